@@ -1,0 +1,1 @@
+//! Holds failed or suspicious machines for debugging while their pool keeps working.
