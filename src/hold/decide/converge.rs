@@ -1,0 +1,240 @@
+//! Finds the next write that brings the Machine and the Node in line with the record.
+//!
+//! The Machine comes first, because its record says how to undo what is then done to the Node. At the very end the
+//! order is reversed, so that the record outlives the marks.
+
+use super::{Last, Plan};
+use crate::hold::{
+    Condition, ConditionEdit, Edits, Found, Health, ManagerMarks, Marks, Mode, NodeFacts, Owners, OwnersEdit,
+    Placement, Preserved, Record, Slot, State, Status, Step, Trigger, Undo, keys,
+    marks::{missing, overlay},
+};
+
+impl Plan<'_> {
+    pub(super) fn converge(&mut self) -> Option<Step> {
+        if self.todo.last == Some(Last::Delete) {
+            return Some(Step::Delete);
+        }
+        let machine_edits = self.mark_machine();
+        let node_edits = self.facts.node.as_ref().map(|node| self.mark_node(node));
+        let forgetting = matches!(self.todo.last, Some(Last::Forget { .. }));
+        if forgetting || self.record.changed.node.is_empty() {
+            (self.record.changed.node, self.record.changed.node_uid) = (Undo::new(), None);
+        }
+        let record = Some(&self.record).filter(|record| !record.is_blank());
+        let machine = self.machine_step(record, machine_edits);
+        let node =
+            self.facts.node.as_ref().zip(node_edits).and_then(|(node, edits)| self.node_step(node, record, edits));
+        if forgetting { node.or(machine) } else { machine.or(node) }.or_else(|| self.peer_step())
+    }
+
+    fn is_let_go(&self) -> bool {
+        match &self.record.state {
+            State::LetGo { .. } => true,
+            State::Ending(ending) => ending.failed,
+            _ => false,
+        }
+    }
+
+    /// The failure that the record lets go, if the pool manager is waiting for a verdict on it.
+    fn verdict(&self) -> Option<&str> {
+        match &self.facts.machine.status {
+            Status::Failed { id } if self.is_let_go() => Some(id),
+            _ => None,
+        }
+    }
+
+    /// Those of the pool manager's marks that the record calls for.
+    fn wanted(&self, marks: &ManagerMarks) -> Marks {
+        let hold = self.record.hold();
+        let placement = &self.record.placement;
+        [
+            (hold.is_some(), &marks.held),
+            (hold.is_some_and(|hold| !hold.condition.is_down()) && !placement.is_outside(), &marks.healthy),
+            (placement.is_outside(), &marks.outside),
+            (matches!(placement, Placement::Detached { .. }), &marks.detached),
+            (self.verdict().is_some(), &marks.let_go),
+        ]
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .flat_map(|(_, marks)| marks.clone())
+        .collect()
+    }
+
+    fn mark_machine(&mut self) -> Edits {
+        let machine = &self.facts.machine;
+        if machine.deleting {
+            return Edits::new();
+        }
+        let mut removed = Edits::new();
+        if self.todo.withdraw_from_machine {
+            removed.extend(withdrawal(&machine.found, &machine.pinned));
+        }
+        let is_well = match &self.record.state {
+            State::Held(hold) => hold.condition == Condition::Recovered,
+            State::Ending(_) => true,
+            _ => false,
+        };
+        if is_well && self.health().is_healthy() {
+            removed
+                .extend(missing(&machine.found, machine.marks.stale.iter().map(|slot| (slot.clone(), None)).collect()));
+        }
+        let mut found = machine.found.clone();
+        found.retain(|slot, _| !removed.contains_key(slot));
+        let (edits, undo) = overlay(&found, &self.wanted(&machine.marks), &self.record.changed.machine);
+        self.record.changed.machine = undo;
+        removed.extend(edits);
+        removed
+    }
+
+    fn mark_node(&mut self, node: &NodeFacts) -> Edits {
+        let mut wanted = self.wanted(&node.marks);
+        if self.record.hold().is_some_and(|hold| hold.condition.is_failed()) {
+            wanted.insert(Slot::Taint(keys::TAINT.into()), Some(String::new()));
+        }
+        let changed = &mut self.record.changed;
+        if changed.node_uid.as_ref() != Some(&node.uid) {
+            changed.node.clear();
+            changed.node_uid = Some(node.uid.clone());
+        }
+        let was_held = self.facts.machine.record.record().is_some_and(|stored| stored.hold().is_some());
+        if was_held && !node.shows_hold() {
+            // We have not written to this Node yet, so a mark that is on it already is somebody else's.
+            changed
+                .node
+                .retain(|slot, change| matches!(slot, Slot::Taint(_)) || node.found.get(slot) != change.to.as_ref());
+        }
+        let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
+        // A change stays in the record until the Node shows it undone.
+        for (slot, change) in &changed.node {
+            if edits.contains_key(slot) {
+                undo.entry(slot.clone()).or_insert_with(|| change.clone());
+            }
+        }
+        changed.node = undo;
+        if self.todo.last == Some(Last::Forget { withdraw_from_node: true }) {
+            edits.extend(withdrawal(&node.found, &node.pinned));
+        }
+        edits
+    }
+
+    /// Whether a frozen hold forbids a write whose only purpose is repair.
+    fn forbids_repair(&self) -> bool {
+        self.is_frozen() && self.record.hold().is_some()
+    }
+
+    fn machine_step(&self, record: Option<&Record>, mut edits: Edits) -> Option<Step> {
+        let machine = &self.facts.machine;
+        let stored = machine.record.record();
+        let without_undo = |record: &Record| Record { changed: crate::hold::Changed::default(), ..record.clone() };
+        let needs_news = machine.deleting || self.forbids_repair();
+        if needs_news && stored.map(without_undo) == record.map(without_undo) {
+            return None;
+        }
+        let armed = if let State::Armed { length } = self.record.state { Some(length.to_string()) } else { None };
+        let overtime = self.record.hold().and_then(|hold| hold.overtime);
+        let mut own = shown(record);
+        own.extend([
+            (Slot::annotation(keys::ARMED), armed),
+            (Slot::annotation(keys::VERDICT), self.verdict().map(str::to_owned)),
+            (Slot::annotation(keys::GUARD_UNTIL), overtime.map(|time| time.to_string())),
+            (Slot::annotation(keys::DETACHED), self.record.placement.is_outside().then(|| "true".to_owned())),
+        ]);
+        edits.extend(missing(&machine.found, own));
+        if stored != record {
+            edits.insert(Slot::annotation(keys::RECORD), record.map(Record::to_json));
+        }
+        let as_detached = machine.set.as_ref().is_none_or(|set| set.owners == Owners::AsDetached);
+        let owners = match (stored.and_then(|stored| stored.placement.origin()), self.record.placement.origin()) {
+            _ if machine.deleting => None,
+            (_, Some(origin)) => (!as_detached).then(|| OwnersEdit::Detach(origin.clone())),
+            (left, None) => left.map(|origin| OwnersEdit::HandBack(origin.clone())),
+        };
+        (!edits.is_empty() || owners.is_some()).then(|| Step::Machine {
+            edits,
+            owners,
+            record: record.cloned().map(Box::new),
+        })
+    }
+
+    fn node_step(&self, node: &NodeFacts, record: Option<&Record>, edits: Edits) -> Option<Step> {
+        // A mere verdict is not copied: the Node of a machine that nobody asked about is not written to.
+        let asked = self.record.requests.any(Mode::Now) || self.record.requests.any(Mode::WhenFailed);
+        let copy =
+            record.filter(|record| record.hold().is_some() || asked || node.copy != crate::hold::Stored::Nothing);
+        if self.forbids_repair() && node.copy.record().map(|copy| &copy.state) == copy.map(|copy| &copy.state) {
+            return None;
+        }
+        show_on_node(node, copy, edits, self.facts.machine.peer.is_some())
+    }
+
+    /// Keeps the pool manager's own deadline equal to ours, and ends its hold on a machine that we let go.
+    fn peer_step(&self) -> Option<Step> {
+        let theirs = self.facts.machine.peer?.deadline.filter(|_| !self.facts.machine.deleting)?;
+        match self.record.hold() {
+            Some(hold) => (theirs != hold.guarded_until()).then(|| Step::PeerDeadline(hold.guarded_until())),
+            None => (self.is_let_go() && self.health() == Health::Failed && theirs > self.now)
+                .then_some(Step::PeerDeadline(self.now)),
+        }
+    }
+}
+
+/// The write that cleans a Node whose machine no longer exists. Its request is left, for a machine that may return.
+pub fn unmark_orphan(node: &NodeFacts) -> Option<Step> {
+    let changed = &node.copy.record()?.changed;
+    let (edits, _) = overlay(&node.found, &Marks::new(), &changed.node);
+    show_on_node(node, None, edits, false)
+}
+
+/// What both objects show of a record, besides the record itself.
+fn shown(record: Option<&Record>) -> Marks {
+    let hold = record.and_then(Record::hold);
+    Marks::from([
+        (Slot::label(keys::PRESERVED), hold.map(|_| "true".to_owned())),
+        (Slot::annotation(keys::EXPIRES_AT), hold.map(|hold| hold.deadline.to_string())),
+        (Slot::annotation(keys::STATE), record.map(|record| record.state.name().to_owned())),
+    ])
+}
+
+fn show_on_node(node: &NodeFacts, copy: Option<&Record>, mut edits: Edits, shared: bool) -> Option<Step> {
+    edits.extend(missing(&node.found, shown(copy)));
+    if node.copy.record() != copy {
+        edits.insert(Slot::annotation(keys::RECORD), copy.map(Record::to_json));
+    }
+    let wanted = copy.and_then(condition);
+    let ours = node.preserved.as_ref().is_some_and(Preserved::is_ours);
+    let condition = match wanted {
+        _ if wanted == node.preserved => None,
+        None => ours.then_some(ConditionEdit::Remove),
+        Some(wanted) => {
+            (ours || (!shared && (wanted.held || node.preserved.is_none()))).then_some(ConditionEdit::Set(wanted))
+        }
+    };
+    (!edits.is_empty() || condition.is_some()).then_some(Step::Node { edits, condition })
+}
+
+fn condition(record: &Record) -> Option<Preserved> {
+    let Some(hold) = record.hold() else {
+        return record.refusal().map(|refusal| Preserved::ours(false, refusal.name(), &format!("not held: {refusal}")));
+    };
+    let reason = match hold.trigger {
+        Trigger::Now => "Requested",
+        Trigger::WhenFailed => "RequestedWhenFailed",
+        Trigger::Automatic => "Automatic",
+        Trigger::Cordon => "Cordoned",
+    };
+    let fate = if record.placement.is_outside() { ", and then deleted" } else { "" };
+    Some(Preserved::ours(true, reason, &format!("held until {}{fate}", hold.deadline)))
+}
+
+/// The edits that remove a request, apart from what the pool would put back.
+fn withdrawal(found: &Found, pinned: &Found) -> impl Iterator<Item = (Slot, Option<String>)> {
+    missing(
+        found,
+        keys::REQUEST
+            .into_iter()
+            .map(Slot::annotation)
+            .map(|slot| (slot.clone(), pinned.get(&slot).cloned()))
+            .collect(),
+    )
+}

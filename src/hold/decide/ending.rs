@@ -1,0 +1,89 @@
+//! The end of a hold. One write to the Machine makes it final; the rest follows from the record, even after a crash.
+
+use super::{Last, Plan};
+use crate::hold::{
+    Asked, Condition, Cordon, EndReason, Ending, Found, Health, Hold, Lifecycle, Mode, Placement, Request, Requests,
+    Slot, State, Verdict,
+};
+
+impl Plan<'_> {
+    pub(super) fn end(&mut self, hold: &Hold, reason: EndReason) {
+        let facts = self.facts;
+        self.confirm();
+        let node = facts.node.as_ref();
+        let mut withdraw = None;
+        // After a release or a recovery, what stands on the objects is what their users want there.
+        if !matches!(reason, EndReason::Released | EndReason::Uncordoned | EndReason::Recovered) {
+            let has_failed = hold.condition != Condition::Healthy;
+            let ended = |request: &Request| {
+                let asked = request.asked();
+                let took_part = asked.holds(has_failed) || matches!(asked.mode, None | Some(Mode::AutoPreserved));
+                (took_part && *request != Request::default()).then(|| essence(&asked))
+            };
+            self.todo.withdraw_from_machine = ended(&facts.machine.request).is_some();
+            withdraw = node.and_then(|node| ended(&node.request));
+            self.record.spent.machine = lasting(&facts.machine.pinned, has_failed);
+            self.record.spent.node = node.and_then(|node| lasting(&node.pinned, has_failed));
+        }
+        self.record.spent.cordon =
+            facts.settings.cordoned_max.value > 0 && node.is_some_and(|node| node.cordon != Cordon::None);
+        self.record.requests = Requests::default();
+        self.record.state = State::Ending(Box::new(Ending {
+            reason,
+            start: hold.start,
+            failed: self.health() == Health::Failed || hold.condition.is_down(),
+            withdraw,
+            node_marked: node.is_some_and(crate::hold::NodeFacts::shows_hold),
+        }));
+    }
+
+    pub(super) fn finish(&mut self, ending: &Ending) {
+        let facts = self.facts;
+        if let Some(trigger) = self.requested_trigger()
+            && self.refusal(trigger).is_none()
+        {
+            return self.start(trigger);
+        }
+        if self.record.placement.is_outside() && !facts.machine.deleting {
+            return self.dispose(ending);
+        }
+        if facts.node.is_none() {
+            self.confirm();
+        }
+        let withdraw_from_node = facts.node.as_ref().is_some_and(|node| self.is_withdrawing(node));
+        self.todo.last = Some(Last::Forget { withdraw_from_node });
+        let let_go = facts.machine.deleting || (ending.failed && !self.health().is_healthy());
+        self.record.state = if let_go { State::LetGo { verdict: Verdict::Ended(ending.reason) } } else { State::Idle };
+        if !let_go && self.health() != Health::Failed {
+            self.rest();
+        }
+    }
+
+    /// A detached machine goes back to its set if it can, and is deleted otherwise.
+    fn dispose(&mut self, ending: &Ending) {
+        use EndReason::{Cleanup, Expired, LimitLowered, Released, Uncordoned};
+        if self.facts.lifecycle == Lifecycle::Moving {
+            return;
+        }
+        self.decision.follows_pool = true;
+        let pool_goes_on = matches!(self.facts.lifecycle, Lifecycle::Running | Lifecycle::Uninstalling);
+        self.hand_back(
+            pool_goes_on && matches!(ending.reason, Expired | Released | Uncordoned | LimitLowered | Cleanup),
+        );
+        if matches!(self.record.placement, Placement::Detached { .. }) {
+            self.confirm();
+            self.todo.last = Some(Last::Delete);
+        }
+    }
+}
+
+/// What identifies a request.
+fn essence(asked: &Asked) -> Asked {
+    Asked { drain: None, reason: None, owner: None, ..asked.clone() }
+}
+
+/// The request that the pool keeps on an object, if it would start the hold again.
+fn lasting(pinned: &Found, has_failed: bool) -> Option<Asked> {
+    let asked = Request::read(|key| pinned.get(&Slot::annotation(key)).map(String::as_str)).asked();
+    asked.holds(has_failed).then(|| essence(&asked))
+}

@@ -1,0 +1,181 @@
+//! A machine without a hold: start one, refuse one, give a verdict, or arm.
+
+use super::Plan;
+use crate::hold::{
+    Condition, Cordon, Health, Hold, Lifecycle, Mode, Notice, PeerStamp, Refusal, Requests, Resources, Spent, State,
+    Status, Terms, Trigger, Verdict, Vm,
+};
+
+impl Plan<'_> {
+    pub(super) fn wait(&mut self) {
+        let facts = self.facts;
+        self.record.pool.clone_from(&facts.pool);
+        let failed = self.health() == Health::Failed && !facts.machine.deleting;
+        let judged = matches!(self.record.state, State::LetGo { .. });
+
+        if facts.lifecycle == Lifecycle::Uninstalling {
+            self.rest();
+        } else if let Some(trigger) = self.requested_trigger() {
+            self.start_or_refuse(trigger);
+        } else if judged && (facts.machine.deleting || !self.health().is_healthy()) {
+            // One verdict for each failure.
+        } else if failed && self.wants_automatic_hold() {
+            self.start_or_refuse(Trigger::Automatic);
+        } else if !failed && self.wants_cordon_hold() {
+            self.start_or_refuse(Trigger::Cordon);
+        } else {
+            self.rest();
+        }
+
+        if failed && !judged && !matches!(self.record.state, State::Idle | State::Armed { .. }) {
+            self.confirm();
+        }
+    }
+
+    /// The trigger that the requests give. A `when-failed` request also saves an unhealthy machine from its set.
+    pub(super) fn requested_trigger(&mut self) -> Option<Trigger> {
+        let failed = match self.health() {
+            Health::Failed => true,
+            Health::Unhealthy { .. } => self.record.requests.any(Mode::WhenFailed) && self.is_wanted(),
+            Health::Starting | Health::Healthy { .. } => false,
+        };
+        self.record.requests.trigger(failed)
+    }
+
+    fn may_hold_unasked(&self) -> bool {
+        !self.record.requests.any(Mode::Never) && self.obstacle().is_none()
+    }
+
+    fn wants_automatic_hold(&self) -> bool {
+        self.may_hold_unasked() && (self.facts.settings.auto_preserve_max.value > 0 || self.is_inherited())
+    }
+
+    fn wants_cordon_hold(&self) -> bool {
+        self.facts.node.as_ref().is_some_and(|node| node.cordon == Cordon::ByPerson)
+            && self.facts.settings.cordoned_max.value > 0
+            && !self.record.spent.cordon
+            && self.may_hold_unasked()
+    }
+
+    /// Whether the pool manager held this machine before we came. Such a hold is adopted whatever our counts say.
+    pub(super) fn is_inherited(&self) -> bool {
+        self.facts.machine.peer.is_some_and(|peer| peer.stamp == PeerStamp::Inherited)
+    }
+
+    /// Why this machine cannot be held, whatever the pool's limits.
+    fn obstacle(&self) -> Option<Refusal> {
+        let machine = &self.facts.machine;
+        let going = machine.deleting
+            || machine.vm == Vm::Gone
+            || self.facts.node.as_ref().is_some_and(|node| node.deleting || node.doomed);
+        machine.unsupported.or(going.then_some(Refusal::TooLate)).or(self.teardown().map(|_| Refusal::Teardown))
+    }
+
+    pub(super) fn refusal(&self, trigger: Trigger) -> Option<Refusal> {
+        let facts = self.facts;
+        self.obstacle().or_else(|| {
+            if self.is_inherited() {
+                None
+            } else if !trigger.is_manual() && facts.settings.paused.value {
+                Some(Refusal::Paused)
+            } else if !trigger.is_manual() && facts.machine.vm == Vm::Never {
+                Some(Refusal::NoVm)
+            } else {
+                facts.usage.refuses(&facts.machine.name, trigger, &self.size(), facts.settings)
+            }
+        })
+    }
+
+    pub(super) fn size(&self) -> Resources {
+        self.facts.node.as_ref().map_or_else(|| Resources::of_machine([]), |node| node.size.clone())
+    }
+
+    fn start_or_refuse(&mut self, trigger: Trigger) {
+        let Some(reason) = self.refusal(trigger) else { return self.start(trigger) };
+        self.decision.follows_pool = trigger != Trigger::Automatic;
+        if trigger == Trigger::Cordon {
+            // Nobody asked about this machine, so not even a refusal is written to it.
+            self.decision.remark = Some(Notice::Refused(reason));
+            self.rest();
+        } else if self.health() != Health::Failed && !self.facts.machine.deleting {
+            self.record.state = State::Refused { reason };
+        } else if !(reason == Refusal::TooLate && self.was_answered()) {
+            self.record.state = State::LetGo { verdict: Verdict::Refused(reason) };
+        }
+    }
+
+    /// Whether these very requests were refused before the machine began to go. That reason stands.
+    fn was_answered(&self) -> bool {
+        self.facts.machine.record.record().is_some_and(|stored| {
+            matches!(stored.state, State::LetGo { verdict: Verdict::Refused(_) })
+                && stored.requests == self.record.requests
+        })
+    }
+
+    pub(super) fn start(&mut self, trigger: Trigger) {
+        let settings = self.facts.settings;
+        let count = if trigger == Trigger::Cordon { &settings.cordoned_max } else { &settings.auto_preserve_max };
+        let terms = Terms {
+            timeout: self.timeout(),
+            limit: settings.max_timeout.value,
+            drain: settings.drain.value,
+            recovery_grace: settings.recovery_grace.value,
+            expiry_warning: settings.expiry_warning.value,
+            admitted_by: count.source.clone().filter(|_| !trigger.is_manual()),
+        };
+        let failed = matches!(trigger, Trigger::WhenFailed | Trigger::Automatic);
+        let mut hold = Hold {
+            trigger,
+            start: self.now,
+            deadline: self.now,
+            terms,
+            requested: self.now,
+            adopted: None,
+            peer_edit: None,
+            overtime: None,
+            condition: if failed { self.new_failure() } else { Condition::Healthy },
+            size: self.size(),
+            boot_id: None,
+            cannot_stop: self.facts.machine.cannot_stop.map(str::to_owned),
+        };
+        self.set_first_deadline(&mut hold);
+        self.observe(&mut hold);
+        // A hold is stored before anything can end it, so that every ending has its start.
+        self.place(&hold);
+        self.carry_on(hold);
+    }
+
+    fn timeout(&self) -> crate::hold::Length {
+        let timeout = &self.facts.settings.timeout;
+        timeout.written().or(self.facts.machine.fallback_timeout).unwrap_or(timeout.value)
+    }
+
+    /// Nothing starts a hold.
+    pub(super) fn rest(&mut self) {
+        let facts = self.facts;
+        let uninstalling = facts.lifecycle == Lifecycle::Uninstalling;
+        if uninstalling {
+            (self.record.requests, self.record.spent) = (Requests::default(), Spent::default());
+        }
+        let awaits_verdict = matches!(facts.machine.status, Status::Failed { .. }) && !facts.machine.deleting;
+        let stays = match self.record.state {
+            State::Armed { .. } => facts.machine.deleting && !uninstalling,
+            State::LetGo { .. } => awaits_verdict,
+            _ => false,
+        };
+        if stays {
+            return;
+        }
+        let waiting = self.record.requests.both().into_iter().filter(|asked| asked.mode == Some(Mode::WhenFailed));
+        let length = waiting.map(|asked| asked.length.unwrap_or_else(|| self.timeout())).max();
+        let obstacle = facts.machine.unsupported.or(facts.machine.deleting.then_some(Refusal::TooLate));
+        self.record.state = match (length, obstacle) {
+            (None, _) if awaits_verdict => State::LetGo { verdict: Verdict::NotAsked },
+            (None, _) => State::Idle,
+            (Some(_), Some(reason)) => State::Refused { reason },
+            // An armed machine is guarded while it is unhealthy, which would stall a teardown.
+            (Some(_), None) if self.teardown().is_some() => State::Idle,
+            (Some(length), None) => State::Armed { length: length.min(facts.settings.max_timeout.value) },
+        };
+    }
+}

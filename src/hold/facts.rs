@@ -1,0 +1,236 @@
+//! What is known about one machine, in terms that hold for every pool manager.
+
+use jiff::Timestamp;
+
+use super::{
+    Drain, Found, Length, ManagerMarks, Origin, Preserved, Refusal, Request, Resources, Settings, Slot, Stored, Usage,
+    keys,
+};
+
+/// Everything that [`decide`](super::decide) looks at.
+#[derive(Clone, Debug)]
+pub struct Facts<'a> {
+    /// The controller's namespace.
+    pub namespace: &'a str,
+    /// The machine.
+    pub machine: MachineFacts,
+    /// Its Node, if that is known to exist.
+    pub node: Option<NodeFacts>,
+    /// Whether `node` was just read from the API server, or there is none to read. A cache is too weak a ground for
+    /// a verdict or an ending.
+    pub node_is_fresh: bool,
+    /// The pool's name.
+    pub pool: String,
+    /// The pool's settings.
+    pub settings: &'a Settings,
+    /// The pool's holds, those being written included.
+    pub usage: &'a Usage,
+    /// What is happening to the pool and its cluster.
+    pub lifecycle: Lifecycle,
+    /// Whether no machine of the pool is healthy.
+    pub pool_is_empty: bool,
+    /// The latest word from the drain, with the time of the failure that it belongs to.
+    pub drain: Option<(Timestamp, Drain)>,
+}
+
+/// What is happening to a pool and its cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lifecycle {
+    /// Nothing special.
+    #[default]
+    Running,
+    /// Its objects are moving to or from another cluster, so their deletion or absence means nothing.
+    Moving,
+    /// The cluster is going to sleep.
+    Hibernating,
+    /// The pool or the cluster is being deleted.
+    Deleting,
+    /// machine-preserver is being removed.
+    Uninstalling,
+}
+
+/// What the pool manager says of a machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Status {
+    /// It is coming up, or nothing is known.
+    #[default]
+    Starting,
+    /// It works, as far as the pool manager knows. The manager will say when it has failed.
+    Running,
+    /// The pool manager does not say, or not in time, so the Node's readiness decides.
+    Unwatched,
+    /// It does not work, and has not been given up.
+    Unhealthy,
+    /// It has been given up, and the guard waits for a verdict.
+    Failed {
+        /// Tells this failure from the next one.
+        id: String,
+    },
+    /// The object makes no sense, for this reason.
+    Unreadable(String),
+}
+
+/// Whether there is a VM behind a machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Vm {
+    /// None was ever created.
+    Never,
+    /// There is one, as far as is known.
+    #[default]
+    Exists,
+    /// There was one.
+    Gone,
+}
+
+/// The object that stands for the VM and carries the record.
+#[derive(Clone, Debug, Default)]
+pub struct MachineFacts {
+    /// Its name.
+    pub name: String,
+    /// Its record.
+    pub record: Stored,
+    /// Its labels and annotations.
+    pub found: Found,
+    /// The request on it.
+    pub request: Request,
+    /// The request annotations that the pool would put back if they were removed.
+    pub pinned: Found,
+    /// What steers the pool manager on this object.
+    pub marks: ManagerMarks,
+    /// What the pool manager says of it.
+    pub status: Status,
+    /// Whether it has a VM.
+    pub vm: Vm,
+    /// Whether it is being deleted.
+    pub deleting: bool,
+    /// Why it can never be held.
+    pub unsupported: Option<Refusal>,
+    /// The set that it is in or has left. Without one it is never detached, and so never deleted by us.
+    pub set: Option<SetFacts>,
+    /// The pool manager's own hold on it.
+    pub peer: Option<Peer>,
+    /// The length of a hold if no setting names one, where that is not our default.
+    pub fallback_timeout: Option<Length>,
+    /// What no hold can stop on this platform.
+    pub cannot_stop: Option<&'static str>,
+}
+
+/// A machine's standing with its set.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SetFacts {
+    /// Which set it is.
+    pub origin: Origin,
+    /// From when the set counts as wanting to remove this machine.
+    pub wanted_from: Option<Timestamp>,
+    /// From when this failed machine keeps a sibling from being replaced.
+    pub blocks_from: Option<Timestamp>,
+    /// Whether detaching makes the pool pay for one more machine, so that `maxReplacements` applies.
+    pub replaces: bool,
+    /// Whether the set is the current one and short of running machines.
+    pub has_room: bool,
+    /// Whether the pool manager would keep the machine if it came back now.
+    pub would_keep: bool,
+    /// Whether its owners are those of a detached machine.
+    pub owners: Owners,
+}
+
+/// The state of a machine's owners.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Owners {
+    /// As a detached machine needs them.
+    AsDetached,
+    /// Anything else.
+    #[default]
+    Other,
+}
+
+/// A pool manager's own hold on a machine. That manager looks after the `Preserved` condition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Peer {
+    /// Its deadline, once it has set one.
+    pub deadline: Option<Timestamp>,
+    /// Where that deadline comes from.
+    pub stamp: PeerStamp,
+}
+
+/// Where the deadline of a [`Peer`] comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PeerStamp {
+    /// The pool manager or this controller set it.
+    #[default]
+    Routine,
+    /// It was there before this controller was.
+    Inherited,
+    /// Somebody else edited it.
+    Edited,
+}
+
+/// Who made a node unschedulable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cordon {
+    /// Nobody.
+    #[default]
+    None,
+    /// A person, since no program has left its sign.
+    ByPerson,
+    /// An autoscaler, a termination or an update.
+    ByProgram,
+}
+
+/// A node condition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeCondition {
+    /// Its type.
+    pub kind: std::sync::Arc<str>,
+    /// `Some(true)` for `True`, `Some(false)` for `False`, `None` for `Unknown`.
+    pub status: Option<bool>,
+    /// Since when it has had that status.
+    pub since: Option<Timestamp>,
+}
+
+/// A machine's Node.
+#[derive(Clone, Debug, Default)]
+pub struct NodeFacts {
+    /// Its UID.
+    pub uid: String,
+    /// Its copy of the record.
+    pub copy: Stored,
+    /// Its labels, annotations and `NoSchedule` taints.
+    pub found: Found,
+    /// The request on it.
+    pub request: Request,
+    /// The request annotations that the pool would put back if they were removed.
+    pub pinned: Found,
+    /// What steers the pool manager or the autoscaler on this object.
+    pub marks: ManagerMarks,
+    /// Its conditions, apart from `Preserved`.
+    pub conditions: Vec<NodeCondition>,
+    /// Its `Preserved` condition.
+    pub preserved: Option<Preserved>,
+    /// Whether it is cordoned.
+    pub cordon: Cordon,
+    /// Whether it is being deleted.
+    pub deleting: bool,
+    /// Whether its removal has begun in a way that no guard can stop.
+    pub doomed: bool,
+    /// Its boot ID.
+    pub boot_id: Option<String>,
+    /// Its size.
+    pub size: Resources,
+}
+
+impl NodeFacts {
+    /// The condition of this type.
+    pub fn condition(&self, kind: &str) -> Option<&NodeCondition> {
+        self.conditions.iter().find(|condition| &*condition.kind == kind)
+    }
+
+    /// Whether any sign of a hold is on it.
+    pub(super) fn shows_hold(&self) -> bool {
+        self.found.contains_key(&Slot::label(keys::PRESERVED))
+            || self
+                .copy
+                .record()
+                .is_some_and(|copy| matches!(copy.state, super::State::Held(_) | super::State::Ending(_)))
+    }
+}

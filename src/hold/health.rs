@@ -1,0 +1,56 @@
+//! Whether a machine has failed.
+
+use jiff::Timestamp;
+
+use super::{Facts, Status};
+
+/// How a machine is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// It is coming up.
+    Starting,
+    /// It works.
+    Healthy {
+        /// When its node last became ready.
+        since: Option<Timestamp>,
+    },
+    /// It does not work.
+    Unhealthy {
+        /// When that will count as a failure, if no pool manager decides it.
+        fails_at: Option<Timestamp>,
+    },
+    /// It has failed.
+    Failed,
+}
+
+impl Health {
+    /// Judges by the pool manager's word, the Node's conditions and the pool's settings.
+    pub fn of(facts: &Facts, now: Timestamp) -> Self {
+        let status = &facts.machine.status;
+        if matches!(status, Status::Failed { .. }) {
+            return Self::Failed;
+        }
+        let condition = |kind: &str| facts.node.as_ref().and_then(|node| node.condition(kind));
+        let ready = condition("Ready");
+        let not_ready = ready
+            .filter(|ready| ready.status != Some(true) && *status == Status::Unwatched)
+            .and_then(|ready| ready.since)
+            .map(|since| facts.settings.failed_after.value.after(since));
+        let matching = facts.settings.failure_conditions.value.iter().filter_map(|rule| {
+            let found = condition(&rule.kind).filter(|found| found.status == rule.status)?;
+            Some(rule.lasting.after(found.since.unwrap_or(Timestamp::UNIX_EPOCH)))
+        });
+        match (matching.chain(not_ready).min(), status, ready) {
+            (Some(fails_at), ..) if fails_at <= now => Self::Failed,
+            (None, Status::Starting, _) => Self::Starting,
+            (None, Status::Running | Status::Unwatched, Some(ready)) if ready.status == Some(true) => {
+                Self::Healthy { since: ready.since }
+            }
+            (fails_at, ..) => Self::Unhealthy { fails_at },
+        }
+    }
+
+    pub(super) fn is_healthy(self) -> bool {
+        matches!(self, Self::Healthy { .. })
+    }
+}

@@ -1,0 +1,60 @@
+//! The names that requests and holds use on a Node or a Machine.
+
+/// What every annotation and label of ours starts with.
+pub const PREFIX: &str = "machine-preserver.io/";
+
+/// The request. It wins over the other two spellings.
+pub const PRESERVE: &str = "machine-preserver.io/preserve";
+/// The request, under the key that a pool manager may act on too.
+pub const PRESERVE_SHARED: &str = "node.machine.sapcloud.io/preserve";
+/// An early spelling: `true` means `when-failed`.
+pub const PRESERVE_WHEN_FAILED: &str = "node.machine.sapcloud.io/preserve-when-failed";
+/// The length of the hold, from its start.
+pub const FOR: &str = "machine-preserver.io/for";
+/// The deadline of the hold.
+pub const UNTIL: &str = "machine-preserver.io/until";
+/// Why the machine is held.
+pub const REASON: &str = "machine-preserver.io/reason";
+/// Who holds it.
+pub const OWNER: &str = "machine-preserver.io/owner";
+/// How a failed node is drained.
+pub const DRAIN: &str = "machine-preserver.io/drain";
+/// Every annotation of a request.
+pub const REQUEST: [&str; 8] = [PRESERVE, PRESERVE_SHARED, PRESERVE_WHEN_FAILED, FOR, UNTIL, REASON, OWNER, DRAIN];
+
+/// The label on a held Machine and its Node.
+pub const PRESERVED: &str = "machine-preserver.io/preserved";
+/// The deadline of a running hold.
+pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
+/// The record on the Machine, and its copy on the Node.
+pub const RECORD: &str = "machine-preserver.io/record";
+
+// The guard cannot read JSON, so what it needs from the record stands in annotations of its own.
+
+/// The record's state, in one word.
+pub const STATE: &str = "machine-preserver.io/state";
+/// A mirrored `when-failed` request: the length of the hold that it would start.
+pub const ARMED: &str = "machine-preserver.io/armed";
+/// The failure for which the machine was let go.
+pub const VERDICT: &str = "machine-preserver.io/verdict";
+/// Present while the machine is out of its set.
+pub const DETACHED: &str = "machine-preserver.io/detached";
+/// How long the guard stays up for a frozen hold that is at or past its deadline.
+pub const GUARD_UNTIL: &str = "machine-preserver.io/guard-until";
+
+/// The `NoSchedule` taint on a failed held Node.
+pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
+/// The type of the Node condition.
+pub const CONDITION: &str = "Preserved";
+
+/// What a request annotation accepts, in words.
+pub fn accepted(key: &str) -> &'static str {
+    match key {
+        FOR => "a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d",
+        UNTIL => "an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z",
+        DRAIN => "evict, force or never",
+        REASON | OWNER => "text of at most 1 KiB",
+        PRESERVE_WHEN_FAILED => "true or false",
+        _ => "now, when-failed or false",
+    }
+}

@@ -1,0 +1,166 @@
+//! Counts a pool's holds, and says what its limits allow.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{Hold, Record, Refusal, Resources, Setting, Settings, Trigger};
+
+/// What one machine takes from its pool's limits.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Claim {
+    hold: Option<(Trigger, Timestamp, Resources)>,
+    detached: bool,
+}
+
+impl Claim {
+    /// What a machine with this record takes. One that is being deleted no longer counts as detached.
+    pub fn of(record: &Record, deleting: bool) -> Self {
+        Self {
+            hold: record.hold().map(|hold| (hold.trigger, hold.deadline, hold.size.clone())),
+            detached: record.placement.is_outside() && !deleting,
+        }
+    }
+
+    /// What it takes while a write is under way, which may or may not land.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self { hold: self.hold.or(other.hold), detached: self.detached || other.detached }
+    }
+}
+
+/// The holds of one pool. Admitting or counting one takes no pass over the others.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    claims: BTreeMap<String, Claim>,
+    /// The holds that nobody asked for, in the order in which a lowered limit ends them.
+    unasked: BTreeSet<(Timestamp, String)>,
+    by_trigger: BTreeMap<Trigger, u32>,
+    detached: u32,
+    total: BTreeMap<String, u128>,
+}
+
+impl Usage {
+    /// Replaces what `machine` takes. Returns whether that changed anything.
+    pub fn set(&mut self, machine: &str, claim: Claim) -> bool {
+        let old = self.claims.remove(machine).unwrap_or_default();
+        let changed = old != claim;
+        self.detached = self.detached - u32::from(old.detached) + u32::from(claim.detached);
+        if let Some((trigger, deadline, size)) = old.hold {
+            *self.by_trigger.entry(trigger).or_default() -= 1;
+            self.unasked.remove(&(deadline, machine.to_owned()));
+            for (name, amount) in size.0 {
+                *self.total.entry(name).or_default() -= u128::from(amount);
+            }
+        }
+        if let Some((trigger, deadline, size)) = &claim.hold {
+            *self.by_trigger.entry(*trigger).or_default() += 1;
+            if !trigger.is_manual() {
+                self.unasked.insert((*deadline, machine.to_owned()));
+            }
+            for (name, amount) in &size.0 {
+                *self.total.entry(name.clone()).or_default() += u128::from(*amount);
+            }
+        }
+        if claim != Claim::default() {
+            self.claims.insert(machine.to_owned(), claim);
+        }
+        changed
+    }
+
+    /// How many holds have this trigger.
+    pub fn count(&self, trigger: Trigger) -> u32 {
+        self.by_trigger.get(&trigger).copied().unwrap_or(0)
+    }
+
+    /// How many holds there are.
+    pub fn holds(&self) -> u32 {
+        self.by_trigger.values().sum()
+    }
+
+    /// How many machines are out of their set.
+    pub fn detached(&self) -> u32 {
+        self.detached
+    }
+
+    /// The size of all holds together.
+    pub fn total(&self) -> Resources {
+        Resources(self.total.iter().map(|(name, n)| (name.clone(), u64::try_from(*n).unwrap_or(u64::MAX))).collect())
+    }
+
+    fn hold_of(&self, machine: &str) -> Option<&(Trigger, Timestamp, Resources)> {
+        self.claims.get(machine)?.hold.as_ref()
+    }
+
+    fn total_of(&self, resource: &str) -> u128 {
+        self.total.get(resource).copied().unwrap_or(0)
+    }
+
+    /// Why the limits do not allow a new hold on `machine`. Whatever it has reserved already does not count against it.
+    pub(super) fn refuses(
+        &self,
+        machine: &str,
+        trigger: Trigger,
+        size: &Resources,
+        settings: &Settings,
+    ) -> Option<Refusal> {
+        let own = self.hold_of(machine);
+        if let Some((limit, refusal)) = count_limit(trigger, settings) {
+            let others = self.count(trigger) - u32::from(own.is_some_and(|(own, ..)| *own == trigger));
+            if others >= limit.value {
+                return Some(refusal);
+            }
+        }
+        let over = settings.budget.iter().any(|(name, limit)| {
+            let others = self.total_of(name) - own.map_or(0, |(_, _, size)| u128::from(size.get(name)));
+            size.get(name) > 0 && others + u128::from(size.get(name)) > u128::from(limit.value)
+        });
+        over.then_some(Refusal::OverBudget)
+    }
+
+    /// Whether `machine` may leave its set.
+    pub(super) fn may_detach(&self, machine: &str, settings: &Settings) -> bool {
+        let own = self.claims.get(machine).is_some_and(|claim| claim.detached);
+        self.detached - u32::from(own) < settings.max_replacements.value
+    }
+
+    /// Whether a lowered count or budget ends this hold. Those with the earliest deadlines go first.
+    pub(super) fn ends(&self, machine: &str, hold: &Hold, settings: &Settings) -> bool {
+        let Some((limit, _)) = count_limit(hold.trigger, settings) else { return false };
+        let Some((_, deadline, size)) = self.hold_of(machine).filter(|(trigger, ..)| *trigger == hold.trigger) else {
+            return false;
+        };
+        let earlier =
+            || self.unasked.range(..(*deadline, machine.to_owned())).filter_map(|(_, name)| self.hold_of(name));
+
+        let excess = self.count(hold.trigger).saturating_sub(limit.value) as usize;
+        let over_count = excess > 0
+            && settings.problems.is_empty()
+            && was_lowered(limit, hold)
+            && earlier().filter(|(trigger, ..)| *trigger == hold.trigger).count() < excess;
+        over_count
+            || settings.budget.iter().any(|(name, limit)| {
+                let excess = self.total_of(name).saturating_sub(limit.value.into());
+                excess > 0
+                    && size.get(name) > 0
+                    && earlier().map(|(.., s)| u128::from(s.get(name))).sum::<u128>() < excess
+            })
+    }
+}
+
+fn count_limit(trigger: Trigger, settings: &Settings) -> Option<(&Setting<u32>, Refusal)> {
+    match trigger {
+        Trigger::Automatic => Some((&settings.auto_preserve_max, Refusal::CountFull)),
+        Trigger::Cordon => Some((&settings.cordoned_max, Refusal::CordonCountFull)),
+        Trigger::Now | Trigger::WhenFailed => None,
+    }
+}
+
+/// Whether somebody chose this count for this hold. A weaker source that merely shows again, because the one that
+/// admitted the hold was deleted, lowers nothing.
+fn was_lowered(limit: &Setting<u32>, hold: &Hold) -> bool {
+    limit.source.as_ref().is_some_and(|source| {
+        hold.terms.admitted_by.as_ref().is_none_or(|admitted_by| source <= admitted_by)
+            || source.created.is_some_and(|created| created > hold.start)
+    })
+}

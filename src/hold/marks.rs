@@ -1,0 +1,122 @@
+//! Puts marks on an object, and takes off only those that we put there.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// A place on an object that can carry a mark.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Slot {
+    /// A label, by key.
+    Label(String),
+    /// An annotation, by key.
+    Annotation(String),
+    /// A `NoSchedule` taint, by key.
+    Taint(String),
+}
+
+impl Slot {
+    /// The label with this key.
+    pub fn label(key: &str) -> Self {
+        Self::Label(key.into())
+    }
+
+    /// The annotation with this key.
+    pub fn annotation(key: &str) -> Self {
+        Self::Annotation(key.into())
+    }
+}
+
+impl From<Slot> for String {
+    fn from(slot: Slot) -> Self {
+        match slot {
+            Slot::Label(key) => format!("label:{key}"),
+            Slot::Annotation(key) => format!("annotation:{key}"),
+            Slot::Taint(key) => format!("taint:{key}"),
+        }
+    }
+}
+
+impl TryFrom<String> for Slot {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.split_once(':') {
+            Some(("label", key)) => Ok(Self::label(key)),
+            Some(("annotation", key)) => Ok(Self::annotation(key)),
+            Some(("taint", key)) => Ok(Self::Taint(key.into())),
+            _ => Err("not a label, an annotation or a taint"),
+        }
+    }
+}
+
+/// What an object's slots hold.
+pub type Found = BTreeMap<Slot, String>;
+/// What slots should hold; `None` for nothing.
+pub type Marks = BTreeMap<Slot, Option<String>>;
+/// The marks that differ from what was found.
+pub type Edits = Marks;
+/// The slots that we changed.
+pub type Undo = BTreeMap<Slot, Change>;
+
+/// One slot that we changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Change {
+    /// What it held before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// What we put there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+}
+
+/// The marks that steer a pool manager, on one object, by the situation in which they apply.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ManagerMarks {
+    /// Throughout a hold.
+    pub held: Marks,
+    /// While the held machine is healthy and in its set.
+    pub healthy: Marks,
+    /// While it is detached, and still while it is on its way back.
+    pub outside: Marks,
+    /// While it is detached, and no longer on its way back.
+    pub detached: Marks,
+    /// When a failed machine is let go.
+    pub let_go: Marks,
+    /// Traces of a failure, which go for good when the machine has recovered or its hold ends healthy.
+    pub stale: Vec<Slot>,
+}
+
+/// The edits that bring the `wanted` marks onto an object and take our other marks off it, and what there is to undo
+/// afterwards. A slot that somebody else has changed since we marked it is theirs, and is not restored.
+pub(super) fn overlay(found: &Found, wanted: &Marks, undo: &Undo) -> (Edits, Undo) {
+    let (mut edits, mut kept) = (Edits::new(), Undo::new());
+    for (slot, to) in wanted {
+        let now = found.get(slot);
+        let earlier = undo.get(slot);
+        if now == to.as_ref() {
+            kept.extend(earlier.map(|change| (slot.clone(), change.clone())));
+            continue;
+        }
+        // A mark that has merely gone missing does not change what was there before it.
+        let from = match earlier {
+            Some(change) if now.is_none() || now == change.to.as_ref() => change.from.clone(),
+            _ => now.cloned(),
+        };
+        edits.insert(slot.clone(), to.clone());
+        kept.insert(slot.clone(), Change { from, to: to.clone() });
+    }
+    for (slot, change) in undo {
+        if !wanted.contains_key(slot) && found.get(slot) == change.to.as_ref() && change.from != change.to {
+            edits.insert(slot.clone(), change.from.clone());
+        }
+    }
+    (edits, kept)
+}
+
+/// The `wanted` marks that are not there yet.
+pub(super) fn missing(found: &Found, wanted: Marks) -> impl Iterator<Item = (Slot, Option<String>)> {
+    wanted.into_iter().filter(|(slot, value)| found.get(slot) != value.as_ref())
+}

@@ -1,0 +1,42 @@
+//! The rules of a hold, as pure functions: no I/O, no clock and no pool manager.
+//!
+//! [`decide`] turns the [`Facts`] about one machine into at most one [`Step`]. The controller applies it and asks
+//! again, until there is none. All progress is kept in the [`Record`], so a crash between two steps loses nothing.
+
+mod decide;
+mod facts;
+mod health;
+pub mod keys;
+mod limits;
+mod marks;
+mod notice;
+mod reason;
+mod record;
+mod request;
+mod resources;
+mod settings;
+mod step;
+mod text;
+pub mod time;
+
+#[cfg(test)]
+mod tests;
+
+pub use decide::{decide, unmark_orphan};
+pub use facts::{
+    Cordon, Facts, Lifecycle, MachineFacts, NodeCondition, NodeFacts, Owners, Peer, PeerStamp, SetFacts, Status, Vm,
+};
+pub use health::Health;
+pub use limits::{Claim, Usage};
+pub use marks::{Change, Edits, Found, ManagerMarks, Marks, Slot, Undo};
+pub use notice::{Notice, notices};
+pub use reason::{EndReason, Refusal, Trigger, Verdict, Warning};
+pub use record::{
+    Changed, Condition, Drain, Ending, Hold, Origin, Placement, Record, Requests, Spent, State, Stored, Terms,
+};
+pub use request::{Asked, DrainMode, Mode, Reading, Request};
+pub use resources::Resources;
+pub use settings::{FailureCondition, Layer, Rank, Setting, Settings, Source, Values};
+pub use step::{ConditionEdit, Decision, DrainOrder, OwnersEdit, Preserved, Step};
+pub use text::{printable, truncated};
+pub use time::Length;

@@ -1,0 +1,461 @@
+//! The record: everything the controller remembers about one machine, in one annotation.
+//!
+//! This is a stored format. Whatever one release wrote, every later release must read.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Asked, DrainMode, EndReason, Length, Mode, Refusal, Resources, Source, Trigger, Undo, Verdict, Warning};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// What an object's record annotation holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Stored {
+    /// No record.
+    #[default]
+    Nothing,
+    /// A record that this release understands.
+    Record(Arc<Record>),
+    /// A record from a later release, or a damaged one, with what is wrong. It is never written over.
+    Unreadable(String),
+}
+
+impl Stored {
+    /// Reads the annotation.
+    pub fn parse(text: Option<&str>) -> Self {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u64,
+        }
+        let Some(text) = text else { return Self::Nothing };
+        let record = match serde_json::from_str(text) {
+            Ok(Versioned { version }) if version != Record::VERSION => {
+                return Self::Unreadable(format!("its record has version {version}, which needs a later release"));
+            }
+            other => other.and_then(|_| serde_json::from_str(text)),
+        };
+        record.map_or_else(
+            |error| Self::Unreadable(format!("its record is damaged: {}", super::truncated(&error.to_string(), 200))),
+            Self::Record,
+        )
+    }
+
+    /// The record, if there is a readable one.
+    pub fn record(&self) -> Option<&Record> {
+        if let Self::Record(record) = self { Some(record) } else { None }
+    }
+}
+
+/// What the controller remembers about one machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The version of this format.
+    pub version: u64,
+    /// The controller's namespace.
+    pub namespace: String,
+    /// The machine's name.
+    pub machine: String,
+    /// The pool's name.
+    pub pool: String,
+    /// Where the machine stands.
+    #[serde(flatten)]
+    pub state: State,
+    /// Whether it is in its set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub placement: Placement,
+    /// The requests as last seen, for the times when one cannot be seen or read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requests: Requests,
+    /// Causes that have had their hold and could not be removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spent: Spent,
+    /// What we changed, and what was there before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed: Changed,
+    /// What a person should know.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: BTreeSet<Warning>,
+}
+
+impl Record {
+    /// The version that this release writes.
+    pub const VERSION: u64 = 1;
+
+    /// A record that says nothing yet.
+    pub fn blank(namespace: &str, machine: &str, pool: &str) -> Self {
+        Self {
+            version: Self::VERSION,
+            namespace: namespace.into(),
+            machine: machine.into(),
+            pool: pool.into(),
+            state: State::Idle,
+            placement: Placement::Member,
+            requests: Requests::default(),
+            spent: Spent::default(),
+            changed: Changed::default(),
+            warnings: BTreeSet::new(),
+        }
+    }
+
+    /// Whether there is nothing to remember, so that the annotation can go.
+    pub fn is_blank(&self) -> bool {
+        self.state == State::Idle
+            && !self.placement.is_outside()
+            && is_default(&self.spent)
+            && is_default(&self.changed)
+    }
+
+    /// The running hold.
+    pub fn hold(&self) -> Option<&Hold> {
+        if let State::Held(hold) = &self.state { Some(hold) } else { None }
+    }
+
+    /// Why the machine is not held although something asked for it.
+    pub fn refusal(&self) -> Option<Refusal> {
+        match self.state {
+            State::Refused { reason } | State::LetGo { verdict: Verdict::Refused(reason) } => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// The text of the annotation.
+    pub fn to_json(&self) -> String {
+        // Only a map with keys that are not strings could fail, and there is none.
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+/// Where a machine stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "kebab-case")]
+pub enum State {
+    /// Nothing is asked.
+    Idle,
+    /// A `when-failed` request waits for a failure.
+    Armed {
+        /// The length of the hold that it would start.
+        length: Length,
+    },
+    /// A request cannot be granted for now.
+    Refused {
+        /// Why not.
+        reason: Refusal,
+    },
+    /// A hold is running.
+    Held(Box<Hold>),
+    /// A hold is over, and its marks are being removed.
+    Ending(Box<Ending>),
+    /// The machine has failed or is going, and we do not keep it.
+    LetGo {
+        /// Why not.
+        verdict: Verdict,
+    },
+}
+
+impl State {
+    /// Its name, as in the record.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Idle => "idle",
+            Self::Armed { .. } => "armed",
+            Self::Refused { .. } => "refused",
+            Self::Held(_) => "held",
+            Self::Ending(_) => "ending",
+            Self::LetGo { .. } => "let-go",
+        }
+    }
+}
+
+/// A running hold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hold {
+    /// What it rests on. A request takes over an automatic hold.
+    pub trigger: Trigger,
+    /// When it started. With the machine's name, this identifies the hold.
+    pub start: Timestamp,
+    /// When it ends.
+    pub deadline: Timestamp,
+    /// What was settled at its start.
+    pub terms: Terms,
+    /// The deadline that the requests and terms give, before any limit.
+    pub requested: Timestamp,
+    /// A deadline from the pool manager's own field. It stands in for `requested` until that changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Timestamp>,
+    /// The last edit of the pool manager's own field that was adopted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peer_edit: Option<Timestamp>,
+    /// How long a frozen hold is guarded beyond its deadline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overtime: Option<Timestamp>,
+    /// How the machine has fared.
+    pub condition: Condition,
+    /// What the hold takes from the pool's budget.
+    pub size: Resources,
+    /// The node's boot ID as last seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot_id: Option<String>,
+    /// What no hold can stop on this platform.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cannot_stop: Option<String>,
+}
+
+impl Hold {
+    /// When the guard lets go by itself.
+    pub fn guarded_until(&self) -> Timestamp {
+        self.overtime.map_or(self.deadline, |overtime| overtime.max(self.deadline))
+    }
+}
+
+/// The settings of a hold, fixed at its start.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Terms {
+    /// Its length, unless a request names one.
+    pub timeout: Length,
+    /// Its greatest length. A limit that somebody writes down changes this.
+    pub limit: Length,
+    /// How it drains, unless a request says.
+    pub drain: DrainMode,
+    /// How long the machine must be healthy to have recovered.
+    pub recovery_grace: Length,
+    /// How long before the deadline a warning is given.
+    pub expiry_warning: Length,
+    /// Where the count that admitted an automatic hold was written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub admitted_by: Option<Source>,
+}
+
+/// How a held machine has fared.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Condition {
+    /// It has not failed during this hold.
+    Healthy,
+    /// It has failed.
+    Failed {
+        /// Since when.
+        since: Timestamp,
+        /// How far the drain is.
+        drain: Drain,
+        /// Since when it has been healthy again, though not for long enough yet.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        healthy_since: Option<Timestamp>,
+    },
+    /// It has failed, and then been healthy for long enough.
+    Recovered,
+}
+
+impl Condition {
+    /// `healthy`, `failed`, `recovering` or `recovered`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Healthy => "healthy",
+            Self::Failed { healthy_since: None, .. } => "failed",
+            Self::Failed { .. } => "recovering",
+            Self::Recovered => "recovered",
+        }
+    }
+
+    /// Whether it has failed and not yet recovered.
+    pub fn is_failed(&self) -> bool {
+        matches!(self, Self::Failed { .. })
+    }
+
+    /// Whether it has failed and shows no sign of recovery.
+    pub fn is_down(&self) -> bool {
+        matches!(self, Self::Failed { healthy_since: None, .. })
+    }
+
+    /// The drain of the present failure.
+    pub fn drain(&self) -> Option<&Drain> {
+        if let Self::Failed { drain, .. } = self { Some(drain) } else { None }
+    }
+}
+
+/// How far the drain of a failed node is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Drain {
+    /// Not begun, or under way.
+    Pending,
+    /// Nothing is evicted: the drain mode is `never`, or there is no node.
+    Skipped,
+    /// Some pods do not leave.
+    Waiting {
+        /// How many cannot be evicted, most often because of a disruption budget.
+        blocked: u32,
+        /// How many are evicted and stay Terminating.
+        stuck: u32,
+        /// The first few of them, the stuck ones first, as `namespace/name`.
+        pods: Vec<String>,
+    },
+    /// Every pod that a drain moves is gone.
+    Done,
+}
+
+impl Drain {
+    /// `pending`, `skipped`, `blocked`, `stuck` or `done`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Skipped => "skipped",
+            Self::Waiting { stuck: 0, .. } => "blocked",
+            Self::Waiting { .. } => "stuck",
+            Self::Done => "done",
+        }
+    }
+}
+
+/// A hold that is over, while its marks are removed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ending {
+    /// Why it ended.
+    pub reason: EndReason,
+    /// When it started.
+    pub start: Timestamp,
+    /// Whether the machine was failed at the end.
+    pub failed: bool,
+    /// The Node's request, which ends with the hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdraw: Option<Asked>,
+    /// Whether the Node showed the hold. If it did and no longer does, a request on it is a new one.
+    pub node_marked: bool,
+}
+
+/// The set that a machine left.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The set's name.
+    pub set: String,
+    /// The name of the deployment that owns the set, if one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<String>,
+}
+
+/// Whether a machine is in its set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Placement {
+    /// Where we found it. The pool manager decides when it goes.
+    #[default]
+    Member,
+    /// Out of its set. We delete it when its hold ends.
+    Detached {
+        /// The set that it left.
+        from: Origin,
+        /// Whether the pool manager would not take it back.
+        #[serde(default, skip_serializing_if = "is_default")]
+        rejected: bool,
+    },
+    /// Out of its set, and waiting for the pool manager to see that it is healthy.
+    Returning {
+        /// The set that it left.
+        from: Origin,
+        /// Since when it waits.
+        since: Timestamp,
+    },
+}
+
+impl Placement {
+    /// The set that the machine left, if it did.
+    pub fn origin(&self) -> Option<&Origin> {
+        match self {
+            Self::Member => None,
+            Self::Detached { from, .. } | Self::Returning { from, .. } => Some(from),
+        }
+    }
+
+    /// Whether the machine is out of its set.
+    pub fn is_outside(&self) -> bool {
+        self.origin().is_some()
+    }
+}
+
+/// The requests on a machine's two objects.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Requests {
+    /// On the Machine.
+    #[serde(skip_serializing_if = "is_default")]
+    pub machine: Asked,
+    /// On the Node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Asked,
+    /// The Node that carried the request. Only on that one can it be removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_uid: Option<String>,
+}
+
+impl Requests {
+    /// Both, the Machine's first.
+    pub fn both(&self) -> [&Asked; 2] {
+        [&self.machine, &self.node]
+    }
+
+    /// Whether either has this mode.
+    pub fn any(&self, mode: Mode) -> bool {
+        self.both().iter().any(|asked| asked.mode == Some(mode))
+    }
+
+    /// The trigger that they give for a machine that has, or has not, failed.
+    pub fn trigger(&self, failed: bool) -> Option<Trigger> {
+        if self.any(Mode::Now) {
+            return Some(Trigger::Now);
+        }
+        (failed && self.any(Mode::WhenFailed)).then_some(Trigger::WhenFailed)
+    }
+
+    /// Who holds the machine.
+    pub fn owner(&self) -> Option<&str> {
+        self.node.owner.as_deref().or(self.machine.owner.as_deref())
+    }
+
+    /// Why it is held.
+    pub fn reason(&self) -> Option<&str> {
+        self.node.reason.as_deref().or(self.machine.reason.as_deref())
+    }
+
+    /// The drain mode in force: the gentler of those asked for, or else the hold's own.
+    pub fn drain(&self, terms: &Terms) -> DrainMode {
+        self.both().iter().filter_map(|asked| asked.drain).min().unwrap_or(terms.drain)
+    }
+}
+
+/// Causes that we cannot remove, and that must not start their hold again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spent {
+    /// A request that the pool keeps on the Machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Asked>,
+    /// A request that the pool keeps on the Node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<Asked>,
+    /// The present cordon.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cordon: bool,
+}
+
+/// What we changed. A change to the Node is written here before it is made.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Changed {
+    /// On the Machine.
+    #[serde(skip_serializing_if = "is_default")]
+    pub machine: Undo,
+    /// On the Node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Undo,
+    /// Which Node that was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_uid: Option<String>,
+}

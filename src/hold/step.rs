@@ -1,0 +1,101 @@
+//! What the core asks the controller to do.
+
+use jiff::Timestamp;
+
+use super::{Edits, Health, Notice, Origin, Record};
+
+/// The outcome of looking at one machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decision {
+    /// The next thing to do. With none, the machine is as it should be.
+    pub step: Option<Step>,
+    /// When time alone will change the outcome.
+    pub wake_at: Option<Timestamp>,
+    /// Whether a change to another machine of the pool can change the outcome.
+    pub follows_pool: bool,
+    /// The drain that should be running.
+    pub drain: Option<DrainOrder>,
+    /// Something to say once, about a machine that must not be written to.
+    pub remark: Option<Notice>,
+    /// How the machine is doing.
+    pub health: Health,
+}
+
+/// One call to an API server. Each write must fail if its object has changed since the facts were read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Read the Node afresh, and decide again.
+    ReadNode,
+    /// Write to the Machine.
+    Machine {
+        /// Its labels and annotations, the record among them.
+        edits: Edits,
+        /// Its owners.
+        owners: Option<OwnersEdit>,
+        /// The record that the edits store, so that its claim can be reserved.
+        record: Option<Box<Record>>,
+    },
+    /// Write to the Node. If that takes two calls, the taint goes first.
+    Node {
+        /// Its labels, annotations and taint.
+        edits: Edits,
+        /// Its `Preserved` condition.
+        condition: Option<ConditionEdit>,
+    },
+    /// Set the deadline of the pool manager's own hold.
+    PeerDeadline(Timestamp),
+    /// Delete the Machine.
+    Delete,
+}
+
+/// A change to a machine's owners.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OwnersEdit {
+    /// Make them those of a machine that left this set.
+    Detach(Origin),
+    /// Give the machine back to this set.
+    HandBack(Origin),
+}
+
+/// A change to the `Preserved` condition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ConditionEdit {
+    /// Add or replace it.
+    Set(Preserved),
+    /// Remove it.
+    Remove,
+}
+
+/// The `Preserved` condition of a Node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Preserved {
+    /// Whether its status is `True`.
+    pub held: bool,
+    /// Its reason.
+    pub reason: String,
+    /// Its message.
+    pub message: String,
+}
+
+impl Preserved {
+    const SIGNATURE: &str = "machine-preserver: ";
+
+    pub(super) fn ours(held: bool, reason: &str, message: &str) -> Self {
+        Self { held, reason: reason.into(), message: format!("{}{message}", Self::SIGNATURE) }
+    }
+
+    pub(super) fn is_ours(&self) -> bool {
+        self.message.starts_with(Self::SIGNATURE)
+    }
+}
+
+/// An order to drain a failed held node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DrainOrder {
+    /// When the machine failed.
+    pub failure: Timestamp,
+    /// From when pods that are still there are deleted without waiting for the kubelet.
+    pub force_from: Option<Timestamp>,
+    /// Whether the kubelet is silent, so that no evicted pod will finish terminating.
+    pub unreachable: bool,
+}

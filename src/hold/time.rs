@@ -1,0 +1,155 @@
+//! Lengths and deadlines as people type them.
+//!
+//! Each grammar comes with a regular expression for the guard and the policy's schema, which must accept the same
+//! text as the parser.
+
+use std::{fmt, str::FromStr};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// Matches a [`Length`], zero included.
+pub const LENGTH_PATTERN: &str = r"(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})? *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$";
+/// Matches what [`parse_deadline`] reads, and the few days that a month does not have.
+pub const DEADLINE_PATTERN: &str = r"(?i)^\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])\s*$";
+
+/// The start of the year 9999, which stands for every later time.
+const END_OF_TIME: Timestamp = Timestamp::constant(253_370_764_800, 0);
+
+/// A length of time in whole seconds, at most a century.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Length(u32);
+
+/// Text that is not a [`Length`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d")]
+pub struct NotALength;
+
+impl Length {
+    /// No time at all.
+    pub const ZERO: Self = Self(0);
+    const CENTURY: u32 = 100 * 365 * 86_400;
+
+    /// This many seconds.
+    pub const fn seconds(count: u32) -> Self {
+        Self(if count < Self::CENTURY { count } else { Self::CENTURY })
+    }
+
+    /// This many minutes.
+    pub const fn minutes(count: u32) -> Self {
+        Self::seconds(count.saturating_mul(60))
+    }
+
+    /// This many hours.
+    pub const fn hours(count: u32) -> Self {
+        Self::seconds(count.saturating_mul(3600))
+    }
+
+    /// The time from `start` to `end`, or zero if `end` comes first.
+    pub fn between(start: Timestamp, end: Timestamp) -> Self {
+        Self::seconds(u32::try_from((end.as_second() - start.as_second()).max(0)).unwrap_or(u32::MAX))
+    }
+
+    /// The number of seconds.
+    pub const fn as_seconds(self) -> u32 {
+        self.0
+    }
+
+    /// The time this long after `start`.
+    pub fn after(self, start: Timestamp) -> Timestamp {
+        start.checked_add(SignedDuration::from_secs(self.0.into())).map_or(END_OF_TIME, |time| time.min(END_OF_TIME))
+    }
+
+    /// The time this long before `end`.
+    pub fn before(self, end: Timestamp) -> Timestamp {
+        end.checked_sub(SignedDuration::from_secs(self.0.into())).unwrap_or(Timestamp::MIN)
+    }
+}
+
+impl FromStr for Length {
+    type Err = NotALength;
+
+    fn from_str(text: &str) -> Result<Self, NotALength> {
+        let mut rest = text.trim();
+        let mut picos = 0;
+        for _ in 0..8 {
+            let (number, tail) = split_where(rest, |c| !c.is_ascii_digit() && c != '.');
+            let (unit, tail) = split_where(tail.trim_start_matches(' '), |c| !c.is_ascii_alphabetic());
+            picos += billionths(number).ok_or(NotALength)? * unit_millis(unit).ok_or(NotALength)?;
+            rest = tail.trim_start_matches(' ');
+            if rest.is_empty() {
+                return Ok(Self::seconds(u32::try_from(picos.div_ceil(1_000_000_000_000)).unwrap_or(u32::MAX)));
+            }
+        }
+        Err(NotALength)
+    }
+}
+
+pub(super) fn split_where(text: &str, stop: impl Fn(char) -> bool) -> (&str, &str) {
+    text.split_at(text.find(stop).unwrap_or(text.len()))
+}
+
+fn billionths(number: &str) -> Option<u128> {
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
+    if whole.len() > 9 || fraction.is_empty() || fraction.len() > 9 {
+        return None;
+    }
+    Some(whole.parse::<u128>().ok()? * 1_000_000_000 + format!("{fraction:0<9}").parse::<u128>().ok()?)
+}
+
+fn unit_millis(unit: &str) -> Option<u128> {
+    Some(match unit.to_ascii_lowercase().as_str() {
+        "ms" => 1,
+        "s" | "sec" | "secs" | "second" | "seconds" => 1000,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60_000,
+        "h" | "hr" | "hrs" | "hour" | "hours" => 3_600_000,
+        "d" | "day" | "days" => 86_400_000,
+        "w" | "week" | "weeks" => 604_800_000,
+        _ => return None,
+    })
+}
+
+/// Prints hours, minutes and seconds only, since Go and CEL know no longer unit.
+impl fmt::Display for Length {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 == 0 {
+            return f.write_str("0s");
+        }
+        [(self.0 / 3600, 'h'), (self.0 / 60 % 60, 'm'), (self.0 % 60, 's')]
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, unit)| write!(f, "{count}{unit}"))
+    }
+}
+
+impl TryFrom<String> for Length {
+    type Error = NotALength;
+
+    fn try_from(text: String) -> Result<Self, NotALength> {
+        text.parse()
+    }
+}
+
+impl From<Length> for String {
+    fn from(length: Length) -> Self {
+        length.to_string()
+    }
+}
+
+/// Reads an RFC 3339 time, to the second. The seconds and the `T` may be left out, the zone may not.
+pub fn parse_deadline(text: &str) -> Option<Timestamp> {
+    let text = text.trim();
+    if text.len() > 40 {
+        return None;
+    }
+    let text = text.to_ascii_uppercase().replace(" Z", "Z").replace(" +", "+").replace(" -", "-");
+    // The last day of 9999, a common way to write "for ever", is past the end of the time library's range.
+    let text = text.replacen("9999-12-3", "9999-01-3", 1);
+    Some(whole_seconds(text.parse::<Timestamp>().ok()?.min(END_OF_TIME)))
+}
+
+/// `time` without its fraction of a second.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
