@@ -1,1 +1,70 @@
-//! A real control plane with simulated pool managers.
+//! A real Kubernetes control plane with simulated pool managers, for the tests, the demo and the benchmarks.
+//!
+//! ```ignore
+//! use sandbox::{Act, Object, Pool, Provider, World};
+//!
+//! let world = World::start(Provider::Gardener).await;
+//! let machine = world.create_pool(Pool::new("web", 2)).await.remove(0);
+//! let _controller = world.start_controller(env!("CARGO_BIN_EXE_machine-preserver")).await;
+//!
+//! world.annotate_node(&machine, &[("machine-preserver.io/preserve", "when-failed")]).await;
+//! world.fail(&machine).await;
+//! world.eventually("the node is held", async || world.node(&machine).await.is_held()).await;
+//! world.until_replaced(&machine).await;
+//! assert!(world.vm_exists(&machine));
+//! ```
+//!
+//! A [`World`] is one pool manager in one namespace, with the same methods for every [`Provider`]. They panic when
+//! something goes wrong, and objects are `serde_json::Value`s that [`Object`] reads.
+//!
+//! | To | Use | In `world/` |
+//! |---|---|---|
+//! | start | [`World::start`], or [`Options`] for a control plane of its own, a separate target cluster, MCM 0.62 | `mod.rs` |
+//! | shape pools | `create_pool`, `update_pool`, `scale`, `rollout`, `delete_pool`, `hibernate`, `delete_cluster` | `pools.rs` |
+//! | look at pools | `members`, `machines`, `is_settled`, `until_settled`, `until_replaced` | `pools.rs` |
+//! | break machines | `fail`, `fail_since`, `unreachable`, `recover`, `reboot`, `set_condition`, `lose_vm`, `idle` | `machines.rs` |
+//! | act as a person | `annotate_node`, `annotate_machine`, `unannotate_node`, `cordon`, `apply`, `policy` | `machines.rs`, `mod.rs` |
+//! | look at machines | `node`, `machine`, `vm_exists`, `until_gone`, `events`, `observed` (an [`Act`] of the manager) | `machines.rs` |
+//! | run pods | `create_pod`, `pod`, `pods_on` | `pods.rs` |
+//! | wait | `eventually`, `within`, `consistently` | `wait.rs` |
+//! | count requests | `controller_requests`, `controller_writes` | `mod.rs` |
+//!
+//! - Anything else goes through an [`Api`], which returns errors:
+//!   `world.target().acting_as(&Identity::kubelet(&machine.node)).annotate(Kind::NODE, ..)`.
+//! - [`Controller`] runs the product under its own RBAC, and can kill, pause and restart it and read its metrics.
+//! - [`Proxy`] puts a [`Fault`] between the controller and an API server.
+//! - [`ControlPlane`] writes kubeconfig files and restarts the API server. [`Program`] finds kubectl, helm, kustomize.
+//!
+//! Gardener and Cluster API worlds share one control plane for each test binary, and so see each other's Nodes.
+//! Ask for [`Options::dedicated`] before listing all Nodes, changing the CRD or stopping the API server.
+
+#![allow(clippy::missing_errors_doc, clippy::missing_panics_doc)]
+
+mod api;
+mod background;
+mod controller;
+mod kind;
+mod metrics;
+mod object;
+mod plane;
+mod process;
+mod programs;
+mod provider;
+mod proxy;
+mod sim;
+mod wait;
+mod world;
+
+pub use api::{Api, ApiError, ApiResult};
+pub use controller::{Controller, ControllerSetup};
+pub use kind::Kind;
+pub use metrics::{Metrics, Sample};
+pub use object::Object;
+pub use plane::{ControlPlane, Crds, Identity, Request, reference_directory};
+pub use process::{Process, free_port};
+pub use programs::{Program, Programs};
+pub use provider::Provider;
+pub use proxy::{Exchange, Fault, Proxy};
+pub use sim::{Act, Launch, Pool};
+pub use wait::{Outcome, PATIENCE, poll};
+pub use world::{Machine, Options, Workload, World};

@@ -1,0 +1,295 @@
+//! A proxy on loopback that puts faults between the controller and an API server.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use axum::body::Body;
+use http::{Method, Request, Response};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::ControlPlane;
+use crate::background::{RUNTIME, Task};
+use crate::wait::{PATIENCE, poll};
+
+/// What happens to a request in place of the usual.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// This status code, such as 409 or 500, and the server sees nothing.
+    Status(u16),
+    /// 429 with `Retry-After` of so many seconds.
+    Throttle(u32),
+    /// No answer until [`Proxy::heal`], and the server sees nothing.
+    Hang,
+    /// Held back until [`Proxy::heal`], and then passed on.
+    Delay,
+    /// The server acts on it, and the connection closes in place of the reply.
+    LoseReply,
+    /// A watch that ends at once with 410 Gone. Open watches are reached with [`Proxy::drop_connections`].
+    Gone,
+}
+
+/// A request that reached the proxy.
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub method: Method,
+    /// The path and query.
+    pub uri: String,
+    pub body: Value,
+    pub token: String,
+    pub received: Instant,
+    pub fault: Option<Fault>,
+    /// The API server's status code, once it has answered.
+    pub code: Option<u16>,
+}
+
+impl Exchange {
+    pub fn is_watch(&self) -> bool {
+        self.uri.contains("watch=true") || self.uri.contains("watch=1")
+    }
+
+    /// Whether it asks to store something. Dry runs and access reviews store nothing.
+    pub fn is_write(&self) -> bool {
+        let dry_run = self.uri.contains("dryRun=") || self.body["dryRun"].is_array();
+        self.method != Method::GET && !dry_run && !self.path().ends_with("reviews")
+    }
+
+    /// Whether it is a write to a Node, a Pod or an object of the pool manager.
+    pub fn is_write_to_pool(&self) -> bool {
+        let bookkeeping = |segment| matches!(segment, "events" | "leases" | "configmaps" | "preservationpolicies");
+        self.is_write() && !self.path().split('/').any(bookkeeping)
+    }
+
+    pub fn path(&self) -> &str {
+        self.uri.split('?').next().unwrap_or_default()
+    }
+}
+
+type Filter = Box<dyn Fn(&Exchange) -> bool + Send>;
+
+struct Rule {
+    filter: Filter,
+    fault: Fault,
+    remaining: usize,
+}
+
+#[derive(Default)]
+struct State {
+    rules: Vec<Rule>,
+    log: Vec<Exchange>,
+    cut_off: bool,
+    /// How many more writes to the pool may start before the proxy blocks.
+    writes_left: Option<usize>,
+    /// Whether the last of those writes has been answered by the server.
+    blocked: bool,
+}
+
+struct Shared {
+    upstream: kube::Client,
+    state: Mutex<State>,
+    healed: watch::Sender<()>,
+    dropped: watch::Sender<()>,
+}
+
+/// Speaks plain HTTP, and passes the caller's bearer token on. Give it to [`crate::ControllerSetup::through`].
+pub struct Proxy {
+    port: u16,
+    shared: Arc<Shared>,
+    _server: Task,
+}
+
+impl Proxy {
+    pub fn start(plane: &ControlPlane) -> Self {
+        let _runtime = RUNTIME.enter();
+        let config = plane.client_config(None).expect("the API server's certificate");
+        let shared = Arc::new(Shared {
+            upstream: config.try_into().expect("a client"),
+            state: Mutex::default(),
+            healed: watch::Sender::new(()),
+            dropped: watch::Sender::new(()),
+        });
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a port on loopback");
+        listener.set_nonblocking(true).expect("a socket");
+        let port = listener.local_addr().expect("an address").port();
+        let server = Task::spawn(serve(TcpListener::from_std(listener).expect("a socket"), shared.clone()));
+        Self { port, shared, _server: server }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// Gives `fault` to every request that passes `filter`, until [`Self::heal`]. The oldest matching rule wins.
+    pub fn inject(&self, fault: Fault, filter: impl Fn(&Exchange) -> bool + Send + 'static) {
+        self.inject_times(usize::MAX, fault, filter);
+    }
+
+    /// Gives `fault` to the next `times` requests that pass `filter`.
+    pub fn inject_times(&self, times: usize, fault: Fault, filter: impl Fn(&Exchange) -> bool + Send + 'static) {
+        self.shared.state().rules.push(Rule { filter: Box::new(filter), fault, remaining: times });
+    }
+
+    /// Closes every connection, open watches included.
+    pub fn drop_connections(&self) {
+        self.shared.dropped.send_replace(());
+    }
+
+    /// Closes every connection, and each new one until [`Self::heal`].
+    pub fn cut_off(&self) {
+        self.shared.state().cut_off = true;
+        self.drop_connections();
+    }
+
+    /// Lets `writes` more writes to the pool land. The reply to the last, and every later write, hangs until
+    /// [`Self::heal`], so that a test can kill the controller at just that point.
+    pub fn block_after_writes(&self, writes: usize) {
+        let mut state = self.shared.state();
+        (state.writes_left, state.blocked) = (Some(writes), writes == 0);
+    }
+
+    /// Whether the last write of [`Self::block_after_writes`] has landed.
+    pub fn is_blocked(&self) -> bool {
+        self.shared.state().blocked
+    }
+
+    pub async fn until_blocked(&self) {
+        let blocked = poll(PATIENCE, async || self.is_blocked()).await;
+        assert!(blocked.is_some(), "the controller made too few writes: {:#?}", self.writes());
+    }
+
+    /// Ends all faults. Requests that hang lose their connection.
+    pub fn heal(&self) {
+        let mut state = self.shared.state();
+        *state = State { log: std::mem::take(&mut state.log), ..State::default() };
+        self.shared.healed.send_replace(());
+    }
+
+    /// All requests so far, oldest first.
+    pub fn log(&self) -> Vec<Exchange> {
+        self.shared.state().log.clone()
+    }
+
+    /// The writes to the pool in [`Self::log`].
+    pub fn writes(&self) -> Vec<Exchange> {
+        self.log().into_iter().filter(Exchange::is_write_to_pool).collect()
+    }
+}
+
+async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        while connections.try_join_next().is_some() {}
+        let (shared, mut dropped) = (shared.clone(), shared.dropped.subscribe());
+        if shared.state().cut_off {
+            continue;
+        }
+        let _ = stream.set_nodelay(true);
+        connections.spawn(async move {
+            let service = hyper::service::service_fn(|request| shared.answer(request));
+            tokio::select! {
+                _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service) => {}
+                _ = dropped.changed() => {}
+            }
+        });
+    }
+}
+
+/// What the proxy has decided about one request.
+struct Decision {
+    index: usize,
+    fault: Option<Fault>,
+    is_last_write: bool,
+}
+
+impl State {
+    fn decide(&mut self, mut exchange: Exchange) -> Decision {
+        let mut is_last_write = false;
+        if self.writes_left == Some(0) && exchange.is_write() {
+            exchange.fault = Some(Fault::Hang);
+        } else if let Some(rule) = self.rules.iter_mut().find(|rule| rule.remaining > 0 && (rule.filter)(&exchange)) {
+            rule.remaining -= 1;
+            exchange.fault = Some(rule.fault);
+        } else if let Some(left) = self.writes_left.as_mut().filter(|_| exchange.is_write_to_pool()) {
+            *left -= 1;
+            is_last_write = *left == 0;
+        }
+        let decision = Decision { index: self.log.len(), fault: exchange.fault, is_last_write };
+        self.log.push(exchange);
+        decision
+    }
+}
+
+impl Shared {
+    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    /// An error closes the connection without a reply.
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>> {
+        let (mut head, body) = request.into_parts();
+        let body = body.collect().await?.to_bytes();
+        let authorization = head.headers.get("authorization").and_then(|value| value.to_str().ok());
+        let mut healed = self.healed.subscribe();
+        let decision = self.state().decide(Exchange {
+            method: head.method.clone(),
+            uri: head.uri.to_string(),
+            body: serde_json::from_slice(&body).unwrap_or_default(),
+            token: authorization.unwrap_or_default().trim_start_matches("Bearer ").into(),
+            received: Instant::now(),
+            fault: None,
+            code: None,
+        });
+        match decision.fault {
+            Some(Fault::Status(code)) => return reply(Response::builder().status(code), &failure(code)),
+            Some(Fault::Throttle(seconds)) => {
+                let mut status = failure(429);
+                status["details"] = json!({"retryAfterSeconds": seconds});
+                return reply(Response::builder().status(429).header("retry-after", seconds), &status);
+            }
+            Some(Fault::Gone) => return reply(Response::builder(), &json!({"type": "ERROR", "object": failure(410)})),
+            Some(Fault::Hang) => {
+                healed.changed().await?;
+                bail!("the request hung");
+            }
+            Some(Fault::Delay) => healed.changed().await?,
+            Some(Fault::LoseReply) | None => {}
+        }
+
+        head.headers.remove("host");
+        let response = self.upstream.send(Request::from_parts(head, body.to_vec().into())).await?;
+        self.state().log[decision.index].code = Some(response.status().as_u16());
+        if decision.is_last_write {
+            self.state().blocked = !healed.has_changed()?;
+            healed.changed().await?;
+        }
+        if decision.is_last_write || decision.fault == Some(Fault::LoseReply) {
+            bail!("the reply is lost");
+        }
+        Ok(response.map(Body::new))
+    }
+}
+
+fn reply(head: http::response::Builder, body: &Value) -> Result<Response<Body>> {
+    Ok(head.header("content-type", "application/json").body(format!("{body}\n").into())?)
+}
+
+fn failure(code: u16) -> Value {
+    let reason = match code {
+        401 => "Unauthorized",
+        403 => "Forbidden",
+        404 => "NotFound",
+        409 => "Conflict",
+        410 => "Expired",
+        429 => "TooManyRequests",
+        503 => "ServiceUnavailable",
+        504 => "Timeout",
+        _ => "InternalError",
+    };
+    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": "injected fault"})
+}

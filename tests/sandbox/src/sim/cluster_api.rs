@@ -1,0 +1,286 @@
+//! Cluster API's core controllers, for worker machines.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::cloud::Kubelet;
+use super::sets::{Dialect, Rules};
+use super::store::{Shared, Store};
+use super::timing::Timers;
+use super::{Actor, Fleet, Scene, in_parallel};
+use crate::object::now;
+use crate::{Act, Api, ApiResult, Crds, Kind, Object, Pool, Provider};
+
+const CLUSTER_FINALIZER: &str = "cluster.cluster.x-k8s.io";
+const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
+const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
+const SET_NAME: &str = "cluster.x-k8s.io/set-name";
+const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
+const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
+const HEALTHY: &str = "HealthCheckSucceeded";
+const REMEDIATED: &str = "OwnerRemediated";
+pub(crate) const TEMPLATE_IDENTITY: &str = "/spec/bootstrap/dataSecretName";
+
+static DIALECT: Dialect = Dialect {
+    machine_finalizer: "machine.cluster.x-k8s.io",
+    set_finalizer: "cluster.x-k8s.io/machineset",
+    deployment_finalizer: "cluster.x-k8s.io/machinedeployment",
+    annotation_prefix: "machinedeployment.clusters.x-k8s.io",
+    template_identity: TEMPLATE_IDENTITY,
+    removal_mark: (DELETE_MACHINE, "yes"),
+    backoff: Some(Duration::from_millis(500)),
+};
+
+/// The Cluster, which is named after the namespace.
+pub(crate) fn cluster(namespace: &str) -> Value {
+    json!({"metadata": {"name": namespace, "finalizers": [CLUSTER_FINALIZER]}, "spec": {"paused": false}})
+}
+
+/// One zone of a pool.
+pub(crate) fn deployment(pool: &Pool, namespace: &str, zone: usize, crds: Crds) -> Value {
+    let name = pool.group(namespace, zone);
+    let mut infrastructure = json!({"kind": "SandboxMachineTemplate", "name": pool.name});
+    if crds == Crds::ClusterApiV1beta1 {
+        infrastructure["apiVersion"] = "infrastructure.cluster.x-k8s.io/v1beta1".into();
+    } else {
+        infrastructure["apiGroup"] = "infrastructure.cluster.x-k8s.io".into();
+    }
+    json!({
+        "metadata": {"name": name, "labels": {CLUSTER_NAME: namespace}},
+        "spec": {
+            "clusterName": namespace,
+            "replicas": pool.share(pool.size, zone),
+            "selector": {"matchLabels": {CLUSTER_NAME: namespace, DEPLOYMENT_NAME: name}},
+            "template": {
+                "metadata": {
+                    "labels": {CLUSTER_NAME: namespace, DEPLOYMENT_NAME: name, Provider::ClusterApi.pool_label(): pool.name},
+                },
+                "spec": {
+                    "clusterName": namespace,
+                    "bootstrap": {"dataSecretName": pool.template_name()},
+                    "infrastructureRef": infrastructure,
+                    "version": "v1.34.3",
+                },
+            },
+        },
+    })
+}
+
+pub(super) struct ClusterApi {
+    pub fleet: Fleet,
+    scene: Arc<Scene>,
+    clusters: Store,
+    nodes: Store,
+    timers: Timers,
+    /// Each machine as it was when it was last seen in a set: the MachineSet controller's stale cache.
+    last_seen: Mutex<HashMap<String, Shared>>,
+    ever_detached: Mutex<HashSet<String>>,
+    detaches: AtomicUsize,
+}
+
+impl Rules for ClusterApi {
+    fn is_available(&self, machine: &Value) -> bool {
+        machine.is_ready()
+    }
+
+    fn must_go(&self, machine: &Value) -> bool {
+        machine.condition_status(HEALTHY) == "False" && machine.condition_status(REMEDIATED) == "False"
+    }
+
+    fn rank(&self, machine: &Value) -> (i64, u8) {
+        let marked = machine.annotation(DELETE_MACHINE).is_some();
+        let came_back = self.ever_detached.lock().unwrap().contains(machine.uid());
+        (i64::from(!marked), if machine.is_ready() { 2 - u8::from(came_back) } else { 0 })
+    }
+
+    fn complete(&self, machine: &mut Value, set: &Value) {
+        machine["metadata"]["labels"][SET_NAME] = set.name().into();
+    }
+}
+
+impl Actor for ClusterApi {
+    async fn pass(&self) {
+        self.act_on_stale_cache().await;
+        // Before the health check, so that a machine handed back while still marked unhealthy is deleted.
+        self.fleet.reconcile_sets(self).await;
+        self.remember_members();
+        in_parallel(self.fleet.machines.all().into_iter().map(|machine| self.reconcile(machine)).collect()).await;
+        self.check_health().await;
+        self.fleet.reconcile_deployments(self).await;
+        let _ = self.reconcile_cluster().await;
+    }
+}
+
+impl ClusterApi {
+    pub fn new(scene: &Arc<Scene>, control: &Api) -> Self {
+        let kinds = [Kind::CAPI_DEPLOYMENT, Kind::CAPI_SET, Kind::CAPI_MACHINE];
+        Self {
+            fleet: Fleet::new(scene, &DIALECT, kinds.map(|kind| scene.watch(control, kind))),
+            scene: scene.clone(),
+            clusters: scene.watch(control, Kind::CAPI_CLUSTER),
+            nodes: scene.managed_nodes(),
+            timers: Timers::new(&scene.wake),
+            last_seen: Mutex::default(),
+            ever_detached: Mutex::default(),
+            detaches: AtomicUsize::new(0),
+        }
+    }
+
+    fn node_of(&self, machine: &Value) -> Option<Shared> {
+        self.nodes.get(&self.scene.node_name(machine.name()))
+    }
+
+    fn remember_members(&self) {
+        let members = self.fleet.machines.all().into_iter().filter(|machine| machine.controller().is_some());
+        self.last_seen.lock().unwrap().extend(members.map(|machine| (machine.name().to_owned(), machine)));
+    }
+
+    /// After nine detaches in ten, the set applies the machine as it knew it. Its DELETE can come late as well.
+    async fn act_on_stale_cache(&self) {
+        for machine in self.fleet.machines.all().iter().filter(|machine| machine.controller().is_none()) {
+            let Some(before) = self.last_seen.lock().unwrap().remove(machine.name()) else { continue };
+            let set = before.controller().and_then(|owner| self.fleet.sets.get(owner.text("/name")));
+            let Some(set) = set.filter(|_| !machine.is_deleting()) else { continue };
+            self.ever_detached.lock().unwrap().insert(machine.uid().into());
+            if self.detaches.fetch_add(1, Ordering::Relaxed) % 10 != 9 {
+                let mut stale = self.fleet.desired_machine(machine.name(), &set, self);
+                stale["metadata"]["uid"] = machine.uid().into();
+                match self.fleet.machines.apply(stale).await {
+                    Ok(_) => self.scene.record(machine.name(), Act::DetachUndone),
+                    Err(error) if error.is_refusal() => self.scene.record(machine.name(), Act::ReadoptionRefused),
+                    Err(_) => {}
+                }
+            }
+            if self.must_go(&before) {
+                self.scene.delete_machine(&self.fleet.machines, machine).await;
+            }
+        }
+    }
+
+    async fn reconcile(&self, mut machine: Shared) -> ApiResult<()> {
+        let machines = &self.fleet.machines;
+        if machine.is_deleting() {
+            self.scene.cloud.destroy(machine.name());
+            if let Some(node) = self.node_of(&machine) {
+                self.nodes.delete(&node).await?;
+            }
+            return machines.set_finalizer(&machine, DIALECT.machine_finalizer, false).await.map(drop);
+        }
+        let on_its_own = machine.controller().is_none() && machine.label(SET_NAME).is_none();
+        if let Some(cluster) = self.clusters.get(&self.scene.namespace).filter(|_| on_its_own) {
+            machine = machines.add_owner(&machine, self.clusters.reference(&cluster)).await?;
+        }
+        if let Some(set) = machine.controller().map(|owner| owner.text("/name").to_owned()) {
+            machine = machines.patch(&machine, json!({"metadata": {"labels": {SET_NAME: set}}})).await?;
+        }
+        if machine.text("/spec/providerID").is_empty()
+            && let Some(vm) = self.scene.launch(machine.name())
+        {
+            machine = machines.patch(&machine, json!({"spec": {"providerID": vm.provider_id()}})).await?;
+        }
+
+        let node = self.node_of(&machine);
+        if node.is_none() && machine.phase() != "Running" {
+            let phase = if machine.text("/spec/providerID").is_empty() { "Provisioning" } else { "Provisioned" };
+            return machines.patch_status(&machine, json!({"phase": phase})).await.map(drop);
+        }
+        let ready = node.as_ref().is_some_and(|node| node.is_ready());
+        let changes = ["Ready", "Available", "NodeReady", "NodeHealthy"].map(|kind| (kind, Some(ready)));
+        let node_ref = json!({"name": self.scene.node_name(machine.name())});
+        let status = json!({"phase": "Running", "nodeRef": node_ref, "conditions": conditions(&machine, &changes)});
+        if let Some(node) = node {
+            let annotations = json!({
+                "cluster.x-k8s.io/machine": machine.name(),
+                CLUSTER_NAME: self.scene.namespace,
+                "cluster.x-k8s.io/cluster-namespace": self.scene.namespace,
+            });
+            self.nodes.patch(&node, json!({"metadata": {"annotations": annotations}})).await?;
+        }
+        machines.patch_status(&machine, status).await.map(drop)
+    }
+
+    /// The MachineHealthCheck of each pool. It selects by the pool's label, and so sees detached machines too.
+    async fn check_health(&self) {
+        let mut checked = self.fleet.machines.all();
+        checked.retain(|machine| !machine.is_deleting() && machine.annotation(SKIP_REMEDIATION).is_none());
+        let verdicts: Vec<_> = checked.iter().filter_map(|machine| Some((machine, self.health(machine)?))).collect();
+        let pool_label = Provider::ClusterApi.pool_label();
+        for &(machine, healthy) in &verdicts {
+            let mut changes = vec![(HEALTHY, Some(healthy))];
+            if healthy {
+                changes.push((REMEDIATED, None));
+            } else {
+                let is_unhealthy_sibling = |(other, healthy): &&(&Shared, bool)| {
+                    !healthy && other.label(pool_label) == machine.label(pool_label)
+                };
+                let limit = self.scene.pool_of(machine.name()).and_then(|pool| pool.max_unhealthy);
+                if limit.is_some_and(|limit| verdicts.iter().filter(is_unhealthy_sibling).count() > limit) {
+                    self.scene.record(machine.name(), Act::RepairBlocked);
+                } else {
+                    changes.push((REMEDIATED, Some(false)));
+                }
+            }
+            let _ =
+                self.fleet.machines.patch_status(machine, json!({"conditions": conditions(machine, &changes)})).await;
+        }
+    }
+
+    /// `None` until a timeout has passed.
+    fn health(&self, machine: &Value) -> Option<bool> {
+        let (node, options) = (self.node_of(machine), &self.scene.options);
+        let ready = node.as_ref().is_some_and(|node| node.is_ready());
+        let booting = self.scene.cloud.get(machine.name()).is_some_and(|vm| vm.kubelet == Kubelet::Booting);
+        let timeout = if machine.phase() == "Running" { options.health_timeout } else { options.creation_timeout };
+        let failed = self.timers.held_for(machine.uid(), !ready && !booting, timeout);
+        (ready || failed).then_some(ready)
+    }
+
+    /// A Cluster owns its deployments. Its deletion deletes what it owns and waits for every machine.
+    async fn reconcile_cluster(&self) -> ApiResult<()> {
+        let Some(cluster) = self.clusters.get(&self.scene.namespace) else { return Ok(()) };
+        let (deployments, machines) = (self.fleet.deployments.all(), self.fleet.machines.all());
+        for deployment in deployments.iter().filter(|deployment| !deployment.is_deleting()) {
+            if cluster.is_deleting() {
+                self.fleet.deployments.delete(deployment).await?;
+            } else {
+                self.fleet.deployments.add_owner(deployment, self.clusters.reference(&cluster)).await?;
+            }
+        }
+        if cluster.is_deleting() {
+            for machine in machines.iter().filter(|machine| machine.controller().is_none() && !machine.is_deleting()) {
+                self.fleet.delete(machine).await;
+            }
+            if deployments.is_empty() && machines.is_empty() {
+                self.clusters.set_finalizer(&cluster, CLUSTER_FINALIZER, false).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A machine's conditions with some set, or removed where the value is `None`.
+fn conditions(machine: &Value, changes: &[(&str, Option<bool>)]) -> Vec<Value> {
+    let mut conditions = machine.items("/status/conditions").to_vec();
+    for &(kind, value) in changes {
+        let status = value.map_or("", |value| if value { "True" } else { "False" });
+        if machine.condition_status(kind) == status {
+            continue;
+        }
+        conditions.retain(|condition| condition["type"] != kind);
+        let reason = match (kind, value) {
+            (_, None) => continue,
+            (_, Some(true)) => kind,
+            (HEALTHY, _) => "UnhealthyNode",
+            (REMEDIATED, _) => "WaitingForRemediation",
+            _ => "NotReady",
+        };
+        conditions.push(
+            json!({"type": kind, "status": status, "reason": reason, "message": reason, "lastTransitionTime": now()}),
+        );
+    }
+    conditions
+}

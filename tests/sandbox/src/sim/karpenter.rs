@@ -1,0 +1,197 @@
+//! Karpenter: provisioning, repair, expiry, consolidation, drift and garbage collection of NodeClaims.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::store::{Shared, Store};
+use super::timing::Timers;
+use super::{Actor, Scene, in_parallel};
+use crate::object::now;
+use crate::{Act, Api, ApiResult, Kind, Object, Pool};
+
+const FINALIZER: &str = "karpenter.sh/termination";
+const NODE_POOL: &str = "karpenter.sh/nodepool";
+const DISRUPTED: &str = "karpenter.sh/disrupted";
+const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+/// How long `Ready` must have been other than true, by its own transition time, before a node is repaired.
+pub(crate) const REPAIR_TOLERATION: SignedDuration = SignedDuration::from_mins(10);
+const RETRY: Duration = Duration::from_millis(333);
+
+pub(crate) fn node_pool(pool: &Pool) -> Value {
+    let template =
+        json!({"metadata": {"labels": {"sandbox.test/template": pool.template_name()}}, "spec": claim_spec(pool)});
+    let disruption = json!({"consolidateAfter": "1s", "budgets": [{"nodes": "100%"}]});
+    json!({"metadata": {"name": pool.name}, "spec": {"template": template, "disruption": disruption}})
+}
+
+fn claim_spec(pool: &Pool) -> Value {
+    json!({
+        "expireAfter": pool.expire_after.map_or("Never".into(), |lifetime| format!("{}s", lifetime.as_secs())),
+        "nodeClassRef": {"group": "sandbox.test", "kind": "SandboxNodeClass", "name": "default"},
+        "requirements": [{"key": "kubernetes.io/os", "operator": "In", "values": ["linux"]}],
+    })
+}
+
+pub(super) struct Karpenter {
+    scene: Arc<Scene>,
+    pools: Store,
+    claims: Store,
+    nodes: Store,
+    timers: Timers,
+    /// The claims whose last DELETE was refused.
+    refused: Mutex<HashSet<String>>,
+}
+
+impl Actor for Karpenter {
+    async fn pass(&self) {
+        let spare = self.provision().await;
+        in_parallel(self.claims.all().into_iter().map(|claim| self.reconcile(claim, &spare)).collect()).await;
+    }
+}
+
+impl Karpenter {
+    pub fn new(scene: &Arc<Scene>, control: &Api) -> Self {
+        Self {
+            scene: scene.clone(),
+            pools: scene.watch(control, Kind::NODE_POOL),
+            claims: scene.watch(control, Kind::NODE_CLAIM),
+            nodes: scene.managed_nodes(),
+            timers: Timers::new(&scene.wake),
+            refused: Mutex::default(),
+        }
+    }
+
+    /// Creates claims to meet each pool's demand, and returns the machines to spare.
+    async fn provision(&self) -> Vec<String> {
+        let mut spare = Vec::new();
+        for node_pool in self.pools.all() {
+            let Some(pool) = self.scene.pools().get(node_pool.name()).cloned() else { continue };
+            let balance = self.scene.balance(&pool, |node| self.nodes.get(node));
+            let awaits_vm = |claim: &&Shared| {
+                let launched =
+                    !claim.text("/status/providerID").is_empty() || self.scene.cloud.get(claim.name()).is_some();
+                claim.label(NODE_POOL) == Some(&pool.name) && !launched
+            };
+            let missing = balance.missing.saturating_sub(self.claims.all().iter().filter(awaits_vm).count());
+            let mut owner = self.pools.reference(&node_pool);
+            owner["blockOwnerDeletion"] = true.into();
+            for name in self.scene.new_machine_names(&pool, missing) {
+                let metadata = json!({"name": name, "labels": {NODE_POOL: pool.name}, "finalizers": [FINALIZER], "ownerReferences": [owner]});
+                let _ = self.claims.create(json!({"metadata": metadata, "spec": claim_spec(&pool)})).await;
+            }
+            spare.extend(balance.spare);
+        }
+        spare
+    }
+
+    async fn reconcile(&self, claim: Shared, spare: &[String]) -> ApiResult<()> {
+        let node_name = self.scene.node_name(claim.name());
+        if claim.is_deleting() {
+            self.scene.cloud.destroy(claim.name());
+            self.nodes.delete_and_finalize(&node_name, FINALIZER).await?;
+            return self.claims.set_finalizer(&claim, FINALIZER, false).await.map(drop);
+        }
+        if claim.text("/status/providerID").is_empty() {
+            let Some(vm) = self.scene.launch(claim.name()) else { return Ok(()) };
+            let status = json!({"providerID": vm.provider_id(), "capacity": vm.pool.capacity, "conditions": conditions(&["Launched"])});
+            return self.claims.patch_status(&claim, status).await.map(drop);
+        }
+        let node = self.nodes.get(&node_name);
+        let vm_is_gone = self.scene.cloud.get(claim.name()).is_none();
+        if vm_is_gone || self.has_expired(&claim) || node.as_ref().is_some_and(|node| node.is_deleting()) {
+            self.delete(&claim).await;
+            return Ok(());
+        }
+        match node {
+            None => Ok(()),
+            Some(node) if claim.text("/status/nodeName").is_empty() => self.register(&claim, &node).await,
+            Some(node) if !node.is_ready() => self.repair(&claim, &node).await,
+            Some(node) => self.disrupt(&claim, &node, spare).await,
+        }
+    }
+
+    async fn register(&self, claim: &Shared, node: &Shared) -> ApiResult<()> {
+        let mut owner = self.claims.reference(claim);
+        owner["blockOwnerDeletion"] = true.into();
+        let labels = json!({"karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"});
+        let metadata = json!({"labels": labels, "finalizers": [FINALIZER], "ownerReferences": [owner]});
+        self.nodes.patch(node, json!({"metadata": metadata})).await?;
+        let conditions = conditions(&["Launched", "Registered", "Initialized", "Ready"]);
+        self.claims.patch_status(claim, json!({"nodeName": node.name(), "conditions": conditions})).await.map(drop)
+    }
+
+    fn has_expired(&self, claim: &Value) -> bool {
+        let Ok(lifetime) = claim.text("/spec/expireAfter").parse::<SignedDuration>() else { return false };
+        self.scene.wake.soon();
+        claim.time("/metadata/creationTimestamp").is_some_and(|created| created + lifetime <= Timestamp::now())
+    }
+
+    /// Ignores `do-not-disrupt`, but stops while over a fifth of the Nodes with the pool's label are unhealthy.
+    async fn repair(&self, claim: &Shared, node: &Value) -> ApiResult<()> {
+        let since = node.condition("Ready").and_then(|ready| ready.time("/lastTransitionTime"));
+        if since.is_none_or(|since| since + REPAIR_TOLERATION > Timestamp::now()) {
+            return Ok(());
+        }
+        let mut siblings = self.nodes.all();
+        siblings.retain(|sibling| sibling.label(NODE_POOL) == claim.label(NODE_POOL));
+        if siblings.iter().filter(|sibling| !sibling.is_ready()).count() > siblings.len().div_ceil(5) {
+            self.scene.record(claim.name(), Act::RepairBlocked);
+            return Ok(());
+        }
+        let deadline = claim.annotation(TERMINATION_TIMESTAMP).map_or_else(now, str::to_owned);
+        let claim =
+            self.claims.patch(claim, json!({"metadata": {"annotations": {TERMINATION_TIMESTAMP: deadline}}})).await?;
+        self.delete(&claim).await;
+        Ok(())
+    }
+
+    /// Consolidation and drift. Once the node is tainted, `do-not-disrupt` comes too late.
+    async fn disrupt(&self, claim: &Value, node: &Shared, spare: &[String]) -> ApiResult<()> {
+        if !node.has_taint(DISRUPTED) {
+            let unneeded = spare.iter().any(|name| name == claim.name()) || self.scene.is_unused(claim.name(), node);
+            let candidate = unneeded && node.label(NODE_POOL).is_some();
+            if !self.timers.held_for(claim.name(), candidate, self.scene.options.unneeded_time) {
+                return Ok(());
+            }
+            if self.scene.is_protected(node) {
+                self.timers.reset(claim.name());
+                self.scene.record(claim.name(), Act::ScaleDownSkipped);
+                self.scene.wake.soon();
+                return Ok(());
+            }
+            self.nodes.add_taint(node, DISRUPTED).await.inspect_err(|error| {
+                if error.is_refusal() {
+                    self.timers.reset(claim.name());
+                    self.scene.record(claim.name(), Act::TaintRefused);
+                    self.scene.wake.soon();
+                }
+            })?;
+            self.scene.lower_demand_if_idle(claim.name());
+        }
+        self.delete(claim).await;
+        Ok(())
+    }
+
+    /// A refused DELETE is sent again three times a second.
+    async fn delete(&self, claim: &Value) {
+        let was_refused = self.refused.lock().unwrap().contains(claim.uid());
+        if was_refused && !self.timers.held_for(claim.uid(), true, RETRY) {
+            return;
+        }
+        if self.scene.delete_machine(&self.claims, claim).await {
+            self.refused.lock().unwrap().insert(claim.uid().into());
+            self.timers.reset(claim.uid());
+            self.scene.wake.soon();
+        }
+    }
+}
+
+fn conditions(kinds: &[&str]) -> Vec<Value> {
+    let condition =
+        |kind| json!({"type": kind, "status": "True", "reason": kind, "message": "", "lastTransitionTime": now()});
+    kinds.iter().map(condition).collect()
+}

@@ -1,0 +1,85 @@
+//! The description of a pool, the same for every provider.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// What becomes of a pool's new machines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Launch {
+    #[default]
+    Normal,
+    /// The VM starts, but no Node ever registers.
+    NoNode,
+    /// The cloud gives no VM.
+    NoVm,
+}
+
+/// Set the rarer fields with `Pool { zones: 3, ..Pool::new("web", 6) }`.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub name: String,
+    /// The number of machines, spread over the zones.
+    pub size: usize,
+    pub zones: usize,
+    pub launch: Launch,
+    /// Each Node's capacity.
+    pub capacity: BTreeMap<String, String>,
+    /// Goes up with each rollout.
+    pub generation: usize,
+    /// Gardener: the annotations of the node template.
+    pub annotations: BTreeMap<String, String>,
+    /// Gardener: `autoPreserveFailedMachineMax`, spread over the zones.
+    pub auto_preserve_max: Option<usize>,
+    /// Gardener: `machinePreserveTimeout`.
+    pub preserve_timeout: Option<String>,
+    /// Cluster API: nothing is remediated while more machines than this are unhealthy.
+    pub max_unhealthy: Option<usize>,
+    /// Karpenter: `expireAfter` of new claims, in whole seconds.
+    pub expire_after: Option<Duration>,
+}
+
+impl Pool {
+    /// One zone of machines with 2 CPUs and 8 GiB.
+    pub fn new(name: &str, size: usize) -> Self {
+        let capacity = [("cpu", "2"), ("memory", "8Gi"), ("pods", "110")];
+        Self {
+            name: name.into(),
+            size,
+            zones: 1,
+            launch: Launch::Normal,
+            capacity: capacity.map(|(resource, amount)| (resource.into(), amount.into())).into(),
+            generation: 1,
+            annotations: BTreeMap::new(),
+            auto_preserve_max: None,
+            preserve_timeout: None,
+            max_unhealthy: None,
+            expire_after: None,
+        }
+    }
+
+    #[must_use]
+    pub fn annotated(mut self, key: &str, value: &str) -> Self {
+        self.annotations.insert(key.into(), value.into());
+        self
+    }
+
+    /// The part of `total` that falls to a zone. Zones are counted from 1.
+    pub(crate) fn share(&self, total: usize, zone: usize) -> usize {
+        total / self.zones + usize::from(zone <= total % self.zones)
+    }
+
+    /// The name of the pool's part in one zone, with which the names of its machines begin.
+    pub(crate) fn group(&self, namespace: &str, zone: usize) -> String {
+        format!("{namespace}-{}-z{zone}", self.name)
+    }
+
+    /// The zone of one of the pool's machines.
+    pub(crate) fn zone_of(&self, namespace: &str, machine: &str) -> Option<usize> {
+        (1..=self.zones).find(|zone| machine.starts_with(&(self.group(namespace, *zone) + "-")))
+    }
+
+    /// The name of what a rollout changes: the machine class, or the bootstrap data.
+    pub(crate) fn template_name(&self) -> String {
+        format!("{}-{}", self.name, self.generation)
+    }
+}

@@ -1,0 +1,151 @@
+//! What the actors of one world share.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, MutexGuard};
+
+use serde_json::Value;
+
+use super::cloud::Cloud;
+use super::store::Store;
+use super::timing::Wake;
+use crate::{Api, Kind, Object, Options, Pool, Provider};
+
+/// The label that tells one world's Nodes from another's.
+pub(crate) const WORLD_LABEL: &str = "sandbox.test/world";
+
+/// Something that a simulator did about a machine and that leaves no trace on the objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Act {
+    /// The pool manager's DELETE went through, or the autoscaler removed the machine.
+    Deleted,
+    /// An admission policy refused the pool manager's DELETE.
+    DeleteRefused,
+    /// It was due for scale-down, consolidation or drift, and passed over for its annotation.
+    ScaleDownSkipped,
+    /// An admission policy refused the autoscaler's taint.
+    TaintRefused,
+    /// Gardener's autoscaler found no MachineSet as the first owner.
+    OwnerMissing,
+    /// It is broken, but a sibling or the limit on unhealthy machines keeps the manager from replacing it.
+    RepairBlocked,
+    /// Cluster API's MachineSet took a detached machine back.
+    DetachUndone,
+    /// An admission policy kept it from doing so.
+    ReadoptionRefused,
+}
+
+#[derive(Default)]
+pub(crate) struct Switches {
+    pub manager_paused: bool,
+    pub autoscaler_started: bool,
+    /// Machines that the autoscaler or Karpenter finds underused.
+    pub idle: BTreeSet<String>,
+}
+
+pub(crate) struct Scene {
+    pub namespace: String,
+    pub options: Options,
+    pub wake: Wake,
+    pub cloud: Cloud,
+    pub target: Api,
+    pub nodes: Store,
+    pub pods: Store,
+    stores: Mutex<Vec<Store>>,
+    pools: Mutex<BTreeMap<String, Pool>>,
+    switches: Mutex<Switches>,
+    journal: Mutex<BTreeMap<(String, Act), usize>>,
+}
+
+impl Scene {
+    pub fn new(namespace: &str, options: Options, target: &Api) -> Self {
+        let wake = Wake::default();
+        let nodes = Store::watch(target, Kind::NODE, &format!("labelSelector={WORLD_LABEL}={namespace}"), &wake);
+        let pods = Store::watch(target, Kind::POD, "", &wake);
+        Self {
+            namespace: namespace.into(),
+            options,
+            cloud: Cloud::new(&wake),
+            wake,
+            target: target.clone(),
+            stores: Mutex::new(vec![nodes.clone(), pods.clone()]),
+            nodes,
+            pods,
+            pools: Mutex::default(),
+            switches: Mutex::default(),
+            journal: Mutex::default(),
+        }
+    }
+
+    pub fn provider(&self) -> Provider {
+        self.options.provider
+    }
+
+    /// Starts to watch one of the pool manager's kinds.
+    pub fn watch(&self, api: &Api, kind: Kind) -> Store {
+        let store = Store::watch(api, self.options.crds.served(kind), "", &self.wake);
+        self.stores.lock().unwrap().push(store.clone());
+        store
+    }
+
+    pub fn stores(&self) -> Vec<Store> {
+        self.stores.lock().unwrap().clone()
+    }
+
+    /// The Nodes, written to by the pool manager.
+    pub fn managed_nodes(&self) -> Store {
+        self.nodes.acting_as(&self.provider().identity(&self.namespace))
+    }
+
+    /// Where there are machine objects the two names differ, so that nothing passes by mixing them up.
+    pub fn node_name(&self, machine: &str) -> String {
+        if self.provider() == Provider::Nodes { machine.into() } else { format!("node-{machine}") }
+    }
+
+    pub fn pools(&self) -> MutexGuard<'_, BTreeMap<String, Pool>> {
+        self.pools.lock().unwrap()
+    }
+
+    pub fn pool_of(&self, machine: &str) -> Option<Pool> {
+        self.pools().values().find(|pool| pool.zone_of(&self.namespace, machine).is_some()).cloned()
+    }
+
+    pub fn switches(&self) -> MutexGuard<'_, Switches> {
+        self.switches.lock().unwrap()
+    }
+
+    pub fn is_idle(&self, machine: &str) -> bool {
+        self.switches().idle.contains(machine)
+    }
+
+    /// Whether the node carries the annotation that keeps it from scale-down.
+    pub fn is_protected(&self, node: &Value) -> bool {
+        node.annotation(self.provider().scale_down_annotation()) == Some("true")
+    }
+
+    /// The pods on a node that a drain would evict.
+    pub fn movable_pods(&self, node: &str) -> Vec<String> {
+        let movable = |pod: &Value| {
+            let stays = pod.controller().is_some_and(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node");
+            pod.text("/spec/nodeName") == node && !pod.is_deleting() && !stays
+        };
+        self.pods.all().iter().filter(|pod| movable(pod)).map(|pod| pod.name().into()).collect()
+    }
+
+    pub fn record(&self, machine: &str, act: Act) {
+        *self.journal.lock().unwrap().entry((machine.into(), act)).or_default() += 1;
+    }
+
+    pub fn journal(&self) -> MutexGuard<'_, BTreeMap<(String, Act), usize>> {
+        self.journal.lock().unwrap()
+    }
+
+    /// Sends the pool manager's DELETE, records the outcome, and returns whether it was refused.
+    pub async fn delete_machine(&self, machines: &Store, machine: &Value) -> bool {
+        let outcome = machines.delete(machine).await;
+        let refused = outcome.as_ref().is_err_and(crate::ApiError::is_refusal);
+        if outcome.is_ok() || refused {
+            self.record(machine.name(), if refused { Act::DeleteRefused } else { Act::Deleted });
+        }
+        refused
+    }
+}

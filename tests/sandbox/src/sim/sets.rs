@@ -1,0 +1,161 @@
+//! MachineSets, as far as MCM and Cluster API treat them alike.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::store::{Shared, Store};
+use super::{Scene, in_parallel};
+use crate::plane::credentials::random_letters;
+use crate::{ApiResult, Object};
+
+/// The names in which the two managers differ.
+pub(super) struct Dialect {
+    pub machine_finalizer: &'static str,
+    pub set_finalizer: &'static str,
+    pub deployment_finalizer: &'static str,
+    /// The prefix of the annotations `revision`, `desired-replicas` and `max-replicas`.
+    pub annotation_prefix: &'static str,
+    /// The field of a machine or template whose change starts a rollout.
+    pub template_identity: &'static str,
+    /// The annotation with which the autoscaler names the machine to remove.
+    pub removal_mark: (&'static str, &'static str),
+    /// The first pause after a refused DELETE, doubled each time. Without one, only a write brings a new attempt.
+    pub backoff: Option<Duration>,
+}
+
+/// The choices in which the two managers differ.
+pub(super) trait Rules: Sync {
+    fn is_available(&self, machine: &Value) -> bool;
+    /// Whether its set deletes it as failed.
+    fn must_go(&self, machine: &Value) -> bool;
+    /// Scale-down takes the lowest first, and then the oldest.
+    fn rank(&self, machine: &Value) -> (i64, u8);
+    /// Adds what only this manager puts on a new machine.
+    fn complete(&self, _machine: &mut Value, _set: &Value) {}
+}
+
+struct Refusal {
+    resource_version: String,
+    at: Instant,
+    count: u32,
+}
+
+/// The deployments, sets and machines of one namespace.
+#[derive(Clone)]
+pub(super) struct Fleet {
+    pub scene: Arc<Scene>,
+    pub dialect: &'static Dialect,
+    pub deployments: Store,
+    pub sets: Store,
+    pub machines: Store,
+    refusals: Arc<Mutex<HashMap<String, Refusal>>>,
+}
+
+impl Fleet {
+    pub fn new(scene: &Arc<Scene>, dialect: &'static Dialect, [deployments, sets, machines]: [Store; 3]) -> Self {
+        Self { scene: scene.clone(), dialect, deployments, sets, machines, refusals: Arc::default() }
+    }
+
+    pub async fn reconcile_sets(&self, rules: &impl Rules) {
+        for set in self.sets.all() {
+            let _ = self.reconcile_set(&set, rules).await;
+        }
+    }
+
+    /// The machines that a set counts.
+    pub fn members(&self, set: &Value) -> Vec<Shared> {
+        let mut machines = self.machines.controlled_by(set);
+        machines.retain(|machine| !machine.is_deleting());
+        machines
+    }
+
+    /// Sends a DELETE, unless one was refused and nothing has happened that would bring another.
+    pub async fn delete(&self, machine: &Value) {
+        let earlier = self.refusals.lock().unwrap().get(machine.uid()).map(|refusal| {
+            let backoff = self.dialect.backoff.map(|first| first * 2_u32.pow(refusal.count.min(8)));
+            let due = backoff.is_some_and(|backoff| refusal.at.elapsed() >= backoff);
+            (due || refusal.resource_version != machine.resource_version(), refusal.count + 1)
+        });
+        let (due, count) = earlier.unwrap_or((true, 0));
+        if due && self.scene.delete_machine(&self.machines, machine).await {
+            let refusal = Refusal { resource_version: machine.resource_version().into(), at: Instant::now(), count };
+            self.refusals.lock().unwrap().insert(machine.uid().into(), refusal);
+        }
+        if self.dialect.backoff.is_some() {
+            self.scene.wake.soon();
+        }
+    }
+
+    /// A machine as its set wants it.
+    pub fn desired_machine(&self, name: &str, set: &Value, rules: &impl Rules) -> Value {
+        let template = &set["spec"]["template"];
+        let mut machine = json!({
+            "metadata": {
+                "name": name,
+                "labels": template["metadata"]["labels"],
+                "finalizers": [self.dialect.machine_finalizer],
+                "ownerReferences": [self.sets.controller_reference(set)],
+            },
+            "spec": template["spec"],
+        });
+        rules.complete(&mut machine, set);
+        machine
+    }
+
+    async fn reconcile_set(&self, set: &Shared, rules: &impl Rules) -> ApiResult<()> {
+        if set.is_deleting() {
+            in_parallel(self.members(set).iter().map(|machine| self.delete(machine)).collect()).await;
+            if self.machines.controlled_by(set).is_empty() {
+                self.sets.set_finalizer(set, self.dialect.set_finalizer, false).await?;
+            }
+            return Ok(());
+        }
+        self.claim(set).await?;
+
+        let (mut members, replicas) = (self.members(set), set.count("/spec/replicas"));
+        let new_name = |_| format!("{}-{}", set.name(), random_letters(5));
+        let missing = (members.len()..replicas).map(new_name).map(|name| self.desired_machine(&name, set, rules));
+        in_parallel(missing.map(|machine| self.machines.create(machine)).collect()).await;
+
+        let surplus = members.len().saturating_sub(replicas);
+        if surplus > 0 {
+            members.sort_by_cached_key(|machine| (rules.rank(machine), machine.time("/metadata/creationTimestamp")));
+        }
+        let leaving = members.iter().enumerate().filter(|(place, machine)| *place < surplus || rules.must_go(machine));
+        in_parallel(leaving.map(|(_, machine)| self.delete(machine)).collect()).await;
+
+        let status = counts(set, &self.machines.controlled_by(set), rules);
+        self.sets.patch_status(set, status).await.map(drop)
+    }
+
+    /// Adopts machines that match the selector and have no controller, and releases those that no longer match.
+    async fn claim(&self, set: &Value) -> ApiResult<()> {
+        let selector = set["spec"]["selector"]["matchLabels"].as_object().cloned().unwrap_or_default();
+        for machine in self.machines.all().iter().filter(|machine| !machine.is_deleting()) {
+            let matches = selector.iter().all(|(key, value)| machine.label(key) == value.as_str());
+            match machine.controller() {
+                None if matches => drop(self.machines.add_owner(machine, self.sets.controller_reference(set)).await?),
+                Some(owner) if owner["uid"] == set.uid() && !matches => {
+                    let others: Vec<_> = machine.owners().iter().filter(|other| *other != owner).collect();
+                    self.machines.patch(machine, json!({"metadata": {"ownerReferences": others}})).await?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The status of a set or deployment with these machines.
+pub(super) fn counts(owner: &Value, machines: &[Shared], rules: &impl Rules) -> Value {
+    let available = machines.iter().filter(|machine| !machine.is_deleting() && rules.is_available(machine)).count();
+    json!({
+        "observedGeneration": owner["metadata"]["generation"],
+        "replicas": machines.len(),
+        "readyReplicas": available,
+        "availableReplicas": available,
+    })
+}

@@ -1,0 +1,67 @@
+//! The choices that are made when a world starts.
+
+use std::time::Duration;
+
+use crate::{Crds, Provider, World};
+
+/// Set the rarer fields with `Options { crds: Crds::Gardener061, ..Options::new(Provider::Gardener) }`.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub provider: Provider,
+    pub crds: Crds,
+    /// A control plane of its own, which costs seconds of CPU. Karpenter and plain nodes always get one.
+    pub dedicated: bool,
+    /// Nodes and Pods live in a second control plane.
+    pub separate_target: bool,
+    /// The simulated MCM acts on `node.machine.sapcloud.io/preserve` itself, as 0.62.1 does.
+    pub native_preservation: bool,
+    /// By default a name that no other world of this process has.
+    pub namespace: Option<String>,
+    /// How long MCM and Cluster API bear with a Node that is not Ready. Zero by default.
+    pub health_timeout: Duration,
+    /// How long they wait for a VM or Node that will never come. One second by default.
+    pub creation_timeout: Duration,
+    /// How long a node is unneeded before the autoscaler or Karpenter picks it. Two seconds by default.
+    pub unneeded_time: Duration,
+}
+
+impl Options {
+    pub fn new(provider: Provider) -> Self {
+        let crds = match provider {
+            Provider::Gardener => Crds::Gardener,
+            Provider::ClusterApi => Crds::ClusterApi,
+            Provider::Karpenter => Crds::Karpenter,
+            Provider::Nodes => Crds::None,
+        };
+        Self {
+            provider,
+            crds,
+            dedicated: false,
+            separate_target: false,
+            native_preservation: false,
+            namespace: None,
+            health_timeout: Duration::ZERO,
+            creation_timeout: Duration::from_secs(1),
+            unneeded_time: Duration::from_secs(2),
+        }
+    }
+
+    #[must_use]
+    pub fn dedicated(self) -> Self {
+        Self { dedicated: true, ..self }
+    }
+
+    #[must_use]
+    pub fn separate_target(self) -> Self {
+        Self { separate_target: true, ..self }
+    }
+
+    #[must_use]
+    pub fn native_preservation(self) -> Self {
+        Self { native_preservation: true, ..self }
+    }
+
+    pub async fn start(self) -> World {
+        World::try_start(self).await.unwrap_or_else(|error| panic!("the sandbox did not start: {error:#}"))
+    }
+}

@@ -1,0 +1,250 @@
+//! Creating, changing and looking at pools.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Machine, World, done};
+use crate::sim::store::Shared;
+use crate::sim::{cluster_api, karpenter, mcm};
+use crate::wait::{PATIENCE, poll};
+use crate::{Kind, Launch, Object, Pool, Provider};
+
+/// How long Gardener leaves MCM running after the last replica of a hibernating cluster has gone.
+const HIBERNATION_GRACE: Duration = Duration::from_secs(5);
+
+/// A pool's objects at one moment, each by its name.
+struct Snapshot {
+    pool: Pool,
+    machines: BTreeMap<String, Shared>,
+    nodes: BTreeMap<String, Shared>,
+}
+
+impl World {
+    /// Creates a pool and returns its machines, ordered by zone. It waits until they run, or with another
+    /// [`Launch`] until their objects exist.
+    pub async fn create_pool(&self, pool: Pool) -> Vec<Machine> {
+        let (name, size, launch) = (pool.name.clone(), pool.size, pool.launch);
+        self.write_pool(pool).await;
+        if launch == Launch::Normal || self.provider() == Provider::Nodes {
+            return self.until_settled(&name).await;
+        }
+        let created = async || Some(self.machines(&name).await).filter(|machines| machines.len() >= size);
+        self.eventually("the pool's machines exist", created).await
+    }
+
+    /// Changes a pool, and does not wait for its manager.
+    pub async fn update_pool(&self, name: &str, change: impl FnOnce(&mut Pool)) {
+        let mut pool = self.pool(name);
+        change(&mut pool);
+        self.write_pool(pool).await;
+    }
+
+    pub async fn scale(&self, name: &str, size: usize) {
+        self.update_pool(name, |pool| pool.size = size).await;
+    }
+
+    /// Starts to replace every machine. [`Self::until_settled`] waits for the end.
+    pub async fn rollout(&self, name: &str) {
+        self.update_pool(name, |pool| pool.generation += 1).await;
+    }
+
+    /// Deletes the pool's objects, and does not wait. On plain nodes the cloud destroys its VMs, held or not.
+    pub async fn delete_pool(&self, name: &str) {
+        let pool = self.pool(name);
+        for (kind, object) in self.pool_objects(&pool) {
+            done("delete a pool", self.control.delete(kind, object.name()).await);
+        }
+        if !self.provider().has_sets() {
+            self.scene.pools().remove(name);
+            self.scene.wake.now();
+        }
+    }
+
+    /// The kind of a pool's objects: MachineDeployment or NodePool. Plain nodes have none.
+    pub fn pool_kind(&self) -> Option<Kind> {
+        match self.provider() {
+            Provider::Gardener => Some(Kind::GARDENER_DEPLOYMENT),
+            Provider::ClusterApi => Some(self.served(Kind::CAPI_DEPLOYMENT)),
+            Provider::Karpenter => Some(Kind::NODE_POOL),
+            Provider::Nodes => None,
+        }
+    }
+
+    /// The pool's MachineDeployments, one for each zone, or its NodePool.
+    pub async fn deployments(&self, name: &str) -> Vec<Value> {
+        let mut found = Vec::new();
+        for (kind, object) in self.pool_objects(&self.pool(name)) {
+            found.extend(done("read a pool", self.control.get(kind, object.name()).await));
+        }
+        found
+    }
+
+    /// The pool's MachineSets. Karpenter and plain nodes have none.
+    pub async fn sets(&self, name: &str) -> Vec<Value> {
+        let kind = match self.provider() {
+            Provider::Gardener => Kind::GARDENER_SET,
+            Provider::ClusterApi => self.served(Kind::CAPI_SET),
+            Provider::Karpenter | Provider::Nodes => return Vec::new(),
+        };
+        let (pool, mut sets) = (self.pool(name), done("list sets", self.control.list(kind, "").await));
+        sets.retain(|set| pool.zone_of(self.namespace(), set.name()).is_some());
+        sets
+    }
+
+    /// Every machine of the pool that still has an object, held and terminating ones included.
+    pub async fn machines(&self, name: &str) -> Vec<Machine> {
+        let snapshot = self.snapshot(name).await;
+        snapshot.machines.keys().map(|name| self.handle(&snapshot.pool, name)).collect()
+    }
+
+    /// The machines that count toward the pool's size: those in a MachineSet, or without sets the up-to-date nodes
+    /// that can take work.
+    pub async fn members(&self, name: &str) -> Vec<Machine> {
+        self.members_in(&self.snapshot(name).await)
+    }
+
+    /// Whether the pool has just as many members as it should, all running and up to date, and its manager has
+    /// nothing left to remove.
+    pub async fn is_settled(&self, name: &str) -> bool {
+        self.settled_members(name).await.is_some()
+    }
+
+    /// Waits for [`Self::is_settled`], and returns the members.
+    pub async fn until_settled(&self, name: &str) -> Vec<Machine> {
+        let limit = PATIENCE + Duration::from_secs(self.pool(name).size as u64);
+        self.within(limit, &format!("pool {name} has settled"), async || self.settled_members(name).await).await
+    }
+
+    /// Waits until the machine's pool has settled without it, and returns the members.
+    pub async fn until_replaced(&self, machine: &Machine) -> Vec<Machine> {
+        let replaced = async || self.settled_members(&machine.pool).await.filter(|members| !members.contains(machine));
+        self.eventually(&format!("{machine} has been replaced"), replaced).await
+    }
+
+    /// Hibernates as Gardener does: sets the `Cluster`, labels every Machine `force-deletion`, scales the pools to
+    /// zero, waits only for their replicas, and stops MCM soon after. Whatever is left then has leaked.
+    pub async fn hibernate(&self) {
+        self.set_hibernation(true).await;
+        for machine in self.machine_objects().await {
+            let label = json!({"metadata": {"labels": {"force-deletion": "True"}}});
+            // The controller may have deleted it already.
+            let _ = self.control.patch(Kind::GARDENER_MACHINE, machine.name(), label).await;
+        }
+        for name in self.pool_names() {
+            self.scale(&name, 0).await;
+        }
+        for name in self.pool_names() {
+            self.until_settled(&name).await;
+        }
+        poll(HIBERNATION_GRACE, async || self.machine_objects().await.is_empty()).await;
+        self.pause_manager();
+    }
+
+    /// Writes only `spec.hibernation.enabled` of the Shoot in Gardener's `Cluster`.
+    pub async fn set_hibernation(&self, enabled: bool) {
+        done(
+            "write the Cluster",
+            self.control.apply(Kind::GARDENER_CLUSTER, mcm::cluster(self.namespace(), enabled)).await,
+        );
+    }
+
+    /// Starts to delete the whole cluster, and does not wait. On Gardener the Shoot in the `Cluster` gets its
+    /// deletionTimestamp first.
+    pub async fn delete_cluster(&self) {
+        if self.provider() == Provider::ClusterApi {
+            done("delete the Cluster", self.control.delete(self.served(Kind::CAPI_CLUSTER), self.namespace()).await);
+            return;
+        }
+        if self.provider() == Provider::Gardener {
+            let patch = json!({"spec": {"shoot": {"metadata": {"deletionTimestamp": crate::object::now()}}}});
+            done("write the Cluster", self.control.patch(Kind::GARDENER_CLUSTER, self.namespace(), patch).await);
+        }
+        for name in self.pool_names() {
+            self.delete_pool(&name).await;
+        }
+    }
+
+    fn pool(&self, name: &str) -> Pool {
+        let pool = self.scene.pools().get(name).cloned();
+        pool.unwrap_or_else(|| panic!("there is no pool {name}"))
+    }
+
+    fn pool_names(&self) -> Vec<String> {
+        self.scene.pools().keys().cloned().collect()
+    }
+
+    fn pool_objects(&self, pool: &Pool) -> Vec<(Kind, Value)> {
+        let (namespace, zones) = (self.namespace(), 1..=pool.zones);
+        let objects = match self.provider() {
+            Provider::Gardener => zones.map(|zone| mcm::deployment(pool, namespace, zone)).collect(),
+            Provider::ClusterApi => {
+                zones.map(|zone| cluster_api::deployment(pool, namespace, zone, self.scene.options.crds)).collect()
+            }
+            Provider::Karpenter => vec![karpenter::node_pool(pool)],
+            Provider::Nodes => Vec::new(),
+        };
+        self.pool_kind().into_iter().cycle().zip(objects).collect()
+    }
+
+    async fn write_pool(&self, pool: Pool) {
+        let objects = self.pool_objects(&pool);
+        self.scene.pools().insert(pool.name.clone(), pool);
+        for (kind, object) in objects {
+            done("write a pool", self.control.apply(kind, object).await);
+        }
+        self.scene.wake.now();
+    }
+
+    fn handle(&self, pool: &Pool, name: &str) -> Machine {
+        let zone = pool.zone_of(self.namespace(), name).unwrap_or(1);
+        Machine { name: name.into(), node: self.scene.node_name(name), pool: pool.name.clone(), zone }
+    }
+
+    async fn snapshot(&self, name: &str) -> Snapshot {
+        let by_name = |objects: Vec<Value>| -> BTreeMap<_, _> {
+            objects.into_iter().map(|object| (object.name().to_owned(), Arc::new(object))).collect()
+        };
+        let (pool, mut machines) = (self.pool(name), by_name(self.machine_objects().await));
+        machines.retain(|name, _| pool.zone_of(self.namespace(), name).is_some());
+        Snapshot { pool, machines, nodes: by_name(self.nodes().await) }
+    }
+
+    fn members_in(&self, Snapshot { pool, machines, nodes }: &Snapshot) -> Vec<Machine> {
+        let mut names = if self.provider().has_sets() {
+            let in_set = machines.values().filter(|machine| machine.controller().is_some() && !machine.is_deleting());
+            in_set.map(|machine| machine.name().to_owned()).collect()
+        } else {
+            self.scene.balance(pool, |node| nodes.get(node).cloned()).members
+        };
+        names.sort();
+        names.iter().map(|name| self.handle(pool, name)).collect()
+    }
+
+    async fn settled_members(&self, name: &str) -> Option<Vec<Machine>> {
+        let snapshot = self.snapshot(name).await;
+        let (Snapshot { pool, machines, nodes }, members) = (&snapshot, self.members_in(&snapshot));
+        for member in &members {
+            self.is_running(machines.get(&member.name)?, nodes.get(&member.node)?).then_some(())?;
+        }
+        let settled = if self.provider().has_sets() {
+            let identity = if self.provider() == Provider::Gardener {
+                mcm::TEMPLATE_IDENTITY
+            } else {
+                cluster_api::TEMPLATE_IDENTITY
+            };
+            let deployments = self.deployments(name).await;
+            // The autoscaler may have changed the replicas since the pool was written.
+            members.len() == deployments.iter().map(|deployment| deployment.count("/spec/replicas")).sum::<usize>()
+                && members.iter().all(|member| machines[&member.name].text(identity) == pool.template_name())
+                && self.sets(name).await.len() == deployments.len()
+        } else {
+            let spare = self.scene.balance(pool, |node| nodes.get(node).cloned()).spare;
+            members.len() == pool.size
+                && spare.iter().all(|name| self.scene.is_protected(&nodes[&self.scene.node_name(name)]))
+        };
+        (settled && !machines.values().any(|machine| machine.is_deleting())).then_some(members)
+    }
+}
