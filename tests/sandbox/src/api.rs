@@ -106,8 +106,8 @@ impl Api {
 
     /// Adds or replaces one condition of a Node, and leaves the others.
     pub async fn set_node_condition(&self, node: &str, condition: Value) -> ApiResult {
-        let (path, patch) = (self.path(Kind::NODE, node) + "/status", json!({"status": {"conditions": [condition]}}));
-        self.send(Method::PATCH, &path, "application/strategic-merge-patch+json", &patch).await
+        let (path, body) = (self.path(Kind::NODE, node) + "/status", json!({"status": {"conditions": [condition]}}));
+        self.send(Method::PATCH, &path, "application/strategic-merge-patch+json", &body).await
     }
 
     pub async fn delete(&self, kind: Kind, name: &str) -> ApiResult {

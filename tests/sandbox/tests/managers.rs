@@ -266,3 +266,24 @@ async fn cluster_api_undoes_a_detach_and_sends_its_delete_late() {
         })
         .await;
 }
+
+#[tokio::test]
+async fn mcm_deletes_within_milliseconds_of_declaring_a_failure() {
+    let world = World::start(Provider::Gardener).await;
+    let machines = world.create_pool(Pool::new("web", 7)).await;
+    for machine in &machines {
+        world.fail(machine).await;
+    }
+    world.until_settled("web").await;
+
+    let requests = world.control_plane().requests_by(&world.manager().user);
+    let delay = |machine: &Machine| {
+        let own: Vec<_> = requests.iter().filter(|request| request.name == machine.name).collect();
+        let deletion = own.iter().position(|request| request.verb == "delete").unwrap();
+        own[deletion].received.duration_since(own[deletion - 1].received).as_millis()
+    };
+    let mut delays: Vec<_> = machines.iter().map(delay).collect();
+    delays.sort_unstable();
+    // About 10 ms on an idle machine. The bound leaves room for a busy one.
+    assert!(delays[delays.len() / 2] < 250, "{delays:?}");
+}

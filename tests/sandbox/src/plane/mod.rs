@@ -24,7 +24,7 @@ use crate::process::{Process, Scratch, free_port, tail};
 use crate::wait::poll;
 use crate::{Api, Kind, Object, Program, Programs};
 
-const START_LIMIT: Duration = Duration::from_secs(180);
+const START_LIMIT: Duration = Duration::from_mins(3);
 /// The user behind [`ControlPlane::api`].
 const ADMIN: &str = "admin";
 /// The user who stands in for others. Unlike the admin's, its reads are audited.
