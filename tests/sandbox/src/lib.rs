@@ -39,10 +39,12 @@
 //! Ask for [`Options::dedicated`] before listing all Nodes, changing the CRD or stopping the API server.
 
 #![allow(clippy::missing_errors_doc, clippy::missing_panics_doc)]
+#![allow(clippy::doc_markdown, reason = "kinds such as MachineSet are words here, not code")]
 
 mod api;
 mod background;
 mod controller;
+pub mod demo;
 mod kind;
 mod metrics;
 mod object;

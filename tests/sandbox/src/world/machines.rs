@@ -248,7 +248,7 @@ impl World {
             }
     }
 
-    fn failure_age(&self) -> Duration {
+    pub(crate) fn failure_age(&self) -> Duration {
         if self.provider().has_sets() {
             Duration::ZERO
         } else {

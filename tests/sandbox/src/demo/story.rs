@@ -1,0 +1,186 @@
+//! The demo's chapters. Each observation is printed only once it has been made, and panics if it does not come.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::object::stamp;
+use crate::{Act, Kind, Machine, Object, Pool, Workload, World};
+
+const POOL: &str = "web";
+const REQUEST: &str = "machine-preserver.io/preserve";
+const TAINT: &str = "node.machine.sapcloud.io/preserved";
+/// Time to read a chapter before the next one starts.
+const READING_TIME: Duration = Duration::from_secs(2);
+
+pub(super) async fn tell(world: &World) {
+    let mut story = Story { world, chapters: 0, acted: Instant::now(), told_events: HashSet::new() };
+    let machines = world.create_pool(Pool::new(POOL, 5)).await;
+    println!(
+        "Pool {POOL} has {} machines. Lines with > are actions; the others are what was seen next.",
+        machines.len()
+    );
+    let [ordinary, suspect, asked_for, unasked, _] = &machines[..] else { unreachable!("the pool has settled") };
+
+    story.ordinary_failure(ordinary).await;
+    story.suspicious_node(suspect).await;
+    story.requested_hold(asked_for).await;
+    story.automatic_hold(unasked).await;
+    story.rollout(&[suspect, asked_for, unasked]).await;
+    story.release(suspect).await;
+    story.expiry(asked_for).await;
+
+    let members = world.until_settled(POOL).await.len();
+    assert!(world.node(unasked).await.is_held() && world.vm_exists(unasked), "the automatic hold has ended early");
+    println!("\nThe pool has its {members} machines, and {} is still held for the morning.", unasked.node);
+}
+
+struct Story<'a> {
+    world: &'a World,
+    chapters: usize,
+    acted: Instant,
+    told_events: HashSet<String>,
+}
+
+impl Story<'_> {
+    async fn ordinary_failure(&mut self, machine: &Machine) {
+        self.chapter("A failure that nobody asked about").await;
+        self.act(&format!("{} stops being Ready", machine.node));
+        self.world.fail(machine).await;
+        self.see("its VM is destroyed, and the evidence with it", async || !self.world.vm_exists(machine)).await;
+        self.see_replacement(machine).await;
+    }
+
+    async fn suspicious_node(&mut self, machine: &Machine) {
+        let world = self.world;
+        self.chapter("A suspicious node is kept from scale-down").await;
+        self.annotate(machine, &[(REQUEST, "now"), ("machine-preserver.io/reason", "slow-disk")]).await;
+        self.see_hold(machine).await;
+        let annotation = world.provider().scale_down_annotation();
+        self.see(&format!("it has {annotation}"), async || world.node(machine).await.annotation(annotation).is_some())
+            .await;
+
+        self.act(&format!("kubectl cordon {}", machine.node));
+        world.cordon(machine).await;
+        world.start_autoscaler();
+        let skipped = async || world.observed(machine, Act::ScaleDownSkipped) > 0 && world.vm_exists(machine);
+        self.see("it is empty and due for scale-down, but passed over", skipped).await;
+        self.tell_events(machine).await;
+    }
+
+    async fn requested_hold(&mut self, machine: &Machine) {
+        let world = self.world;
+        self.chapter("A failed machine is held, drained and replaced").await;
+        world.create_pod(machine, "shop", Workload::Bare).await;
+        self.annotate(machine, &[(REQUEST, "when-failed")]).await;
+        self.act(&format!("{} stops being Ready, with the pod shop on it", machine.node));
+        world.fail(machine).await;
+        self.see_hold(machine).await;
+        self.see(&format!("it has the taint {TAINT}"), async || world.node(machine).await.has_taint(TAINT)).await;
+        self.see("the pod has been evicted", async || world.pod("shop").await.is_null()).await;
+        self.see_replacement(machine).await;
+        self.see("the failed VM is still there", async || world.vm_exists(machine)).await;
+        self.tell_events(machine).await;
+    }
+
+    async fn automatic_hold(&mut self, machine: &Machine) {
+        let world = self.world;
+        self.chapter("A policy holds a failure while everyone sleeps").await;
+        let spec = json!({"pools": [POOL], "timeout": "12h", "autoPreserveMax": 1});
+        self.act(&format!("apply a PreservationPolicy with {spec}"));
+        world.policy(POOL, spec).await;
+        let reported = async || {
+            let policy = world.control().get(Kind::PRESERVATION_POLICY, POOL).await;
+            policy.ok().flatten().is_some_and(|policy| policy["status"].is_object())
+        };
+        self.see("the controller reports on it", reported).await;
+        self.act(&format!("{} stops being Ready", machine.node));
+        world.fail(machine).await;
+        self.see_hold(machine).await;
+        self.see_replacement(machine).await;
+        self.tell_events(machine).await;
+    }
+
+    async fn rollout(&mut self, held: &[&Machine]) {
+        let world = self.world;
+        self.chapter("A rollout finishes around the holds").await;
+        self.act(&format!("change the machine template of pool {POOL}"));
+        world.rollout(POOL).await;
+        self.see("every machine of the pool is new and running", async || world.is_settled(POOL).await).await;
+        let kept = async || held.iter().all(|machine| world.vm_exists(machine));
+        self.see(&format!("all {} held VMs are still there", held.len()), kept).await;
+        self.tell_events(held[0]).await;
+    }
+
+    async fn release(&mut self, machine: &Machine) {
+        self.chapter("A release").await;
+        self.act(&format!("kubectl annotate node {} {REQUEST}-", machine.node));
+        self.world.unannotate_node(machine, &[REQUEST]).await;
+        self.see("the pool no longer needs it, so its VM is destroyed", async || !self.world.vm_exists(machine)).await;
+        self.tell_events(machine).await;
+    }
+
+    async fn expiry(&mut self, machine: &Machine) {
+        let world = self.world;
+        self.chapter("An expiry").await;
+        let until = stamp(Timestamp::now() + Duration::from_secs(6));
+        let deadline: Timestamp = until.parse().expect("our own format");
+        self.annotate(machine, &[("machine-preserver.io/until", &until)]).await;
+        self.see("the deadline has moved", async || world.node(machine).await.expires_at() == Some(deadline)).await;
+        world
+            .eventually("the hold ends", async || !world.vm_exists(machine) || !world.node(machine).await.is_held())
+            .await;
+        let lateness = Timestamp::now().duration_since(deadline);
+        assert!(!lateness.is_negative(), "the hold ended {:#} before its deadline", lateness.abs());
+        self.say(&format!("the hold has ended, {} ms after its deadline", lateness.as_millis()));
+        self.see("its VM is destroyed", async || !world.vm_exists(machine)).await;
+        self.tell_events(machine).await;
+    }
+
+    async fn see_hold(&self, machine: &Machine) {
+        let held = async || Some(self.world.node(machine).await).filter(Object::is_held)?.expires_at();
+        let deadline = self.world.eventually(&format!("{machine} is held"), held).await;
+        self.say(&format!("it is held until {}", stamp(deadline)));
+    }
+
+    async fn see_replacement(&self, machine: &Machine) {
+        let members = self.world.until_replaced(machine).await;
+        self.say(&format!("a replacement has joined, and the pool has {} running machines", members.len()));
+    }
+
+    async fn annotate(&mut self, machine: &Machine, annotations: &[(&str, &str)]) {
+        let pairs: Vec<_> = annotations.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        self.act(&format!("kubectl annotate node {} {}", machine.node, pairs.join(" ")));
+        self.world.annotate_node(machine, annotations).await;
+    }
+
+    async fn tell_events(&mut self, machine: &Machine) {
+        let mut events = self.world.node_events(machine).await;
+        events.sort_by_key(|event| event.time("/eventTime"));
+        for event in events.iter().filter(|event| self.told_events.insert(event.uid().into())) {
+            println!("      Event  {}: {}", event.text("/reason"), event.text("/message"));
+        }
+    }
+
+    async fn chapter(&mut self, title: &str) {
+        tokio::time::sleep(READING_TIME).await;
+        self.chapters += 1;
+        println!("\n{}. {title}", self.chapters);
+    }
+
+    fn act(&mut self, action: &str) {
+        self.acted = Instant::now();
+        println!("   > {action}");
+    }
+
+    async fn see(&self, observation: &str, check: impl AsyncFnMut() -> bool) {
+        self.world.eventually(observation, check).await;
+        self.say(observation);
+    }
+
+    fn say(&self, observation: &str) {
+        println!("   {:6.2} s  {observation}", self.acted.elapsed().as_secs_f64());
+    }
+}
