@@ -5,8 +5,8 @@
 
 use super::{Last, Plan};
 use crate::hold::{
-    Condition, ConditionEdit, Edits, Found, Health, ManagerMarks, Marks, Mode, NodeFacts, Owners, OwnersEdit,
-    Placement, Preserved, Record, Slot, State, Status, Step, Trigger, Undo, keys,
+    Changed, Condition, ConditionEdit, Edits, Found, Health, ManagerMarks, Marks, Mode, NodeFacts, Owners, OwnersEdit,
+    Placement, Preserved, Record, Slot, State, Status, Step, Stored, Trigger, Undo, keys,
     marks::{missing, overlay},
 };
 
@@ -25,6 +25,9 @@ impl Plan<'_> {
         let machine = self.machine_step(record, machine_edits);
         let node =
             self.facts.node.as_ref().zip(node_edits).and_then(|(node, edits)| self.node_step(node, record, edits));
+        if self.is_frozen() && self.is_only_repair(node.as_ref()) {
+            return self.peer_step();
+        }
         if forgetting { node.or(machine) } else { machine.or(node) }.or_else(|| self.peer_step())
     }
 
@@ -42,6 +45,12 @@ impl Plan<'_> {
             Status::Failed { id } if self.is_let_go() => Some(id),
             _ => None,
         }
+    }
+
+    /// Whether the Machine does not carry that verdict yet.
+    pub(super) fn gives_verdict(&self) -> bool {
+        let given = self.facts.machine.found.get(&Slot::annotation(keys::VERDICT));
+        self.verdict().is_some_and(|id| given.is_none_or(|given| given != id))
     }
 
     /// Those of the pool manager's marks that the record calls for.
@@ -97,12 +106,15 @@ impl Plan<'_> {
             changed.node.clear();
             changed.node_uid = Some(node.uid.clone());
         }
-        let was_held = self.facts.machine.record.record().is_some_and(|stored| stored.hold().is_some());
-        if was_held && !node.shows_hold() {
-            // We have not written to this Node yet, so a mark that is on it already is somebody else's.
+        if !node.shows_hold() {
+            // We have not marked this Node yet, or have cleaned it, so a mark that is on it is somebody else's.
             changed
                 .node
                 .retain(|slot, change| matches!(slot, Slot::Taint(_)) || node.found.get(slot) != change.to.as_ref());
+        }
+        // The copy was written together with the marks, so it knows of those that a stale cache made us forget.
+        for (slot, change) in node.copy.record().iter().flat_map(|copy| &copy.changed.node) {
+            changed.node.entry(slot.clone()).or_insert_with(|| change.clone());
         }
         let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
         // A change stays in the record until the Node shows it undone.
@@ -118,17 +130,20 @@ impl Plan<'_> {
         edits
     }
 
-    /// Whether a frozen hold forbids a write whose only purpose is repair.
-    fn forbids_repair(&self) -> bool {
-        self.is_frozen() && self.record.hold().is_some()
+    /// Whether both objects have had the latest news of a running hold. Where they are one object, only the condition
+    /// shows that the write to the Node was made.
+    fn is_only_repair(&self, node_step: Option<&Step>) -> bool {
+        let is_current = |stored: &Stored| says_the_same(stored.record(), Some(&self.record));
+        self.record.hold().is_some()
+            && is_current(&self.facts.machine.record)
+            && self.facts.node.as_ref().is_none_or(|node| is_current(&node.copy))
+            && !matches!(node_step, Some(Step::Node { condition: Some(_), .. }))
     }
 
     fn machine_step(&self, record: Option<&Record>, mut edits: Edits) -> Option<Step> {
         let machine = &self.facts.machine;
         let stored = machine.record.record();
-        let without_undo = |record: &Record| Record { changed: crate::hold::Changed::default(), ..record.clone() };
-        let needs_news = machine.deleting || self.forbids_repair();
-        if needs_news && stored.map(without_undo) == record.map(without_undo) {
+        if machine.deleting && says_the_same(stored, record) {
             return None;
         }
         let armed = if let State::Armed { length } = self.record.state { Some(length.to_string()) } else { None };
@@ -160,11 +175,7 @@ impl Plan<'_> {
     fn node_step(&self, node: &NodeFacts, record: Option<&Record>, edits: Edits) -> Option<Step> {
         // A mere verdict is not copied: the Node of a machine that nobody asked about is not written to.
         let asked = self.record.requests.any(Mode::Now) || self.record.requests.any(Mode::WhenFailed);
-        let copy =
-            record.filter(|record| record.hold().is_some() || asked || node.copy != crate::hold::Stored::Nothing);
-        if self.forbids_repair() && node.copy.record().map(|copy| &copy.state) == copy.map(|copy| &copy.state) {
-            return None;
-        }
+        let copy = record.filter(|record| record.hold().is_some() || asked || node.copy != Stored::Nothing);
         show_on_node(node, copy, edits, self.facts.machine.peer.is_some())
     }
 
@@ -184,6 +195,12 @@ pub fn unmark_orphan(node: &NodeFacts) -> Option<Step> {
     let changed = &node.copy.record()?.changed;
     let (edits, _) = overlay(&node.found, &Marks::new(), &changed.node);
     show_on_node(node, None, edits, false)
+}
+
+/// Whether two records differ in nothing but what there is to undo.
+fn says_the_same(one: Option<&Record>, other: Option<&Record>) -> bool {
+    let without_undo = |record: &Record| Record { changed: Changed::default(), ..record.clone() };
+    one.map(without_undo) == other.map(without_undo)
 }
 
 /// What both objects show of a record, besides the record itself.
@@ -224,7 +241,8 @@ fn condition(record: &Record) -> Option<Preserved> {
         Trigger::Cordon => "Cordoned",
     };
     let fate = if record.placement.is_outside() { ", and then deleted" } else { "" };
-    Some(Preserved::ours(true, reason, &format!("held until {}{fate}", hold.deadline)))
+    let failed = if hold.condition.is_failed() { "failed, " } else { "" };
+    Some(Preserved::ours(true, reason, &format!("{failed}held until {}{fate}", hold.deadline)))
 }
 
 /// The edits that remove a request, apart from what the pool would put back.

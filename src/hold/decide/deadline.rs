@@ -45,7 +45,8 @@ impl Plan<'_> {
         }
         let edit =
             self.facts.machine.peer.filter(|peer| peer.stamp == PeerStamp::Edited).and_then(|peer| peer.deadline);
-        if edit.is_some() && edit != hold.peer_edit {
+        // As with a request, a time before the start is more likely a wrong year than a release.
+        if edit.is_some_and(|edit| edit > hold.start) && edit != hold.peer_edit {
             (hold.peer_edit, hold.adopted) = (edit, edit);
         }
         if let Some(limit) = self.facts.settings.max_timeout.written() {

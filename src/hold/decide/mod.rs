@@ -47,26 +47,24 @@ pub fn decide(facts: &Facts, now: Timestamp) -> Decision {
         State::Ending(ending) => plan.finish(&ending),
         _ => plan.wait(),
     }
+    if plan.gives_verdict() {
+        plan.confirm();
+    }
     plan.decision.step = if plan.todo.confirm && !facts.node_is_fresh { Some(Step::ReadNode) } else { plan.converge() };
     plan.decision
 }
 
-/// The record to start from. If somebody has removed it, the Node's copy says what there is to undo, and stands in
-/// for it altogether while the Machine itself still shows a hold.
+/// The record to start from. If somebody has removed it from a Machine that still shows a hold, the Node's copy stands
+/// in for it.
 fn recall(facts: &Facts) -> Record {
-    if let Some(record) = facts.machine.record.record() {
-        return record.clone();
-    }
-    let mut record = Record::blank(facts.namespace, &facts.machine.name, &facts.pool);
-    let copy = facts.node.as_ref().and_then(|node| node.copy.record());
-    if let Some(copy) = copy.filter(|copy| copy.machine == record.machine && copy.namespace == record.namespace) {
-        if copy.hold().is_some() && facts.machine.found.contains_key(&Slot::label(keys::PRESERVED)) {
-            return copy.clone();
-        }
-        record.changed.node.clone_from(&copy.changed.node);
-        record.changed.node_uid.clone_from(&copy.changed.node_uid);
-    }
-    record
+    let machine = &facts.machine;
+    let copy = || {
+        let copy = facts.node.as_ref()?.copy.record()?;
+        let is_ours = copy.machine == machine.name && copy.namespace == facts.namespace;
+        (is_ours && copy.hold().is_some() && machine.found.contains_key(&Slot::label(keys::PRESERVED))).then_some(copy)
+    };
+    let record = machine.record.record().or_else(copy);
+    record.cloned().unwrap_or_else(|| Record::blank(facts.namespace, &machine.name, &facts.pool))
 }
 
 /// A decision in the making.

@@ -1,7 +1,7 @@
 //! Which requests count.
 
 use super::Plan;
-use crate::hold::{Asked, Cordon, Mode, NodeFacts, Request, Requests, State};
+use crate::hold::{Asked, Cordon, Mode, NodeFacts, Request, Requests, Slot, State, keys};
 
 impl Plan<'_> {
     /// Brings the record's requests, spent causes and warnings about unreadable values up to date.
@@ -14,8 +14,11 @@ impl Plan<'_> {
             None => request.asked(),
         };
         let healthy = self.health().is_healthy();
-        let machine =
-            unless_spent(read(&facts.machine.request, &before.machine), &mut self.record.spent.machine, healthy);
+        let machine = if self.covers_request() {
+            before.machine
+        } else {
+            unless_spent(read(&facts.machine.request, &before.machine), &mut self.record.spent.machine, healthy)
+        };
 
         let (node, node_uid) = match &facts.node {
             None => (before.node, before.node_uid),
@@ -39,6 +42,13 @@ impl Plan<'_> {
         }
         let on_node = facts.node.iter().flat_map(|node| node.request.warnings());
         self.record.warnings = facts.machine.request.warnings().chain(on_node).collect();
+    }
+
+    /// Whether the Machine's request is a mark of ours, which tells the pool manager of a verdict.
+    fn covers_request(&self) -> bool {
+        let (machine, slot) = (&self.facts.machine, Slot::annotation(keys::PRESERVE_SHARED));
+        let ours = self.record.changed.machine.get(&slot);
+        !machine.request.own_key && ours.is_some_and(|change| change.to.as_ref() == machine.found.get(&slot))
     }
 
     /// Whether the Node still carries the request of a hold that has ended.

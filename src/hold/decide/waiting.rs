@@ -104,10 +104,10 @@ impl Plan<'_> {
         }
     }
 
-    /// Whether these very requests were refused before the machine began to go. That reason stands.
+    /// Whether these very requests were refused, or had their hold, before the machine began to go. That stands.
     fn was_answered(&self) -> bool {
         self.facts.machine.record.record().is_some_and(|stored| {
-            matches!(stored.state, State::LetGo { verdict: Verdict::Refused(_) })
+            matches!(stored.state, State::LetGo { verdict: Verdict::Refused(_) | Verdict::Ended(_) })
                 && stored.requests == self.record.requests
         })
     }
