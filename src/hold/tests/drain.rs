@@ -1,0 +1,76 @@
+//! When a node is drained, and how.
+
+use super::fixture::{Case, On, START, at};
+use crate::hold::{Drain, DrainMode, DrainOrder, keys};
+
+fn order(case: &Case) -> Option<DrainOrder> {
+    case.decide(false).drain
+}
+
+fn reported(case: Case, progress: Drain) -> Case {
+    case.with(|c| c.drain = Some((START, progress))).settle()
+}
+
+#[test]
+fn each_failure_of_a_held_machine_taints_and_drains_it() {
+    let case = Case::held();
+    assert_eq!(order(&case), None);
+    let case = case.fail().settle();
+    assert_eq!(order(&case), Some(DrainOrder { failure: START, force_from: None, unreachable: true }));
+    let case = reported(case, Drain::Done);
+    assert_eq!((order(&case), case.count("Drained")), (None, 1));
+    let case = case.recover();
+    assert_eq!((case.node().is_tainted(), case.count("MachineRecovered")), (false, 1));
+    let case = case.fail().settle();
+    assert_eq!((order(&case).map(|order| order.failure), case.node().is_tainted()), (Some(at("10m")), true));
+    assert_eq!(case.count("MachineFailed"), 2);
+}
+
+#[test]
+fn the_drain_waits_for_the_taint_and_stops_when_the_node_is_ready() {
+    assert_eq!(order(&Case::held().fail().step()), None);
+    assert_eq!(order(&Case::automatic().heal().settle()), None);
+}
+
+#[test]
+fn force_begins_five_minutes_after_the_node_stopped_being_ready() {
+    let case = Case::automatic().annotate(On::Node, keys::DRAIN, "force").after("1m");
+    let case = case.report("Ready", Some(false)).after("1m");
+    assert_eq!(order(&case), Some(DrainOrder { failure: START, force_from: Some(at("6m")), unreachable: false }));
+    assert_eq!(order(&case.report("Ready", Some(true))).unwrap().force_from, None);
+}
+
+#[test]
+fn the_gentler_of_two_drain_modes_wins_and_a_request_wins_over_the_pool() {
+    let case = Case::new().policy(|v| v.drain = Some(DrainMode::Never)).ask("now").fail().settle();
+    assert_eq!(order(&case), None);
+    let case = case.annotate(On::Node, keys::DRAIN, "force").annotate(On::Machine, keys::DRAIN, "evict").settle();
+    assert_eq!(order(&case).unwrap().force_from, None);
+}
+
+#[test]
+fn never_evicts_nothing_and_a_reboot_is_still_recorded() {
+    for mode in ["never", "nevr"] {
+        let case = Case::new().ask("when-failed").annotate(On::Node, keys::DRAIN, mode).fail().settle();
+        assert_eq!((order(&case), case.hold().condition.drain()), (None, Some(&Drain::Skipped)));
+        let case = case.with_node(|node| node.boot_id = None).settle();
+        assert_eq!(case.count("NodeRebooted"), 0);
+        assert_eq!(case.with_node(|node| node.boot_id = Some("second".into())).settle().count("NodeRebooted"), 1);
+    }
+}
+
+#[test]
+fn pods_that_do_not_leave_are_named_once() {
+    for (blocked, stuck, event) in [(1, 0, "DrainBlocked"), (0, 1, "PodsStuck")] {
+        let waiting = Drain::Waiting { blocked, stuck, pods: vec!["db/postgres-0".into()] };
+        let case = reported(Case::automatic().afresh(), waiting).with(|c| c.drain = None).lasting("99h").settle();
+        assert_eq!(case.events(), [event, "HoldExtended"]);
+        assert!(case.told[0].to_string().contains("db/postgres-0") && order(&case).is_some());
+    }
+}
+
+#[test]
+fn a_finished_drain_stays_finished() {
+    let case = reported(reported(Case::automatic(), Drain::Done), Drain::Pending);
+    assert_eq!(case.hold().condition.drain(), Some(&Drain::Done));
+}

@@ -1,0 +1,401 @@
+//! One machine and a controller for it, driven by chained calls.
+
+use jiff::Timestamp;
+
+use super::objects::{
+    Machine, Meta, NAMESPACE, NO_SCALE_DOWN, Node, POOL, Style, carrier, is_for_node, machine_facts, record_of,
+};
+use crate::hold::{
+    Claim, Cordon, Decision, Drain, EndReason, Facts, Hold, Layer, Length, Lifecycle, Notice, Rank, Record, Resources,
+    SetFacts, Settings, Slot, Source, State, Status, Step, Usage, Values, decide, keys, notices,
+};
+
+/// When every test begins: 2030-01-01T00:00:00Z.
+pub const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
+
+pub fn length(text: &str) -> Length {
+    text.parse().unwrap()
+}
+
+/// The time this long after [`START`].
+pub fn at(text: &str) -> Timestamp {
+    length(text).after(START)
+}
+
+pub fn budget(name: &str, amount: u64) -> Resources {
+    Resources([(name.to_owned(), amount * 1000)].into())
+}
+
+pub fn layer(rank: Rank, write: impl FnOnce(&mut Values)) -> Layer {
+    let mut values = Values::default();
+    write(&mut values);
+    Layer { source: Source { rank, created: None, name: "policy".into() }, values, problems: Vec::new() }
+}
+
+/// One of a machine's two objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum On {
+    Machine,
+    Node,
+}
+
+/// Something that happens to a case.
+pub type Change = fn(Case) -> Case;
+
+/// Only [`Case::settle`], [`Case::after`] and [`Case::step`] run the controller.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Case {
+    pub style: Style,
+    pub machine: Machine,
+    pub node: Option<Node>,
+    /// What the cache shows of the Node, if that is behind.
+    pub cached_node: Option<Node>,
+    pub node_can_be_read: bool,
+    pub wanted_from: Option<Timestamp>,
+    pub blocks_from: Option<Timestamp>,
+    pub has_room: bool,
+    pub pool_is_empty: bool,
+    pub layers: Vec<Layer>,
+    pub usage: Usage,
+    pub lifecycle: Lifecycle,
+    pub drain: Option<(Timestamp, Drain)>,
+    pub now: Timestamp,
+    pub writes: Vec<Step>,
+    pub told: Vec<Notice>,
+}
+
+impl Case {
+    pub fn new() -> Self {
+        Self::of(Style::Sets)
+    }
+
+    pub fn of(style: Style) -> Self {
+        Self {
+            style,
+            machine: Machine::running("m", "set-1"),
+            node: Some(Node::ready("uid-1", START)),
+            cached_node: None,
+            node_can_be_read: true,
+            wanted_from: None,
+            blocks_from: None,
+            has_room: false,
+            pool_is_empty: false,
+            layers: Vec::new(),
+            usage: Usage::default(),
+            lifecycle: Lifecycle::Running,
+            drain: None,
+            now: START,
+            writes: Vec::new(),
+            told: Vec::new(),
+        }
+    }
+
+    /// A healthy machine, held for 72 hours by `now` on its Node.
+    pub fn held() -> Self {
+        Self::new().ask("now").settle()
+    }
+
+    /// A failed, detached machine, held for 72 hours unasked.
+    pub fn automatic() -> Self {
+        Self::new().policy(|v| v.auto_preserve_max = Some(1)).fail().settle()
+    }
+
+    /// A healthy machine, held for 72 hours because of a cordon.
+    pub fn cordoned() -> Self {
+        Self::new().policy(|v| v.cordoned_max = Some(1)).cordon(Cordon::ByPerson).settle()
+    }
+
+    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    pub fn with_node(self, change: impl FnOnce(&mut Node)) -> Self {
+        self.with(|case| change(case.node.as_mut().unwrap()))
+    }
+
+    fn meta_mut(&mut self, on: On) -> &mut Meta {
+        match on {
+            On::Machine => &mut self.machine.meta,
+            On::Node => &mut self.node.as_mut().unwrap().meta,
+        }
+    }
+
+    pub fn annotate(self, on: On, key: &str, value: &str) -> Self {
+        self.with(|case| case.meta_mut(on).annotate(key, Some(value)))
+    }
+
+    pub fn remove(self, on: On, key: &str) -> Self {
+        self.with(|case| case.meta_mut(on).annotate(key, None))
+    }
+
+    /// Writes an annotation that the pool would put back.
+    pub fn pin(self, on: On, key: &str, value: &str) -> Self {
+        self.annotate(on, key, value).with(|case| {
+            case.meta_mut(on).pinned.insert(Slot::annotation(key), value.into());
+        })
+    }
+
+    pub fn ask(self, mode: &str) -> Self {
+        self.annotate(On::Node, keys::PRESERVE, mode)
+    }
+
+    pub fn lasting(self, length: &str) -> Self {
+        self.annotate(On::Node, keys::FOR, length)
+    }
+
+    pub fn release(self) -> Self {
+        self.remove(On::Node, keys::PRESERVE)
+    }
+
+    pub fn cordon(self, cordon: Cordon) -> Self {
+        self.with_node(|node| node.cordon = cordon)
+    }
+
+    /// Changes the policy that names the pool.
+    pub fn policy(mut self, write: impl FnOnce(&mut Values)) -> Self {
+        if self.layers.is_empty() {
+            self.layers.push(layer(Rank::PoolPolicy, |_| {}));
+        }
+        write(&mut self.layers[0].values);
+        self
+    }
+
+    pub fn without_replacements(self) -> Self {
+        self.policy(|v| v.max_replacements = Some(0))
+    }
+
+    pub fn frozen(self, frozen: bool) -> Self {
+        self.policy(|v| v.frozen = Some(frozen))
+    }
+
+    pub fn during(self, lifecycle: Lifecycle) -> Self {
+        self.with(|case| case.lifecycle = lifecycle)
+    }
+
+    /// Puts another machine of the pool beside this one.
+    pub fn beside(mut self, name: &str, other: &Self) -> Self {
+        self.usage.set(name, other.claim());
+        self
+    }
+
+    pub fn report(mut self, kind: &str, status: Option<bool>) -> Self {
+        if let Some(node) = &mut self.node {
+            node.report(kind, status, self.now);
+        }
+        self
+    }
+
+    pub fn sicken(self) -> Self {
+        self.report("Ready", None).with(|case| case.machine.status = Status::Unhealthy)
+    }
+
+    pub fn fail(self) -> Self {
+        self.sicken().with(|case| case.machine.status = Status::Failed { id: case.now.to_string() })
+    }
+
+    pub fn heal(self) -> Self {
+        self.report("Ready", Some(true)).with(|case| case.machine.status = Status::Running)
+    }
+
+    /// Heals the machine, and waits out the default grace.
+    pub fn recover(self) -> Self {
+        self.heal().settle().after("10m")
+    }
+
+    /// The set wants to remove the machine.
+    pub fn wanted(self) -> Self {
+        self.with(|case| case.wanted_from = Some(case.now))
+    }
+
+    /// The set is current and short of running machines.
+    pub fn with_room(self) -> Self {
+        self.with(|case| (case.has_room, case.wanted_from) = (true, None))
+    }
+
+    /// The cache misses what happens to the Node from here on.
+    pub fn stall_cache(self) -> Self {
+        self.with(|case| case.cached_node.clone_from(&case.node))
+    }
+
+    /// Time passes while the controller is down.
+    pub fn sleep(self, time: &str) -> Self {
+        self.with(|case| case.now = length(time).after(case.now))
+    }
+
+    pub fn after(self, time: &str) -> Self {
+        self.sleep(time).settle()
+    }
+
+    /// Forgets what was written and told so far.
+    pub fn afresh(self) -> Self {
+        self.with(|case| (case.writes, case.told) = (Vec::new(), Vec::new()))
+    }
+
+    pub fn settle(mut self) -> Self {
+        assert!(!self.run(20), "the writes do not end: {:#?}", self.writes.last());
+        self
+    }
+
+    /// The controller makes one write, and is killed.
+    pub fn step(mut self) -> Self {
+        self.run(1);
+        self
+    }
+
+    /// Returns whether all of the allowed writes were made.
+    fn run(&mut self, mut allowed: usize) -> bool {
+        let mut fresh = false;
+        while allowed > 0 {
+            self.usage.set(&self.machine.name, self.claim());
+            match self.decide(fresh).step {
+                None => return false,
+                Some(Step::ReadNode) if !self.node_can_be_read => return false,
+                Some(Step::ReadNode) => {
+                    assert!(!fresh, "a fresh Node is read again");
+                    (fresh, self.cached_node) = (true, None);
+                }
+                // The write's precondition fails, and the Node is read again.
+                Some(Step::Node { .. }) if self.cached_node.take().is_some() => {}
+                Some(step) => {
+                    self.write(step);
+                    allowed -= 1;
+                }
+            }
+        }
+        true
+    }
+
+    fn write(&mut self, step: Step) {
+        let old = self.record().cloned();
+        if is_for_node(self.style, &step) {
+            self.node.as_mut().unwrap().apply(&step);
+        } else {
+            self.machine.apply(&step);
+        }
+        self.told.extend(notices(old.as_ref(), self.record()));
+        self.writes.push(step);
+    }
+
+    fn claim(&self) -> Claim {
+        self.record().map(|record| Claim::of(record, self.machine.meta.deleting)).unwrap_or_default()
+    }
+
+    pub fn decide(&self, node_is_fresh: bool) -> Decision {
+        self.decide_with(|facts| facts.node_is_fresh = node_is_fresh)
+    }
+
+    pub fn decide_with(&self, change: impl FnOnce(&mut Facts)) -> Decision {
+        let node = self.cached_node.as_ref().or(self.node.as_ref());
+        let standing = self.machine.standing(self.style);
+        let set = SetFacts {
+            wanted_from: self.wanted_from,
+            blocks_from: self.blocks_from,
+            has_room: standing.has_room || self.has_room,
+            ..standing
+        };
+        let mut facts = Facts {
+            namespace: NAMESPACE,
+            machine: machine_facts(self.style, &self.machine, node, set),
+            node: node.map(|node| node.facts(self.style)),
+            node_is_fresh: true,
+            pool: POOL.into(),
+            settings: &Settings::merge(&self.layers),
+            usage: &self.usage,
+            lifecycle: self.lifecycle,
+            pool_is_empty: self.pool_is_empty,
+            drain: self.drain.clone(),
+        };
+        change(&mut facts);
+        decide(&facts, self.now)
+    }
+}
+
+/// What can be seen of a case.
+impl Case {
+    pub fn node(&self) -> &Node {
+        self.node.as_ref().unwrap()
+    }
+
+    pub fn get(&self, on: On, key: &str) -> Option<&str> {
+        match on {
+            On::Machine => self.machine.meta.annotation(key),
+            On::Node => self.node().meta.annotation(key),
+        }
+    }
+
+    pub fn record(&self) -> Option<&Record> {
+        record_of(self.style, &self.machine, self.node.as_ref())
+    }
+
+    pub fn state(&self) -> State {
+        self.record().map_or(State::Idle, |record| record.state.clone())
+    }
+
+    #[track_caller]
+    pub fn hold(&self) -> &Hold {
+        let Some(hold) = self.record().and_then(Record::hold) else { panic!("not held: {:?}", self.told) };
+        hold
+    }
+
+    /// Whether the record has a hold and the guard can see that.
+    pub fn is_held(&self) -> bool {
+        self.record().is_some_and(|record| record.hold().is_some())
+            && carrier(self.style, &self.machine, self.node.as_ref()).has_label(keys::PRESERVED)
+    }
+
+    pub fn is_detached(&self) -> bool {
+        self.record().is_some_and(|record| record.placement.is_outside())
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.writes.contains(&Step::Delete)
+    }
+
+    /// Whether the guard lets the pool manager delete the machine for its present failure.
+    pub fn is_let_go(&self) -> bool {
+        matches!(&self.machine.status, Status::Failed { id } if self.get(On::Machine, keys::VERDICT) == Some(id))
+    }
+
+    /// Whether the Node has none of the marks of a hold.
+    pub fn is_unmarked(&self) -> bool {
+        let node = self.node();
+        !node.is_tainted()
+            && !node.meta.has_label(keys::PRESERVED)
+            && [NO_SCALE_DOWN, keys::EXPIRES_AT].iter().all(|key| node.meta.annotation(key).is_none())
+            && node.preserved.as_ref().is_none_or(|preserved| !preserved.held)
+    }
+
+    /// Whether nothing shows that the machine was ever asked about.
+    pub fn is_as_found(&self) -> bool {
+        let new = Self::of(self.style);
+        (&self.machine.meta, self.machine.owned || !self.style.has_sets()) == (&new.machine.meta, true)
+            && (&self.node().meta, &self.node().preserved) == (&new.node().meta, &None)
+    }
+
+    pub fn endings(&self) -> Vec<EndReason> {
+        self.told
+            .iter()
+            .filter_map(|told| if let Notice::Ended(reason) = told { Some(*reason) } else { None })
+            .collect()
+    }
+
+    /// The reasons of the Events so far.
+    pub fn events(&self) -> Vec<&'static str> {
+        self.told.iter().map(Notice::name).collect()
+    }
+
+    /// How many Events had this reason.
+    pub fn count(&self, event: &str) -> usize {
+        self.told.iter().filter(|told| told.name() == event).count()
+    }
+
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.decide(false).wake_at
+    }
+
+    pub fn follows_pool(&self) -> bool {
+        self.decide(false).follows_pool
+    }
+}

@@ -1,0 +1,154 @@
+//! Counts and budgets.
+
+use super::fixture::{Case, START, at, budget, layer, length};
+use crate::hold::{
+    Claim, Cordon, EndReason, Notice, Rank, Record, Refusal, Resources, Settings, Step, Trigger, Usage, Values,
+};
+
+fn count(limit: u32) -> impl Fn(&mut Values) {
+    move |values| values.auto_preserve_max = Some(limit)
+}
+
+fn automatic_for(time: &str) -> Case {
+    Case::automatic().lasting(time).settle()
+}
+
+#[test]
+fn past_the_count_a_failure_is_let_go_with_the_reason_and_a_request_is_held() {
+    let full = Case::new().policy(count(1)).beside("other", &Case::automatic());
+    let case = full.clone().fail().settle();
+    assert_eq!((&case.told, case.is_let_go()), (&vec![Notice::Refused(Refusal::CountFull)], true));
+    assert_eq!(case.node().meta, Case::new().node().meta);
+    assert!(!case.beside("other", &Case::new()).settle().is_held(), "a verdict stands");
+    assert!(full.ask("when-failed").fail().settle().is_held());
+}
+
+#[test]
+fn requests_and_cordons_take_no_automatic_slot() {
+    let case = Case::new().policy(count(1)).beside("a", &Case::held()).beside("b", &Case::cordoned());
+    assert!(case.fail().settle().is_held());
+}
+
+#[test]
+fn of_eighty_failures_under_a_count_of_three_exactly_three_are_held() {
+    let (mut usage, mut refused) = (Usage::default(), 0);
+    for index in 0..80 {
+        let case = Case::new().policy(count(3)).with(|c| (c.machine.name, c.usage) = (format!("m{index}"), usage));
+        let case = case.fail().settle();
+        refused += case.count("HoldRefused");
+        usage = case.usage;
+    }
+    assert_eq!((usage.holds(), usage.detached(), refused), (3, 3, 77));
+}
+
+#[test]
+fn what_a_machine_has_reserved_does_not_count_against_it() {
+    let tight = |v: &mut Values| (v.max_replacements, v.budget) = (Some(1), budget("cpu", 4));
+    let case = Case::new().policy(count(1)).policy(tight).beside("m", &Case::automatic()).fail();
+    let Some(Step::Machine { record: Some(record), .. }) = case.decide(true).step else { panic!("no write") };
+    assert!(record.hold().is_some() && record.placement.is_outside());
+}
+
+#[test]
+fn a_cordon_past_its_count_is_not_written_to_and_waits_for_a_slot() {
+    let case = Case::new().policy(|v| v.cordoned_max = Some(1)).beside("other", &Case::cordoned());
+    let case = case.cordon(Cordon::ByPerson).settle();
+    assert_eq!(case.decide(false).remark, Some(Notice::Refused(Refusal::CordonCountFull)));
+    assert!(case.writes.is_empty() && case.follows_pool());
+    assert!(case.beside("other", &Case::new()).settle().is_held());
+}
+
+#[test]
+fn a_lowered_count_ends_the_automatic_hold_with_the_earlier_deadline() {
+    let lower = |own: &str, other: &str| {
+        let case = automatic_for(own).beside("other", &automatic_for(other));
+        case.beside("manual", &Case::held().lasting("1m").settle())
+            .beside("cordoned", &Case::cordoned().lasting("1m").settle())
+            .settle()
+    };
+    assert_eq!(lower("5h", "9h").endings(), [EndReason::LimitLowered]);
+    assert!(lower("9h", "5h").is_held() && lower("9h", "5h").follows_pool());
+}
+
+#[test]
+fn of_two_holds_with_one_deadline_a_lowered_count_ends_only_one() {
+    let survives = |other| Case::automatic().beside(other, &Case::automatic()).settle().is_held();
+    assert_eq!([survives("a"), survives("z")], [true, false]);
+}
+
+#[test]
+fn a_deleted_or_malformed_policy_ends_no_hold() {
+    let weaker = layer(Rank::GeneralPolicy, count(0));
+    assert!(Case::automatic().with(|c| c.layers.clear()).settle().is_held());
+    assert!(Case::automatic().with(|c| c.layers = vec![weaker.clone()]).settle().is_held());
+    let malformed = Case::automatic().policy(count(0)).with(|c| c.layers[0].problems.push("bad".into()));
+    assert!(malformed.settle().is_held());
+}
+
+#[test]
+fn a_weaker_policy_lowers_the_count_only_if_it_was_written_during_the_hold() {
+    for (created, held) in [(START, true), (at("1s"), false)] {
+        let mut weaker = layer(Rank::GeneralPolicy, count(0));
+        weaker.source.created = Some(created);
+        assert_eq!(Case::automatic().with(|c| c.layers = vec![weaker]).after("1m").is_held(), held);
+    }
+}
+
+#[test]
+fn a_written_count_lowers_one_that_a_timeout_implied() {
+    let case = Case::new().policy(|v| v.timeout = Some(length("5h"))).fail().settle();
+    assert_eq!(case.policy(count(0)).settle().endings(), [EndReason::LimitLowered]);
+}
+
+#[test]
+fn a_budget_admits_what_fits_exactly_and_ignores_what_a_machine_does_not_have() {
+    for (name, amount, held) in [("cpu", 8, true), ("cpu", 7, false), ("machines", 1, false), ("a.io/gpu", 0, true)] {
+        let case = Case::new().policy(|v| v.budget = budget(name, amount)).beside("other", &Case::held());
+        assert_eq!(case.ask("now").settle().is_held(), held, "{name}: {amount}");
+    }
+}
+
+#[test]
+fn a_request_over_budget_is_told_so_and_held_once_there_is_room() {
+    let case = Case::new().policy(|v| v.budget = budget("cpu", 4)).beside("other", &Case::held()).ask("now").settle();
+    assert_eq!((&case.told, case.follows_pool()), (&vec![Notice::Refused(Refusal::OverBudget)], true));
+    assert!(!case.node().preserved.as_ref().unwrap().held);
+    assert_eq!(case.sleep("1h").beside("other", &Case::new()).settle().hold().start, at("1h"));
+}
+
+#[test]
+fn a_lowered_budget_ends_just_enough_unasked_holds_and_no_manual_one() {
+    let survives = |case: Case, cpus| {
+        let case = case.beside("a", &automatic_for("5h")).beside("b", &Case::held());
+        case.policy(count(2)).policy(|v| v.budget = budget("cpu", cpus)).settle().is_held()
+    };
+    assert!(survives(automatic_for("9h"), 8) && !survives(automatic_for("9h"), 7));
+    assert!(survives(automatic_for("1h"), 12) && !survives(automatic_for("1h"), 11));
+    assert!(survives(Case::held(), 0));
+}
+
+#[test]
+fn a_budget_does_not_touch_a_machine_without_the_resource_that_is_over_it() {
+    let small = Case::new().with_node(|node| node.cpus = 0).policy(count(1)).beside("other", &Case::held());
+    assert!(small.policy(|v| v.budget = budget("cpu", 1)).fail().settle().is_held());
+}
+
+#[test]
+fn usage_adds_up_claims_and_gives_them_back() {
+    let claim = |case: Case| Claim::of(case.record().unwrap(), false);
+    let mut usage = Usage::default();
+    assert!(usage.set("a", claim(Case::automatic())) && usage.set("b", claim(Case::held())));
+    assert!(!usage.set("b", claim(Case::held())));
+    assert_eq!((usage.holds(), usage.count(Trigger::Now), usage.detached()), (2, 1, 1));
+    assert_eq!((usage.total().get("cpu"), usage.total().get(Resources::MACHINES)), (8000, 2000));
+    usage.set("a", Claim::default());
+    assert_eq!((usage.holds(), usage.detached(), usage.total().get("cpu")), (1, 0, 4000));
+    assert_eq!(usage.refuses("c", Trigger::Now, &usage.total(), &Settings::default()), None);
+}
+
+#[test]
+fn a_write_under_way_claims_what_either_outcome_would() {
+    let held = Claim::of(Case::automatic().record().unwrap(), false);
+    let blank = Claim::of(&Record::blank("", "", ""), false);
+    assert_eq!([held.clone().or(blank.clone()), blank.or(held.clone())], [held.clone(), held]);
+}

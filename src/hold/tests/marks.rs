@@ -1,0 +1,114 @@
+//! Marks are put back when they go missing, and only ours are removed.
+
+use super::{
+    fixture::{Case, On, at},
+    objects::{NO_SCALE_DOWN, PRIORITY, Style},
+};
+use crate::hold::{Lifecycle, Preserved, Refusal, Slot, keys, unmark_orphan};
+
+#[test]
+fn any_one_mark_that_goes_missing_is_put_back() {
+    let held = Case::automatic();
+    let ours = |slot: &&Slot| **slot != Slot::label(super::objects::SELECTOR);
+    for slot in held.node().meta.found.keys().filter(ours) {
+        let case = held.clone().with_node(|node| node.meta.set(slot.clone(), None)).settle();
+        assert_eq!(case.node, held.node, "{slot:?}");
+    }
+    for slot in held.machine.meta.found.keys() {
+        let case = held.clone().with(|c| c.machine.meta.set(slot.clone(), None)).settle();
+        assert_eq!(case.machine, held.machine, "{slot:?}");
+    }
+    assert_eq!(held.clone().with_node(|node| node.preserved = None).settle().node, held.node);
+}
+
+#[test]
+fn a_mark_that_was_there_before_the_hold_stays() {
+    let case = Case::new().annotate(On::Node, NO_SCALE_DOWN, "true").ask("now").settle().after("72h");
+    assert_eq!(case.get(On::Node, NO_SCALE_DOWN), Some("true"));
+}
+
+#[test]
+fn a_value_that_we_replaced_is_restored_even_if_ours_went_missing_meanwhile() {
+    let case = Case::new().annotate(On::Machine, PRIORITY, "1").ask("now").settle();
+    assert_eq!(case.get(On::Machine, PRIORITY), Some("9"));
+    assert_eq!(case.remove(On::Machine, PRIORITY).settle().after("72h").get(On::Machine, PRIORITY), Some("1"));
+}
+
+#[test]
+fn a_value_that_somebody_wrote_over_ours_is_theirs_after_the_hold() {
+    let edited = Case::held().annotate(On::Machine, PRIORITY, "2");
+    for case in [edited.clone(), edited.settle()] {
+        assert_eq!(case.after("72h").get(On::Machine, PRIORITY), Some("2"));
+    }
+}
+
+#[test]
+fn a_mark_that_somebody_sets_just_before_we_do_is_theirs() {
+    let case = Case::new().ask("now").step().annotate(On::Node, NO_SCALE_DOWN, "true").settle().after("72h");
+    assert_eq!(case.get(On::Node, NO_SCALE_DOWN), Some("true"));
+}
+
+#[test]
+fn a_mark_that_somebody_sets_just_after_we_removed_ours_is_theirs() {
+    let cleaned = Case::held().sleep("72h").step().step();
+    assert!(cleaned.is_unmarked());
+    assert_eq!(cleaned.annotate(On::Node, NO_SCALE_DOWN, "true").settle().get(On::Node, NO_SCALE_DOWN), Some("true"));
+}
+
+#[test]
+fn a_cache_that_missed_our_write_to_the_node_leaves_no_mark_behind() {
+    let unmarked = Case::new().ask("now").step();
+    let case = unmarked.clone().settle().with(|c| c.cached_node = unmarked.node).during(Lifecycle::Uninstalling);
+    assert!(case.settle().with(|c| c.cached_node = None).settle().is_as_found());
+}
+
+#[test]
+fn a_record_that_somebody_removed_comes_back_from_the_node() {
+    let case = Case::held().after("1h").remove(On::Machine, keys::RECORD).settle();
+    assert_eq!(case.hold().deadline, at("72h"));
+    assert!(case.after("71h").is_as_found());
+}
+
+#[test]
+fn the_copy_on_a_node_revives_no_hold_on_another_machine() {
+    let held = Case::cordoned().with(|c| c.layers.clear());
+    let replaced = held.clone().with(|c| c.machine = Case::new().machine).settle();
+    assert!(replaced.is_as_found());
+    let renamed = held.remove(On::Machine, keys::RECORD).with(|c| c.machine.name = "other".into()).settle();
+    assert!(!renamed.is_held());
+}
+
+#[test]
+fn a_node_whose_machine_is_gone_loses_its_marks_and_keeps_its_request() {
+    let mut case = Case::held().fail().settle();
+    for _ in 0..2 {
+        let step = unmark_orphan(&case.node().facts(Style::Sets)).unwrap();
+        case = case.with_node(|node| node.apply(&step));
+    }
+    assert_eq!(unmark_orphan(&case.node().facts(Style::Sets)), None);
+    assert_eq!((&case.node().meta, &case.node().preserved), (&Case::new().ask("now").node().meta, &None));
+}
+
+#[test]
+fn the_condition_names_the_trigger_and_the_deadline() {
+    let when_failed = Case::new().ask("when-failed").fail().settle();
+    for (case, reason) in [
+        (Case::held(), "Requested"),
+        (when_failed, "RequestedWhenFailed"),
+        (Case::automatic(), "Automatic"),
+        (Case::cordoned(), "Cordoned"),
+    ] {
+        let condition = case.node().preserved.as_ref().unwrap();
+        assert_eq!((condition.held, condition.reason.as_str()), (true, reason));
+        assert!(condition.message.contains("held until 2030-01-04T00:00:00Z"));
+    }
+}
+
+#[test]
+fn a_foreign_condition_gives_way_to_a_hold_but_not_to_a_refusal() {
+    let foreign = Preserved { held: false, reason: "Theirs".into(), message: String::new() };
+    let case = Case::new().with_node(|node| node.preserved = Some(foreign.clone())).ask("now");
+    assert!(case.clone().settle().node().preserved.as_ref().unwrap().held);
+    let refused = case.with(|c| c.machine.unsupported = Some(Refusal::ControlPlane)).settle();
+    assert_eq!(refused.node().preserved, Some(foreign));
+}

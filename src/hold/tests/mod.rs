@@ -1,0 +1,15 @@
+//! Tests of the core: tables for its rules, properties for its parsers, and a simulation for its promises.
+
+mod deadlines;
+mod drain;
+mod endings;
+mod fixture;
+mod frozen;
+mod limits;
+mod marks;
+mod objects;
+mod peers;
+mod placement;
+mod requests;
+mod settings;
+mod starts;
