@@ -25,7 +25,14 @@ impl Claim {
     /// What it takes while a write is under way, which may or may not land.
     #[must_use]
     pub fn or(self, other: Self) -> Self {
-        Self { hold: self.hold.or(other.hold), detached: self.detached || other.detached }
+        let hold = match (self.hold, other.hold) {
+            (Some((trigger, deadline, mut size)), Some((.., other))) => {
+                size.include(&other);
+                Some((trigger, deadline, size))
+            }
+            (one, other) => one.or(other),
+        };
+        Self { hold, detached: self.detached || other.detached }
     }
 }
 

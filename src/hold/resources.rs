@@ -29,11 +29,22 @@ impl Resources {
         self.0.get(name).copied().unwrap_or(0)
     }
 
+    /// Adds the resources that only `other` has.
+    pub(super) fn include(&mut self, other: &Self) {
+        for (name, amount) in &other.0 {
+            self.0.entry(name.clone()).or_insert(*amount);
+        }
+    }
+
     /// Reads a Kubernetes quantity such as `64`, `500m` or `256Gi`, as thousandths. A huge one saturates.
     pub fn parse_quantity(text: &str) -> Option<u64> {
         let (number, suffix) = split_where(text.trim(), |c| !c.is_ascii_digit() && c != '.');
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+        if fraction.contains('.') || (whole.is_empty() && fraction.is_empty()) {
+            return None;
+        }
+        let whole: u128 = format!("0{whole}").parse().unwrap_or(u128::MAX);
+        let attos: u128 = format!("{fraction:0<18.18}").parse().ok()?;
         let power = |units: [&str; 6]| (1..).zip(units).find_map(|(power, unit)| (unit == suffix).then_some(power));
         let thousandths: u128 = match (suffix, power(["k", "M", "G", "T", "P", "E"])) {
             ("m", _) => 1,
@@ -44,8 +55,8 @@ impl Resources {
                 None => 10_u128.saturating_pow(suffix.strip_prefix(['e', 'E'])?.parse().ok()?).saturating_mul(1000),
             },
         };
-        let scale = 10_u128.checked_pow(u32::try_from(fraction.len()).ok()?)?;
-        Some(digits.checked_mul(thousandths).and_then(|n| n.div_ceil(scale).try_into().ok()).unwrap_or(u64::MAX))
+        let of_fraction = attos.saturating_mul(thousandths).div_ceil(10_u128.pow(18));
+        Some(whole.saturating_mul(thousandths).saturating_add(of_fraction).try_into().unwrap_or(u64::MAX))
     }
 
     /// Prints thousandths as a Kubernetes quantity.

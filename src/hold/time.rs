@@ -5,13 +5,13 @@
 
 use std::{fmt, str::FromStr};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::Offset};
 use serde::{Deserialize, Serialize};
 
 /// Matches a [`Length`], zero included.
 pub const LENGTH_PATTERN: &str = r"(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})? *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$";
 /// Matches what [`parse_deadline`] reads, and the few days that a month does not have.
-pub const DEADLINE_PATTERN: &str = r"(?i)^\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])\s*$";
+pub const DEADLINE_PATTERN: &str = r"(?i)^\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])\s*$";
 
 /// The start of the year 9999, which stands for every later time.
 const END_OF_TIME: Timestamp = Timestamp::constant(253_370_764_800, 0);
@@ -140,13 +140,21 @@ impl From<Length> for String {
 /// Reads an RFC 3339 time, to the second. The seconds and the `T` may be left out, the zone may not.
 pub fn parse_deadline(text: &str) -> Option<Timestamp> {
     let text = text.trim();
-    if text.len() > 40 {
+    let (local, zone) = text.split_at(text.rfind(['Z', 'z', '+', '-'])?);
+    let local = local.strip_suffix(' ').unwrap_or(local);
+    // The time library reads many forms that the guard would refuse.
+    let shape = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "0").replace([' ', 't'], "T");
+    if !matches!(local.len(), 16 | 19 | 21..=29)
+        || !"0000-00-00T00:00:00.000000000".starts_with(&shape(local))
+        || !matches!(shape(zone).as_str(), "Z" | "z" | "+00:00" | "-00:00" | "+0000" | "-0000")
+    {
         return None;
     }
-    let text = text.to_ascii_uppercase().replace(" Z", "Z").replace(" +", "+").replace(" -", "-");
+    let shift = format!("1970-01-01T00:00{zone}").parse::<Timestamp>().ok()?.as_duration();
+    let local: DateTime = local.parse().ok().filter(|_| shift.abs() < SignedDuration::from_hours(24))?;
     // The last day of 9999, a common way to write "for ever", is past the end of the time library's range.
-    let text = text.replacen("9999-12-3", "9999-01-3", 1);
-    Some(whole_seconds(text.parse::<Timestamp>().ok()?.min(END_OF_TIME)))
+    let time = Offset::UTC.to_timestamp(local).and_then(|time| time.checked_add(shift));
+    Some(time.map_or(END_OF_TIME, |time| whole_seconds(time.min(END_OF_TIME))))
 }
 
 /// `time` without its fraction of a second.

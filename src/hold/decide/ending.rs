@@ -25,8 +25,10 @@ impl Plan<'_> {
             self.record.spent.machine = lasting(&facts.machine.pinned, has_failed);
             self.record.spent.node = node.and_then(|node| lasting(&node.pinned, has_failed));
         }
-        self.record.spent.cordon =
-            facts.settings.cordoned_max.value > 0 && node.is_some_and(|node| node.cordon != Cordon::None);
+        // A recovery is nobody's wish to end the hold, so a person's cordon may still have its own.
+        self.record.spent.cordon |= reason != EndReason::Recovered
+            && facts.settings.cordoned_max.value > 0
+            && node.is_some_and(|node| node.cordon != Cordon::None);
         self.record.requests = Requests::default();
         self.record.state = State::Ending(Box::new(Ending {
             reason,

@@ -23,8 +23,8 @@ use jiff::Timestamp;
 
 pub use self::converge::unmark_orphan;
 use super::{
-    Decision, EndReason, Facts, Health, Lifecycle, Notice, Record, Slot, State, Status, Step, Stored, keys,
-    time::whole_seconds,
+    Decision, EndReason, Facts, Health, Lifecycle, MachineFacts, Notice, Record, Slot, State, Status, Step, Stored,
+    keys, time::whole_seconds,
 };
 
 /// Decides the next step for one machine.
@@ -47,7 +47,8 @@ pub fn decide(facts: &Facts, now: Timestamp) -> Decision {
         State::Ending(ending) => plan.finish(&ending),
         _ => plan.wait(),
     }
-    if plan.gives_verdict() {
+    // A cache may not have the copy that stands in for a removed record.
+    if plan.gives_verdict() || has_lost_record(&facts.machine) {
         plan.confirm();
     }
     plan.decision.step = if plan.todo.confirm && !facts.node_is_fresh { Some(Step::ReadNode) } else { plan.converge() };
@@ -61,10 +62,14 @@ fn recall(facts: &Facts) -> Record {
     let copy = || {
         let copy = facts.node.as_ref()?.copy.record()?;
         let is_ours = copy.machine == machine.name && copy.namespace == facts.namespace;
-        (is_ours && copy.hold().is_some() && machine.found.contains_key(&Slot::label(keys::PRESERVED))).then_some(copy)
+        (is_ours && copy.hold().is_some() && has_lost_record(machine)).then_some(copy)
     };
     let record = machine.record.record().or_else(copy);
     record.cloned().unwrap_or_else(|| Record::blank(facts.namespace, &machine.name, &facts.pool))
+}
+
+fn has_lost_record(machine: &MachineFacts) -> bool {
+    machine.record == Stored::Nothing && machine.found.contains_key(&Slot::label(keys::PRESERVED))
 }
 
 /// A decision in the making.

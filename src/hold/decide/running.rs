@@ -91,9 +91,7 @@ impl Plan<'_> {
         if let Some(node) = &facts.node {
             hold.boot_id = node.boot_id.clone().or(hold.boot_id.take());
             // A device that drops off a sick node is still paid for.
-            for (name, amount) in &node.size.0 {
-                hold.size.0.entry(name.clone()).or_insert(*amount);
-            }
+            hold.size.include(&node.size);
         }
         if self.health() == Health::Failed && !hold.condition.is_failed() {
             hold.condition = self.new_failure();
