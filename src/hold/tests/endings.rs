@@ -401,3 +401,10 @@ fn a_machine_that_makes_no_sense_is_left_alone_past_its_deadline() {
         assert!(matches!(case.decide(false).remark, Some(Notice::LeftAlone(_))));
     }
 }
+
+#[test]
+fn a_cordon_gets_its_own_hold_after_a_recovery_but_not_after_a_release() {
+    let case = Case::automatic().policy(|v| v.cordoned_max = Some(1)).cordon(Cordon::ByPerson).with_room();
+    assert_eq!(case.recover().hold().trigger, Trigger::Cordon);
+    assert!(!Case::cordoned().ask("now").settle().release().settle().is_held());
+}

@@ -1,8 +1,8 @@
 //! Counts and budgets.
 
-use super::fixture::{Case, START, at, budget, layer, length};
+use super::fixture::{Case, On, START, at, budget, layer, length};
 use crate::hold::{
-    Claim, Cordon, EndReason, Notice, Rank, Record, Refusal, Resources, Settings, Step, Trigger, Usage, Values,
+    Claim, Cordon, EndReason, Notice, Rank, Record, Refusal, Resources, Settings, Step, Trigger, Usage, Values, keys,
 };
 
 fn count(limit: u32) -> impl Fn(&mut Values) {
@@ -151,4 +151,13 @@ fn a_write_under_way_claims_what_either_outcome_would() {
     let held = Claim::of(Case::automatic().record().unwrap(), false);
     let blank = Claim::of(&Record::blank("", "", ""), false);
     assert_eq!([held.clone().or(blank.clone()), blank.or(held.clone())], [held.clone(), held]);
+}
+
+#[test]
+fn a_hold_that_began_without_a_node_takes_its_size_from_the_write_that_learns_it() {
+    let bare = Case::new().with(|c| c.node = None).annotate(On::Machine, keys::PRESERVE, "now").settle();
+    let sized = bare.clone().with(|c| c.node = Case::new().node).settle();
+    let mut usage = Usage::default();
+    usage.set("m", Claim::of(bare.record().unwrap(), false).or(Claim::of(sized.record().unwrap(), false)));
+    assert_eq!(usage.total().get("cpu"), 4000);
 }

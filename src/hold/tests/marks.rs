@@ -112,3 +112,10 @@ fn a_foreign_condition_gives_way_to_a_hold_but_not_to_a_refusal() {
     let refused = case.with(|c| c.machine.unsupported = Some(Refusal::ControlPlane)).settle();
     assert_eq!(refused.node().preserved, Some(foreign));
 }
+
+#[test]
+fn a_removed_record_is_not_given_up_on_the_word_of_a_cache() {
+    let held = Case::automatic();
+    let case = held.clone().with(|c| c.cached_node = Case::new().node).remove(On::Machine, keys::RECORD).after("1h");
+    assert_eq!(case.record(), held.record());
+}

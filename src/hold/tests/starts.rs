@@ -5,7 +5,8 @@ use super::{
     objects::{NO_SCALE_DOWN, Style},
 };
 use crate::hold::{
-    Cordon, FailureCondition, Health, Lifecycle, Notice, Refusal, State, Status, Step, Trigger, Verdict, Vm, keys,
+    Cordon, FailureCondition, Health, Lifecycle, Notice, Record, Refusal, State, Status, Step, Trigger, Verdict, Vm,
+    keys,
 };
 
 fn with_count() -> Case {
@@ -13,7 +14,7 @@ fn with_count() -> Case {
 }
 
 fn refusal(case: &Case) -> Option<Refusal> {
-    case.record().and_then(crate::hold::Record::refusal)
+    case.record().and_then(Record::refusal)
 }
 
 #[test]
