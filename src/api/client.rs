@@ -1,0 +1,232 @@
+//! Single calls: each has a time limit, none is retried here, and no write passes a closed gate.
+
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use http::{Method, Request, Response, header};
+use http_body_util::BodyExt;
+use kube::{
+    client::Body,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{Error, Resource, Version};
+
+/// The name under which the API server files our writes.
+const FIELD_MANAGER: &str = "machine-preserver";
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Nodes are large, and a page is held in memory whole.
+const PAGE: &str = "200";
+
+/// Is told of each call: its verb, the HTTP status if there was an answer, and how long it took.
+pub type Observer = Arc<dyn Fn(&str, Option<u16>, Duration) + Send + Sync>;
+
+/// How a patch is merged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PatchKind {
+    /// Lists are replaced whole.
+    Merge,
+    /// Lists are merged by key. Only built-in kinds take this.
+    Strategic,
+}
+
+/// A connection to one API server.
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    address: Arc<str>,
+    observer: Option<Observer>,
+    gate: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
+
+/// Finds a cluster as kubectl does: in the given file, in `KUBECONFIG`, in `~/.kube/config`, or from inside a pod.
+///
+/// # Errors
+/// If there is no usable configuration.
+pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Api> {
+    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+    let mut config = if let Some(path) = kubeconfig {
+        let failed =
+            |error| anyhow::anyhow!("cannot use the kubeconfig {}: {}", path.display(), Error::unreachable(&error));
+        let file = Kubeconfig::read_from(path).map_err(failed)?;
+        kube::Config::from_custom_kubeconfig(file, &options).await.map_err(failed)?
+    } else {
+        match kube::Config::from_kubeconfig(&options).await {
+            Ok(config) => config,
+            Err(error) => kube::Config::incluster().ok().filter(|_| context.is_none()).with_context(|| {
+                format!("found no cluster to talk to ({error}). Pass --kubeconfig, set KUBECONFIG, or run in a pod")
+            })?,
+        }
+    };
+    // The callers know which calls are worth repeating, and when.
+    config.default_retry = false;
+    config.connect_timeout = Some(TIMEOUT);
+    let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+    config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
+    let address = config.cluster_url.to_string().trim_end_matches('/').into();
+    let client = kube::Client::try_from(config).with_context(|| format!("cannot set up a client for {address}"))?;
+    Ok(Api { client, address, observer: None, gate: None })
+}
+
+impl Api {
+    /// The server's URL.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// The same connection, with its calls reported.
+    #[must_use]
+    pub fn observed(&self, observer: Observer) -> Self {
+        Self { observer: Some(observer), ..self.clone() }
+    }
+
+    /// The same connection, which writes only while `open` says so.
+    #[must_use]
+    pub fn gated(&self, open: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { gate: Some(Arc::new(open)), ..self.clone() }
+    }
+
+    /// Reads what is at `path`, or `None` if nothing is.
+    ///
+    /// # Errors
+    /// If the call fails.
+    pub async fn get(&self, path: &str) -> Result<Option<String>, Error> {
+        match self.call(Method::GET, path, "", None).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Hands every object of a collection to `each`, a page at a time, and returns the version of the list.
+    ///
+    /// # Errors
+    /// If a call fails.
+    pub async fn list(&self, resource: &Resource, mut each: impl FnMut(&str)) -> Result<Version, Error> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: PageMeta,
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct PageMeta {
+            resource_version: Version,
+            r#continue: Option<String>,
+        }
+        let mut next = None;
+        loop {
+            let path = resource.query(&[("limit", Some(PAGE)), ("continue", next.as_deref())]);
+            let text = self.call(Method::GET, &path, "", None).await?;
+            let page: Page = serde_json::from_str(&text)?;
+            page.items.into_iter().flatten().for_each(|item| each(item.get()));
+            next = page.metadata.r#continue.filter(|token| !token.is_empty());
+            if next.is_none() {
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+
+    /// Creates an object at `path`, and returns it as stored. A `dry_run` stores nothing.
+    ///
+    /// # Errors
+    /// If the call fails.
+    pub async fn create(&self, path: &str, object: &Value, dry_run: bool) -> Result<String, Error> {
+        let path = format!("{path}?fieldManager={FIELD_MANAGER}{}", if dry_run { "&dryRun=All" } else { "" });
+        self.call(Method::POST, &path, "application/json", Some(object)).await
+    }
+
+    /// Patches the object at `path` if it still has this version, and returns it as stored.
+    ///
+    /// # Errors
+    /// If the call fails.
+    pub async fn patch(
+        &self,
+        path: &str,
+        kind: PatchKind,
+        version: &Version,
+        mut body: Value,
+    ) -> Result<String, Error> {
+        body["metadata"]["resourceVersion"] = version.as_str().into();
+        let content_type = match kind {
+            PatchKind::Merge => "application/merge-patch+json",
+            PatchKind::Strategic => "application/strategic-merge-patch+json",
+        };
+        self.call(Method::PATCH, &format!("{path}?fieldManager={FIELD_MANAGER}"), content_type, Some(&body)).await
+    }
+
+    /// Deletes the object at `path` if it has this UID, with further `DeleteOptions`.
+    ///
+    /// # Errors
+    /// If the call fails.
+    pub async fn delete(&self, path: &str, uid: &str, mut options: Value) -> Result<String, Error> {
+        options["preconditions"]["uid"] = uid.into();
+        self.call(Method::DELETE, path, "application/json", Some(&options)).await
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Result<String, Error> {
+        if method != Method::GET && self.gate.as_ref().is_some_and(|open| !open()) {
+            return Err(Error::NotLeader);
+        }
+        let mut request = Request::builder().method(&method).uri(path);
+        if body.is_some() {
+            request = request.header(header::CONTENT_TYPE, content_type);
+        }
+        let response = self.send(method.as_str(), request, body.map(Value::to_string).unwrap_or_default()).await?;
+        String::from_utf8(read(response).await?).map_err(|error| Error::Malformed(error.to_string()))
+    }
+
+    /// Starts a watch, and returns its stream of lines.
+    pub(super) async fn stream(&self, path: &str) -> Result<Body, Error> {
+        Ok(self.send("WATCH", Request::get(path), String::new()).await?.into_body())
+    }
+
+    async fn send(&self, verb: &str, request: http::request::Builder, body: String) -> Result<Response<Body>, Error> {
+        let request = request.body(Body::from(body.into_bytes())).map_err(|error| Error::unreachable(&error))?;
+        let started = Instant::now();
+        let outcome = in_time(self.client.send(request)).await;
+        if let Some(observer) = &self.observer {
+            observer(verb, outcome.as_ref().ok().map(|response| response.status().as_u16()), started.elapsed());
+        }
+        let response = outcome?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let code = response.status().as_u16();
+        let body = read(response).await.unwrap_or_default();
+        Err(Error::refused(code, &body, seconds.map(|seconds: u64| Duration::from_secs(seconds.min(60)))))
+    }
+}
+
+async fn read(response: Response<Body>) -> Result<Vec<u8>, Error> {
+    let (mut body, mut bytes) = (response.into_body(), Vec::new());
+    while let Some(frame) = in_time(async { body.frame().await.transpose() }).await? {
+        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+    }
+    Ok(bytes)
+}
+
+async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    match tokio::time::timeout(TIMEOUT, call).await {
+        Ok(outcome) => outcome.map_err(|error| Error::unreachable(&error)),
+        Err(_) => Err(Error::Unreachable(format!("no answer within {} s", TIMEOUT.as_secs()))),
+    }
+}

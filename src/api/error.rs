@@ -1,0 +1,72 @@
+//! What can go wrong with one call.
+
+use std::time::Duration;
+
+use crate::hold::{printable, truncated};
+
+/// A failed call to an API server.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The server said no.
+    #[error("{message} (HTTP {code})")]
+    Refused {
+        /// The HTTP status.
+        code: u16,
+        /// What the server said.
+        message: String,
+        /// How long it asks us to wait.
+        retry_after: Option<Duration>,
+    },
+    /// There was no answer, so a write may or may not have landed.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The answer made no sense.
+    #[error("cannot read the API server's answer: {0}")]
+    Malformed(String),
+    /// The write was not sent.
+    #[error("this replica is not the leader")]
+    NotLeader,
+}
+
+impl Error {
+    pub(super) fn refused(code: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
+        let status: Option<serde_json::Value> = serde_json::from_slice(body).ok();
+        let said = status.as_ref().and_then(|status| status["message"].as_str().map(str::to_owned));
+        let message = said.unwrap_or_else(|| String::from_utf8_lossy(body).trim().to_owned());
+        Self::Refused { code, message: printable(truncated(&message, 2048)), retry_after }
+    }
+
+    pub(super) fn unreachable(error: &(dyn std::error::Error + 'static)) -> Self {
+        let mut cause = error;
+        while let Some(deeper) = cause.source() {
+            cause = deeper;
+        }
+        Self::Unreachable(cause.to_string())
+    }
+
+    /// The HTTP status, if there was an answer.
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    /// Whether the object has changed since it was read, or exists already.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// Whether the object, or its kind, does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// How long the server asks us to wait.
+    pub fn retry_after(&self) -> Option<Duration> {
+        if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(printable(truncated(&error.to_string(), 300)))
+    }
+}

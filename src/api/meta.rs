@@ -1,0 +1,212 @@
+//! The part of every object's metadata that we use, kept small because there is one for each machine and node.
+
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, HashSet},
+    sync::{Arc, LazyLock, Mutex, PoisonError},
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::hold::{Found, Request, Slot, Stored, keys};
+
+/// One shared copy of a text that many objects repeat.
+fn interned(text: &str) -> Arc<str> {
+    const MOST: usize = 1024;
+    static KNOWN: LazyLock<Mutex<HashSet<Arc<str>>>> = LazyLock::new(Mutex::default);
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(shared) = known.get(text) {
+        return shared.clone();
+    }
+    let shared = Arc::<str>::from(text);
+    if known.len() < MOST {
+        known.insert(shared.clone());
+    }
+    shared
+}
+
+fn read_interned<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<str>, D::Error> {
+    String::deserialize(from).map(|text| interned(&text))
+}
+
+/// Reads a time in an object. One that makes no sense counts as missing.
+pub fn parse_time(text: Option<&str>) -> Option<Timestamp> {
+    text?.parse().ok()
+}
+
+/// A `resourceVersion`. The versions of one object are decimal numbers that only grow.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct Version(Box<str>);
+
+impl Version {
+    /// As the API server wrote it.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Ord for Version {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.0.len(), &self.0).cmp(&(other.0.len(), &other.0))
+    }
+}
+
+impl PartialOrd for Version {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Labels or annotations.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pairs(Vec<(Arc<str>, Box<str>)>);
+
+impl<'de> Deserialize<'de> for Pairs {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let map = Option::<BTreeMap<String, Box<str>>>::deserialize(from)?;
+        Ok(Self(map.into_iter().flatten().map(|(key, value)| (interned(&key), value)).collect()))
+    }
+}
+
+impl Pairs {
+    /// The value of a key.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(candidate, _)| *candidate == key).map(|(_, value)| value)
+    }
+
+    /// Whether the key is there.
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// Every key with its value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    /// Drops the keys that are not wanted.
+    pub fn keep(&mut self, wanted: impl Fn(&str) -> bool) {
+        self.0.retain(|(key, _)| wanted(key));
+        self.0.shrink_to_fit();
+    }
+
+    /// Only the annotations of a request.
+    #[must_use]
+    pub fn requests(mut self) -> Self {
+        self.keep(|key| keys::REQUEST.contains(&key));
+        self
+    }
+
+    /// These as the annotations of an object.
+    pub fn as_annotations(&self) -> Found {
+        self.iter().map(|(key, value)| (Slot::annotation(key), value.to_owned())).collect()
+    }
+}
+
+/// An owner reference.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the fields of the Kubernetes API")]
+pub struct Owner {
+    #[serde(deserialize_with = "read_interned")]
+    pub api_version: Arc<str>,
+    #[serde(deserialize_with = "read_interned")]
+    pub kind: Arc<str>,
+    #[serde(deserialize_with = "read_interned")]
+    pub name: Arc<str>,
+    #[serde(deserialize_with = "read_interned")]
+    pub uid: Arc<str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block_owner_deletion: Option<bool>,
+}
+
+/// An object's metadata.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the fields of the Kubernetes API")]
+pub struct Meta {
+    pub name: String,
+    pub uid: String,
+    #[serde(rename = "resourceVersion")]
+    pub version: Version,
+    #[serde(rename = "creationTimestamp")]
+    pub created: Option<Timestamp>,
+    #[serde(rename = "deletionTimestamp")]
+    pub deleted: Option<Timestamp>,
+    pub labels: Pairs,
+    pub annotations: Pairs,
+    #[serde(rename = "ownerReferences")]
+    pub owners: Box<[Owner]>,
+}
+
+impl Meta {
+    /// Reads only the metadata of an object, which the API server has checked even where the rest makes no sense.
+    ///
+    /// # Errors
+    /// If the text is not an object.
+    pub fn of(object: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Meta,
+        }
+        serde_json::from_str::<Object>(object).map(|object| object.metadata)
+    }
+
+    /// Whether the object is being deleted.
+    pub fn is_deleting(&self) -> bool {
+        self.deleted.is_some()
+    }
+
+    /// The name of its controller, if that is of this kind.
+    pub fn controller(&self, kind: &str) -> Option<&str> {
+        self.owners
+            .iter()
+            .find(|owner| owner.controller == Some(true) && &*owner.kind == kind)
+            .map(|owner| &*owner.name)
+    }
+
+    /// Its record.
+    pub fn record(&self) -> Stored {
+        Stored::parse(self.annotations.get(keys::RECORD))
+    }
+
+    /// The request on it.
+    pub fn request(&self) -> Request {
+        Request::read(|key| self.annotations.get(key))
+    }
+
+    /// Its labels and annotations, as the core sees them.
+    pub fn found(&self) -> Found {
+        let mut found = self.annotations.as_annotations();
+        found.extend(self.labels.iter().map(|(key, value)| (Slot::label(key), value.to_owned())));
+        found
+    }
+}
+
+/// A condition in an object's status.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the fields of the Kubernetes API")]
+pub struct RawCondition {
+    #[serde(rename = "type", deserialize_with = "read_interned")]
+    pub kind: Arc<str>,
+    #[serde(default)]
+    pub status: String,
+    pub last_transition_time: Option<String>,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+}
+
+impl RawCondition {
+    /// `Some(true)` for `True`, `Some(false)` for `False`, and `None` for anything else.
+    pub fn truth(&self) -> Option<bool> {
+        match self.status.as_str() {
+            "True" => Some(true),
+            "False" => Some(false),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Talks to an API server, and reads only the fields that we use.
+
+mod client;
+mod error;
+mod meta;
+mod node;
+mod resource;
+mod watch;
+
+pub use client::{Api, Observer, PatchKind, connect};
+pub use error::Error;
+pub use meta::{Meta, Owner, Pairs, RawCondition, Version, parse_time};
+pub use node::{Node, Taint};
+pub use resource::Resource;
+pub use watch::{Change, watch};

@@ -1,0 +1,131 @@
+//! The part of a Node that we use. Heartbeats and images are left out, so a routine status update changes nothing.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Meta, RawCondition, parse_time};
+use crate::hold::{NodeCondition, Preserved, Resources, Stored, keys};
+
+/// A Node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Node {
+    /// Its metadata.
+    pub meta: Meta,
+    /// Its record, or its copy of one.
+    pub record: Stored,
+    /// All of its taints, since a patch must send the whole list.
+    pub taints: Box<[Taint]>,
+    /// Whether it is cordoned.
+    pub unschedulable: bool,
+    /// Its conditions, apart from `Preserved`.
+    pub conditions: Box<[NodeCondition]>,
+    /// Its `Preserved` condition.
+    pub preserved: Option<Box<Preserved>>,
+    /// Its boot ID.
+    pub boot_id: Option<String>,
+    /// What a budget can count of its capacity, in thousandths.
+    pub capacity: Box<[(Arc<str>, u64)]>,
+}
+
+/// A taint.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    /// Its key.
+    pub key: String,
+    /// Its effect.
+    pub effect: String,
+    /// Its other fields, which are written back as they came.
+    #[serde(flatten)]
+    pub rest: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Taint {
+    /// The effect of our own taint.
+    pub const NO_SCHEDULE: &str = "NoSchedule";
+}
+
+#[derive(Deserialize)]
+struct Raw {
+    metadata: Meta,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    taints: Box<[Taint]>,
+    unschedulable: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    capacity: BTreeMap<String, String>,
+    conditions: Vec<RawCondition>,
+    node_info: Info,
+}
+
+#[derive(Default, Deserialize)]
+struct Info {
+    #[serde(rename = "bootID")]
+    boot_id: Option<String>,
+}
+
+impl Node {
+    /// Reads a Node.
+    ///
+    /// # Errors
+    /// If the text is not a Node.
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        let Raw { metadata, spec, status } = serde_json::from_str(text)?;
+        let (preserved, conditions): (Vec<_>, Vec<_>) =
+            status.conditions.into_iter().partition(|condition| &*condition.kind == keys::CONDITION);
+        let counted = status.capacity.into_iter().filter(|(name, _)| Resources::is_counted(name));
+        Ok(Self {
+            record: metadata.record(),
+            meta: metadata,
+            taints: spec.taints,
+            unschedulable: spec.unschedulable,
+            conditions: conditions
+                .iter()
+                .map(|raw| NodeCondition {
+                    kind: raw.kind.clone(),
+                    status: raw.truth(),
+                    since: parse_time(raw.last_transition_time.as_deref()),
+                })
+                .collect(),
+            preserved: preserved.into_iter().next().map(|raw| {
+                let held = raw.truth() == Some(true);
+                Box::new(Preserved {
+                    held,
+                    reason: raw.reason.unwrap_or_default(),
+                    message: raw.message.unwrap_or_default(),
+                })
+            }),
+            boot_id: status.node_info.boot_id.filter(|id| !id.is_empty()),
+            capacity: counted
+                .filter_map(|(name, amount)| Some((name.into(), Resources::parse_quantity(&amount)?)))
+                .collect(),
+        })
+    }
+
+    /// Whether it has a taint with this key.
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// The condition of this type.
+    pub fn condition(&self, kind: &str) -> Option<&NodeCondition> {
+        self.conditions.iter().find(|condition| &*condition.kind == kind)
+    }
+
+    /// Whether the condition of this type is `True`.
+    pub fn is(&self, kind: &str) -> bool {
+        self.condition(kind).is_some_and(|condition| condition.status == Some(true))
+    }
+}

@@ -1,0 +1,106 @@
+//! Names a collection of objects.
+
+use std::fmt::Write;
+
+/// The objects of one kind, perhaps in one namespace and perhaps filtered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resource {
+    /// The API group; empty for the core group.
+    pub group: &'static str,
+    /// The version within the group.
+    pub version: &'static str,
+    /// The kind.
+    pub kind: &'static str,
+    /// The name in URLs and in RBAC.
+    pub plural: &'static str,
+    /// The namespace, unless it is all of them or the kind has none.
+    pub namespace: Option<String>,
+    /// A label selector for lists and watches.
+    pub labels: Option<String>,
+    /// A field selector for lists and watches.
+    pub fields: Option<String>,
+}
+
+impl Resource {
+    /// Nodes.
+    pub const NODES: Self = Self::new("", "v1", "Node", "nodes");
+    /// Pods.
+    pub const PODS: Self = Self::new("", "v1", "Pod", "pods");
+    /// Events.
+    pub const EVENTS: Self = Self::new("", "v1", "Event", "events");
+    /// Leases.
+    pub const LEASES: Self = Self::new("coordination.k8s.io", "v1", "Lease", "leases");
+
+    /// All objects of a kind.
+    pub const fn new(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self { group, version, kind, plural, namespace: None, labels: None, fields: None }
+    }
+
+    /// Those in one namespace.
+    #[must_use]
+    pub fn within(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.into()), ..self }
+    }
+
+    /// Those that also match a label selector.
+    #[must_use]
+    pub fn with_labels(self, selector: &str) -> Self {
+        Self {
+            labels: Some(self.labels.map_or_else(|| selector.into(), |first| format!("{first},{selector}"))),
+            ..self
+        }
+    }
+
+    /// Those that match a field selector.
+    #[must_use]
+    pub fn with_fields(self, selector: &str) -> Self {
+        Self { fields: Some(selector.into()), ..self }
+    }
+
+    /// The `apiVersion` of its objects.
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// Its name as kubectl takes it, such as `machines.machine.sapcloud.io`.
+    pub fn full_name(&self) -> String {
+        if self.group.is_empty() { self.plural.into() } else { format!("{}.{}", self.plural, self.group) }
+    }
+
+    /// The path of its group and version.
+    pub fn group_path(&self) -> String {
+        format!("/{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version())
+    }
+
+    /// The path of the collection.
+    pub fn path(&self) -> String {
+        match &self.namespace {
+            Some(namespace) => format!("{}/namespaces/{}/{}", self.group_path(), escaped(namespace), self.plural),
+            None => format!("{}/{}", self.group_path(), self.plural),
+        }
+    }
+
+    /// The path of one object.
+    pub fn path_of(&self, name: &str) -> String {
+        format!("{}/{}", self.path(), escaped(name))
+    }
+
+    /// The path of the collection, with its selectors and these parameters.
+    pub(super) fn query(&self, parameters: &[(&str, Option<&str>)]) -> String {
+        let selectors = [("labelSelector", self.labels.as_deref()), ("fieldSelector", self.fields.as_deref())];
+        let given =
+            selectors.iter().chain(parameters).filter_map(|(key, value)| Some(format!("{key}={}", escaped((*value)?))));
+        format!("{}?{}", self.path(), given.collect::<Vec<_>>().join("&"))
+    }
+}
+
+fn escaped(text: &str) -> String {
+    text.bytes().fold(String::with_capacity(text.len()), |mut out, byte| {
+        if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
+            out.push(byte.into());
+        } else {
+            let _ = write!(out, "%{byte:02X}");
+        }
+        out
+    })
+}

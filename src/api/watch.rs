@@ -1,0 +1,142 @@
+//! Lists a collection and then follows it, for ever.
+//!
+//! Objects are handed on as text, so that each reader keeps only its own fields and a malformed object affects no other.
+
+use std::{collections::HashSet, convert::Infallible, time::Duration};
+
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Api, Error, Resource, Version};
+
+/// How long the server keeps a watch open. One that outlives this has a dead connection.
+const WATCH_SECONDS: u64 = 240;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// What a watch reports.
+#[derive(Debug)]
+pub enum Change<'a> {
+    /// An object as it now is.
+    Seen(&'a str),
+    /// An object as it was last.
+    Gone(&'a str),
+    /// A list is complete. An object that is not in it, and is not newer than it, is gone.
+    Listed {
+        /// The UIDs in the list.
+        uids: &'a HashSet<String>,
+        /// The version of the list.
+        version: &'a Version,
+    },
+    /// Changes are flowing.
+    Up,
+    /// They are not, for now.
+    Down(&'a Error),
+}
+
+#[derive(Deserialize)]
+struct Identity {
+    metadata: IdentityMeta,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct IdentityMeta {
+    #[serde(default)]
+    uid: String,
+    resource_version: Version,
+}
+
+/// Reports every change to a collection, and recovers from every error.
+pub async fn watch(api: &Api, resource: &Resource, mut report: impl FnMut(Change)) -> Infallible {
+    let (mut position, mut pause) = (None, FIRST_PAUSE);
+    loop {
+        let started = Instant::now();
+        let outcome = match &mut position {
+            None => list(api, resource, &mut report).await.map(|version| position = Some(version)),
+            Some(version) => follow(api, resource, version, &mut report).await,
+        };
+        if started.elapsed() > LONGEST_PAUSE {
+            pause = FIRST_PAUSE;
+        }
+        let Err(error) = outcome else { continue };
+        // The server has forgotten our position, or has never got that far.
+        if matches!(error.code(), Some(410 | 504)) || matches!(error, Error::Malformed(_)) {
+            position = None;
+        }
+        if error.code() != Some(410) {
+            report(Change::Down(&error));
+        }
+        sleep(error.retry_after().unwrap_or_default().max(pause)).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
+async fn list(api: &Api, resource: &Resource, report: &mut impl FnMut(Change)) -> Result<Version, Error> {
+    let mut uids = HashSet::new();
+    let version = api
+        .list(resource, |text| {
+            uids.extend(serde_json::from_str::<Identity>(text).map(|object| object.metadata.uid));
+            report(Change::Seen(text));
+        })
+        .await?;
+    report(Change::Listed { uids: &uids, version: &version });
+    Ok(version)
+}
+
+async fn follow(
+    api: &Api,
+    resource: &Resource,
+    version: &mut Version,
+    report: &mut impl FnMut(Change),
+) -> Result<(), Error> {
+    let path = resource.query(&[
+        ("watch", Some("true")),
+        ("allowWatchBookmarks", Some("true")),
+        ("timeoutSeconds", Some(&WATCH_SECONDS.to_string())),
+        ("resourceVersion", Some(version.as_str())),
+    ]);
+    let mut body = api.stream(&path).await?;
+    report(Change::Up);
+    let opened = Instant::now();
+    let overdue = opened + Duration::from_secs(WATCH_SECONDS + 10);
+    let mut line = Vec::new();
+    let silent = |_| Error::Unreachable("the watch went silent".into());
+    while let Some(frame) = timeout_at(overdue, body.frame()).await.map_err(silent)? {
+        let frame = frame.map_err(|error| Error::unreachable(&error))?;
+        for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|byte| *byte == b'\n')) {
+            line.extend_from_slice(piece);
+            if line.ends_with(b"\n") {
+                *version = deliver(&line, report)?;
+                line.clear();
+            }
+        }
+    }
+    // A server that hangs up at once must not be called in a tight loop.
+    tokio::time::sleep_until(opened + Duration::from_millis(500)).await;
+    Ok(())
+}
+
+fn deliver(line: &[u8], report: &mut impl FnMut(Change)) -> Result<Version, Error> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    #[derive(Deserialize)]
+    struct Status {
+        code: u16,
+    }
+    let event: Event = serde_json::from_slice(line)?;
+    let text = event.object.get();
+    match event.r#type {
+        "ERROR" => return Err(Error::refused(serde_json::from_str::<Status>(text)?.code, text.as_bytes(), None)),
+        "DELETED" => report(Change::Gone(text)),
+        "BOOKMARK" => {}
+        _ => report(Change::Seen(text)),
+    }
+    Ok(serde_json::from_str::<Identity>(text)?.metadata.resource_version)
+}
