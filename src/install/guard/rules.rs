@@ -1,0 +1,214 @@
+//! What each policy of the guard refuses, in CEL.
+
+use super::{DeletionRules, GuardRules, Policy, rule};
+use crate::hold::{
+    DrainMode, Mode, Request,
+    keys::{
+        self, ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, PREFIX, PRESERVE, PRESERVE_SHARED, PRESERVED, STATE, VERDICT,
+    },
+    time::{DEADLINE_PATTERN, LENGTH_PATTERN},
+};
+
+/// How long a failed machine that nobody asked about waits for a verdict.
+const VERDICT_PATIENCE: &str = "5m";
+const IS_KUBELET: &str = "'system:nodes' in request.userInfo.groups";
+
+/// The labels or annotations of `object` or `oldObject`, which may be missing, as may the object.
+fn pairs(object: &str, field: &str) -> String {
+    format!("dyn({object} == null ? {{}} : dyn({object}).metadata.?{field}.orValue({{}}))")
+}
+
+/// `variables.labels` and `variables.annotations`, as they are stored before the request.
+fn stored() -> Vec<(&'static str, String)> {
+    vec![("labels", pairs("oldObject", "labels")), ("annotations", pairs("oldObject", "annotations"))]
+}
+
+fn is_held() -> String {
+    let before = |key| {
+        format!("('{key}' in variables.annotations && variables.now < timestamp(variables.annotations['{key}']))")
+    };
+    format!("'{PRESERVED}' in variables.labels && ({} || {})", before(EXPIRES_AT), before(GUARD_UNTIL))
+}
+
+fn by_manager(rules: &DeletionRules) -> String {
+    format!("request.userInfo.username == '{}'", rules.subject)
+}
+
+pub(super) fn deletion(rules: &DeletionRules) -> Policy {
+    let mut variables = stored();
+    variables.extend([
+        ("exempt", format!("has(dyn(oldObject).metadata.deletionTimestamp) || {}", rules.exempt)),
+        ("failedSince", rules.failed_since.clone()),
+        ("since", format!("variables.failedSince != '' ? variables.failedSince : ({})", rules.unhealthy_since)),
+        ("judged", format!("variables.failedSince != '' && variables.annotations[?'{VERDICT}'].orValue('') == variables.failedSince")),
+    ]);
+    let waits = |patience: &str| {
+        format!("!variables.judged && variables.now < timestamp(variables.since) + duration({patience})")
+    };
+    let unless = |refused: String| format!("variables.exempt || !({refused})");
+    Policy {
+        matches: rule(rules.machines.group, &[rules.machines.plural], &["DELETE"]),
+        applies: by_manager(rules),
+        variables,
+        checks: vec![
+            (unless(is_held()), format!("this machine is held until the time in its annotation {EXPIRES_AT}")),
+            (
+                unless(format!(
+                    "'{ARMED}' in variables.annotations && variables.since != '' && {}",
+                    waits(&format!("variables.annotations['{ARMED}']"))
+                )),
+                "this machine is unhealthy and has a when-failed request".into(),
+            ),
+            (
+                // A hold is a verdict too: once it is past its deadline, nothing else keeps the machine.
+                unless(format!(
+                    "variables.failedSince != '' && !('{PRESERVED}' in variables.labels) && {}",
+                    waits(&format!("'{VERDICT_PATIENCE}'"))
+                )),
+                format!("this machine has failed, and waits up to {VERDICT_PATIENCE} for a verdict"),
+            ),
+        ],
+    }
+}
+
+pub(super) fn adoption(rules: &DeletionRules) -> Policy {
+    let controlled =
+        |object| format!("dyn({object}).metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))");
+    Policy {
+        matches: rule(rules.machines.group, &[rules.machines.plural], &["UPDATE"]),
+        applies: format!("{} && '{DETACHED}' in {}", by_manager(rules), pairs("oldObject", "annotations")),
+        variables: stored(),
+        checks: vec![(
+            format!("{} || !{}", controlled("oldObject"), controlled("object")),
+            "this machine is detached from its set while it is held".into(),
+        )],
+    }
+}
+
+pub(super) fn scale_down(rules: &GuardRules) -> Policy {
+    let tainted =
+        |object| format!("dyn({object}).spec.?taints.orValue([]).exists(t, t.key in {:?})", rules.removal_taints);
+    let mut variables = stored();
+    variables.push((
+        "request",
+        format!(
+            "variables.annotations[?'{PRESERVE}'].orValue('').trim() != '' ? variables.annotations['{PRESERVE}'] \
+             : variables.annotations[?'{PRESERVE_SHARED}'].orValue('')"
+        ),
+    ));
+    Policy {
+        matches: rule("", &["nodes"], &["UPDATE"]),
+        applies: format!(
+            "{} && !{} && !has(dyn(oldObject).metadata.deletionTimestamp)",
+            tainted("object"),
+            tainted("oldObject")
+        ),
+        variables,
+        checks: vec![
+            (format!("!({})", is_held()), format!("this node is held until the time in its annotation {EXPIRES_AT}")),
+            (
+                // Only until the controller has answered: a refused or spent request protects nothing.
+                format!(
+                    "!(variables.request.trim().lowerAscii() in ['now', 'true'] \
+                     && variables.annotations[?'{STATE}'].orValue('armed') == 'armed')"
+                ),
+                "this node has a request to be held now".into(),
+            ),
+        ],
+    }
+}
+
+/// For each annotation of a request: it is unchanged, empty or readable.
+fn readable_requests() -> Vec<(String, String)> {
+    let matches = |pattern: &str| format!("v.matches(r'{pattern}')");
+    keys::REQUEST
+        .into_iter()
+        .map(|key| {
+            let readable = match key {
+                keys::FOR => format!("{} && v.matches('[1-9]')", matches(LENGTH_PATTERN)),
+                keys::UNTIL => matches(DEADLINE_PATTERN),
+                keys::DRAIN => matches(DrainMode::PATTERN),
+                keys::PRESERVE_WHEN_FAILED => matches(Request::FLAG_PATTERN),
+                keys::REASON | keys::OWNER => "true".into(),
+                _ => matches(Mode::PATTERN),
+            };
+            let expression = format!(
+                "variables.written[?'{key}'] == variables.annotations[?'{key}'] \
+                 || [string(variables.written[?'{key}'].orValue(''))].all(v, size(bytes(v)) <= {} && (v.trim() == '' || {readable}))",
+                Request::MAX_TEXT
+            );
+            (expression, format!("the annotation {key} takes {}", keys::accepted(key)))
+        })
+        .collect()
+}
+
+fn with_written() -> Vec<(&'static str, String)> {
+    let mut variables = stored();
+    variables.push(("written", pairs("object", "annotations")));
+    variables
+}
+
+fn annotations_change() -> String {
+    format!("{} != {}", pairs("object", "annotations"), pairs("oldObject", "annotations"))
+}
+
+pub(super) fn machine_requests(rules: &DeletionRules) -> Policy {
+    Policy {
+        matches: rule(rules.machines.group, &[rules.machines.plural], &["CREATE", "UPDATE"]),
+        // The pool manager copies annotations from a template. Refusing it would stop the pool.
+        applies: format!("!({}) && {}", by_manager(rules), annotations_change()),
+        variables: with_written(),
+        checks: readable_requests(),
+    }
+}
+
+pub(super) fn node_requests(rules: &GuardRules) -> Policy {
+    let managers: Vec<&String> = rules.deletion.iter().map(|rules| &rules.subject).chain(&rules.node_writers).collect();
+    let same = |new: &str, old: &str| {
+        let ours = format!("k.startsWith('{PREFIX}') || k.startsWith('{PRESERVE_SHARED}')");
+        format!(
+            "{new}.all(k, !({ours}) || (k in {old} && {old}[k] == {new}[k])) && {old}.all(k, !({ours}) || k in {new})"
+        )
+    };
+    let condition = |object| {
+        format!(
+            "dyn({object}).?status.?conditions.orValue([]).filter(c, c.type == '{}').map(c, c.status)",
+            keys::CONDITION
+        )
+    };
+    let cordoned = |object| format!("dyn({object}).?spec.?unschedulable.orValue(false)");
+    let mut variables = with_written();
+    variables.push(("writtenLabels", pairs("object", "labels")));
+    let mut checks = vec![
+        (
+            format!(
+                "!({IS_KUBELET}) || ({} && {})",
+                same("variables.written", "variables.annotations"),
+                same("variables.writtenLabels", "variables.labels")
+            ),
+            "a kubelet may not change a request or the state of a hold".to_owned(),
+        ),
+        (
+            format!(
+                "!({IS_KUBELET}) || !('{PRESERVED}' in variables.labels) || ({} == {} && ({} || !{}))",
+                condition("object"),
+                condition("oldObject"),
+                cordoned("object"),
+                cordoned("oldObject")
+            ),
+            "a kubelet may not uncordon its held node or change its Preserved condition".to_owned(),
+        ),
+    ];
+    checks.extend(readable_requests());
+    // Every status update of every kubelet comes by here, so nearly all must leave at once.
+    let (labels, old_labels) = (pairs("object", "labels"), pairs("oldObject", "labels"));
+    Policy {
+        matches: rule("", &["nodes", "nodes/status"], &["CREATE", "UPDATE"]),
+        applies: format!(
+            "!(request.userInfo.username in {managers:?}) && ({} || ({IS_KUBELET} && ('{PRESERVED}' in {old_labels} || {labels} != {old_labels})))",
+            annotations_change()
+        ),
+        variables,
+        checks,
+    }
+}

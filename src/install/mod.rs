@@ -1,0 +1,108 @@
+//! What must be in a cluster before the controller runs: the CRD, the guard and the permissions. `manifests` prints
+//! them from here, and the controller checks them against the same source.
+
+mod guard;
+mod permissions;
+mod preflight;
+
+use serde_json::Value;
+
+pub use self::{
+    guard::{DeletionRules, Guard, GuardRules, PROBE_ANSWER},
+    permissions::Permission,
+    preflight::{check, is_served},
+};
+use crate::provider::{self, Provider};
+
+/// One of the two clusters, which may be the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Side {
+    /// Where the machines and the policies are
+    Control,
+    /// Where the nodes and the pods are
+    Target,
+}
+
+impl Side {
+    /// `control` or `target`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Control => "control",
+            Self::Target => "target",
+        }
+    }
+}
+
+/// What `manifests` prints.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// The provider and its place.
+    #[command(flatten)]
+    pub provider: provider::Options,
+    /// Print only the objects for one of two separate clusters [default: all, for a single cluster]
+    #[arg(long)]
+    pub cluster: Option<Side>,
+    /// The user whose deletions the guard refuses [default: the pool manager's usual service account]
+    #[arg(long, value_name = "USER", value_parser = user_name)]
+    pub manager_subject: Option<String>,
+    /// Also print the service account machine-preserver, with its roles
+    #[arg(long)]
+    pub rbac: bool,
+}
+
+fn user_name(text: &str) -> Result<String, &'static str> {
+    let valid = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || ":@._-/#+=".contains(c));
+    valid.then(|| text.into()).ok_or("expected a user name such as system:serviceaccount:NAMESPACE:NAME")
+}
+
+/// The objects to apply, in order.
+pub fn objects(options: &Options, provider: &dyn Provider) -> Vec<Value> {
+    let sides = options.cluster.map_or_else(|| vec![Side::Control, Side::Target], |side| vec![side]);
+    let mut rules = provider.guard();
+    if let (Some(deletion), Some(subject)) = (&mut rules.deletion, &options.manager_subject) {
+        deletion.subject.clone_from(subject);
+    }
+    let mut objects = Vec::new();
+    objects.extend(sides.contains(&Side::Control).then(crate::policy::crd));
+    objects.extend(guard::objects(&options.provider, &rules, &sides));
+    if options.rbac {
+        objects.extend(permissions::objects(&options.provider, provider, &rules, &sides));
+    }
+    objects
+}
+
+/// The objects to apply, as YAML.
+///
+/// # Errors
+/// If the flags do not go together.
+pub fn manifests(options: &Options) -> anyhow::Result<String> {
+    let provider = options.provider.provider()?;
+    anyhow::ensure!(
+        options.manager_subject.is_none() || provider.machines().is_some(),
+        "--manager-subject has no use with --provider {}, which has no machines to delete",
+        options.provider.provider.name()
+    );
+    let mut yaml = String::new();
+    for object in objects(options, &*provider) {
+        yaml.push_str("---\n");
+        yaml.push_str(&serde_saphyr::to_string(&object)?);
+    }
+    Ok(yaml)
+}
+
+/// The name of a cluster-scoped object of this installation. A dot cannot be part of a namespace's name, so two
+/// installations never arrive at the same one.
+fn cluster_wide_name(options: &provider::Options, part: &str) -> String {
+    format!("{}.{}.{part}", options.instance(), options.namespace)
+}
+
+fn metadata(name: &str, namespace: Option<&str>, component: &str) -> Value {
+    let labels =
+        serde_json::json!({"app.kubernetes.io/name": "machine-preserver", "app.kubernetes.io/component": component});
+    let mut metadata = serde_json::json!({"name": name, "labels": labels});
+    if let Some(namespace) = namespace {
+        metadata["namespace"] = namespace.into();
+    }
+    metadata
+}

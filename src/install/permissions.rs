@@ -1,0 +1,130 @@
+//! What the controller must be allowed to do.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{GuardRules, Side, cluster_wide_name, metadata};
+use crate::{
+    api::Resource,
+    policy,
+    provider::{Options, Provider},
+};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+const ACCOUNT: &str = "machine-preserver";
+
+/// Some verbs on one resource, in its namespace if it names one.
+#[derive(Clone, Debug)]
+pub struct Permission {
+    /// The resource.
+    pub resource: Resource,
+    /// Its subresource.
+    pub subresource: Option<&'static str>,
+    /// The one object that it is limited to.
+    pub name: Option<String>,
+    /// The verbs.
+    pub verbs: &'static [&'static str],
+    /// Whether holds work without it.
+    pub optional: bool,
+}
+
+impl Permission {
+    /// These verbs on all objects of a resource.
+    pub fn new(resource: Resource, verbs: &'static [&'static str]) -> Self {
+        Self { resource, subresource: None, name: None, verbs, optional: false }
+    }
+
+    /// What a watch takes.
+    pub fn watch(resource: Resource) -> Self {
+        Self::new(resource, &["list", "watch"])
+    }
+
+    /// On a subresource.
+    #[must_use]
+    pub fn on(self, subresource: &'static str) -> Self {
+        Self { subresource: Some(subresource), ..self }
+    }
+
+    /// On one object.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Holds work without it.
+    #[must_use]
+    pub fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+
+    fn rule(&self) -> Value {
+        let plural = self.resource.plural;
+        let resource = self.subresource.map_or_else(|| plural.into(), |sub| format!("{plural}/{sub}"));
+        let mut rule = json!({"apiGroups": [self.resource.group], "resources": [resource], "verbs": self.verbs});
+        if let Some(name) = &self.name {
+            rule["resourceNames"] = json!([name]);
+        }
+        rule
+    }
+}
+
+/// Everything that the controller does in one cluster.
+pub(super) fn needed(options: &Options, provider: &dyn Provider, rules: &GuardRules, side: Side) -> Vec<Permission> {
+    let namespace = &options.namespace;
+    // The Events of a cluster-scoped object go to the default namespace.
+    let events = |namespace: &str| Permission::new(Resource::EVENTS.within(namespace), &["create"]);
+    if side == Side::Target {
+        return vec![
+            Permission::new(Resource::NODES, &["get", "list", "watch", "patch"]),
+            Permission::new(Resource::NODES, &["patch"]).on("status"),
+            Permission::new(Resource::PODS, &["list", "watch", "delete"]),
+            Permission::new(Resource::PODS, &["create"]).on("eviction"),
+            events("default"),
+        ];
+    }
+    let mut all = vec![
+        Permission::watch(policy::RESOURCE.within(namespace)),
+        Permission::new(policy::RESOURCE.within(namespace), &["patch"]).on("status"),
+        Permission::new(Resource::LEASES.within(namespace), &["create"]),
+        Permission::new(Resource::LEASES.within(namespace), &["get", "patch"]).named(&options.instance()),
+        events(namespace),
+    ];
+    if let Some(machines) = provider.machines() {
+        all.extend(machines.namespace.is_none().then(|| events("default")));
+        all.push(Permission::new(machines, &["get", "list", "watch", "patch", "delete"]));
+    }
+    if let Some((accounts, name)) = rules.deletion.as_ref().and_then(|rules| super::Guard::account(&rules.subject)) {
+        all.push(Permission::new(accounts, &["get"]).named(name).optional());
+    }
+    all.extend(provider.permissions());
+    all
+}
+
+/// The service account, with a role for each namespace in which it works and one for the whole cluster.
+pub(super) fn objects(options: &Options, provider: &dyn Provider, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {
+    let home = options.namespace.as_str();
+    let mut objects =
+        vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(ACCOUNT, Some(home), "rbac")})];
+    for side in sides {
+        let mut scopes = BTreeMap::<Option<String>, Vec<Value>>::new();
+        for permission in needed(options, provider, rules, *side) {
+            scopes.entry(permission.resource.namespace.clone()).or_default().push(permission.rule());
+        }
+        let name = cluster_wide_name(options, side.name());
+        for (namespace, rules) in scopes {
+            let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
+            let metadata = metadata(&name, namespace.as_deref(), "rbac");
+            objects
+                .push(json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules}));
+            objects.push(json!({
+                "apiVersion": format!("{RBAC}/v1"),
+                "kind": format!("{kind}Binding"),
+                "metadata": metadata,
+                "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+                "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": home}],
+            }));
+        }
+    }
+    objects
+}

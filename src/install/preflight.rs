@@ -1,0 +1,103 @@
+//! Checks at start that the controller can work, so that a mistake gets one message with its cause and its cure.
+
+use anyhow::{anyhow, bail};
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+
+use super::{Permission, Side, permissions::needed};
+use crate::{
+    api::{Api, Error, Resource},
+    policy,
+    provider::{Options, Provider},
+};
+
+const REVIEWS: Resource =
+    Resource::new("authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
+
+/// Whether the cluster has this kind.
+///
+/// # Errors
+/// If the cluster does not say.
+pub async fn is_served(api: &Api, resource: &Resource) -> anyhow::Result<bool> {
+    let Some(group) = api.get(&resource.group_path()).await? else { return Ok(false) };
+    let group: Value = serde_json::from_str(&group)?;
+    Ok(group["resources"].as_array().into_iter().flatten().any(|served| served["name"] == resource.plural))
+}
+
+/// Reaches both clusters, lets the provider look around, and checks the CRDs and every permission.
+///
+/// # Errors
+/// With the first thing that is wrong.
+pub async fn check(options: &Options, provider: &mut dyn Provider, control: &Api, target: &Api) -> anyhow::Result<()> {
+    reach(control, Side::Control, "--kubeconfig").await?;
+    reach(target, Side::Target, "--target-kubeconfig").await?;
+    provider.discover(control).await?;
+
+    let cluster_name = options.cluster_name.as_ref().map(|name| format!(" --cluster-name {name}")).unwrap_or_default();
+    let (kind, namespace) = (options.provider.name(), &options.namespace);
+    let manifests = format!("machine-preserver manifests --provider {kind} --namespace {namespace}{cluster_name}");
+    if let Some(machines) = provider.machines()
+        && !is_served(control, &machines).await?
+    {
+        bail!(
+            "the cluster at {} has no CRD {}. Point --kubeconfig at the cluster in which the pool manager keeps its \
+             machines, or choose another --provider",
+            control.address(),
+            machines.full_name()
+        );
+    }
+    if !is_served(control, &policy::RESOURCE).await? {
+        let (address, crd) = (control.address(), policy::RESOURCE.full_name());
+        bail!(
+            "the cluster at {address} has no CRD {crd}. Install it, and the guard, with: {manifests} | kubectl apply -f -"
+        );
+    }
+
+    for (side, api) in [(Side::Control, control), (Side::Target, target)] {
+        let permissions = needed(options, provider, &provider.guard(), side);
+        let essential = permissions.iter().filter(|permission| !permission.optional);
+        let denied = try_join_all(essential.map(|permission| denied(api, permission))).await?;
+        let denied: Vec<String> = denied.into_iter().flatten().collect();
+        if !denied.is_empty() {
+            bail!(
+                "in the {} cluster at {}, this user is not allowed to {}. The roles that it needs are printed by: \
+                 {manifests} --rbac",
+                side.name(),
+                api.address(),
+                denied.join("; ")
+            );
+        }
+    }
+    Ok(())
+}
+
+async fn reach(api: &Api, side: Side, flag: &str) -> anyhow::Result<()> {
+    let (side, address) = (side.name(), api.address());
+    api.get("/api").await.map(drop).map_err(|error| match error.code() {
+        Some(401 | 403) => {
+            anyhow!("the {side} cluster at {address} rejects our credentials: {error}. Check the user in {flag}")
+        }
+        _ => anyhow!(
+            "cannot reach the {side} cluster at {address}: {error}. Check that it is up, and the server in {flag}"
+        ),
+    })
+}
+
+/// What of a permission is missing, in words.
+async fn denied(api: &Api, permission: &Permission) -> Result<Option<String>, Error> {
+    let Permission { resource, subresource, name, .. } = permission;
+    let mut verbs = Vec::new();
+    for verb in permission.verbs {
+        let attributes = json!({
+            "verb": verb, "group": resource.group, "resource": resource.plural, "subresource": subresource,
+            "namespace": resource.namespace, "name": name,
+        });
+        let review = json!({"apiVersion": REVIEWS.api_version(), "kind": REVIEWS.kind, "spec": {"resourceAttributes": attributes}});
+        // A review stores nothing. As a dry run it does not look like a write in the audit log either.
+        let answer: Value = serde_json::from_str(&api.create(&REVIEWS.path(), &review, true).await?)?;
+        verbs.extend((answer["status"]["allowed"] != true).then_some(*verb));
+    }
+    let subresource = subresource.map(|name| format!("/{name}")).unwrap_or_default();
+    let place = resource.namespace.as_ref().map(|name| format!(" in the namespace {name}")).unwrap_or_default();
+    Ok((!verbs.is_empty()).then(|| format!("{} {}{subresource}{place}", verbs.join(", "), resource.full_name())))
+}

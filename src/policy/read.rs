@@ -1,0 +1,92 @@
+//! Reads a policy key by key, so that one bad value that got past the schema costs only itself.
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::types::Spec;
+use crate::{
+    api::Meta,
+    hold::{FailureCondition, Layer, Rank, Resources, Source, Values, printable, truncated},
+};
+
+/// A policy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Policy {
+    /// Its metadata.
+    pub meta: Meta,
+    /// The generation of its spec.
+    pub generation: i64,
+    /// The pools that it names. `None` stands for every pool.
+    pub pools: Option<Vec<String>>,
+    /// What it says.
+    pub layer: Layer,
+    /// The keys that it sets.
+    pub keys: Vec<String>,
+    /// Its status as stored.
+    pub status: Value,
+}
+
+impl Policy {
+    /// Reads a policy.
+    ///
+    /// # Errors
+    /// If the text is not an object.
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        let mut object: Value = serde_json::from_str(text)?;
+        let mut meta = Meta::deserialize(&object["metadata"])?;
+        meta.annotations.keep(|_| false);
+        let (mut readable, mut problems) = (Map::new(), Vec::new());
+        for (key, value) in object["spec"].as_object().into_iter().flatten() {
+            match Spec::deserialize(json!({key: value})) {
+                Ok(_) => drop(readable.insert(key.clone(), value.clone())),
+                Err(error) => problems.push(printable(truncated(&format!("cannot read {key}: {error}"), 256))),
+            }
+        }
+        let keys = readable.keys().cloned().collect();
+        let mut spec = Spec::deserialize(Value::Object(readable))?;
+        // A list of pools that cannot be read must not turn into "every pool".
+        let pools = spec.pools.take().or_else(|| (!object["spec"]["pools"].is_null()).then(Vec::new));
+        let rank = if pools.is_some() { Rank::PoolPolicy } else { Rank::GeneralPolicy };
+        let source = Source { rank, created: meta.created, name: meta.name.clone() };
+        Ok(Self {
+            generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
+            status: object.get_mut("status").map(Value::take).unwrap_or_default(),
+            layer: Layer { source, values: values(spec), problems },
+            meta,
+            pools,
+            keys,
+        })
+    }
+
+    /// Whether it is for this pool.
+    pub fn covers(&self, pool: &str) -> bool {
+        self.pools.as_ref().is_none_or(|pools| pools.iter().any(|named| named == pool))
+    }
+}
+
+fn values(spec: Spec) -> Values {
+    let failure_condition = |condition: super::types::FailureCondition| FailureCondition {
+        kind: condition.kind,
+        status: match condition.status.as_deref() {
+            None | Some("True") => Some(true),
+            Some("False") => Some(false),
+            Some(_) => None,
+        },
+        lasting: condition.lasting.map(|span| span.0).unwrap_or_default(),
+    };
+    Values {
+        timeout: spec.timeout.map(|span| span.0),
+        max_timeout: spec.max_timeout.map(|span| span.0),
+        auto_preserve_max: spec.auto_preserve_max,
+        cordoned_max: spec.cordoned_max,
+        max_replacements: spec.max_replacements,
+        budget: Resources(spec.budget.into_iter().flatten().map(|(name, amount)| (name, amount.0)).collect()),
+        drain: spec.drain.map(|drain| drain.0),
+        recovery_grace: spec.recovery_grace.map(|span| span.0),
+        expiry_warning: spec.expiry_warning.map(|span| span.0),
+        failed_after: spec.failed_after.map(|span| span.0),
+        failure_conditions: spec.failure_conditions.map(|all| all.into_iter().map(failure_condition).collect()),
+        paused: spec.paused,
+        frozen: spec.frozen,
+    }
+}

@@ -1,0 +1,126 @@
+//! Works out a policy's status.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    Policy,
+    types::{Condition, PoolStatus, SettingStatus, Status},
+};
+use crate::hold::{Resources, Setting, Settings, Source, Trigger, Usage, time::whole_seconds, truncated};
+
+/// One pool, as a status describes it.
+pub struct PoolView<'a> {
+    /// Its name.
+    pub name: Arc<str>,
+    /// Its settings.
+    pub settings: Arc<Settings>,
+    /// Its holds.
+    pub usage: &'a Usage,
+}
+
+/// The status that `policy` should have, given every pool.
+pub fn status(policy: &Policy, pools: &[PoolView], now: Timestamp) -> Value {
+    let pools: Vec<&PoolView> = pools.iter().filter(|pool| policy.covers(&pool.name)).collect();
+    let named = |test: fn(&Settings) -> bool| -> Vec<String> {
+        pools.iter().filter(|pool| test(&pool.settings)).map(|pool| format!("pool {}", pool.name)).collect()
+    };
+    let overridden: Vec<String> = pools.iter().flat_map(|pool| overridden(policy, pool)).collect();
+    let mut problems: Vec<String> = pools.iter().flat_map(|pool| pool.settings.problems.clone()).collect();
+    problems.extend(policy.layer.problems.iter().map(|problem| format!("{}: {problem}", policy.layer.source)));
+    let missing = policy.pools.iter().flatten().filter(|name| !pools.iter().any(|pool| *pool.name == ***name));
+    problems.extend(missing.map(|name| format!("the pool {} has no machines", crate::hold::printable(name))));
+    problems.sort();
+    problems.dedup();
+
+    let condition = |kind: &str, is_true: bool, reasons: [&str; 2], details: &[String]| {
+        let status = if is_true { "True" } else { "False" };
+        let mut stored = policy.status["conditions"].as_array().into_iter().flatten();
+        let unchanged = stored.find(|stored| stored["type"] == kind && stored["status"] == status);
+        let since = unchanged.and_then(|stored| stored["lastTransitionTime"].as_str().map(str::to_owned));
+        Condition {
+            kind: kind.into(),
+            status: status.into(),
+            reason: reasons[usize::from(is_true)].into(),
+            message: truncated(&details.join("; "), 2048).into(),
+            last_transition_time: since.unwrap_or_else(|| whole_seconds(now).to_string()),
+        }
+    };
+    let (paused, frozen) = (named(|settings| settings.paused.value), named(|settings| settings.frozen.value));
+    let is_valid = policy.layer.problems.is_empty() && pools.iter().all(|pool| pool.settings.problems.is_empty());
+    let status = Status {
+        observed_generation: policy.generation,
+        holds: pools.iter().map(|pool| pool.usage.holds()).sum(),
+        pools: pools.iter().map(|pool| pool_status(pool)).collect(),
+        conditions: vec![
+            condition("Valid", is_valid, ["UnreadableSetting", "Readable"], &problems),
+            condition("Paused", !paused.is_empty(), ["NotPaused", "Paused"], &paused),
+            condition("Frozen", !frozen.is_empty(), ["NotFrozen", "Frozen"], &frozen),
+            condition("Overridden", !overridden.is_empty(), ["InForce", "StrongerSource"], &overridden),
+        ],
+    };
+    serde_json::to_value(status).unwrap_or_default()
+}
+
+/// The keys of this policy that another source decides for this pool.
+fn overridden(policy: &Policy, pool: &PoolView) -> Vec<String> {
+    let is_set = |key: &str| match key.strip_prefix("budget.") {
+        Some(resource) => policy.layer.values.budget.0.contains_key(resource),
+        None => policy.keys.iter().any(|set| set == key),
+    };
+    let lost = in_force(&pool.settings)
+        .into_iter()
+        .filter(|(key, _, source)| is_set(key) && *source != Some(&policy.layer.source));
+    lost.filter_map(|(key, _, source)| Some(format!("{key} of the pool {} comes from {}", pool.name, source?)))
+        .collect()
+}
+
+fn pool_status(pool: &PoolView) -> PoolStatus {
+    let setting = |(key, value, source): (String, String, Option<&Source>)| SettingStatus {
+        key,
+        value,
+        source: source.map_or_else(|| "default".into(), Source::to_string),
+    };
+    PoolStatus {
+        name: pool.name.to_string(),
+        holds: pool.usage.holds(),
+        automatic: pool.usage.count(Trigger::Automatic),
+        cordoned: pool.usage.count(Trigger::Cordon),
+        detached: pool.usage.detached(),
+        settings: in_force(&pool.settings).into_iter().map(setting).collect(),
+    }
+}
+
+/// Each setting's key, value and source.
+fn in_force(settings: &Settings) -> Vec<(String, String, Option<&Source>)> {
+    fn row<'a, T>(
+        key: &str,
+        setting: &'a Setting<T>,
+        show: impl Fn(&T) -> String,
+    ) -> (String, String, Option<&'a Source>) {
+        (key.into(), show(&setting.value), setting.source.as_ref())
+    }
+    let mut rows = vec![
+        row("timeout", &settings.timeout, ToString::to_string),
+        row("maxTimeout", &settings.max_timeout, ToString::to_string),
+        row("autoPreserveMax", &settings.auto_preserve_max, ToString::to_string),
+        row("cordonedMax", &settings.cordoned_max, ToString::to_string),
+        row("maxReplacements", &settings.max_replacements, ToString::to_string),
+        row("drain", &settings.drain, |mode| mode.name().into()),
+        row("recoveryGrace", &settings.recovery_grace, ToString::to_string),
+        row("expiryWarning", &settings.expiry_warning, ToString::to_string),
+        row("failedAfter", &settings.failed_after, ToString::to_string),
+        row("failureConditions", &settings.failure_conditions, |all| {
+            all.iter().map(|condition| condition.kind.as_str()).collect::<Vec<_>>().join(", ")
+        }),
+        row("paused", &settings.paused, ToString::to_string),
+        row("frozen", &settings.frozen, ToString::to_string),
+    ];
+    let budget = settings.budget.iter();
+    rows.extend(
+        budget.map(|(name, limit)| row(&format!("budget.{name}"), limit, |amount| Resources::format_quantity(*amount))),
+    );
+    rows
+}

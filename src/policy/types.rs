@@ -1,0 +1,200 @@
+//! The fields of a policy. Their doc comments are what `kubectl explain` prints.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use crate::hold::{DrainMode, Length, Resources, time::LENGTH_PATTERN};
+
+/// Settings for some pools, or for all. A key that is left out comes from a weaker source, or is the default.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    /// The pools that this policy is for. Left out: every pool.
+    #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 253)))]
+    pub pools: Option<Vec<String>>,
+    /// The length of a hold that names none. Default 72h.
+    pub timeout: Option<Span<false>>,
+    /// The longest a hold may last, from its start. The strictest written value wins. Default 14d.
+    pub max_timeout: Option<Span<false>>,
+    /// How many failed machines are held unasked, across all zones. Default 1 if timeout or failureConditions is set, else 0.
+    pub auto_preserve_max: Option<u32>,
+    /// How many nodes are held unasked because a person cordoned them. Default 0.
+    pub cordoned_max: Option<u32>,
+    /// How many held machines may be detached and replaced. Further ones count as replicas. Default autoPreserveMax + 3.
+    pub max_replacements: Option<u32>,
+    /// A limit on all of a pool's holds together: machines, cpu, memory or an extended resource. The strictest written value wins.
+    #[schemars(extend(
+        "maxProperties" = 16,
+        "x-kubernetes-validations" = [{
+            "rule": "self.all(k, k in ['machines', 'cpu', 'memory'] || k.contains('/'))",
+            "message": "a budget counts machines, cpu, memory, and extended resources such as nvidia.com/gpu",
+        }],
+    ))]
+    pub budget: Option<BTreeMap<String, Quantity>>,
+    /// How a failed held node is drained. force also deletes the pods that a node still has after 5 minutes of not being ready. Default evict.
+    pub drain: Option<Drain>,
+    /// How long a failed machine must be healthy to have recovered. Default 10m.
+    pub recovery_grace: Option<Span<true>>,
+    /// How long before a hold's deadline a Warning Event is raised. 0s raises none. Default 2h.
+    pub expiry_warning: Option<Span<true>>,
+    /// How long a node must be not ready to have failed, where no pool manager declares failure. Default 5m.
+    pub failed_after: Option<Span<true>>,
+    /// Other node conditions that count as a failure, such as those of node-problem-detector.
+    #[schemars(length(max = 32))]
+    pub failure_conditions: Option<Vec<FailureCondition>>,
+    /// Start no automatic holds. Running holds and requests go on.
+    pub paused: Option<bool>,
+    /// Do not repair, drain or end running holds, except for a teardown. No other field can change while this is true.
+    pub frozen: Option<bool>,
+}
+
+/// A node condition that counts as a failure.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct FailureCondition {
+    /// The condition's type.
+    #[serde(rename = "type")]
+    #[schemars(length(min = 1, max = 316))]
+    pub kind: String,
+    /// The status that means failure, in quotes. Default "True".
+    #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
+    pub status: Option<String>,
+    /// How long the condition must have had that status. Default 0s.
+    #[serde(rename = "for")]
+    pub lasting: Option<Span<true>>,
+}
+
+/// A length, which may or may not be zero.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Length")]
+pub struct Span<const MAY_BE_ZERO: bool>(pub Length);
+
+impl<const MAY_BE_ZERO: bool> TryFrom<Length> for Span<MAY_BE_ZERO> {
+    type Error = &'static str;
+
+    fn try_from(length: Length) -> Result<Self, Self::Error> {
+        (MAY_BE_ZERO || length > Length::ZERO).then_some(Self(length)).ok_or("expected a length above zero")
+    }
+}
+
+impl<const MAY_BE_ZERO: bool> JsonSchema for Span<MAY_BE_ZERO> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("Span{MAY_BE_ZERO}").into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let (positive, above) = if MAY_BE_ZERO { ("", "") } else { (" && self.matches('[1-9]')", " above zero") };
+        json_schema!({
+            "type": "string",
+            "maxLength": 64,
+            "x-kubernetes-validations": [{
+                "rule": format!("self.matches(r'{LENGTH_PATTERN}'){positive}"),
+                "message": format!("must be a length{above} with its unit, such as 90m, 1.5h, 72h0m0s or 3d"),
+            }],
+        })
+    }
+}
+
+/// An amount, in thousandths.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
+pub struct Quantity(pub u64);
+
+impl TryFrom<serde_json::Value> for Quantity {
+    type Error = &'static str;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        Resources::parse_quantity(&text).map(Self).ok_or("expected a quantity such as 64, 500m or 256Gi")
+    }
+}
+
+impl JsonSchema for Quantity {
+    fn schema_name() -> Cow<'static, str> {
+        "Quantity".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "x-kubernetes-int-or-string": true,
+            "minimum": 0,
+            "maxLength": 32,
+            "pattern": "^[0-9]+([.][0-9]+)?(m|[kMGTPE]|[KMGTPE]i)?$",
+        })
+    }
+}
+
+/// A drain mode.
+#[derive(Debug, Deserialize)]
+pub struct Drain(pub DrainMode);
+
+impl JsonSchema for Drain {
+    fn schema_name() -> Cow<'static, str> {
+        "Drain".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "enum": ["evict", "force", "never"]})
+    }
+}
+
+/// What is in force for the pools that this policy is for.
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The generation of the spec that this describes.
+    pub observed_generation: i64,
+    /// How many holds are running in these pools.
+    pub holds: u32,
+    /// Each pool that has machines.
+    pub pools: Vec<PoolStatus>,
+    /// Valid, Paused, Frozen and Overridden.
+    pub conditions: Vec<Condition>,
+}
+
+/// One pool.
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolStatus {
+    /// Its name.
+    pub name: String,
+    /// How many holds are running.
+    pub holds: u32,
+    /// How many count against autoPreserveMax.
+    pub automatic: u32,
+    /// How many count against cordonedMax.
+    pub cordoned: u32,
+    /// How many machines count against maxReplacements.
+    pub detached: u32,
+    /// The settings in force.
+    pub settings: Vec<SettingStatus>,
+}
+
+/// A setting in force.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct SettingStatus {
+    /// Its key.
+    pub key: String,
+    /// Its value.
+    pub value: String,
+    /// Where it comes from: policy/NAME, pool annotation, pool manager or default.
+    pub source: String,
+}
+
+/// A condition of the policy.
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// Its type.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// True or False.
+    pub status: String,
+    /// Why, in one word.
+    pub reason: String,
+    /// Why, for people.
+    pub message: String,
+    /// When the status last changed.
+    pub last_transition_time: String,
+}

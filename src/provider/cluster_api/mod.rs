@@ -1,0 +1,233 @@
+//! Cluster API: the worker Machines of one Cluster.
+
+mod objects;
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use futures::future::BoxFuture;
+
+use super::{Fleet, Machine, NO_POOL, Options, Provider, Surroundings, autoscaler, sets};
+use crate::{
+    api::{Api, Meta, Node, Owner, Resource},
+    hold::{Length, Lifecycle, MachineFacts, NodeFacts, OwnersEdit, Refusal, SetFacts, Slot, Status},
+    install::{DeletionRules, GuardRules, Permission, is_served},
+};
+
+const GROUP: &str = "cluster.x-k8s.io";
+const VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
+
+const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
+const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
+/// The labels by which sets, deployments and health checks count a machine.
+const MEMBERSHIP: [&str; 3] = [DEPLOYMENT_NAME, "cluster.x-k8s.io/set-name", "machine-template-hash"];
+const CONTROL_PLANE: &str = "cluster.x-k8s.io/control-plane";
+const MACHINE_POOL: &str = "cluster.x-k8s.io/pool-name";
+/// Without it, a detached machine still counts toward a health check's limit of unhealthy ones.
+const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
+const MACHINE_OF_NODE: &str = "cluster.x-k8s.io/machine";
+const HEALTH_CHECK: &str = "HealthCheckSucceeded";
+const NODE_HEALTHY: &str = "NodeHealthy";
+
+/// A set removes a machine within a second of having one too many. If it still has one after this long, the guard
+/// is refusing its choice.
+const REMOVAL_PATIENCE: Length = Length::seconds(3);
+
+pub struct ClusterApi {
+    namespace: String,
+    cluster: Option<String>,
+    version: &'static str,
+}
+
+impl ClusterApi {
+    pub fn new(options: &Options) -> Self {
+        Self { namespace: options.namespace.clone(), cluster: options.cluster_name.clone(), version: VERSIONS[0] }
+    }
+
+    fn all(&self, kind: &'static str, plural: &'static str) -> Resource {
+        Resource::new(GROUP, self.version, kind, plural).within(&self.namespace)
+    }
+
+    fn of_cluster(&self, kind: &'static str, plural: &'static str) -> Resource {
+        let all = self.all(kind, plural);
+        self.cluster.iter().fold(all, |all, name| all.with_labels(&format!("{CLUSTER_NAME}={name}")))
+    }
+
+    fn api_version(&self) -> String {
+        format!("{GROUP}/{}", self.version)
+    }
+
+    async fn find_cluster(&mut self, control: &Api) -> anyhow::Result<()> {
+        let mut names = Vec::new();
+        let clusters = self.all("Cluster", "clusters");
+        let listed = control.list(&clusters, |text| names.extend(Meta::of(text).map(|meta| meta.name))).await;
+        listed.with_context(|| format!("cannot list the Clusters in the namespace {}", self.namespace))?;
+        let there = if names.is_empty() { "none".into() } else { names.join(", ") };
+        match (&self.cluster, names.as_slice()) {
+            (None, [only]) => self.cluster = Some(only.clone()),
+            (None, _) => bail!("pass --cluster-name: the Clusters in the namespace {} are: {there}", self.namespace),
+            // It may be on its way, or gone with only our cleanup left to do.
+            (Some(name), _) if !names.contains(name) => {
+                tracing::warn!(cluster = name, there, "no such Cluster in the namespace; check --cluster-name");
+            }
+            (Some(_), _) => {}
+        }
+        Ok(())
+    }
+
+    fn set_facts(&self, fleet: &Fleet, machine: &Machine) -> Option<SetFacts> {
+        let mut set = sets::facts(fleet, machine, &self.api_version())?;
+        if machine.origin().is_some() {
+            set.would_keep = !matches!(machine.status, Status::Failed { .. });
+            return Some(set);
+        }
+        // Nothing makes a machine its set's last choice here, so the set's choice shows only in that it is stuck.
+        if let Some((surplus, since)) = fleet.surplus(&set.origin.set).filter(|_| machine.record.record().is_some()) {
+            let order = |machine: &Machine| (machine.removal_rank, machine.meta.name.clone());
+            let guarded = fleet.concerned(&set.origin.set).filter_map(|name| fleet.machine(name));
+            let ahead = guarded.filter(|other| other.is_held() && order(other) < order(machine)).count();
+            set.wanted_from = (ahead < surplus).then(|| REMOVAL_PATIENCE.after(since));
+        }
+        if machine.is_held() && matches!(machine.status, Status::Failed { .. }) {
+            let waiting = sets::siblings(fleet, machine, &set.origin).filter(|other| !other.is_held());
+            set.blocks_from = waiting.filter_map(|other| other.gives_up_at).min();
+        }
+        Some(set)
+    }
+}
+
+impl Provider for ClusterApi {
+    fn discover<'a>(&'a mut self, control: &'a Api) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(async {
+            for version in VERSIONS {
+                self.version = version;
+                if is_served(control, &self.all("Machine", "machines")).await? {
+                    return self.find_cluster(control).await;
+                }
+            }
+            bail!(
+                "the cluster at {} serves no machines.{GROUP} at v1beta2 or v1beta1. \
+                 Point --kubeconfig at the management cluster, or choose another --provider",
+                control.address()
+            )
+        })
+    }
+
+    fn machines(&self) -> Option<Resource> {
+        Some(self.of_cluster("Machine", "machines"))
+    }
+
+    fn surroundings(&self) -> Vec<Surroundings> {
+        let name = self.cluster.as_deref().unwrap_or_default();
+        vec![
+            Surroundings::Sets(self.all("MachineSet", "machinesets")),
+            // Not by label: one that lacked it would look deleted.
+            Surroundings::Deployments(self.all("MachineDeployment", "machinedeployments"), objects::deployment),
+            Surroundings::Cluster(
+                self.all("Cluster", "clusters").with_fields(&format!("metadata.name={name}")),
+                objects::lifecycle,
+            ),
+        ]
+    }
+
+    fn read_machine(&self, text: &str) -> serde_json::Result<Machine> {
+        objects::machine(text)
+    }
+
+    fn uses(&self, key: &str) -> bool {
+        [autoscaler::SCALE_DOWN_DISABLED, SKIP_REMEDIATION, MACHINE_OF_NODE, CLUSTER_NAME].contains(&key)
+    }
+
+    fn manages(&self, node: &Node) -> bool {
+        node.meta.annotations.has(MACHINE_OF_NODE)
+    }
+
+    fn pool(&self, fleet: &Fleet, machine: &Machine) -> Arc<str> {
+        let of_deployment = sets::deployment(fleet, machine).map(|deployment| deployment.pool.clone());
+        of_deployment.or_else(|| machine.pool.clone()).unwrap_or_else(|| NO_POOL.into())
+    }
+
+    fn lifecycle(&self, fleet: &Fleet, machine: &Machine) -> Lifecycle {
+        // Cluster API makes the Cluster an owner, so the garbage collector does not take a machine with its pool.
+        let deployment = machine.origin().and_then(|origin| origin.deployment.as_ref());
+        match sets::lifecycle(fleet, machine) {
+            Lifecycle::Running if deployment.is_some_and(|name| !fleet.deployments.contains_key(name)) => {
+                Lifecycle::Deleting
+            }
+            other => other,
+        }
+    }
+
+    fn describe(
+        &self,
+        fleet: &Fleet,
+        machine: &Machine,
+        facts: &mut MachineFacts,
+        node: Option<(&Node, &mut NodeFacts)>,
+    ) {
+        let labels = &machine.meta.labels;
+        facts.unsupported = (labels.has(CONTROL_PLANE).then_some(Refusal::ControlPlane))
+            .or(labels.has(MACHINE_POOL).then_some(Refusal::NotReplaceable));
+        facts.set = self.set_facts(fleet, machine);
+        facts.cannot_stop = Some("cloud-side repair, or the loss of a spot instance");
+        // The health check is frozen for a detached machine, and the guard does not wait for those we cannot hold.
+        if machine.origin().is_some() || facts.unsupported.is_some() {
+            facts.status = Status::Unwatched;
+        }
+        facts.marks.outside.extend(MEMBERSHIP.map(|key| (Slot::label(key), None)));
+        facts.marks.detached.insert(Slot::annotation(SKIP_REMEDIATION), Some(String::new()));
+        if let Some(set) = machine.set().and_then(|set| fleet.set(set)) {
+            facts.pinned = set.template.as_annotations();
+            // A set that no deployment made can select by labels of its own.
+            if !MEMBERSHIP.iter().any(|key| set.selector.has(key)) {
+                let keys = set.selector.iter().map(|(key, _)| key).filter(|key| *key != CLUSTER_NAME);
+                facts.marks.outside.extend(keys.map(|key| (Slot::label(key), None)));
+            }
+        }
+        sets::keep_removed_labels(machine, &mut facts.marks.outside);
+        if let Some((node, node_facts)) = node {
+            autoscaler::describe(node, node_facts);
+            // Here the autoscaler deletes through the set, so the guard can still save a machine that has failed.
+            node_facts.doomed &= !matches!(machine.status, Status::Failed { .. });
+        }
+    }
+
+    fn owners(&self, fleet: &Fleet, machine: &Machine, edit: &OwnersEdit) -> Option<Vec<Owner>> {
+        Some(match edit {
+            OwnersEdit::Detach(origin) => sets::detached_owners(fleet, machine, origin, &self.api_version()),
+            // With its labels back, the set adopts it.
+            OwnersEdit::HandBack(_) => sets::other_owners(machine).collect(),
+        })
+    }
+
+    fn guard(&self) -> GuardRules {
+        let since = |kind: &str, test: &str| {
+            format!(
+                "dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == '{kind}' && {test})\
+                 .map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue('')"
+            )
+        };
+        GuardRules {
+            deletion: Some(DeletionRules {
+                machines: self.all("Machine", "machines"),
+                subject: "system:serviceaccount:capi-system:capi-manager".into(),
+                only_labelled: self.cluster.clone().map(|name| (CLUSTER_NAME, name)),
+                exempt: format!(
+                    "'{CONTROL_PLANE}' in variables.labels || '{MACHINE_POOL}' in variables.labels \
+                     || variables.labels[?'force-deletion'].orValue('') == 'True'"
+                ),
+                failed_since: since(HEALTH_CHECK, "c.status == 'False'"),
+                unhealthy_since: since(NODE_HEALTHY, "c.status != 'True' && has(dyn(oldObject).status.nodeRef)"),
+                readopts: true,
+            }),
+            removal_taints: vec![autoscaler::CHOSEN],
+            node_writers: Vec::new(),
+        }
+    }
+
+    fn permissions(&self) -> Vec<Permission> {
+        [("MachineSet", "machinesets"), ("MachineDeployment", "machinedeployments"), ("Cluster", "clusters")]
+            .map(|(kind, plural)| Permission::watch(self.all(kind, plural)))
+            .into()
+    }
+}

@@ -1,0 +1,76 @@
+//! Reads Cluster API's objects. What we use has the same shape in v1beta1 and v1beta2.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{DEPLOYMENT_NAME, HEALTH_CHECK, NODE_HEALTHY};
+use crate::{
+    api::{Meta, RawCondition, parse_time},
+    hold::{Length, Lifecycle, Status, Vm},
+    provider::{Deployment, Machine},
+};
+
+/// A failed machine is deleted within a second, unless another one uses up the deployment's `maxInFlight`.
+const REMEDIATION_PATIENCE: Length = Length::seconds(30);
+
+pub fn machine(text: &str) -> serde_json::Result<Machine> {
+    #[derive(Deserialize)]
+    struct Raw {
+        metadata: Meta,
+        #[serde(default)]
+        spec: Spec,
+        #[serde(default)]
+        status: RawStatus,
+    }
+    #[derive(Default, Deserialize)]
+    struct Spec {
+        #[serde(rename = "providerID")]
+        provider_id: Option<String>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct RawStatus {
+        node_ref: Option<NodeRef>,
+        conditions: Vec<RawCondition>,
+    }
+    #[derive(Deserialize)]
+    struct NodeRef {
+        name: String,
+    }
+    let Raw { metadata, spec, status: raw } = serde_json::from_str(text)?;
+    let condition = |kind: &str| raw.conditions.iter().find(|condition| &*condition.kind == kind);
+    let failure = condition(HEALTH_CHECK).filter(|check| check.truth() == Some(false));
+    let (status, removal_rank) = match failure {
+        Some(check) => (Status::Failed { id: check.last_transition_time.clone().unwrap_or_default() }, 0),
+        None if raw.node_ref.is_none() => (Status::Starting, 1),
+        // No health check covers this machine, so nobody will declare its failure.
+        None if condition(HEALTH_CHECK).is_none() => (Status::Unwatched, 3),
+        None if condition(NODE_HEALTHY).is_some_and(|node| node.truth() != Some(true)) => (Status::Unhealthy, 2),
+        None => (Status::Running, 3),
+    };
+    let failed_since = failure.and_then(|check| parse_time(check.last_transition_time.as_deref()));
+    Ok(Machine {
+        node: raw.node_ref.as_ref().map(|node| node.name.clone()),
+        status,
+        vm: if spec.provider_id.is_some_and(|id| !id.is_empty()) { Vm::Exists } else { Vm::Never },
+        pool: metadata.labels.get(DEPLOYMENT_NAME).map(Into::into),
+        gives_up_at: failed_since.map(|since| REMEDIATION_PATIENCE.after(since)),
+        removal_rank,
+        ..Machine::new(metadata)
+    })
+}
+
+pub fn deployment(text: &str) -> serde_json::Result<Deployment> {
+    Meta::of(text).map(|meta| Deployment::new(meta, None, Vec::new()))
+}
+
+/// `clusterctl move` pauses a Cluster before it copies and deletes its objects.
+pub fn lifecycle(cluster: &Value) -> Lifecycle {
+    if cluster["spec"]["paused"] == true {
+        Lifecycle::Moving
+    } else if cluster["metadata"]["deletionTimestamp"].is_string() {
+        Lifecycle::Deleting
+    } else {
+        Lifecycle::Running
+    }
+}

@@ -1,0 +1,153 @@
+//! Every machine, node, set and deployment that the controller knows, and the links between them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use jiff::Timestamp;
+
+use super::{Deployment, Machine, Set};
+use crate::{
+    api::Node,
+    hold::{Lifecycle, State, Status},
+};
+
+/// The index of a pool manager's objects.
+#[derive(Debug, Default)]
+pub struct Fleet {
+    machines: HashMap<String, Box<Machine>>,
+    /// The Nodes, by name.
+    pub nodes: HashMap<String, Box<Node>>,
+    sets: BTreeMap<String, Set>,
+    /// The deployments, by name.
+    pub deployments: BTreeMap<String, Deployment>,
+    /// What is happening to the whole cluster.
+    pub lifecycle: Lifecycle,
+    /// The machines that the pool manager held itself when this controller started, until we have adopted them.
+    pub inherited: HashSet<String>,
+    machine_of_node: HashMap<String, String>,
+    members: HashMap<String, Members>,
+}
+
+/// The machines that count toward one set.
+#[derive(Debug, Default)]
+struct Members {
+    all: BTreeSet<String>,
+    /// Those whose fate depends on whether the set wants to remove them.
+    concerned: BTreeSet<String>,
+    surplus_since: Option<Timestamp>,
+}
+
+impl Fleet {
+    /// A machine, by name.
+    pub fn machine(&self, name: &str) -> Option<&Machine> {
+        self.machines.get(name).map(AsRef::as_ref)
+    }
+
+    /// Every machine.
+    pub fn machines(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.values().map(AsRef::as_ref)
+    }
+
+    /// A machine's Node.
+    pub fn node_of(&self, machine: &Machine) -> Option<&Node> {
+        let name = machine.node.as_ref()?;
+        let is_own = self.machine_of_node.get(name).is_none_or(|linked| *linked == machine.meta.name);
+        self.nodes.get(name).filter(|_| is_own).map(AsRef::as_ref)
+    }
+
+    /// A Node's machine.
+    pub fn machine_of(&self, node: &str) -> Option<&Machine> {
+        self.machine(self.machine_of_node.get(node)?)
+    }
+
+    /// A set, by name.
+    pub fn set(&self, name: &str) -> Option<&Set> {
+        self.sets.get(name)
+    }
+
+    /// Every set.
+    pub fn sets(&self) -> impl Iterator<Item = &Set> {
+        self.sets.values()
+    }
+
+    /// The machines that count toward a set.
+    pub fn members(&self, set: &str) -> impl Iterator<Item = &Machine> {
+        self.members.get(set).into_iter().flat_map(|members| &members.all).filter_map(|name| self.machine(name))
+    }
+
+    /// The names of a set's members that a removal could matter to: those with a record, unless armed and running.
+    pub fn concerned(&self, set: &str) -> impl Iterator<Item = &String> {
+        self.members.get(set).into_iter().flat_map(|members| &members.concerned)
+    }
+
+    /// How many members a set has too many, and since when it has had any.
+    pub fn surplus(&self, set: &str) -> Option<(usize, Timestamp)> {
+        let members = self.members.get(set)?;
+        Some((members.all.len().saturating_sub(self.wanted(set)?), members.surplus_since?))
+    }
+
+    fn wanted(&self, set: &str) -> Option<usize> {
+        self.set(set).map(|set| if set.meta.is_deleting() { 0 } else { set.replicas })
+    }
+
+    /// Stores or removes a machine, and returns what was there.
+    pub fn put_machine(&mut self, name: &str, machine: Option<Machine>, now: Timestamp) -> Option<Box<Machine>> {
+        let old = self.machines.remove(name);
+        if let Some(node) = old.as_ref().and_then(|old| old.node.as_ref())
+            && self.machine_of_node.get(node).is_some_and(|linked| linked == name)
+        {
+            self.machine_of_node.remove(node);
+        }
+        if let Some(members) = old.as_ref().and_then(|old| self.members.get_mut(old.set()?)) {
+            members.all.remove(name);
+            members.concerned.remove(name);
+        }
+        if machine.as_ref().is_none_or(|machine| machine.record.record().is_some()) {
+            self.inherited.remove(name);
+        }
+        if let Some(machine) = machine {
+            if let Some(node) = &machine.node {
+                self.link(node, &machine);
+            }
+            if let Some(set) = machine.set().filter(|_| !machine.meta.is_deleting()) {
+                let members = self.members.entry(set.into()).or_default();
+                members.all.insert(name.into());
+                let at_ease = |state: &State| matches!(state, State::Armed { .. }) && machine.status == Status::Running;
+                if machine.record.record().is_some_and(|record| !at_ease(&record.state)) {
+                    members.concerned.insert(name.into());
+                }
+                self.recount(set, now);
+            }
+            self.machines.insert(name.into(), Box::new(machine));
+        }
+        if let Some(set) = old.as_ref().and_then(|old| old.set()) {
+            self.recount(set, now);
+        }
+        old
+    }
+
+    /// Clouds reuse node names. If two machines name one Node, it belongs to the younger.
+    fn link(&mut self, node: &str, machine: &Machine) {
+        if self.machine_of(node).is_none_or(|other| other.meta.created <= machine.meta.created) {
+            self.machine_of_node.insert(node.into(), machine.meta.name.clone());
+        }
+    }
+
+    /// Stores or removes a set.
+    pub fn put_set(&mut self, name: &str, set: Option<Set>, now: Timestamp) {
+        match set {
+            Some(set) => self.sets.insert(name.into(), set),
+            None => self.sets.remove(name),
+        };
+        self.recount(name, now);
+    }
+
+    fn recount(&mut self, set: &str, now: Timestamp) {
+        let wanted = self.wanted(set);
+        let Some(members) = self.members.get_mut(set) else { return };
+        let has_surplus = wanted.is_some_and(|wanted| members.all.len() > wanted);
+        members.surplus_since = has_surplus.then(|| members.surplus_since.unwrap_or(now));
+        if members.all.is_empty() {
+            self.members.remove(set);
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Gardener's machine-controller-manager (MCM).
+
+mod objects;
+mod peer;
+mod settings;
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+pub use self::peer::McmPreservation;
+use super::{Fleet, Machine, NO_POOL, Options, Provider, Set, Surroundings, autoscaler, sets};
+use crate::{
+    api::{Api, Node, Owner, Resource},
+    hold::{Layer, Lifecycle, MachineFacts, NodeFacts, OwnersEdit, SetFacts, Slot, Status},
+    install::{DeletionRules, GuardRules, Permission},
+};
+
+const GROUP: &str = "machine.sapcloud.io";
+const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
+const MACHINES: Resource = Resource::new(GROUP, "v1alpha1", "Machine", "machines");
+const SETS: Resource = Resource::new(GROUP, "v1alpha1", "MachineSet", "machinesets");
+const DEPLOYMENTS: Resource = Resource::new(GROUP, "v1alpha1", "MachineDeployment", "machinedeployments");
+const CLUSTERS: Resource = Resource::new("extensions.gardener.cloud", "v1alpha1", "Cluster", "clusters");
+
+/// A set removes the machine with the lowest priority first.
+const PRIORITY: &str = "machinepriority.machine.sapcloud.io";
+const USUAL_PRIORITY: i64 = 3;
+const HELD_PRIORITY: &str = "1000";
+/// The priority of a machine that Gardener's autoscaler has asked MCM to delete.
+const CONDEMNED: i64 = 1;
+const MACHINE_NAME: &str = "node.gardener.cloud/machine-name";
+const POOL: &str = "worker.gardener.cloud/pool";
+/// On a node that MCM is about to cordon for an in-place update.
+const SELECTED_FOR_UPDATE: &str = "node.machine.sapcloud.io/selected-for-update";
+
+pub struct Gardener {
+    namespace: String,
+    peer: peer::Detector,
+    /// MCM also runs without Gardener, and then there is no `Cluster`.
+    has_clusters: bool,
+}
+
+impl Gardener {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            namespace: options.namespace.clone(),
+            peer: peer::Detector::new(options.mcm_preservation),
+            has_clusters: true,
+        }
+    }
+}
+
+fn priority(machine: &Machine) -> i64 {
+    machine.meta.annotations.get(PRIORITY).and_then(|text| text.parse().ok()).unwrap_or(USUAL_PRIORITY)
+}
+
+/// Whether the machine's set wants to remove it, by MCM's own order.
+fn is_wanted(fleet: &Fleet, machine: &Machine) -> bool {
+    let order = |machine: &Machine| (machine.peer_deadline.is_some(), priority(machine), machine.removal_rank);
+    let Some(set) = machine.set() else { return false };
+    priority(machine) == CONDEMNED
+        || fleet.surplus(set).is_some_and(|(surplus, _)| {
+            // MCM's last resort is the age in whole seconds. In a tie it may pick either, so both count as wanted.
+            let place = (order(machine), machine.peer_deadline.map(|(deadline, _)| deadline), machine.meta.created);
+            let ahead = fleet.members(set).filter(|other| {
+                (order(other), other.peer_deadline.map(|(deadline, _)| deadline), other.meta.created) < place
+            });
+            ahead.count() < surplus
+        })
+}
+
+fn set_facts(fleet: &Fleet, machine: &Machine) -> Option<SetFacts> {
+    let mut set = sets::facts(fleet, machine, API_VERSION)?;
+    set.has_room &= priority(machine) != CONDEMNED;
+    // Until a healthy hold has raised its priority, the order says nothing about it.
+    let is_ranked = machine.is_held() || machine.status != Status::Running;
+    if machine.origin().is_none() && machine.record.record().is_some() && is_ranked {
+        set.wanted_from = is_wanted(fleet, machine).then_some(Timestamp::UNIX_EPOCH);
+    }
+    // MCM fails one machine of a deployment at a time.
+    if machine.origin().is_none() && machine.is_held() && matches!(machine.status, Status::Failed { .. }) {
+        set.blocks_from = sets::siblings(fleet, machine, &set.origin).filter_map(|other| other.gives_up_at).min();
+    }
+    Some(set)
+}
+
+impl Provider for Gardener {
+    fn discover<'a>(&'a mut self, control: &'a Api) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(async {
+            self.has_clusters = crate::install::is_served(control, &CLUSTERS).await?;
+            self.peer.discover(control).await;
+            Ok(())
+        })
+    }
+
+    fn machines(&self) -> Option<Resource> {
+        Some(MACHINES.within(&self.namespace))
+    }
+
+    fn surroundings(&self) -> Vec<Surroundings> {
+        let cluster = CLUSTERS.with_fields(&format!("metadata.name={}", self.namespace));
+        let mut all = vec![
+            Surroundings::Sets(SETS.within(&self.namespace)),
+            Surroundings::Deployments(DEPLOYMENTS.within(&self.namespace), objects::deployment),
+        ];
+        all.extend(self.has_clusters.then_some(Surroundings::Cluster(cluster, objects::lifecycle)));
+        all
+    }
+
+    fn read_machine(&self, text: &str) -> serde_json::Result<Machine> {
+        objects::machine(text).inspect(|machine| self.peer.learn_from(machine))
+    }
+
+    fn uses(&self, key: &str) -> bool {
+        [autoscaler::SCALE_DOWN_DISABLED, PRIORITY, MACHINE_NAME, POOL, SELECTED_FOR_UPDATE, peer::LAST_APPLIED]
+            .contains(&key)
+    }
+
+    fn manages(&self, node: &Node) -> bool {
+        node.meta.labels.has(MACHINE_NAME) || node.meta.labels.has(POOL)
+    }
+
+    fn pool(&self, fleet: &Fleet, machine: &Machine) -> Arc<str> {
+        let of_deployment = sets::deployment(fleet, machine).map(|deployment| deployment.pool.clone());
+        of_deployment.or_else(|| machine.pool.clone()).unwrap_or_else(|| NO_POOL.into())
+    }
+
+    fn own_settings(&self, fleet: &Fleet, pool: &str) -> Vec<Layer> {
+        settings::layers(fleet, pool)
+    }
+
+    fn lifecycle(&self, fleet: &Fleet, machine: &Machine) -> Lifecycle {
+        sets::lifecycle(fleet, machine)
+    }
+
+    fn describe(
+        &self,
+        fleet: &Fleet,
+        machine: &Machine,
+        facts: &mut MachineFacts,
+        node: Option<(&Node, &mut NodeFacts)>,
+    ) {
+        facts.set = set_facts(fleet, machine);
+        facts.cannot_stop = Some("the cloud from taking the VM away, as it does with spot instances");
+        if priority(machine) != CONDEMNED {
+            facts.marks.healthy.insert(Slot::annotation(PRIORITY), Some(HELD_PRIORITY.into()));
+        }
+        // With `name` left on, the machine would still block its siblings.
+        let selector = facts.set.as_ref().and_then(|set| fleet.set(&set.origin.set)).map(|set| &set.selector);
+        let keys = selector.into_iter().flat_map(|selector| selector.iter().map(|(key, _)| key));
+        facts.marks.outside.extend(keys.chain(["name", "machine-template-hash"]).map(|key| (Slot::label(key), None)));
+        sets::keep_removed_labels(machine, &mut facts.marks.outside);
+        self.peer.describe(fleet, machine, node.as_ref().map(|(node, _)| *node), facts);
+
+        if let Some((node, node_facts)) = node {
+            autoscaler::describe(node, node_facts);
+            // Gardener's autoscaler deletes through MCM, so the guard can still save a machine that has failed.
+            node_facts.doomed &= !matches!(machine.status, Status::Failed { .. });
+            let is_mcms = node.is("Terminating") || node.meta.labels.has(SELECTED_FOR_UPDATE) || facts.peer.is_some();
+            autoscaler::blame_program(node_facts, is_mcms);
+            node_facts.pinned = machine.node_template.as_annotations();
+        }
+    }
+
+    fn owners(&self, fleet: &Fleet, machine: &Machine, edit: &OwnersEdit) -> Option<Vec<Owner>> {
+        Some(match edit {
+            OwnersEdit::Detach(origin) => sets::detached_owners(fleet, machine, origin, API_VERSION),
+            OwnersEdit::HandBack(origin) => {
+                let owner = fleet.set(&origin.set).map(|set| sets::owner(API_VERSION, Set::KIND, &set.meta));
+                let controller =
+                    owner.map(|owner| Owner { controller: Some(true), block_owner_deletion: Some(true), ..owner });
+                controller.into_iter().chain(sets::other_owners(machine)).collect()
+            }
+        })
+    }
+
+    fn peer_deadline(&self, deadline: Timestamp) -> Option<Value> {
+        Some(json!({"status": {"currentStatus": {"preserveExpiryTime": deadline}}}))
+    }
+
+    fn guard(&self) -> GuardRules {
+        let status = "dyn(oldObject).?status.?currentStatus";
+        let since_if = |phases: &str| {
+            format!("{status}.?phase.orValue('') in {phases} ? string({status}.?lastUpdateTime.orValue('')) : ''")
+        };
+        GuardRules {
+            deletion: Some(DeletionRules {
+                machines: MACHINES.within(&self.namespace),
+                subject: format!("system:serviceaccount:{}:machine-controller-manager", self.namespace),
+                only_labelled: None,
+                exempt: "variables.labels[?'force-deletion'].orValue('') == 'True'".into(),
+                failed_since: since_if("['Failed']"),
+                unhealthy_since: since_if("['Unknown', 'CrashLoopBackOff']"),
+                readopts: false,
+            }),
+            removal_taints: vec![autoscaler::CHOSEN],
+            node_writers: vec!["system:serviceaccount:kube-system:machine-controller-manager".into()],
+        }
+    }
+
+    fn permissions(&self) -> Vec<Permission> {
+        let mut all = vec![
+            Permission::watch(SETS.within(&self.namespace)),
+            Permission::watch(DEPLOYMENTS.within(&self.namespace)),
+            // Where the API server checks owner references, this is what it takes to restore `blockOwnerDeletion`.
+            Permission::new(SETS.within(&self.namespace), &["update"]).on("finalizers").optional(),
+            Permission::new(MACHINES.within(&self.namespace), &["patch"]).on("status"),
+            Permission::new(peer::CRDS, &["get"]).named(&MACHINES.full_name()).optional(),
+        ];
+        all.extend(self.has_clusters.then(|| Permission::watch(CLUSTERS).named(&self.namespace)));
+        all
+    }
+}

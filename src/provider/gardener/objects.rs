@@ -1,0 +1,122 @@
+//! Reads MCM's and Gardener's objects.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{POOL, peer, settings};
+use crate::{
+    api::{Meta, parse_time},
+    hold::{Length, Lifecycle, Status, Vm},
+    provider::{Deployment, Machine, objects::Template},
+};
+
+/// How long MCM lets a machine be `Unknown`, unless the machine says.
+const USUAL_HEALTH_TIMEOUT: Length = Length::minutes(10);
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MachineSpec {
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
+    node_template: Template,
+    health_timeout: Option<String>,
+    machine_preserve_timeout: Option<Value>,
+}
+
+pub fn machine(text: &str) -> serde_json::Result<Machine> {
+    #[derive(Deserialize)]
+    struct Raw {
+        metadata: Meta,
+        #[serde(default)]
+        spec: MachineSpec,
+        #[serde(default)]
+        status: RawStatus,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct RawStatus {
+        current_status: Current,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Current {
+        phase: String,
+        last_update_time: Option<String>,
+        preserve_expiry_time: Option<String>,
+    }
+    let Raw { metadata, spec, status: RawStatus { current_status: current } } = serde_json::from_str(text)?;
+    let (status, removal_rank) = match current.phase.as_str() {
+        "Failed" => (Status::Failed { id: current.last_update_time.clone().unwrap_or_default() }, 1),
+        "CrashLoopBackOff" => (Status::Unhealthy, 2),
+        "Unknown" => (Status::Unhealthy, 3),
+        "Pending" => (Status::Starting, 4),
+        "Available" => (Status::Starting, 5),
+        "Running" => (Status::Running, 6),
+        _ => (Status::Starting, 0),
+    };
+    let health_timeout = spec.health_timeout.and_then(|text| text.parse().ok()).unwrap_or(USUAL_HEALTH_TIMEOUT);
+    let unknown_since = parse_time(current.last_update_time.as_deref()).filter(|_| current.phase == "Unknown");
+    let template = spec.node_template.metadata;
+    Ok(Machine {
+        node: metadata.labels.get("node").filter(|name| !name.is_empty()).map(str::to_owned),
+        status,
+        vm: if spec.provider_id.is_some_and(|id| !id.is_empty()) { Vm::Exists } else { Vm::Never },
+        pool: template.labels.get(POOL).map(Into::into),
+        node_template: template.annotations.requests(),
+        gives_up_at: unknown_since.map(|since| health_timeout.after(since)),
+        removal_rank,
+        peer_deadline: parse_time(current.preserve_expiry_time.as_deref()).map(|time| (time, peer::was_edited(text))),
+        ..Machine::new(metadata)
+    })
+}
+
+pub fn deployment(text: &str) -> serde_json::Result<Deployment> {
+    #[derive(Deserialize)]
+    struct Raw {
+        metadata: Meta,
+        spec: Spec,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Spec {
+        auto_preserve_failed_machine_max: Option<Value>,
+        template: MachineTemplate,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct MachineTemplate {
+        spec: MachineSpec,
+    }
+    let Raw { metadata, spec } = serde_json::from_str(text)?;
+    let node = &spec.template.spec.node_template.metadata;
+    let annotation = |key| node.annotations.get(key).or_else(|| metadata.annotations.get(key)).map(str::to_owned);
+    let field = |value: &Option<Value>| value.as_ref().map(|v| v.as_str().map_or_else(|| v.to_string(), str::to_owned));
+    let written = [
+        (settings::POOL_TIMEOUT, annotation(settings::POOL_TIMEOUT)),
+        (settings::POOL_COUNT, annotation(settings::POOL_COUNT)),
+        (settings::MCM_TIMEOUT, field(&spec.template.spec.machine_preserve_timeout)),
+        (settings::MCM_COUNT, field(&spec.auto_preserve_failed_machine_max)),
+    ];
+    let written =
+        written.into_iter().filter_map(|(key, text)| Some((key, text.filter(|text| !text.trim().is_empty())?)));
+    let pool = metadata.labels.get(POOL).or_else(|| node.labels.get(POOL)).map(str::to_owned);
+    Ok(Deployment::new(metadata, pool.as_deref(), written.collect()))
+}
+
+/// Reads the Shoot in a `Cluster`. Gardener changes it before it touches any machine.
+pub fn lifecycle(cluster: &Value) -> Lifecycle {
+    let shoot = &cluster["spec"]["shoot"];
+    let operation = &shoot["status"]["lastOperation"];
+    let seeds = shoot["spec"]["seedName"].as_str().zip(shoot["status"]["seedName"].as_str());
+    if operation["type"] == "Migrate" || seeds.is_some_and(|(to, from)| to != from) {
+        Lifecycle::Moving
+    } else if shoot["metadata"]["deletionTimestamp"].is_string() {
+        Lifecycle::Deleting
+    } else if shoot["spec"]["hibernation"]["enabled"] == true {
+        Lifecycle::Hibernating
+    } else if operation["type"] == "Restore" && operation["state"] != "Succeeded" {
+        Lifecycle::Moving
+    } else {
+        Lifecycle::Running
+    }
+}

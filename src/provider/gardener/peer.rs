@@ -1,0 +1,112 @@
+//! Living beside the preservation that MCM has had of its own since 0.62.
+//!
+//! A seed's CRDs can be newer than a shoot's MCM. So the CRD decides only what is harmless if it misleads: the default
+//! length, and the `false` on a machine that is let go. A hold counts as shared once MCM has stamped it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::Value;
+
+use super::{MACHINES, settings::MCM_COUNT};
+use crate::{
+    api::{Api, Node, Resource},
+    hold::{Length, MachineFacts, Peer, PeerStamp, Slot, keys},
+    provider::{Fleet, Machine, sets},
+};
+
+pub const CRDS: Resource =
+    Resource::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
+/// MCM's copy, on the Machine, of the Node's request.
+pub const LAST_APPLIED: &str = "node.machine.sapcloud.io/last-applied-node-preserve-value";
+const STAMP: &str = "preserveExpiryTime";
+const MCM_DEFAULT_TIMEOUT: Length = Length::hours(96);
+
+/// Whether MCM preserves machines itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum McmPreservation {
+    /// Tell from the Machine CRD and from the machines
+    Auto,
+    /// It does
+    On,
+    /// It does not
+    Off,
+}
+
+pub struct Detector {
+    flag: McmPreservation,
+    seen: AtomicBool,
+}
+
+impl Detector {
+    pub fn new(flag: McmPreservation) -> Self {
+        Self { flag, seen: AtomicBool::new(flag == McmPreservation::On) }
+    }
+
+    pub async fn discover(&self, control: &Api) {
+        if self.flag != McmPreservation::Auto {
+            return;
+        }
+        match control.get(&CRDS.path_of(&MACHINES.full_name())).await {
+            Ok(crd) => {
+                self.seen.store(crd.is_some_and(|crd| crd.contains(&format!("\"{STAMP}\":"))), Ordering::Relaxed);
+            }
+            Err(error) => tracing::warn!(%error, "cannot tell from the CRD whether MCM preserves machines itself"),
+        }
+        tracing::info!(mcm_preservation = self.is_active(), "looked for MCM's own preservation");
+    }
+
+    /// MCM can be upgraded while we run.
+    pub fn learn_from(&self, machine: &Machine) {
+        if machine.peer_deadline.is_some() {
+            self.seen.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn is_active(&self) -> bool {
+        self.flag != McmPreservation::Off && self.seen.load(Ordering::Relaxed)
+    }
+
+    pub fn describe(&self, fleet: &Fleet, machine: &Machine, node: Option<&Node>, facts: &mut MachineFacts) {
+        if !self.is_active() {
+            return;
+        }
+        facts.peer = machine.peer_deadline.map(|(deadline, edited)| Peer {
+            deadline: Some(deadline),
+            stamp: match (fleet.inherited.contains(&machine.meta.name), edited) {
+                (true, _) => PeerStamp::Inherited,
+                (false, true) => PeerStamp::Edited,
+                (false, false) => PeerStamp::Routine,
+            },
+        });
+
+        let on_node = node.and_then(|node| node.meta.annotations.get(keys::PRESERVE_SHARED));
+        let node_rules = on_node.is_some() || machine.meta.annotations.get(LAST_APPLIED).is_some_and(|v| !v.is_empty());
+        let seen_by_mcm = if node_rules { on_node } else { machine.meta.annotations.get(keys::PRESERVE_SHARED) };
+        let mcm_picks = sets::deployment(fleet, machine)
+            .is_some_and(|deployment| deployment.settings.iter().any(|(key, _)| *key == MCM_COUNT));
+        if mcm_picks || matches!(seen_by_mcm, Some("now" | "when-failed" | "auto-preserved")) {
+            facts.fallback_timeout = Some(MCM_DEFAULT_TIMEOUT);
+        }
+        // Otherwise MCM would pick the machine for a hold of its own. While the Node rules, MCM would remove this.
+        if !node_rules {
+            facts.marks.let_go.insert(Slot::annotation(keys::PRESERVE_SHARED), Some("false".into()));
+        }
+    }
+}
+
+/// Whether somebody other than MCM or us wrote the stamp last. MCM's field manager has no fixed name, but unlike a
+/// person's edit it owns more of the status than this one field.
+pub fn was_edited(machine: &str) -> bool {
+    let Ok(machine) = serde_json::from_str::<Value>(machine) else { return false };
+    machine["metadata"]["managedFields"].as_array().into_iter().flatten().any(|entry| {
+        let manager = entry["manager"].as_str().unwrap_or_default();
+        let status = &entry["fieldsV1"]["f:status"];
+        let current = &status["f:currentStatus"];
+        let owns_more = ["f:phase", "f:lastUpdateTime"].iter().any(|field| current.get(field).is_some())
+            || ["f:conditions", "f:lastOperation"].iter().any(|field| status.get(field).is_some());
+        current.get(format!("f:{STAMP}")).is_some()
+            && !owns_more
+            && manager != env!("CARGO_PKG_NAME")
+            && !manager.contains("machine-controller")
+    })
+}

@@ -1,0 +1,51 @@
+//! The settings that a worker pool carries in its `MachineDeployment`s, one for each zone.
+
+use std::str::FromStr;
+
+use crate::{
+    hold::{Layer, Length, Rank, Source, Values, printable, truncated},
+    provider::Fleet,
+};
+
+pub const POOL_TIMEOUT: &str = "machine-preserver.io/pool-timeout";
+pub const POOL_COUNT: &str = "machine-preserver.io/pool-auto-preserve-max";
+pub const MCM_TIMEOUT: &str = "machinePreserveTimeout";
+pub const MCM_COUNT: &str = "autoPreserveFailedMachineMax";
+
+pub fn layers(fleet: &Fleet, pool: &str) -> Vec<Layer> {
+    // Gardener splits MCM's count over the zones, and repeats an annotation in each. While the zones disagree, in
+    // the middle of an update, the larger value keeps more.
+    let sum: fn(u32, u32) -> u32 = u32::saturating_add;
+    [
+        (Rank::PoolAnnotation, POOL_TIMEOUT, POOL_COUNT, u32::max as fn(u32, u32) -> u32),
+        (Rank::PoolField, MCM_TIMEOUT, MCM_COUNT, sum),
+    ]
+    .into_iter()
+    .map(|(rank, timeout, count, combine)| {
+        let mut problems = Vec::new();
+        let timeouts: Vec<Length> = read(fleet, pool, timeout, "a length such as 72h", &mut problems);
+        let counts: Vec<u32> = read(fleet, pool, count, "a whole number, 0 or more", &mut problems);
+        problems.dedup();
+        let values = Values {
+            timeout: timeouts.into_iter().max().filter(|length| *length > Length::ZERO),
+            auto_preserve_max: counts.into_iter().reduce(combine),
+            ..Values::default()
+        };
+        Layer { source: Source { rank, created: None, name: pool.into() }, values, problems }
+    })
+    .collect()
+}
+
+fn read<T: FromStr>(fleet: &Fleet, pool: &str, key: &str, expected: &str, problems: &mut Vec<String>) -> Vec<T> {
+    let zones = fleet.deployments.values().filter(|deployment| &*deployment.pool == pool);
+    let written = zones.flat_map(|deployment| &deployment.settings).filter(|(name, _)| *name == key);
+    written
+        .filter_map(|(_, text)| {
+            let value = text.trim().parse().ok();
+            if value.is_none() {
+                problems.push(format!("cannot read {key}=\"{}\": expected {expected}", printable(truncated(text, 64))));
+            }
+            value
+        })
+        .collect()
+}

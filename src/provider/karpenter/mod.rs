@@ -1,0 +1,128 @@
+//! Karpenter: `NodeClaim`s at v1.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{Fleet, Machine, NO_POOL, Provider, autoscaler};
+use crate::{
+    api::{Meta, Node, RawCondition, Resource, parse_time},
+    hold::{MachineFacts, NodeFacts, Origin, Owners, SetFacts, Slot, Status, Vm},
+    install::{DeletionRules, GuardRules},
+};
+
+const CLAIMS: Resource = Resource::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims");
+/// Karpenter counts a pool's unhealthy nodes by this label, and stops repairing and consolidating if there are many.
+const POOL: &str = "karpenter.sh/nodepool";
+/// Stops consolidation and drift. Repair and expiry take the guard.
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// The taint on a node whose disruption has begun.
+const DISRUPTED: &str = "karpenter.sh/disrupted";
+/// Repair writes this before its DELETE, which is the only sign of a failure that the guard can see. Left on a
+/// machine that recovers, it would make a later deletion ignore disruption budgets.
+const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+
+pub struct Karpenter;
+
+/// Whether the node has got well since repair gave it up.
+fn has_recovered(machine: &Machine, node: &Node) -> bool {
+    let given_up = parse_time(machine.meta.annotations.get(TERMINATION));
+    node.is("Ready") && node.conditions.iter().any(|condition| condition.since >= given_up)
+}
+
+impl Provider for Karpenter {
+    fn machines(&self) -> Option<Resource> {
+        Some(CLAIMS)
+    }
+
+    fn read_machine(&self, text: &str) -> serde_json::Result<Machine> {
+        #[derive(Deserialize)]
+        struct Raw {
+            metadata: Meta,
+            #[serde(default)]
+            status: RawStatus,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct RawStatus {
+            #[serde(rename = "providerID")]
+            provider_id: String,
+            node_name: Option<String>,
+            conditions: Vec<RawCondition>,
+        }
+        let Raw { metadata, status } = serde_json::from_str(text)?;
+        let registered = status.conditions.iter().any(|c| &*c.kind == "Registered" && c.truth() == Some(true));
+        Ok(Machine {
+            node: status.node_name.filter(|name| !name.is_empty()),
+            status: match metadata.annotations.get(TERMINATION) {
+                Some(time) if !metadata.is_deleting() => Status::Failed { id: time.into() },
+                _ if registered => Status::Unwatched,
+                _ => Status::Starting,
+            },
+            vm: if status.provider_id.is_empty() { Vm::Never } else { Vm::Exists },
+            pool: metadata.labels.get(POOL).map(Into::into),
+            ..Machine::new(metadata)
+        })
+    }
+
+    fn uses(&self, key: &str) -> bool {
+        [POOL, DO_NOT_DISRUPT, TERMINATION].contains(&key)
+    }
+
+    fn manages(&self, node: &Node) -> bool {
+        node.meta.labels.has(POOL) || node.meta.owners.iter().any(|owner| &*owner.kind == CLAIMS.kind)
+    }
+
+    fn pool(&self, _: &Fleet, machine: &Machine) -> Arc<str> {
+        machine.pool.clone().unwrap_or_else(|| NO_POOL.into())
+    }
+
+    fn describe(
+        &self,
+        fleet: &Fleet,
+        machine: &Machine,
+        facts: &mut MachineFacts,
+        node: Option<(&Node, &mut NodeFacts)>,
+    ) {
+        facts.cannot_stop = Some("the cloud from taking the VM away, as it does with spot instances");
+        facts.marks.stale.push(Slot::annotation(TERMINATION));
+        // There is no count of replicas: evicted pods get a new node anyway, and a recovered one can always go back.
+        facts.set = Some(SetFacts {
+            origin: Origin { set: self.pool(fleet, machine).to_string(), deployment: None },
+            has_room: true,
+            would_keep: true,
+            owners: Owners::AsDetached,
+            ..SetFacts::default()
+        });
+        let Some((node, node_facts)) = node else {
+            // Karpenter's finalizer keeps a Node for as long as its VM exists.
+            if machine.node.is_some() {
+                facts.vm = Vm::Gone;
+            }
+            return;
+        };
+        if matches!(machine.status, Status::Failed { .. }) && has_recovered(machine, node) {
+            facts.status = Status::Unwatched;
+        }
+        node_facts.marks.held.insert(Slot::annotation(DO_NOT_DISRUPT), Some("true".into()));
+        node_facts.marks.outside.insert(Slot::label(POOL), None);
+        node_facts.doomed = node.has_taint(DISRUPTED);
+        autoscaler::blame_program(node_facts, node_facts.doomed);
+    }
+
+    fn guard(&self) -> GuardRules {
+        GuardRules {
+            deletion: Some(DeletionRules {
+                machines: CLAIMS,
+                subject: "system:serviceaccount:kube-system:karpenter".into(),
+                only_labelled: None,
+                exempt: "variables.labels[?'force-deletion'].orValue('') == 'True'".into(),
+                failed_since: format!("variables.annotations[?'{TERMINATION}'].orValue('')"),
+                unhealthy_since: "''".into(),
+                readopts: false,
+            }),
+            removal_taints: vec![DISRUPTED],
+            node_writers: Vec::new(),
+        }
+    }
+}

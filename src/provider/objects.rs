@@ -1,0 +1,158 @@
+//! A pool manager's objects, cut down to what is the same for all of them.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::{
+    api::{Meta, Node, Pairs},
+    hold::{Origin, Status, Stored, Vm},
+};
+
+/// The object that stands for a VM.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Machine {
+    /// Its metadata.
+    pub meta: Meta,
+    /// Its record.
+    pub record: Stored,
+    /// The name of its Node.
+    pub node: Option<String>,
+    /// What the pool manager says of it.
+    pub status: Status,
+    /// Whether it has a VM.
+    pub vm: Vm,
+    /// Its pool, if the object itself says.
+    pub pool: Option<Arc<str>>,
+    /// The requests that the pool manager keeps on its Node.
+    pub node_template: Pairs,
+    /// When the pool manager would like to give up this unhealthy machine.
+    pub gives_up_at: Option<Timestamp>,
+    /// How soon its set removes it, by its state alone. The lowest goes first.
+    pub removal_rank: u8,
+    /// The deadline of the pool manager's own hold, and whether a person edited it.
+    pub peer_deadline: Option<(Timestamp, bool)>,
+}
+
+impl Machine {
+    /// A machine of which only the metadata is known.
+    pub fn new(meta: Meta) -> Self {
+        Self { record: meta.record(), meta, ..Self::default() }
+    }
+
+    /// A Node that stands for itself.
+    pub fn of_node(node: &Node) -> Self {
+        let (meta, record) = (node.meta.clone(), node.record.clone());
+        Self { node: Some(meta.name.clone()), meta, record, status: Status::Unwatched, ..Self::default() }
+    }
+
+    /// The set that it counts toward.
+    pub fn set(&self) -> Option<&str> {
+        self.meta.controller(Set::KIND)
+    }
+
+    /// The set that it has left.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.record.record()?.placement.origin()
+    }
+
+    /// Whether a hold on it is running.
+    pub fn is_held(&self) -> bool {
+        self.record.record().is_some_and(|record| record.hold().is_some())
+    }
+}
+
+/// The metadata in a template.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Template {
+    pub metadata: TemplateMeta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct TemplateMeta {
+    pub labels: Pairs,
+    pub annotations: Pairs,
+}
+
+/// A `MachineSet`, which has the same shape in Gardener and in Cluster API.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Set {
+    /// Its metadata.
+    pub meta: Meta,
+    /// How many machines it wants.
+    pub replicas: usize,
+    /// The labels by which it finds them.
+    pub selector: Pairs,
+    /// Its place in its deployment's history.
+    pub revision: u64,
+    /// The requests in its template.
+    pub template: Pairs,
+}
+
+impl Set {
+    /// Its kind.
+    pub const KIND: &str = "MachineSet";
+
+    /// Reads a set.
+    ///
+    /// # Errors
+    /// If the object makes no sense.
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Raw {
+            metadata: Meta,
+            spec: Spec,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Spec {
+            replicas: usize,
+            selector: Selector,
+            template: Template,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Selector {
+            match_labels: Pairs,
+        }
+        let Raw { metadata: mut meta, spec } = serde_json::from_str(text)?;
+        let annotations = std::mem::take(&mut meta.annotations);
+        let revision = annotations.iter().find(|(key, _)| key.ends_with(".io/revision"));
+        Ok(Self {
+            meta,
+            replicas: spec.replicas,
+            selector: spec.selector.match_labels,
+            revision: revision.and_then(|(_, number)| number.parse().ok()).unwrap_or(0),
+            template: spec.template.metadata.annotations.requests(),
+        })
+    }
+
+    /// The deployment that owns it.
+    pub fn deployment(&self) -> Option<&str> {
+        self.meta.controller(Deployment::KIND)
+    }
+}
+
+/// A `MachineDeployment`: a pool, or one zone of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Deployment {
+    /// Its metadata.
+    pub meta: Meta,
+    /// The pool that it belongs to.
+    pub pool: Arc<str>,
+    /// The settings that it carries, by name, as they are written.
+    pub settings: Vec<(&'static str, String)>,
+}
+
+impl Deployment {
+    /// Its kind.
+    pub const KIND: &str = "MachineDeployment";
+
+    pub(super) fn new(mut meta: Meta, pool: Option<&str>, settings: Vec<(&'static str, String)>) -> Self {
+        meta.annotations = Pairs::default();
+        Self { pool: pool.unwrap_or(&meta.name).into(), meta, settings }
+    }
+}

@@ -1,0 +1,116 @@
+//! What is the same wherever deployments own sets and sets own machines.
+
+use super::{Deployment, Fleet, Machine, Set};
+use crate::{
+    api::{Meta, Owner},
+    hold::{Lifecycle, Marks, Origin, Owners, SetFacts, Slot, Status},
+};
+
+/// The set that a machine is in or has left.
+pub fn origin(fleet: &Fleet, machine: &Machine) -> Option<Origin> {
+    machine.origin().cloned().or_else(|| {
+        let set = fleet.set(machine.set()?)?;
+        Some(Origin { set: set.meta.name.clone(), deployment: set.deployment().map(str::to_owned) })
+    })
+}
+
+/// The deployment that a machine belongs to.
+pub fn deployment<'a>(fleet: &'a Fleet, machine: &Machine) -> Option<&'a Deployment> {
+    let name = match machine.origin() {
+        Some(origin) => origin.deployment.as_deref(),
+        None => fleet.set(machine.set()?)?.deployment(),
+    };
+    fleet.deployments.get(name?)
+}
+
+/// The set to which a machine's pool adds machines today.
+fn current<'a>(fleet: &'a Fleet, origin: &Origin) -> Option<&'a Set> {
+    let Some(deployment) = origin.deployment.as_deref() else { return fleet.set(&origin.set) };
+    let alive = fleet.sets().filter(|set| set.deployment() == Some(deployment) && !set.meta.is_deleting());
+    alive.max_by_key(|set| (set.revision, set.meta.created))
+}
+
+/// The other machines of a machine's deployment.
+pub fn siblings<'a>(fleet: &'a Fleet, machine: &'a Machine, origin: &'a Origin) -> impl Iterator<Item = &'a Machine> {
+    let related = |set: &&Set| {
+        set.meta.name == origin.set || (origin.deployment.is_some() && set.deployment() == origin.deployment.as_deref())
+    };
+    let members = fleet.sets().filter(related).flat_map(|set| fleet.members(&set.meta.name));
+    members.filter(|other| other.meta.name != machine.meta.name)
+}
+
+/// The cluster's life cycle, unless only this machine's pool is being deleted.
+pub fn lifecycle(fleet: &Fleet, machine: &Machine) -> Lifecycle {
+    let pool_is_going = origin(fleet, machine).is_some_and(|origin| match &origin.deployment {
+        Some(name) => fleet.deployments.get(name).is_some_and(|deployment| deployment.meta.is_deleting()),
+        None => fleet.set(&origin.set).is_some_and(|set| set.meta.is_deleting()),
+    });
+    if pool_is_going && fleet.lifecycle == Lifecycle::Running { Lifecycle::Deleting } else { fleet.lifecycle }
+}
+
+/// A machine's standing with its set, as far as that does not depend on the pool manager.
+pub fn facts(fleet: &Fleet, machine: &Machine, api_version: &str) -> Option<SetFacts> {
+    let origin = origin(fleet, machine)?;
+    let mut facts = SetFacts { replaces: true, would_keep: true, ..SetFacts::default() };
+    if machine.origin().is_some() {
+        let own = current(fleet, &origin).filter(|set| set.meta.name == origin.set);
+        facts.has_room = own.is_some_and(|set| running(fleet, set) < set.replicas);
+        if *machine.meta.owners == *detached_owners(fleet, machine, &origin, api_version) {
+            facts.owners = Owners::AsDetached;
+        }
+    }
+    Some(SetFacts { origin, ..facts })
+}
+
+fn running(fleet: &Fleet, set: &Set) -> usize {
+    let is_ready = |machine: &Machine| fleet.node_of(machine).is_some_and(|node| node.is("Ready"));
+    let works = |machine: &&Machine| {
+        machine.status == Status::Running || (machine.status == Status::Unwatched && is_ready(machine))
+    };
+    fleet.members(&set.meta.name).filter(works).count()
+}
+
+/// A reference to a set or a deployment.
+pub fn owner(api_version: &str, kind: &str, meta: &Meta) -> Owner {
+    let (name, uid) = (meta.name.as_str().into(), meta.uid.as_str().into());
+    Owner {
+        api_version: api_version.into(),
+        kind: kind.into(),
+        name,
+        uid,
+        controller: None,
+        block_owner_deletion: None,
+    }
+}
+
+/// The owners of a machine that are neither a set nor a deployment.
+pub fn other_owners(machine: &Machine) -> impl Iterator<Item = Owner> {
+    machine.meta.owners.iter().filter(|owner| ![Set::KIND, Deployment::KIND].contains(&&*owner.kind)).cloned()
+}
+
+/// The current set comes first, because the autoscaler looks there. The deployment keeps the garbage collector away
+/// when a rollout deletes that set, and lets it in when the pool goes. Neither is the controller.
+pub fn detached_owners(fleet: &Fleet, machine: &Machine, origin: &Origin, api_version: &str) -> Vec<Owner> {
+    let deployment = origin.deployment.as_ref().and_then(|name| fleet.deployments.get(name));
+    let mut owners = Vec::new();
+    for (kind, meta) in
+        [(Set::KIND, current(fleet, origin).map(|set| &set.meta)), (Deployment::KIND, deployment.map(|d| &d.meta))]
+    {
+        // An owner that is not in the cache is not known to be gone, so its reference stays.
+        let kept = machine.meta.owners.iter().find(|owner| &*owner.kind == kind);
+        let kept = kept.map(|owner| Owner { controller: None, block_owner_deletion: None, ..owner.clone() });
+        owners.extend(meta.map(|meta| owner(api_version, kind, meta)).or(kept));
+    }
+    owners.extend(other_owners(machine));
+    owners
+}
+
+/// Keeps off a detached machine the labels that were taken off it, even when the set that named them is gone.
+pub fn keep_removed_labels(machine: &Machine, outside: &mut Marks) {
+    let changed = machine.record.record().into_iter().flat_map(|record| &record.changed.machine);
+    outside.extend(
+        changed
+            .filter(|(slot, change)| matches!(slot, Slot::Label(_)) && change.to.is_none())
+            .map(|(slot, _)| (slot.clone(), None)),
+    );
+}
