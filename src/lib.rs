@@ -1,4 +1,13 @@
 //! Holds failed or suspicious machines for debugging while their pool keeps working.
+//!
+//! Data flows one way: the [`controller`] watches a cluster through [`api`], a [`provider`] turns what it sees into
+//! facts, [`hold`] decides, and the controller applies the step. This library serves the package's own programs.
 #![warn(missing_docs)]
 
+pub mod api;
+pub mod controller;
 pub mod hold;
+pub mod install;
+pub mod policy;
+pub mod provider;
+pub mod telemetry;

@@ -1,0 +1,188 @@
+//! Turns a step into one call, and feeds the reply back into the index. Every write to a Machine or a Node is made
+//! here, as a patch or a delete that fails if the object is no longer the one that was decided on.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Controller, index::Index};
+use crate::{
+    api::{Error, Meta, Node, PatchKind, Resource, Taint, Version},
+    hold::{ConditionEdit, Edits, Slot, Step, keys, time::whole_seconds},
+};
+
+/// One call about one object.
+pub struct Call {
+    object: Object,
+    name: String,
+    action: Action,
+}
+
+#[derive(Clone)]
+enum Object {
+    Machine(Resource),
+    Node,
+}
+
+enum Action {
+    Read,
+    Patch { subresource: &'static str, kind: PatchKind, version: Version, patch: Value },
+    Delete { uid: String, version: Version },
+}
+
+impl Call {
+    /// The call for a step on a machine, built from the same view as the decision.
+    pub fn new(index: &Index, name: &str, step: &Step) -> Option<Self> {
+        let (fleet, provider) = (&index.fleet, &index.provider);
+        let machine = fleet.machine(name)?;
+        let version = machine.meta.version.clone();
+        let action = match step {
+            Step::ReadNode => {
+                return Some(Self { object: Object::Node, name: machine.node.clone()?, action: Action::Read });
+            }
+            Step::Node { edits, condition } => {
+                return Some(Self::on_node(fleet.node_of(machine)?, edits, condition.as_ref()));
+            }
+            Step::Machine { edits, owners, .. } => {
+                let mut patch = metadata_patch(edits);
+                if let Some(owners) = owners.as_ref().and_then(|edit| provider.owners(fleet, machine, edit)) {
+                    patch["metadata"]["ownerReferences"] = json!(owners);
+                }
+                Action::Patch { subresource: "", kind: PatchKind::Merge, version, patch }
+            }
+            Step::PeerDeadline(deadline) => Action::Patch {
+                subresource: "/status",
+                kind: PatchKind::Merge,
+                version,
+                patch: provider.peer_deadline(*deadline)?,
+            },
+            // Where a Node stands for itself there is no machine, and nothing that we may delete.
+            Step::Delete => provider.machines().map(|_| Action::Delete { uid: machine.meta.uid.clone(), version })?,
+        };
+        Some(Self { object: provider.machines().map_or(Object::Node, Object::Machine), name: name.into(), action })
+    }
+
+    /// A write to a Node's status can change its metadata too, so most steps take one call. Only the taint cannot go
+    /// with the condition. It then goes alone, and the next decision brings the rest.
+    pub fn on_node(node: &Node, edits: &Edits, condition: Option<&ConditionEdit>) -> Self {
+        let (subresource, kind, patch) = match (edited_taints(node, edits), condition) {
+            (None, None) => ("", PatchKind::Merge, metadata_patch(edits)),
+            (Some(taints), Some(_)) => ("", PatchKind::Merge, json!({"spec": {"taints": taints}})),
+            (Some(taints), None) => {
+                let mut patch = metadata_patch(edits);
+                patch["spec"] = json!({"taints": taints});
+                ("", PatchKind::Merge, patch)
+            }
+            (None, Some(condition)) => {
+                let mut patch = metadata_patch(edits);
+                patch["status"] = json!({"conditions": [condition_patch(node, condition)]});
+                ("/status", PatchKind::Strategic, patch)
+            }
+        };
+        let action = Action::Patch { subresource, kind, version: node.meta.version.clone(), patch };
+        Self { object: Object::Node, name: node.meta.name.clone(), action }
+    }
+
+    pub fn is_write(&self) -> bool {
+        !matches!(self.action, Action::Read)
+    }
+}
+
+fn metadata_patch(edits: &Edits) -> Value {
+    let mut patch = json!({"metadata": {}});
+    for (slot, value) in edits {
+        match slot {
+            Slot::Label(key) => patch["metadata"]["labels"][key] = json!(value),
+            Slot::Annotation(key) => patch["metadata"]["annotations"][key] = json!(value),
+            Slot::Taint(_) => {}
+        }
+    }
+    patch
+}
+
+fn edited_taints(node: &Node, edits: &Edits) -> Option<Vec<Taint>> {
+    let mut edited = None;
+    for (slot, value) in edits {
+        let Slot::Taint(key) = slot else { continue };
+        let taints = edited.get_or_insert_with(|| node.taints.to_vec());
+        taints.retain(|taint| taint.key != *key || taint.effect != Taint::NO_SCHEDULE);
+        taints.extend(value.as_ref().map(|_| Taint {
+            key: key.clone(),
+            effect: Taint::NO_SCHEDULE.into(),
+            ..Taint::default()
+        }));
+    }
+    edited
+}
+
+fn condition_patch(node: &Node, edit: &ConditionEdit) -> Value {
+    let ConditionEdit::Set(new) = edit else { return json!({"type": keys::CONDITION, "$patch": "delete"}) };
+    let now = whole_seconds(Timestamp::now());
+    let mut condition = json!({
+        "type": keys::CONDITION,
+        "status": if new.held { "True" } else { "False" },
+        "reason": new.reason,
+        "message": new.message,
+        "lastHeartbeatTime": now,
+    });
+    if node.preserved.as_ref().is_none_or(|old| old.held != new.held) {
+        condition["lastTransitionTime"] = json!(now);
+    }
+    condition
+}
+
+impl Controller {
+    /// Makes the call. If its object has changed or gone, that is read instead, so that the next decision knows.
+    pub(super) async fn apply(&self, call: Call) -> Result<(), Error> {
+        let Call { object, name, action } = call;
+        let (api, path) = match &object {
+            Object::Machine(resource) => (&self.control, resource.path_of(&name)),
+            Object::Node => (&self.target, Resource::NODES.path_of(&name)),
+        };
+        let known = self.version_of(&object, &name);
+        let written = match action {
+            Action::Read => None,
+            Action::Patch { subresource, kind, version, patch } => {
+                tracing::debug!(path, subresource, %patch, "patching");
+                Some(api.patch(&format!("{path}{subresource}"), kind, &version, patch).await)
+            }
+            Action::Delete { uid, version } => {
+                tracing::info!(machine = name, "deleting a detached machine whose hold is over");
+                let deleted =
+                    api.delete(&path, &uid, json!({"preconditions": {"resourceVersion": version.as_str()}})).await;
+                // The reply does not say whether finalizers keep the object.
+                deleted.err().map(Err)
+            }
+        };
+        let reply = match written {
+            Some(Ok(reply)) => Some(reply),
+            Some(Err(error)) if !error.is_conflict() && !error.is_not_found() => return Err(error),
+            _ => api.get(&path).await?,
+        };
+        self.learn(&object, &name, known.as_ref(), reply.as_deref());
+        Ok(())
+    }
+
+    fn version_of(&self, object: &Object, name: &str) -> Option<Version> {
+        let index = self.index();
+        let meta = match object {
+            Object::Machine(_) => index.fleet.machine(name).map(|machine| &machine.meta),
+            Object::Node => index.fleet.nodes.get(name).map(|node| &node.meta),
+        };
+        meta.map(|meta: &Meta| meta.version.clone())
+    }
+
+    /// Stores a reply, unless the watch has brought later news since the call was made.
+    fn learn(&self, object: &Object, name: &str, before: Option<&Version>, reply: Option<&str>) {
+        let now = self.version_of(object, name);
+        let deleted_meanwhile = before.is_some() && now.is_none();
+        let mut index = self.index();
+        match (object, reply) {
+            (_, Some(_)) if deleted_meanwhile => {}
+            (_, None) if now.as_ref() != before => {}
+            (Object::Machine(_), Some(text)) => index.see_machine(text),
+            (Object::Node, Some(text)) => index.see_node(text),
+            (Object::Machine(_), None) => index.drop_machine(name),
+            (Object::Node, None) => index.drop_node(name),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Runs the core against real clusters: watch → facts → decide → step → apply.
+
+mod apply;
+mod cleanup;
+mod drain;
+mod facts;
+mod index;
+mod leader;
+mod policy_status;
+mod pools;
+mod queue;
+mod run;
+mod self_test;
+mod snapshot;
+mod watches;
+mod worker;
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use tokio::sync::mpsc;
+
+pub use self::{
+    cleanup::{CleanupOptions, cleanup},
+    run::{RunOptions, run},
+};
+use self::{drain::Drains, index::Index, leader::Leadership, queue::Queue};
+use crate::{
+    api::{self, Api, Resource},
+    install::{self, Side},
+    provider::{self, Provider},
+    telemetry::{Events, Metrics, Report},
+};
+
+/// Which clusters to work on, and with which provider.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// The provider and its place.
+    #[command(flatten)]
+    pub provider: provider::Options,
+    /// The cluster with the machines and policies [default: as kubectl finds it, or the pod's own]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The cluster with the nodes and pods [default: the same one]
+    #[arg(long, value_name = "FILE")]
+    pub target_kubeconfig: Option<PathBuf>,
+    /// Look only at the nodes that match this label selector
+    #[arg(long, value_name = "SELECTOR")]
+    pub node_selector: Option<String>,
+}
+
+/// What all of the controller's tasks share.
+struct Controller {
+    options: Options,
+    provider: Arc<dyn Provider>,
+    /// These two write only while this replica leads.
+    control: Api,
+    target: Api,
+    /// These two are for the Lease and the self-test, which a standby needs too.
+    ungated_control: Api,
+    ungated_target: Api,
+    index: Mutex<Index>,
+    queue: Arc<Queue>,
+    drains: Drains,
+    events: Events,
+    leadership: Arc<Leadership>,
+    metrics: Arc<Metrics>,
+}
+
+impl Controller {
+    /// Connects and checks that everything needed is there. The receiver gets what there is to tell.
+    async fn connect(
+        options: Options,
+        metrics: Arc<Metrics>,
+    ) -> anyhow::Result<(Arc<Self>, mpsc::UnboundedReceiver<Report>)> {
+        let mut provider = options.provider.provider()?;
+        let control = api::connect(options.kubeconfig.as_deref(), None).await?;
+        let target = match &options.target_kubeconfig {
+            Some(path) => api::connect(Some(path), None).await?,
+            None => control.clone(),
+        };
+        install::check(&options.provider, &mut *provider, &control, &target).await?;
+        if let Some(selector) = &options.node_selector {
+            let none = Resource::NODES.with_labels(selector).with_fields("metadata.name=-");
+            target.list(&none, |_| {}).await.map_err(|error| anyhow::anyhow!("cannot use --node-selector: {error}"))?;
+        }
+
+        let (provider, leadership, queue) =
+            (Arc::<dyn Provider>::from(provider), Arc::<Leadership>::default(), Arc::<Queue>::default());
+        let gated = |api: &Api| {
+            let leadership = leadership.clone();
+            api.gated(move || leadership.is_held())
+        };
+        let ungated_control = control.observed(metrics.api_observer(Side::Control));
+        let ungated_target = target.observed(metrics.api_observer(Side::Target));
+        let (reports, inbox) = mpsc::unbounded_channel();
+        let index = Index::new(&options.provider.namespace, provider.clone(), queue.clone(), reports);
+        let controller = Self {
+            control: gated(&ungated_control),
+            target: gated(&ungated_target),
+            index: Mutex::new(index),
+            drains: Drains::default(),
+            events: Events::new(ungated_control.clone(), ungated_target.clone(), metrics.clone()),
+            options,
+            provider,
+            ungated_control,
+            ungated_target,
+            queue,
+            leadership,
+            metrics,
+        };
+        Ok((Arc::new(controller), inbox))
+    }
+
+    fn index(&self) -> MutexGuard<'_, Index> {
+        lock(&self.index)
+    }
+
+    fn namespace(&self) -> &str {
+        &self.options.provider.namespace
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,97 @@
+//! Proves by dry run that the guard is in force.
+
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+
+use super::Controller;
+use crate::{
+    api::Error,
+    hold::Length,
+    install::{Guard, PROBE_ANSWER, Side},
+};
+
+/// An API server renews its Lease every ten seconds.
+const CLOCK_TOLERANCE: Length = Length::minutes(1);
+/// A policy takes a moment to come into force, so a failed test is soon repeated.
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+
+/// For each part of the guard, what is wrong with it.
+type Findings = BTreeMap<&'static str, Option<String>>;
+
+impl Controller {
+    pub(super) async fn test_guard(self: Arc<Self>, interval: Duration) -> Infallible {
+        let (mut before, mut pause) = (Findings::new(), FIRST_RETRY);
+        loop {
+            let findings = self.examine_guard().await;
+            for (guard, problem) in &findings {
+                self.metrics.guard_is_in_force(guard, problem.is_none());
+                match problem {
+                    _ if before.get(guard) == Some(problem) => {}
+                    Some(problem) => tracing::error!(guard, problem, "the guard is not in force"),
+                    None => tracing::info!(guard, "the guard is in force"),
+                }
+            }
+            let is_sound = findings.values().all(Option::is_none);
+            tokio::time::sleep(if is_sound { interval } else { pause.min(interval) }).await;
+            (before, pause) = (findings, if is_sound { FIRST_RETRY } else { (pause * 2).min(interval) });
+        }
+    }
+
+    async fn examine_guard(&self) -> Findings {
+        let mut findings = Findings::from([("clock", None)]);
+        for guard in Guard::all(&self.provider.guard()) {
+            let cluster = guard.side().name();
+            let ticking = self.probe(guard, CLOCK_TOLERANCE.before(Timestamp::now())).await;
+            let is_ticking = matches!(ticking, Ok(Some(_)));
+            let answer =
+                if guard.has_clock() && !is_ticking { self.probe(guard, Timestamp::UNIX_EPOCH).await } else { ticking };
+            let problem = match &answer {
+                Ok(Some(_)) => None,
+                Ok(None) => Some(format!(
+                    "its policy or binding is missing in the {cluster} cluster{}. Apply what `machine-preserver manifests` prints",
+                    if guard.has_clock() {
+                        ", or kube-system has no API server identity Lease to serve as its clock"
+                    } else {
+                        ""
+                    }
+                )),
+                Err(error) => Some(format!("the test failed: {error}")),
+            };
+            if guard.has_clock() && !is_ticking {
+                let why = if problem.is_none() {
+                    "is over a minute behind ours, so refusals lapse late or never. If the time is right on both sides, restart the API servers"
+                } else {
+                    "cannot be read"
+                };
+                findings.insert("clock", Some(format!("its clock in the {cluster} cluster {why}")));
+            }
+            if guard == Guard::Deletion {
+                let subject = answer.ok().flatten();
+                findings.insert("subject", self.examine_subject(subject.as_deref()).await);
+            }
+            findings.insert(guard.name(), problem);
+        }
+        findings
+    }
+
+    /// The guard's subject, if the policy refused the probe.
+    async fn probe(&self, guard: Guard, clock_after: Timestamp) -> Result<Option<String>, Error> {
+        let api = if guard.side() == Side::Control { &self.ungated_control } else { &self.ungated_target };
+        let (path, event) = guard.probe(&self.options.provider, &self.provider.guard(), clock_after);
+        let Err(error) = api.create(&path, &event, true).await else { return Ok(None) };
+        let answer = if let Error::Refused { message, .. } = &error { message.split_once(PROBE_ANSWER) } else { None };
+        answer.map(|(_, subject)| Some(subject.trim().to_owned())).ok_or_else(|| error.clone())
+    }
+
+    /// A guard that refuses a user who does not exist refuses nobody. Only a service account can be looked up.
+    async fn examine_subject(&self, subject: Option<&str>) -> Option<String> {
+        let Some(subject) = subject else { return Some("the deletion policy did not name its subject".into()) };
+        let (accounts, name) = Guard::account(subject)?;
+        match self.ungated_control.get(&accounts.path_of(name)).await {
+            Ok(Some(_)) => None,
+            Ok(None) => Some(format!("{subject} does not exist. Name the pool manager's user with --manager-subject")),
+            Err(error) => Some(format!("cannot look up {subject}: {error}")),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Feeds the index from a watch on each collection.
+
+use std::{collections::HashSet, convert::Infallible, sync::Arc};
+
+use serde_json::Value;
+use tokio::{sync::oneshot, task::JoinSet};
+
+use super::{Controller, index::Index};
+use crate::{
+    api::{self, Change, Error, Meta, Resource, Version},
+    hold::{Lifecycle, Stored, keys},
+    install::Side,
+    policy::{self, Policy},
+    provider::{Set, Surroundings},
+};
+
+enum Feed {
+    Nodes,
+    Machines,
+    Policies,
+    Around(Surroundings),
+}
+
+impl Feed {
+    fn seen(&self, index: &mut Index, text: &str) -> serde_json::Result<()> {
+        match self {
+            Self::Nodes => index.see_node(text),
+            Self::Machines => index.see_machine(text),
+            Self::Policies => {
+                Policy::parse(text).map(|policy| index.put_policy(&policy.meta.name.clone(), Some(policy)))?;
+            }
+            Self::Around(Surroundings::Sets(_)) => {
+                Set::parse(text).map(|set| index.put_set(&set.meta.name.clone(), Some(set)))?;
+            }
+            Self::Around(Surroundings::Deployments(_, read)) => {
+                read(text).map(|deployment| index.put_deployment(&deployment.meta.name.clone(), Some(deployment)))?;
+            }
+            Self::Around(Surroundings::Cluster(_, read)) => {
+                index.put_lifecycle(read(&serde_json::from_str::<Value>(text)?));
+            }
+        }
+        Ok(())
+    }
+
+    fn gone(&self, index: &mut Index, last: &Meta) {
+        match self {
+            Self::Nodes => index.node_gone(last),
+            Self::Machines => index.machine_gone(last),
+            Self::Policies => index.put_policy(&last.name, None),
+            Self::Around(Surroundings::Sets(_)) => index.put_set(&last.name, None),
+            Self::Around(Surroundings::Deployments(..)) => index.put_deployment(&last.name, None),
+            // A cluster that moved away is deleted here, and that is no reason to clean up after it.
+            Self::Around(Surroundings::Cluster(..)) if index.fleet.lifecycle == Lifecycle::Moving => {}
+            Self::Around(Surroundings::Cluster(..)) => index.put_lifecycle(Lifecycle::Running),
+        }
+    }
+
+    /// Drops what was deleted while the watch was down.
+    fn listed(&self, index: &mut Index, uids: &HashSet<String>, version: &Version) {
+        let fleet = &index.fleet;
+        let known: Box<dyn Iterator<Item = &Meta>> = match self {
+            Self::Nodes => Box::new(fleet.nodes.values().map(|node| &node.meta)),
+            Self::Machines => Box::new(fleet.machines().map(|machine| &machine.meta)),
+            Self::Policies => Box::new(index.pools.policies.values().map(|policy| &policy.meta)),
+            Self::Around(Surroundings::Sets(_)) => Box::new(fleet.sets().map(|set| &set.meta)),
+            Self::Around(Surroundings::Deployments(..)) => Box::new(fleet.deployments.values().map(|d| &d.meta)),
+            Self::Around(Surroundings::Cluster(..)) if uids.is_empty() => return self.gone(index, &Meta::default()),
+            Self::Around(Surroundings::Cluster(..)) => return,
+        };
+        let gone: Vec<Meta> =
+            known.filter(|meta| !uids.contains(&meta.uid) && meta.version <= *version).cloned().collect();
+        for last in &gone {
+            self.gone(index, last);
+        }
+    }
+}
+
+impl Controller {
+    /// Starts every watch, and returns when each has listed its collection.
+    pub(super) async fn start_watches(self: &Arc<Self>, tasks: &mut JoinSet<Infallible>) {
+        let nodes =
+            self.options.node_selector.iter().fold(Resource::NODES, |nodes, selector| nodes.with_labels(selector));
+        let mut feeds = vec![(nodes, Feed::Nodes), (policy::RESOURCE.within(self.namespace()), Feed::Policies)];
+        feeds.extend(self.provider.machines().map(|machines| (machines, Feed::Machines)));
+        feeds.extend(self.provider.surroundings().into_iter().map(|around| {
+            let (Surroundings::Sets(resource)
+            | Surroundings::Deployments(resource, _)
+            | Surroundings::Cluster(resource, _)) = &around;
+            (resource.clone(), Feed::Around(around))
+        }));
+        let mut first_lists = Vec::new();
+        for (resource, feed) in feeds {
+            let (listed, first_list) = oneshot::channel();
+            first_lists.push(first_list);
+            tasks.spawn(self.clone().feed(resource, feed, listed));
+        }
+        futures::future::join_all(first_lists).await;
+
+        let fleet = &mut self.index().fleet;
+        let held_by_manager =
+            fleet.machines().filter(|machine| machine.peer_deadline.is_some() && machine.record == Stored::Nothing);
+        fleet.inherited = held_by_manager.map(|machine| machine.meta.name.clone()).collect();
+    }
+
+    async fn feed(self: Arc<Self>, resource: Resource, feed: Feed, listed: oneshot::Sender<()>) -> Infallible {
+        let (side, api) =
+            if matches!(feed, Feed::Nodes) { (Side::Target, &self.target) } else { (Side::Control, &self.control) };
+        let (mut listed, mut was_down) = (Some(listed), false);
+        api::watch(api, &resource, |change| {
+            let read = match change {
+                Change::Seen(text) => feed.seen(&mut self.index(), text).map_err(|error| (error, text)),
+                Change::Gone(text) => Meta::of(text).map(|last| feed.gone(&mut self.index(), &last)).map_err(|error| (error, text)),
+                Change::Listed { uids, version } => {
+                    feed.listed(&mut self.index(), uids, version);
+                    listed.take().map(|listed| listed.send(()));
+                    Ok(())
+                }
+                Change::Up | Change::Down(_) => {
+                    let is_down = matches!(change, Change::Down(_));
+                    self.metrics.watch_is_up(side, resource.plural, !is_down);
+                    match (std::mem::replace(&mut was_down, is_down), change) {
+                        (false, Change::Down(error)) => tracing::warn!(resource = resource.plural, %error, "a watch is down"),
+                        (true, Change::Up) => tracing::info!(resource = resource.plural, "a watch is up again"),
+                        _ => {}
+                    }
+                    Ok(())
+                }
+            };
+            if let Err((error, text)) = read {
+                let name = Meta::of(text).map(|meta| meta.name).unwrap_or_default();
+                tracing::warn!(kind = resource.kind, name, %error, "cannot read an object; keeping what was last known of it");
+            }
+        })
+        .await
+    }
+
+    /// Reads the held machines afresh. A new leader's watch may not have brought the old leader's last writes yet, and
+    /// counts that miss one would admit a hold too many.
+    pub(super) async fn catch_up(&self) -> Result<(), Error> {
+        let held = format!("{}=true", keys::PRESERVED);
+        let Some(machines) = self.provider.machines() else {
+            let nodes = self
+                .options
+                .node_selector
+                .iter()
+                .fold(Resource::NODES.with_labels(&held), |nodes, more| nodes.with_labels(more));
+            return self.target.list(&nodes, |text| self.index().see_node(text)).await.map(drop);
+        };
+        self.control.list(&machines.with_labels(&held), |text| self.index().see_machine(text)).await.map(drop)
+    }
+}

@@ -1,0 +1,138 @@
+//! Writes an Event for each notice, in order and off the path that protects a machine.
+
+use std::{
+    collections::VecDeque,
+    convert::Infallible,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::{Metrics, Report, Subject};
+use crate::{
+    api::{Api, Resource},
+    hold::{Asked, Notice, Record, time::whole_seconds, truncated},
+};
+
+/// Beyond this many, while a cluster is down, Events are dropped.
+const BACKLOG: usize = 10_000;
+const ATTEMPTS: u32 = 6;
+/// Once a lull has come, or not come in time, this many Events go before the next is waited for.
+const BATCH: usize = 64;
+const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
+
+type Backlog = watch::Sender<VecDeque<(String, String)>>;
+
+/// The Events on their way to each cluster. One cluster being down does not delay the other's.
+pub struct Events {
+    control: (Api, Backlog),
+    target: (Api, Backlog),
+    metrics: Arc<Metrics>,
+}
+
+impl Events {
+    /// With nothing waiting.
+    pub fn new(control: Api, target: Api, metrics: Arc<Metrics>) -> Self {
+        Self { control: (control, Backlog::default()), target: (target, Backlog::default()), metrics }
+    }
+
+    /// Queues a report's Events. They go to the Node, and to the Machine if there is no Node or the Machine asked.
+    pub fn add(&self, report: &Report) {
+        let asked_on_machine = |record: &Arc<Record>| record.requests.machine != Asked::default();
+        let on_machine = report.node.is_none() || report.before.iter().chain(&report.after).any(asked_on_machine);
+        let subjects =
+            [(report.node.as_ref(), &self.target.1), (report.machine.as_ref().filter(|_| on_machine), &self.control.1)];
+        for (subject, backlog) in subjects.into_iter().filter_map(|(subject, backlog)| Some((subject?, backlog))) {
+            let path = Resource::EVENTS.within(subject.resource.namespace.as_deref().unwrap_or("default")).path();
+            for notice in &report.notices {
+                if backlog.borrow().len() < BACKLOG {
+                    backlog.send_modify(|backlog| {
+                        backlog.push_back((path.clone(), event(report, subject, notice).to_string()));
+                    });
+                } else {
+                    self.metrics.event_dropped();
+                }
+            }
+        }
+    }
+
+    /// Writes what is queued, for ever. `lull` says when more urgent work leaves room.
+    pub async fn run<F: Future<Output = ()>>(&self, lull: impl Fn() -> F) -> Infallible {
+        tokio::select! {
+            never = self.write(&self.control, &lull) => never,
+            never = self.write(&self.target, &lull) => never,
+        }
+    }
+
+    /// Gives what is queued a moment to be written, before the process ends.
+    pub async fn flush(&self) {
+        let empty = async {
+            // Reports that are on their way get here first.
+            tokio::task::yield_now().await;
+            for (_, backlog) in [&self.control, &self.target] {
+                let _ = backlog.subscribe().wait_for(VecDeque::is_empty).await;
+            }
+        };
+        let _ = tokio::time::timeout(FLUSH_PATIENCE, empty).await;
+    }
+
+    async fn write<F: Future<Output = ()>>(
+        &self,
+        (api, backlog): &(Api, Backlog),
+        lull: &impl Fn() -> F,
+    ) -> Infallible {
+        loop {
+            let _ = backlog.subscribe().wait_for(|backlog| !backlog.is_empty()).await;
+            lull().await;
+            for _ in 0..BATCH {
+                let Some((path, event)) = backlog.borrow().front().cloned() else { break };
+                self.send(api, &path, &serde_json::from_str(&event).unwrap_or_default()).await;
+                backlog.send_modify(|backlog| drop(backlog.pop_front()));
+            }
+        }
+    }
+
+    async fn send(&self, api: &Api, path: &str, event: &Value) {
+        for attempt in 1..=ATTEMPTS {
+            let error = match api.create(path, event, false).await {
+                Err(error) if !error.is_conflict() => error,
+                _ => return,
+            };
+            if attempt == ATTEMPTS || error.code().is_some_and(|code| code < 500 && code != 429) {
+                tracing::warn!(%error, "cannot write an Event");
+                return self.metrics.event_dropped();
+            }
+            tokio::time::sleep(error.retry_after().unwrap_or(Duration::from_millis(250 << attempt))).await;
+        }
+    }
+}
+
+fn event(report: &Report, subject: &Subject, notice: &Notice) -> Value {
+    let message = notice.to_string();
+    // The name is settled here, so a write that is repeated because its reply was lost makes no second Event.
+    let mut content = DefaultHasher::new();
+    (&subject.uid, &message).hash(&mut content);
+    let stem = truncated(&subject.name, 200).trim_end_matches(['-', '.']);
+    let name = format!("{stem}.{:016x}{:08x}", report.at.as_nanosecond(), content.finish() >> 32);
+    let (resource, at) = (&subject.resource, whole_seconds(report.at));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": name},
+        "involvedObject": {
+            "apiVersion": resource.api_version(), "kind": resource.kind, "namespace": resource.namespace,
+            "name": subject.name, "uid": subject.uid,
+        },
+        "type": if notice.is_warning() { "Warning" } else { "Normal" },
+        "reason": notice.name(),
+        "message": truncated(&message, 4096),
+        "source": {"component": env!("CARGO_PKG_NAME")},
+        "reportingComponent": env!("CARGO_PKG_NAME"),
+        "firstTimestamp": at,
+        "lastTimestamp": at,
+        "count": 1,
+    })
+}

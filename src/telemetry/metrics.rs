@@ -1,0 +1,164 @@
+//! The metrics that count or are set as things happen.
+
+use std::{sync::Arc, time::Duration};
+
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+    core::Collector,
+};
+
+use super::{Report, Snapshot};
+use crate::{
+    api::Observer,
+    hold::{EndReason, Notice, Refusal, Trigger},
+    install::Side,
+    provider::Kind,
+};
+
+const SECONDS: [f64; 10] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
+
+/// The controller's metrics.
+pub struct Metrics {
+    registry: Registry,
+    started: IntCounterVec,
+    ended: IntCounterVec,
+    refused: IntCounterVec,
+    guard: IntGaugeVec,
+    watches: IntGaugeVec,
+    reconciles: IntCounterVec,
+    reconcile_seconds: Histogram,
+    calls: IntCounterVec,
+    call_seconds: HistogramVec,
+    events_dropped: IntCounter,
+}
+
+pub(super) fn new_registry() -> prometheus::Result<Registry> {
+    Registry::new_custom(Some("machine_preserver".into()), None)
+}
+
+pub(super) fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone())).map(|()| collector)
+}
+
+impl Metrics {
+    /// With every counter at zero.
+    ///
+    /// # Errors
+    /// If a metric's name is not valid.
+    pub fn new(provider: Kind) -> prometheus::Result<Self> {
+        let registry = new_registry()?;
+        let counter = |name: &str, help: &str, labels: &[&str]| {
+            register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
+        };
+        let gauge = |name: &str, help: &str, labels: &[&str]| {
+            register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
+        };
+        let seconds = |name: &str, help: &str| HistogramOpts::new(name, help).buckets(SECONDS.into());
+        gauge("build_info", "The version and the provider of this replica.", &["version", "provider"])?
+            .with_label_values(&[env!("CARGO_PKG_VERSION"), provider.name()])
+            .set(1);
+        let metrics = Self {
+            started: counter("holds_started_total", "Holds that started.", &["pool", "trigger"])?,
+            ended: counter("holds_ended_total", "Holds that ended.", &["pool", "reason"])?,
+            refused: counter("holds_refused_total", "Holds that were refused.", &["pool", "reason"])?,
+            guard: gauge("guard_in_force", "Whether a part of the guard passed its last self-test.", &["guard"])?,
+            watches: gauge(
+                "watch_up",
+                "Whether changes to a resource are reaching this replica.",
+                &["api", "resource"],
+            )?,
+            reconciles: counter("reconciles_total", "Looks at one machine or node.", &["result"])?,
+            reconcile_seconds: register(
+                &registry,
+                Histogram::with_opts(seconds(
+                    "reconcile_duration_seconds",
+                    "How long a look took, its writes included.",
+                ))?,
+            )?,
+            calls: counter(
+                "api_requests_total",
+                "Calls to an API server. The code is \"none\" if there was no answer.",
+                &["api", "verb", "code"],
+            )?,
+            call_seconds: register(
+                &registry,
+                HistogramVec::new(
+                    seconds("api_request_duration_seconds", "How long an API server took to answer."),
+                    &["api"],
+                )?,
+            )?,
+            events_dropped: register(
+                &registry,
+                IntCounter::new("events_dropped_total", "Events that could not be written.")?,
+            )?,
+            registry,
+        };
+        for result in ["success", "error"] {
+            metrics.reconciles.with_label_values(&[result]);
+        }
+        Ok(metrics)
+    }
+
+    /// Counts the starts, endings and refusals in a report.
+    pub fn count(&self, report: &Report) {
+        for notice in &report.notices {
+            let (counter, label) = match notice {
+                Notice::Started { trigger, .. } => (&self.started, trigger.name()),
+                Notice::Ended(reason) => (&self.ended, reason.name()),
+                Notice::Refused(reason) => (&self.refused, reason.name()),
+                _ => continue,
+            };
+            counter.with_label_values(&[&report.pool, label]).inc();
+        }
+    }
+
+    /// Notes the outcome of a self-test.
+    pub fn guard_is_in_force(&self, guard: &str, in_force: bool) {
+        self.guard.with_label_values(&[guard]).set(in_force.into());
+    }
+
+    /// Notes the state of a watch.
+    pub fn watch_is_up(&self, side: Side, resource: &str, up: bool) {
+        self.watches.with_label_values(&[side.name(), resource]).set(up.into());
+    }
+
+    /// Counts one look at a machine.
+    pub fn reconciled(&self, succeeded: bool, took: Duration) {
+        self.reconciles.with_label_values(&[if succeeded { "success" } else { "error" }]).inc();
+        self.reconcile_seconds.observe(took.as_secs_f64());
+    }
+
+    pub(super) fn event_dropped(&self) {
+        self.events_dropped.inc();
+    }
+
+    /// Counts the calls to one cluster.
+    pub fn api_observer(&self, side: Side) -> Observer {
+        let (calls, seconds) = (self.calls.clone(), self.call_seconds.with_label_values(&[side.name()]));
+        Arc::new(move |verb, code, took| {
+            let code = code.map_or_else(|| "none".into(), |code| code.to_string());
+            calls.with_label_values(&[side.name(), verb, &code]).inc();
+            seconds.observe(took.as_secs_f64());
+        })
+    }
+
+    /// Everything, in Prometheus's text format.
+    pub fn render(&self, snapshot: &Snapshot, queue_depth: usize) -> String {
+        // A counter that first appears at 1 shows no increase, so each starts at zero when its pool is first seen.
+        for pool in &snapshot.pools {
+            let started = Trigger::ALL.iter().map(|trigger| (&self.started, trigger.name()));
+            let ended = EndReason::ALL.iter().map(|reason| (&self.ended, reason.name()));
+            let refused = Refusal::ALL.iter().map(|reason| (&self.refused, reason.name()));
+            for (counter, label) in started.chain(ended).chain(refused) {
+                counter.with_label_values(&[&pool.name, label]);
+            }
+        }
+        let text = snapshot.registry(queue_depth).and_then(|sampled| {
+            TextEncoder::new().encode_to_string(&[self.registry.gather(), sampled.gather()].concat())
+        });
+        text.unwrap_or_else(|error| {
+            tracing::error!(%error, "cannot render the metrics");
+            String::new()
+        })
+    }
+}

@@ -1,0 +1,17 @@
+//! What the controller tells: log lines, Events and metrics.
+
+mod events;
+mod http;
+mod logs;
+mod metrics;
+mod report;
+mod samples;
+
+pub use self::{
+    events::Events,
+    http::{listen, serve},
+    logs::LogOptions,
+    metrics::Metrics,
+    report::{Report, Subject},
+    samples::{HoldSample, PoolSample, Snapshot},
+};
