@@ -1,0 +1,1 @@
+//! The chart, the kustomize base, the metrics, the alerts and the dashboard.

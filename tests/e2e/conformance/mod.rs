@@ -1,0 +1,1 @@
+//! The promises, written once and run against every provider.

@@ -1,0 +1,1 @@
+//! Requests, settings and life cycles on Gardener.

@@ -1,0 +1,1 @@
+//! `kubectl preserve` and case files.
