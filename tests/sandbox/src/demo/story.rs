@@ -31,6 +31,7 @@ pub(super) async fn tell(world: &World) {
     story.rollout(&[suspect, asked_for, unasked]).await;
     story.release(suspect).await;
     story.expiry(asked_for).await;
+    story.close_chapter().await;
 
     let members = world.until_settled(POOL).await.len();
     assert!(world.node(unasked).await.is_held() && world.vm_exists(unasked), "the automatic hold has ended early");
@@ -67,7 +68,6 @@ impl Story<'_> {
         world.start_autoscaler();
         let skipped = async || world.observed(machine, Act::ScaleDownSkipped) > 0 && world.vm_exists(machine);
         self.see("it is empty and due for scale-down, but passed over", skipped).await;
-        self.tell_events(machine).await;
     }
 
     async fn requested_hold(&mut self, machine: &Machine) {
@@ -82,7 +82,6 @@ impl Story<'_> {
         self.see("the pod has been evicted", async || world.pod("shop").await.is_null()).await;
         self.see_replacement(machine).await;
         self.see("the failed VM is still there", async || world.vm_exists(machine)).await;
-        self.tell_events(machine).await;
     }
 
     async fn automatic_hold(&mut self, machine: &Machine) {
@@ -100,7 +99,6 @@ impl Story<'_> {
         world.fail(machine).await;
         self.see_hold(machine).await;
         self.see_replacement(machine).await;
-        self.tell_events(machine).await;
     }
 
     async fn rollout(&mut self, held: &[&Machine]) {
@@ -111,7 +109,6 @@ impl Story<'_> {
         self.see("every machine of the pool is new and running", async || world.is_settled(POOL).await).await;
         let kept = async || held.iter().all(|machine| world.vm_exists(machine));
         self.see(&format!("all {} held VMs are still there", held.len()), kept).await;
-        self.tell_events(held[0]).await;
     }
 
     async fn release(&mut self, machine: &Machine) {
@@ -119,7 +116,6 @@ impl Story<'_> {
         self.act(&format!("kubectl annotate node {} {REQUEST}-", machine.node));
         self.world.unannotate_node(machine, &[REQUEST]).await;
         self.see("the pool no longer needs it, so its VM is destroyed", async || !self.world.vm_exists(machine)).await;
-        self.tell_events(machine).await;
     }
 
     async fn expiry(&mut self, machine: &Machine) {
@@ -136,7 +132,6 @@ impl Story<'_> {
         assert!(!lateness.is_negative(), "the hold ended {:#} before its deadline", lateness.abs());
         self.say(&format!("the hold has ended, {} ms after its deadline", lateness.as_millis()));
         self.see("its VM is destroyed", async || !world.vm_exists(machine)).await;
-        self.tell_events(machine).await;
     }
 
     async fn see_hold(&self, machine: &Machine) {
@@ -156,16 +151,20 @@ impl Story<'_> {
         self.world.annotate_node(machine, annotations).await;
     }
 
-    async fn tell_events(&mut self, machine: &Machine) {
-        let mut events = self.world.node_events(machine).await;
-        events.sort_by_key(|event| event.time("/eventTime"));
+    /// Leaves time to read, and then adds the Events that the chapter has brought to the Nodes.
+    async fn close_chapter(&mut self) {
+        tokio::time::sleep(READING_TIME).await;
+        let events = self.world.target().list(Kind::EVENT.everywhere(), "fieldSelector=involvedObject.kind=Node").await;
+        let mut events = events.expect("the Events");
+        // Their times are in whole seconds, which is too coarse to order them.
+        events.sort_by_key(|event| event.resource_version().parse::<u64>().ok());
         for event in events.iter().filter(|event| self.told_events.insert(event.uid().into())) {
             println!("      Event  {}: {}", event.text("/reason"), event.text("/message"));
         }
     }
 
     async fn chapter(&mut self, title: &str) {
-        tokio::time::sleep(READING_TIME).await;
+        self.close_chapter().await;
         self.chapters += 1;
         println!("\n{}. {title}", self.chapters);
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::cloud::Kubelet;
-use super::sets::{Dialect, Rules};
+use super::sets::{Dialect, Rules, names_after};
 use super::store::{Shared, Store};
 use super::timing::Timers;
 use super::{Actor, Fleet, Scene, in_parallel};
@@ -40,9 +40,9 @@ pub(crate) fn cluster(namespace: &str) -> Value {
     json!({"metadata": {"name": namespace, "finalizers": [CLUSTER_FINALIZER]}, "spec": {"paused": false}})
 }
 
-/// One zone of a pool.
-pub(crate) fn deployment(pool: &Pool, namespace: &str, zone: usize, crds: Crds) -> Value {
-    let name = pool.group(namespace, zone);
+/// Here a pool is one MachineDeployment, whatever its zones.
+pub(crate) fn deployment(pool: &Pool, namespace: &str, crds: Crds) -> Value {
+    let name = &pool.name;
     let mut infrastructure = json!({"kind": "SandboxMachineTemplate", "name": pool.name});
     if crds == Crds::ClusterApiV1beta1 {
         infrastructure["apiVersion"] = "infrastructure.cluster.x-k8s.io/v1beta1".into();
@@ -53,7 +53,7 @@ pub(crate) fn deployment(pool: &Pool, namespace: &str, zone: usize, crds: Crds) 
         "metadata": {"name": name, "labels": {CLUSTER_NAME: namespace}},
         "spec": {
             "clusterName": namespace,
-            "replicas": pool.share(pool.size, zone),
+            "replicas": pool.size,
             "selector": {"matchLabels": {CLUSTER_NAME: namespace, DEPLOYMENT_NAME: name}},
             "template": {
                 "metadata": {
@@ -95,6 +95,11 @@ impl Rules for ClusterApi {
         let marked = machine.annotation(DELETE_MACHINE).is_some();
         let came_back = self.ever_detached.lock().unwrap().contains(machine.uid());
         (i64::from(!marked), if machine.is_ready() { 2 - u8::from(came_back) } else { 0 })
+    }
+
+    fn new_names(&self, set: &Value, count: usize) -> Vec<String> {
+        let pool = set.label(DEPLOYMENT_NAME).and_then(|name| self.scene.pools().get(name).cloned());
+        pool.map_or_else(|| names_after(set, count), |pool| self.scene.new_machine_names(&pool, count))
     }
 
     fn complete(&self, machine: &mut Value, set: &Value) {

@@ -33,6 +33,9 @@ pub(super) trait Rules: Sync {
     fn must_go(&self, machine: &Value) -> bool;
     /// Scale-down takes the lowest first, and then the oldest.
     fn rank(&self, machine: &Value) -> (i64, u8);
+    fn new_names(&self, set: &Value, count: usize) -> Vec<String> {
+        names_after(set, count)
+    }
     /// Adds what only this manager puts on a new machine.
     fn complete(&self, _machine: &mut Value, _set: &Value) {}
 }
@@ -116,8 +119,8 @@ impl Fleet {
         self.claim(set).await?;
 
         let (mut members, replicas) = (self.members(set), set.count("/spec/replicas"));
-        let new_name = |_| format!("{}-{}", set.name(), random_letters(5));
-        let missing = (members.len()..replicas).map(new_name).map(|name| self.desired_machine(&name, set, rules));
+        let names = rules.new_names(set, replicas.saturating_sub(members.len()));
+        let missing = names.iter().map(|name| self.desired_machine(name, set, rules));
         in_parallel(missing.map(|machine| self.machines.create(machine)).collect()).await;
 
         let surplus = members.len().saturating_sub(replicas);
@@ -147,6 +150,11 @@ impl Fleet {
         }
         Ok(())
     }
+}
+
+/// Names for new machines of a set.
+pub(super) fn names_after(set: &Value, count: usize) -> Vec<String> {
+    (0..count).map(|_| format!("{}-{}", set.name(), random_letters(5))).collect()
 }
 
 /// The status of a set or deployment with these machines.

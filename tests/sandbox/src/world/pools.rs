@@ -73,7 +73,7 @@ impl World {
         }
     }
 
-    /// The pool's MachineDeployments, one for each zone, or its NodePool.
+    /// The pool's MachineDeployments, on Gardener one for each zone, or its NodePool.
     pub async fn deployments(&self, name: &str) -> Vec<Value> {
         let mut found = Vec::new();
         for (kind, object) in self.pool_objects(&self.pool(name)) {
@@ -89,8 +89,9 @@ impl World {
             Provider::ClusterApi => self.served(Kind::CAPI_SET),
             Provider::Karpenter | Provider::Nodes => return Vec::new(),
         };
-        let (pool, mut sets) = (self.pool(name), done("list sets", self.control.list(kind, "").await));
-        sets.retain(|set| pool.zone_of(self.namespace(), set.name()).is_some());
+        let (owners, mut sets) =
+            (self.pool_objects(&self.pool(name)), done("list sets", self.control.list(kind, "").await));
+        sets.retain(|set| owners.iter().any(|(_, owner)| owner.name() == set.text("/metadata/ownerReferences/0/name")));
         sets
     }
 
@@ -180,9 +181,7 @@ impl World {
         let (namespace, zones) = (self.namespace(), 1..=pool.zones);
         let objects = match self.provider() {
             Provider::Gardener => zones.map(|zone| mcm::deployment(pool, namespace, zone)).collect(),
-            Provider::ClusterApi => {
-                zones.map(|zone| cluster_api::deployment(pool, namespace, zone, self.scene.options.crds)).collect()
-            }
+            Provider::ClusterApi => vec![cluster_api::deployment(pool, namespace, self.scene.options.crds)],
             Provider::Karpenter => vec![karpenter::node_pool(pool)],
             Provider::Nodes => Vec::new(),
         };
