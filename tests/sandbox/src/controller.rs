@@ -138,6 +138,9 @@ impl ControllerSetup<'_> {
         if !self.leader_election {
             command.arg("--leader-elect=false");
         }
+        if world.is_shared() && !self.arguments.iter().any(|argument| argument.starts_with("--node-selector")) {
+            command.arg("--node-selector").arg(world.node_selector());
+        }
         let mut clusters = vec![("kubeconfig", world.control_plane(), self.control_proxy)];
         if world.has_separate_target() || self.target_proxy.is_some() {
             clusters.push(("target-kubeconfig", world.target_plane(), self.target_proxy));

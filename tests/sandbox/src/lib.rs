@@ -35,7 +35,7 @@
 //! - [`Proxy`] puts a [`Fault`] between the controller and an API server.
 //! - [`ControlPlane`] writes kubeconfig files and restarts the API server. [`Program`] finds kubectl, helm, kustomize.
 //!
-//! Gardener and Cluster API worlds share one control plane for each test binary, and so see each other's Nodes.
+//! Gardener and Cluster API worlds share one control plane for each test binary, but a controller sees only its own Nodes.
 //! Ask for [`Options::dedicated`] before listing all Nodes, changing the CRD or stopping the API server.
 
 #![allow(clippy::missing_errors_doc, clippy::missing_panics_doc)]

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::{World, done};
 use crate::plane::credentials::random_letters;
 use crate::sim::cloud::Kubelet;
+use crate::sim::karpenter;
 use crate::sim::kubelet::condition;
-use crate::sim::{WORLD_LABEL, karpenter};
 use crate::{Act, Identity, Kind, Object, Provider};
 
 /// The names of one machine. They stay usable after it has gone.
@@ -54,15 +54,15 @@ impl World {
 
     /// All of this world's objects of [`Self::machine_kind`].
     pub async fn machine_objects(&self) -> Vec<Value> {
+        if self.provider() == Provider::Nodes {
+            return self.nodes().await;
+        }
         done("list machines", self.control.list(self.machine_kind(), "").await)
     }
 
     /// All of this world's Nodes.
     pub async fn nodes(&self) -> Vec<Value> {
-        done(
-            "list nodes",
-            self.target().list(Kind::NODE, &format!("labelSelector={WORLD_LABEL}={}", self.namespace())).await,
-        )
+        done("list nodes", self.target().list(Kind::NODE, &format!("labelSelector={}", self.node_selector())).await)
     }
 
     pub fn vm_exists(&self, machine: &Machine) -> bool {

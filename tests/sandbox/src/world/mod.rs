@@ -47,7 +47,7 @@ impl World {
         static STARTED: AtomicUsize = AtomicUsize::new(1);
         let namespace =
             options.namespace.clone().unwrap_or_else(|| format!("w{}", STARTED.fetch_add(1, Ordering::Relaxed)));
-        let is_shared = options.provider.has_sets() && !options.dedicated;
+        let is_shared = options.provider != Provider::Karpenter && !options.dedicated;
         let control_plane = if is_shared {
             ControlPlane::shared(options.crds).await?
         } else {
@@ -97,6 +97,16 @@ impl World {
 
     pub fn target_plane(&self) -> &Arc<ControlPlane> {
         &self.target_plane
+    }
+
+    /// Whether other worlds use the same control plane.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// The label selector for this world's Nodes. In a shared control plane its controllers get it by default.
+    pub fn node_selector(&self) -> String {
+        format!("{}={}", sim::WORLD_LABEL, self.namespace())
     }
 
     pub fn has_separate_target(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::{Crds, Provider, World};
 pub struct Options {
     pub provider: Provider,
     pub crds: Crds,
-    /// A control plane of its own, which costs seconds of CPU. Karpenter and plain nodes always get one.
+    /// A control plane of its own, which costs seconds of CPU. Karpenter always gets one, plain nodes by default.
     pub dedicated: bool,
     /// Nodes and Pods live in a second control plane.
     pub separate_target: bool,
@@ -36,7 +36,7 @@ impl Options {
         Self {
             provider,
             crds,
-            dedicated: false,
+            dedicated: !provider.has_sets(),
             separate_target: false,
             native_preservation: false,
             namespace: None,

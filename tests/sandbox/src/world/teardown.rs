@@ -4,7 +4,6 @@ use serde_json::json;
 
 use super::World;
 use crate::background::RUNTIME;
-use crate::sim::WORLD_LABEL;
 use crate::{Kind, Object};
 
 impl Drop for World {
@@ -17,7 +16,7 @@ impl Drop for World {
             return;
         }
         let (api, installed) = (self.control.clone(), self.installed.take().unwrap_or_default());
-        let own_nodes = format!("labelSelector={WORLD_LABEL}={}", self.namespace());
+        let own_nodes = format!("labelSelector={}", self.node_selector());
         RUNTIME.spawn(async move {
             for object in
                 installed.iter().filter(|object| object.text("/kind").starts_with(Kind::ADMISSION_POLICY.name))
