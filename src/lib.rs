@@ -5,6 +5,7 @@
 #![warn(missing_docs)]
 
 pub mod api;
+pub mod case;
 pub mod controller;
 pub mod hold;
 pub mod install;

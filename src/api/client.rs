@@ -42,6 +42,7 @@ pub struct Api {
     client: kube::Client,
     address: Arc<str>,
     observer: Option<Observer>,
+    rehearses: bool,
     gate: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
 
@@ -71,7 +72,7 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow
     config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
     let address = config.cluster_url.to_string().trim_end_matches('/').into();
     let client = kube::Client::try_from(config).with_context(|| format!("cannot set up a client for {address}"))?;
-    Ok(Api { client, address, observer: None, gate: None })
+    Ok(Api { client, address, observer: None, rehearses: false, gate: None })
 }
 
 impl Api {
@@ -95,6 +96,12 @@ impl Api {
     #[must_use]
     pub fn gated(&self, open: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         Self { gate: Some(Arc::new(open)), ..self.clone() }
+    }
+
+    /// The same connection, whose patches are checked by the server and not stored.
+    #[must_use]
+    pub fn rehearsing(&self) -> Self {
+        Self { rehearses: true, ..self.clone() }
     }
 
     /// Reads what is at `path`, or `None` if nothing is.
@@ -163,7 +170,8 @@ impl Api {
             PatchKind::Merge => "application/merge-patch+json",
             PatchKind::Strategic => "application/strategic-merge-patch+json",
         };
-        self.call(Method::PATCH, &format!("{path}?fieldManager={FIELD_MANAGER}"), content_type, Some(&body)).await
+        let path = format!("{path}?fieldManager={FIELD_MANAGER}{}", if self.rehearses { "&dryRun=All" } else { "" });
+        self.call(Method::PATCH, &path, content_type, Some(&body)).await
     }
 
     /// Deletes the object at `path` if it has this UID, with further `DeleteOptions`.

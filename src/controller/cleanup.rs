@@ -78,7 +78,7 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
         }
     }
     .await;
-    controller.events.flush().await;
+    controller.flush().await;
     if outcome.is_ok() {
         candidate.retire().await;
     } else {

@@ -21,6 +21,7 @@ use tokio::{
 use super::{Controller, lock, queue::Key};
 use crate::{
     api::{self, Change, Error, Meta, Resource},
+    case,
     hold::{Drain, DrainOrder},
 };
 
@@ -95,10 +96,15 @@ fn read_pod(text: &str) -> Option<(String, Option<Pod>)> {
 struct Pods {
     left: BTreeMap<String, Pod>,
     listed: bool,
+    /// Every pod of the first list, for the case file.
+    evidence: BTreeMap<String, case::Pod>,
 }
 
 impl Pods {
     fn take_in(&mut self, change: &Change) {
+        if let (Change::Seen(text), false) = (change, self.listed) {
+            self.evidence.extend(case::Pod::read(text).map(|pod| (format!("{}/{}", pod.namespace, pod.name), pod)));
+        }
         match change {
             Change::Seen(text) => match read_pod(text) {
                 Some((uid, Some(pod))) if !self.listed => drop(self.left.insert(uid, pod)),
@@ -177,6 +183,8 @@ impl Controller {
             while !lock(&pods).listed {
                 changed.notified().await;
             }
+            let evidence = std::mem::take(&mut lock(&pods).evidence);
+            self.file_pods(&machine, &node, order.failure, evidence.into_values().collect()).await;
             self.evict_until_empty(&machine, order, &pods, &changed).await;
         };
         tokio::select! {

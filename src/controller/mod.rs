@@ -1,6 +1,7 @@
 //! Runs the core against real clusters: watch → facts → decide → step → apply.
 
 mod apply;
+mod cases;
 mod cleanup;
 mod drain;
 mod facts;
@@ -20,7 +21,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 pub use self::{
     cleanup::{CleanupOptions, cleanup},
@@ -29,6 +30,7 @@ pub use self::{
 use self::{drain::Drains, index::Index, leader::Leadership, queue::Queue};
 use crate::{
     api::{self, Api, Resource},
+    case::{self, Heartbeat},
     install::{self, Side},
     provider::{self, Provider},
     telemetry::{Events, Metrics, Report},
@@ -50,6 +52,9 @@ pub struct Options {
     /// Look only at the nodes that match this label selector
     #[arg(long, value_name = "SELECTOR")]
     pub node_selector: Option<String>,
+    /// The case files.
+    #[command(flatten)]
+    pub cases: case::Options,
 }
 
 /// What all of the controller's tasks share.
@@ -66,6 +71,9 @@ struct Controller {
     queue: Arc<Queue>,
     drains: Drains,
     events: Events,
+    cases: case::Writer,
+    /// The outcome of the latest test of the guard.
+    heartbeat: watch::Sender<Option<Heartbeat>>,
     leadership: Arc<Leadership>,
     metrics: Arc<Metrics>,
 }
@@ -104,6 +112,8 @@ impl Controller {
             index: Mutex::new(index),
             drains: Drains::default(),
             events: Events::new(ungated_control.clone(), ungated_target.clone(), metrics.clone()),
+            cases: case::Writer::new(gated(&ungated_target), options.cases.clone(), options.provider.clone()),
+            heartbeat: watch::Sender::default(),
             options,
             provider,
             ungated_control,

@@ -21,6 +21,8 @@ use crate::{
 
 /// How long Events may wait for the work on holds to pause.
 const EVENT_PATIENCE: Duration = Duration::from_secs(2);
+/// How long the case files and the heartbeat may delay the end of the process.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The flags of `run`.
 #[derive(Clone, Debug, clap::Args)]
@@ -91,7 +93,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         failure = first_failure(&mut tasks) => return Err(failure),
         () = stop => tracing::info!("stopping"),
     }
-    controller.events.flush().await;
+    controller.flush().await;
     if leader_elect {
         candidate.resign().await;
     }
@@ -133,14 +135,25 @@ impl Controller {
         self.start_watches(tasks).await;
     }
 
-    /// Passes each report to the log, the counters and the Events.
+    /// Passes each report to the log, the counters, the Events and the case files.
     async fn tell(self: Arc<Self>, mut reports: mpsc::UnboundedReceiver<Report>) -> Infallible {
         while let Some(report) = reports.recv().await {
             report.log();
             self.metrics.count(&report);
             self.events.add(&report);
+            self.cases.add(&report);
         }
         std::future::pending().await
+    }
+
+    /// Gives what is yet to be told a moment to be written, before the process ends.
+    pub(super) async fn flush(&self) {
+        let cases = async {
+            // Reports that are on their way get there first.
+            tokio::task::yield_now().await;
+            tokio::join!(self.cases.flushed(), self.last_beat())
+        };
+        let _ = tokio::join!(self.events.flush(), tokio::time::timeout(FLUSH_PATIENCE, cases));
     }
 
     pub(super) async fn lead(self: Arc<Self>, workers: u16) -> Infallible {
@@ -159,6 +172,8 @@ impl Controller {
                 tasks.spawn(self.clone().work(brake.clone()));
             }
             tasks.spawn(self.clone().write_policy_status());
+            tasks.spawn(self.clone().write_cases());
+            tasks.spawn(self.clone().beat());
             tokio::select! {
                 never = self.queue.run_timers() => match never {},
                 Some(Err(failure)) = tasks.join_next() => std::panic::resume_unwind(failure.into_panic()),
@@ -168,6 +183,7 @@ impl Controller {
             self.drains.stop_all();
             self.index().lead(false);
             self.queue.clear();
+            self.cases.forget();
         }
     }
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::Controller;
 use crate::{
     api::Error,
+    case::Heartbeat,
     hold::Length,
     install::{Guard, PROBE_ANSWER, Side},
 };
@@ -32,9 +33,21 @@ impl Controller {
                     None => tracing::info!(guard, "the guard is in force"),
                 }
             }
+            self.heartbeat.send_replace(Some(self.heartbeat_for(&findings, interval)));
             let is_sound = findings.values().all(Option::is_none);
             tokio::time::sleep(if is_sound { interval } else { pause.min(interval) }).await;
             (before, pause) = (findings, if is_sound { FIRST_RETRY } else { (pause * 2).min(interval) });
+        }
+    }
+
+    fn heartbeat_for(&self, findings: &Findings, interval: Duration) -> Heartbeat {
+        let (version, provider) = (env!("CARGO_PKG_VERSION"), self.options.provider.provider.name());
+        Heartbeat {
+            controller: Some(format!("machine-preserver {version} for {provider} in {}", self.namespace())),
+            at: Timestamp::now(),
+            // One beat may be missed, and the reader's clock may be a little ahead.
+            valid_for: Length::seconds((2 * interval.as_secs() + 30).try_into().unwrap_or(u32::MAX)),
+            findings: findings.iter().map(|(guard, problem)| ((*guard).into(), problem.clone())).collect(),
         }
     }
 

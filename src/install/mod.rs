@@ -12,7 +12,10 @@ pub use self::{
     permissions::Permission,
     preflight::{check, is_served},
 };
-use crate::provider::{self, Provider};
+use crate::{
+    case,
+    provider::{self, Provider},
+};
 
 /// One of the two clusters, which may be the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -46,9 +49,16 @@ pub struct Options {
     /// The user whose deletions the guard refuses [default: the pool manager's usual service account]
     #[arg(long, value_name = "USER", value_parser = user_name)]
     pub manager_subject: Option<String>,
-    /// Also print the service account machine-preserver, with its roles
+    /// Also print the service account machine-preserver with its roles, the case namespace, and unbound roles for the
+    /// users of `kubectl preserve`
     #[arg(long)]
     pub rbac: bool,
+    /// The namespace of the service account, such as kube-system in a Gardener shoot [default: as --namespace]
+    #[arg(long, value_name = "NS", value_parser = provider::dns_label, requires = "rbac")]
+    pub account_namespace: Option<String>,
+    /// Where the case files are.
+    #[command(flatten)]
+    pub cases: case::Place,
 }
 
 fn user_name(text: &str) -> Result<String, &'static str> {
@@ -67,7 +77,7 @@ pub fn objects(options: &Options, provider: &dyn Provider) -> Vec<Value> {
     objects.extend(sides.contains(&Side::Control).then(crate::policy::crd));
     objects.extend(guard::objects(&options.provider, &rules, &sides));
     if options.rbac {
-        objects.extend(permissions::objects(&options.provider, provider, &rules, &sides));
+        objects.extend(permissions::objects(options, provider, &rules, &sides));
     }
     objects
 }

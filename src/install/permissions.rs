@@ -1,4 +1,4 @@
-//! What the controller must be allowed to do.
+//! What the controller, and a user of the plugin, must be allowed to do.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{GuardRules, Side, cluster_wide_name, metadata};
 use crate::{
     api::Resource,
+    case::{CONFIG_MAPS, Heartbeat},
     policy,
     provider::{Options, Provider},
 };
@@ -101,30 +102,73 @@ pub(super) fn needed(options: &Options, provider: &dyn Provider, rules: &GuardRu
     all
 }
 
-/// The service account, with a role for each namespace in which it works and one for the whole cluster.
-pub(super) fn objects(options: &Options, provider: &dyn Provider, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {
-    let home = options.namespace.as_str();
-    let mut objects =
-        vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(ACCOUNT, Some(home), "rbac")})];
-    for side in sides {
-        let mut scopes = BTreeMap::<Option<String>, Vec<Value>>::new();
-        for permission in needed(options, provider, rules, *side) {
-            scopes.entry(permission.resource.namespace.clone()).or_default().push(permission.rule());
+/// What the case files and the heartbeat take, in the target cluster.
+fn for_cases(options: &Options, namespace: &str) -> [Permission; 4] {
+    [
+        Permission::new(CONFIG_MAPS.within(namespace), &["get", "list", "create", "patch", "delete"]),
+        Permission::new(Resource::LEASES.within(namespace), &["create"]),
+        Permission::new(Resource::LEASES.within(namespace), &["get", "patch"]).named(&Heartbeat::name(options)),
+        Permission::new(Resource::EVENTS.within("default"), &["list"]),
+    ]
+    .map(Permission::optional)
+}
+
+/// Everything that `kubectl preserve` does in one cluster, with the name of the role for it.
+fn for_plugin(provider: &dyn Provider, case_namespace: &str, side: Side) -> (&'static str, Vec<Permission>) {
+    let holding = |resource| Permission::new(resource, &["get", "list", "watch", "patch"]);
+    if side == Side::Control {
+        return ("operator", provider.machines().map(holding).into_iter().collect());
+    }
+    let permissions = vec![
+        holding(Resource::NODES),
+        Permission::new(CONFIG_MAPS.within(case_namespace), &["get", "list"]),
+        Permission::new(Resource::LEASES.within(case_namespace), &["list"]),
+        Permission::new(Resource::EVENTS.within("default"), &["list"]),
+    ];
+    ("user", permissions)
+}
+
+/// A role for each namespace that the permissions name, and one for the whole cluster.
+fn roles(name: &str, component: &str, permissions: Vec<Permission>) -> impl Iterator<Item = Value> {
+    let mut scopes = BTreeMap::<Option<String>, Vec<Value>>::new();
+    for permission in permissions {
+        scopes.entry(permission.resource.namespace.clone()).or_default().push(permission.rule());
+    }
+    scopes.into_iter().map(move |(namespace, rules)| {
+        let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
+        let metadata = metadata(name, namespace.as_deref(), component);
+        json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules})
+    })
+}
+
+/// The case namespace, the service account with its roles, and the roles for the plugin's users.
+pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {
+    let (options, cases) = (&all.provider, all.cases.case_namespace.as_str());
+    let home = all.account_namespace.as_ref().unwrap_or(&options.namespace);
+    let mut objects = Vec::new();
+    if sides.contains(&Side::Target) {
+        objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata(cases, None, "case-file")}));
+    }
+    objects
+        .push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(ACCOUNT, Some(home), "rbac")}));
+    for &side in sides {
+        let mut permissions = needed(options, provider, rules, side);
+        if side == Side::Target {
+            permissions.extend(for_cases(options, cases));
         }
         let name = cluster_wide_name(options, side.name());
-        for (namespace, rules) in scopes {
-            let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
-            let metadata = metadata(&name, namespace.as_deref(), "rbac");
-            objects
-                .push(json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules}));
-            objects.push(json!({
-                "apiVersion": format!("{RBAC}/v1"),
-                "kind": format!("{kind}Binding"),
-                "metadata": metadata,
-                "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+        for role in roles(&name, "rbac", permissions) {
+            let binding = json!({
+                "apiVersion": role["apiVersion"],
+                "kind": format!("{}Binding", role["kind"].as_str().unwrap_or_default()),
+                "metadata": role["metadata"],
+                "roleRef": {"apiGroup": RBAC, "kind": role["kind"], "name": name},
                 "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": home}],
-            }));
+            });
+            objects.extend([role, binding]);
         }
+        let (who, permissions) = for_plugin(provider, cases, side);
+        objects.extend(roles(&cluster_wide_name(options, who), "plugin", permissions));
     }
     objects
 }

@@ -1,1 +1,3 @@
 //! `kubectl preserve` and case files.
+
+mod cases;

@@ -1,0 +1,177 @@
+//! The content of a case file.
+//!
+//! This is a stored format. Whatever one release wrote, every later release must read. Triggers and reasons are plain
+//! text here, so that a new one needs no new version.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Snapshot;
+use crate::hold::{Hold, Length, Notice, Record, time::whole_seconds, truncated};
+
+/// The story of one hold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Case {
+    /// The version of this format.
+    pub version: u64,
+    /// The controller's namespace.
+    pub namespace: String,
+    /// The machine's name.
+    pub machine: String,
+    /// Its node's name, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// The pool's name.
+    pub pool: String,
+    /// What the hold last rested on.
+    pub trigger: String,
+    /// When it started.
+    pub start: Timestamp,
+    /// Its last deadline.
+    pub deadline: Timestamp,
+    /// How it ended, once it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<End>,
+    /// Who held the machine and why, in order.
+    pub holders: Vec<Holder>,
+    /// What happened, in order.
+    pub timeline: Vec<Entry>,
+    /// How many entries were dropped from the middle of the timeline to keep the file small.
+    #[serde(default)]
+    pub entries_dropped: usize,
+    /// The node at the start of a healthy hold, and at a failure before its drain.
+    pub snapshots: Vec<Snapshot>,
+}
+
+/// The end of a hold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    /// When.
+    pub at: Timestamp,
+    /// The name of an [`EndReason`](crate::hold::EndReason), or [`End::UNSEEN`].
+    pub reason: String,
+}
+
+impl End {
+    /// The hold ended while no controller was there to write that down.
+    pub const UNSEEN: &str = "Unknown";
+}
+
+/// An owner and a reason, from some time on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    /// From when.
+    pub since: Timestamp,
+    /// Who.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// Why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// One step of a hold, as its Event told it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    /// When.
+    pub at: Timestamp,
+    /// The reason of the Event.
+    pub reason: String,
+    /// Its message.
+    pub message: String,
+}
+
+impl Entry {
+    pub(super) fn new(at: Timestamp, notice: &Notice) -> Self {
+        let message = truncated(&notice.to_string(), 2560).into();
+        Self { at: whole_seconds(at), reason: notice.name().into(), message }
+    }
+
+    pub(super) fn is_start(&self) -> bool {
+        self.reason == "HoldStarted"
+    }
+}
+
+impl Case {
+    /// The version that this release writes.
+    pub const VERSION: u64 = 1;
+    /// The most bytes of a file.
+    pub const MAX_BYTES: usize = 128 * 1024;
+    pub(super) const MAX_ENTRIES: usize = 100;
+    const MAX_HOLDERS: usize = 16;
+    const MAX_SNAPSHOTS: usize = 3;
+
+    /// A file in which nothing has happened yet.
+    pub(super) fn open(record: &Record, hold: &Hold) -> Self {
+        Self {
+            version: Self::VERSION,
+            namespace: record.namespace.clone(),
+            machine: record.machine.clone(),
+            node: None,
+            pool: record.pool.clone(),
+            trigger: hold.trigger.name().into(),
+            start: hold.start,
+            deadline: hold.deadline,
+            end: None,
+            holders: Vec::new(),
+            timeline: Vec::new(),
+            entries_dropped: 0,
+            snapshots: Vec::new(),
+        }
+    }
+
+    /// The last owner and reason.
+    pub fn holder(&self) -> Option<&Holder> {
+        self.holders.last()
+    }
+
+    /// How long the hold lasted, or has lasted so far.
+    pub fn length(&self, now: Timestamp) -> Length {
+        Length::between(self.start, self.held_until(now))
+    }
+
+    /// Each owner's share of [`Case::length`].
+    pub fn shares(&self, now: Timestamp) -> impl Iterator<Item = (Option<&str>, Length)> {
+        let last = self.held_until(now);
+        let ends = self.holders.iter().skip(1).map(move |next| next.since.min(last)).chain([last]);
+        self.holders.iter().zip(ends).map(|(holder, end)| (holder.owner.as_deref(), Length::between(holder.since, end)))
+    }
+
+    fn held_until(&self, now: Timestamp) -> Timestamp {
+        self.end.as_ref().map_or(now, |end| end.at)
+    }
+
+    /// Drops what matters least until the file is within its bounds. The first and the latest of everything stay.
+    pub(super) fn trim(&mut self) {
+        self.entries_dropped += thin(&mut self.timeline, Self::MAX_ENTRIES);
+        thin(&mut self.holders, Self::MAX_HOLDERS);
+        thin(&mut self.snapshots, Self::MAX_SNAPSHOTS);
+        while size(self) > Self::MAX_BYTES {
+            let (timeline, holders) = (size(&self.timeline), size(&self.holders));
+            let largest = self.snapshots.iter_mut().max_by_key(|snapshot| size(&**snapshot));
+            if let Some(snapshot) = largest.filter(|snapshot| size(snapshot) > timeline.max(holders)) {
+                snapshot.shrink();
+            } else if timeline > holders {
+                let most = self.timeline.len() * 3 / 4;
+                self.entries_dropped += thin(&mut self.timeline, most);
+            } else if self.holders.len() > 1 {
+                let most = self.holders.len() - 1;
+                thin(&mut self.holders, most);
+            } else {
+                return;
+            }
+        }
+    }
+}
+
+fn size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |bytes| bytes.len())
+}
+
+/// Removes from the middle of a list until it has `most` items, and returns how many went.
+pub(super) fn thin<T>(items: &mut Vec<T>, most: usize) -> usize {
+    let (extra, head) = (items.len().saturating_sub(most), most.div_ceil(2).min(items.len()));
+    items.drain(head..head + extra);
+    extra
+}

@@ -1,0 +1,105 @@
+//! The heartbeat: a Lease in the target cluster that the leader renews after each test of the guard. It is how someone
+//! who sees only that cluster can tell that a controller runs, and what it found. Nothing else depends on it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::store::{labels, select};
+use crate::{
+    api::{Api, Error, Meta, PatchKind, Resource, parse_time},
+    hold::Length,
+    provider,
+};
+
+const COMPONENT: &str = "heartbeat";
+const FINDINGS: &str = "machine-preserver.io/findings";
+
+/// For each part of the guard, what is wrong with it.
+pub type Findings = BTreeMap<String, Option<String>>;
+
+/// What a controller last said of itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Heartbeat {
+    /// Its version, provider and namespace, in words. `None` once it has stopped.
+    pub controller: Option<String>,
+    /// When it said so.
+    pub at: Timestamp,
+    /// How long that may be believed.
+    pub valid_for: Length,
+    /// What its test of the guard found.
+    pub findings: Findings,
+}
+
+impl Heartbeat {
+    /// The name of an installation's Lease.
+    pub fn name(installation: &provider::Options) -> String {
+        format!("{}.{}.{COMPONENT}", installation.instance(), installation.namespace)
+    }
+
+    /// Whether the controller is running, as far as can be told.
+    pub fn is_alive(&self, now: Timestamp) -> bool {
+        self.controller.is_some() && now <= self.valid_for.after(self.at)
+    }
+
+    /// The heartbeats of every installation, the latest first.
+    ///
+    /// # Errors
+    /// If they cannot be listed.
+    pub async fn all(api: &Api, namespace: &str) -> Result<Vec<Self>, Error> {
+        let mut all = Vec::new();
+        let leases = select(Resource::LEASES.within(namespace), COMPONENT, None);
+        api.list(&leases, |text| all.extend(Self::read(text))).await?;
+        all.sort_by_key(|heartbeat| std::cmp::Reverse(heartbeat.at));
+        Ok(all)
+    }
+
+    fn read(text: &str) -> Option<Self> {
+        let lease: Value = serde_json::from_str(text).ok()?;
+        let spec = &lease["spec"];
+        Some(Self {
+            controller: spec["holderIdentity"].as_str().map(Into::into),
+            at: parse_time(spec["renewTime"].as_str())?,
+            valid_for: Length::seconds(spec["leaseDurationSeconds"].as_u64()?.try_into().ok()?),
+            findings: serde_json::from_str(lease["metadata"]["annotations"][FINDINGS].as_str()?).ok()?,
+        })
+    }
+
+    /// Stores it. `last` is what the previous call returned, which saves a read.
+    ///
+    /// # Errors
+    /// If a call fails.
+    pub async fn write(
+        &self,
+        api: &Api,
+        namespace: &str,
+        installation: &provider::Options,
+        last: Option<Meta>,
+    ) -> Result<Meta, Error> {
+        let (leases, name) = (Resource::LEASES.within(namespace), Self::name(installation));
+        let lease = json!({
+            "apiVersion": leases.api_version(),
+            "kind": leases.kind,
+            "metadata": {
+                "name": name,
+                "labels": labels(installation, COMPONENT),
+                "annotations": {FINDINGS: serde_json::to_string(&self.findings)?},
+            },
+            "spec": {
+                "holderIdentity": self.controller,
+                "renewTime": format!("{:.6}", self.at),
+                "leaseDurationSeconds": i32::try_from(self.valid_for.as_seconds()).unwrap_or(i32::MAX),
+            },
+        });
+        let last = match last {
+            None => api.get(&leases.path_of(&name)).await?.as_deref().map(Meta::of).transpose()?,
+            known => known,
+        };
+        let stored = match last {
+            Some(meta) => api.patch(&leases.path_of(&name), PatchKind::Merge, &meta.version, lease).await?,
+            None => api.create(&leases.path(), &lease, false).await?,
+        };
+        Ok(Meta::of(&stored)?)
+    }
+}

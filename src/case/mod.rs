@@ -1,0 +1,47 @@
+//! Case files: what a held node looked like and what happened to it, kept in the target cluster after the node is gone.
+//!
+//! The controller writes them and the plugin reads them. The controller's [`Heartbeat`] lives in the same namespace.
+
+mod file;
+mod heartbeat;
+mod shelf;
+mod snapshot;
+mod store;
+mod update;
+mod writer;
+
+#[cfg(test)]
+mod tests;
+
+pub use self::{
+    file::{Case, End, Entry, Holder},
+    heartbeat::{Findings, Heartbeat},
+    snapshot::{Container, Event, NodeState, Pod, Snapshot, events_of},
+    store::{CONFIG_MAPS, Filed, name_of},
+    writer::{Running, Writer},
+};
+use crate::{hold::Length, provider::dns_label};
+
+/// Where the case files are.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub struct Place {
+    /// The namespace of the case files and the controller's heartbeat, in the cluster with the nodes
+    #[arg(long, value_name = "NS", default_value = "machine-preserver", value_parser = dns_label)]
+    pub case_namespace: String,
+}
+
+/// Where case files are kept, and for how long.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Where they are.
+    #[command(flatten)]
+    pub place: Place,
+    /// How long a case file is kept after its hold has ended
+    #[arg(long, value_name = "LENGTH", default_value = "30d")]
+    pub case_retention: Length,
+    /// How many case files are kept. 0 turns them off
+    #[arg(long, value_name = "N", default_value = "200")]
+    pub case_limit: u16,
+}

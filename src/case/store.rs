@@ -1,0 +1,110 @@
+//! A case file as a `ConfigMap`.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Case;
+use crate::{
+    api::{Api, Error, Meta, Resource},
+    hold::{printable, truncated},
+    provider,
+};
+
+/// `ConfigMap`s.
+pub const CONFIG_MAPS: Resource = Resource::new("", "v1", "ConfigMap", "configmaps");
+
+const DATA: &str = "case.json";
+const COMPONENT: &str = "app.kubernetes.io/component";
+const NAMESPACE: &str = "machine-preserver.io/namespace";
+const CLUSTER: &str = "machine-preserver.io/cluster-name";
+
+/// The labels of one installation's objects in the case namespace.
+pub(super) fn labels(installation: &provider::Options, component: &str) -> Value {
+    json!({
+        "app.kubernetes.io/name": "machine-preserver",
+        COMPONENT: component,
+        NAMESPACE: installation.namespace,
+        CLUSTER: installation.cluster_name.as_deref().unwrap_or_default(),
+    })
+}
+
+/// The objects of one component in the case namespace, of one installation or of all.
+pub(super) fn select(resource: Resource, component: &str, installation: Option<&provider::Options>) -> Resource {
+    let all = resource.with_labels(&format!("app.kubernetes.io/name=machine-preserver,{COMPONENT}={component}"));
+    let Some(provider::Options { namespace, cluster_name, .. }) = installation else { return all };
+    all.with_labels(&format!("{NAMESPACE}={namespace},{CLUSTER}={}", cluster_name.as_deref().unwrap_or_default()))
+}
+
+/// The name of a hold's case file. Every replica and every release must arrive at the same one.
+pub fn name_of(namespace: &str, machine: &str, start: Timestamp) -> String {
+    // FNV-1a tells apart machines whose names are cut, or are the same in two namespaces.
+    let identity = namespace.bytes().chain([b'/']).chain(machine.bytes());
+    let hash = identity.fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    let stem = truncated(machine, 200).trim_end_matches(['-', '.']);
+    format!("{stem}-{}-{:04x}", start.strftime("%Y%m%d-%H%M%S"), hash >> 16)
+}
+
+/// A case file as it is stored.
+#[derive(Clone, Debug)]
+pub struct Filed {
+    /// The metadata of its `ConfigMap`.
+    pub meta: Meta,
+    /// Its content, or why this release cannot read it. Such a file is never changed or deleted.
+    pub case: Result<Case, String>,
+}
+
+impl Filed {
+    /// Reads a `ConfigMap`.
+    ///
+    /// # Errors
+    /// If the text is not an object.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let object: Value = serde_json::from_str(text)?;
+        Ok(Self { meta: Meta::of(text)?, case: read(object["data"][DATA].as_str().unwrap_or_default()) })
+    }
+
+    /// Reads the file of this name, if there is one.
+    ///
+    /// # Errors
+    /// If the call fails.
+    pub async fn get(api: &Api, namespace: &str, name: &str) -> Result<Option<Self>, Error> {
+        api.get(&CONFIG_MAPS.within(namespace).path_of(name)).await?.as_deref().map(Self::parse).transpose()
+    }
+
+    /// Hands the files of one installation, or of all, to `each`.
+    ///
+    /// # Errors
+    /// If a call fails.
+    pub async fn list(
+        api: &Api,
+        namespace: &str,
+        installation: Option<&provider::Options>,
+        mut each: impl FnMut(Self),
+    ) -> Result<(), Error> {
+        let files = select(CONFIG_MAPS.within(namespace), "case-file", installation);
+        api.list(&files, |text| Self::parse(text).into_iter().for_each(&mut each)).await.map(drop)
+    }
+}
+
+pub(super) fn read(text: &str) -> Result<Case, String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+    let damaged = |error: serde_json::Error| format!("damaged: {}", printable(truncated(&error.to_string(), 200)));
+    match serde_json::from_str(text).map_err(damaged)? {
+        Versioned { version: Case::VERSION } => serde_json::from_str(text).map_err(damaged),
+        Versioned { version } => Err(format!("version {version}, which needs a later release")),
+    }
+}
+
+/// The `ConfigMap`, to create or to merge.
+pub(super) fn object(name: &str, case: &Case, installation: &provider::Options) -> Result<Value, Error> {
+    Ok(json!({
+        "apiVersion": "v1",
+        "kind": CONFIG_MAPS.kind,
+        "metadata": {"name": name, "labels": labels(installation, "case-file")},
+        "data": {DATA: serde_json::to_string(case)?},
+    }))
+}

@@ -1,0 +1,162 @@
+//! What is yet to be written to one case file. Applying it twice changes nothing, so a write can always be repeated.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Case, End, Entry, Holder, Snapshot, file::thin, name_of};
+use crate::{
+    hold::{Condition, Hold, Notice, Record, State, notices, time::whole_seconds},
+    telemetry::Report,
+};
+
+/// A snapshot that a file should have.
+#[derive(Clone, Debug)]
+pub(super) enum Capture {
+    /// Still to be taken, for this failure or for a healthy start.
+    Wanted(Option<Timestamp>),
+    /// With the pods alone.
+    Begun(Snapshot),
+    /// Whole.
+    Taken(Snapshot),
+}
+
+impl Capture {
+    pub fn of(hold: &Hold) -> Self {
+        Self::Wanted(if let Condition::Failed { since, .. } = hold.condition { Some(since) } else { None })
+    }
+
+    /// Whether the file would gain by it. Of two snapshots for one failure the earlier wins, since a drain may have
+    /// come between them.
+    pub fn improves(&self, case: &Case) -> bool {
+        let (failure, at) = match self {
+            Self::Wanted(failure) => (*failure, Timestamp::MAX),
+            Self::Begun(snapshot) | Self::Taken(snapshot) => (snapshot.failure, snapshot.at),
+        };
+        !case.snapshots.iter().any(|stored| stored.failure == failure && stored.at <= at && !stored.lacks_pods())
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Update {
+    /// The latest record that shows the hold.
+    pub record: Option<Arc<Record>>,
+    pub node: Option<String>,
+    pub holders: Vec<Holder>,
+    pub entries: Vec<Entry>,
+    pub end: Option<End>,
+    pub captures: Vec<Capture>,
+}
+
+/// The name of the case file of the hold that a record shows, running or ending.
+pub(super) fn file_of(record: &Record) -> Option<String> {
+    let start = match &record.state {
+        State::Held(hold) => hold.start,
+        State::Ending(ending) => ending.start,
+        _ => return None,
+    };
+    Some(name_of(&record.namespace, &record.machine, start))
+}
+
+impl Update {
+    /// A hold as it stands in a record.
+    pub fn of(record: &Arc<Record>, node: Option<String>, at: Timestamp) -> Self {
+        if record.hold().is_none() {
+            return Self::default();
+        }
+        let (owner, reason) = (record.requests.owner().map(Into::into), record.requests.reason().map(Into::into));
+        let holders = vec![Holder { since: whole_seconds(at), owner, reason }];
+        Self { record: Some(record.clone()), node, holders, ..Self::default() }
+    }
+
+    /// The updates in a report, each with its file. One report can end a hold and start the next.
+    pub fn from_report(report: &Report) -> impl Iterator<Item = (String, Self)> {
+        report.notices.iter().filter_map(|notice| {
+            let running = report.after.as_ref().filter(|after| after.hold().is_some());
+            let record = running.filter(|_| !matches!(notice, Notice::Ended(_))).or(report.before.as_ref())?;
+            let mut update = Self::of(record, report.node.as_ref().map(|node| node.name.clone()), report.at);
+            update.entries.push(Entry::new(report.at, notice));
+            match notice {
+                Notice::Started { .. } | Notice::Failed => update.captures.extend(record.hold().map(Capture::of)),
+                Notice::Ended(reason) => {
+                    update.end = Some(End { at: whole_seconds(report.at), reason: reason.name().into() });
+                }
+                Notice::Armed { .. } | Notice::Refused(_) => return None,
+                _ => {}
+            }
+            Some((file_of(record)?, update))
+        })
+    }
+
+    /// Adds what came later.
+    pub fn absorb(&mut self, later: Self) {
+        self.record = later.record.or(self.record.take());
+        self.node = later.node.or(self.node.take());
+        self.end = later.end.or(self.end.take());
+        self.holders.extend(later.holders);
+        self.holders.dedup_by(|next, first| is_same_holder(first, next));
+        self.entries.extend(later.entries);
+        // The pods that a drain has seen go first, so that they are not listed again after it.
+        self.captures.extend(later.captures);
+        self.captures.sort_by_key(|capture| matches!(capture, Capture::Wanted(_)));
+        thin(&mut self.holders, Case::MAX_ENTRIES);
+        thin(&mut self.entries, 2 * Case::MAX_ENTRIES);
+        self.captures.truncate(8);
+    }
+
+    /// Whether it is worth a file of its own, if there is none yet.
+    pub fn can_open(&self) -> bool {
+        self.record.is_some() && (self.end.is_none() || self.entries.iter().any(Entry::is_start))
+    }
+
+    /// A new file for this hold. If its start was missed, the record stands in.
+    pub fn open(&mut self) -> Option<Case> {
+        let record = self.record.as_ref()?;
+        let hold = record.hold()?;
+        let mut case = Case::open(record, hold);
+        if !self.entries.iter().any(Entry::is_start) {
+            case.timeline.extend(notices(None, Some(record)).first().map(|started| Entry::new(hold.start, started)));
+            self.captures.push(Capture::of(hold));
+        }
+        Some(case)
+    }
+
+    pub fn apply(&self, case: &mut Case) {
+        if let Some(hold) = self.record.as_deref().and_then(Record::hold) {
+            (case.trigger, case.deadline) = (hold.trigger.name().into(), hold.deadline);
+            case.end.take_if(|end| end.reason == End::UNSEEN);
+        }
+        case.node = self.node.clone().or(case.node.take());
+        if let Some(end) = self.end.as_ref().filter(|_| case.end.is_none()) {
+            // Unseen, a hold most likely lasted no longer than it was meant to.
+            let at = if end.reason == End::UNSEEN { end.at.min(case.deadline) } else { end.at };
+            case.end = Some(End { at, reason: end.reason.clone() });
+        }
+        for holder in &self.holders {
+            match case.holders.last() {
+                None => case.holders.push(Holder { since: case.start, ..holder.clone() }),
+                Some(last) if is_same_holder(last, holder) || holder.since < last.since => {}
+                Some(_) => case.holders.push(holder.clone()),
+            }
+        }
+        for entry in &self.entries {
+            if !case.timeline.iter().any(|known| known == entry || (known.is_start() && entry.is_start())) {
+                case.timeline.push(entry.clone());
+            }
+        }
+        for capture in &self.captures {
+            if let Capture::Taken(snapshot) = capture
+                && capture.improves(case)
+            {
+                case.snapshots.retain(|stored| stored.failure != snapshot.failure);
+                case.snapshots.push(snapshot.clone());
+                case.snapshots.sort_by_key(|snapshot| snapshot.at);
+            }
+        }
+        case.trim();
+    }
+}
+
+fn is_same_holder(one: &Holder, other: &Holder) -> bool {
+    (&one.owner, &one.reason) == (&other.owner, &other.reason)
+}

@@ -1,0 +1,323 @@
+//! Writes case files, off the path that protects a machine. Whatever goes wrong here, no hold learns of it.
+
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::{
+    sync::{oneshot, watch},
+    time::{sleep, timeout},
+};
+
+use super::{
+    CONFIG_MAPS, Case, End, Filed, Options, Pod, Snapshot,
+    shelf::Shelf,
+    store,
+    update::{Capture, Update, file_of},
+};
+use crate::{
+    api::{Api, Error, PatchKind},
+    hold::{Record, State, time::whole_seconds},
+    provider,
+    telemetry::Report,
+};
+
+/// Beyond this many files with something waiting, while the cluster is down, news of others is dropped.
+const BACKLOG: usize = 5000;
+const BATCH: usize = 32;
+const PARALLEL: usize = 4;
+/// How long a drain waits for its pods to be stored.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(3);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// Retention goes by the wall clock and sleep does not, so the two are compared this often.
+const LONGEST_SLEEP: Duration = Duration::from_hours(1);
+
+/// The records that show a hold, running or ending, each with its node's name.
+pub type Running = Vec<(Arc<Record>, Option<String>)>;
+
+#[derive(Default)]
+struct Waiting {
+    update: Update,
+    /// The order of arrival.
+    turn: u64,
+    /// Each drain that waits for this write goes on when its sender is dropped.
+    drains: Vec<oneshot::Sender<Infallible>>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    files: HashMap<String, Waiting>,
+    turns: u64,
+    is_writing: bool,
+}
+
+impl Backlog {
+    fn add(&mut self, name: String, update: Update, drain: Option<oneshot::Sender<Infallible>>) {
+        if self.files.len() >= BACKLOG && !self.files.contains_key(&name) {
+            return;
+        }
+        self.turns += 1;
+        let waiting = self.files.entry(name).or_insert_with(|| Waiting { turn: self.turns, ..Waiting::default() });
+        waiting.update.absorb(update);
+        waiting.drains.extend(drain);
+    }
+
+    fn put_back(&mut self, name: String, mut update: Update) {
+        let waiting = self.files.entry(name).or_default();
+        update.absorb(std::mem::take(&mut waiting.update));
+        waiting.update = update;
+    }
+
+    /// Those that a drain waits for come first, and then the oldest.
+    fn take(&mut self) -> Vec<(String, Waiting)> {
+        let mut names: Vec<_> = self.files.iter().map(|(name, one)| (one.drains.is_empty(), one.turn, name)).collect();
+        names.sort_unstable();
+        let names: Vec<String> = names.into_iter().take(BATCH).map(|(.., name)| name.clone()).collect();
+        self.is_writing = true;
+        names.iter().filter_map(|name| self.files.remove_entry(name)).collect()
+    }
+
+    fn is_urgent(&self) -> bool {
+        self.files.values().any(|waiting| !waiting.drains.is_empty())
+    }
+}
+
+/// The controller's side of the case files.
+pub struct Writer {
+    api: Api,
+    options: Options,
+    installation: provider::Options,
+    backlog: watch::Sender<Backlog>,
+}
+
+/// Whether the same call would get the same answer again.
+fn is_lasting(error: &Error) -> bool {
+    error.code().is_some_and(|code| code < 500 && !matches!(code, 401 | 409 | 429))
+}
+
+impl Writer {
+    /// With nothing waiting.
+    pub fn new(api: Api, options: Options, installation: provider::Options) -> Self {
+        Self { api, options, installation, backlog: watch::Sender::default() }
+    }
+
+    /// Whether case files are kept at all.
+    pub fn is_on(&self) -> bool {
+        self.options.case_limit > 0
+    }
+
+    /// Queues what a report says about a hold.
+    pub fn add(&self, report: &Report) {
+        for (name, update) in Update::from_report(report).filter(|_| self.is_on()) {
+            self.backlog.send_modify(|backlog| backlog.add(name, update, None));
+        }
+    }
+
+    /// Takes the pods that a drain is about to evict, and gives them a moment to be stored.
+    pub async fn before_drain(&self, record: &Arc<Record>, node: &str, failure: Timestamp, pods: Vec<Pod>) {
+        let Some(name) = file_of(record).filter(|_| self.is_on()) else { return };
+        let mut update = Update::of(record, Some(node.into()), Timestamp::now());
+        update.captures.push(Capture::Begun(Snapshot::of_pods(Some(failure), pods)));
+        let (sender, stored) = oneshot::channel();
+        self.backlog.send_modify(|backlog| backlog.add(name, update, Some(sender)));
+        let _ = timeout(DRAIN_PATIENCE, stored).await;
+    }
+
+    /// Returns when nothing is left to write.
+    pub async fn flushed(&self) {
+        let _ = self.backlog.subscribe().wait_for(|backlog| backlog.files.is_empty() && !backlog.is_writing).await;
+    }
+
+    /// Drops what is waiting, when another replica leads.
+    pub fn forget(&self) {
+        self.backlog.send_replace(Backlog::default());
+    }
+
+    /// Writes and prunes for as long as this replica leads. `running` is asked once, to make up for the time without a
+    /// leader, and says `None` if it cannot tell. `lull` says when more urgent work leaves room.
+    pub async fn run<F: Future<Output = ()>>(
+        &self,
+        running: impl Fn() -> Option<Running>,
+        lull: impl Fn() -> F,
+    ) -> Infallible {
+        if !self.is_on() {
+            return std::future::pending().await;
+        }
+        let mut stock = self.load().await;
+        if let Some(running) = running() {
+            self.catch_up(&stock, running);
+        }
+        let (mut pause, mut changes) = (FIRST_RETRY, self.backlog.subscribe());
+        loop {
+            if self.round(&mut stock).await {
+                pause = FIRST_RETRY;
+            } else {
+                sleep(pause).await;
+                pause = (pause * 2).min(LONGEST_RETRY);
+            }
+            let left = stock.next_expiry().map(|time| Timestamp::now().duration_until(time));
+            let left = left.map_or(LONGEST_SLEEP, |left| left.try_into().unwrap_or_default()).min(LONGEST_SLEEP);
+            let _ = timeout(left, changes.wait_for(|backlog| !backlog.files.is_empty())).await;
+            tokio::select! {
+                () = lull() => {}
+                _ = changes.wait_for(Backlog::is_urgent) => {}
+            }
+        }
+    }
+
+    fn namespace(&self) -> &str {
+        &self.options.place.case_namespace
+    }
+
+    /// Lists the files. Where that is not allowed, it is tried again only when there is something to write.
+    async fn load(&self) -> Shelf {
+        let mut pause = FIRST_RETRY;
+        loop {
+            let mut stock = Shelf::new(self.options.case_retention, self.options.case_limit.into());
+            let listed = Filed::list(&self.api, self.namespace(), Some(&self.installation), |filed| stock.put(&filed));
+            let Err(error) = listed.await else { return stock };
+            tracing::warn!(namespace = self.namespace(), %error, "cannot list the case files");
+            if is_lasting(&error) {
+                self.forget();
+                let _ = self.backlog.subscribe().wait_for(|backlog| !backlog.files.is_empty()).await;
+            } else {
+                sleep(pause).await;
+                pause = (pause * 2).min(LONGEST_RETRY);
+            }
+        }
+    }
+
+    /// Opens a file for each hold that has none, and closes those whose hold is over.
+    fn catch_up(&self, stock: &Shelf, running: Running) {
+        let now = whole_seconds(Timestamp::now());
+        let ended = |reason: &str| Update { end: Some(End { at: now, reason: reason.into() }), ..Update::default() };
+        let mut open: HashSet<&String> = stock.open().collect();
+        let mut updates = Vec::new();
+        for (record, node) in running {
+            let Some(name) = file_of(&record) else { continue };
+            match (&record.state, open.remove(&name)) {
+                (State::Ending(ending), true) => updates.push((name, ended(ending.reason.name()))),
+                (State::Held(_), false) => updates.push((name, Update::of(&record, node, now))),
+                _ => {}
+            }
+        }
+        updates.extend(open.into_iter().map(|name| (name.clone(), ended(End::UNSEEN))));
+        self.backlog.send_modify(|backlog| {
+            for (name, update) in updates {
+                if !backlog.files.contains_key(&name) {
+                    backlog.add(name, update, None);
+                }
+            }
+        });
+    }
+
+    /// Prunes, and writes one batch. Returns whether nothing has to be tried again.
+    async fn round(&self, stock: &mut Shelf) -> bool {
+        let mut batch = Vec::new();
+        self.backlog.send_modify(|backlog| batch = backlog.take());
+        let (mut known, mut new): (Vec<_>, Vec<_>) = batch.into_iter().partition(|(name, _)| stock.has(name));
+        new.retain(|(_, waiting)| waiting.update.can_open());
+
+        // The holds that end in this batch may be what makes room for those that start in it.
+        let mut is_done = self.write_all(stock, &mut known).await;
+        let is_pruned = self.prune(stock, new.len()).await;
+        let mut no_room = new.split_off(new.len().min(stock.room()));
+        is_done &= self.write_all(stock, &mut new).await && is_pruned;
+        if is_pruned && !no_room.is_empty() {
+            let (holds, limit) = (no_room.drain(..).count(), self.options.case_limit);
+            tracing::warn!(holds, limit, "no room for a case file: all belong to running holds (--case-limit)");
+        }
+        self.backlog.send_modify(|backlog| {
+            for (name, waiting) in known.into_iter().chain(new).chain(no_room) {
+                backlog.put_back(name, waiting.update);
+            }
+            backlog.is_writing = false;
+        });
+        is_done
+    }
+
+    /// Leaves in `batch` what has to be tried again, and returns whether that is nothing.
+    async fn write_all(&self, stock: &mut Shelf, batch: &mut Vec<(String, Waiting)>) -> bool {
+        let writes = std::mem::take(batch).into_iter().map(|(name, waiting)| (stock.has(&name), name, waiting));
+        let mut writes = stream::iter(writes.collect::<Vec<_>>())
+            .map(|(exists, name, mut waiting)| async move {
+                let outcome = self.write(&name, exists, &mut waiting.update).await;
+                waiting.drains.clear();
+                (name, waiting, outcome)
+            })
+            .buffer_unordered(PARALLEL);
+        while let Some((name, waiting, outcome)) = writes.next().await {
+            match outcome {
+                Ok(Some(filed)) => stock.put(&filed),
+                Ok(None) => stock.remove(&name),
+                Err(error) => {
+                    tracing::warn!(namespace = self.namespace(), name, %error, "cannot write a case file");
+                    batch.extend((!is_lasting(&error)).then_some((name, waiting)));
+                }
+            }
+        }
+        batch.is_empty()
+    }
+
+    /// Returns the file as it is stored afterwards.
+    async fn write(&self, name: &str, exists: bool, update: &mut Update) -> Result<Option<Filed>, Error> {
+        let files = CONFIG_MAPS.within(self.namespace());
+        let mut stored = if exists { Filed::get(&self.api, self.namespace(), name).await? } else { None };
+        if stored.is_none() {
+            let Some(mut case) = update.open() else { return Ok(None) };
+            self.fill(&mut case, update).await;
+            match self.api.create(&files.path(), &store::object(name, &case, &self.installation)?, false).await {
+                // The reply to an earlier try was lost, or this release cannot read the file.
+                Err(error) if error.is_conflict() => stored = Filed::get(&self.api, self.namespace(), name).await?,
+                created => return Filed::parse(&created?).map(Some),
+            }
+        }
+        let Some(Filed { meta, case: Ok(before) }) = &stored else { return Ok(stored) };
+        let mut case = before.clone();
+        self.fill(&mut case, update).await;
+        if case == *before {
+            return Ok(stored);
+        }
+        let object = store::object(name, &case, &self.installation)?;
+        Filed::parse(&self.api.patch(&files.path_of(name), PatchKind::Merge, &meta.version, object).await?).map(Some)
+    }
+
+    /// Applies an update, with the snapshots that the file lacks. They stay in the update, for another try.
+    async fn fill(&self, case: &mut Case, update: &mut Update) {
+        update.apply(case);
+        let Some(node) = update.node.clone() else { return };
+        for index in 0..update.captures.len() {
+            let capture = &mut update.captures[index];
+            let mut snapshot = match capture {
+                _ if !capture.improves(case) => continue,
+                Capture::Taken(_) => continue,
+                Capture::Begun(snapshot) => snapshot.clone(),
+                Capture::Wanted(failure) => Snapshot::begin(&self.api, &node, *failure).await,
+            };
+            snapshot.complete(&self.api, &node).await;
+            *capture = Capture::Taken(snapshot);
+            update.apply(case);
+        }
+    }
+
+    /// Deletes the files that are due. Returns whether nothing has to be tried again.
+    async fn prune(&self, stock: &mut Shelf, arriving: usize) -> bool {
+        for (name, uid) in stock.due(Timestamp::now(), arriving) {
+            match self.api.delete(&CONFIG_MAPS.within(self.namespace()).path_of(&name), &uid, json!({})).await {
+                Err(error) if !error.is_not_found() && !error.is_conflict() => {
+                    tracing::warn!(namespace = self.namespace(), name, %error, "cannot delete a case file");
+                    return false;
+                }
+                _ => stock.remove(&name),
+            }
+        }
+        true
+    }
+}
