@@ -36,6 +36,20 @@ pub enum PatchKind {
     Strategic,
 }
 
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PageMeta {
+    resource_version: Version,
+    r#continue: Option<String>,
+}
+
 /// A connection to one API server.
 #[derive(Clone)]
 pub struct Api {
@@ -120,18 +134,6 @@ impl Api {
     /// # Errors
     /// If a call fails.
     pub async fn list(&self, resource: &Resource, mut each: impl FnMut(&str)) -> Result<Version, Error> {
-        #[derive(Deserialize)]
-        struct Page<'a> {
-            metadata: PageMeta,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct PageMeta {
-            resource_version: Version,
-            r#continue: Option<String>,
-        }
         let mut next = None;
         loop {
             let path = resource.query(&[("limit", Some(PAGE)), ("continue", next.as_deref())]);
@@ -143,6 +145,12 @@ impl Api {
                 return Ok(page.metadata.resource_version);
             }
         }
+    }
+
+    /// The version that a list of this collection would have now.
+    pub(super) async fn latest_version(&self, resource: &Resource) -> Result<Version, Error> {
+        let text = self.call(Method::GET, &resource.query(&[("limit", Some("1"))]), "", None).await?;
+        Ok(serde_json::from_str::<Page>(&text)?.metadata.resource_version)
     }
 
     /// Creates an object at `path`, and returns it as stored. A `dry_run` stores nothing.

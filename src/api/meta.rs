@@ -40,6 +40,16 @@ pub fn parse_time(text: Option<&str>) -> Option<Timestamp> {
 pub struct Version(Box<str>);
 
 impl Version {
+    /// Older than that of any object, so that a write which names it is refused.
+    pub fn oldest() -> Self {
+        Self("1".into())
+    }
+
+    /// Newer than that of any object.
+    pub fn newest() -> Self {
+        Self("9".repeat(40).into())
+    }
+
     /// As the API server wrote it.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -30,6 +30,9 @@ pub enum Change<'a> {
         /// The version of the list.
         version: &'a Version,
     },
+    /// The server's storage has gone back, as after a restore from a backup. No version seen so far means anything,
+    /// and a list follows.
+    Rewound,
     /// Changes are flowing.
     Up,
     /// They are not, for now.
@@ -51,19 +54,24 @@ struct IdentityMeta {
 
 /// Reports every change to a collection, and recovers from every error.
 pub async fn watch(api: &Api, resource: &Resource, mut report: impl FnMut(Change)) -> Infallible {
-    let (mut position, mut pause) = (None, FIRST_PAUSE);
+    let (mut position, mut pause, mut was_down) = (None, FIRST_PAUSE, false);
     loop {
         let started = Instant::now();
         let outcome = match &mut position {
             None => list(api, resource, &mut report).await.map(|version| position = Some(version)),
+            // A watch from a version that the server has not reached would wait in silence.
+            Some(_) if was_down => api.latest_version(resource).await.map(|latest| {
+                position.take_if(|version| latest < *version).inspect(|_| report(Change::Rewound));
+            }),
             Some(version) => follow(api, resource, version, &mut report).await,
         };
         if started.elapsed() > LONGEST_PAUSE {
             pause = FIRST_PAUSE;
         }
+        was_down = outcome.is_err();
         let Err(error) = outcome else { continue };
-        // The server has forgotten our position, or has never got that far.
-        if matches!(error.code(), Some(410 | 504)) || matches!(error, Error::Malformed(_)) {
+        // The server has forgotten our position.
+        if error.code() == Some(410) || matches!(error, Error::Malformed(_)) {
             position = None;
         }
         if error.code() != Some(410) {

@@ -138,7 +138,7 @@ impl Controller {
             Object::Machine(resource) => (&self.control, resource.path_of(&name)),
             Object::Node => (&self.target, Resource::NODES.path_of(&name)),
         };
-        let known = self.version_of(&object, &name);
+        let known = self.if_gone(&object, &name);
         let written = match action {
             Action::Read => None,
             Action::Patch { subresource, kind, version, patch } => {
@@ -158,31 +158,24 @@ impl Controller {
             Some(Err(error)) if !error.is_conflict() && !error.is_not_found() => return Err(error),
             _ => api.get(&path).await?,
         };
-        self.learn(&object, &name, known.as_ref(), reply.as_deref());
+        let mut index = self.index();
+        match (object, reply, known) {
+            (Object::Machine(_), Some(text), _) => index.see_machine(&text),
+            (Object::Node, Some(text), _) => index.see_node(&text),
+            (Object::Machine(_), None, Some(last)) => index.machine_gone(&last),
+            (Object::Node, None, Some(last)) => index.node_gone(&last),
+            (_, None, None) => {}
+        }
         Ok(())
     }
 
-    fn version_of(&self, object: &Object, name: &str) -> Option<Version> {
+    /// The object that the index has under this name, as it would be if a read then found nothing: gone for good.
+    fn if_gone(&self, object: &Object, name: &str) -> Option<Meta> {
         let index = self.index();
         let meta = match object {
-            Object::Machine(_) => index.fleet.machine(name).map(|machine| &machine.meta),
-            Object::Node => index.fleet.nodes.get(name).map(|node| &node.meta),
+            Object::Machine(_) => &index.fleet.machine(name)?.meta,
+            Object::Node => &index.fleet.nodes.get(name)?.meta,
         };
-        meta.map(|meta: &Meta| meta.version.clone())
-    }
-
-    /// Stores a reply, unless the watch has brought later news since the call was made.
-    fn learn(&self, object: &Object, name: &str, before: Option<&Version>, reply: Option<&str>) {
-        let now = self.version_of(object, name);
-        let deleted_meanwhile = before.is_some() && now.is_none();
-        let mut index = self.index();
-        match (object, reply) {
-            (_, Some(_)) if deleted_meanwhile => {}
-            (_, None) if now.as_ref() != before => {}
-            (Object::Machine(_), Some(text)) => index.see_machine(text),
-            (Object::Node, Some(text)) => index.see_node(text),
-            (Object::Machine(_), None) => index.drop_machine(name),
-            (Object::Node, None) => index.drop_node(name),
-        }
+        Some(Meta { name: name.into(), uid: meta.uid.clone(), version: Version::newest(), ..Meta::default() })
     }
 }

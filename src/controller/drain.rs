@@ -119,7 +119,7 @@ impl Pods {
                 self.left.retain(|uid, _| uids.contains(uid));
                 self.listed = true;
             }
-            Change::Up | Change::Down(_) => {}
+            Change::Rewound | Change::Up | Change::Down(_) => {}
         }
     }
 

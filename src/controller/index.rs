@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, mpsc};
 
 use super::{
+    graves::Graves,
     pools::Pools,
     queue::{Key, Queue},
 };
@@ -34,6 +35,7 @@ pub struct Index {
     pub provider: Arc<dyn Provider>,
     pub fleet: Fleet,
     pub pools: Pools,
+    pub graves: Graves,
     pub notes: HashMap<Key, Notes>,
     /// Nodes whose hold has been reported lost, and whose marks are yet to be removed.
     pub lost: HashSet<String>,
@@ -71,6 +73,7 @@ impl Index {
             provider,
             fleet: Fleet::default(),
             pools: Pools::default(),
+            graves: Graves::default(),
             notes: HashMap::new(),
             lost: HashSet::new(),
             leading: false,
@@ -99,6 +102,7 @@ impl Index {
             Meta::of(text).map(|meta| Machine { status: Status::Unreadable(why), ..Machine::new(meta) })
         });
         match read {
+            Ok(machine) if self.graves.has(&machine.meta) => {}
             Ok(mut machine) => {
                 machine.meta.annotations.keep(|key| self.is_used(key));
                 self.put_machine(machine);
@@ -150,14 +154,15 @@ impl Index {
         }
     }
 
-    /// Takes note that a machine is gone, unless `last` is older than what is known of that name.
+    /// Takes note that a machine is gone. Another one may have its name already.
     pub fn machine_gone(&mut self, last: &Meta) {
+        self.graves.add(last);
         if self.fleet.machine(&last.name).is_some_and(|known| known.meta.uid == last.uid) {
             self.drop_machine(&last.name);
         }
     }
 
-    pub fn drop_machine(&mut self, name: &str) {
+    fn drop_machine(&mut self, name: &str) {
         let Some(machine) = self.fleet.machine(name) else { return };
         let pool = self.pool_of(machine);
         if machine.is_held() && self.leading {
@@ -185,6 +190,7 @@ impl Index {
 
     pub fn see_node(&mut self, text: &str) {
         let mut node = match Node::parse(text) {
+            Ok(node) if self.graves.has(&node.meta) => return,
             Ok(node) => node,
             Err(error) => return tracing::warn!(%error, "cannot read a node"),
         };
@@ -215,12 +221,13 @@ impl Index {
     }
 
     pub fn node_gone(&mut self, last: &Meta) {
+        self.graves.add(last);
         if self.fleet.nodes.get(&last.name).is_some_and(|known| known.meta.uid == last.uid) {
             self.drop_node(&last.name);
         }
     }
 
-    pub fn drop_node(&mut self, name: &str) {
+    fn drop_node(&mut self, name: &str) {
         if self.provider.machines().is_none() {
             self.drop_machine(name);
         }

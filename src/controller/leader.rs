@@ -17,6 +17,8 @@ const LEASE_SECONDS: u64 = 15;
 /// How long after sending a renewal a leader may still write. It is well short of the Lease's duration.
 const MAY_WRITE_FOR: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
+/// Short enough that one call which hangs leaves time for another before the term is over.
+const ROUND_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The holder that a finished `cleanup` leaves. Replicas that were running stay idle for this many seconds, so that
 /// they do not mark anything again before they are removed. One that starts afterwards takes the Lease at once.
@@ -109,8 +111,9 @@ impl<'a> Candidate<'a> {
     pub async fn campaign(&mut self) -> Infallible {
         loop {
             let started = Instant::now();
-            match self.round(false).await {
-                Err(error) if !error.is_conflict() => tracing::warn!(%error, "cannot take or renew the Lease"),
+            match tokio::time::timeout(ROUND_PATIENCE, self.round(false)).await {
+                Ok(Err(error)) if !error.is_conflict() => tracing::warn!(%error, "cannot take or renew the Lease"),
+                Err(_) => tracing::warn!(error = "no answer in time", "cannot take or renew the Lease"),
                 _ => {}
             }
             let runs_out =

@@ -5,6 +5,7 @@ mod cases;
 mod cleanup;
 mod drain;
 mod facts;
+mod graves;
 mod index;
 mod leader;
 mod policy_status;

@@ -5,7 +5,7 @@ use std::{collections::HashSet, convert::Infallible, sync::Arc};
 use serde_json::Value;
 use tokio::{sync::oneshot, task::JoinSet};
 
-use super::{Controller, index::Index};
+use super::{Controller, graves::Graves, index::Index};
 use crate::{
     api::{self, Change, Error, Meta, Resource, Version},
     hold::{Lifecycle, Stored, keys},
@@ -55,6 +55,22 @@ impl Feed {
         }
     }
 
+    fn rewound(&self, index: &mut Index) {
+        index.graves = Graves::default();
+        match self {
+            Self::Nodes if index.provider.machines().is_none() => {
+                index.fleet.forget_node_versions();
+                index.fleet.forget_machine_versions();
+            }
+            Self::Nodes => index.fleet.forget_node_versions(),
+            Self::Machines => index.fleet.forget_machine_versions(),
+            Self::Policies => {
+                index.pools.policies.values_mut().for_each(|policy| policy.meta.version = Version::oldest());
+            }
+            Self::Around(_) => {}
+        }
+    }
+
     /// Drops what was deleted while the watch was down.
     fn listed(&self, index: &mut Index, uids: &HashSet<String>, version: &Version) {
         let fleet = &index.fleet;
@@ -69,8 +85,8 @@ impl Feed {
         };
         let gone: Vec<Meta> =
             known.filter(|meta| !uids.contains(&meta.uid) && meta.version <= *version).cloned().collect();
-        for last in &gone {
-            self.gone(index, last);
+        for last in gone {
+            self.gone(index, &Meta { version: version.clone(), ..last });
         }
     }
 }
@@ -113,6 +129,11 @@ impl Controller {
                 Change::Listed { uids, version } => {
                     feed.listed(&mut self.index(), uids, version);
                     listed.take().map(|listed| listed.send(()));
+                    Ok(())
+                }
+                Change::Rewound => {
+                    tracing::warn!(resource = resource.plural, "the cluster's storage has gone back; reading it afresh");
+                    feed.rewound(&mut self.index());
                     Ok(())
                 }
                 Change::Up | Change::Down(_) => {

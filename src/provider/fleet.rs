@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Deployment, Machine, Set};
 use crate::{
-    api::Node,
+    api::{Node, Version},
     hold::{Lifecycle, State, Status},
 };
 
@@ -130,6 +130,16 @@ impl Fleet {
         if self.machine_of(node).is_none_or(|other| other.meta.created <= machine.meta.created) {
             self.machine_of_node.insert(node.into(), machine.meta.name.clone());
         }
+    }
+
+    /// Makes every machine count as older than whatever is seen next.
+    pub fn forget_machine_versions(&mut self) {
+        self.machines.values_mut().for_each(|machine| machine.meta.version = Version::oldest());
+    }
+
+    /// Makes every Node count as older than whatever is seen next.
+    pub fn forget_node_versions(&mut self) {
+        self.nodes.values_mut().for_each(|node| node.meta.version = Version::oldest());
     }
 
     /// Stores or removes a set.

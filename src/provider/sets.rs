@@ -54,7 +54,9 @@ pub fn facts(fleet: &Fleet, machine: &Machine, api_version: &str) -> Option<SetF
     let mut facts = SetFacts { replaces: true, would_keep: true, ..SetFacts::default() };
     if machine.origin().is_some() {
         let own = current(fleet, &origin).filter(|set| set.meta.name == origin.set);
-        facts.has_room = own.is_some_and(|set| running(fleet, set) < set.replicas);
+        // Counting takes a pass over the set, and matters only to a machine that could go back.
+        let is_ready = fleet.node_of(machine).is_some_and(|node| node.is("Ready"));
+        facts.has_room = is_ready && own.is_some_and(|set| running(fleet, set) < set.replicas);
         if *machine.meta.owners == *detached_owners(fleet, machine, &origin, api_version) {
             facts.owners = Owners::AsDetached;
         }

@@ -1,12 +1,6 @@
 //! Writes an Event for each notice, in order and off the path that protects a machine.
 
-use std::{
-    collections::VecDeque,
-    convert::Infallible,
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -47,10 +41,10 @@ impl Events {
             [(report.node.as_ref(), &self.target.1), (report.machine.as_ref().filter(|_| on_machine), &self.control.1)];
         for (subject, backlog) in subjects.into_iter().filter_map(|(subject, backlog)| Some((subject?, backlog))) {
             let path = Resource::EVENTS.within(subject.resource.namespace.as_deref().unwrap_or("default")).path();
-            for notice in &report.notices {
+            for (place, notice) in report.notices.iter().enumerate() {
                 if backlog.borrow().len() < BACKLOG {
                     backlog.send_modify(|backlog| {
-                        backlog.push_back((path.clone(), event(report, subject, notice).to_string()));
+                        backlog.push_back((path.clone(), event(report, subject, place, notice).to_string()));
                     });
                 } else {
                     self.metrics.event_dropped();
@@ -110,13 +104,13 @@ impl Events {
     }
 }
 
-fn event(report: &Report, subject: &Subject, notice: &Notice) -> Value {
+fn event(report: &Report, subject: &Subject, place: usize, notice: &Notice) -> Value {
     let message = notice.to_string();
     // The name is settled here, so a write that is repeated because its reply was lost makes no second Event.
-    let mut content = DefaultHasher::new();
-    (&subject.uid, &message).hash(&mut content);
+    // Events of the same second are listed by name, so the name also keeps them in order.
+    let kind = truncated(subject.resource.plural, 5);
     let stem = truncated(&subject.name, 200).trim_end_matches(['-', '.']);
-    let name = format!("{stem}.{:016x}{:08x}", report.at.as_nanosecond(), content.finish() >> 32);
+    let name = format!("{stem}.{:016x}{place:02x}{kind}", report.at.as_nanosecond());
     let (resource, at) = (&subject.resource, whole_seconds(report.at));
     json!({
         "apiVersion": "v1",

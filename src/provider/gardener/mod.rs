@@ -68,7 +68,7 @@ fn is_wanted(fleet: &Fleet, machine: &Machine) -> bool {
             let ahead = fleet.members(set).filter(|other| {
                 (order(other), other.peer_deadline.map(|(deadline, _)| deadline), other.meta.created) < place
             });
-            ahead.count() < surplus
+            ahead.take(surplus).count() < surplus
         })
 }
 
