@@ -25,7 +25,8 @@ use crate::{
     hold::{Drain, DrainOrder},
 };
 
-const PARALLEL_EVICTIONS: usize = 8;
+/// For lists of pods and for evictions, over all drains.
+const PARALLEL_CALLS: usize = 8;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_mins(1);
 /// A kubelet that works needs a moment after a pod's grace period to remove it.
@@ -40,7 +41,7 @@ pub struct Drains {
 
 impl Default for Drains {
     fn default() -> Self {
-        Self { running: Mutex::default(), permits: Semaphore::new(PARALLEL_EVICTIONS) }
+        Self { running: Mutex::default(), permits: Semaphore::new(PARALLEL_CALLS) }
     }
 }
 
@@ -172,6 +173,7 @@ impl Controller {
     async fn drain(self: Arc<Self>, machine: String, node: String, order: DrainOrder) {
         let (pods, changed) = (Mutex::<Pods>::default(), Notify::new());
         let on_node = Resource::PODS.with_fields(&format!("spec.nodeName={node}"));
+        let listing = self.drains.permits.acquire().await;
         let follow = api::watch(&self.target, &on_node, |change| {
             if let Change::Down(error) = change {
                 tracing::warn!(node, %error, "cannot follow the pods of a node that is being drained");
@@ -183,6 +185,7 @@ impl Controller {
             while !lock(&pods).listed {
                 changed.notified().await;
             }
+            drop(listing);
             let evidence = std::mem::take(&mut lock(&pods).evidence);
             self.file_pods(&machine, &node, order.failure, evidence.into_values().collect()).await;
             self.evict_until_empty(&machine, order, &pods, &changed).await;

@@ -138,6 +138,10 @@ impl Controller {
     /// Passes each report to the log, the counters, the Events and the case files.
     async fn tell(self: Arc<Self>, mut reports: mpsc::UnboundedReceiver<Report>) -> Infallible {
         while let Some(report) = reports.recv().await {
+            // A leader that wakes from a pause sees its successor's writes before it learns that it has one.
+            if !self.leadership.is_held() {
+                continue;
+            }
             report.log();
             self.metrics.count(&report);
             self.events.add(&report);
@@ -179,9 +183,9 @@ impl Controller {
                 Some(Err(failure)) = tasks.join_next() => std::panic::resume_unwind(failure.into_panic()),
                 () = self.leadership.lost() => tracing::warn!("no longer leading"),
             }
+            self.index().lead(false);
             tasks.shutdown().await;
             self.drains.stop_all();
-            self.index().lead(false);
             self.queue.clear();
             self.cases.forget();
         }

@@ -1,6 +1,11 @@
 //! Proves by dry run that the guard is in force.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 
@@ -14,7 +19,8 @@ use crate::{
 
 /// An API server renews its Lease every ten seconds.
 const CLOCK_TOLERANCE: Length = Length::minutes(1);
-/// A policy takes a moment to come into force, so a failed test is soon repeated.
+/// A new policy takes a moment to come into force, so a failure this soon after the start is not reported.
+const INSTALL_GRACE: Duration = Duration::from_secs(3);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 
 /// For each part of the guard, what is wrong with it.
@@ -22,9 +28,14 @@ type Findings = BTreeMap<&'static str, Option<String>>;
 
 impl Controller {
     pub(super) async fn test_guard(self: Arc<Self>, interval: Duration) -> Infallible {
-        let (mut before, mut pause) = (Findings::new(), FIRST_RETRY);
+        let (mut before, mut pause, started) = (Findings::new(), FIRST_RETRY, Instant::now());
         loop {
             let findings = self.examine_guard().await;
+            let is_sound = findings.values().all(Option::is_none);
+            if !is_sound && started.elapsed() < INSTALL_GRACE {
+                tokio::time::sleep(FIRST_RETRY).await;
+                continue;
+            }
             for (guard, problem) in &findings {
                 self.metrics.guard_is_in_force(guard, problem.is_none());
                 match problem {
@@ -34,7 +45,6 @@ impl Controller {
                 }
             }
             self.heartbeat.send_replace(Some(self.heartbeat_for(&findings, interval)));
-            let is_sound = findings.values().all(Option::is_none);
             tokio::time::sleep(if is_sound { interval } else { pause.min(interval) }).await;
             (before, pause) = (findings, if is_sound { FIRST_RETRY } else { (pause * 2).min(interval) });
         }

@@ -27,7 +27,10 @@ pub struct Karpenter;
 /// Whether the node has got well since repair gave it up.
 fn has_recovered(machine: &Machine, node: &Node) -> bool {
     let given_up = parse_time(machine.meta.annotations.get(TERMINATION));
-    node.is("Ready") && node.conditions.iter().any(|condition| condition.since >= given_up)
+    // Which conditions repair looks at is up to the cloud provider, so on a ready node any later change counts. If it
+    // was not the one, repair writes its annotation again.
+    let ready = node.condition("Ready").filter(|ready| ready.status == Some(true));
+    ready.is_some_and(|ready| ready.since >= given_up || node.conditions.iter().any(|other| other.since > given_up))
 }
 
 impl Provider for Karpenter {
