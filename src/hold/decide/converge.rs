@@ -3,7 +3,7 @@
 //! The Machine comes first, because its record says how to undo what is then done to the Node. At the very end the
 //! order is reversed, so that the record outlives the marks.
 
-use super::{Last, Plan};
+use super::{Last, Plan, recall};
 use crate::hold::{
     Changed, Condition, ConditionEdit, Edits, Found, Health, ManagerMarks, Marks, Mode, NodeFacts, Owners, OwnersEdit,
     Placement, Preserved, Record, Slot, State, Status, Step, Stored, Trigger, Undo, keys,
@@ -117,9 +117,11 @@ impl Plan<'_> {
             changed.node.entry(slot.clone()).or_insert_with(|| change.clone());
         }
         let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
-        // A change stays in the record until the Node shows it undone.
+        // A change stays in the record until the Node shows it undone. The taint is written ahead of the copy, so
+        // its absence shows nothing until the copy names it.
+        let is_copied = |slot| node.copy.record().is_some_and(|copy| copy.changed.node.contains_key(slot));
         for (slot, change) in &changed.node {
-            if edits.contains_key(slot) {
+            if edits.contains_key(slot) || (matches!(slot, Slot::Taint(_)) && !is_copied(slot)) {
                 undo.entry(slot.clone()).or_insert_with(|| change.clone());
             }
         }
@@ -160,11 +162,12 @@ impl Plan<'_> {
             edits.insert(Slot::annotation(keys::RECORD), record.map(Record::to_json));
         }
         let as_detached = machine.set.as_ref().is_none_or(|set| set.owners == Owners::AsDetached);
-        let owners = match (stored.and_then(|stored| stored.placement.origin()), self.record.placement.origin()) {
-            _ if machine.deleting => None,
-            (_, Some(origin)) => (!as_detached).then(|| OwnersEdit::Detach(origin.clone())),
-            (left, None) => left.map(|origin| OwnersEdit::HandBack(origin.clone())),
-        };
+        let owners =
+            match (recall(self.facts).and_then(|before| before.placement.origin()), self.record.placement.origin()) {
+                _ if machine.deleting => None,
+                (_, Some(origin)) => (!as_detached).then(|| OwnersEdit::Detach(origin.clone())),
+                (left, None) => left.map(|origin| OwnersEdit::HandBack(origin.clone())),
+            };
         (!edits.is_empty() || owners.is_some()).then(|| Step::Machine {
             edits,
             owners,

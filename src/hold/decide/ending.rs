@@ -3,7 +3,7 @@
 use super::{Last, Plan};
 use crate::hold::{
     Asked, Condition, Cordon, EndReason, Ending, Found, Health, Hold, Lifecycle, Mode, Placement, Request, Requests,
-    Slot, State, Verdict,
+    Slot, State, Verdict, keys,
 };
 
 impl Plan<'_> {
@@ -52,6 +52,9 @@ impl Plan<'_> {
         if facts.node.is_none() {
             self.confirm();
         }
+        // A taint that went onto an unmarked Node leaves no copy to undo it by, so even a teardown looks for it.
+        let may_be_tainted = self.record.changed.node.contains_key(&Slot::Taint(keys::TAINT.into()));
+        self.todo.confirm |= may_be_tainted && !ending.node_marked && !facts.machine.deleting;
         let withdraw_from_node = facts.node.as_ref().is_some_and(|node| self.is_withdrawing(node));
         self.todo.last = Some(Last::Forget { withdraw_from_node });
         let let_go = facts.machine.deleting || (ending.failed && !self.health().is_healthy());

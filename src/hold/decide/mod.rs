@@ -37,7 +37,9 @@ pub fn decide(facts: &Facts, now: Timestamp) -> Decision {
         return decision;
     }
 
-    let mut plan = Plan { facts, now: whole_seconds(now), record: recall(facts), decision, todo: Todo::default() };
+    let record = recall(facts).cloned();
+    let record = record.unwrap_or_else(|| Record::blank(facts.namespace, &facts.machine.name, &facts.pool));
+    let mut plan = Plan { facts, now: whole_seconds(now), record, decision, todo: Todo::default() };
     if let Health::Unhealthy { fails_at: Some(time) } = health {
         plan.wake_at(time);
     }
@@ -57,15 +59,14 @@ pub fn decide(facts: &Facts, now: Timestamp) -> Decision {
 
 /// The record to start from. If somebody has removed it from a Machine that still shows a hold, the Node's copy stands
 /// in for it.
-fn recall(facts: &Facts) -> Record {
+fn recall<'a>(facts: &'a Facts) -> Option<&'a Record> {
     let machine = &facts.machine;
     let copy = || {
         let copy = facts.node.as_ref()?.copy.record()?;
         let is_ours = copy.machine == machine.name && copy.namespace == facts.namespace;
         (is_ours && copy.hold().is_some() && has_lost_record(machine)).then_some(copy)
     };
-    let record = machine.record.record().or_else(copy);
-    record.cloned().unwrap_or_else(|| Record::blank(facts.namespace, &machine.name, &facts.pool))
+    machine.record.record().or_else(copy)
 }
 
 fn has_lost_record(machine: &MachineFacts) -> bool {

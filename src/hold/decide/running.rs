@@ -14,8 +14,9 @@ impl Plan<'_> {
         let promised = hold.deadline;
         self.observe(&mut hold);
         let cause = self.cause(&hold);
-        if let Ok(trigger) = cause {
-            hold.trigger = trigger;
+        hold.trigger = cause.unwrap_or(hold.trigger);
+        // After a recovery the requests still stand, and an expiry that they have put off would remove them.
+        if matches!(cause, Ok(_) | Err(EndReason::Recovered)) {
             self.move_deadline(&mut hold);
         }
         let reason = self.forced_ending(&hold).or_else(|| {
@@ -111,7 +112,8 @@ impl Plan<'_> {
         };
         // The node's own word counts only against it: it shows a relapse that we did not see.
         let seen = healthy_since.unwrap_or(self.now);
-        let from = *healthy_since.insert(ready_since.filter(|ready| *ready <= self.now).map_or(seen, |r| r.max(seen)));
+        let from =
+            *healthy_since.insert(ready_since.filter(|ready| self.reached(*ready)).map_or(seen, |r| r.max(seen)));
         if !self.is_frozen() && self.reached(hold.terms.recovery_grace.after(from)) {
             self.confirm();
             hold.condition = Condition::Recovered;

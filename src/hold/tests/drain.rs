@@ -65,6 +65,7 @@ fn pods_that_do_not_leave_are_named_once() {
         let waiting = Drain::Waiting { blocked, stuck, pods: vec!["db/postgres-0".into()] };
         let case = reported(Case::automatic().afresh(), waiting).with(|c| c.drain = None).lasting("99h").settle();
         assert_eq!(case.events(), [event, "HoldExtended"]);
+        assert!(matches!(case.hold().condition.drain(), Some(Drain::Waiting { .. })));
         assert!(case.told[0].to_string().contains("db/postgres-0") && order(&case).is_some());
     }
 }

@@ -42,7 +42,9 @@ fn a_failed_machine_in_its_set_is_let_go_and_not_deleted_by_us() {
     for (start, end, reason) in ORDINARY {
         let held = start(Case::new().without_replacements()).settle().fail().settle();
         assert!(held.is_held() && !held.is_let_go());
-        let case = end(held).settle();
+        let case = end(held).step();
+        assert!(case.is_let_go(), "the write that ends the hold gives the verdict");
+        let case = case.settle();
         assert_eq!(case.state(), State::LetGo { verdict: Verdict::Ended(reason) });
         assert!(case.is_let_go() && case.is_unmarked() && !case.is_deleted(), "{reason:?}");
     }
@@ -297,6 +299,8 @@ fn a_node_that_registers_anew_keeps_the_hold_and_its_length_and_is_marked_again(
     let case = held.with(|c| c.node = Some(Node::ready("uid-2", c.now))).settle();
     assert_eq!((case.hold().deadline, case.is_unmarked()), (at("100h"), false));
     assert_eq!(case.clone().lasting("5h").settle().hold().deadline, at("5h"));
+    let until = case.clone().annotate(On::Node, keys::UNTIL, "2030-01-01T07:00:00Z");
+    assert_eq!(until.settle().hold().deadline, at("7h"));
     assert_eq!(case.clone().ask("false").settle().endings(), [EndReason::Released]);
     assert!(case.after("100h").is_as_found());
 }
@@ -407,4 +411,35 @@ fn a_cordon_gets_its_own_hold_after_a_recovery_but_not_after_a_release() {
     let case = Case::automatic().policy(|v| v.cordoned_max = Some(1)).cordon(Cordon::ByPerson).with_room();
     assert_eq!(case.recover().hold().trigger, Trigger::Cordon);
     assert!(!Case::cordoned().ask("now").settle().release().settle().is_held());
+}
+
+#[test]
+fn a_recovery_and_an_extension_that_are_seen_together_keep_the_request() {
+    let case = Case::new().without_replacements().ask("when-failed").fail().settle().heal().settle();
+    let case = case.lasting("100h").after("80h");
+    assert_eq!((case.endings(), case.state().name()), (vec![EndReason::Recovered], "armed"));
+}
+
+#[test]
+fn the_grace_of_a_node_whose_clock_is_ahead_counts_from_the_time_that_it_names() {
+    let case = Case::automatic().sleep("1m").heal().with(|c| c.now = at("0s")).settle();
+    assert_eq!(case.wake_at(), Some(at("1m")));
+    assert_eq!(case.after("1m").wake_at(), Some(at("11m")));
+}
+
+#[test]
+fn a_machine_that_is_down_at_the_end_is_let_go_unless_it_is_healthy_by_the_time_of_the_cleaning() {
+    let down = Case::held().without_replacements().fail().settle().sicken().sleep("72h").step();
+    assert_eq!(down.clone().settle().state().name(), "let-go");
+    assert_eq!(down.heal().step().step().step().state(), State::Idle);
+    assert_eq!(Case::held().sicken().after("72h").state(), State::Idle);
+}
+
+#[test]
+fn an_ending_stores_none_of_the_free_text_of_its_request() {
+    let case = Case::held().annotate(On::Node, keys::OWNER, "ann").annotate(On::Node, keys::REASON, "disk");
+    let State::Ending(ending) = case.annotate(On::Node, keys::DRAIN, "never").sleep("72h").step().state() else {
+        panic!("no ending")
+    };
+    assert_eq!(ending.withdraw, Some(Case::held().node().meta.request().asked()));
 }

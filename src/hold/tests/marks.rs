@@ -119,3 +119,19 @@ fn a_removed_record_is_not_given_up_on_the_word_of_a_cache() {
     let case = held.clone().with(|c| c.cached_node = Case::new().node).remove(On::Machine, keys::RECORD).after("1h");
     assert_eq!(case.record(), held.record());
 }
+
+#[test]
+fn a_cache_that_missed_the_taint_leaves_no_taint_behind() {
+    for before in [Case::held(), Case::new().annotate(On::Machine, keys::PRESERVE, "now")] {
+        let untainted = before.without_replacements().fail().step();
+        let case = untainted.clone().step().with(|c| c.cached_node = untainted.node);
+        assert!(case.node().is_tainted());
+        assert!(case.during(Lifecycle::Uninstalling).settle().is_unmarked());
+    }
+}
+
+#[test]
+fn a_machine_that_goes_back_while_its_record_is_missing_gets_its_owner() {
+    let case = Case::automatic().recover().with_room().remove(On::Machine, keys::RECORD).settle();
+    assert!(case.is_as_found());
+}

@@ -116,3 +116,9 @@ fn a_relapse_on_the_way_back_hides_the_machine_from_the_health_check_again() {
     let case = unchecked().after("10m").report("Ready", None).settle();
     assert_eq!((case.is_held(), case.get(On::Machine, NO_REMEDIATION)), (true, Some("")));
 }
+
+#[test]
+fn the_owners_of_a_machine_that_is_being_deleted_are_left_alone() {
+    let case = Case::automatic().with(|c| (c.machine.owned, c.machine.meta.deleting) = (true, true)).settle();
+    assert!(case.machine.owned);
+}

@@ -80,12 +80,12 @@ impl World {
 
     /// Moves the clock from timer to timer, until no hold runs and no broken machine is left.
     fn wait_for_every_hold(&mut self) {
-        for _ in 0..100 {
+        for round in 1..100 {
             let (style, hosts) = (self.cluster.style, &self.cluster.hosts);
             let staying = || hosts.iter().filter(|host| host.staying().is_some());
             let timer = staying().filter_map(|host| host.queued.wake_at).min();
             if staying().any(|host| !host.works && host.record(style).and_then(Record::hold).is_none()) {
-                let patience = Length::hours(1).after(self.cluster.now);
+                let patience = Length::hours(round).after(self.cluster.now);
                 self.cluster.now = timer.map_or(patience, |timer| timer.min(patience));
             } else if let Some(timer) = timer {
                 self.cluster.now = timer;
