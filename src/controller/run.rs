@@ -94,6 +94,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         () = stop => tracing::info!("stopping"),
     }
     controller.flush().await;
+    tasks.shutdown().await;
     if leader_elect {
         candidate.resign().await;
     }

@@ -195,8 +195,8 @@ impl Provider for ClusterApi {
     fn owners(&self, fleet: &Fleet, machine: &Machine, edit: &OwnersEdit) -> Option<Vec<Owner>> {
         Some(match edit {
             OwnersEdit::Detach(origin) => sets::detached_owners(fleet, machine, origin, &self.api_version()),
-            // With its labels back, the set adopts it.
-            OwnersEdit::HandBack(_) => sets::other_owners(machine).collect(),
+            // With its labels back, the set adopts it. The Cluster became an owner only because it had no controller.
+            OwnersEdit::HandBack(_) => sets::other_owners(machine).filter(|owner| &*owner.kind != "Cluster").collect(),
         })
     }
 
