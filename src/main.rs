@@ -22,7 +22,7 @@ struct Cli {
 enum Command {
     /// Run the controller
     Run(controller::RunOptions),
-    /// Print the CRD and the guard, as YAML
+    /// Print the CRD, the guard and the namespace for case files, as YAML
     Manifests(install::Options),
     /// End every hold and remove every mark, before uninstalling
     Cleanup(controller::CleanupOptions),

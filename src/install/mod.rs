@@ -5,7 +5,7 @@ mod guard;
 mod permissions;
 mod preflight;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::{
     guard::{DeletionRules, Guard, GuardRules, PROBE_ANSWER},
@@ -49,8 +49,8 @@ pub struct Options {
     /// The user whose deletions the guard refuses [default: the pool manager's usual service account]
     #[arg(long, value_name = "USER", value_parser = user_name)]
     pub manager_subject: Option<String>,
-    /// Also print the service account machine-preserver with its roles, the case namespace, and unbound roles for the
-    /// users of `kubectl preserve`
+    /// Also print the service account machine-preserver with its roles, and unbound roles for the users
+    /// of `kubectl preserve`
     #[arg(long)]
     pub rbac: bool,
     /// The namespace of the service account, such as kube-system in a Gardener shoot [default: as --namespace]
@@ -76,6 +76,10 @@ pub fn objects(options: &Options, provider: &dyn Provider) -> Vec<Value> {
     let mut objects = Vec::new();
     objects.extend(sides.contains(&Side::Control).then(crate::policy::crd));
     objects.extend(guard::objects(&options.provider, &rules, &sides));
+    if sides.contains(&Side::Target) {
+        let cases = metadata(&options.cases.case_namespace, None, "case-file");
+        objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": cases}));
+    }
     if options.rbac {
         objects.extend(permissions::objects(options, provider, &rules, &sides));
     }
@@ -108,9 +112,8 @@ fn cluster_wide_name(options: &provider::Options, part: &str) -> String {
 }
 
 fn metadata(name: &str, namespace: Option<&str>, component: &str) -> Value {
-    let labels =
-        serde_json::json!({"app.kubernetes.io/name": "machine-preserver", "app.kubernetes.io/component": component});
-    let mut metadata = serde_json::json!({"name": name, "labels": labels});
+    let labels = json!({"app.kubernetes.io/name": "machine-preserver", "app.kubernetes.io/component": component});
+    let mut metadata = json!({"name": name, "labels": labels});
     if let Some(namespace) = namespace {
         metadata["namespace"] = namespace.into();
     }

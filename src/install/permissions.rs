@@ -141,16 +141,12 @@ fn roles(name: &str, component: &str, permissions: Vec<Permission>) -> impl Iter
     })
 }
 
-/// The case namespace, the service account with its roles, and the roles for the plugin's users.
+/// The service account with its roles, and the roles for the plugin's users.
 pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {
     let (options, cases) = (&all.provider, all.cases.case_namespace.as_str());
     let home = all.account_namespace.as_ref().unwrap_or(&options.namespace);
-    let mut objects = Vec::new();
-    if sides.contains(&Side::Target) {
-        objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata(cases, None, "case-file")}));
-    }
-    objects
-        .push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(ACCOUNT, Some(home), "rbac")}));
+    let mut objects =
+        vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(ACCOUNT, Some(home), "rbac")})];
     for &side in sides {
         let mut permissions = needed(options, provider, rules, side);
         if side == Side::Target {
