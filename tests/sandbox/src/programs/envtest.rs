@@ -9,6 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use super::run;
+
 #[derive(Deserialize)]
 struct Index {
     /// Archives by version and file name.
@@ -65,11 +67,4 @@ fn platform() -> String {
 fn fetch(url: &str, file: &Path) -> Result<()> {
     run(Command::new("curl").args(["--fail", "--location", "--progress-bar", "--output"]).arg(file).arg(url))
         .with_context(|| format!("cannot download {url}"))
-}
-
-fn run(command: &mut Command) -> Result<()> {
-    let program = command.get_program().display().to_string();
-    let status = command.status().with_context(|| format!("cannot start {program}"))?;
-    ensure!(status.success(), "{program} ended with {status}");
-    Ok(())
 }

@@ -1,13 +1,15 @@
-//! Finds the real Kubernetes programs, and installs those that are missing.
+//! Finds the real Kubernetes and Prometheus programs, and installs those that are missing.
 
 mod conda;
+mod debian;
 mod envtest;
 
 use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 const DEFAULT_VERSION: &str = "1.34.3";
 const ENVTEST_INDEX: &str =
@@ -21,6 +23,8 @@ pub enum Program {
     Kubectl,
     Helm,
     Kustomize,
+    Prometheus,
+    Promtool,
 }
 
 impl Program {
@@ -32,6 +36,8 @@ impl Program {
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
             Self::Kustomize => "kustomize",
+            Self::Prometheus => "prometheus",
+            Self::Promtool => "promtool",
         }
     }
 
@@ -40,14 +46,20 @@ impl Program {
         Programs::from_env().get(self).unwrap_or_else(|error| panic!("{error:#}"))
     }
 
-    /// The conda-forge package that holds the program.
+    /// The package that holds the program.
     fn package(self, version: &str) -> String {
         match self {
             Self::Etcd | Self::Kustomize => self.name().into(),
             Self::ApiServer | Self::ControllerManager => format!("kubernetes-server={version}"),
             Self::Kubectl => format!("kubernetes-client={DEFAULT_VERSION}"),
             Self::Helm => "kubernetes-helm".into(),
+            Self::Prometheus | Self::Promtool => "prometheus".into(),
         }
+    }
+
+    /// conda-forge's Prometheus has no promtool.
+    fn is_from_debian(self) -> bool {
+        matches!(self, Self::Prometheus | Self::Promtool)
     }
 
     fn is_in_envtest(self) -> bool {
@@ -89,6 +101,13 @@ impl Programs {
             return Ok(found);
         }
         self.install(program).and_then(|()| self.find(program).context("its package does not hold it")).with_context(|| {
+            if program.is_from_debian() {
+                return format!(
+                    "{} is missing. Put prometheus and promtool, 2.34 or later, on PATH: both are in each release \
+                     archive of Prometheus, and in `brew install prometheus`",
+                    program.name()
+                );
+            }
             format!(
                 "{name} is missing. Put it on PATH or in the directory that KUBEBUILDER_ASSETS names, for example with \
                  `micromamba create -p DIR -c conda-forge {package}` and KUBEBUILDER_ASSETS=DIR/bin",
@@ -115,7 +134,11 @@ impl Programs {
         let mut given =
             self.search.iter().map(|directory| directory.join(program.name())).filter(|path| path.is_file());
         given.find(|path| !versioned || has_version(path, &self.version)).or_else(|| {
-            let cached = [conda::installed(&self.conda_prefix(program)), Some(self.envtest_directory())];
+            let cached = [
+                conda::installed(&self.conda_prefix(program)),
+                Some(self.envtest_directory()),
+                Some(self.debian_directory()),
+            ];
             cached.into_iter().flatten().map(|directory| directory.join(program.name())).find(|path| path.is_file())
         })
     }
@@ -126,6 +149,9 @@ impl Programs {
         lock.lock()?;
         if self.find(program).is_some() {
             return Ok(());
+        }
+        if program.is_from_debian() {
+            return debian::install(&self.search, program, &self.debian_directory());
         }
         match conda::Installer::find(&self.search) {
             Some(installer) => installer.install(&program.package(&self.version), &self.conda_prefix(program)),
@@ -140,13 +166,24 @@ impl Programs {
         self.cache.join(program.package(&self.version).replace('=', "-"))
     }
 
+    fn debian_directory(&self) -> PathBuf {
+        self.cache.join("debian")
+    }
+
     fn envtest_directory(&self) -> PathBuf {
         self.cache.join(format!("envtest-{}", self.version))
     }
 }
 
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.status().with_context(|| format!("cannot start {program}"))?;
+    ensure!(status.success(), "{program} ended with {status}");
+    Ok(())
+}
+
 fn has_version(program: &Path, version: &str) -> bool {
-    let output = std::process::Command::new(program).arg("--version").output();
+    let output = Command::new(program).arg("--version").output();
     output.is_ok_and(|output| String::from_utf8_lossy(&output.stdout).contains(&format!("v{version}")))
 }
 
