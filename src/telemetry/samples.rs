@@ -70,6 +70,10 @@ impl Snapshot {
         let of_hold = |name, help| gauge(registry, name, help, &labels);
         let expiry = of_hold("hold_expiry_timestamp_seconds", "When a running hold ends.")?;
         let start = of_hold("hold_start_timestamp_seconds", "When a running hold started.")?;
+        let reminder = of_hold(
+            "hold_reminder_timestamp_seconds",
+            "From when a running hold counts as expiring soon. A hold shorter than expiryWarning has none.",
+        )?;
         let detached =
             of_hold("hold_detached", "Whether a held machine is out of its set, and so is deleted at the end.")?;
         let stuck = of_hold("hold_stuck_pods", "Evicted pods that stay Terminating on a held node.")?;
@@ -85,7 +89,13 @@ impl Snapshot {
             let pods =
                 if let Some(Drain::Waiting { blocked, stuck, .. }) = drain { (*blocked, *stuck) } else { (0, 0) };
             expiry.with_label_values(&values).set(sample.deadline.as_second() as f64);
-            hold.inspect(|hold| start.with_label_values(&values).set(hold.start.as_second() as f64));
+            if let Some(hold) = hold {
+                start.with_label_values(&values).set(hold.start.as_second() as f64);
+                let remind_at = hold.terms.expiry_warning.before(hold.deadline);
+                if hold.start < remind_at && remind_at < hold.deadline {
+                    reminder.with_label_values(&values).set(remind_at.as_second() as f64);
+                }
+            }
             detached.with_label_values(&values).set(sample.detached.into());
             blocked.with_label_values(&values).set(pods.0.into());
             stuck.with_label_values(&values).set(pods.1.into());
