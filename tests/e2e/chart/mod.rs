@@ -1,1 +1,11 @@
-//! The chart, the kustomize base, the metrics, the alerts and the dashboard.
+//! The chart, the kustomize base, `cleanup`, the metrics, the alerts and the dashboard.
+
+mod alerts;
+mod cleanup;
+mod dashboard;
+mod install;
+mod one_source;
+mod pod;
+mod scrape;
+mod tools;
+mod values;

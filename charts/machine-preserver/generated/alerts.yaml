@@ -1,0 +1,138 @@
+# Written by config/generate.sh. Do not edit.
+# Prometheus rules. docs/runbooks.md says what to do about each alert.
+#
+# The labels cluster, namespace and job tell installations apart, and any of them may be absent. The chart narrows
+# every job=~"machine-preserver.*" to its own release.
+groups:
+- name: machine-preserver
+  rules:
+  # Only a leader shows holds and pools. These two rules repeat their own last result for as long as there is no
+  # leader, so a hold stays known through an outage, and one that ended before it does not come back.
+  - record: hold:machine_preserver_hold_expiry_timestamp_seconds:last_known
+    expr: |
+      max by (cluster, namespace, job, pool, machine, node) (
+        machine_preserver_hold_expiry_timestamp_seconds{job=~"machine-preserver.*"}
+      )
+      or (
+        hold:machine_preserver_hold_expiry_timestamp_seconds:last_known{job=~"machine-preserver.*"}
+        unless on (cluster, namespace, job) machine_preserver_leader{job=~"machine-preserver.*"} == 1
+      )
+  - record: pool:machine_preserver_pool_frozen:last_known
+    expr: |
+      max by (cluster, namespace, job, pool) (machine_preserver_pool_frozen{job=~"machine-preserver.*"})
+      or (
+        pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"}
+        unless on (cluster, namespace, job) machine_preserver_leader{job=~"machine-preserver.*"} == 1
+      )
+
+  - alert: MachinePreserverGuardNotInForce
+    expr: |
+      min by (cluster, namespace, job, guard) (machine_preserver_guard_in_force{job=~"machine-preserver.*"}) == 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: The guard's part {{ $labels.guard }} fails its self-test, so a held machine may be deleted.
+      runbook_url: docs/runbooks.md#machinepreserverguardnotinforce
+
+  - alert: MachinePreserverNoLeader
+    expr: |
+      (
+        group by (cluster, namespace, job) (last_over_time(up{job=~"machine-preserver.*"}[1d]))
+        unless on (cluster, namespace, job) machine_preserver_leader{job=~"machine-preserver.*"} == 1
+      )
+      or absent_over_time(up{job=~"machine-preserver.*"}[1d])
+    for: 3m
+    labels: {severity: critical}
+    annotations:
+      summary: No replica of machine-preserver leads, so no hold starts or ends.
+      runbook_url: docs/runbooks.md#machinepreservernoleader
+
+  - alert: MachinePreserverWatchDown
+    expr: |
+      min by (cluster, namespace, job, api, resource) (machine_preserver_watch_up{job=~"machine-preserver.*"}) == 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Changes to {{ $labels.resource }} in the {{ $labels.api }} cluster do not reach machine-preserver.
+      runbook_url: docs/runbooks.md#machinepreserverwatchdown
+
+  - alert: MachinePreserverHoldExpiringSoon
+    expr: |
+      hold:machine_preserver_hold_expiry_timestamp_seconds:last_known{job=~"machine-preserver.*"} - time() > 0
+      and on (cluster, namespace, job, machine)
+        max by (cluster, namespace, job, machine) (
+          max_over_time(machine_preserver_hold_reminder_timestamp_seconds{job=~"machine-preserver.*"}[2m])
+        ) <= time()
+      unless on (cluster, namespace, job, pool)
+        pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"} == 1
+    labels: {severity: info}
+    annotations:
+      summary: The hold on {{ $labels.machine }} ends in {{ $value | humanizeDuration }}.
+      runbook_url: docs/runbooks.md#machinepreserverholdexpiringsoon
+
+  - alert: MachinePreserverHoldOverdue
+    expr: |
+      time() - hold:machine_preserver_hold_expiry_timestamp_seconds:last_known{job=~"machine-preserver.*"} > 0
+      unless on (cluster, namespace, job, pool)
+        pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"} == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The hold on {{ $labels.machine }} should have ended {{ $value | humanizeDuration }} ago.
+      runbook_url: docs/runbooks.md#machinepreserverholdoverdue
+
+  - alert: MachinePreserverHoldNotEnding
+    expr: |
+      max by (cluster, namespace, job, pool) (machine_preserver_pool_ending_holds{job=~"machine-preserver.*"}) > 0
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: A hold in the pool {{ $labels.pool }} is over, but its marks or its machine are still there.
+      runbook_url: docs/runbooks.md#machinepreserverholdnotending
+
+  # A new leader can count a loss before its first scrape, and increase() does not see a counter's first value.
+  - alert: MachinePreserverHoldLost
+    expr: |
+      group by (cluster, namespace, job, pool) (
+        increase(machine_preserver_holds_ended_total{job=~"machine-preserver.*", reason="Lost"}[1h]) > 0
+        or (
+          machine_preserver_holds_ended_total{job=~"machine-preserver.*", reason="Lost"} > 0
+          unless last_over_time(
+            machine_preserver_holds_ended_total{job=~"machine-preserver.*", reason="Lost"}[1d] offset 1h
+          )
+        )
+      )
+    labels: {severity: warning}
+    annotations:
+      summary: A held machine of the pool {{ $labels.pool }} vanished in the last hour.
+      runbook_url: docs/runbooks.md#machinepreserverholdlost
+
+  - alert: MachinePreserverCountFull
+    expr: |
+      max by (cluster, namespace, job, pool, slot) (machine_preserver_pool_slots_used{job=~"machine-preserver.*"})
+      >= (
+        max by (cluster, namespace, job, pool, slot) (machine_preserver_pool_slots_allowed{job=~"machine-preserver.*"}) > 0
+      )
+    for: 15m
+    labels: {severity: info}
+    annotations:
+      summary: The pool {{ $labels.pool }} has no {{ $labels.slot }} slot left.
+      runbook_url: docs/runbooks.md#machinepreservercountfull
+
+  - alert: MachinePreserverPodsStuck
+    expr: |
+      max by (cluster, namespace, job, pool, machine, node) (machine_preserver_hold_stuck_pods{job=~"machine-preserver.*"}) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: '{{ $value }} evicted pod(s) stay Terminating on the held node {{ $labels.node }}.'
+      runbook_url: docs/runbooks.md#machinepreserverpodsstuck
+
+  - alert: MachinePreserverPoolFrozen
+    expr: |
+      pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"} == 1
+    for: 1d
+    labels: {severity: warning}
+    annotations:
+      summary: The pool {{ $labels.pool }} has been frozen for a day, and none of its holds ends.
+      runbook_url: docs/runbooks.md#machinepreserverpoolfrozen

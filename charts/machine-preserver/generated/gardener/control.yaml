@@ -1,0 +1,473 @@
+# Written by config/generate.sh. Do not edit.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: clock
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.clock
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-clock
+      resources:
+      - events
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: "true"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: clock
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.clock
+spec:
+  paramRef:
+    namespace: kube-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        apiserver.kubernetes.io/identity: kube-apiserver
+  policyName: machine-preserver.placeholder-namespace.clock
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.deletion
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.resource.resource == 'events' || (request.userInfo.username ==
+      'system:serviceaccount:placeholder-home:placeholder-manager')
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: placeholder-namespace
+    resourceRules:
+    - apiGroups:
+      - machine.sapcloud.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - machines
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-probe.placeholder-namespace.deletion
+      resources:
+      - events
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: "!(request.resource.resource == 'events') || variables.now <= timestamp(dyn(object).message)"
+    message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
+  - expression: >-
+      request.resource.resource == 'events' || variables.exempt ||
+      !('machine-preserver.io/preserved' in variables.labels && (('machine-preserver.io/expires-at' in
+      variables.annotations && variables.now <
+      timestamp(variables.annotations['machine-preserver.io/expires-at'])) || ('machine-preserver.io/guard-until' in
+      variables.annotations && variables.now <
+      timestamp(variables.annotations['machine-preserver.io/guard-until']))))
+    message: "machine-preserver: this machine is held until the time in its annotation machine-preserver.io/expires-at"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' || variables.exempt ||
+      !('machine-preserver.io/armed' in variables.annotations && variables.since != '' &&
+      !variables.judged && variables.now < timestamp(variables.since) +
+      duration(variables.annotations['machine-preserver.io/armed']))
+    message: "machine-preserver: this machine is unhealthy and has a when-failed request"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' || variables.exempt ||
+      !(variables.failedSince != '' && !('machine-preserver.io/preserved' in variables.labels) &&
+      !variables.judged && variables.now < timestamp(variables.since) + duration('5m'))
+    message: "machine-preserver: this machine has failed, and waits up to 5m for a verdict"
+    reason: Forbidden
+  variables:
+  - expression: timestamp(dyn(params).spec.renewTime)
+    name: now
+  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))"
+    name: labels
+  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))"
+    name: annotations
+  - expression: >-
+      has(dyn(oldObject).metadata.deletionTimestamp) ||
+      variables.labels[?'force-deletion'].orValue('') == 'True'
+    name: exempt
+  - expression: "dyn(oldObject).?status.?currentStatus.?phase.orValue('') in ['Failed'] ? string(dyn(oldObject).?status.?currentStatus.?lastUpdateTime.orValue('')) : ''"
+    name: failedSince
+  - expression: "variables.failedSince != '' ? variables.failedSince : (dyn(oldObject).?status.?currentStatus.?phase.orValue('') in ['Unknown', 'CrashLoopBackOff'] ? string(dyn(oldObject).?status.?currentStatus.?lastUpdateTime.orValue('')) : '')"
+    name: since
+  - expression: >-
+      variables.failedSince != '' &&
+      variables.annotations[?'machine-preserver.io/verdict'].orValue('') == variables.failedSince
+    name: judged
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.deletion
+spec:
+  paramRef:
+    namespace: kube-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        apiserver.kubernetes.io/identity: kube-apiserver
+  policyName: machine-preserver.placeholder-namespace.deletion
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.machine-requests
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: "request.resource.resource == 'events' || (!(request.userInfo.username == 'system:serviceaccount:placeholder-home:placeholder-manager') && dyn(object == null ? {} : dyn(object).metadata.?annotations.orValue({})) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: placeholder-namespace
+    resourceRules:
+    - apiGroups:
+      - machine.sapcloud.io
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - machines
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-probe.placeholder-namespace.machine-requests
+      resources:
+      - events
+  validations:
+  - expression: "!(request.resource.resource == 'events') || false"
+    message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/preserve'] == variables.annotations[?'machine-preserver.io/preserve'] ||
+      [string(variables.written[?'machine-preserver.io/preserve'].orValue(''))].all(v,
+      size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\s*(now|true|when[-_
+      ]?failed|false|auto[-_ ]?preserved)\s*$')))
+    message: "machine-preserver: the annotation machine-preserver.io/preserve takes now, when-failed or false"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'node.machine.sapcloud.io/preserve'] == variables.annotations[?'node.machine.sapcloud.io/preserve']
+      ||
+      [string(variables.written[?'node.machine.sapcloud.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' ||
+      v.matches(r'(?i)^\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\s*$')))
+    message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve takes now, when-failed or false"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'node.machine.sapcloud.io/preserve-when-failed'] ==
+      variables.annotations[?'node.machine.sapcloud.io/preserve-when-failed'] ||
+      [string(variables.written[?'node.machine.sapcloud.io/preserve-when-failed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() ==
+      '' || v.matches(r'(?i)^\s*(true|false)\s*$')))
+    message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve-when-failed takes true or false"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/for'] == variables.annotations[?'machine-preserver.io/for'] ||
+      [string(variables.written[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <=
+      1024 && (v.trim() == '' || v.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+      *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') &&
+      v.matches('[1-9]')))
+    message: "machine-preserver: the annotation machine-preserver.io/for takes a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/until'] == variables.annotations[?'machine-preserver.io/until'] ||
+      [string(variables.written[?'machine-preserver.io/until'].orValue(''))].all(v, size(bytes(v))
+      <= 1024 && (v.trim() == '' ||
+      v.matches(r'(?i)^\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t
+      ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])\s*$')))
+    message: "machine-preserver: the annotation machine-preserver.io/until takes an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/reason'] == variables.annotations[?'machine-preserver.io/reason'] ||
+      [string(variables.written[?'machine-preserver.io/reason'].orValue(''))].all(v,
+      size(bytes(v)) <= 1024 && (v.trim() == '' || true))
+    message: "machine-preserver: the annotation machine-preserver.io/reason takes text of at most 1 KiB"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/owner'] == variables.annotations[?'machine-preserver.io/owner'] ||
+      [string(variables.written[?'machine-preserver.io/owner'].orValue(''))].all(v, size(bytes(v))
+      <= 1024 && (v.trim() == '' || true))
+    message: "machine-preserver: the annotation machine-preserver.io/owner takes text of at most 1 KiB"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/drain'] == variables.annotations[?'machine-preserver.io/drain'] ||
+      [string(variables.written[?'machine-preserver.io/drain'].orValue(''))].all(v, size(bytes(v))
+      <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\s*(never|evict|force)\s*$')))
+    message: "machine-preserver: the annotation machine-preserver.io/drain takes evict, force or never"
+    reason: Forbidden
+  variables:
+  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))"
+    name: labels
+  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))"
+    name: annotations
+  - expression: "dyn(object == null ? {} : dyn(object).metadata.?annotations.orValue({}))"
+    name: written
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.machine-requests
+spec:
+  policyName: machine-preserver.placeholder-namespace.machine-requests
+  validationActions:
+  - Deny
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver
+  namespace: placeholder-account
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.control
+rules:
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - machines.machine.sapcloud.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
+  - extensions.gardener.cloud
+  resourceNames:
+  - placeholder-namespace
+  resources:
+  - clusters
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.control
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: machine-preserver.placeholder-namespace.control
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: placeholder-account
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.control
+  namespace: placeholder-home
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - placeholder-manager
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.control
+  namespace: placeholder-home
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: machine-preserver.placeholder-namespace.control
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: placeholder-account
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.control
+  namespace: placeholder-namespace
+rules:
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - preservationpolicies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - preservationpolicies/status
+  verbs:
+  - patch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - machine-preserver
+  resources:
+  - leases
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machines
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+  - delete
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machinesets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machinedeployments
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machinesets/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machines/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.control
+  namespace: placeholder-namespace
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: machine-preserver.placeholder-namespace.control
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: placeholder-account
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.operator
+  namespace: placeholder-namespace
+rules:
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machines
+  verbs:
+  - get
+  - list
+  - watch
+  - patch

@@ -1,0 +1,2 @@
+# Written by config/generate.sh. Do not edit.
+subject: system:serviceaccount:kube-system:karpenter

@@ -1,0 +1,60 @@
+{{/*
+What `machine-preserver manifests --rbac` prints, as a JSON map from each object's key to the object. Takes the context,
+the sides (control, target) and the namespace of the service account.
+*/}}
+{{- define "machine-preserver.manifests" -}}
+{{- $ := .context -}}
+{{- $folder := printf "generated/%s" $.Values.provider -}}
+{{- $usual := get ($.Files.Get (printf "%s/defaults.yaml" $folder) | fromYaml) "subject" -}}
+{{- $subject := $.Values.managerSubject | default ($usual | replace "placeholder-namespace" $.Release.Namespace) -}}
+{{- $isAccount := regexMatch "^system:serviceaccount:[^:]+:[^:]+$" $subject -}}
+{{- $manager := ternary (splitList ":" $subject) (list "" "" "" "") $isAccount -}}
+{{- $account := .account -}}
+{{- $objects := dict -}}
+{{- range .sides -}}
+  {{- range $.Files.Get (printf "%s/%s.yaml" $folder .) | splitList "\n---\n" | rest -}}
+    {{- $template := fromYaml . -}}
+    {{- /* As JSON, so that a name such as 123 stays a string. */ -}}
+    {{- $object := toJson $template
+      | replace "system:serviceaccount:placeholder-home:placeholder-manager" $subject
+      | replace "placeholder-home" (index $manager 2)
+      | replace "placeholder-manager" (index $manager 3)
+      | replace "placeholder-namespace" $.Release.Namespace
+      | replace "placeholder-cluster" $.Values.clusterName
+      | replace "placeholder-account" $account
+      | replace "placeholder-cases" $.Values.caseFiles.namespace
+      | fromJson -}}
+    {{- $key := printf "%s/%s/%s" $object.kind (get $object.metadata "namespace") $object.metadata.name -}}
+    {{- if and (hasKey $objects $key) (eq $object.kind "Role") -}}
+      {{- /* Two placeholders stand for the same namespace. */ -}}
+      {{- $_ := set $object "rules" (concat (get $objects $key).rules $object.rules) -}}
+    {{- end -}}
+    {{- /* The controller looks up only a subject that is a service account. */ -}}
+    {{- if or $isAccount (ne (get $template.metadata "namespace") "placeholder-home") -}}
+      {{- $_ := set $objects $key $object -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
+{{- range $key, $role := deepCopy $objects -}}
+  {{- $subjects := ternary $.Values.plugin.users $.Values.plugin.operators (hasSuffix ".user" $key) -}}
+  {{- if and $subjects (eq (get $role.metadata.labels "app.kubernetes.io/component") "plugin") -}}
+    {{- $_ := set $objects (printf "%s/binding" $key) (dict
+      "apiVersion" $role.apiVersion
+      "kind" (printf "%sBinding" $role.kind)
+      "metadata" $role.metadata
+      "roleRef" (dict "apiGroup" "rbac.authorization.k8s.io" "kind" $role.kind "name" $role.metadata.name)
+      "subjects" $subjects
+    ) -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $objects -}}
+{{- end -}}
+
+{{/*
+Not empty for an object that must outlast the release: the namespace of the case files, and the policy and binding
+without which an API server's view of the guard's clock freezes until it restarts.
+*/}}
+{{- define "machine-preserver.outlasts" -}}
+{{- if or (eq .kind "Namespace") (eq (get .metadata.labels "app.kubernetes.io/component") "clock") }}true{{ end -}}
+{{- end -}}

@@ -1,0 +1,912 @@
+# Written by config/generate.sh. Do not edit.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: preservationpolicies.machine-preserver.io
+spec:
+  group: machine-preserver.io
+  names:
+    kind: PreservationPolicy
+    plural: preservationpolicies
+    shortNames:
+    - ppol
+    singular: preservationpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pools
+      name: Pools
+      type: string
+    - jsonPath: .spec.timeout
+      name: Timeout
+      type: string
+    - jsonPath: .spec.autoPreserveMax
+      name: Auto
+      type: integer
+    - jsonPath: .status.holds
+      name: Holds
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Paused")].status
+      name: Paused
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Frozen")].status
+      name: Frozen
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Overridden")].status
+      name: Overridden
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Says how the machines of some pools are held.
+        properties:
+          spec:
+            description: >-
+              Settings for some pools, or for all. A key that is left out comes from a weaker
+              source, or is the default.
+            properties:
+              autoPreserveMax:
+                description: >-
+                  How many failed machines are held unasked, across all zones. Default 1 if
+                  timeout or failureConditions is set, else 0.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              budget:
+                additionalProperties:
+                  maxLength: 32
+                  minimum: 0
+                  pattern: ^[0-9]+([.][0-9]+)?(m|[kMGTPE]|[KMGTPE]i)?$
+                  x-kubernetes-int-or-string: true
+                description: "A limit on all of a pool's holds together: machines, cpu, memory or an extended resource. The strictest written value wins."
+                maxProperties: 16
+                type: object
+                x-kubernetes-validations:
+                - message: >-
+                    a budget counts machines, cpu, memory, and extended resources such as
+                    nvidia.com/gpu
+                  rule: self.all(k, k in ['machines', 'cpu', 'memory'] || k.contains('/'))
+              cordonedMax:
+                description: How many nodes are held unasked because a person cordoned them. Default 0.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              drain:
+                description: >-
+                  How a failed held node is drained. force also deletes the pods that a node
+                  still has after 5 minutes of not being ready. Default evict.
+                enum:
+                - evict
+                - force
+                - never
+                type: string
+              expiryWarning:
+                description: >-
+                  How long before a hold's deadline a Warning Event is raised. 0s raises none.
+                  Default 2h.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                    *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+              failedAfter:
+                description: >-
+                  How long a node must be not ready to have failed, where no pool manager
+                  declares failure. Default 5m.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                    *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+              failureConditions:
+                description: >-
+                  Other node conditions that count as a failure, such as those of
+                  node-problem-detector.
+                items:
+                  description: A node condition that counts as a failure.
+                  properties:
+                    for:
+                      description: How long the condition must have had that status. Default 0s.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                        rule: >-
+                          self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                          *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+                    status:
+                      description: The status that means failure, in quotes. Default "True".
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The condition's type.
+                      maxLength: 316
+                      minLength: 1
+                      type: string
+                  required:
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+              frozen:
+                description: >-
+                  Do not repair, drain or end running holds, except for a teardown. No other
+                  field can change while this is true.
+                type: boolean
+              maxReplacements:
+                description: >-
+                  How many held machines may be detached and replaced. Further ones count as
+                  replicas. Default autoPreserveMax + 3.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              maxTimeout:
+                description: >-
+                  The longest a hold may last, from its start. The strictest written value wins.
+                  Default 14d.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                    *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') && self.matches('[1-9]')
+              paused:
+                description: Start no automatic holds. Running holds and requests go on.
+                type: boolean
+              pools:
+                description: "The pools that this policy is for. Left out: every pool."
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                minItems: 1
+                type: array
+              recoveryGrace:
+                description: How long a failed machine must be healthy to have recovered. Default 10m.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                    *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+              timeout:
+                description: The length of a hold that names none. Default 72h.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                    *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') && self.matches('[1-9]')
+            type: object
+            x-kubernetes-validations:
+            - message: >-
+                autoPreserveMax cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.autoPreserveMax) ? has(oldSelf.autoPreserveMax) && self.autoPreserveMax == oldSelf.autoPreserveMax : !has(oldSelf.autoPreserveMax))"
+            - message: budget cannot change while the policy is frozen, or in the write that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.budget) ? has(oldSelf.budget) && self.budget == oldSelf.budget : !has(oldSelf.budget))"
+            - message: >-
+                cordonedMax cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.cordonedMax) ? has(oldSelf.cordonedMax) && self.cordonedMax == oldSelf.cordonedMax : !has(oldSelf.cordonedMax))"
+            - message: drain cannot change while the policy is frozen, or in the write that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.drain) ? has(oldSelf.drain) && self.drain == oldSelf.drain : !has(oldSelf.drain))"
+            - message: >-
+                expiryWarning cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.expiryWarning) ? has(oldSelf.expiryWarning) && self.expiryWarning == oldSelf.expiryWarning : !has(oldSelf.expiryWarning))"
+            - message: >-
+                failedAfter cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.failedAfter) ? has(oldSelf.failedAfter) && self.failedAfter == oldSelf.failedAfter : !has(oldSelf.failedAfter))"
+            - message: >-
+                failureConditions cannot change while the policy is frozen, or in the write
+                that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.failureConditions) ? has(oldSelf.failureConditions) && self.failureConditions == oldSelf.failureConditions : !has(oldSelf.failureConditions))"
+            - message: >-
+                maxReplacements cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.maxReplacements) ? has(oldSelf.maxReplacements) && self.maxReplacements == oldSelf.maxReplacements : !has(oldSelf.maxReplacements))"
+            - message: >-
+                maxTimeout cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.maxTimeout) ? has(oldSelf.maxTimeout) && self.maxTimeout == oldSelf.maxTimeout : !has(oldSelf.maxTimeout))"
+            - message: paused cannot change while the policy is frozen, or in the write that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.paused) ? has(oldSelf.paused) && self.paused == oldSelf.paused : !has(oldSelf.paused))"
+            - message: pools cannot change while the policy is frozen, or in the write that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.pools) ? has(oldSelf.pools) && self.pools == oldSelf.pools : !has(oldSelf.pools))"
+            - message: >-
+                recoveryGrace cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.recoveryGrace) ? has(oldSelf.recoveryGrace) && self.recoveryGrace == oldSelf.recoveryGrace : !has(oldSelf.recoveryGrace))"
+            - message: >-
+                timeout cannot change while the policy is frozen, or in the write that freezes
+                it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.timeout) ? has(oldSelf.timeout) && self.timeout == oldSelf.timeout : !has(oldSelf.timeout))"
+          status:
+            description: What is in force for the pools that this policy is for.
+            properties:
+              conditions:
+                description: Valid, Paused, Frozen and Overridden.
+                items:
+                  description: A condition of the policy.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Its type.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+              holds:
+                description: How many holds are running in these pools.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this describes.
+                format: int64
+                type: integer
+              pools:
+                description: Each pool that has machines.
+                items:
+                  description: One pool.
+                  properties:
+                    automatic:
+                      description: How many count against autoPreserveMax.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    cordoned:
+                      description: How many count against cordonedMax.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    detached:
+                      description: How many machines count against maxReplacements.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    holds:
+                      description: How many holds are running.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    name:
+                      description: Its name.
+                      type: string
+                    settings:
+                      description: The settings in force.
+                      items:
+                        description: A setting in force.
+                        properties:
+                          key:
+                            description: Its key.
+                            type: string
+                          source:
+                            description: "Where it comes from: policy/NAME, pool annotation, pool manager or default."
+                            type: string
+                          value:
+                            description: Its value.
+                            type: string
+                        required:
+                        - key
+                        - value
+                        - source
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  - holds
+                  - automatic
+                  - cordoned
+                  - detached
+                  - settings
+                  type: object
+                type: array
+            required:
+            - observedGeneration
+            - holds
+            - pools
+            - conditions
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: clock
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.clock
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-clock
+      resources:
+      - events
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: "true"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: clock
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.clock
+spec:
+  paramRef:
+    namespace: kube-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        apiserver.kubernetes.io/identity: kube-apiserver
+  policyName: machine-preserver.machine-preserver.clock
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.scale-down
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.resource.resource == 'events' ||
+      (dyn(object).spec.?taints.orValue([]).exists(t, t.key in ["ToBeDeletedByClusterAutoscaler"]) &&
+      !dyn(oldObject).spec.?taints.orValue([]).exists(t, t.key in ["ToBeDeletedByClusterAutoscaler"]) &&
+      !has(dyn(oldObject).metadata.deletionTimestamp))
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - nodes
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-probe.machine-preserver.scale-down
+      resources:
+      - events
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: "!(request.resource.resource == 'events') || variables.now <= timestamp(dyn(object).message)"
+    message: "machine-preserver probe answered for: nobody"
+  - expression: >-
+      request.resource.resource == 'events' || !('machine-preserver.io/preserved' in
+      variables.labels && (('machine-preserver.io/expires-at' in variables.annotations
+      && variables.now <
+      timestamp(variables.annotations['machine-preserver.io/expires-at'])) || ('machine-preserver.io/guard-until' in variables.annotations &&
+      variables.now < timestamp(variables.annotations['machine-preserver.io/guard-until']))))
+    message: "machine-preserver: this node is held until the time in its annotation machine-preserver.io/expires-at"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      !(variables.request.trim().lowerAscii() in ['now', 'true'] &&
+      variables.annotations[?'machine-preserver.io/state'].orValue('armed') == 'armed')
+    message: "machine-preserver: this node has a request to be held now"
+    reason: Forbidden
+  variables:
+  - expression: timestamp(dyn(params).spec.renewTime)
+    name: now
+  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))"
+    name: labels
+  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))"
+    name: annotations
+  - expression: "variables.annotations[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? variables.annotations['machine-preserver.io/preserve'] : variables.annotations[?'node.machine.sapcloud.io/preserve'].orValue('')"
+    name: request
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.scale-down
+spec:
+  paramRef:
+    namespace: kube-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        apiserver.kubernetes.io/identity: kube-apiserver
+  policyName: machine-preserver.machine-preserver.scale-down
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.node-requests
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: "request.resource.resource == 'events' || (!(request.userInfo.username in []) && (dyn(object == null ? {} : dyn(object).metadata.?annotations.orValue({})) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) || ('system:nodes' in request.userInfo.groups && ('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || dyn(object == null ? {} : dyn(object).metadata.?labels.orValue({})) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))))))"
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - nodes
+      - nodes/status
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-probe.machine-preserver.node-requests
+      resources:
+      - events
+  validations:
+  - expression: "!(request.resource.resource == 'events') || false"
+    message: "machine-preserver probe answered for: nobody"
+  - expression: >-
+      request.resource.resource == 'events' || !('system:nodes' in
+      request.userInfo.groups) || (variables.written.all(k, !(k.startsWith('machine-preserver.io/') ||
+      k.startsWith('node.machine.sapcloud.io/preserve')) || (k in variables.annotations
+      && variables.annotations[k] == variables.written[k])) &&
+      variables.annotations.all(k, !(k.startsWith('machine-preserver.io/') ||
+      k.startsWith('node.machine.sapcloud.io/preserve')) || k in variables.written) && variables.writtenLabels.all(k,
+      !(k.startsWith('machine-preserver.io/') ||
+      k.startsWith('node.machine.sapcloud.io/preserve')) || (k in variables.labels && variables.labels[k] ==
+      variables.writtenLabels[k])) && variables.labels.all(k, !(k.startsWith('machine-preserver.io/') ||
+      k.startsWith('node.machine.sapcloud.io/preserve')) || k in
+      variables.writtenLabels))
+    message: "machine-preserver: a kubelet may not change a request or the state of a hold"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' || !('system:nodes' in
+      request.userInfo.groups) || !('machine-preserver.io/preserved' in variables.labels) ||
+      (dyn(object).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c,
+      c.status) == dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type ==
+      'Preserved').map(c, c.status) && (dyn(object).?spec.?unschedulable.orValue(false) ||
+      !dyn(oldObject).?spec.?unschedulable.orValue(false)))
+    message: "machine-preserver: a kubelet may not uncordon its held node or change its Preserved condition"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/preserve'] == variables.annotations[?'machine-preserver.io/preserve'] ||
+      [string(variables.written[?'machine-preserver.io/preserve'].orValue(''))].all(v,
+      size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\s*(now|true|when[-_
+      ]?failed|false|auto[-_ ]?preserved)\s*$')))
+    message: "machine-preserver: the annotation machine-preserver.io/preserve takes now, when-failed or false"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'node.machine.sapcloud.io/preserve'] == variables.annotations[?'node.machine.sapcloud.io/preserve']
+      ||
+      [string(variables.written[?'node.machine.sapcloud.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' ||
+      v.matches(r'(?i)^\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\s*$')))
+    message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve takes now, when-failed or false"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'node.machine.sapcloud.io/preserve-when-failed'] ==
+      variables.annotations[?'node.machine.sapcloud.io/preserve-when-failed'] ||
+      [string(variables.written[?'node.machine.sapcloud.io/preserve-when-failed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() ==
+      '' || v.matches(r'(?i)^\s*(true|false)\s*$')))
+    message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve-when-failed takes true or false"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/for'] == variables.annotations[?'machine-preserver.io/for'] ||
+      [string(variables.written[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <=
+      1024 && (v.trim() == '' || v.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+      *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') &&
+      v.matches('[1-9]')))
+    message: "machine-preserver: the annotation machine-preserver.io/for takes a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/until'] == variables.annotations[?'machine-preserver.io/until'] ||
+      [string(variables.written[?'machine-preserver.io/until'].orValue(''))].all(v, size(bytes(v))
+      <= 1024 && (v.trim() == '' ||
+      v.matches(r'(?i)^\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t
+      ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])\s*$')))
+    message: "machine-preserver: the annotation machine-preserver.io/until takes an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/reason'] == variables.annotations[?'machine-preserver.io/reason'] ||
+      [string(variables.written[?'machine-preserver.io/reason'].orValue(''))].all(v,
+      size(bytes(v)) <= 1024 && (v.trim() == '' || true))
+    message: "machine-preserver: the annotation machine-preserver.io/reason takes text of at most 1 KiB"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/owner'] == variables.annotations[?'machine-preserver.io/owner'] ||
+      [string(variables.written[?'machine-preserver.io/owner'].orValue(''))].all(v, size(bytes(v))
+      <= 1024 && (v.trim() == '' || true))
+    message: "machine-preserver: the annotation machine-preserver.io/owner takes text of at most 1 KiB"
+    reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' ||
+      variables.written[?'machine-preserver.io/drain'] == variables.annotations[?'machine-preserver.io/drain'] ||
+      [string(variables.written[?'machine-preserver.io/drain'].orValue(''))].all(v, size(bytes(v))
+      <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\s*(never|evict|force)\s*$')))
+    message: "machine-preserver: the annotation machine-preserver.io/drain takes evict, force or never"
+    reason: Forbidden
+  variables:
+  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))"
+    name: labels
+  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))"
+    name: annotations
+  - expression: "dyn(object == null ? {} : dyn(object).metadata.?annotations.orValue({}))"
+    name: written
+  - expression: "dyn(object == null ? {} : dyn(object).metadata.?labels.orValue({}))"
+    name: writtenLabels
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.node-requests
+spec:
+  policyName: machine-preserver.machine-preserver.node-requests
+  validationActions:
+  - Deny
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  labels:
+    app.kubernetes.io/component: case-file
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver
+  namespace: machine-preserver
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.control
+  namespace: machine-preserver
+rules:
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - preservationpolicies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - preservationpolicies/status
+  verbs:
+  - patch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - machine-preserver
+  resources:
+  - leases
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.control
+  namespace: machine-preserver
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: machine-preserver.machine-preserver.control
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: machine-preserver
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.target
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - nodes/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.target
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: machine-preserver.machine-preserver.target
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: machine-preserver
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.target
+  namespace: default
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.target
+  namespace: default
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: machine-preserver.machine-preserver.target
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: machine-preserver
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.target
+  namespace: machine-preserver
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - machine-preserver.machine-preserver.heartbeat
+  resources:
+  - leases
+  verbs:
+  - get
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.target
+  namespace: machine-preserver
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: machine-preserver.machine-preserver.target
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: machine-preserver
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.user
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.user
+  namespace: default
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.user
+  namespace: machine-preserver
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list

@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# Writes every copy that the chart and config/ hold: of what `machine-preserver manifests` prints, of the alerts and of
+# the dashboard. A test fails when one is out of date.
+#
+# Usage: config/generate.sh [BINARY [DESTINATION]]
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+binary=${1:-}
+destination=${2:-$root}
+chart=$destination/charts/machine-preserver
+
+manifests() {
+  if [[ -n $binary ]]; then
+    "$binary" manifests "$@"
+  else
+    cargo run --quiet --manifest-path "$root/Cargo.toml" --bin machine-preserver -- manifests "$@"
+  fi
+}
+
+# Writes standard input to a file, under a notice.
+write() {
+  local text
+  text=$(cat)
+  [[ -n $text ]]
+  mkdir -p "$(dirname "$1")"
+  printf '# Written by config/generate.sh. Do not edit.\n%s\n' "$text" >"$1"
+}
+
+# The CRD is the first document.
+only_crd() { awk '/^---$/ { n++ } n == 1'; }
+without_crd() { awk '/^---$/ { n++ } n > 1'; }
+
+base=$(manifests --provider nodes --namespace machine-preserver --rbac)
+write "$destination/config/base/manifests.yaml" <<<"$base"
+only_crd <<<"$base" | write "$destination/config/crd/preservationpolicies.yaml"
+only_crd <<<"$base" | write "$chart/crds/preservationpolicies.yaml"
+
+# templates/_objects.tpl fills in the placeholders.
+rm -rf "$chart/generated"
+for provider in gardener cluster-api karpenter nodes; do
+  flags=(--provider "$provider" --namespace placeholder-namespace)
+  if [[ $provider == cluster-api ]]; then
+    flags+=(--cluster-name placeholder-cluster)
+  fi
+  if [[ $provider != nodes ]]; then
+    manifests "${flags[@]}" | sed -n 's/.*probe answered for: \([^"]*\).*/subject: \1/p' | sort -u |
+      write "$chart/generated/$provider/defaults.yaml"
+    flags+=(--manager-subject system:serviceaccount:placeholder-home:placeholder-manager)
+  fi
+  flags+=(--rbac --account-namespace placeholder-account --case-namespace placeholder-cases)
+  manifests "${flags[@]}" --cluster control | without_crd | write "$chart/generated/$provider/control.yaml"
+  manifests "${flags[@]}" --cluster target | write "$chart/generated/$provider/target.yaml"
+done
+write "$chart/generated/alerts.yaml" <"$root/config/prometheus/alerts.yaml"
+cp "$root/dashboards/machine-preserver.json" "$chart/generated/dashboard.json"

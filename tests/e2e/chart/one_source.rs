@@ -1,0 +1,93 @@
+//! The CRD, the guard and the permissions have one source. The sandbox runs every controller under
+//! `manifests --rbac`, so these tests are what makes that the chart's RBAC.
+
+use std::{collections::BTreeMap, fs, process::Command};
+
+use sandbox::{Object, Provider};
+use serde_json::Value;
+
+use super::tools::{documents, files, path, render, run, shoot_objects};
+use crate::CONTROLLER;
+
+fn manifests(flags: &str) -> Vec<Value> {
+    documents(&run(Command::new(CONTROLLER).args(["manifests", "--rbac"]).args(flags.split_whitespace())))
+}
+
+/// The objects of the kinds that `manifests` prints, without what tells helm or Gardener to keep one.
+fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {
+    let own = ["Deployment", "Service", "Job", "Secret", "ManagedResource"];
+    let mut by_key = BTreeMap::new();
+    for mut object in objects.into_iter().filter(|object| !own.contains(&object.text("/kind"))) {
+        object["metadata"].as_object_mut().unwrap().remove("annotations");
+        if let Some(Value::Array(rules)) = object.get_mut("rules") {
+            rules.sort_by_key(Value::to_string);
+        }
+        let key = format!("{} {}/{}", object.text("/kind"), object.text("/metadata/namespace"), object.name());
+        assert!(by_key.insert(key.clone(), object).is_none(), "{key} stands twice");
+    }
+    by_key
+}
+
+fn assert_same(chart: Vec<Value>, flags: &str) {
+    let (chart, source) = (comparable(chart), comparable(manifests(flags)));
+    assert_eq!(chart.keys().collect::<Vec<_>>(), source.keys().collect::<Vec<_>>(), "{flags}");
+    for (key, object) in source {
+        assert_eq!(chart[&key], object, "{key} with {flags}");
+    }
+}
+
+#[test]
+fn every_generated_file_is_up_to_date() {
+    let fresh = tempfile::tempdir().unwrap();
+    run(Command::new(path("config/generate.sh")).arg(CONTROLLER).arg(fresh.path()));
+    for file in files(fresh.path()) {
+        let name = file.strip_prefix(&fresh).unwrap().to_str().unwrap();
+        let is_same = fs::read(path(name)).ok() == fs::read(&file).ok();
+        assert!(is_same, "{name} is out of date: run config/generate.sh");
+    }
+    let generated = "charts/machine-preserver/generated";
+    assert_eq!(files(&path(generated)).len(), files(&fresh.path().join(generated)).len());
+}
+
+#[test]
+fn the_chart_renders_what_manifests_prints_for_each_provider() {
+    assert_same(render("pools", &[]), "--provider gardener -n pools");
+    for provider in Provider::ALL {
+        let (name, cluster) = (provider.name(), if provider == Provider::ClusterApi { "east" } else { "" });
+        let flag = if cluster.is_empty() { String::new() } else { format!("--cluster-name {cluster}") };
+        let values = format!("provider={name},clusterName={cluster},caseFiles.namespace=cases");
+        // YAML would take this namespace for a number.
+        assert_same(render("123", &[&values]), &format!("--provider {name} -n 123 --case-namespace cases {flag}"));
+    }
+}
+
+#[test]
+fn the_chart_renders_what_manifests_prints_for_any_subject() {
+    for subject in
+        ["system:serviceaccount:pools:own", "system:serviceaccount:default:other", "oidc:manager@example.org"]
+    {
+        let chart = render("pools", &["provider=karpenter", &format!("managerSubject={subject}")]);
+        assert_same(chart, &format!("--provider karpenter -n pools --manager-subject {subject}"));
+    }
+}
+
+#[test]
+fn the_chart_renders_what_manifests_prints_for_separate_clusters() {
+    let preset = render("shoot--a--b", &["gardener.enabled=true", "gardener.genericKubeconfigSecret=generic"]);
+    let flags = "--provider gardener -n shoot--a--b --cluster";
+    assert_same(documents(&shoot_objects(&preset)), &format!("{flags} target --account-namespace kube-system"));
+    assert_same(preset, &format!("{flags} control"));
+
+    let chart = render("pools", &["provider=cluster-api", "clusterName=east", "target.kubeconfigSecret=east"]);
+    assert_same(chart, "--provider cluster-api -n pools --cluster-name east --cluster control");
+}
+
+#[test]
+fn no_role_names_secrets_or_a_wildcard() {
+    for provider in Provider::ALL {
+        let objects = manifests(&format!("--provider {} -n pools", provider.name()));
+        let rules: Vec<_> = objects.iter().flat_map(|object| object.items("/rules")).map(Value::to_string).collect();
+        assert!(!rules.is_empty());
+        assert!(rules.iter().all(|rule| !rule.contains('*') && !rule.contains("secrets")), "{rules:#?}");
+    }
+}
