@@ -37,8 +37,8 @@ pub struct Index {
     pub pools: Pools,
     pub graves: Graves,
     pub notes: HashMap<Key, Notes>,
-    /// Nodes whose hold has been reported lost, and whose marks are yet to be removed.
-    pub lost: HashSet<String>,
+    /// Nodes whose machine is gone and whose hold's end has been told, while their marks are yet to be removed.
+    pub unmarking: HashSet<String>,
     /// A standby keeps its view up to date, and neither queues nor tells anything.
     pub leading: bool,
     pub uninstalling: bool,
@@ -75,7 +75,7 @@ impl Index {
             pools: Pools::default(),
             graves: Graves::default(),
             notes: HashMap::new(),
-            lost: HashSet::new(),
+            unmarking: HashSet::new(),
             leading: false,
             uninstalling: false,
             pools_changed: Arc::default(),
@@ -174,7 +174,9 @@ impl Index {
                 _ => Some(EndReason::Lost),
             };
             self.report(machine, reason.map(Notice::Ended).into_iter().collect(), &machine.record);
-            self.lost.extend(self.fleet.node_of(machine).map(|node| node.meta.name.clone()));
+        }
+        if machine.record != Stored::Nothing && self.leading {
+            self.unmarking.extend(self.fleet.node_of(machine).map(|node| node.meta.name.clone()));
         }
         let old = self.fleet.put_machine(name, None, Timestamp::now());
         self.claim(name, &pool, Claim::default());
@@ -231,7 +233,7 @@ impl Index {
         if self.provider.machines().is_none() {
             self.drop_machine(name);
         }
-        self.lost.remove(name);
+        self.unmarking.remove(name);
         self.notes.remove(&Key::Node(name.into()));
         if self.fleet.nodes.remove(name).is_some() {
             self.wake_node(name);

@@ -107,7 +107,7 @@ impl Controller {
         }
         let call = {
             let mut index = self.index();
-            let is_news = index.lost.insert(name.into());
+            let is_news = index.unmarking.insert(name.into());
             let Some(node) = index.fleet.nodes.get(name) else { return Ok(()) };
             if is_news && node.record.record().is_some_and(|copy| copy.hold().is_some()) {
                 index.report_node(node, Notice::Ended(EndReason::Lost));
@@ -138,7 +138,7 @@ impl Controller {
         } else if !is_in_vain {
             index.notes.remove(&key);
         }
-        index.lost.remove(name);
+        index.unmarking.remove(name);
         None
     }
 }

@@ -77,6 +77,10 @@ async fn reach(api: &Api, side: Side, flag: &str) -> anyhow::Result<()> {
         Some(401 | 403) => {
             anyhow!("the {side} cluster at {address} rejects our credentials: {error}. Check the user in {flag}")
         }
+        None if error.to_string().contains("CaUsedAsEndEntity") => anyhow!(
+            "the {side} cluster at {address} presents a CA certificate as its own, which kubectl accepts and we do not. \
+             Give the API server a certificate that is signed by the CA in {flag}"
+        ),
         _ => anyhow!(
             "cannot reach the {side} cluster at {address}: {error}. Check that it is up, and the server in {flag}"
         ),
