@@ -1,1 +1,12 @@
 //! Crashes, outages and a misbehaving API server.
+
+mod disturbance;
+mod errors;
+mod leader;
+mod life_cycles;
+mod outages;
+mod portrait;
+mod rig;
+mod self_test;
+mod upgrades;
+mod watches;

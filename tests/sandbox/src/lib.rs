@@ -66,7 +66,7 @@ pub use plane::{ControlPlane, Crds, Identity, Request, reference_directory};
 pub use process::{Process, free_port};
 pub use programs::{Program, Programs};
 pub use provider::Provider;
-pub use proxy::{Exchange, Fault, Proxy};
+pub use proxy::{Exchange, Fault, Injection, Proxy};
 pub use sim::{Act, Launch, Pool};
 pub use wait::{Outcome, PATIENCE, poll};
 pub use world::{Machine, Options, Workload, World};

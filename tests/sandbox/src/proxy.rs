@@ -1,5 +1,7 @@
 //! A proxy on loopback that puts faults between the controller and an API server.
 
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -62,8 +64,17 @@ impl Exchange {
 
     /// Whether it is a write to a Node, a Pod or an object of the pool manager.
     pub fn is_write_to_pool(&self) -> bool {
-        let bookkeeping = |segment| matches!(segment, "events" | "leases" | "configmaps" | "preservationpolicies");
-        self.is_write() && !self.path().split('/').any(bookkeeping)
+        let bookkeeping = ["events", "leases", "configmaps", "preservationpolicies"];
+        self.is_write() && !bookkeeping.into_iter().any(|resource| self.concerns(resource))
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.code.is_some_and(|code| (200..300).contains(&code))
+    }
+
+    /// Whether it is about this resource, given by its plural.
+    pub fn concerns(&self, resource: &str) -> bool {
+        self.path().split('/').any(|segment| segment == resource)
     }
 
     pub fn path(&self) -> &str {
@@ -79,9 +90,13 @@ struct Rule {
     remaining: usize,
 }
 
+/// A fault that has been injected, for [`Proxy::lift`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Injection(usize);
+
 #[derive(Default)]
 struct State {
-    rules: Vec<Rule>,
+    rules: BTreeMap<Injection, Rule>,
     log: Vec<Exchange>,
     cut_off: bool,
     /// How many more writes to the pool may start before the proxy blocks.
@@ -126,13 +141,26 @@ impl Proxy {
     }
 
     /// Gives `fault` to every request that passes `filter`, until [`Self::heal`]. The oldest matching rule wins.
-    pub fn inject(&self, fault: Fault, filter: impl Fn(&Exchange) -> bool + Send + 'static) {
-        self.inject_times(usize::MAX, fault, filter);
+    pub fn inject(&self, fault: Fault, filter: impl Fn(&Exchange) -> bool + Send + 'static) -> Injection {
+        self.inject_times(usize::MAX, fault, filter)
     }
 
     /// Gives `fault` to the next `times` requests that pass `filter`.
-    pub fn inject_times(&self, times: usize, fault: Fault, filter: impl Fn(&Exchange) -> bool + Send + 'static) {
-        self.shared.state().rules.push(Rule { filter: Box::new(filter), fault, remaining: times });
+    pub fn inject_times(
+        &self,
+        times: usize,
+        fault: Fault,
+        filter: impl Fn(&Exchange) -> bool + Send + 'static,
+    ) -> Injection {
+        static INJECTED: AtomicUsize = AtomicUsize::new(0);
+        let injection = Injection(INJECTED.fetch_add(1, Ordering::Relaxed));
+        self.shared.state().rules.insert(injection, Rule { filter: Box::new(filter), fault, remaining: times });
+        injection
+    }
+
+    /// Spares later requests one fault, and leaves the others.
+    pub fn lift(&self, injection: Injection) {
+        self.shared.state().rules.remove(&injection);
     }
 
     /// Closes every connection, open watches included.
@@ -212,7 +240,7 @@ impl State {
         let mut is_last_write = false;
         if self.writes_left == Some(0) && exchange.is_write() {
             exchange.fault = Some(Fault::Hang);
-        } else if let Some(rule) = self.rules.iter_mut().find(|rule| rule.remaining > 0 && (rule.filter)(&exchange)) {
+        } else if let Some(rule) = self.rules.values_mut().find(|rule| rule.remaining > 0 && (rule.filter)(&exchange)) {
             rule.remaining -= 1;
             exchange.fault = Some(rule.fault);
         } else if let Some(left) = self.writes_left.as_mut().filter(|_| exchange.is_write_to_pool()) {

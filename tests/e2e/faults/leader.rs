@@ -1,0 +1,118 @@
+//! Two replicas, of which one may write. How long a takeover lasts is for the benchmark to say.
+
+use sandbox::{Controller, Exchange, Fault, Kind, Object, Proxy, World};
+use serde_json::Value;
+
+use super::rig::*;
+use crate::CONTROLLER;
+
+/// A replica with a proxy of its own, which shows what it sends.
+struct Replica {
+    controller: Controller,
+    proxy: Proxy,
+}
+
+impl Replica {
+    async fn start(world: &World) -> Self {
+        let proxy = Proxy::start(world.control_plane());
+        Self { controller: world.controller(CONTROLLER).through(&proxy).leader_election().start().await, proxy }
+    }
+
+    async fn leader(world: &World) -> Self {
+        let replica = Self::start(world).await;
+        replica.until_leading(world, true).await;
+        replica
+    }
+
+    async fn until_leading(&self, world: &World, leading: bool) {
+        let reached = async || {
+            let metrics = self.controller.metrics().await;
+            metrics.series("leader", &[]).len() == 1 && metrics.count("leader", &[]) == u64::from(leading)
+        };
+        world.eventually(if leading { "it leads" } else { "it no longer leads" }, reached).await;
+    }
+
+    /// Its writes of any kind, apart from those to the Lease.
+    fn writes(&self) -> Vec<Exchange> {
+        self.proxy.log().into_iter().filter(|exchange| exchange.is_write() && !exchange.concerns("leases")).collect()
+    }
+}
+
+async fn lease(world: &World) -> Value {
+    world.control().get(Kind::LEASE, "machine-preserver").await.unwrap().unwrap()
+}
+
+/// Stops the leader, and sees the standby go on from its caches.
+async fn take_over(stop: impl AsyncFnOnce(&World, &mut Controller)) {
+    let (world, [held, failing]) = &gardener().await;
+    let (mut leader, standby) = (Replica::leader(world).await, Replica::start(world).await);
+    let before = hold(world, held).await;
+    assert!(standby.writes().is_empty() && !standby.controller.is_leader().await);
+    assert!(standby.controller.metrics().await.series("hold_expiry_timestamp_seconds", &[]).is_empty());
+    let earlier = standby.proxy.log().len();
+
+    stop(world, &mut leader.controller).await;
+    hold_failed(world, failing).await;
+
+    assert_eq!(record(&world.machine(held).await), before);
+    assert_eq!(standby.controller.metrics().await.series("hold_expiry_timestamp_seconds", &[]).len(), 2);
+    let mut lists = standby.proxy.log().split_off(earlier);
+    let is_whole_fleet =
+        |list: &Exchange| list.concerns("nodes") || (list.concerns("machines") && !list.uri.contains("preserved"));
+    lists.retain(|exchange| is_list(exchange) && is_whole_fleet(exchange));
+    assert!(lists.is_empty(), "its caches were cold: {lists:#?}");
+}
+
+#[tokio::test]
+async fn a_warm_standby_takes_over_from_a_killed_leader_and_misses_no_failure() {
+    take_over(async |_, leader| leader.kill()).await;
+}
+
+#[tokio::test]
+async fn a_terminated_leader_frees_its_lease_for_a_warm_standby() {
+    take_over(async |world, leader| {
+        let holder = lease(world).await["spec"]["holderIdentity"].take();
+        assert!(leader.terminate().await.success());
+        assert_ne!(lease(world).await["spec"]["holderIdentity"], holder);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_leader_that_cannot_renew_stops_writing_until_it_can() {
+    let (world, [machine]) = &gardener().await;
+    let replica = Replica::leader(world).await;
+    replica.proxy.inject(Fault::Status(500), |exchange| exchange.concerns("leases"));
+    replica.until_leading(world, false).await;
+
+    world.annotate_node(machine, &[NOW]).await;
+    world.consistently(A_WHILE, "it writes nothing", async || replica.writes().is_empty()).await;
+
+    replica.proxy.heal();
+    until_held(world, machine).await;
+    assert_eq!(lease(world).await.count("/spec/leaseTransitions"), 0);
+}
+
+#[tokio::test]
+async fn a_paused_leader_that_wakes_beside_its_successor_writes_nothing() {
+    let (world, [asked, failing]) = &gardener().await;
+    let (mut old, new) = (Replica::leader(world).await, Replica::start(world).await);
+    old.controller.pause();
+    // All of this waits in its sockets: requests to act on, and the other's writes to tell of.
+    world.annotate_node(asked, &[NOW]).await;
+    hold_failed(world, failing).await;
+    until_held(world, asked).await;
+    let (earlier, holder) = (old.proxy.log().len(), lease(world).await["spec"]["holderIdentity"].take());
+
+    old.controller.resume();
+    old.until_leading(world, false).await;
+    let has_looked = async || old.proxy.log()[earlier..].iter().any(|call| call.concerns("leases") && call.succeeded());
+    world.eventually("it has seen the Lease", has_looked).await;
+    world.consistently(A_WHILE, "it does not lead", async || !old.controller.is_leader().await).await;
+    assert_eq!(old.controller.metrics().await.count("holds_started_total", &[]), 0);
+    assert!(old.controller.terminate().await.success());
+
+    assert!(old.writes().is_empty(), "{:#?}", old.writes());
+    assert_eq!(lease(world).await["spec"]["holderIdentity"], holder);
+    assert!(new.controller.is_leader().await);
+}

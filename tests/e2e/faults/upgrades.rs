@@ -1,0 +1,112 @@
+//! What one release writes, the next finds. A change to it must show in review, and must move no running hold.
+
+use std::fmt::Write;
+
+use jiff::SignedDuration;
+use sandbox::{Exchange, Object, Workload};
+use serde_json::Value;
+
+use super::portrait::{Names, unfolded};
+use super::rig::*;
+
+/// A write as the golden file shows it.
+fn show(write: &Exchange) -> String {
+    if write.concerns("events") {
+        let [kind, subject, reason, message] =
+            ["/type", "/involvedObject/kind", "/reason", "/message"].map(|field| write.body.text(field));
+        return format!("{kind} {reason} on the {subject}: {message}");
+    }
+    let mut body = unfolded(write.body.clone());
+    for pointer in ["/metadata/resourceVersion", "/preconditions/resourceVersion"] {
+        if let Some(version) = body.pointer_mut(pointer) {
+            *version = "$VERSION".into();
+        }
+    }
+    format!("{} {}\n{body:#}", write.method, write.path())
+}
+
+/// After a deliberate change, run this with `INSTA_UPDATE=always` and review the difference.
+#[tokio::test]
+async fn the_writes_of_a_standard_life_cycle_are_those_of_the_golden_file() {
+    let (world, [machine]) = gardener().await;
+    let Rig { proxy, world, .. } = &Rig::start(world).await;
+    let names = Names::of(world, &machine).await;
+    world.create_pod(&machine, "app", Workload::Bare).await;
+
+    let (owner, reason) = (("machine-preserver.io/owner", "on-call"), ("machine-preserver.io/reason", "disk errors"));
+    world.annotate_node(&machine, &[WHEN_FAILED, (FOR, "4h"), owner, reason]).await;
+    until_armed(world, &machine).await;
+    world.fail(&machine).await;
+    until_detached_and_drained(world, &machine).await;
+    world.until_replaced(&machine).await;
+    // The pool manager would race with the last writes.
+    world.pause_manager();
+    world.unannotate_node(&machine, &[PRESERVE]).await;
+    world
+        .eventually("the machine is let go", async || record(&world.machine(&machine).await)["state"] == "let-go")
+        .await;
+    world.until_event(&machine, "HoldEnded").await;
+
+    // Each of these has its own order, but they overlap.
+    let strands: [(&str, &[&str]); 3] =
+        [("Machine and Node", &["machines", "nodes"]), ("Pods", &["pods"]), ("Events", &["events"])];
+    let mut golden = String::new();
+    for (title, resources) in strands {
+        writeln!(golden, "# {title}\n").unwrap();
+        for write in proxy.log().iter().filter(|write| write.is_write() && write.code != Some(409)) {
+            if resources.iter().any(|resource| write.concerns(resource)) {
+                writeln!(golden, "{}\n", names.hide(&show(write))).unwrap();
+            }
+        }
+    }
+    insta::with_settings!({snapshot_path => "golden", prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::assert_snapshot!("life-cycle", golden);
+    });
+}
+
+/// Records, and the patches that leave a Machine and its Node as the first release did. They are never updated.
+const VERSION_1: [&str; 3] = [
+    include_str!("golden/v1-armed.json"),
+    include_str!("golden/v1-healthy.json"),
+    include_str!("golden/v1-detached.json"),
+];
+
+#[tokio::test]
+async fn a_controller_that_starts_over_version_1_holds_writes_nothing_and_moves_no_deadline() {
+    let (world, [armed, healthy, detached, witness]) = gardener().await;
+    let start = in_seconds(-3600);
+    let deadline = start + SignedDuration::from_hours(4);
+    for (machine, stored) in [&armed, &healthy, &detached].into_iter().zip(VERSION_1) {
+        let stored = Names::of(&world, machine).await.fill_in(stored);
+        let mut stored: Value = serde_json::from_str(
+            &stored.replace("$START", &start.to_string()).replace("$DEADLINE", &deadline.to_string()),
+        )
+        .unwrap();
+        for object in ["machine", "node"] {
+            stored[object]["metadata"]["annotations"][RECORD] = stored["record"].to_string().into();
+        }
+        world.patch_machine(machine, stored["machine"].take()).await;
+        world.patch_node(machine, stored["node"].take()).await;
+        if stored["condition"].is_object() {
+            world.target().set_node_condition(&machine.node, stored["condition"].take()).await.unwrap();
+        }
+    }
+    world.fail(&detached).await;
+    world.until_replaced(&detached).await;
+    world.eventually("the machine has failed", async || world.machine(&detached).await.phase() == "Failed").await;
+
+    let Rig { controller, proxy, world } = &Rig::start(world).await;
+    // This request queues behind the first look at every machine.
+    hold(world, &witness).await;
+    let only_witness = async || proxy.writes().iter().all(|write| write.path().contains(&witness.name));
+    world.consistently(A_WHILE, "no stored hold is written to", only_witness).await;
+
+    let metrics = controller.metrics().await;
+    for machine in [&healthy, &detached] {
+        let expiry = metrics.count("hold_expiry_timestamp_seconds", &[("machine", &machine.name)]);
+        assert_eq!(i64::try_from(expiry), Ok(deadline.as_second()));
+        assert!(world.node_events(machine).await.is_empty());
+    }
+    world.unannotate_node(&detached, &[PRESERVE]).await;
+    world.until_gone(&detached).await;
+}
