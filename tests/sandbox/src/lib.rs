@@ -43,6 +43,7 @@
 
 mod api;
 mod background;
+pub mod bench;
 mod controller;
 pub mod demo;
 mod kind;

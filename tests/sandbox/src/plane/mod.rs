@@ -46,6 +46,11 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Starts a control plane for the caller alone.
     pub async fn start(crds: Crds) -> Result<Self> {
+        Self::start_as(crds, false).await
+    }
+
+    /// A `bare` one has no audit log and no controller manager.
+    pub(crate) async fn start_as(crds: Crds, bare: bool) -> Result<Self> {
         let programs = Programs::from_env();
         let (scratch, etcd_port) = (Scratch::new()?, free_port());
         let mut plane = Self {
@@ -58,13 +63,13 @@ impl ControlPlane {
             secret: random_letters(32),
             scratch,
         };
-        plane.write_configuration()?;
+        plane.write_configuration(bare)?;
         plane.spawn_api_server()?;
         let definitions = crds.definitions()?;
         plane.until_ready().await?;
         plane.install(definitions).await?;
         // Only now, since the garbage collector looks for new kinds just twice a minute.
-        if let Some(program) = programs.controller_manager()? {
+        if let Some(program) = programs.controller_manager()?.filter(|_| !bare) {
             plane.controller_manager = Some(plane.start_controller_manager(program)?);
         }
         Ok(plane)
@@ -158,12 +163,16 @@ impl ControlPlane {
         file
     }
 
-    fn write_configuration(&self) -> Result<()> {
+    fn write_configuration(&self, bare: bool) -> Result<()> {
         let collector = Identity::garbage_collector().user;
         let tokens = [ADMIN, STAND_IN, &collector]
             .map(|user| format!("{},{user},{user},system:masters\n", self.static_token(user)));
         fs::write(self.scratch.path("tokens.csv"), tokens.concat())?;
-        fs::write(self.scratch.path("audit.json"), audit::policy(&[ADMIN, &collector]).to_string())?;
+        let mut policy = audit::policy(&[ADMIN, &collector]);
+        if bare {
+            policy["rules"] = json!([{"level": "None"}]);
+        }
+        fs::write(self.scratch.path("audit.json"), policy.to_string())?;
         credentials::write_signing_key(&self.scratch.path("signing.key"), &self.scratch.path("signing.pub"))
     }
 

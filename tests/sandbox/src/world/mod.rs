@@ -51,7 +51,7 @@ impl World {
         let control_plane = if is_shared {
             ControlPlane::shared(options.crds).await?
         } else {
-            ControlPlane::start(options.crds).await?.into()
+            ControlPlane::start_as(options.crds, options.bare).await?.into()
         };
         let target_plane =
             if options.separate_target { ControlPlane::start(Crds::None).await?.into() } else { control_plane.clone() };
@@ -60,7 +60,7 @@ impl World {
 
         let scene = Arc::new(Scene::new(&namespace, options, &target));
         Ok(Self {
-            actors: sim::start(&scene, &control),
+            actors: if scene.options.bare { Vec::new() } else { sim::start(&scene, &control) },
             scene,
             control,
             control_plane,

@@ -6,11 +6,14 @@ use crate::{Crds, Provider, World};
 
 /// Set the rarer fields with `Options { crds: Crds::Gardener061, ..Options::new(Provider::Gardener) }`.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a choice of its own")]
 pub struct Options {
     pub provider: Provider,
     pub crds: Crds,
     /// A control plane of its own, which costs seconds of CPU. Karpenter always gets one, plain nodes by default.
     pub dedicated: bool,
+    /// For measuring: no simulators, and in a control plane of its own no audit log and no controller manager.
+    pub bare: bool,
     /// Nodes and Pods live in a second control plane.
     pub separate_target: bool,
     /// The simulated MCM acts on `node.machine.sapcloud.io/preserve` itself, as 0.62.1 does.
@@ -37,6 +40,7 @@ impl Options {
             provider,
             crds,
             dedicated: !provider.has_sets(),
+            bare: false,
             separate_target: false,
             native_preservation: false,
             namespace: None,

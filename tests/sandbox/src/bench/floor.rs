@@ -1,0 +1,71 @@
+//! The floor: a client that decides nothing and keeps nothing, and makes its calls as soon as its watch shows a cause.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::Row;
+use super::fleet::PARALLEL;
+use super::measure::Server;
+use super::watch::{Seen, follow};
+use crate::background::Task;
+use crate::controller::SERVICE_ACCOUNT;
+use crate::sim::kubelet::condition;
+use crate::{Api, ApiResult, Kind, Provider, World};
+
+/// Keys of its own keep the controller, which starts later, away from its machines.
+pub(super) const SERVER: Server = Server { request: "sandbox.test/preserve", verdict: "sandbox.test/verdict" };
+const RECORD: &str = "sandbox.test/record";
+/// About as long as the record of a healthy hold.
+const RECORD_BYTES: usize = 800;
+
+pub(super) struct Floor {
+    _watch: Task,
+}
+
+impl Floor {
+    /// It has the controller's identity, so that the API server does the same checks for both.
+    pub async fn start(world: &World, row: Row) -> Result<Self> {
+        let plane = world.control_plane();
+        let mut config = plane.client_config(None)?;
+        config.auth_info.token = Some(plane.token(world.namespace(), SERVICE_ACCOUNT).await?.into());
+        let api = Api::new(config).in_namespace(world.namespace());
+
+        let is_verdict = row == Row::Verdict;
+        let (client, permits) = (api.clone(), Arc::new(Semaphore::new(PARALLEL)));
+        let (mut answered, mut calls) = (HashSet::new(), JoinSet::new());
+        let answer = move |seen: Seen| {
+            let is_cause = if is_verdict { seen.is_failed() } else { seen.has(SERVER.request) };
+            if is_cause && answered.insert(seen.name().to_owned()) {
+                let (api, permits) = (client.clone(), permits.clone());
+                calls.spawn(async move {
+                    let _permit = permits.acquire().await;
+                    let outcome =
+                        if is_verdict { let_go(&api, seen.name()).await } else { hold(&api, seen.name()).await };
+                    outcome.inspect_err(|error| eprintln!("the floor failed on {}: {error}", seen.name())).is_ok()
+                });
+            }
+        };
+        Ok(Self { _watch: follow(&api, if is_verdict { Kind::GARDENER_MACHINE } else { Kind::NODE }, answer).await? })
+    }
+}
+
+async fn hold(api: &Api, name: &str) -> ApiResult {
+    let record = "r".repeat(RECORD_BYTES);
+    let mut marks =
+        json!({"metadata": {"labels": {"sandbox.test/preserved": "true"}, "annotations": {RECORD: record}}});
+    api.patch(Kind::GARDENER_MACHINE, name, marks.clone()).await?;
+    api.set_node_condition(name, condition("Held", "True", "Requested", Timestamp::now())).await?;
+    marks["metadata"]["annotations"][Provider::Gardener.scale_down_annotation()] = "true".into();
+    api.patch(Kind::NODE, name, marks).await
+}
+
+async fn let_go(api: &Api, name: &str) -> ApiResult {
+    api.get(Kind::NODE, name).await?;
+    api.annotate(Kind::GARDENER_MACHINE, name, &[(SERVER.verdict, Some("let-go"))]).await
+}

@@ -1,0 +1,129 @@
+//! The timed measures. Each is taken from outside: from sending a cause until a watch shows its effect.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+
+use super::REQUEST;
+use super::fleet::{for_each, phase};
+use super::watch::{Seen, Sightings};
+use crate::{Api, ApiResult, Kind, Provider};
+
+/// How many single requests or failures make a median.
+pub(super) const SAMPLES: u32 = 50;
+/// Lets the Event of one sample be written before the next.
+const BETWEEN_SAMPLES: Duration = Duration::from_millis(30);
+/// The time allowed for starting holds before the first of them is due: so much, and so much for each.
+const LEAD: (Duration, Duration) = (Duration::from_secs(5), Duration::from_millis(50));
+
+/// Whoever answers, by the annotations that it reads and writes.
+#[derive(Clone, Copy)]
+pub(super) struct Server {
+    pub request: &'static str,
+    pub verdict: &'static str,
+}
+
+/// At least one duration, in rising order.
+pub(super) struct Timings(Vec<Duration>);
+
+impl Timings {
+    fn new(mut all: Vec<Duration>) -> Result<Self> {
+        ensure!(!all.is_empty(), "nothing was measured");
+        all.sort();
+        Ok(Self(all))
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// By nearest rank.
+    pub fn percentile(&self, percent: usize) -> Duration {
+        self.0[(self.0.len() * percent).div_ceil(100).max(1) - 1]
+    }
+}
+
+pub(super) async fn marked_nodes(api: &Api) -> Result<Sightings> {
+    Sightings::start(api, Kind::NODE, |node| node.has(Provider::Gardener.scale_down_annotation())).await
+}
+
+pub(super) async fn ask(api: &Api, node: &str, key: &str) -> ApiResult {
+    api.annotate(Kind::NODE, node, &[(key, Some("now"))]).await
+}
+
+async fn one_by_one(
+    mut effects: Sightings,
+    names: &[String],
+    cause: impl AsyncFn(&str) -> ApiResult,
+) -> Result<Timings> {
+    let mut all = Vec::new();
+    for name in names {
+        tokio::time::sleep(BETWEEN_SAMPLES).await;
+        let sent = Instant::now();
+        cause(name).await?;
+        all.push(effects.time_of(name).await? - sent);
+    }
+    Timings::new(all)
+}
+
+pub(super) async fn requests(api: &Api, names: &[String], server: Server) -> Result<Timings> {
+    one_by_one(marked_nodes(api).await?, names, async |name| ask(api, name, server.request).await).await
+}
+
+/// For each machine, the time from the start of the burst.
+pub(super) async fn burst(api: &Api, names: &[String], server: Server) -> Result<Timings> {
+    let (mut marked, mut all) = (marked_nodes(api).await?, Vec::new());
+    let sent = Instant::now();
+    for_each(names, |name| ask(api, name, server.request)).await?;
+    for name in names {
+        all.push(marked.time_of(name).await? - sent);
+    }
+    Timings::new(all)
+}
+
+pub(super) async fn verdicts(api: &Api, names: &[String], server: Server) -> Result<Timings> {
+    let judged = Sightings::start(api, Kind::GARDENER_MACHINE, move |machine| machine.has(server.verdict)).await?;
+    let fail = async |name: &str| api.patch_status(Kind::GARDENER_MACHINE, name, phase("Failed")).await;
+    one_by_one(judged, names, fail).await
+}
+
+/// For each hold, the time from its deadline until its Node has lost the marks and the request.
+pub(super) async fn expiries(api: &Api, names: &[String], per_second: u32) -> Result<Timings> {
+    let mut marked = marked_nodes(api).await?;
+    let is_over = |node: &Seen| !node.has(REQUEST) && !node.has(Provider::Gardener.scale_down_annotation());
+    let mut ended = Sightings::start(api, Kind::NODE, is_over).await?;
+
+    let (instant, time) = (Instant::now(), Timestamp::now());
+    let first = Timestamp::from_second((time + LEAD.0 + LEAD.1 * u32::try_from(names.len())?).as_second())?;
+    let deadlines = || (0_u32..).map(|place| first + SignedDuration::from_secs((place / per_second).into())).zip(names);
+    let ask_until = async |(deadline, name): (Timestamp, &String)| {
+        let until = deadline.to_string();
+        api.annotate(Kind::NODE, name, &[(REQUEST, Some("now")), ("machine-preserver.io/until", Some(&until))]).await
+    };
+    for_each(deadlines(), ask_until).await?;
+    for name in names {
+        marked.time_of(name).await?;
+    }
+    ensure!(Timestamp::now() < first, "the holds took so long to start that the first was due. Is this computer busy?");
+    drop(marked);
+
+    let mut all = Vec::new();
+    for (deadline, name) in deadlines() {
+        let (due, end) = (instant + time.duration_until(deadline).unsigned_abs(), ended.time_of(name).await?);
+        ensure!(end + Duration::from_millis(100) > due, "the hold on {name} ended {:?} early", due - end);
+        all.push(end.saturating_duration_since(due));
+    }
+    Timings::new(all)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_is_the_least_value_that_so_many_do_not_exceed() {
+        let timings = Timings::new((1..=1000).rev().map(Duration::from_millis).collect()).unwrap();
+        assert_eq!([50, 99, 100].map(|percent| timings.percentile(percent).as_millis()), [500, 990, 1000]);
+    }
+}

@@ -1,0 +1,126 @@
+//! The goals, and the table that sets each figure against its goal.
+
+use std::time::Duration;
+
+use super::Row;
+use super::measure::Timings;
+use super::subject::{Calls, Signal};
+
+/// How much more an event may cost in a larger fleet, and still count as flat.
+const FLAT: f64 = 1.25;
+
+#[derive(Clone, Copy)]
+pub(super) struct Start {
+    pub size: u32,
+    pub took: Duration,
+    pub cpu: Duration,
+}
+
+pub(super) struct Line {
+    row: Row,
+    measure: String,
+    size: u32,
+    figure: String,
+    floor: Option<Duration>,
+    /// The goal, and whether it is met.
+    goal: Option<(String, bool)>,
+}
+
+fn show(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds if seconds >= 1.0 => format!("{seconds:.2} s"),
+        seconds if seconds >= 0.001 => format!("{:.1} ms", seconds * 1e3),
+        seconds => format!("{:.0} µs", seconds * 1e6),
+    }
+}
+
+impl Line {
+    fn new(row: Row, measure: impl Into<String>, size: u32, figure: String) -> Self {
+        Self { row, measure: measure.into(), size, figure, floor: None, goal: None }
+    }
+
+    fn goal(self, goal: impl Into<String>, is_met: bool) -> Self {
+        Self { goal: Some((goal.into(), is_met)), ..self }
+    }
+
+    fn at_most(self, ratio: f64, limit: f64, of: &str) -> Self {
+        let figure = format!("{} ({ratio:.2} times)", self.figure);
+        Self { figure, ..self }.goal(format!("at most {limit} times {of}"), ratio <= limit)
+    }
+
+    pub fn hold(row: Row, size: u32, timings: &Timings, floor: &Timings) -> Self {
+        let (measure, percent, limit) = if row == Row::Burst {
+            (format!("Burst of {} requests, until the last is marked", timings.count()), 100, 1.5)
+        } else {
+            (format!("Request to `scale-down-disabled`, median of {}", timings.count()), 50, 1.25)
+        };
+        let (took, floor) = (timings.percentile(percent), floor.percentile(percent));
+        let line = Self { floor: Some(floor), ..Self::new(row, measure, size, show(took)) };
+        line.at_most(took.div_duration_f64(floor), limit, "the floor")
+    }
+
+    pub fn verdict(size: u32, timings: &Timings, floor: &Timings, Calls { reads, writes }: Calls) -> Self {
+        let failures = timings.count();
+        let measure = format!("Failure that is not held to its verdict, median of {failures}");
+        let figure = format!("{}; {reads} reads and {writes} writes in all", show(timings.percentile(50)));
+        let line = Self { floor: Some(floor.percentile(50)), ..Self::new(Row::Verdict, measure, size, figure) };
+        line.goal("one read and one write each", reads.max(writes) <= failures as u64)
+    }
+
+    pub fn expiry(size: u32, per_second: u32, lateness: &Timings) -> Self {
+        let measure =
+            format!("Lateness of expiry, 99th percentile of {} holds, {per_second} due each second", lateness.count());
+        let late = lateness.percentile(99);
+        Self::new(Row::Expiry, measure, size, show(late)).goal("at most 1 s", late <= Duration::from_secs(1))
+    }
+
+    pub fn memory(size: u32, kibibytes: u32) -> Self {
+        let mebibytes = f64::from(kibibytes) / 1024.0;
+        let line = Self::new(Row::Memory, "Peak memory", size, format!("{mebibytes:.1} MiB"));
+        match [(1_000, 25.0), (10_000, 50.0)].into_iter().find(|(machines, _)| size <= *machines) {
+            Some((_, limit)) => line.goal(format!("at most {limit} MiB"), mebibytes <= limit),
+            None => line,
+        }
+    }
+
+    pub fn idle(size: u32, events: u32, Calls { reads, writes }: Calls) -> Self {
+        let figure = format!("{reads} reads, {writes} writes");
+        Self::new(Row::Idle, format!("Calls during {events} Node status updates"), size, figure)
+            .goal("none", reads + writes == 0)
+    }
+
+    pub fn event_cost(size: u32, cost: Duration, first: Option<Duration>) -> Self {
+        let line = Self::new(Row::Idle, "CPU for each Node status update", size, show(cost));
+        match first {
+            Some(first) => line.at_most(cost.div_duration_f64(first), FLAT, "the smallest fleet's"),
+            None => line,
+        }
+    }
+
+    pub fn ready(Start { size, took, cpu }: Start, first: Option<Start>) -> Self {
+        let line = Self::new(Row::Ready, "Time to ready", size, format!("{} of CPU, {}", show(cpu), show(took)));
+        let Some(first) = first else { return line };
+        line.at_most(took.div_duration_f64(first.took), f64::from(size) / f64::from(first.size), "the smallest fleet's")
+    }
+
+    pub fn takeover(size: u32, signal: Signal, took: Duration) -> Self {
+        let limit = if signal == Signal::Kill { 20 } else { 3 };
+        let line = Self::new(Row::Takeover, format!("Takeover after {}", signal.name()), size, show(took));
+        line.goal(format!("at most {limit} s"), took <= Duration::from_secs(limit))
+    }
+}
+
+pub(super) fn print(mut lines: Vec<Line>, kubernetes: &str, took: Duration) {
+    lines.sort_by_key(|line| (line.row, line.size));
+    println!("\n| Measure | Machines | Controller | Floor | Goal | Result |\n|---|--:|---|---|---|---|");
+    for Line { measure, size, figure, floor, goal, .. } in lines {
+        let (goal, result) =
+            goal.map(|(goal, is_met)| (goal, if is_met { "met" } else { "**missed**" })).unwrap_or_default();
+        println!("| {measure} | {size} | {figure} | {} | {goal} | {result} |", floor.map(show).unwrap_or_default());
+    }
+    let cores = std::thread::available_parallelism().map_or(0, usize::from);
+    println!("\nKubernetes {kubernetes}, {cores} cores, {} s in all.", took.as_secs());
+    if cfg!(debug_assertions) {
+        println!("This build of the benchmark is not optimised, so the figures say little.");
+    }
+}
