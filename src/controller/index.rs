@@ -141,16 +141,11 @@ impl Index {
         if old.is_none() {
             self.pools_changed.notify_one();
         }
-        let before = old.map(|old| old.record).unwrap_or_default();
-        let is_readable = |stored: &Stored| !matches!(stored, Stored::Unreadable(_));
-        // A record that somebody removed is restored, so its hold has not ended.
-        let is_stripped = |stored: &Stored| *stored == Stored::Nothing && machine.meta.labels.has(keys::PRESERVED);
-        if before != machine.record
-            && is_readable(&before)
-            && is_readable(&machine.record)
-            && !is_stripped(&machine.record)
-        {
-            self.report(machine, hold::notices(before.record(), machine.record.record()), &before);
+        if old.as_deref().is_none_or(is_comparable) && is_comparable(machine) {
+            let before = old.map(|old| old.record).unwrap_or_default();
+            if before != machine.record {
+                self.report(machine, hold::notices(before.record(), machine.record.record()), &before);
+            }
         }
     }
 
@@ -380,6 +375,16 @@ impl Index {
             // The receiver goes only when the process does.
             let _ = self.reports.send(report);
         }
+    }
+}
+
+/// Whether a machine's record says where it stands. One that somebody removed from a held machine is restored, which
+/// neither ends the hold nor starts it.
+fn is_comparable(machine: &Machine) -> bool {
+    match machine.record {
+        Stored::Nothing => !machine.meta.labels.has(keys::PRESERVED),
+        Stored::Record(_) => true,
+        Stored::Unreadable(_) => false,
     }
 }
 

@@ -114,6 +114,15 @@ pub(super) fn scale_down(rules: &GuardRules) -> Policy {
                 ),
                 "this node has a request to be held now".into(),
             ),
+            (
+                // Only a Node that stands for itself has this annotation. Elsewhere the deletion policy does the job.
+                format!(
+                    "!('{ARMED}' in variables.annotations && dyn(oldObject).?status.?conditions.orValue([]).exists(c, \
+                     c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) != null \
+                     && variables.now < timestamp(c.lastTransitionTime) + duration(variables.annotations['{ARMED}'])))"
+                ),
+                "this node is not ready and has a when-failed request".into(),
+            ),
         ],
     }
 }

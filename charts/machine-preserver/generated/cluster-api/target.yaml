@@ -101,6 +101,14 @@ spec:
       variables.annotations[?'machine-preserver.io/state'].orValue('armed') == 'armed')
     message: "machine-preserver: this node has a request to be held now"
     reason: Forbidden
+  - expression: >-
+      request.resource.resource == 'events' || !('machine-preserver.io/armed' in
+      variables.annotations && dyn(oldObject).?status.?conditions.orValue([]).exists(c,
+      c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) !=
+      null && variables.now < timestamp(c.lastTransitionTime) +
+      duration(variables.annotations['machine-preserver.io/armed'])))
+    message: "machine-preserver: this node is not ready and has a when-failed request"
+    reason: Forbidden
   variables:
   - expression: timestamp(dyn(params).spec.renewTime)
     name: now
