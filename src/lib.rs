@@ -9,6 +9,7 @@ pub mod case;
 pub mod controller;
 pub mod hold;
 pub mod install;
+pub mod plugin;
 pub mod policy;
 pub mod provider;
 pub mod telemetry;

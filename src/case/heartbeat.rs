@@ -14,6 +14,7 @@ use crate::{
 };
 
 const COMPONENT: &str = "heartbeat";
+const CONTROLLER: &str = "machine-preserver.io/controller";
 const FINDINGS: &str = "machine-preserver.io/findings";
 
 /// For each part of the guard, what is wrong with it.
@@ -22,8 +23,10 @@ pub type Findings = BTreeMap<String, Option<String>>;
 /// What a controller last said of itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Heartbeat {
-    /// Its version, provider and namespace, in words. `None` once it has stopped.
-    pub controller: Option<String>,
+    /// Its version, provider and namespace, in words.
+    pub controller: String,
+    /// Whether it was shutting down.
+    pub has_stopped: bool,
     /// When it said so.
     pub at: Timestamp,
     /// How long that may be believed.
@@ -40,7 +43,7 @@ impl Heartbeat {
 
     /// Whether the controller is running, as far as can be told.
     pub fn is_alive(&self, now: Timestamp) -> bool {
-        self.controller.is_some() && now <= self.valid_for.after(self.at)
+        !self.has_stopped && now <= self.valid_for.after(self.at)
     }
 
     /// The heartbeats of every installation, the latest first.
@@ -59,7 +62,8 @@ impl Heartbeat {
         let lease: Value = serde_json::from_str(text).ok()?;
         let spec = &lease["spec"];
         Some(Self {
-            controller: spec["holderIdentity"].as_str().map(Into::into),
+            controller: lease["metadata"]["annotations"][CONTROLLER].as_str()?.into(),
+            has_stopped: spec["holderIdentity"].is_null(),
             at: parse_time(spec["renewTime"].as_str())?,
             valid_for: Length::seconds(spec["leaseDurationSeconds"].as_u64()?.try_into().ok()?),
             findings: serde_json::from_str(lease["metadata"]["annotations"][FINDINGS].as_str()?).ok()?,
@@ -84,10 +88,10 @@ impl Heartbeat {
             "metadata": {
                 "name": name,
                 "labels": labels(installation, COMPONENT),
-                "annotations": {FINDINGS: serde_json::to_string(&self.findings)?},
+                "annotations": {CONTROLLER: self.controller, FINDINGS: serde_json::to_string(&self.findings)?},
             },
             "spec": {
-                "holderIdentity": self.controller,
+                "holderIdentity": (!self.has_stopped).then(|| installation.instance()),
                 "renewTime": format!("{:.6}", self.at),
                 "leaseDurationSeconds": i32::try_from(self.valid_for.as_seconds()).unwrap_or(i32::MAX),
             },

@@ -27,7 +27,7 @@ use crate::{hold::Length, provider::dns_label};
 #[group(skip)]
 pub struct Place {
     /// The namespace of the case files and the controller's heartbeat, in the cluster with the nodes
-    #[arg(long, value_name = "NS", default_value = "machine-preserver", value_parser = dns_label)]
+    #[arg(long, global = true, value_name = "NS", default_value = "machine-preserver", value_parser = dns_label)]
     pub case_namespace: String,
 }
 

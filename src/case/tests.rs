@@ -1,1 +1,159 @@
 //! The stored format, its bounds, and retention.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    shelf::Shelf,
+    store::read,
+    update::{Capture, Update},
+    *,
+};
+use crate::{
+    api::Meta,
+    hold::{EndReason, Notice, Record, State, notices},
+    telemetry::Report,
+};
+
+/// Never change this file: it is what the first release wrote.
+const GOLDEN: &str = include_str!("golden/v1.json");
+
+fn golden() -> Case {
+    read(GOLDEN).unwrap()
+}
+
+fn time(text: &str) -> Timestamp {
+    text.parse().unwrap()
+}
+
+fn held() -> Arc<Record> {
+    serde_json::from_str(include_str!("../hold/tests/golden/v1-held-now.json")).unwrap()
+}
+
+fn updates(before: Option<Arc<Record>>, after: Arc<Record>) -> Vec<(String, Update)> {
+    let (at, notices) = (time("2030-01-02T00:00:00Z"), notices(before.as_deref(), Some(&after)));
+    let report = Report { at, notices, pool: "gpu".into(), machine: None, node: None, before, after: Some(after) };
+    Update::from_report(&report).collect()
+}
+
+#[test]
+fn a_version_1_file_opens_whole() {
+    assert_eq!(serde_json::to_value(golden()).unwrap(), serde_json::from_str::<Value>(GOLDEN).unwrap());
+}
+
+#[test]
+fn a_later_or_damaged_file_is_told_apart() {
+    assert_eq!(read(r#"{"version":2,"timeline":7}"#).unwrap_err(), "version 2, which needs a later release");
+    assert!(["", "[]", r#"{"version":1}"#].iter().all(|text| read(text).unwrap_err().starts_with("damaged")));
+}
+
+#[test]
+fn the_name_of_a_file_never_changes_and_always_fits() {
+    let start = time("2030-01-04T17:00:00Z");
+    assert_eq!(name_of("shoot", "m", start), "m-20300104-170000-c042");
+    assert_ne!(name_of("shoot", "m", start), name_of("other", "m", start));
+    let [one, two] = ["a", "b"].map(|end| name_of("shoot", &format!("{}.{end}", "m".repeat(199)), start));
+    assert!(one != two && one.len() <= 253 && !one.contains(".-"));
+}
+
+#[test]
+fn the_hours_of_a_hold_are_shared_among_its_owners() {
+    let (case, later) = (golden(), time("2031-01-01T00:00:00Z"));
+    assert_eq!(
+        case.shares(later).collect::<Vec<_>>(),
+        [(Some("ann"), Length::hours(16)), (Some("ben"), Length::hours(48))]
+    );
+    assert_eq!(case.length(later), Length::hours(64));
+}
+
+#[test]
+fn a_file_stays_within_its_size_and_keeps_the_ends_and_the_troubled_pods() {
+    let mut case = golden();
+    let (first, last, troubled) =
+        (case.timeline[0].clone(), case.timeline[1].clone(), case.snapshots[1].pods[0].clone());
+    let noise = "\x01".repeat(1024);
+    case.timeline.splice(1..1, vec![Entry { message: noise.clone(), ..first.clone() }; 200]);
+    case.holders.extend(vec![Holder { since: case.start, owner: Some(noise.clone()), reason: Some(noise) }; 20]);
+    let quiet = Pod { name: "q".repeat(250), phase: "Running".into(), ..Pod::default() };
+    case.snapshots[1].pods.splice(..0, vec![quiet; 500]);
+    case.trim();
+
+    assert!(serde_json::to_string(&case).unwrap().len() <= Case::MAX_BYTES);
+    assert_eq!((case.timeline.first(), case.timeline.last()), (Some(&first), Some(&last)));
+    assert_eq!(case.timeline.len() + case.entries_dropped, 205);
+    let Snapshot { pods, pods_dropped, .. } = &case.snapshots[1];
+    assert_eq!((&pods[0], pods.len() + pods_dropped), (&troubled, 503));
+}
+
+#[test]
+fn an_update_that_is_applied_twice_changes_nothing_more() {
+    let mut update = Update::default();
+    for (_, one) in updates(None, held()) {
+        update.absorb(one);
+    }
+    let mut case = update.open().unwrap();
+    update.apply(&mut case);
+    let once = case.clone();
+    update.apply(&mut case);
+    assert_eq!(case, once);
+    assert_eq!((case.timeline.len(), case.holders.len(), case.holders[0].since), (4, 1, case.start));
+}
+
+#[test]
+fn a_report_that_ends_one_hold_and_starts_the_next_goes_to_two_files() {
+    let mut next = (*held()).clone();
+    if let State::Held(hold) = &mut next.state {
+        hold.start = time("2030-01-02T00:00:00Z");
+    }
+    let [(old, ended), (new, started)] = &updates(Some(held()), next.into())[..] else {
+        panic!("expected two updates")
+    };
+    assert!(old.contains("20300101") && ended.end.is_some());
+    assert!(new.contains("20300102") && started.end.is_none() && started.can_open());
+    assert_eq!(ended.entries[0].message, Notice::Ended(EndReason::Released).to_string());
+}
+
+#[test]
+fn pods_that_are_listed_after_a_drain_do_not_replace_those_from_before() {
+    let mut case = golden();
+    let before = case.snapshots[1].clone();
+    let after = Snapshot { at: time("2030-01-05T04:00:00Z"), pods: Vec::new(), ..before.clone() };
+    Update { captures: vec![Capture::Taken(after)], ..Update::default() }.apply(&mut case);
+    assert_eq!(case.snapshots[1], before);
+    assert!(!Capture::Wanted(before.failure).improves(&case));
+    assert!(Capture::Wanted(Some(time("2030-01-06T00:00:00Z"))).improves(&case));
+}
+
+#[test]
+fn a_pod_is_kept_without_anything_that_could_be_secret() {
+    let ended = json!({"terminated": {"reason": "OOMKilled", "exitCode": 137, "message": "secret"}});
+    let container =
+        json!({"name": "main", "image": "db:1", "command": ["secret"], "env": [{"name": "A", "value": "secret"}]});
+    let pod = json!({
+        "metadata": {"name": "db", "namespace": "ns", "annotations": {"a": "secret"}},
+        "spec": {"containers": [container], "volumes": [{"secret": {"secretName": "secret"}}]},
+        "status": {"containerStatuses": [{"name": "main", "restartCount": 2, "state": {"running": {}}, "lastState": ended}]},
+    });
+    let kept = Pod::read(&pod.to_string()).unwrap();
+    assert_eq!(kept.containers[0].last_state.as_deref(), Some("OOMKilled (exit 137)"));
+    assert!(!format!("{kept:?}").contains("secret"));
+}
+
+#[test]
+fn ended_files_go_oldest_first_when_their_time_is_up_or_room_is_needed() {
+    let mut shelf = Shelf::new(Length::hours(48), 3);
+    for (name, ended) in
+        [("newer", Some("2030-01-02T00:00:00Z")), ("running", None), ("older", Some("2030-01-01T00:00:00Z"))]
+    {
+        let end = ended.map(|at| End { at: time(at), reason: "Expired".into() });
+        shelf.put(&Filed { meta: Meta { name: name.into(), ..Meta::default() }, case: Ok(Case { end, ..golden() }) });
+    }
+    let due = |now, arriving| shelf.due(time(now), arriving).into_iter().map(|(name, _)| name).collect::<Vec<_>>();
+    assert_eq!(due("2030-01-02T23:59:59Z", 0), [""; 0]);
+    assert_eq!(due("2030-01-03T00:00:00Z", 0), ["older"]);
+    assert_eq!(due("2030-01-02T00:00:00Z", 1), ["older"]);
+    assert_eq!(due("2030-01-02T00:00:00Z", 1000), ["older", "newer"]);
+    assert_eq!(shelf.next_expiry(), Some(time("2030-01-03T00:00:00Z")));
+}

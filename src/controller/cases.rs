@@ -56,7 +56,7 @@ impl Controller {
     /// Says in the heartbeat that this controller has stopped.
     pub(super) async fn last_beat(&self) {
         if let Some(heartbeat) = self.heartbeat.send_replace(None).filter(|_| self.leadership.is_held()) {
-            let _ = self.write_heartbeat(Heartbeat { controller: None, ..heartbeat }, None).await;
+            let _ = self.write_heartbeat(Heartbeat { has_stopped: true, ..heartbeat }, None).await;
         }
     }
 

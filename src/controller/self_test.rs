@@ -53,7 +53,8 @@ impl Controller {
     fn heartbeat_for(&self, findings: &Findings, interval: Duration) -> Heartbeat {
         let (version, provider) = (env!("CARGO_PKG_VERSION"), self.options.provider.provider.name());
         Heartbeat {
-            controller: Some(format!("machine-preserver {version} for {provider} in {}", self.namespace())),
+            controller: format!("machine-preserver {version} for {provider} in {}", self.namespace()),
+            has_stopped: false,
             at: Timestamp::now(),
             // One beat may be missed, and the reader's clock may be a little ahead.
             valid_for: Length::seconds((2 * interval.as_secs() + 30).try_into().unwrap_or(u32::MAX)),

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 pub use self::{
     guard::{DeletionRules, Guard, GuardRules, PROBE_ANSWER},
-    permissions::Permission,
-    preflight::{check, is_served},
+    permissions::{Permission, for_users},
+    preflight::{check, denied, is_served},
 };
 use crate::{
     case,

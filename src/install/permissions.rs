@@ -113,19 +113,19 @@ fn for_cases(options: &Options, namespace: &str) -> [Permission; 4] {
     .map(Permission::optional)
 }
 
-/// Everything that `kubectl preserve` does in one cluster, with the name of the role for it.
-fn for_plugin(provider: &dyn Provider, case_namespace: &str, side: Side) -> (&'static str, Vec<Permission>) {
-    let holding = |resource| Permission::new(resource, &["get", "list", "watch", "patch"]);
-    if side == Side::Control {
-        return ("operator", provider.machines().map(holding).into_iter().collect());
-    }
-    let permissions = vec![
+/// What `kubectl preserve` takes of the objects on which it writes requests.
+fn holding(resource: Resource) -> Permission {
+    Permission::new(resource, &["get", "list", "watch", "patch"])
+}
+
+/// Everything that `kubectl preserve` does in the target cluster.
+pub fn for_users(case_namespace: &str) -> Vec<Permission> {
+    vec![
         holding(Resource::NODES),
         Permission::new(CONFIG_MAPS.within(case_namespace), &["get", "list"]),
         Permission::new(Resource::LEASES.within(case_namespace), &["list"]),
         Permission::new(Resource::EVENTS.within("default"), &["list"]),
-    ];
-    ("user", permissions)
+    ]
 }
 
 /// A role for each namespace that the permissions name, and one for the whole cluster.
@@ -163,7 +163,10 @@ pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &Gua
             });
             objects.extend([role, binding]);
         }
-        let (who, permissions) = for_plugin(provider, cases, side);
+        let (who, permissions) = match side {
+            Side::Control => ("operator", provider.machines().map(holding).into_iter().collect()),
+            Side::Target => ("user", for_users(cases)),
+        };
         objects.extend(roles(&cluster_wide_name(options, who), "plugin", permissions));
     }
     objects

@@ -88,7 +88,10 @@ async fn reach(api: &Api, side: Side, flag: &str) -> anyhow::Result<()> {
 }
 
 /// What of a permission is missing, in words.
-async fn denied(api: &Api, permission: &Permission) -> Result<Option<String>, Error> {
+///
+/// # Errors
+/// If the cluster does not say.
+pub async fn denied(api: &Api, permission: &Permission) -> Result<Option<String>, Error> {
     let Permission { resource, subresource, name, .. } = permission;
     let mut verbs = Vec::new();
     for verb in permission.verbs {

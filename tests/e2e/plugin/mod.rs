@@ -1,3 +1,7 @@
 //! `kubectl preserve` and case files.
 
 mod cases;
+mod commands;
+mod doctor;
+mod user;
+mod weekend;

@@ -1,0 +1,6 @@
+//! The kubectl plugin.
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> std::process::ExitCode {
+    machine_preserver::plugin::main().await
+}

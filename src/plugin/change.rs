@@ -1,0 +1,238 @@
+//! What `hold`, `extend` and `release` share: write a request, wait for the controller, and tell the outcome.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{anyhow, bail};
+use futures::{StreamExt, stream};
+use serde_json::json;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout_at},
+};
+
+use super::{
+    Session, clock,
+    scope::{PARALLEL, Seen},
+    terminal::{Tone, aside},
+};
+use crate::{
+    api::{self, Change, PatchKind},
+    hold::{Length, Stored, keys},
+};
+
+/// How often a write is tried while others keep changing the object.
+const ATTEMPTS: usize = 10;
+/// After this long without an answer, the user is told what the plugin waits for.
+const SILENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum DryRun {
+    None,
+    Client,
+    Server,
+}
+
+/// The flags of every command that changes something.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Manner {
+    /// How long to wait for the controller
+    #[arg(long, value_name = "LENGTH", default_value = "30s", value_parser = clock::length)]
+    pub timeout: Length,
+    /// Only say what would be written. Unless it is `client`, the server checks the write
+    #[arg(long, value_name = "HOW", default_value = "none", hide_default_value = true, num_args = 0..=1, require_equals = true, default_missing_value = "server")]
+    pub dry_run: DryRun,
+}
+
+/// A change to one object.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Edit {
+    /// The annotations to set, or with `None` to remove.
+    pub annotations: BTreeMap<&'static str, Option<String>>,
+    pub cordon: Option<bool>,
+    /// What the user should know about it.
+    pub notes: Vec<String>,
+}
+
+impl Edit {
+    /// Removes every annotation of a request.
+    pub fn withdrawal() -> Self {
+        Self { annotations: keys::REQUEST.into_iter().map(|key| (key, None)).collect(), ..Self::default() }
+    }
+
+    pub fn set(&mut self, key: &'static str, value: &(impl ToString + ?Sized)) {
+        self.annotations.insert(key, Some(value.to_string()));
+    }
+
+    /// Without what the object shows already.
+    pub fn against(mut self, seen: &Seen) -> Self {
+        self.annotations.retain(|key, value| seen.meta.annotations.get(key) != value.as_deref());
+        self.cordon.take_if(|cordon| *cordon == seen.is_cordoned);
+        self
+    }
+
+    fn is_empty(&self) -> bool {
+        self.annotations.is_empty() && self.cordon.is_none()
+    }
+
+    /// As the arguments of `kubectl annotate` would say it.
+    fn words(&self) -> String {
+        let annotations = self.annotations.iter().map(|(key, value)| match value {
+            Some(value) if value.contains(' ') => format!("{key}='{value}'"),
+            Some(value) => format!("{key}={value}"),
+            None => format!("{key}-"),
+        });
+        annotations.chain(self.cordon.map(|_| "and a cordon".into())).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// An edit that has been made.
+pub struct Written {
+    pub before: Seen,
+    pub edit: Edit,
+    pub after: Seen,
+}
+
+/// The outcome for one object, when it is what the user asked for.
+pub struct News {
+    /// Such as `held`.
+    pub word: &'static str,
+    /// The rest of the first line.
+    pub rest: String,
+    pub notes: Vec<String>,
+}
+
+/// One of the commands that change something.
+pub trait Action {
+    /// What to write. It is asked again if the object changes before the write.
+    fn plan(&self, seen: &Seen) -> anyhow::Result<Edit>;
+
+    /// Waits for what comes of it.
+    async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<News>;
+}
+
+/// How waiting ended.
+pub enum Waited {
+    Answered(Seen),
+    /// The object as it is when the time is up.
+    Silence(Seen),
+    Gone,
+}
+
+impl Session {
+    /// Writes to all objects first, so that a slow answer about one leaves no other unprotected.
+    pub async fn carry_out(&self, action: &impl Action, objects: Vec<Seen>, manner: &Manner) {
+        let writes = stream::iter(objects).map(|seen| self.write(seen, manner.dry_run, |seen| action.plan(seen)));
+        let written: Vec<_> = writes.buffered(PARALLEL).collect().await;
+        let deadline = Instant::now() + Duration::from_secs(manner.timeout.as_seconds().into());
+        let outcomes = stream::iter(written).map(|written| async move {
+            let written = written?;
+            let mut news = match manner.dry_run {
+                DryRun::None => action.follow(&written, deadline).await?,
+                _ if written.edit.is_empty() => {
+                    News { word: "unchanged", rest: " (dry run)".into(), notes: Vec::new() }
+                }
+                _ => {
+                    News { word: "would get", rest: format!(" {} (dry run)", written.edit.words()), notes: Vec::new() }
+                }
+            };
+            news.notes.splice(..0, written.edit.notes);
+            anyhow::Ok((written.before, news))
+        });
+        let tell = outcomes.buffered(PARALLEL).for_each(async |outcome| match outcome {
+            Ok((seen, News { word, rest, notes })) => {
+                self.terminal.toned(Tone::Good, &format!("{seen} {word}"), &rest);
+                for note in notes {
+                    self.terminal.line(&format!("  {note}."));
+                }
+            }
+            Err(error) => self.terminal.fail(&error),
+        });
+        let reassure = async {
+            sleep(SILENCE).await;
+            aside(&format!("Waiting up to {} for the controller...", clock::brief(manner.timeout)));
+            std::future::pending::<()>().await;
+        };
+        tokio::select! {
+            () = tell => {}
+            () = reassure => {}
+        }
+    }
+
+    /// Makes the edit that `plan` gives for the object as it is at the moment of the write.
+    pub async fn write(
+        &self,
+        mut seen: Seen,
+        dry_run: DryRun,
+        plan: impl Fn(&Seen) -> anyhow::Result<Edit>,
+    ) -> anyhow::Result<Written> {
+        let scope = &self.scope;
+        let api = if dry_run == DryRun::None { scope.api.clone() } else { scope.api.rehearsing() };
+        for _ in 0..ATTEMPTS {
+            if let Stored::Unreadable(why) = &seen.stored {
+                bail!("{seen} is left as it is, because {why}");
+            }
+            let edit = plan(&seen)?.against(&seen);
+            if edit.is_empty() || dry_run == DryRun::Client {
+                return Ok(Written { after: seen.clone(), before: seen, edit });
+            }
+            let mut patch = json!({"metadata": {"annotations": edit.annotations}});
+            if let Some(cordon) = edit.cordon {
+                patch["spec"] = json!({"unschedulable": cordon});
+            }
+            match api.patch(&scope.resource.path_of(&seen.meta.name), PatchKind::Merge, &seen.meta.version, patch).await
+            {
+                Ok(text) => return Ok(Written { after: scope.read(&text)?, before: seen, edit }),
+                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                Err(error) => return Err(scope.explain(&error).context(format!("cannot change {seen}"))),
+            }
+            let fresh = scope.get(&seen.meta.name).await?.filter(|fresh| fresh.meta.uid == seen.meta.uid);
+            seen = fresh.ok_or_else(|| anyhow!("too late: {seen} is gone"))?;
+        }
+        bail!("{seen} keeps changing. Try again")
+    }
+
+    /// Follows an object until `is_answered` says so.
+    pub async fn wait(
+        &self,
+        seen: &Seen,
+        deadline: Instant,
+        is_answered: impl Fn(&Seen) -> bool,
+    ) -> anyhow::Result<Waited> {
+        if is_answered(seen) {
+            return Ok(Waited::Answered(seen.clone()));
+        }
+        let judge = |now: Option<Seen>| match now.filter(|now| now.meta.uid == seen.meta.uid) {
+            None => Waited::Gone,
+            Some(now) if is_answered(&now) => Waited::Answered(now),
+            Some(now) => Waited::Silence(now),
+        };
+        let (sender, mut outcomes) = mpsc::unbounded_channel();
+        let one = self.scope.resource.clone().with_fields(&format!("metadata.name={}", seen.meta.name));
+        let watch = api::watch(&self.scope.api, &one, |change| {
+            let outcome = match change {
+                Change::Seen(text) => self.scope.read(text).ok().map(|now| judge(Some(now))),
+                Change::Gone(_) => Some(Waited::Gone),
+                Change::Listed { uids, .. } if uids.is_empty() => Some(Waited::Gone),
+                _ => None,
+            };
+            if let Some(outcome @ (Waited::Answered(_) | Waited::Gone)) = outcome {
+                let _ = sender.send(outcome);
+            }
+        });
+        tokio::select! {
+            never = watch => match never {},
+            outcome = timeout_at(deadline, outcomes.recv()) => match outcome {
+                Ok(Some(outcome)) => Ok(outcome),
+                _ => Ok(judge(self.scope.get(&seen.meta.name).await?)),
+            },
+        }
+    }
+}
+
+/// The error for a request that the controller has not answered. `meanwhile` says what is true until it does.
+pub fn unanswered(seen: &Seen, meanwhile: &str) -> anyhow::Error {
+    anyhow!(
+        "no controller has answered for {seen}. {meanwhile}. `kubectl preserve doctor` tells whether one is running"
+    )
+}

@@ -1,0 +1,236 @@
+//! Times as people type and read them.
+
+use anyhow::{Context, anyhow, bail, ensure};
+use jiff::{
+    Timestamp, ToSpan,
+    civil::{Date, DateTime, Time},
+    tz::{AmbiguousOffset, TimeZone},
+};
+
+use crate::hold::{
+    Length,
+    time::{parse_deadline, whole_seconds},
+};
+
+const EXPECTED: &str = "expected a time such as '2030-01-31 09:00', with or without a zone, or 'monday 09:00'";
+
+/// The user's time zone.
+pub struct Clock(TimeZone);
+
+/// The present, to the second, as the controller counts it.
+pub fn now() -> Timestamp {
+    whole_seconds(Timestamp::now())
+}
+
+/// A length in its two largest units, such as `2d23h`.
+pub fn brief(length: Length) -> String {
+    // A hold for three days should not read as 2d23h a second after its start.
+    let seconds = match length.as_seconds() {
+        seconds @ 86_400.. => (seconds + 1800) / 3600 * 3600,
+        seconds @ 600.. => (seconds + 30) / 60 * 60,
+        seconds => seconds,
+    };
+    let parts = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let parts: Vec<_> = parts.iter().filter(|(count, _)| *count > 0).map(|(n, unit)| format!("{n}{unit}")).collect();
+    if parts.is_empty() { "0s".into() } else { parts.concat() }
+}
+
+/// Reads a length above zero.
+pub fn length(text: &str) -> anyhow::Result<Length> {
+    let length: Length = text.parse()?;
+    ensure!(length > Length::ZERO, "expected a length above zero");
+    Ok(length)
+}
+
+impl Clock {
+    pub fn local() -> Self {
+        Self(TimeZone::system())
+    }
+
+    /// To the minute, in a form that [`Clock::deadline`] reads back.
+    pub fn show(&self, time: Timestamp) -> String {
+        time.to_zoned(self.0.clone()).strftime("%a %Y-%m-%d %H:%M %Z").to_string()
+    }
+
+    /// To the second, for a timeline.
+    pub fn exact(&self, time: Timestamp) -> String {
+        time.to_zoned(self.0.clone()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+    }
+
+    /// A deadline, with how far off it is.
+    pub fn countdown(&self, deadline: Timestamp) -> String {
+        let now = now();
+        if deadline < now {
+            return format!("{} (overdue by {})", self.show(deadline), brief(Length::between(deadline, now)));
+        }
+        format!("{} ({} left)", self.show(deadline), brief(Length::between(now, deadline)))
+    }
+
+    /// Reads a time in the future.
+    pub fn deadline(&self, text: &str, now: Timestamp) -> anyhow::Result<Timestamp> {
+        let read = parse_deadline(text).map_or_else(|| self.read(text, now), Ok);
+        let time = read.with_context(|| format!("cannot use the time '{text}'"))?;
+        ensure!(time > now, "'{text}' is in the past: it is {} now", self.show(now));
+        Ok(time)
+    }
+
+    fn read(&self, text: &str, now: Timestamp) -> anyhow::Result<Timestamp> {
+        let mut words: Vec<&str> = text.split_whitespace().collect();
+        if let Some((date, time)) = words.first().and_then(|first| first.split_once(['T', 't']))
+            && date.starts_with(|c: char| c.is_ascii_digit())
+        {
+            words.splice(..1, [date, time]);
+        }
+        let Some(place) = words.iter().position(|word| word.contains(':')) else {
+            Self::day(&words, &self.0, now)?;
+            bail!("it names no time of day. Add one, such as 09:00");
+        };
+        let (name, time) = match words[place..] {
+            [time] => (None, time),
+            [time, zone] => (Some(zone), time),
+            _ => bail!(EXPECTED),
+        };
+        ensure!(time.chars().all(|c| c.is_ascii_digit() || c == ':'), EXPECTED);
+        let padding = if time.find(':') == Some(1) { "0" } else { "" };
+        let time: Time = format!("{padding}{time}").parse().map_err(|_| anyhow!("{time} is not a time of day"))?;
+
+        let named = name.map(named_zone).transpose()?.flatten();
+        let zone = named.as_ref().unwrap_or(&self.0);
+        let local = Self::day(&words[..place], zone, now)?.to_datetime(time);
+        resolve(local, zone, name.filter(|_| named.is_none()))
+    }
+
+    fn day(words: &[&str], zone: &TimeZone, now: Timestamp) -> anyhow::Result<Date> {
+        let today = now.to_zoned(zone.clone()).date();
+        let is_called = |date: Date, word: &str| {
+            word.len() >= 3 && date.strftime("%A").to_string().to_lowercase().starts_with(&word.to_lowercase())
+        };
+        match *words {
+            [] => bail!("it names no day. Add one, such as today, tomorrow or {today}"),
+            [word] if word.eq_ignore_ascii_case("today") => Ok(today),
+            [word] if word.eq_ignore_ascii_case("tomorrow") => Ok(today.tomorrow()?),
+            [word] if is_called(today, word) => bail!("that is today, or a week from now. Write today, or the date"),
+            [word] if word.starts_with(char::is_alphabetic) => {
+                today.series(1.day()).take(7).find(|date| is_called(*date, word)).context(EXPECTED)
+            }
+            [word] if word.split(['/', '.', '-']).count() > 1 && word.find(['/', '.', '-']) < Some(3) => {
+                bail!("either number could be the month. Write the year first, as in {today}")
+            }
+            [word] if word.len() == 10 => word.parse().map_err(|_| anyhow!("{word} is not a date such as {today}")),
+            [weekday, word] if weekday.starts_with(char::is_alphabetic) => {
+                let date = Self::day(&[word], zone, now)?;
+                ensure!(is_called(date, weekday), "{date} is a {}", date.strftime("%A"));
+                Ok(date)
+            }
+            _ => bail!(EXPECTED),
+        }
+    }
+}
+
+/// The zone that a word names beyond doubt. `None` for an abbreviation.
+fn named_zone(word: &str) -> anyhow::Result<Option<TimeZone>> {
+    if ["utc", "gmt", "z"].contains(&word.to_lowercase().as_str()) {
+        return Ok(Some(TimeZone::UTC));
+    }
+    ensure!(!["am", "pm"].contains(&word.to_lowercase().as_str()), "write the time on the 24-hour clock");
+    if word.contains('/') || word.starts_with(['+', '-']) {
+        let zone = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(word);
+        return zone.map(Some).map_err(|_| anyhow!("{word} is not a time zone that this computer knows"));
+    }
+    Ok(None)
+}
+
+/// The one moment at which the clocks of a zone show `local`. An abbreviation must be the zone's own at that moment.
+fn resolve(local: DateTime, zone: &TimeZone, abbreviation: Option<&str>) -> anyhow::Result<Timestamp> {
+    let offsets = match zone.to_ambiguous_timestamp(local).offset() {
+        AmbiguousOffset::Unambiguous { offset } => vec![offset],
+        AmbiguousOffset::Fold { before, after } => vec![before, after],
+        AmbiguousOffset::Gap { .. } => bail!("the clocks skip that time when they go forward"),
+    };
+    let mut times = offsets.iter().map(|offset| offset.to_timestamp(local)).collect::<Result<Vec<_>, _>>()?;
+    times.retain(|time| {
+        abbreviation.is_none_or(|name| zone.to_offset_info(*time).abbreviation().eq_ignore_ascii_case(name))
+    });
+    match times[..] {
+        [time] => Ok(time),
+        [] => bail!(
+            "an abbreviation such as {} can mean several zones. Write an offset such as +01:00, or a name such as Europe/Berlin",
+            abbreviation.unwrap_or_default()
+        ),
+        [first, .., last] => {
+            let offset = |time: Timestamp| time.to_zoned(zone.clone()).strftime("%:z").to_string();
+            bail!("that time comes twice when the clocks go back. Add {} or {}", offset(first), offset(last))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A Friday.
+    const NOW: &str = "2026-12-25T12:00:00Z";
+
+    fn berlin() -> Clock {
+        Clock(TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap())
+    }
+
+    fn read(text: &str) -> Result<String, String> {
+        berlin().deadline(text, NOW.parse().unwrap()).map(|time| time.to_string()).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn a_time_is_read_as_people_type_it() {
+        for text in [
+            "2026-12-28 09:00",
+            " 2026-12-28T09:00:00 ",
+            "2026-12-28 9:00 cet",
+            "2026-12-28 08:00 UTC",
+            "2026-12-28T08:00:00Z",
+            "2026-12-28 13:30 +05:30",
+            "Monday 09:00",
+            "mon 11:00 +03",
+        ] {
+            assert_eq!(read(text).as_deref(), Ok("2026-12-28T08:00:00Z"), "{text}");
+        }
+        assert_eq!(read("today 17:00").unwrap(), "2026-12-25T16:00:00Z");
+        assert_eq!(read("tomorrow 00:30").unwrap(), "2026-12-25T23:30:00Z");
+    }
+
+    #[test]
+    fn what_is_shown_can_be_typed_back_even_when_the_clocks_go_back() {
+        for time in ["2027-10-31T00:30:00Z", "2027-10-31T01:30:00Z"] {
+            assert_eq!(read(&berlin().show(time.parse().unwrap())).as_deref(), Ok(time));
+        }
+    }
+
+    #[test]
+    fn a_doubtful_time_is_refused_with_the_reason() {
+        for (text, reason) in [
+            ("2027-10-31 02:30", "Add +02:00 or +01:00"),
+            ("2027-03-28 02:30", "the clocks skip"),
+            ("01/02/2027 09:00", "could be the month"),
+            ("2026-12-28", "no time of day"),
+            ("09:00", "no day"),
+            ("friday 17:00", "a week from now"),
+            ("2026-12-28 09:00 IST", "several zones"),
+            ("2026-12-28 09:00 Mars/Base", "not a time zone"),
+            ("2026-12-28 9:00 pm", "24-hour"),
+            ("Tue 2026-12-28 09:00", "is a Monday"),
+            ("2027-02-30 09:00", "not a date"),
+            ("2026-12-28 25:00", "not a time of day"),
+            ("2026-12-25 12:59", "in the past"),
+            ("soon", "expected a time"),
+            ("", "no day"),
+        ] {
+            let error = read(text).unwrap_err();
+            assert!(error.contains(reason), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_length_is_rounded_to_two_units() {
+        let shown = [0, 59, 90, 3599, 5400, 86_399, 259_199, 93_600].map(|seconds| brief(Length::seconds(seconds)));
+        assert_eq!(shown, ["0s", "59s", "1m30s", "1h", "1h30m", "1d", "3d", "1d2h"]);
+    }
+}

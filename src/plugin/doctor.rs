@@ -1,0 +1,157 @@
+//! `kubectl preserve doctor`: what can be told from the target cluster alone. What cannot be told is said to be unknown.
+
+use anyhow::ensure;
+use futures::future::try_join_all;
+
+use super::{
+    Session,
+    change::{DryRun, Edit},
+    clock::{self, brief},
+    hold::caller,
+    scope::{Carrier, Seen},
+    terminal::Tone,
+};
+use crate::{
+    api::Resource,
+    case::Heartbeat,
+    hold::{Length, Slot, Stored, keys},
+    install::{denied, for_users},
+};
+
+/// The marks that keep a node for as long as they are on it, each with the sign that another program looks after it.
+const MARKS: [(&str, Option<&str>); 2] = [
+    (
+        "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+        Some("cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm"),
+    ),
+    ("karpenter.sh/do-not-disrupt", None),
+];
+/// The controller needs a moment to end a hold, and this computer's clock may be ahead.
+const OVERDUE_AFTER: Length = Length::minutes(2);
+
+type Finding = (Tone, String);
+
+pub async fn run(session: &Session) -> anyhow::Result<()> {
+    ensure!(session.scope.carrier == Carrier::Node, "doctor looks at the cluster with the nodes. Leave out --machine");
+    let mut findings = permissions(session).await?;
+    findings.extend(controllers(session).await);
+    match session.scope.list(None).await {
+        Ok(nodes) => {
+            findings.push(probe(session, &nodes).await);
+            findings.extend(nodes.iter().filter_map(overdue));
+            let strays: Vec<_> = nodes.iter().flat_map(stray_marks).collect();
+            findings.extend(
+                strays
+                    .is_empty()
+                    .then(|| (Tone::Good, format!("none of the {} node(s) has a forgotten mark", nodes.len()))),
+            );
+            findings.extend(strays);
+        }
+        Err(_) => findings.push((Tone::Doubtful, "the nodes cannot be listed, so their marks are unknown".into())),
+    }
+    for (tone, text) in &findings {
+        let word = match tone {
+            Tone::Good => "ok  ",
+            Tone::Doubtful => "warn",
+            Tone::Bad => "FAIL",
+        };
+        session.terminal.toned(*tone, word, &format!("  {text}"));
+    }
+    let failed = findings.iter().filter(|(tone, _)| *tone == Tone::Bad).count();
+    ensure!(failed == 0, "{failed} check(s) failed");
+    Ok(())
+}
+
+async fn permissions(session: &Session) -> anyhow::Result<Vec<Finding>> {
+    let (scope, needed) = (&session.scope, for_users(&session.case_namespace));
+    let answers = try_join_all(needed.iter().map(|permission| denied(&scope.api, permission)));
+    let answers = answers.await.map_err(|error| scope.explain(&error))?;
+    let user = caller(&scope.api).await.unwrap_or_else(|| "this user".into());
+    let mut findings: Vec<_> = (needed.iter().zip(answers))
+        .filter_map(|(permission, denied)| {
+            let tone = if permission.resource == Resource::NODES { Tone::Bad } else { Tone::Doubtful };
+            Some((tone, format!("{user} may not {}", denied?)))
+        })
+        .collect();
+    if findings.iter().all(|(tone, _)| *tone != Tone::Bad) {
+        findings.insert(0, (Tone::Good, format!("{user} may hold and release nodes")));
+    }
+    Ok(findings)
+}
+
+/// Whether a controller runs, and what it found when it last tested the guard.
+async fn controllers(session: &Session) -> Vec<Finding> {
+    let (namespace, now) = (&session.case_namespace, clock::now());
+    let heartbeats = match Heartbeat::all(&session.scope.api, namespace).await {
+        Ok(heartbeats) if heartbeats.is_empty() => {
+            let hint = "It is not installed, may not write there, or has another --case-namespace";
+            return vec![(Tone::Bad, format!("no controller has a heartbeat in the namespace {namespace}. {hint}"))];
+        }
+        Ok(heartbeats) => heartbeats,
+        Err(error) => return vec![(Tone::Doubtful, format!("whether a controller runs is unknown: {error}"))],
+    };
+    let silence = if heartbeats.iter().any(|heartbeat| heartbeat.is_alive(now)) { Tone::Doubtful } else { Tone::Bad };
+    let mut findings = Vec::new();
+    for heartbeat in &heartbeats {
+        let (who, ago) = (&heartbeat.controller, brief(Length::between(heartbeat.at, now)));
+        if heartbeat.has_stopped {
+            findings.push((silence, format!("{who} stopped {ago} ago")));
+        } else if !heartbeat.is_alive(now) {
+            findings.push((silence, format!("{who} has been silent for {ago}")));
+        } else {
+            findings.push((Tone::Good, format!("{who} is running: its last heartbeat was {ago} ago")));
+            let problems = heartbeat.findings.iter().filter_map(|(guard, problem)| Some((guard, problem.as_ref()?)));
+            findings.extend(
+                problems.map(|(guard, problem)| (Tone::Bad, format!("the guard ({guard}) is not in force: {problem}"))),
+            );
+            if heartbeat.findings.values().all(Option::is_none) {
+                let parts = heartbeat.findings.keys().cloned().collect::<Vec<_>>().join(", ");
+                findings.push((Tone::Good, format!("its test found the guard in force: {parts}")));
+            }
+        }
+    }
+    findings
+}
+
+/// Offers a node an unreadable request, as a dry run. This needs no controller.
+async fn probe(session: &Session, nodes: &[Seen]) -> Finding {
+    let unknown = |why: &str| (Tone::Doubtful, format!("the guard on nodes cannot be tried from here: {why}"));
+    let Some(node) = nodes.iter().find(|node| !matches!(node.stored, Stored::Unreadable(_))) else {
+        return unknown("there is no node");
+    };
+    let mut edit = Edit::default();
+    edit.set(keys::DRAIN, "a probe by kubectl preserve doctor");
+    match session.write(node.clone(), DryRun::Server, |_| Ok(edit.clone())).await.map_err(|error| format!("{error:#}"))
+    {
+        Err(error) if error.contains(keys::accepted(keys::DRAIN)) => {
+            (Tone::Good, "the guard refuses an unreadable request on a node (dry run)".into())
+        }
+        Err(error) => unknown(error.split(". `").next().unwrap_or_default()),
+        Ok(_) => (Tone::Bad, "the guard on nodes is not in force: an unreadable request got through (dry run)".into()),
+    }
+}
+
+fn overdue(node: &Seen) -> Option<Finding> {
+    let (now, hold) = (clock::now(), node.hold()?);
+    let late = brief(Length::between(hold.deadline, now));
+    (OVERDUE_AFTER.after(hold.deadline) < now).then(|| {
+        let cause = if hold.overtime.is_some() { "its pool is frozen" } else { "no controller has ended it" };
+        (Tone::Doubtful, format!("the hold on {node} is overdue by {late}: {cause}"))
+    })
+}
+
+/// A hold removes only a mark that it added, so one that was there before it is forgotten too.
+fn stray_marks(node: &Seen) -> impl Iterator<Item = Finding> {
+    let annotations = &node.meta.annotations;
+    let is_ours = |key| match &node.stored {
+        Stored::Record(record) => record.changed.node.contains_key(&Slot::annotation(key)),
+        other => *other != Stored::Nothing,
+    };
+    let is_stray = move |(key, sign): &(&'static str, Option<&str>)| {
+        annotations.get(key) == Some("true") && !is_ours(key) && !sign.is_some_and(|sign| annotations.has(sign))
+    };
+    MARKS.into_iter().filter(is_stray).map(move |(key, _)| {
+        let cure = format!("kubectl annotate node {} {key}-", node.meta.name);
+        (Tone::Doubtful, format!("{node} has a mark that no hold owns or will remove. If nobody needs it: {cure}"))
+    })
+}

@@ -1,0 +1,87 @@
+//! `kubectl preserve extend`. It writes `until` and nothing else, so an automatic hold stays automatic.
+
+use anyhow::{Context, bail, ensure};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{
+    Session,
+    change::{Action, Edit, Manner, News, Waited, Written, unanswered},
+    clock,
+    scope::{Choice, Seen},
+    status,
+};
+use crate::hold::{Length, keys};
+
+const EXAMPLES: &str = "\
+Examples:
+  kubectl preserve extend node-7 --by 1d
+  kubectl preserve extend node-7 --until 'tomorrow 17:00'";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("term").required(true))]
+pub struct Options {
+    #[command(flatten)]
+    choice: Choice,
+    /// How much to add to the deadline, such as 90m or 3d
+    #[arg(long, value_name = "LENGTH", value_parser = clock::length, group = "term")]
+    by: Option<Length>,
+    /// The new deadline, such as '2030-01-31 09:00' or 'monday 09:00'. Without a zone it is local time
+    #[arg(long, value_name = "TIME", group = "term")]
+    until: Option<String>,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
+    let until = options.until.as_ref().map(|text| session.clock.deadline(text, clock::now())).transpose()?;
+    let extending = Extending { session, by: options.by.unwrap_or_default(), until };
+    session.carry_out(&extending, session.choose(&options.choice).await?, &options.manner).await;
+    Ok(())
+}
+
+struct Extending<'a> {
+    session: &'a Session,
+    by: Length,
+    until: Option<Timestamp>,
+}
+
+impl Action for Extending<'_> {
+    fn plan(&self, seen: &Seen) -> anyhow::Result<Edit> {
+        let hold = seen.hold().with_context(|| format!("{seen} is not held, so there is nothing to extend"))?;
+        let until = self.until.unwrap_or_else(|| self.by.after(hold.deadline.max(clock::now())));
+        let deadline = self.session.clock.show(hold.deadline);
+        ensure!(
+            until >= hold.deadline,
+            "{seen} is held longer already, until {deadline}. `hold --until` shortens your own hold"
+        );
+        let mut edit = Edit::default();
+        edit.set(keys::UNTIL, &until);
+        Ok(edit)
+    }
+
+    async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<News> {
+        let (clock, until) = (&self.session.clock, written.after.asked().until);
+        let was = written.before.hold().map(|hold| hold.deadline).unwrap_or_default();
+        let is_answered = |seen: &Seen| {
+            seen.hold().is_none() || seen.record().is_some_and(|record| seen.carrier.asked(record).until == until)
+        };
+        let seen = match self.session.wait(&written.after, deadline, is_answered).await? {
+            Waited::Answered(seen) => seen,
+            Waited::Gone => bail!("too late: {} is gone", written.after),
+            Waited::Silence(seen) => {
+                let meanwhile = format!("Until one does, it is guarded only until {}", clock.countdown(was));
+                return Err(unanswered(&seen, &meanwhile));
+            }
+        };
+        let (record, hold) =
+            seen.record().zip(seen.hold()).with_context(|| format!("too late: the hold on {seen} has ended"))?;
+        if hold.deadline <= was && Some(hold.deadline) < until {
+            let why = status::warnings(record).collect::<Vec<_>>().join(". ");
+            let why =
+                if why.is_empty() { "Its own request waits for a failure. `hold --until` replaces it" } else { &why };
+            bail!("{seen} is held no longer than before, until {}. {why}", clock.countdown(hold.deadline));
+        }
+        Ok(status::held(clock, &seen, record, hold))
+    }
+}

@@ -1,0 +1,279 @@
+//! `kubectl preserve hold`.
+
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Session,
+    change::{Action, DryRun, Edit, Manner, News, Waited, Written, unanswered},
+    clock::{self, Clock, brief},
+    scope::{Carrier, Choice, Seen},
+    status,
+    terminal::aside,
+};
+use crate::{
+    api::{Api, Resource},
+    case::events_of,
+    hold::{Asked, Condition, DrainMode, Hold, Length, Mode, Notice, Refusal, Request, State, keys},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  # Keep a node over the weekend, and keep new pods off it
+  kubectl preserve hold node-7 --until 'monday 09:00' --cordon --reason 'disk hangs'
+
+  # Catch the next failure anywhere in a pool
+  kubectl preserve hold -l pool=gpu --when-failed --for 2d
+
+  # Hand a hold over
+  kubectl preserve hold node-7 --owner next-shift
+
+  # Hold a machine that never joined
+  kubectl preserve hold --machine -n shoot--dev gpu-z1-5d8f7-x7k2p";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    #[command(flatten)]
+    choice: Choice,
+    /// How long from now, or from the failure, such as 90m or 3d [default: the pool's timeout]
+    #[arg(long = "for", value_name = "LENGTH", value_parser = clock::length, conflicts_with = "until")]
+    length: Option<Length>,
+    /// Until when, such as '2030-01-31 09:00' or 'monday 09:00'. Without a zone it is local time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// Hold only from the next failure on
+    #[arg(long)]
+    when_failed: bool,
+    /// Why, for whoever looks next
+    #[arg(long, value_name = "TEXT", value_parser = text)]
+    reason: Option<String>,
+    /// Whose hold it is. On a running hold this hands it over [default: your Kubernetes user]
+    #[arg(long, value_name = "NAME", value_parser = text)]
+    owner: Option<String>,
+    /// How the node is drained if it fails: evict, force or never [default: as the pool says]
+    #[arg(long, value_name = "MODE", value_parser = drain)]
+    drain: Option<DrainMode>,
+    /// Also cordon the node. The cordon outlasts the hold
+    #[arg(long, conflicts_with = "when_failed")]
+    cordon: bool,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+fn text(text: &str) -> anyhow::Result<String> {
+    ensure!(!text.trim().is_empty() && text.len() <= Request::MAX_TEXT, "expected {}", keys::accepted(keys::REASON));
+    Ok(text.trim().into())
+}
+
+fn drain(text: &str) -> Result<DrainMode, String> {
+    DrainMode::parse(text).ok_or_else(|| format!("expected {}", keys::accepted(keys::DRAIN)))
+}
+
+/// The caller's Kubernetes user.
+pub async fn caller(api: &Api) -> Option<String> {
+    const REVIEWS: Resource = Resource::new("authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews");
+    let review = json!({"apiVersion": REVIEWS.api_version(), "kind": REVIEWS.kind});
+    let answer: Value = serde_json::from_str(&api.create(&REVIEWS.path(), &review, true).await.ok()?).ok()?;
+    answer["status"]["userInfo"]["username"].as_str().map(Into::into)
+}
+
+pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
+    ensure!(!options.cordon || session.scope.carrier == Carrier::Node, "only a node can be cordoned, not a machine");
+    let until = options.until.as_ref().map(|text| session.clock.deadline(text, clock::now())).transpose()?;
+    let (objects, caller) = tokio::join!(session.choose(&options.choice), caller(&session.scope.api));
+    let objects = objects?;
+    if caller.is_none() && options.owner.is_none() && !objects.is_empty() {
+        aside("The cluster does not say who you are, so the hold has no owner. --owner names one.");
+    }
+    let wish = Wish { options, until, caller, clock: &session.clock };
+    session.carry_out(&Holding { session, wish }, objects, &options.manner).await;
+    Ok(())
+}
+
+/// What the user wants, and who they are.
+struct Wish<'a> {
+    options: &'a Options,
+    until: Option<Timestamp>,
+    caller: Option<String>,
+    clock: &'a Clock,
+}
+
+impl Wish<'_> {
+    fn is_mine(&self, owner: Option<&str>) -> bool {
+        owner.is_some() && [&self.caller, &self.options.owner].iter().any(|name| name.as_deref() == owner)
+    }
+
+    fn edit(&self, seen: &Seen, now: Timestamp) -> Edit {
+        let (options, asked, hold) = (self.options, seen.asked(), seen.hold());
+        if options.when_failed && hold.is_some_and(|hold| hold.condition == Condition::Healthy) {
+            // In place of `now`, it would end the hold.
+            let note = "It is held already, whether it fails or not, so nothing was changed".into();
+            return Edit { notes: vec![note], ..Edit::default() };
+        }
+        // What an earlier release left behind is not part of this request.
+        let is_live = hold.is_some() || asked.holds(true);
+        let (mut edit, asked) = if is_live { (Edit::default(), asked) } else { (Edit::withdrawal(), Asked::default()) };
+        edit.annotations.retain(|key, _| key.starts_with(keys::PREFIX));
+        let waits = options.when_failed && asked.mode != Some(Mode::Now);
+        edit.set(keys::PRESERVE, if waits { "when-failed" } else { "now" });
+        edit.cordon = options.cordon.then_some(true);
+        if let Some(drain) = options.drain {
+            edit.set(keys::DRAIN, drain.name());
+        }
+        if let Some(hold) = hold {
+            self.move_deadline(seen, hold, now, &mut edit);
+        } else {
+            self.set_term(&asked, waits, &mut edit);
+        }
+        self.sign(seen, &asked, &mut edit);
+        edit
+    }
+
+    /// `for` counts from the start of a hold, and the user counts from now. So a running hold gets `until`.
+    fn move_deadline(&self, seen: &Seen, hold: &Hold, now: Timestamp, edit: &mut Edit) {
+        let is_mine = self.is_mine(seen.record().and_then(|record| record.requests.owner()));
+        let wanted = self.until.or(self.options.length.map(|length| length.after(now)));
+        if let Some(wanted) = wanted.filter(|wanted| is_mine || *wanted >= hold.deadline) {
+            edit.set(keys::UNTIL, &wanted);
+            return;
+        }
+        if let Some(wanted) = wanted {
+            edit.notes.push(format!("The hold is not yours, so it was not shortened to {}", self.clock.show(wanted)));
+        }
+        // A new request must not put a shorter term in place of one that the record alone remembers.
+        let term = seen.asked().deadline(hold.start).unwrap_or(hold.terms.timeout.after(hold.start));
+        if term < hold.deadline {
+            edit.set(keys::UNTIL, &hold.deadline);
+        }
+    }
+
+    fn set_term(&self, asked: &Asked, waits: bool, edit: &mut Edit) {
+        let (length, until) = (self.options.length, self.until);
+        let is_theirs = asked.holds(true) && !self.is_mine(asked.owner.as_deref());
+        if !waits && asked.mode == Some(Mode::WhenFailed) {
+            edit.notes.push("This replaces a when-failed request, which does not come back after the hold".into());
+        } else if is_theirs && ((length.is_some() && length < asked.length) || (until.is_some() && until < asked.until))
+        {
+            return edit.notes.push("The request is not yours, so its longer term stays".into());
+        }
+        if length.is_some() || until.is_some() {
+            edit.annotations.insert(keys::FOR, length.map(|length| length.to_string()));
+            edit.annotations.insert(keys::UNTIL, until.map(|until| until.to_string()));
+        }
+    }
+
+    /// Somebody else's owner and reason stay, unless the hold is handed over.
+    fn sign(&self, seen: &Seen, asked: &Asked, edit: &mut Edit) {
+        let options = self.options;
+        if let (Some(owner), None) = (asked.owner.as_deref().filter(|owner| !self.is_mine(Some(owner))), &options.owner)
+        {
+            let reason = asked.reason.as_ref().map(|reason| format!(" (\"{reason}\")")).unwrap_or_default();
+            return edit.notes.push(format!("It belongs to {owner}{reason} and stays so. --owner hands it over"));
+        }
+        for (key, value) in
+            [(keys::OWNER, options.owner.as_ref().or(self.caller.as_ref())), (keys::REASON, options.reason.as_ref())]
+        {
+            edit.annotations.extend(value.map(|value| (key, Some(value.clone()))));
+        }
+        if let Some(from) = asked.owner.as_ref().filter(|from| options.owner.as_ref().is_some_and(|to| to != *from)) {
+            edit.notes.push(format!("Handed over from {from}"));
+        }
+        let other = seen.carrier.other();
+        if let Some(theirs) = seen.record().map(|record| other.asked(record)).filter(|theirs| theirs.holds(true)) {
+            let owner = theirs.owner.as_deref().unwrap_or("somebody");
+            edit.notes.push(format!("On its {}, {owner} asks to hold it too. The later deadline counts", other.name()));
+        }
+    }
+}
+
+struct Holding<'a> {
+    session: &'a Session,
+    wish: Wish<'a>,
+}
+
+impl Action for Holding<'_> {
+    fn plan(&self, seen: &Seen) -> anyhow::Result<Edit> {
+        ensure!(!seen.meta.is_deleting(), "{seen} is not held: {}", Refusal::TooLate);
+        Ok(self.wish.edit(seen, clock::now()))
+    }
+
+    async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<News> {
+        let (session, mine) = (self.session, &written.after);
+        let is_answered = |seen: &Seen| {
+            seen.answer().is_some_and(|record| !matches!(record.state, State::Idle | State::Ending(_)))
+                || seen.asked().mode != mine.asked().mode
+        };
+        let waited = tokio::select! {
+            waited = session.wait(mine, deadline, is_answered) => waited?,
+            () = self.told_of_no_machine(mine) => return self.take_back(written, mine.clone(), Refusal::NoMachine).await,
+        };
+        let seen = match waited {
+            Waited::Answered(seen) => seen,
+            Waited::Gone => bail!("{mine} is not held: too late, it is gone"),
+            Waited::Silence(seen) => {
+                let state = seen.hold().map_or("It is NOT held yet".into(), |hold| {
+                    format!("It is still held until {}", session.clock.countdown(hold.deadline))
+                });
+                return Err(unanswered(
+                    &seen,
+                    &format!("{state}. The request stays, and counts once a controller sees it"),
+                ));
+            }
+        };
+        match seen.record().map(|record| (record, &record.state, record.refusal())) {
+            Some((record, State::Held(hold), _)) if seen.answer().is_some() => {
+                let mut news = status::held(&session.clock, &seen, record, hold);
+                news.notes.extend(hold.cannot_stop.iter().map(|what| format!("A hold cannot stop {what}")));
+                news.notes.extend(written.edit.cordon.map(|_| "It is cordoned, and stays so after the hold".into()));
+                Ok(news)
+            }
+            Some((record, State::Armed { length }, _)) if seen.answer().is_some() => {
+                Ok(status::armed(&session.clock, &seen, record, *length))
+            }
+            Some((_, _, Some(refusal))) => self.take_back(written, seen.clone(), refusal).await,
+            _ => bail!(
+                "{seen} is not held: within {} the hold ended or the request was changed. See: kubectl preserve describe {}",
+                brief(self.wish.options.manner.timeout),
+                seen.meta.name
+            ),
+        }
+    }
+}
+
+impl Holding<'_> {
+    /// A node without a machine has no record, so an Event is all the answer that it gets.
+    async fn told_of_no_machine(&self, seen: &Seen) {
+        let (answer, mut pause) = (Notice::Refused(Refusal::NoMachine).to_string(), Duration::from_millis(500));
+        while seen.carrier == Carrier::Node && seen.record().is_none() {
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(4));
+            let Ok(events) = events_of(&self.session.scope.api, &seen.meta.name).await else { break };
+            if events.iter().rfind(|event| event.is_ours()).is_some_and(|event| event.message == answer) {
+                return;
+            }
+        }
+        std::future::pending::<()>().await;
+    }
+
+    /// A refused request would be granted whenever the refusal lifts, long after the user was told no.
+    async fn take_back(&self, written: &Written, seen: Seen, refusal: Refusal) -> anyhow::Result<News> {
+        let refused = format!("{seen} is not held ({}): {refusal}", refusal.name());
+        let undo = |now: &Seen| {
+            ensure!(now.asked() == written.after.asked() && now.hold().is_none(), "it has changed since");
+            let before = |key| (key, written.before.meta.annotations.get(key).map(str::to_owned));
+            let annotations = written.edit.annotations.keys().copied().map(before).collect();
+            Ok(Edit { annotations, cordon: written.edit.cordon.map(|_| false), notes: Vec::new() })
+        };
+        match self.session.write(seen, DryRun::None, undo).await {
+            Ok(undone) if undone.after.asked().holds(true) => bail!("{refused}. An earlier request stays on it"),
+            Ok(_) => bail!("{refused}. The request was taken back"),
+            Err(_) if refusal == Refusal::TooLate => bail!(refused),
+            Err(error) => bail!("{refused}. The request could not be taken back: {error:#}"),
+        }
+    }
+}

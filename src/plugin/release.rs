@@ -1,0 +1,216 @@
+//! `kubectl preserve release`.
+
+use std::collections::HashSet;
+
+use anyhow::{bail, ensure};
+use tokio::time::Instant;
+
+use super::{
+    Session,
+    change::{Action, DryRun, Edit, Manner, News, Waited, Written, unanswered},
+    clock,
+    scope::{Carrier, Choice, Seen},
+    status::{self, Fate},
+    terminal::{aside, confirm},
+};
+use crate::hold::{Asked, Condition, Mode, Request, State, keys};
+
+const EXAMPLES: &str = "\
+Examples:
+  kubectl preserve release node-7
+
+  # See what would happen to a whole pool
+  kubectl preserve release -l pool=gpu --dry-run
+
+  # In a script, even if that deletes the VM
+  kubectl preserve release node-7 --yes";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    #[command(flatten)]
+    choice: Choice,
+    /// Do not ask before a release that destroys a VM
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
+    let mut objects = session.choose(&options.choice).await?;
+    if let Some(selector) = &options.choice.selector {
+        objects.retain(is_wanted);
+        if objects.is_empty() {
+            aside(&format!("Nothing that matches {selector} is held or asked about."));
+        }
+    }
+    let is_rehearsal = options.manner.dry_run != DryRun::None;
+    let may_destroy = options.yes || is_rehearsal;
+    let doomed: Vec<&Seen> = objects.iter().filter(|seen| destroys(seen)).collect();
+    if !doomed.is_empty() && !may_destroy {
+        for seen in &doomed {
+            let owned = seen.record().map(status::owned).unwrap_or_default();
+            aside(&format!("{seen}{owned}: after a release {}.", Fate::of(seen).words()));
+        }
+        match confirm(&format!("Destroy {} VM(s), with all that is on them?", doomed.len())) {
+            Some(true) => {}
+            Some(false) => bail!("nothing was released"),
+            None => bail!("nothing was released: there is no terminal to ask on. To go on, add --yes"),
+        }
+    }
+    let confirmed = doomed.iter().map(|seen| seen.meta.uid.clone()).collect();
+    session.carry_out(&Releasing { session, may_destroy, is_rehearsal, confirmed }, objects, &options.manner).await;
+    Ok(())
+}
+
+/// Whether there is anything to release.
+fn is_wanted(seen: &Seen) -> bool {
+    seen.hold().is_some() || seen.asked().holds(true)
+}
+
+/// The request on the machine's other object, if it keeps the hold going whatever is done to this one.
+fn keeper(seen: &Seen) -> Option<&Asked> {
+    let (theirs, hold) = (seen.carrier.other().asked(seen.record()?), seen.hold()?);
+    let deadline = theirs.deadline(hold.start).unwrap_or(hold.terms.timeout.after(hold.start));
+    (theirs.holds(hold.condition != Condition::Healthy) && deadline > clock::now()).then_some(theirs)
+}
+
+fn destroys(seen: &Seen) -> bool {
+    is_wanted(seen) && keeper(seen).is_none() && Fate::of(seen) != Fate::Survives
+}
+
+/// What the object would ask for without our key.
+fn underneath(seen: &Seen) -> Asked {
+    Request::read(|key| seen.meta.annotations.get(key).filter(|_| key != keys::PRESERVE)).asked()
+}
+
+/// Whether it takes `false` to end the hold: nobody asked for it, or the pool may put the request back.
+fn needs_false(seen: &Seen) -> bool {
+    let is_plain = seen.asked().own_key && seen.asked().holds(true) && underneath(seen).mode.is_none();
+    seen.hold().is_some_and(|hold| !(hold.trigger.is_manual() && is_plain)) && keeper(seen).is_none()
+}
+
+struct Releasing<'a> {
+    session: &'a Session,
+    may_destroy: bool,
+    is_rehearsal: bool,
+    /// The UIDs for which the user has said yes.
+    confirmed: HashSet<String>,
+}
+
+impl Action for Releasing<'_> {
+    fn plan(&self, seen: &Seen) -> anyhow::Result<Edit> {
+        if !is_wanted(seen) {
+            return Ok(Edit::default());
+        }
+        let mut edit = Edit::withdrawal();
+        if needs_false(seen) {
+            edit.set(keys::PRESERVE, "false");
+        }
+        if destroys(seen) {
+            let is_allowed = self.may_destroy || self.confirmed.contains(&seen.meta.uid);
+            ensure!(is_allowed, "{seen} was not released: it has just changed, and a release would now destroy its VM");
+            edit.notes.extend(self.is_rehearsal.then(|| format!("After a release {}", Fate::of(seen).words())));
+        }
+        if self.is_rehearsal && keeper(seen).is_some() {
+            edit.notes.push(format!("The request on its {} would keep it held", seen.carrier.other().name()));
+        }
+        Ok(edit)
+    }
+
+    async fn follow(&self, Written { before, after, .. }: &Written, deadline: Instant) -> anyhow::Result<News> {
+        let mut news = News { word: "released", rest: String::new(), notes: Vec::new() };
+        let is_answered = |seen: &Seen| match seen.record().map(|record| (record, &record.state)) {
+            Some((_, State::Held(_))) => seen.answer().is_some(),
+            Some((_, State::Ending(_))) => seen.meta.is_deleting(),
+            Some((record, State::Armed { .. } | State::Refused { .. })) => {
+                !seen.carrier.asked(record).holds(true) || seen.asked().holds(true)
+            }
+            _ => true,
+        };
+        let seen = match self.session.wait(after, deadline, is_answered).await? {
+            Waited::Gone => return Ok(News { rest: ", and is gone".into(), ..news }),
+            Waited::Silence(seen) if matches!(seen.record().map(|record| &record.state), Some(State::Ending(_))) => {
+                news.notes.push(format!("The controller has not finished yet: {}", Fate::of(before).words()));
+                news.notes.extend(opt_out_note(&seen));
+                return Ok(news);
+            }
+            Waited::Silence(seen) => {
+                let note = opt_out_note(&seen).map(|note| format!(". {note}")).unwrap_or_default();
+                return Err(unanswered(&seen, &format!("The release is written, and counts once one sees it{note}")));
+            }
+            Waited::Answered(seen) => seen,
+        };
+        if seen.hold().is_some() {
+            bail!("{seen} is still held: {}", self.why_held(&seen));
+        }
+        if before.hold().is_none() {
+            news.word = if is_wanted(before) { "is no longer asked for" } else { "is not held" };
+        } else if Fate::of(before) == Fate::Survives || !seen.meta.is_deleting() && !is_let_go(&seen) {
+            news.notes.extend(seen.is_cordoned.then(|| {
+                format!(
+                    "It is still cordoned, so an autoscaler may remove it. Undo that with: kubectl uncordon {}",
+                    seen.meta.name
+                )
+            }));
+        } else {
+            news.rest =
+                format!(": {}", if Fate::of(before) == Fate::LetGo { Fate::LetGo } else { Fate::Deleted }.words());
+        }
+        if seen.record().is_some_and(|record| matches!(record.state, State::Armed { .. })) {
+            let carrier = if seen.asked().holds(true) { seen.carrier } else { seen.carrier.other() };
+            news.notes.push(format!("It is still armed, by a request on the {}", carrier.name()));
+        }
+        if needs_false(before) {
+            news.notes.extend(self.tidy(seen).await);
+        }
+        Ok(news)
+    }
+}
+
+fn is_let_go(seen: &Seen) -> bool {
+    seen.record().is_some_and(|record| matches!(record.state, State::LetGo { .. }))
+}
+
+fn opt_out_note(seen: &Seen) -> Option<String> {
+    (seen.asked().mode == Some(Mode::Never))
+        .then(|| format!("{}=false stays on it, and rules out automatic holds until you remove it", keys::PRESERVE))
+}
+
+impl Releasing<'_> {
+    fn why_held(&self, seen: &Seen) -> String {
+        let Some((theirs, hold)) = keeper(seen).zip(seen.hold()) else {
+            if seen.asked().holds(true) {
+                return "a new request has been made".into();
+            }
+            let note = opt_out_note(seen).map(|note| format!(". {note}")).unwrap_or_default();
+            return format!("its pool is frozen, or its cluster is paused. The release counts when that is over{note}");
+        };
+        let owner = theirs.owner.as_ref().map(|owner| format!(" by {owner}")).unwrap_or_default();
+        let cure = match (seen.carrier, seen.record()) {
+            (Carrier::Node, Some(record)) => format!(
+                "In the pool manager's cluster, end that with: kubectl preserve release --machine -n {} {}",
+                record.namespace, record.machine
+            ),
+            _ => "Release the node too".into(),
+        };
+        let until = self.session.clock.countdown(hold.deadline);
+        format!("a request{owner} on its {} keeps it until {until}. {cure}", seen.carrier.other().name())
+    }
+
+    /// Takes `false` off again, since it would rule out every later automatic hold. Returns a note if it stays.
+    async fn tidy(&self, seen: Seen) -> Option<String> {
+        let is_going = seen.meta.is_deleting() || is_let_go(&seen);
+        let plan = |seen: &Seen| {
+            let asked = underneath(seen);
+            ensure!(!asked.holds(is_going), "the pool has put its own request back");
+            let mut edit = Edit::default();
+            edit.annotations.extend((seen.asked().mode == Some(Mode::Never)).then_some((keys::PRESERVE, None)));
+            Ok(edit)
+        };
+        let note = opt_out_note(&seen).filter(|_| !is_going);
+        let error = self.session.write(seen, DryRun::None, plan).await.err()?;
+        note.map(|note| format!("{note}: {error:#}"))
+    }
+}

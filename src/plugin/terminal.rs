@@ -1,0 +1,175 @@
+//! Everything that is printed passes through here, so that what a user or a cluster wrote stays text.
+
+use std::{
+    cell::Cell,
+    fmt::Write as _,
+    io::{self, ErrorKind, IsTerminal, Write},
+    process::ExitCode,
+};
+
+use serde::Serialize;
+
+use crate::hold::printable;
+
+/// The forms in which a list can be printed, besides the usual table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Wide,
+    Json,
+    Yaml,
+    Name,
+}
+
+/// How good a piece of news is. The numbers are ANSI colours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Bad = 31,
+    Good = 32,
+    Doubtful = 33,
+}
+
+pub struct Terminal {
+    has_colour: bool,
+    is_closed: Cell<bool>,
+    has_failed: Cell<bool>,
+}
+
+impl Terminal {
+    pub fn new() -> Self {
+        let is_set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let has_colour = io::stdout().is_terminal()
+            && is_set("NO_COLOR").is_none()
+            && is_set("TERM").is_some_and(|term| term != "dumb");
+        Self { has_colour, is_closed: Cell::new(false), has_failed: Cell::new(false) }
+    }
+
+    /// Prints text that is known to be safe. A reader that has left stops the output, and not a change half way.
+    pub fn raw(&self, text: &str) {
+        if self.is_closed() {
+            return;
+        }
+        let mut out = io::stdout().lock();
+        if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+            self.is_closed.set(true);
+            if error.kind() != ErrorKind::BrokenPipe {
+                self.fail(&anyhow::anyhow!("cannot write the output: {error}"));
+            }
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.get()
+    }
+
+    pub fn line(&self, text: &str) {
+        self.raw(&format!("{}\n", printable(text)));
+    }
+
+    /// Prints a line that starts in colour.
+    pub fn toned(&self, tone: Tone, start: &str, rest: &str) {
+        if self.has_colour {
+            self.raw(&format!("\x1b[{}m{}\x1b[0m{}\n", tone as u8, printable(start), printable(rest)));
+        } else {
+            self.line(&format!("{start}{rest}"));
+        }
+    }
+
+    pub fn table(&self, indent: usize, rows: &[Vec<String>]) {
+        self.raw(&table(indent, rows));
+    }
+
+    /// Prints JSON, or YAML if that is asked for.
+    pub fn data(&self, format: Format, value: &impl Serialize) -> anyhow::Result<()> {
+        let yaml = (format == Format::Yaml).then(|| serde_saphyr::to_string(value)).transpose()?;
+        // JSON is YAML too, and has an escape for everything.
+        match yaml.filter(|yaml| yaml.lines().all(|line| printable(line) == line) && !yaml.contains('\r')) {
+            Some(yaml) => self.raw(&yaml),
+            None => self.raw(&(escaped(&serde_json::to_string_pretty(value)?) + "\n")),
+        }
+        Ok(())
+    }
+
+    /// Reports an error, and makes the exit code say so. The command may go on with its other nodes.
+    pub fn fail(&self, error: &anyhow::Error) {
+        self.has_failed.set(true);
+        aside(&format!("error: {error:#}"));
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        if self.has_failed.get() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    }
+}
+
+/// Prints a line that is not part of the result.
+pub fn aside(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(text));
+}
+
+/// Asks a question. `None` if nobody is there to see and answer it.
+pub fn confirm(question: &str) -> Option<bool> {
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return None;
+    }
+    write!(io::stderr(), "{} [y/N] ", printable(question)).ok()?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).ok()?;
+    Some(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))
+}
+
+/// Rows as aligned lines.
+pub fn table(indent: usize, rows: &[Vec<String>]) -> String {
+    let mut aligned = tabwriter::TabWriter::new(Vec::new()).padding(3);
+    for row in rows {
+        let cells: Vec<String> = row.iter().map(|cell| printable(cell)).collect();
+        // The writer is memory.
+        let _ = writeln!(aligned, "{:indent$}{}", "", cells.join("\t"));
+    }
+    let aligned = aligned.into_inner().unwrap_or_default();
+    String::from_utf8_lossy(&aligned).lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+/// One row of a table.
+pub fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
+    cells.map(|cell| if cell.is_empty() { "-" } else { cell }.to_owned()).into()
+}
+
+/// `text`, cut to fit a column.
+pub fn clipped(text: &str) -> String {
+    const WIDTH: usize = 48;
+    if text.chars().count() <= WIDTH {
+        text.into()
+    } else {
+        text.chars().take(WIDTH - 3).chain("...".chars()).collect()
+    }
+}
+
+/// The same JSON, with escapes for the characters that JSON allows and a terminal acts on.
+fn escaped(json: &str) -> String {
+    json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {
+        if c < '\x7f' || printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {
+            safe.push(c);
+        } else {
+            let _ = write!(safe, "\\u{:04x}", u32::from(c));
+        }
+        safe
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_cannot_break_out_of_its_table() {
+        let rows = [row(["a\tb\n\x1b[2J", "c"]), row(["", "d"])];
+        assert_eq!(table(0, &rows), "a\\tb\\n\\u{1b}[2J   c\n-                 d\n");
+    }
+
+    #[test]
+    fn escaped_json_is_harmless_and_means_the_same() {
+        let text = "é\x1b\x7f\u{9b}\u{202e}";
+        let json = escaped(&serde_json::to_string(text).unwrap());
+        assert_eq!(printable(&json), json);
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+    }
+}
