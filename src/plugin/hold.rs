@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     Session,
     change::{Action, DryRun, Edit, Manner, News, Waited, Written, unanswered},
-    clock::{self, Clock, brief},
+    clock::{self, Clock},
     scope::{Carrier, Choice, Seen},
     status,
     terminal::aside,
@@ -138,6 +138,11 @@ impl Wish<'_> {
     fn move_deadline(&self, seen: &Seen, hold: &Hold, now: Timestamp, edit: &mut Edit) {
         let is_mine = self.is_mine(seen.record().and_then(|record| record.requests.owner()));
         let wanted = self.until.or(self.options.length.map(|length| length.after(now)));
+        let asked = seen.asked();
+        if seen.other_request().is_some() && !asked.holds(true) && asked.deadline(hold.start).is_none() {
+            // The deadline rests on the other object's request, which no request on this one can shorten.
+            return edit.annotations.extend(wanted.map(|wanted| (keys::UNTIL, Some(wanted.to_string()))));
+        }
         if let Some(wanted) = wanted.filter(|wanted| is_mine || *wanted >= hold.deadline) {
             edit.set(keys::UNTIL, &wanted);
             return;
@@ -146,7 +151,7 @@ impl Wish<'_> {
             edit.notes.push(format!("The hold is not yours, so it was not shortened to {}", self.clock.show(wanted)));
         }
         // A new request must not put a shorter term in place of one that the record alone remembers.
-        let term = seen.asked().deadline(hold.start).unwrap_or(hold.terms.timeout.after(hold.start));
+        let term = asked.deadline(hold.start).unwrap_or(hold.terms.timeout.after(hold.start));
         if term < hold.deadline {
             edit.set(keys::UNTIL, &hold.deadline);
         }
@@ -173,7 +178,8 @@ impl Wish<'_> {
         if let (Some(owner), None) = (asked.owner.as_deref().filter(|owner| !self.is_mine(Some(owner))), &options.owner)
         {
             let reason = asked.reason.as_ref().map(|reason| format!(" (\"{reason}\")")).unwrap_or_default();
-            return edit.notes.push(format!("It belongs to {owner}{reason} and stays so. --owner hands it over"));
+            edit.notes.push(format!("It belongs to {owner}{reason} and stays so. --owner hands it over"));
+            return edit.notes.extend(options.reason.as_ref().map(|_| "Your reason was not written".into()));
         }
         for (key, value) in
             [(keys::OWNER, options.owner.as_ref().or(self.caller.as_ref())), (keys::REASON, options.reason.as_ref())]
@@ -237,8 +243,7 @@ impl Action for Holding<'_> {
             }
             Some((_, _, Some(refusal))) => self.take_back(written, seen.clone(), refusal).await,
             _ => bail!(
-                "{seen} is not held: within {} the hold ended or the request was changed. See: kubectl preserve describe {}",
-                brief(self.wish.options.manner.timeout),
+                "{seen}: the hold ended at once, or somebody changed the request. See: kubectl preserve describe {}",
                 seen.meta.name
             ),
         }

@@ -13,7 +13,7 @@ use super::{
     status::{self, Fate},
     terminal::{aside, confirm},
 };
-use crate::hold::{Asked, Condition, Mode, Request, State, keys};
+use crate::hold::{Asked, Mode, Request, State, keys};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -71,9 +71,9 @@ fn is_wanted(seen: &Seen) -> bool {
 
 /// The request on the machine's other object, if it keeps the hold going whatever is done to this one.
 fn keeper(seen: &Seen) -> Option<&Asked> {
-    let (theirs, hold) = (seen.carrier.other().asked(seen.record()?), seen.hold()?);
+    let (theirs, hold) = (seen.other_request()?, seen.hold()?);
     let deadline = theirs.deadline(hold.start).unwrap_or(hold.terms.timeout.after(hold.start));
-    (theirs.holds(hold.condition != Condition::Healthy) && deadline > clock::now()).then_some(theirs)
+    (deadline > clock::now()).then_some(theirs)
 }
 
 fn destroys(seen: &Seen) -> bool {

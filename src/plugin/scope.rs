@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Cluster, Session};
 use crate::{
     api::{self, Api, Error, Meta, Node, Resource},
-    hold::{Asked, Hold, Record, Stored},
+    hold::{Asked, Condition, Hold, Record, Stored},
     provider::{self, Kind, McmPreservation},
 };
 
@@ -62,6 +62,12 @@ impl Seen {
     /// The request that it carries now.
     pub fn asked(&self) -> Asked {
         self.meta.request().asked()
+    }
+
+    /// The request on the machine's other object, if the running hold rests on it.
+    pub fn other_request(&self) -> Option<&Asked> {
+        let has_failed = self.hold()?.condition != Condition::Healthy;
+        Some(self.carrier.other().asked(self.record()?)).filter(|asked| asked.holds(has_failed))
     }
 
     /// The record, if the controller wrote it after it had seen the present request.

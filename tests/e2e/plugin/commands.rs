@@ -1,10 +1,10 @@
 //! Each answer that `hold`, `extend`, `release` and `list` can give.
 
-use std::process::Stdio;
+use std::{process::Stdio, time::Duration};
 
 use jiff::ToSpan;
 use machine_preserver::hold::keys;
-use sandbox::{Controller, Kind, Launch, Machine, Object, PATIENCE, Pool, Provider, World};
+use sandbox::{Controller, Kind, Launch, Machine, Object, Options, PATIENCE, Pool, Provider, World};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -125,8 +125,9 @@ async fn release_deals_with_every_spelling_and_says_what_keeps_a_hold() {
 
 #[tokio::test]
 async fn a_machine_without_a_node_is_held_through_the_control_cluster() {
-    let (world, machines, _controller, ann) =
-        start(Provider::Gardener, Pool { launch: Launch::NoNode, ..Pool::new("web", 1) }).await;
+    let world = Options { creation_timeout: Duration::from_hours(1), ..Options::new(Provider::Gardener) }.start().await;
+    let machines = world.create_pool(Pool { launch: Launch::NoNode, ..Pool::new("web", 1) }).await;
+    let (_controller, ann) = (world.start_controller(CONTROLLER).await, User::admin(&world, "ann"));
     let name = &machines[0].name;
     ann.run(&format!("hold --machine -n {} {name} --for 2h", world.namespace()))
         .await

@@ -3,5 +3,6 @@
 mod cases;
 mod commands;
 mod doctor;
+mod krew;
 mod user;
 mod weekend;
