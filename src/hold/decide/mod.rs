@@ -49,10 +49,11 @@ pub fn decide(facts: &Facts, now: Timestamp) -> Decision {
         State::Ending(ending) => plan.finish(&ending),
         _ => plan.wait(),
     }
-    // A cache may not have the copy that stands in for a removed record.
-    if plan.gives_verdict() || has_lost_record(&facts.machine) {
+    if plan.gives_verdict() {
         plan.confirm();
     }
+    // A cache may not have the copy that stands in for a removed record, and even a teardown needs it to delete.
+    plan.todo.confirm |= has_lost_record(&facts.machine) && !facts.machine.deleting;
     plan.decision.step = if plan.todo.confirm && !facts.node_is_fresh { Some(Step::ReadNode) } else { plan.converge() };
     plan.decision
 }

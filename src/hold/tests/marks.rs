@@ -116,8 +116,9 @@ fn a_foreign_condition_gives_way_to_a_hold_but_not_to_a_refusal() {
 #[test]
 fn a_removed_record_is_not_given_up_on_the_word_of_a_cache() {
     let held = Case::automatic();
-    let case = held.clone().with(|c| c.cached_node = Case::new().node).remove(On::Machine, keys::RECORD).after("1h");
-    assert_eq!(case.record(), held.record());
+    let case = held.clone().with(|c| c.cached_node = Case::new().node).remove(On::Machine, keys::RECORD);
+    assert_eq!(case.clone().after("1h").record(), held.record());
+    assert!(case.during(Lifecycle::Hibernating).settle().is_deleted());
 }
 
 #[test]
