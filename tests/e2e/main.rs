@@ -7,6 +7,7 @@ mod conformance;
 mod faults;
 mod gardener;
 mod plugin;
+mod support;
 
 /// The controller under test.
 const CONTROLLER: &str = env!("CARGO_BIN_EXE_machine-preserver");

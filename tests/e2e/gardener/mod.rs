@@ -1,1 +1,35 @@
 //! Requests, settings and life cycles on Gardener.
+
+mod beside_mcm;
+mod drain;
+mod endings;
+mod guard;
+mod life_cycle;
+mod limits;
+mod marks;
+mod policies;
+mod recovery;
+mod requests;
+mod start_up;
+
+use sandbox::{Api, Identity, Kind, Machine, World};
+use serde_json::{Value, json};
+
+/// MCM as it is known in a shoot. The guard lets it copy anything from a node template, typos included.
+fn mcm_in_shoot(world: &World) -> Api {
+    world.target().acting_as(&Identity::service_account("kube-system", "machine-controller-manager").with_all_rights())
+}
+
+/// Writes the phase that MCM would, as of so many seconds ago.
+async fn set_phase(world: &World, machine: &Machine, phase: &str, seconds_ago: i64) {
+    let current = json!({"phase": phase, "lastUpdateTime": crate::support::in_seconds(-seconds_ago)});
+    let mcm = world.control().acting_as(&world.manager());
+    mcm.patch_status(Kind::GARDENER_MACHINE, &machine.name, json!({"status": {"currentStatus": current}}))
+        .await
+        .unwrap();
+}
+
+/// Merges this into the Shoot in Gardener's `Cluster`.
+async fn patch_shoot(world: &World, shoot: Value) {
+    world.control().patch(Kind::GARDENER_CLUSTER, world.namespace(), json!({"spec": {"shoot": shoot}})).await.unwrap();
+}

@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::plane::credentials::{kubeconfig, random_letters};
 use crate::process::{Process, free_port, tail};
 use crate::wait::{PATIENCE, poll};
-use crate::{ControlPlane, Metrics, Provider, Proxy, World};
+use crate::{ControlPlane, Kind, Metrics, Provider, Proxy, World};
 
 pub(crate) const SERVICE_ACCOUNT: &str = "machine-preserver";
 
@@ -62,7 +62,12 @@ impl World {
                 command.args(["manifests", "--rbac"]).args(self.product_arguments()).args(cluster);
                 let output = command.output().await.expect("the product's binary");
                 assert!(output.status.success(), "`manifests` failed: {}", String::from_utf8_lossy(&output.stderr));
-                let objects = api.apply_yaml(&String::from_utf8_lossy(&output.stdout)).await;
+                let yaml = String::from_utf8_lossy(&output.stdout);
+                // Checking the CRD's rules again would cost the API server more than all the rest.
+                let has_crd = self.is_shared() && api.list(Kind::PRESERVATION_POLICY, "").await.is_ok();
+                let is_needed = |document: &&str| !(has_crd && document.contains("\nkind: CustomResourceDefinition\n"));
+                let documents: Vec<_> = yaml.split_inclusive("\n---\n").filter(is_needed).collect();
+                let objects = api.apply_yaml(&documents.concat()).await;
                 let objects = objects.unwrap_or_else(|error| panic!("the manifests were refused: {error}"));
                 applied.extend(objects);
             }

@@ -33,6 +33,7 @@ static DIALECT: Dialect = Dialect {
     template_identity: TEMPLATE_IDENTITY,
     removal_mark: (DELETE_MACHINE, "yes"),
     backoff: Some(Duration::from_millis(500)),
+    keeps_old_sets: true,
 };
 
 /// The Cluster, which is named after the namespace.

@@ -78,7 +78,7 @@ impl Fleet {
             .map(drop)
     }
 
-    /// Shrinks the old sets as far as availability allows, and deletes those that are empty.
+    /// Shrinks the old sets as far as availability allows, and may delete those that are empty.
     async fn retire(&self, old: &[Shared], current: &Value, desired: usize, rules: &impl Rules) -> ApiResult<()> {
         let available = |set: &Value| {
             let running = self.members(set).iter().filter(|machine| rules.is_available(machine)).count();
@@ -96,7 +96,7 @@ impl Fleet {
         }
         for (set, size) in old.iter().zip(sizes).filter(|(set, _)| !set.is_deleting()) {
             let set = self.sets.patch(set, json!({"spec": {"replicas": size}})).await?;
-            if size == 0 && self.machines.controlled_by(&set).is_empty() {
+            if size == 0 && !self.dialect.keeps_old_sets && self.machines.controlled_by(&set).is_empty() {
                 self.sets.delete(&set).await?;
             }
         }

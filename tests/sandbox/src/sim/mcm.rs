@@ -30,6 +30,7 @@ static DIALECT: Dialect = Dialect {
     template_identity: TEMPLATE_IDENTITY,
     removal_mark: (PRIORITY, "1"),
     backoff: None,
+    keeps_old_sets: false,
 };
 
 /// One zone of a pool, as Gardener writes it.

@@ -146,7 +146,7 @@ impl Preservation {
         }
         let mut machine = machine.clone();
         if remove_request {
-            let patch = json!({"metadata": {"annotations": {REQUEST: null, LAST_NODE_REQUEST: null}}});
+            let patch = json!({"metadata": {"annotations": {REQUEST: null, LAST_NODE_REQUEST: ""}}});
             machine = self.fleet.machines.patch(&machine, patch).await?;
         }
         self.set_expiry(&machine, None).await

@@ -24,6 +24,8 @@ pub(super) struct Dialect {
     pub removal_mark: (&'static str, &'static str),
     /// The first pause after a refused DELETE, doubled each time. Without one, only a write brings a new attempt.
     pub backoff: Option<Duration>,
+    /// Whether a rollout leaves the old set behind, without replicas.
+    pub keeps_old_sets: bool,
 }
 
 /// The choices in which the two managers differ.

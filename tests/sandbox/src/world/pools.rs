@@ -238,7 +238,7 @@ impl World {
             // The autoscaler may have changed the replicas since the pool was written.
             members.len() == deployments.iter().map(|deployment| deployment.count("/spec/replicas")).sum::<usize>()
                 && members.iter().all(|member| machines[&member.name].text(identity) == pool.template_name())
-                && self.sets(name).await.len() == deployments.len()
+                && (self.provider() == Provider::ClusterApi || self.sets(name).await.len() == deployments.len())
         } else {
             let spare = self.scene.balance(pool, |node| nodes.get(node).cloned()).spare;
             members.len() == pool.size

@@ -1,0 +1,223 @@
+//! Counts, budgets and the other limits of a pool.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use futures::StreamExt;
+use sandbox::{Machine, Object, Options, Pool, Provider};
+use serde_json::json;
+
+use crate::support::{FOR, Recorded, Site, TO_BE_DELETED};
+
+async fn assert_let_go(site: &Site, machine: &Machine, reason: &str) {
+    site.fail(machine).await;
+    assert_eq!(site.until_told(machine, "HoldRefused", reason).await["type"], "Warning");
+    site.until_gone(machine).await;
+}
+
+#[tokio::test]
+async fn one_slot_serves_all_zones_and_when_it_is_taken_only_requests_are_held() {
+    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let pool = Pool { zones: 3, auto_preserve_max: Some(1), ..Pool::new("web", 3) };
+    let [unasked, asked, third_zone] = site.create_pool(pool).await.try_into().unwrap();
+
+    assert_eq!(site.fail_held(&third_zone).await.record()["trigger"], "automatic");
+    assert_let_go(&site, &unasked, "CountFull").await;
+    site.hold_failed(&asked).await;
+    site.stay_held(&[&third_zone, &asked]).await;
+
+    site.request(&third_zone, "false").await;
+    site.until_gone(&third_zone).await;
+    let next = site.until_settled("web").await.remove(0);
+    site.fail_held(&next).await;
+}
+
+#[tokio::test]
+async fn a_lowered_count_ends_the_automatic_hold_with_the_earliest_deadline_and_no_other() {
+    let (site, [later, earlier, manual]) = Site::gardener().await;
+    site.set_policy("all", json!({"autoPreserveMax": 2})).await;
+    site.annotate_node(&earlier, &[(FOR, "2h")]).await;
+    site.annotate_node(&manual, &[(FOR, "1h")]).await;
+    site.fail_held(&later).await;
+    site.fail_held(&earlier).await;
+    site.hold_failed(&manual).await;
+
+    site.set_policy("all", json!({"autoPreserveMax": 1})).await;
+
+    site.until_ended(&earlier, "LimitLowered").await;
+    site.until_gone(&earlier).await;
+    site.stay_held(&[&later, &manual]).await;
+}
+
+#[tokio::test]
+async fn eighty_of_a_hundred_failing_under_a_count_of_three_give_three_holds_also_across_a_restart() {
+    let mut site = Site::start(Options::new(Provider::Gardener)).await;
+    // MCM fails one machine of a zone at a time, so it takes many zones for failures to race.
+    let machines = site.create_pool(Pool { zones: 10, ..Pool::new("web", 100) }).await;
+    site.set_policy("all", json!({"autoPreserveMax": 3})).await;
+    let failing: Vec<_> = machines.chunks(10).flat_map(|zone| &zone[..8]).collect();
+    let (first, second) = failing.split_at(40);
+    let most = Cell::new(0);
+    let mut refusals = 0;
+
+    for (half, gone) in [(first, 37), (second, 77)] {
+        site.pause_manager();
+        futures::stream::iter(half).for_each_concurrent(8, |machine| site.fail(machine)).await;
+        site.resume_manager();
+        let is_over = async || {
+            let held = site.control().list(site.machine_kind(), "labelSelector=machine-preserver.io/preserved").await;
+            most.set(most.get().max(held.unwrap().len()));
+            failing.iter().filter(|machine| !site.vm_exists(machine)).count() >= gone
+        };
+        site.within(Duration::from_mins(3), "the failed machines are gone", is_over).await;
+        let metrics = site.controller.metrics().await;
+        assert_eq!(metrics.count("holds_started_total", &[]), if gone == 37 { 3 } else { 0 });
+        refusals += metrics.count("holds_refused_total", &[("pool", "web"), ("reason", "CountFull")]);
+        site.controller.restart().await;
+    }
+
+    assert_eq!(site.until_settled("web").await.len(), 100);
+    assert_eq!((most.get(), refusals, site.vms().len()), (3, 77, 103));
+}
+
+#[tokio::test]
+async fn a_persons_cordon_holds_a_node_up_to_the_count_and_an_autoscalers_does_not() {
+    let (site, [drained, first, second]) = Site::gardener().await;
+    site.set_policy("all", json!({"cordonedMax": 1})).await;
+    let by_autoscaler = json!({"unschedulable": true, "taints": [{"key": TO_BE_DELETED, "effect": "NoSchedule"}]});
+    site.patch_node(&drained, json!({"spec": by_autoscaler})).await;
+
+    site.cordon(&first).await;
+    assert_eq!(site.until_held(&first).await.condition("Preserved").unwrap()["reason"], "Cordoned");
+    site.cordon(&second).await;
+    site.until_told(&second, "HoldRefused", "CordonCountFull").await;
+    assert!(site.writes_to(&second).is_empty());
+
+    site.expire(&first).await;
+    site.until_held(&second).await;
+    site.uncordon(&second).await;
+    site.until_unmarked(&second).await;
+    site.stays_unheld(&first).await;
+    assert!(site.node(&first).await.is_cordoned() && site.writes_to(&drained).is_empty());
+
+    site.uncordon(&first).await;
+    site.until_unmarked(&first).await;
+    site.cordon(&first).await;
+    site.until_held(&first).await;
+}
+
+#[tokio::test]
+async fn a_budget_refuses_new_holds_and_when_lowered_ends_only_automatic_ones() {
+    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let mut pool = Pool::new("web", 4);
+    pool.capacity.insert("nvidia.com/gpu".into(), "4".into());
+    let [manual, automatic, waiting, unasked] = site.create_pool(pool).await.try_into().unwrap();
+    let budget = async |budget| site.set_policy("all", json!({"autoPreserveMax": 5, "budget": budget})).await;
+    budget(json!({"nvidia.com/gpu": 8, "memory": "1Ti"})).await;
+    site.hold(&manual).await;
+    site.fail_held(&automatic).await;
+
+    site.request(&waiting, "now").await;
+    site.until_told(&waiting, "HoldRefused", "OverBudget").await;
+    assert_let_go(&site, &unasked, "OverBudget").await;
+
+    budget(json!({"cpu": "500m"})).await;
+    site.until_ended(&automatic, "LimitLowered").await;
+    site.stay_held(&[&manual]).await;
+    budget(json!({"memory": "16Gi"})).await;
+    site.until_held(&waiting).await;
+}
+
+#[tokio::test]
+async fn the_strictest_max_timeout_cuts_new_and_running_holds_and_says_so() {
+    let (site, [running, fresh]) = Site::gardener().await;
+    for machine in [&running, &fresh] {
+        site.annotate_node(machine, &[(FOR, "30d")]).await;
+    }
+    assert_eq!(site.hold(&running).await.length().as_hours(), 14 * 24);
+    site.until_event(&running, "HoldCut").await;
+
+    site.set_policy("web", json!({"pools": ["web"], "maxTimeout": "20d"})).await;
+    site.set_policy("all", json!({"maxTimeout": "10h"})).await;
+
+    assert_eq!(site.hold(&fresh).await.length().as_hours(), 10);
+    site.until_node(&running, "is cut", |node| node.length().as_hours() == 10).await;
+    site.until_told(&running, "HoldCut", "10h").await;
+}
+
+#[tokio::test]
+async fn past_max_replacements_a_hold_counts_as_a_replica_until_one_is_free() {
+    let (site, [first, second, _]) = Site::gardener().await;
+    site.set_policy("all", json!({"maxReplacements": 1})).await;
+    site.hold_failed(&first).await;
+    site.until_replaced(&first).await;
+
+    site.hold_failed(&second).await;
+    site.until_event(&second, "NotReplaced").await;
+    site.stay_held(&[&first, &second]).await;
+    assert_eq!(site.vms().len(), 4);
+
+    site.release(&first).await;
+    site.until_replaced(&second).await;
+    site.stay_held(&[&second]).await;
+}
+
+#[tokio::test]
+async fn a_hold_that_counts_as_a_replica_is_displaced_when_the_pool_needs_its_place_a_healthy_one_last() {
+    let (site, [failed, healthy, _]) = Site::gardener().await;
+    site.set_policy("all", json!({"maxReplacements": 0})).await;
+    site.hold(&healthy).await;
+    site.hold_failed(&failed).await;
+
+    site.scale("web", 1).await;
+    site.until_ended(&failed, "Displaced").await;
+    assert_eq!(site.until_settled("web").await, std::slice::from_ref(&healthy));
+    site.stay_held(&[&healthy]).await;
+
+    site.rollout("web").await;
+    site.until_ended(&healthy, "Displaced").await;
+    site.until_gone(&healthy).await;
+}
+
+#[tokio::test]
+async fn a_hold_is_displaced_only_once_it_blocks_the_replacement_of_a_sibling() {
+    let (site, [held, sibling]) = Site::gardener().await;
+    site.set_policy("all", json!({"maxReplacements": 0})).await;
+    site.hold_failed(&held).await;
+    site.fail(&sibling).await;
+    site.until_observed(&sibling, sandbox::Act::RepairBlocked).await;
+    site.stay_held(&[&held]).await;
+
+    site.patch_machine(&sibling, json!({"spec": {"healthTimeout": "1s"}})).await;
+
+    site.until_ended(&held, "Displaced").await;
+    site.until_gone(&sibling).await;
+    assert_eq!(site.until_replaced(&held).await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_pool_of_one_gets_a_replacement_or_a_warning_that_it_is_empty() {
+    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let [replaced, alone] = site.singles(["replaced", "alone"]).await;
+    site.set_policy("alone", json!({"pools": ["alone"], "maxReplacements": 0})).await;
+
+    site.hold_failed(&replaced).await;
+    site.hold_failed(&alone).await;
+
+    assert_eq!(site.until_replaced(&replaced).await.len(), 1);
+    assert_eq!(site.until_event(&alone, "PoolEmpty").await["type"], "Warning");
+    assert_eq!(site.told(&replaced, "PoolEmpty").await, 0);
+}
+
+#[tokio::test]
+async fn a_paused_pool_starts_no_automatic_hold_but_keeps_those_it_has_and_grants_requests() {
+    let (site, [running, unasked, asked]) = Site::gardener().await;
+    site.set_policy("all", json!({"autoPreserveMax": 2})).await;
+    site.fail_held(&running).await;
+
+    site.set_policy("all", json!({"autoPreserveMax": 2, "paused": true})).await;
+
+    assert_let_go(&site, &unasked, "Paused").await;
+    site.hold_failed(&asked).await;
+    site.stay_held(&[&running, &asked]).await;
+}

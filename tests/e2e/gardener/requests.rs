@@ -1,0 +1,227 @@
+//! How requests are read, and what they do.
+
+use jiff::SignedDuration;
+use sandbox::{Kind, Launch, Object, Options, Pool, Provider};
+use serde_json::json;
+
+use super::{mcm_in_shoot, set_phase};
+use crate::support::{FOR, MCM_PRESERVE, PRESERVE, Recorded, Site, UNTIL, in_seconds};
+
+#[tokio::test]
+async fn requests_are_read_as_people_type_them_on_either_object() {
+    let cases: [(&[_], _); 8] = [
+        (&[(PRESERVE, " NOW ")], "held"),
+        (&[(MCM_PRESERVE, "True")], "held"),
+        (&[(PRESERVE, "When_Failed")], "armed"),
+        (&[(MCM_PRESERVE, "when-failed")], "armed"),
+        (&[("node.machine.sapcloud.io/preserve-when-failed", "true")], "armed"),
+        (&[(PRESERVE, ""), (MCM_PRESERVE, "now")], "held"),
+        (&[(PRESERVE, "false"), (MCM_PRESERVE, "now")], ""),
+        (&[(PRESERVE, ""), (FOR, "1h")], ""),
+    ];
+    let (site, machines) = Site::gardener::<16>().await;
+    for ((annotations, _), pair) in cases.iter().zip(machines.chunks(2)) {
+        site.annotate_node(&pair[0], annotations).await;
+        site.annotate_machine(&pair[1], annotations).await;
+    }
+
+    for ((_, state), pair) in cases.iter().zip(machines.chunks(2)) {
+        for machine in pair {
+            site.until_node(machine, &format!("is {state:?}"), |node| node.state() == *state).await;
+            assert_eq!(site.machine(machine).await.state(), *state);
+        }
+    }
+    site.until_quiet(&machines[15]).await;
+    assert!(machines[12..].iter().all(|machine| site.writes_to(machine).is_empty()));
+}
+
+#[tokio::test]
+async fn lengths_are_read_as_people_type_them() {
+    let cases = [("", 72 * 60), ("90m", 90), ("72h0m0s", 72 * 60), (" 3D ", 72 * 60), ("1.5h", 90)];
+    let (site, machines) = Site::gardener::<5>().await;
+    for (machine, (length, minutes)) in machines.iter().zip(cases) {
+        site.annotate_node(machine, &[(PRESERVE, "now"), (FOR, length)]).await;
+        assert_eq!(site.until_held(machine).await.length(), SignedDuration::from_mins(minutes), "{length:?}");
+    }
+}
+
+#[tokio::test]
+async fn changing_for_or_until_moves_a_running_hold_and_until_wins() {
+    let (site, [machine]) = Site::gardener().await;
+    let start = site.hold(&machine).await.start();
+    let until = in_seconds(7200);
+    let in_tokyo = until.display_with_offset(jiff::tz::offset(9)).to_string();
+    let hours = SignedDuration::from_hours;
+
+    for (key, value, deadline, event) in [
+        (FOR, "100h", start + hours(100), "HoldExtended"),
+        (FOR, "1h", start + hours(1), "HoldShortened"),
+        (UNTIL, &in_tokyo, until, "HoldExtended"),
+    ] {
+        site.annotate_node(&machine, &[(key, value)]).await;
+        let node = site.until_node(&machine, "has moved", |node| node.expires_at() == Some(deadline)).await;
+        assert_eq!(node.start(), start);
+        site.until_told(&machine, event, &format!("to {deadline}")).await;
+    }
+}
+
+#[tokio::test]
+async fn a_deadline_from_before_the_hold_is_ignored_and_ends_nothing() {
+    let (site, [fresh, running]) = Site::gardener().await;
+    site.hold_failed(&running).await;
+
+    for machine in [&fresh, &running] {
+        site.annotate_node(machine, &[(UNTIL, "2020-01-01T00:00:00Z")]).await;
+    }
+    site.hold(&fresh).await;
+
+    for machine in [&fresh, &running] {
+        site.until_told(machine, "DeadlineIgnored", "2020-01-01").await;
+        assert_eq!(site.node(machine).await.length().as_hours(), 72);
+    }
+    site.stay_held(&[&fresh, &running]).await;
+}
+
+#[tokio::test]
+async fn the_node_cannot_end_or_shorten_what_was_asked_on_the_machine() {
+    let (site, [machine]) = Site::gardener().await;
+    site.annotate_machine(&machine, &[(PRESERVE, "now"), (FOR, "5h")]).await;
+    site.until_held(&machine).await;
+
+    for request in [[(PRESERVE, "false"), (FOR, "")], [(PRESERVE, "now"), (FOR, "1s")]] {
+        site.annotate_node(&machine, &request).await;
+        site.stay_held(&[&machine]).await;
+        assert_eq!(site.machine(&machine).await.length().as_hours(), 5);
+    }
+
+    site.annotate_node(&machine, &[(FOR, "9h")]).await;
+    site.until_node(&machine, "has the later deadline", |node| node.length().as_hours() == 9).await;
+    site.unannotate_machine(&machine, &[PRESERVE]).await;
+    site.stay_held(&[&machine]).await;
+    site.release(&machine).await;
+    site.until_unmarked(&machine).await;
+}
+
+#[tokio::test]
+async fn the_event_names_the_owner_and_the_reason_without_control_characters() {
+    let (site, [machine]) = Site::gardener().await;
+    let (owner, reason) = ("machine-preserver.io/owner", "machine-preserver.io/reason");
+    site.annotate_machine(&machine, &[(PRESERVE, "now"), (owner, "night shift"), (reason, "disk\u{1b}[2J läuft voll")])
+        .await;
+
+    let event = site.until_told(&machine, "HoldStarted", "night shift").await;
+
+    assert!(event.text("/message").contains("läuft voll") && !event.text("/message").contains('\u{1b}'), "{event}");
+    site.eventually("the Machine has the Event too", async || !site.events_of(&machine.name).await.is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_typo_that_got_past_the_guard_leaves_a_hold_alone_and_otherwise_means_when_failed() {
+    let (site, [running, fresh]) = Site::gardener().await;
+    site.annotate_node(&running, &[(FOR, "5h")]).await;
+    site.hold(&running).await;
+
+    for machine in [&running, &fresh] {
+        let typos = [(PRESERVE, Some("flase")), (FOR, Some("1 fortnight"))];
+        mcm_in_shoot(&site).annotate(Kind::NODE, &machine.node, &typos).await.unwrap();
+        site.until_told(machine, "UnreadableRequest", "flase").await;
+        site.until_told(machine, "UnreadableRequest", "1 fortnight").await;
+    }
+
+    assert!(!site.node(&fresh).await.is_held());
+    assert_eq!(site.fail_held(&fresh).await.length().as_hours(), 72);
+    site.stay_held(&[&running, &fresh]).await;
+    assert_eq!(site.node(&running).await.length().as_hours(), 5);
+    assert_eq!(site.told(&fresh, "UnreadableRequest").await, 2);
+}
+
+#[tokio::test]
+async fn a_machine_that_never_got_a_node_can_be_held_replaced_and_released() {
+    let site = Site::patient(Provider::Gardener).await;
+    let machine = site.create_pool(Pool { launch: Launch::NoNode, ..Pool::new("web", 1) }).await.remove(0);
+    site.until_machine(&machine, "has a VM", |object| object.phase() == "Pending").await;
+    site.update_pool("web", |pool| pool.launch = Launch::Normal).await;
+    site.annotate_machine(&machine, &[(PRESERVE, "when-failed")]).await;
+
+    set_phase(&site, &machine, "Failed", 0).await;
+
+    site.until_event(&machine, "HoldStarted").await;
+    site.until_replaced(&machine).await;
+    site.stay_held(&[&machine]).await;
+    site.unannotate_machine(&machine, &[PRESERVE]).await;
+    site.until_gone(&machine).await;
+}
+
+#[tokio::test]
+async fn a_machine_without_a_vm_takes_no_automatic_slot_but_one_that_never_joined_does() {
+    let site = Site::start(Options::new(Provider::Gardener)).await;
+    site.set_policy("all", json!({"autoPreserveMax": 1})).await;
+    let no_vm = site.create_pool(Pool { launch: Launch::NoVm, ..Pool::new("web", 1) }).await.remove(0);
+    site.until_told(&no_vm, "HoldRefused", "NoVm").await;
+    site.until_gone(&no_vm).await;
+
+    site.update_pool("web", |pool| pool.launch = Launch::NoNode).await;
+
+    let held = async || site.machine_objects().await.into_iter().find(Object::is_held);
+    assert!(!site.eventually("a machine is held", held).await.text("/spec/providerID").is_empty());
+}
+
+#[tokio::test]
+async fn a_request_for_a_machine_that_is_being_deleted_is_told_too_late_and_never_held() {
+    let (site, [machine]) = Site::gardener().await;
+    site.pause_manager();
+    site.delete_machine(&machine).await;
+
+    site.request(&machine, "now").await;
+
+    site.until_event(&machine, "TooLate").await;
+    let node = site.until_node(&machine, "says so", |node| node.condition_status("Preserved") == "False").await;
+    assert!(!node.is_held());
+    site.resume_manager();
+    site.until_gone(&machine).await;
+    assert_eq!(site.told(&machine, "HoldStarted").await, 0);
+}
+
+#[tokio::test]
+async fn a_request_from_the_node_template_has_one_hold_and_is_then_spent() {
+    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let machine = site.create_pool(Pool::new("web", 1).annotated(PRESERVE, "now").annotated(FOR, "2s")).await.remove(0);
+
+    site.until_ended(&machine, "Expired").await;
+
+    site.until_quiet(&machine).await;
+    let node = site.node(&machine).await;
+    assert!(!node.is_held() && node.annotation(PRESERVE) == Some("now"));
+    assert_eq!(site.told(&machine, "HoldStarted").await, 1);
+}
+
+#[tokio::test]
+async fn a_request_goes_on_while_its_node_is_absent_and_when_it_registers_anew() {
+    let (site, [machine]) = Site::gardener().await;
+    let before = site.hold(&machine).await;
+    site.until_quiet(&machine).await;
+    site.pause_manager();
+
+    site.vanish(Kind::NODE, &machine.node).await;
+    site.stay_held(&[&machine]).await;
+    site.reboot(&machine).await;
+
+    let after = site.until_held(&machine).await;
+    assert_ne!(after.uid(), before.uid());
+    assert_eq!(after.expires_at(), before.expires_at());
+}
+
+#[tokio::test]
+async fn a_request_on_a_node_of_no_machine_is_told_that_it_has_no_effect() {
+    let (site, [machine]) = Site::gardener().await;
+    let name = format!("{}-stranger", site.namespace());
+    let selector = site.node_selector();
+    let (key, value) = selector.split_once('=').unwrap();
+    let metadata = json!({"name": name, "labels": {key: value}, "annotations": {PRESERVE: "now"}});
+    site.target().create(Kind::NODE, json!({"metadata": metadata})).await.unwrap();
+    let stranger = sandbox::Machine { name: name.clone(), node: name, ..machine };
+
+    site.until_told(&stranger, "HoldRefused", "NoMachine").await;
+
+    assert!(site.writes_to(&stranger).is_empty());
+}

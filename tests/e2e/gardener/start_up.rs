@@ -1,0 +1,130 @@
+//! How the controller starts, and what it says when it cannot.
+
+use std::path::Path;
+
+use sandbox::{Fault, Identity, Kind, Object, Options, Provider, Proxy, World};
+use serde_json::json;
+
+use crate::CONTROLLER;
+use crate::support::{A_WHILE, PRESERVE, Site};
+
+/// What `run` prints before it fails.
+async fn failure(world: &World, kubeconfig: &Path, arguments: &[&str]) -> String {
+    let mut command = tokio::process::Command::new(CONTROLLER);
+    command.args(["run", "--namespace", world.namespace(), "--listen=127.0.0.1:0"]).args(arguments);
+    let output = command.env("KUBECONFIG", kubeconfig).env("NO_COLOR", "1").kill_on_drop(true).output();
+    let output = tokio::time::timeout(sandbox::PATIENCE, output).await.expect("an exit").unwrap();
+    let said = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(!output.status.success());
+    assert_eq!(said.lines().filter(|line| line.starts_with("error")).count(), 1, "{said}");
+    assert!(!said.contains("panicked") && !said.contains("ERROR"), "{said}");
+    said
+}
+
+fn assert_says(said: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| said.contains(part)), "expected {parts:?} in: {said}");
+}
+
+#[tokio::test]
+async fn a_missing_crd_is_named_with_its_cure() {
+    let world = Options::new(Provider::Nodes).dedicated().start().await;
+    for (provider, cause, cure) in [
+        ("gardener", "no CRD machines.machine.sapcloud.io", "choose another --provider"),
+        ("cluster-api", "no machines.cluster.x-k8s.io", "Point --kubeconfig"),
+        ("nodes", "no CRD preservationpolicies.machine-preserver.io", "machine-preserver manifests --provider nodes"),
+    ] {
+        assert_says(&failure(&world, &world.kubeconfig(), &["--provider", provider]).await, &[cause, cure]);
+    }
+}
+
+#[tokio::test]
+async fn a_missing_permission_is_named_with_its_cure() {
+    let world = World::start(Provider::Gardener).await;
+    world.install(CONTROLLER).await;
+    let kubeconfig = world.control_plane().kubeconfig_as(&Identity::user("intern"), world.namespace());
+
+    let said = failure(&world, &kubeconfig, &["--provider=gardener"]).await;
+
+    assert_says(&said, &["not allowed to", "machines.machine.sapcloud.io", "--rbac"]);
+}
+
+#[tokio::test]
+async fn an_unreachable_cluster_is_named_with_its_flag() {
+    let world = World::start(Provider::Gardener).await;
+    // Bound and not listening: the port is ours, and refuses every connection.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    let dead = world.scratch_path("dead");
+    let config = json!({
+        "clusters": [{"name": "dead", "cluster": {"server": format!("http://{address}")}}],
+        "users": [{"name": "dead", "user": {}}],
+        "contexts": [{"name": "dead", "context": {"cluster": "dead", "user": "dead"}}],
+        "current-context": "dead",
+    });
+    std::fs::write(&dead, config.to_string()).unwrap();
+
+    let said = failure(&world, &dead, &["--provider=gardener"]).await;
+    assert_says(&said, &["cannot reach the control cluster", &address, "--kubeconfig"]);
+    let arguments = ["--provider=gardener", "--target-kubeconfig", dead.to_str().unwrap()];
+    let said = failure(&world, &world.kubeconfig(), &arguments).await;
+    assert_says(&said, &["cannot reach the target cluster", &address, "--target-kubeconfig"]);
+}
+
+#[tokio::test]
+async fn a_bad_flag_is_named_with_what_it_takes() {
+    let world = World::start(Provider::Gardener).await;
+    world.install(CONTROLLER).await;
+    let missing = world.scratch_path("missing");
+    let missing = missing.to_str().unwrap();
+    let cases: [(&[_], &[_]); 5] = [
+        (&["--provider=gardner"], &["gardner", "gardener"]),
+        (&["--provider=gardener", "--pool-label=pool"], &["--pool-label goes only with --provider nodes"]),
+        (&["--provider=gardener", "--self-test-interval=soon"], &["--self-test-interval", "soon"]),
+        (&["--provider=gardener", "--node-selector=a in b"], &["--node-selector"]),
+        (&["--provider=gardener", "--kubeconfig", missing], &[missing]),
+    ];
+    for (arguments, parts) in cases {
+        assert_says(&failure(&world, &world.kubeconfig(), arguments).await, parts);
+    }
+}
+
+#[tokio::test]
+async fn it_is_healthy_at_once_but_neither_ready_nor_acting_until_it_has_read_everything() {
+    let (Site { controller, world }, [machine]) = Site::gardener().await;
+    drop(controller);
+    world.annotate_node(&machine, &[(PRESERVE, "now")]).await;
+    let proxy = Proxy::start(world.control_plane());
+    proxy.inject(Fault::Delay, |call| call.path().ends_with("/preservationpolicies"));
+
+    let mut controller = world.controller(CONTROLLER).through(&proxy).spawn().await;
+
+    world.eventually("it asks for the policies", async || proxy.log().iter().any(|call| call.fault.is_some())).await;
+    assert_eq!(controller.get("/healthz").await.unwrap().0, 200);
+    let waits = async || controller.get("/readyz").await.unwrap().0 == 503 && !world.machine(&machine).await.is_held();
+    world.consistently(A_WHILE, "it waits", waits).await;
+    proxy.heal();
+    controller.until_ready().await;
+    Site { controller, world }.until_held(&machine).await;
+}
+
+#[tokio::test]
+async fn a_hold_runs_its_course_across_separate_control_and_target_clusters() {
+    let site = Site::start(Options::new(Provider::Gardener).separate_target()).await;
+    let [failed, healthy] = site.pool("web").await;
+    let before = site.surfaces(&healthy).await;
+    site.create_pod(&failed, "work", sandbox::Workload::Bare).await;
+    site.annotate_machine(&healthy, &[(PRESERVE, "now")]).await;
+    site.until_held(&healthy).await;
+
+    site.hold_failed(&failed).await;
+    site.until_event(&failed, "Drained").await;
+    site.until_replaced(&failed).await;
+    site.expire(&failed).await;
+    site.unannotate_machine(&healthy, &[PRESERVE]).await;
+
+    site.until_gone(&failed).await;
+    site.assert_restored(&healthy, &before).await;
+    assert!(site.control().get(Kind::NODE, &healthy.node).await.unwrap().is_none());
+    assert!(site.target().list(Kind::PRESERVATION_POLICY, "").await.is_err());
+}

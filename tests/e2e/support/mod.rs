@@ -1,0 +1,28 @@
+//! What the tests of holds share: a world with a running controller, and the steps of a hold in it.
+
+mod reading;
+mod site;
+
+use std::time::Duration;
+
+pub use self::reading::{Recorded, surface};
+pub use self::site::Site;
+
+// Spelled out, not imported from the product: users depend on these names, so a change must fail a test.
+pub const PRESERVE: &str = "machine-preserver.io/preserve";
+pub const MCM_PRESERVE: &str = "node.machine.sapcloud.io/preserve";
+pub const FOR: &str = "machine-preserver.io/for";
+pub const UNTIL: &str = "machine-preserver.io/until";
+pub const DRAIN: &str = "machine-preserver.io/drain";
+pub const RECORD: &str = "machine-preserver.io/record";
+pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const TO_BE_DELETED: &str = "ToBeDeletedByClusterAutoscaler";
+
+/// How long a test watches for something that must not happen.
+pub const A_WHILE: Duration = Duration::from_millis(1500);
+
+/// A time so many seconds from now, without a fraction.
+pub fn in_seconds(seconds: i64) -> jiff::Timestamp {
+    jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + seconds).expect("a time near now")
+}
