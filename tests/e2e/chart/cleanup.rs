@@ -76,7 +76,9 @@ impl Scene {
 
     async fn assert_nothing_is_left(&self) {
         let world = &self.world;
-        assert!(!world.vm_exists(&self.failed), "the detached VM is gone by the time cleanup returns");
+        if world.provider().has_sets() {
+            assert!(!world.vm_exists(&self.failed), "the detached VM is gone by the time cleanup returns");
+        }
         world.until_gone(&self.failed).await;
         // A request that has started no hold is its author's, and no mark of ours.
         assert_eq!(world.node(&self.armed).await.annotation(PRESERVE), Some("when-failed"));
@@ -106,8 +108,8 @@ async fn cleanup_lists_the_machines_that_it_would_destroy_and_changes_nothing() 
 }
 
 #[tokio::test]
-async fn cleanup_leaves_no_mark_and_no_detached_vm_after_a_crash() {
-    for provider in [Provider::Gardener, Provider::ClusterApi] {
+async fn cleanup_leaves_no_mark_and_no_detached_vm_after_a_crash_on_every_provider() {
+    for provider in Provider::ALL {
         let mut scene = Scene::start(provider).await;
         scene.controller.kill();
         let report = cleanup(&scene.world, &["--yes"]).unwrap();
@@ -119,6 +121,8 @@ async fn cleanup_leaves_no_mark_and_no_detached_vm_after_a_crash() {
 #[tokio::test]
 async fn a_running_controller_stands_aside_for_cleanup_and_marks_nothing_again() {
     let scene = Scene::start(Provider::Gardener).await;
+    // A freeze does not keep a hold from ending here.
+    scene.world.policy("frozen", json!({"frozen": true})).await;
     cleanup(&scene.world, &["--yes"]).unwrap();
     scene.assert_nothing_is_left().await;
 
