@@ -1,4 +1,4 @@
-# A tag vX.Y.Z makes a draft release with the programs and the chart. The image is pushed only if the repository has
+# A tag vX.Y.Z makes a draft release with the programs, the chart and the krew manifest. The image is pushed only with
 # the variable IMAGE_REPOSITORY (HOST/PATH) and the secrets REGISTRY_USER and REGISTRY_PASSWORD.
 name: Release
 on:
@@ -83,6 +83,7 @@ jobs:
         path: dist
         merge-multiple: true
     - run: helm package charts/machine-preserver --destination dist
+    - run: config/krew/render.sh "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME" dist >dist/preserve.yaml
     - run: sha256sum -- *.tar.gz *.tgz >SHA256SUMS
       working-directory: dist
     - env:
