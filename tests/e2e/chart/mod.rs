@@ -7,5 +7,5 @@ mod install;
 mod one_source;
 mod pod;
 mod scrape;
-mod tools;
+pub mod tools;
 mod values;

@@ -5,12 +5,11 @@ use std::{
     process::Stdio,
 };
 
-use sandbox::{Identity, Kind, Machine, Object, Program, World};
-use serde_json::{Value, json};
+use sandbox::{Identity, Machine, Object, Program, World};
+use serde_json::Value;
 use tokio::process::Command;
 
 pub const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-preserve");
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 pub struct User {
     pub kubeconfig: PathBuf,
@@ -67,23 +66,15 @@ impl User {
         Self::with(world, name, &Identity::user(name).with_all_rights())
     }
 
-    /// Somebody who has only the roles that the product ships for users of the plugin.
-    pub async fn with_shipped_roles(world: &World, name: &str) -> Self {
-        for (kind, plural) in [("ClusterRole", "clusterroles"), ("Role", "roles")] {
-            let shipped = "labelSelector=app.kubernetes.io/component=plugin";
-            let roles = world.target().list(Kind::cluster_wide(RBAC, kind, plural), shipped).await.unwrap();
-            for role in roles.iter().filter(|role| role.name().rsplit('.').next() == Some("user")) {
-                let binding = json!({
-                    "apiVersion": RBAC,
-                    "kind": format!("{kind}Binding"),
-                    "metadata": {"name": name, "namespace": role["metadata"]["namespace"]},
-                    "roleRef": {"kind": kind, "name": role.name()},
-                    "subjects": [{"kind": "User", "name": name}],
-                });
-                world.target().apply_yaml(&binding.to_string()).await.unwrap();
-            }
+    /// Somebody whom the chart names in `plugin.users`, and who has no other rights.
+    pub async fn named_in_chart(world: &World, name: &str) -> Self {
+        let values = ["plugin.users[0].kind=Group", "plugin.users[0].name=on-call"];
+        let mut objects = crate::chart::tools::render(world.namespace(), &values);
+        objects.retain(|object| object.label("app.kubernetes.io/component") == Some("plugin"));
+        for object in objects {
+            world.target().apply_yaml(&object.to_string()).await.unwrap();
         }
-        let user = Self::with(world, name, &Identity::user(name));
+        let user = Self::with(world, name, &Identity::user(name).in_group("on-call"));
         world.eventually("the roles are in force", async || !user.run("doctor").await.out.contains("may not")).await;
         user
     }

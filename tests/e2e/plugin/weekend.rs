@@ -1,4 +1,4 @@
-//! One hold from Friday to Monday, by two people who have only the shipped roles.
+//! One hold from Friday to Monday, by two people who have only the roles that the chart gives them.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -15,7 +15,7 @@ async fn a_hold_is_handed_over_extended_released_and_read_after_the_machine_is_g
     let node = &machine.node;
     world.create_pod(&machine, "trainer", Workload::Bare).await;
     let _controller = world.start_controller(CONTROLLER).await;
-    let (ann, ben) = (User::with_shipped_roles(&world, "ann").await, User::with_shipped_roles(&world, "ben").await);
+    let (ann, ben) = (User::named_in_chart(&world, "ann").await, User::named_in_chart(&world, "ben").await);
     let deadline = async || world.node(&machine).await.expires_at().unwrap();
     for forbidden in ["get pods -A", "get secrets -A", "get configmaps -n kube-system", &format!("delete node {node}")]
     {
