@@ -186,6 +186,10 @@ pub struct Hold {
     pub terms: Terms,
     /// The deadline that the requests and terms give, before any limit.
     pub requested: Timestamp,
+    /// For the Machine's and the Node's request: when it joined the hold, if its length was used up by then. That
+    /// length counts from there, so that asking for a machine never destroys it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub joined_late: [Option<Timestamp>; 2],
     /// A deadline from the pool manager's own field. It stands in for `requested` until that changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adopted: Option<Timestamp>,

@@ -14,9 +14,11 @@ impl Plan<'_> {
     fn requested(&self, hold: &Hold) -> Timestamp {
         let usual = hold.terms.timeout.after(hold.start);
         let has_failed = hold.condition != Condition::Healthy;
-        let named = self.record.requests.both().into_iter().filter_map(|asked| {
+        let named = self.record.requests.both().into_iter().zip(hold.joined_late).filter_map(|(asked, joined)| {
             if asked.holds(has_failed) {
-                return Some(asked.deadline(hold.start).unwrap_or(usual));
+                let until = asked.until.filter(|until| *until > hold.start);
+                let length = asked.length.map(|length| length.after(joined.unwrap_or(hold.start)));
+                return Some(until.or(length).unwrap_or(usual));
             }
             // A length that stands alone applies to a hold with another cause, but not one that waits for a failure.
             asked.deadline(hold.start).filter(|_| !asked.holds(true))
@@ -36,9 +38,22 @@ impl Plan<'_> {
         hold.deadline = asked_for(hold).min(hold.terms.limit.after(hold.start));
     }
 
+    fn note_latecomers(&self, hold: &mut Hold) {
+        let Some((stored, was)) = self.facts.machine.record.record().and_then(|r| Some((r, r.hold()?))) else { return };
+        let sides = self.record.requests.both().into_iter().zip(stored.requests.both());
+        for ((asked, before), joined) in sides.zip(&mut hold.joined_late) {
+            if !asked.holds(hold.condition != Condition::Healthy) {
+                *joined = None;
+            } else if !before.holds(was.condition != Condition::Healthy) {
+                *joined = asked.length.filter(|length| length.after(hold.start) <= self.now).map(|_| self.now);
+            }
+        }
+    }
+
     /// Follows the requests, edits of the pool manager's own deadline, and written limits.
     pub(super) fn move_deadline(&mut self, hold: &mut Hold) {
         let before = asked_for(hold);
+        self.note_latecomers(hold);
         let requested = self.requested(hold);
         if requested != hold.requested {
             (hold.requested, hold.adopted) = (requested, None);

@@ -130,6 +130,7 @@ impl Plan<'_> {
             deadline: self.now,
             terms,
             requested: self.now,
+            joined_late: [None; 2],
             adopted: None,
             peer_edit: None,
             overtime: None,

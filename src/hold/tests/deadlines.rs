@@ -43,6 +43,22 @@ fn a_changed_length_counts_from_the_start_of_the_hold() {
 }
 
 #[test]
+fn a_request_whose_length_is_used_up_when_it_joins_a_hold_counts_from_then() {
+    let case = Case::automatic().after("10h").ask("now").lasting("2h").settle();
+    assert_eq!((case.hold().deadline, case.endings()), (at("12h"), vec![]));
+    assert_eq!(case.after("1h").lasting("3h").settle().hold().deadline, at("13h"));
+
+    let case = Case::automatic().after("10h").ask("now").lasting("11h").settle();
+    assert_eq!(case.hold().deadline, at("11h"));
+}
+
+#[test]
+fn a_failure_late_in_a_cordon_hold_gets_the_length_of_its_when_failed_request() {
+    let case = Case::cordoned().ask("when-failed").lasting("2h").settle().after("10h").fail().settle();
+    assert_eq!((case.hold().deadline, case.endings()), (at("12h"), vec![]));
+}
+
+#[test]
 fn only_a_shortening_needs_a_fresh_node() {
     let case = Case::held().with(|c| c.node_can_be_read = false);
     assert_eq!(case.clone().lasting("1h").settle().hold().deadline, at("72h"));
