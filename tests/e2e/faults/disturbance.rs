@@ -17,32 +17,35 @@ enum Disturbance {
     None,
     /// Each write lands, and the controller is killed before it has the reply.
     Kills,
-    /// Each write is first answered with 409.
-    Conflicts,
-    /// Each write is first answered with 500.
+    /// Each write is answered with 409 and with 500 before it lands.
     Errors,
     /// Each write lands, and its reply is lost.
     LostReplies,
 }
 
 impl Disturbance {
-    const ALL: [Self; 5] = [Self::None, Self::Kills, Self::Conflicts, Self::Errors, Self::LostReplies];
+    const ALL: [Self; 4] = [Self::None, Self::Kills, Self::Errors, Self::LostReplies];
 
     fn inject(self, proxy: &Proxy) {
-        let refused = Mutex::new(HashSet::new());
-        let is_first_try = move |exchange: &Exchange| {
-            let mut refused = refused.lock().unwrap();
-            exchange.is_write_to_pool()
-                && !refused.remove(exchange.path())
-                && refused.insert(exchange.path().to_owned())
-        };
         match self {
             Self::None => {}
             Self::Kills => proxy.block_after_writes(1),
-            Self::Conflicts => drop(proxy.inject(Fault::Status(409), is_first_try)),
-            Self::Errors => drop(proxy.inject(Fault::Status(500), is_first_try)),
+            Self::Errors => {
+                for code in [409, 500] {
+                    proxy.inject(Fault::Status(code), every_other_try());
+                }
+            }
             Self::LostReplies => drop(proxy.inject(Fault::LoseReply, Exchange::is_write_to_pool)),
         }
+    }
+}
+
+/// Picks the first try of each write, and spares its repeat.
+fn every_other_try() -> impl Fn(&Exchange) -> bool {
+    let picked = Mutex::new(HashSet::new());
+    move |exchange| {
+        let mut picked = picked.lock().unwrap();
+        exchange.is_write_to_pool() && !picked.remove(exchange.path()) && picked.insert(exchange.path().to_owned())
     }
 }
 
