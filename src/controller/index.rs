@@ -133,8 +133,8 @@ impl Index {
         let Some(machine) = self.fleet.machine(&name).filter(|_| changed && self.leading) else { return };
 
         self.queue.add(Key::Machine(name.clone()));
-        let was = old.as_ref().map(|old| (&old.status, old.set(), old.meta.deleted, &old.node));
-        if was != Some((&machine.status, machine.set(), machine.meta.deleted, &machine.node)) {
+        let was = old.as_ref().map(|old| (&old.status, old.set(), old.meta.deleted, &old.node, old.gives_up_at));
+        if was != Some((&machine.status, machine.set(), machine.meta.deleted, &machine.node, machine.gives_up_at)) {
             self.wake_followers(&pool);
             self.wake_set(machine.set());
         }
