@@ -1,17 +1,18 @@
-//! The traps of Karpenter. Each test needs a control plane of its own, so some cover two.
+//! The traps of Karpenter.
 
 use std::time::Duration;
 
 use futures::future::join_all;
-use sandbox::{Act, Kind, Object, Options, Pool, Provider};
+use sandbox::{Act, Kind, Object, Pool, Provider};
 use serde_json::json;
 
 use crate::support::{Recorded, Site, TAINT};
 
+const NODE_POOL: &str = "karpenter.sh/nodepool";
 const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 
 async fn site() -> Site {
-    Site::start(Options::new(Provider::Karpenter)).await
+    Site::start(super::options(Provider::Karpenter)).await
 }
 
 #[tokio::test]
@@ -61,27 +62,36 @@ async fn expiry_and_consolidation_wait_for_a_hold_but_a_disruption_that_has_begu
 }
 
 #[tokio::test]
-async fn a_node_that_recovers_loses_the_termination_timestamp_and_rejoins_its_pool() {
+async fn a_node_that_recovers_or_is_released_healthy_rejoins_its_pool_without_the_termination_timestamp() {
     let mut site = site().await;
-    let [machine] = site.pool("web").await;
-    site.set_policy("all", json!({"recoveryGrace": "0s"})).await;
-    site.hold(&machine).await;
+    let machines = site.singles(["recovered", "released"]).await;
+    let [recovered, released] = &machines;
+    site.set_policy("quick", json!({"pools": ["recovered"], "recoveryGrace": "0s"})).await;
+    join_all([site.hold(recovered), site.hold(released)]).await;
     site.controller.kill();
-    site.fail(&machine).await;
-    site.until_observed(&machine, Act::DeleteRefused).await;
+    for machine in &machines {
+        site.fail(machine).await;
+        site.until_observed(machine, Act::DeleteRefused).await;
+    }
     site.controller.restart().await;
-    site.until_node(&machine, "has left its pool", |node| node.label("karpenter.sh/nodepool").is_none()).await;
-    assert!(site.machine(&machine).await.annotation(TERMINATION).is_some());
+    for machine in &machines {
+        site.until_node(machine, "has left its pool", |node| node.label(NODE_POOL).is_none()).await;
+        assert!(site.machine(machine).await.annotation(TERMINATION).is_some());
+    }
+    // Or it would consolidate the released node, now that there is one too many.
+    site.pause_manager();
 
-    site.recover(&machine).await;
+    join_all([site.recover(recovered), site.recover(released)]).await;
+    site.until_machine(released, "is recovering", |it| it.record()["condition"]["healthySince"].is_string()).await;
+    site.release(released).await;
 
-    site.until_node(&machine, "is back", |node| {
-        node.label("karpenter.sh/nodepool").is_some() && !node.has_taint(TAINT)
-    })
-    .await;
-    let claim = site.until_machine(&machine, "has no timestamp", |claim| claim.annotation(TERMINATION).is_none()).await;
-    assert!(!claim.is_detached());
-    site.stay_held(&[&machine]).await;
+    for machine in &machines {
+        site.until_node(machine, "is back", |node| node.label(NODE_POOL).is_some() && !node.has_taint(TAINT)).await;
+        let claim = site.until_machine(machine, "has no timestamp", |it| it.annotation(TERMINATION).is_none()).await;
+        assert!(!claim.is_detached() && !claim.is_deleting());
+    }
+    site.until_unmarked(released).await;
+    site.stay_held(&[recovered]).await;
 }
 
 #[tokio::test]

@@ -289,8 +289,8 @@ fn start_etcd(programs: &Programs, scratch: &Scratch, port: u16) -> Result<Proce
         &format!("--initial-cluster=default={peer}"),
         "--unsafe-no-fsync",
         // A lone member still waits out an election before it serves.
-        "--heartbeat-interval=20",
-        "--election-timeout=100",
+        "--heartbeat-interval=100",
+        "--election-timeout=500",
     ]);
     if cfg!(target_arch = "aarch64") {
         command.env("ETCD_UNSUPPORTED_ARCH", "arm64");

@@ -35,6 +35,7 @@ pub struct World {
     pub(crate) installed: OnceCell<Vec<Value>>,
     logs: Mutex<Vec<PathBuf>>,
     scratch: Scratch,
+    _turn: Option<teardown::Turn>,
 }
 
 impl World {
@@ -47,7 +48,7 @@ impl World {
         static STARTED: AtomicUsize = AtomicUsize::new(1);
         let namespace =
             options.namespace.clone().unwrap_or_else(|| format!("w{}", STARTED.fetch_add(1, Ordering::Relaxed)));
-        let is_shared = options.provider != Provider::Karpenter && !options.dedicated;
+        let is_shared = !options.dedicated;
         let control_plane = if is_shared {
             ControlPlane::shared(options.crds).await?
         } else {
@@ -56,6 +57,11 @@ impl World {
         let target_plane =
             if options.separate_target { ControlPlane::start(Crds::None).await?.into() } else { control_plane.clone() };
         let [control, target] = [&control_plane, &target_plane].map(|plane| plane.api().in_namespace(&namespace));
+        let turn = if is_shared && options.provider == Provider::Karpenter {
+            Some(teardown::take_turn(&control).await?)
+        } else {
+            None
+        };
         prepare(&options, &namespace, &control, &target).await?;
 
         let scene = Arc::new(Scene::new(&namespace, options, &target));
@@ -69,6 +75,7 @@ impl World {
             installed: OnceCell::new(),
             logs: Mutex::default(),
             scratch: Scratch::new()?,
+            _turn: turn,
         })
     }
 

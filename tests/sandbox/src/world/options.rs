@@ -10,7 +10,7 @@ use crate::{Crds, Provider, World};
 pub struct Options {
     pub provider: Provider,
     pub crds: Crds,
-    /// A control plane of its own, which costs seconds of CPU. Karpenter always gets one, plain nodes by default.
+    /// A control plane of its own, which costs seconds of CPU. Karpenter and plain nodes get one by default.
     pub dedicated: bool,
     /// For measuring: no simulators, and in a control plane of its own no audit log and no controller manager.
     pub bare: bool,

@@ -1,10 +1,33 @@
 //! Clears a finished world out of a shared control plane, where its guard and its Nodes would burden later tests.
 
 use serde_json::json;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::World;
 use crate::background::RUNTIME;
-use crate::{Kind, Object};
+use crate::{Api, ApiResult, Kind, Object};
+
+pub(super) type Turn = MutexGuard<'static, ()>;
+
+/// Karpenter's objects are cluster-wide, so its worlds use their shared control plane one after the other. This waits
+/// for the one before to end, and removes what it left.
+pub(super) async fn take_turn(api: &Api) -> ApiResult<Turn> {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let turn = TURN.lock().await;
+    for kind in [Kind::NODE_POOL, Kind::NODE_CLAIM] {
+        remove_all(api, kind, "").await?;
+    }
+    Ok(turn)
+}
+
+async fn remove_all(api: &Api, kind: Kind, query: &str) -> ApiResult<()> {
+    for object in api.list(kind, query).await? {
+        // The garbage collector may get there first.
+        let _ = api.patch(kind, object.name(), json!({"metadata": {"finalizers": null}})).await;
+        let _ = api.delete(kind, object.name()).await;
+    }
+    Ok(())
+}
 
 impl Drop for World {
     fn drop(&mut self) {
@@ -23,10 +46,7 @@ impl Drop for World {
             {
                 let _ = api.delete_object(object).await;
             }
-            for node in api.list(Kind::NODE, &own_nodes).await.unwrap_or_default() {
-                let _ = api.patch(Kind::NODE, node.name(), json!({"metadata": {"finalizers": null}})).await;
-                let _ = api.delete(Kind::NODE, node.name()).await;
-            }
+            let _ = remove_all(&api, Kind::NODE, &own_nodes).await;
         });
     }
 }
