@@ -22,7 +22,7 @@ use super::{Error, Resource, Version};
 const FIELD_MANAGER: &str = "machine-preserver";
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Nodes are large, and a page is held in memory whole.
-const PAGE: &str = "200";
+const PAGE: &str = "100";
 
 /// Is told of each call: its verb, the HTTP status if there was an answer, and how long it took.
 pub type Observer = Arc<dyn Fn(&str, Option<u16>, Duration) + Send + Sync>;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::hold::{Found, Request, Slot, Stored, keys};
 
 /// One shared copy of a text that many objects repeat.
-fn interned(text: &str) -> Arc<str> {
+pub(super) fn interned(text: &str) -> Arc<str> {
     const MOST: usize = 1024;
     static KNOWN: LazyLock<Mutex<HashSet<Arc<str>>>> = LazyLock::new(Mutex::default);
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -75,7 +75,9 @@ pub struct Pairs(Vec<(Arc<str>, Box<str>)>);
 impl<'de> Deserialize<'de> for Pairs {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let map = Option::<BTreeMap<String, Box<str>>>::deserialize(from)?;
-        Ok(Self(map.into_iter().flatten().map(|(key, value)| (interned(&key), value)).collect()))
+        let mut pairs = Vec::with_capacity(map.as_ref().map_or(0, BTreeMap::len));
+        pairs.extend(map.into_iter().flatten().map(|(key, value)| (interned(&key), value)));
+        Ok(Self(pairs))
     }
 }
 
@@ -98,7 +100,8 @@ impl Pairs {
     /// Drops the keys that are not wanted.
     pub fn keep(&mut self, wanted: impl Fn(&str) -> bool) {
         self.0.retain(|(key, _)| wanted(key));
-        self.0.shrink_to_fit();
+        // Shrinking in place would leave a hole in the heap beside each object.
+        self.0 = self.0.clone();
     }
 
     /// Only the annotations of a request.

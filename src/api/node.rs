@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Meta, RawCondition, parse_time};
+use super::{Meta, RawCondition, meta::interned, parse_time};
 use crate::hold::{NodeCondition, Preserved, Resources, Stored, keys};
 
 /// A Node.
@@ -109,7 +109,7 @@ impl Node {
             }),
             boot_id: status.node_info.boot_id.filter(|id| !id.is_empty()),
             capacity: counted
-                .filter_map(|(name, amount)| Some((name.into(), Resources::parse_quantity(&amount)?)))
+                .filter_map(|(name, amount)| Some((interned(&name), Resources::parse_quantity(&amount)?)))
                 .collect(),
         })
     }

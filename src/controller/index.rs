@@ -16,10 +16,10 @@ use super::{
 };
 use crate::{
     api::{Meta, Node, Version},
-    hold::{self, Claim, Drain, EndReason, Lifecycle, Notice, Record, Status, Stored, keys},
+    hold::{self, Claim, Drain, EndReason, Lifecycle, Notice, Status, Stored, keys},
     policy::Policy,
     provider::{Deployment, Fleet, Machine, Provider, Set},
-    telemetry::{Report, Subject},
+    telemetry::Report,
 };
 
 /// What the workers have learnt about a machine, which is stored nowhere else.
@@ -44,8 +44,8 @@ pub struct Index {
     pub uninstalling: bool,
     /// Woken when a policy's status may have changed.
     pub pools_changed: Arc<Notify>,
-    queue: Arc<Queue>,
-    reports: mpsc::UnboundedSender<Report>,
+    pub queue: Arc<Queue>,
+    pub reports: mpsc::UnboundedSender<Report>,
 }
 
 /// Whether `new` says anything that `old` does not. It may be only a later version of the same.
@@ -194,6 +194,10 @@ impl Index {
         node.meta.labels.keep(|key| self.is_used(key));
         node.meta.annotations.keep(|key| self.is_used(key));
         let name = node.meta.name.clone();
+        // One record in memory serves both objects.
+        if let Some(machine) = self.fleet.machine_of(&name).filter(|machine| machine.record == node.record) {
+            node.record = machine.record.clone();
+        }
         let (mut changed, mut readiness_changed) = (true, true);
         if let Some(old) = self.fleet.nodes.get(&name) {
             if old.meta.version >= node.meta.version {
@@ -303,78 +307,6 @@ impl Index {
         }
         self.leading = leading;
         self.wake_all();
-    }
-
-    fn wake_all(&self) {
-        if !self.leading {
-            return;
-        }
-        // Those that can lose something by waiting go first.
-        let is_urgent =
-            |machine: &&Machine| machine.record != Stored::Nothing || matches!(machine.status, Status::Failed { .. });
-        self.wake(self.fleet.machines().filter(is_urgent).map(|machine| &machine.meta.name));
-        self.wake(self.fleet.machines().map(|machine| &machine.meta.name));
-        self.fleet.nodes.keys().for_each(|name| self.wake_node(name));
-        self.pools_changed.notify_one();
-    }
-
-    fn wake<'a>(&self, machines: impl Iterator<Item = &'a String>) {
-        if self.leading {
-            machines.for_each(|name| self.queue.add(Key::Machine(name.clone())));
-        }
-    }
-
-    fn wake_node(&self, name: &str) {
-        if self.leading {
-            let machine = self.fleet.machine_of(name).map(|machine| Key::Machine(machine.meta.name.clone()));
-            self.queue.add(machine.unwrap_or_else(|| Key::Node(name.into())));
-        }
-    }
-
-    fn wake_followers(&self, pool: &str) {
-        self.wake(self.pools.get(pool).into_iter().flat_map(|pool| &pool.followers));
-    }
-
-    fn wake_set(&self, set: Option<&str>) {
-        if let Some(set) = set.filter(|set| self.fleet.surplus(set).is_some()) {
-            self.wake(self.fleet.concerned(set));
-        }
-    }
-
-    /// Tells what happened to a machine.
-    pub fn report(&self, machine: &Machine, notices: Vec<Notice>, before: &Stored) {
-        let record = |stored: &Stored| if let Stored::Record(record) = stored { Some(record.clone()) } else { None };
-        let resource = self.provider.machines();
-        self.send(Report {
-            at: Timestamp::now(),
-            notices,
-            pool: self.pool_of(machine),
-            machine: resource.map(|resource| Subject::new(resource, &machine.meta)),
-            node: self.fleet.node_of(machine).map(|node| Subject::node(&node.meta)),
-            before: record(before),
-            after: record(&machine.record),
-        });
-    }
-
-    /// Tells something about a Node without a machine.
-    pub fn report_node(&self, node: &Node, notice: Notice) {
-        let copy: Option<Arc<Record>> = if let Stored::Record(copy) = &node.record { Some(copy.clone()) } else { None };
-        self.send(Report {
-            at: Timestamp::now(),
-            notices: vec![notice],
-            pool: copy.as_ref().map_or("", |copy| &copy.pool).into(),
-            machine: None,
-            node: Some(Subject::node(&node.meta)),
-            before: copy.clone(),
-            after: copy,
-        });
-    }
-
-    fn send(&self, report: Report) {
-        if !report.notices.is_empty() {
-            // The receiver goes only when the process does.
-            let _ = self.reports.send(report);
-        }
     }
 }
 

@@ -11,9 +11,11 @@ mod leader;
 mod policy_status;
 mod pools;
 mod queue;
+mod reports;
 mod run;
 mod self_test;
 mod snapshot;
+mod wakes;
 mod watches;
 mod worker;
 

@@ -14,6 +14,7 @@ use super::lock;
 
 /// Deadlines are wall-clock times and sleep is not, so a jump of the clock is noticed after at most this long.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+const USUAL_DEPTH: usize = 64;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
@@ -113,6 +114,11 @@ impl Queue {
         }
         let again = inner.stages.remove(&key) == Some(Stage::RunningAgain);
         let is_idle = inner.stages.is_empty();
+        if is_idle {
+            // At the start every machine is queued at once.
+            inner.stages.shrink_to(USUAL_DEPTH);
+            inner.ready.shrink_to(USUAL_DEPTH);
+        }
         drop(inner);
         if again {
             self.add(key);

@@ -39,7 +39,7 @@ impl Index {
                     machine: machine.meta.name.clone(),
                     node: machine.node.clone().unwrap_or_default(),
                     deadline,
-                    hold: record.and_then(|record| record.hold().cloned()),
+                    record: machine.record.shared(),
                     detached: machine.meta.annotations.has(keys::DETACHED),
                 });
             } else if record.is_some_and(|record| matches!(record.state, State::Ending(_))) {

@@ -45,6 +45,11 @@ impl Stored {
         )
     }
 
+    /// The record, to keep, if there is a readable one.
+    pub fn shared(&self) -> Option<Arc<Record>> {
+        if let Self::Record(record) = self { Some(record.clone()) } else { None }
+    }
+
     /// The record, if there is a readable one.
     pub fn record(&self) -> Option<&Record> {
         if let Self::Record(record) = self { Some(record) } else { None }
@@ -212,6 +217,11 @@ pub struct Hold {
 }
 
 impl Hold {
+    /// When to warn of the deadline. A hold that is shorter than the warning period needs no reminder.
+    pub fn reminder(&self) -> Option<Timestamp> {
+        Some(self.terms.expiry_warning.before(self.deadline)).filter(|time| self.start < *time && *time < self.deadline)
+    }
+
     /// When the guard lets go by itself.
     pub fn guarded_until(&self) -> Timestamp {
         self.overtime.map_or(self.deadline, |overtime| overtime.max(self.deadline))

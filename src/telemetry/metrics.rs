@@ -7,7 +7,7 @@ use prometheus::{
     core::Collector,
 };
 
-use super::{Report, Snapshot};
+use super::{Report, Snapshot, exposition::PREFIX};
 use crate::{
     api::Observer,
     hold::{EndReason, Notice, Refusal, Trigger},
@@ -32,11 +32,7 @@ pub struct Metrics {
     events_dropped: IntCounter,
 }
 
-pub(super) fn new_registry() -> prometheus::Result<Registry> {
-    Registry::new_custom(Some("machine_preserver".into()), None)
-}
-
-pub(super) fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
     registry.register(Box::new(collector.clone())).map(|()| collector)
 }
 
@@ -46,7 +42,7 @@ impl Metrics {
     /// # Errors
     /// If a metric's name is not valid.
     pub fn new(provider: Kind) -> prometheus::Result<Self> {
-        let registry = new_registry()?;
+        let registry = Registry::new_custom(Some(PREFIX.into()), None)?;
         let counter = |name: &str, help: &str, labels: &[&str]| {
             register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
         };
@@ -153,12 +149,11 @@ impl Metrics {
                 counter.with_label_values(&[&pool.name, label]);
             }
         }
-        let text = snapshot.registry(queue_depth).and_then(|sampled| {
-            TextEncoder::new().encode_to_string(&[self.registry.gather(), sampled.gather()].concat())
-        });
-        text.unwrap_or_else(|error| {
+        let mut text = String::new();
+        if let Err(error) = TextEncoder::new().encode_utf8(&self.registry.gather(), &mut text) {
             tracing::error!(%error, "cannot render the metrics");
-            String::new()
-        })
+        }
+        snapshot.write(queue_depth, &mut text);
+        text
     }
 }

@@ -1,6 +1,7 @@
 //! What the controller tells: log lines, Events and metrics.
 
 mod events;
+mod exposition;
 mod http;
 mod logs;
 mod metrics;

@@ -97,9 +97,7 @@ impl Plan<'_> {
                 self.record.warnings.insert(Warning::DeadlineIgnored { until });
             }
         }
-        // A hold that is shorter than the warning period needs no reminder.
-        let remind_at = hold.terms.expiry_warning.before(hold.deadline);
-        if hold.start < remind_at && remind_at < hold.deadline && self.reached(remind_at) {
+        if hold.reminder().is_some_and(|time| self.reached(time)) {
             self.record.warnings.insert(Warning::ExpiresSoon { deadline: hold.deadline });
         }
     }
