@@ -35,6 +35,9 @@ pub fn parse_time(text: Option<&str>) -> Option<Timestamp> {
     text?.parse().ok()
 }
 
+/// An object's name. The index has it in several places, which share one copy.
+pub type Name = Arc<str>;
+
 /// A `resourceVersion`. The versions of one object are decimal numbers that only grow.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Version(Box<str>);
@@ -70,14 +73,14 @@ impl PartialOrd for Version {
 
 /// Labels or annotations.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Pairs(Vec<(Arc<str>, Box<str>)>);
+pub struct Pairs(Box<[(Arc<str>, Box<str>)]>);
 
 impl<'de> Deserialize<'de> for Pairs {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let map = Option::<BTreeMap<String, Box<str>>>::deserialize(from)?;
         let mut pairs = Vec::with_capacity(map.as_ref().map_or(0, BTreeMap::len));
         pairs.extend(map.into_iter().flatten().map(|(key, value)| (interned(&key), value)));
-        Ok(Self(pairs))
+        Ok(Self(pairs.into()))
     }
 }
 
@@ -99,9 +102,10 @@ impl Pairs {
 
     /// Drops the keys that are not wanted.
     pub fn keep(&mut self, wanted: impl Fn(&str) -> bool) {
-        self.0.retain(|(key, _)| wanted(key));
+        let mut kept = Vec::from(std::mem::take(&mut self.0));
+        kept.retain(|(key, _)| wanted(key));
         // Shrinking in place would leave a hole in the heap beside each object.
-        self.0 = self.0.clone();
+        self.0 = kept.as_slice().into();
     }
 
     /// Only the annotations of a request.
@@ -141,7 +145,7 @@ pub struct Owner {
 #[serde(default, rename_all = "camelCase")]
 #[expect(missing_docs, reason = "the fields of the Kubernetes API")]
 pub struct Meta {
-    pub name: String,
+    pub name: Name,
     pub uid: String,
     #[serde(rename = "resourceVersion")]
     pub version: Version,

@@ -9,7 +9,7 @@ mod watch;
 
 pub use client::{Api, Observer, PatchKind, connect};
 pub use error::Error;
-pub use meta::{Meta, Owner, Pairs, RawCondition, Version, parse_time};
+pub use meta::{Meta, Name, Owner, Pairs, RawCondition, Version, parse_time};
 pub use node::{Node, Taint};
 pub use resource::Resource;
 pub use watch::{Change, watch};

@@ -27,7 +27,7 @@ impl Shelf {
     pub fn put(&mut self, filed: &Filed) {
         let Ok(case) = &filed.case else { return self.remove(&filed.meta.name) };
         let spine = Spine { uid: filed.meta.uid.clone(), ended: case.end.as_ref().map(|end| end.at) };
-        self.files.insert(filed.meta.name.clone(), spine);
+        self.files.insert(filed.meta.name.to_string(), spine);
     }
 
     pub fn remove(&mut self, name: &str) {

@@ -182,7 +182,7 @@ impl Pod {
             controller: controller.map(|owner| truncated(&format!("{}/{}", owner.kind, owner.name), 512).into()),
             phase: if meta.is_deleting() { "Terminating".into() } else { text(&status["phase"]) },
             containers: containers.collect(),
-            name: meta.name,
+            name: meta.name.to_string(),
             uid: meta.uid,
         })
     }

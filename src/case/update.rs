@@ -74,7 +74,7 @@ impl Update {
         report.notices.iter().filter_map(|notice| {
             let running = report.after.as_ref().filter(|after| after.hold().is_some());
             let record = running.filter(|_| !matches!(notice, Notice::Ended(_))).or(report.before.as_ref())?;
-            let mut update = Self::of(record, report.node.as_ref().map(|node| node.name.clone()), report.at);
+            let mut update = Self::of(record, report.node.as_ref().map(|node| node.name.to_string()), report.at);
             update.entries.push(Entry::new(report.at, notice));
             match notice {
                 Notice::Started { .. } | Notice::Failed => update.captures.extend(record.hold().map(Capture::of)),

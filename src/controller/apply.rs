@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::{Controller, index::Index};
 use crate::{
-    api::{Error, Meta, Node, PatchKind, Resource, Taint, Version},
+    api::{Error, Meta, Name, Node, PatchKind, Resource, Taint, Version},
     hold::{ConditionEdit, Edits, Slot, Step, keys, time::whole_seconds},
 };
 
 /// One call about one object.
 pub struct Call {
     object: Object,
-    name: String,
+    name: Name,
     action: Action,
 }
 
@@ -146,7 +146,7 @@ impl Controller {
                 Some(api.patch(&format!("{path}{subresource}"), kind, &version, patch).await)
             }
             Action::Delete { uid, version } => {
-                tracing::info!(machine = name, "deleting a detached machine whose hold is over");
+                tracing::info!(machine = &*name, "deleting a detached machine whose hold is over");
                 let deleted =
                     api.delete(&path, &uid, json!({"preconditions": {"resourceVersion": version.as_str()}})).await;
                 // The reply does not say whether finalizers keep the object.

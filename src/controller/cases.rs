@@ -23,7 +23,7 @@ impl Controller {
         let index = self.index();
         let running = index.fleet.machines().filter_map(|machine| {
             let Stored::Record(record) = &machine.record else { return None };
-            Some((record.clone(), index.fleet.node_of(machine).map(|node| node.meta.name.clone())))
+            Some((record.clone(), index.fleet.node_of(machine).map(|node| node.meta.name.to_string())))
         });
         // A cluster that moves takes its holds with it, so one that is missing here has not ended.
         (index.fleet.lifecycle != Lifecycle::Moving).then(|| running.collect())

@@ -20,7 +20,7 @@ use tokio::{
 
 use super::{Controller, lock, queue::Key};
 use crate::{
-    api::{self, Change, Error, Meta, Resource},
+    api::{self, Change, Error, Meta, Name, Resource},
     case,
     hold::{Drain, DrainOrder},
 };
@@ -83,7 +83,7 @@ fn read_pod(text: &str) -> Option<(String, Option<Pod>)> {
         || matches!(raw.status.phase.as_deref(), Some("Succeeded" | "Failed"));
     let pod = Pod {
         namespace: raw.metadata.namespace,
-        name: meta.name,
+        name: meta.name.to_string(),
         gone_by: meta.deleted,
         blocked: false,
         evicted: false,
@@ -158,14 +158,14 @@ impl Pods {
 
 impl Controller {
     /// Starts, changes or stops the drain of a machine's node.
-    pub(super) fn order_drain(self: &Arc<Self>, machine: &str, order: Option<(DrainOrder, String)>) {
+    pub(super) fn order_drain(self: &Arc<Self>, machine: &str, order: Option<(DrainOrder, Name)>) {
         let mut running = lock(&self.drains.running);
         if running.get(machine).map(|(order, _)| order) == order.as_ref().map(|(order, _)| order) {
             return;
         }
         running.remove(machine).inspect(|(_, task)| task.abort());
         if let Some((order, node)) = order {
-            let task = tokio::spawn(self.clone().drain(machine.to_owned(), node, order));
+            let task = tokio::spawn(self.clone().drain(machine.to_owned(), node.to_string(), order));
             running.insert(machine.into(), (order, task.abort_handle()));
         }
     }

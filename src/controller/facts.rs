@@ -36,7 +36,7 @@ pub fn node_facts(node: &Node) -> NodeFacts {
 
 fn machine_facts(machine: &Machine) -> MachineFacts {
     MachineFacts {
-        name: machine.meta.name.clone(),
+        name: machine.meta.name.to_string(),
         record: machine.record.clone(),
         found: machine.meta.found(),
         request: machine.meta.request(),

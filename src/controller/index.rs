@@ -15,7 +15,7 @@ use super::{
     queue::{Key, Queue},
 };
 use crate::{
-    api::{Meta, Node, Version},
+    api::{Meta, Name, Node, Version},
     hold::{self, Claim, Drain, EndReason, Lifecycle, Notice, Status, Stored, keys},
     policy::Policy,
     provider::{Deployment, Fleet, Machine, Provider, Set},
@@ -38,7 +38,7 @@ pub struct Index {
     pub graves: Graves,
     pub notes: HashMap<Key, Notes>,
     /// Nodes whose machine is gone and whose hold's end has been told, while their marks are yet to be removed.
-    pub unmarking: HashSet<String>,
+    pub unmarking: HashSet<Name>,
     /// A standby keeps its view up to date, and neither queues nor tells anything.
     pub leading: bool,
     pub uninstalling: bool,
@@ -206,12 +206,10 @@ impl Index {
             changed = differs(&**old, &mut node, |node| &mut node.meta.version, &old.meta.version);
             readiness_changed = old.is("Ready") != node.is("Ready");
         }
-        if self.provider.machines().is_none() {
-            let machine = Machine::of_node(&node);
-            self.fleet.nodes.insert(name.clone(), Box::new(node));
+        let itself = self.provider.machines().is_none().then(|| Machine::of_node(&node));
+        self.fleet.put_node(node);
+        if let Some(machine) = itself {
             self.put_machine(machine);
-        } else {
-            self.fleet.nodes.insert(name.clone(), Box::new(node));
         }
         if changed {
             self.wake_node(&name);

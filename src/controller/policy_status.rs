@@ -31,7 +31,7 @@ impl Controller {
                     // The watch brings the newer version, which wakes this task.
                     Err(error) if error.is_conflict() || error.is_not_found() => {}
                     Err(error) => {
-                        tracing::warn!(policy = meta.name, %error, "cannot write a policy's status");
+                        tracing::warn!(policy = &*meta.name, %error, "cannot write a policy's status");
                         tokio::time::sleep(error.retry_after().unwrap_or_default().max(PAUSE * 10)).await;
                         changed.notify_one();
                     }

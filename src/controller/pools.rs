@@ -7,6 +7,7 @@ use std::{
 };
 
 use crate::{
+    api::Name,
     hold::{Claim, Settings, Usage},
     policy::Policy,
     provider::{Fleet, Provider},
@@ -18,7 +19,7 @@ pub struct Pool {
     settings: Option<Arc<Settings>>,
     pub usage: Usage,
     /// The machines whose fate depends on the others.
-    pub followers: HashSet<String>,
+    pub followers: HashSet<Name>,
     /// The seconds for which machines have been held under this leader, and when that was last added up.
     held: Option<(f64, Instant)>,
 }

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 
 use super::lock;
+use crate::api::Name;
 
 /// Deadlines are wall-clock times and sleep is not, so a jump of the clock is noticed after at most this long.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
@@ -20,9 +21,9 @@ const LONGEST_RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
-    Machine(String),
+    Machine(Name),
     /// A Node without a machine.
-    Node(String),
+    Node(Name),
 }
 
 impl Key {

@@ -2,6 +2,7 @@
 
 use super::{index::Index, queue::Key};
 use crate::{
+    api::Name,
     hold::{Status, Stored},
     provider::Machine,
 };
@@ -20,7 +21,7 @@ impl Index {
         self.pools_changed.notify_one();
     }
 
-    pub(super) fn wake<'a>(&self, machines: impl Iterator<Item = &'a String>) {
+    pub(super) fn wake<'a>(&self, machines: impl Iterator<Item = &'a Name>) {
         if self.leading {
             machines.for_each(|name| self.queue.add(Key::Machine(name.clone())));
         }

@@ -149,7 +149,7 @@ impl Controller {
             };
             if let Err((error, text)) = read {
                 let name = Meta::of(text).map(|meta| meta.name).unwrap_or_default();
-                tracing::warn!(kind = resource.kind, name, %error, "cannot read an object; keeping what was last known of it");
+                tracing::warn!(kind = resource.kind, name = &*name, %error, "cannot read an object; keeping what was last known of it");
             }
         })
         .await

@@ -27,7 +27,7 @@ impl Claim {
     pub fn or(self, other: Self) -> Self {
         let hold = match (self.hold, other.hold) {
             (Some((trigger, deadline, mut size)), Some((.., other))) => {
-                size.include(&other);
+                size.0.include(&other.0);
                 Some((trigger, deadline, size))
             }
             (one, other) => one.or(other),
@@ -56,8 +56,8 @@ impl Usage {
         if let Some((trigger, deadline, size)) = old.hold {
             *self.by_trigger.entry(trigger).or_default() -= 1;
             self.unasked.remove(&(deadline, machine.to_owned()));
-            for (name, amount) in size.0 {
-                *self.total.entry(name).or_default() -= u128::from(amount);
+            for (name, amount) in size.0.iter() {
+                *self.total.entry(name.clone()).or_default() -= u128::from(*amount);
             }
         }
         if let Some((trigger, deadline, size)) = &claim.hold {
@@ -65,7 +65,7 @@ impl Usage {
             if !trigger.is_manual() {
                 self.unasked.insert((*deadline, machine.to_owned()));
             }
-            for (name, amount) in &size.0 {
+            for (name, amount) in size.0.iter() {
                 *self.total.entry(name.clone()).or_default() += u128::from(*amount);
             }
         }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::SmallMap;
+
 /// A place on an object that can carry a mark.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -58,7 +60,7 @@ pub type Marks = BTreeMap<Slot, Option<String>>;
 /// The marks that differ from what was found.
 pub type Edits = Marks;
 /// The slots that we changed.
-pub type Undo = BTreeMap<Slot, Change>;
+pub type Undo = SmallMap<Slot, Change>;
 
 /// One slot that we changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,7 +94,7 @@ pub struct ManagerMarks {
 /// The edits that bring the `wanted` marks onto an object and take our other marks off it, and what there is to undo
 /// afterwards. A slot that somebody else has changed since we marked it is theirs, and is not restored.
 pub(super) fn overlay(found: &Found, wanted: &Marks, undo: &Undo) -> (Edits, Undo) {
-    let (mut edits, mut kept) = (Edits::new(), Undo::new());
+    let (mut edits, mut kept) = (Edits::new(), BTreeMap::new());
     for (slot, to) in wanted {
         let now = found.get(slot);
         let earlier = undo.get(slot);
@@ -108,12 +110,12 @@ pub(super) fn overlay(found: &Found, wanted: &Marks, undo: &Undo) -> (Edits, Und
         edits.insert(slot.clone(), to.clone());
         kept.insert(slot.clone(), Change { from, to: to.clone() });
     }
-    for (slot, change) in undo {
+    for (slot, change) in undo.iter() {
         if !wanted.contains_key(slot) && found.get(slot) == change.to.as_ref() && change.from != change.to {
             edits.insert(slot.clone(), change.from.clone());
         }
     }
-    (edits, kept)
+    (edits, kept.into())
 }
 
 /// The `wanted` marks that are not there yet.

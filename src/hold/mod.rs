@@ -15,6 +15,7 @@ mod record;
 mod request;
 mod resources;
 mod settings;
+mod small_map;
 mod step;
 mod text;
 pub mod time;
@@ -37,6 +38,7 @@ pub use record::{
 pub use request::{Asked, DrainMode, Mode, Reading, Request};
 pub use resources::Resources;
 pub use settings::{FailureCondition, Layer, Rank, Setting, Settings, Source, Values};
+pub use small_map::SmallMap;
 pub use step::{ConditionEdit, Decision, DrainOrder, OwnersEdit, Preserved, Step};
 pub use text::{printable, truncated};
 pub use time::Length;

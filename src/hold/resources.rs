@@ -1,14 +1,12 @@
 //! Amounts of machines, CPU, memory and devices.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use super::time::split_where;
+use super::{SmallMap, time::split_where};
 
 /// An amount of each named resource, in thousandths of its unit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Resources(pub BTreeMap<String, u64>);
+pub struct Resources(pub SmallMap<String, u64>);
 
 impl Resources {
     /// The resource of which every machine has one.
@@ -27,13 +25,6 @@ impl Resources {
     /// The amount of one resource, in thousandths.
     pub fn get(&self, name: &str) -> u64 {
         self.0.get(name).copied().unwrap_or(0)
-    }
-
-    /// Adds the resources that only `other` has.
-    pub(super) fn include(&mut self, other: &Self) {
-        for (name, amount) in &other.0 {
-            self.0.entry(name.clone()).or_insert(*amount);
-        }
     }
 
     /// Reads a Kubernetes quantity such as `64`, `500m` or `256Gi`, as thousandths. A huge one saturates.

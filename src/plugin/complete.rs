@@ -73,7 +73,7 @@ async fn names(command: &str, words: &[String]) -> Option<Vec<String>> {
         "release" => Item::of(seen).is_some(),
         _ => true,
     });
-    Some(all.into_iter().map(|seen| seen.meta.name).collect())
+    Some(all.into_iter().map(|seen| seen.meta.name.to_string()).collect())
 }
 
 #[cfg(test)]

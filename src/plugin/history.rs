@@ -55,7 +55,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     if let Some(name) = &options.name {
         let hint = suggestion(name, files.iter().filter_map(|filed| filed.case.as_ref().ok()).map(subject));
         files.retain(|Filed { meta, case }| {
-            meta.name == *name
+            *meta.name == **name
                 || match case {
                     Ok(case) => subject(case) == name || case.machine == *name,
                     Err(_) => meta.name.starts_with(&format!("{name}-")),

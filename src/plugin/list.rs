@@ -60,7 +60,7 @@ pub struct Item {
 impl Item {
     /// `None` for an object that is neither held nor asked about.
     pub fn of(seen: &Seen) -> Option<Self> {
-        let (name, asked) = (seen.meta.name.clone(), seen.asked());
+        let (name, asked) = (seen.meta.name.to_string(), seen.asked());
         let trigger = |mode| if mode == Mode::Now { Trigger::Now } else { Trigger::WhenFailed }.name();
         if let Stored::Unreadable(why) = &seen.stored {
             return Some(Self { name, state: "unreadable", warnings: vec![why.clone()], ..Self::default() });
@@ -186,10 +186,12 @@ async fn watch(printer: &Printer<'_>, options: &Options, mut shown: BTreeMap<Str
         let mut changes = Vec::new();
         match change {
             Change::Seen(text) => changes.extend(scope.read(text).map(|seen| {
-                uids.insert(seen.meta.name.clone(), seen.meta.uid.clone());
-                (seen.meta.name.clone(), Item::of(&seen).ok_or("none"))
+                uids.insert(seen.meta.name.to_string(), seen.meta.uid.clone());
+                (seen.meta.name.to_string(), Item::of(&seen).ok_or("none"))
             })),
-            Change::Gone(text) => changes.extend(scope.read(text).map(|seen| (seen.meta.name, Err("gone")))),
+            Change::Gone(text) => {
+                changes.extend(scope.read(text).map(|seen| (seen.meta.name.to_string(), Err("gone"))));
+            }
             Change::Listed { uids: listed, .. } => {
                 uids.retain(|_, uid| listed.contains(uid));
                 changes.extend(

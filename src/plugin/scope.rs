@@ -206,7 +206,7 @@ impl Scope {
             return Ok(seen);
         }
         let all = self.list(None).await.unwrap_or_default();
-        let mut hint = suggestion(name, all.iter().map(|seen| seen.meta.name.as_str()));
+        let mut hint = suggestion(name, all.iter().map(|seen| &*seen.meta.name));
         if hint.is_empty() {
             hint = format!(" If it was held and is gone, try: kubectl preserve history {name}");
         }

@@ -47,7 +47,7 @@ impl Policy {
         // A list of pools that cannot be read must not turn into "every pool".
         let pools = spec.pools.take().or_else(|| (!object["spec"]["pools"].is_null()).then(Vec::new));
         let rank = if pools.is_some() { Rank::PoolPolicy } else { Rank::GeneralPolicy };
-        let source = Source { rank, created: meta.created, name: meta.name.clone() };
+        let source = Source { rank, created: meta.created, name: meta.name.to_string() };
         Ok(Self {
             generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
             status: object.get_mut("status").map(Value::take).unwrap_or_default(),

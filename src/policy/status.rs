@@ -67,7 +67,7 @@ pub fn status(policy: &Policy, pools: &[PoolView], now: Timestamp) -> Value {
 /// The keys of this policy that another source decides for this pool.
 fn overridden(policy: &Policy, pool: &PoolView) -> Vec<String> {
     let is_set = |key: &str| match key.strip_prefix("budget.") {
-        Some(resource) => policy.layer.values.budget.0.contains_key(resource),
+        Some(resource) => policy.layer.values.budget.0.get(resource).is_some(),
         None => policy.keys.iter().any(|set| set == key),
     };
     let lost = in_force(&pool.settings)

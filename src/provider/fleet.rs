@@ -6,33 +6,33 @@ use jiff::Timestamp;
 
 use super::{Deployment, Machine, Set};
 use crate::{
-    api::{Node, Version},
+    api::{Name, Node, Version},
     hold::{Lifecycle, State, Status},
 };
 
 /// The index of a pool manager's objects.
 #[derive(Debug, Default)]
 pub struct Fleet {
-    machines: HashMap<String, Box<Machine>>,
+    machines: HashMap<Name, Box<Machine>>,
     /// The Nodes, by name.
-    pub nodes: HashMap<String, Box<Node>>,
+    pub nodes: HashMap<Name, Box<Node>>,
     sets: BTreeMap<String, Set>,
     /// The deployments, by name.
     pub deployments: BTreeMap<String, Deployment>,
     /// What is happening to the whole cluster.
     pub lifecycle: Lifecycle,
     /// The machines that the pool manager held itself when this controller started, until we have adopted them.
-    pub inherited: HashSet<String>,
-    machine_of_node: HashMap<String, String>,
+    pub inherited: HashSet<Name>,
+    machine_of_node: HashMap<Name, Name>,
     members: HashMap<String, Members>,
 }
 
 /// The machines that count toward one set.
 #[derive(Debug, Default)]
 struct Members {
-    all: BTreeSet<String>,
+    all: BTreeSet<Name>,
     /// Those whose fate depends on whether the set wants to remove them.
-    concerned: BTreeSet<String>,
+    concerned: BTreeSet<Name>,
     surplus_since: Option<Timestamp>,
 }
 
@@ -75,7 +75,7 @@ impl Fleet {
     }
 
     /// The names of a set's members that a removal could matter to: those with a record, unless armed and running.
-    pub fn concerned(&self, set: &str) -> impl Iterator<Item = &String> {
+    pub fn concerned(&self, set: &str) -> impl Iterator<Item = &Name> {
         self.members.get(set).into_iter().flat_map(|members| &members.concerned)
     }
 
@@ -93,7 +93,7 @@ impl Fleet {
     pub fn put_machine(&mut self, name: &str, machine: Option<Machine>, now: Timestamp) -> Option<Box<Machine>> {
         let old = self.machines.remove(name);
         if let Some(node) = old.as_ref().and_then(|old| old.node.as_ref())
-            && self.machine_of_node.get(node).is_some_and(|linked| linked == name)
+            && self.machine_of_node.get(node).is_some_and(|linked| **linked == *name)
         {
             self.machine_of_node.remove(node);
         }
@@ -104,20 +104,22 @@ impl Fleet {
         if machine.as_ref().is_none_or(|machine| machine.record.record().is_some()) {
             self.inherited.remove(name);
         }
-        if let Some(machine) = machine {
+        if let Some(mut machine) = machine {
+            let name = machine.meta.name.clone();
+            machine.node = machine.node.map(|node| self.shared_node_name(node));
             if let Some(node) = &machine.node {
                 self.link(node, &machine);
             }
             if let Some(set) = machine.set().filter(|_| !machine.meta.is_deleting()) {
                 let members = self.members.entry(set.into()).or_default();
-                members.all.insert(name.into());
+                members.all.insert(name.clone());
                 let at_ease = |state: &State| matches!(state, State::Armed { .. }) && machine.status == Status::Running;
                 if machine.record.record().is_some_and(|record| !at_ease(&record.state)) {
-                    members.concerned.insert(name.into());
+                    members.concerned.insert(name.clone());
                 }
                 self.recount(set, now);
             }
-            self.machines.insert(name.into(), Box::new(machine));
+            self.machines.insert(name, Box::new(machine));
         }
         if let Some(set) = old.as_ref().and_then(|old| old.set()) {
             self.recount(set, now);
@@ -125,10 +127,22 @@ impl Fleet {
         old
     }
 
+    /// Stores a Node.
+    pub fn put_node(&mut self, mut node: Node) {
+        node.meta.name = self.shared_node_name(node.meta.name);
+        self.nodes.insert(node.meta.name.clone(), Box::new(node));
+    }
+
+    /// The copy of this name that is in memory already, if there is one.
+    fn shared_node_name(&self, name: Name) -> Name {
+        let of_node = self.nodes.get_key_value(&name).map(|(known, _)| known);
+        of_node.or_else(|| Some(self.machine_of_node.get_key_value(&name)?.0)).cloned().unwrap_or(name)
+    }
+
     /// Clouds reuse node names. If two machines name one Node, it belongs to the younger.
-    fn link(&mut self, node: &str, machine: &Machine) {
+    fn link(&mut self, node: &Name, machine: &Machine) {
         if self.machine_of(node).is_none_or(|other| other.meta.created <= machine.meta.created) {
-            self.machine_of_node.insert(node.into(), machine.meta.name.clone());
+            self.machine_of_node.insert(node.clone(), machine.meta.name.clone());
         }
     }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::{
-    api::{Meta, Node, Pairs},
+    api::{Meta, Name, Node, Pairs},
     hold::{Origin, Status, Stored, Vm},
 };
 
@@ -18,7 +18,7 @@ pub struct Machine {
     /// Its record.
     pub record: Stored,
     /// The name of its Node.
-    pub node: Option<String>,
+    pub node: Option<Name>,
     /// What the pool manager says of it.
     pub status: Status,
     /// Whether it has a VM.

@@ -10,7 +10,7 @@ use crate::{
 pub fn origin(fleet: &Fleet, machine: &Machine) -> Option<Origin> {
     machine.origin().cloned().or_else(|| {
         let set = fleet.set(machine.set()?)?;
-        Some(Origin { set: set.meta.name.clone(), deployment: set.deployment().map(str::to_owned) })
+        Some(Origin { set: set.meta.name.to_string(), deployment: set.deployment().map(str::to_owned) })
     })
 }
 
@@ -33,7 +33,8 @@ fn current<'a>(fleet: &'a Fleet, origin: &Origin) -> Option<&'a Set> {
 /// The other machines of a machine's deployment.
 pub fn siblings<'a>(fleet: &'a Fleet, machine: &'a Machine, origin: &'a Origin) -> impl Iterator<Item = &'a Machine> {
     let related = |set: &&Set| {
-        set.meta.name == origin.set || (origin.deployment.is_some() && set.deployment() == origin.deployment.as_deref())
+        *set.meta.name == origin.set
+            || (origin.deployment.is_some() && set.deployment() == origin.deployment.as_deref())
     };
     let members = fleet.sets().filter(related).flat_map(|set| fleet.members(&set.meta.name));
     members.filter(|other| other.meta.name != machine.meta.name)
@@ -53,7 +54,7 @@ pub fn facts(fleet: &Fleet, machine: &Machine, api_version: &str) -> Option<SetF
     let origin = origin(fleet, machine)?;
     let mut facts = SetFacts { replaces: true, would_keep: true, ..SetFacts::default() };
     if machine.origin().is_some() {
-        let own = current(fleet, &origin).filter(|set| set.meta.name == origin.set);
+        let own = current(fleet, &origin).filter(|set| *set.meta.name == origin.set);
         // Counting takes a pass over the set, and matters only to a machine that could go back.
         let is_ready = fleet.node_of(machine).is_some_and(|node| node.is("Ready"));
         facts.has_room = is_ready && own.is_some_and(|set| running(fleet, set) < set.replicas);
@@ -74,7 +75,7 @@ fn running(fleet: &Fleet, set: &Set) -> usize {
 
 /// A reference to a set or a deployment.
 pub fn owner(api_version: &str, kind: &str, meta: &Meta) -> Owner {
-    let (name, uid) = (meta.name.as_str().into(), meta.uid.as_str().into());
+    let (name, uid) = (meta.name.clone(), meta.uid.as_str().into());
     Owner {
         api_version: api_version.into(),
         kind: kind.into(),
@@ -109,7 +110,7 @@ pub fn detached_owners(fleet: &Fleet, machine: &Machine, origin: &Origin, api_ve
 
 /// Keeps off a detached machine the labels that were taken off it, even when the set that named them is gone.
 pub fn keep_removed_labels(machine: &Machine, outside: &mut Marks) {
-    let changed = machine.record.record().into_iter().flat_map(|record| &record.changed.machine);
+    let changed = machine.record.record().into_iter().flat_map(|record| record.changed.machine.iter());
     outside.extend(
         changed
             .filter(|(slot, change)| matches!(slot, Slot::Label(_)) && change.to.is_none())

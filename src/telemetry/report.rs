@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::{
-    api::{Meta, Resource},
+    api::{Meta, Name, Resource},
     hold::{Notice, Record},
 };
 
@@ -15,7 +15,7 @@ pub struct Subject {
     /// Its kind and namespace.
     pub resource: Resource,
     /// Its name.
-    pub name: String,
+    pub name: Name,
     /// Its UID.
     pub uid: String,
 }
@@ -54,8 +54,8 @@ pub struct Report {
 impl Report {
     /// Writes one log line for each notice.
     pub fn log(&self) {
-        let node = self.node.as_ref().map(|node| node.name.as_str());
-        let machine = self.machine.as_ref().map(|machine| machine.name.as_str()).or(node);
+        let node = self.node.as_ref().map(|node| &*node.name);
+        let machine = self.machine.as_ref().map(|machine| &*machine.name).or(node);
         let pool = &*self.pool;
         for notice in &self.notices {
             let reason = notice.name();

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::exposition::Family;
-use crate::hold::{Drain, Hold, Record, Resources, Settings};
+use crate::{
+    api::Name,
+    hold::{Drain, Hold, Record, Resources, Settings},
+};
 
 /// The holds and pools at one moment.
 #[derive(Default)]
@@ -23,8 +26,8 @@ pub struct Snapshot {
 #[expect(missing_docs, reason = "the metrics' help says what each one means")]
 pub struct HoldSample {
     pub pool: Arc<str>,
-    pub machine: String,
-    pub node: String,
+    pub machine: Name,
+    pub node: Name,
     pub deadline: Timestamp,
     /// `None` if its record cannot be read.
     pub record: Option<Arc<Record>>,

@@ -19,7 +19,7 @@ impl Plan<'_> {
         let node_edits = self.facts.node.as_ref().map(|node| self.mark_node(node));
         let forgetting = matches!(self.todo.last, Some(Last::Forget { .. }));
         if forgetting || self.record.changed.node.is_empty() {
-            (self.record.changed.node, self.record.changed.node_uid) = (Undo::new(), None);
+            (self.record.changed.node, self.record.changed.node_uid) = (Undo::default(), None);
         }
         let record = Some(&self.record).filter(|record| !record.is_blank());
         let machine = self.machine_step(record, machine_edits);
@@ -103,7 +103,7 @@ impl Plan<'_> {
         }
         let changed = &mut self.record.changed;
         if changed.node_uid.as_ref() != Some(&node.uid) {
-            changed.node.clear();
+            changed.node = Undo::default();
             changed.node_uid = Some(node.uid.clone());
         }
         if !node.shows_hold() {
@@ -113,18 +113,15 @@ impl Plan<'_> {
                 .retain(|slot, change| matches!(slot, Slot::Taint(_)) || node.found.get(slot) != change.to.as_ref());
         }
         // The copy was written together with the marks, so it knows of those that a stale cache made us forget.
-        for (slot, change) in node.copy.record().iter().flat_map(|copy| &copy.changed.node) {
-            changed.node.entry(slot.clone()).or_insert_with(|| change.clone());
+        if let Some(copy) = node.copy.record() {
+            changed.node.include(&copy.changed.node);
         }
         let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
         // A change stays in the record until the Node shows it undone. The taint is written ahead of the copy, so
         // its absence shows nothing until the copy names it.
-        let is_copied = |slot| node.copy.record().is_some_and(|copy| copy.changed.node.contains_key(slot));
-        for (slot, change) in &changed.node {
-            if edits.contains_key(slot) || (matches!(slot, Slot::Taint(_)) && !is_copied(slot)) {
-                undo.entry(slot.clone()).or_insert_with(|| change.clone());
-            }
-        }
+        let is_copied = |slot: &Slot| node.copy.record().is_some_and(|copy| copy.changed.node.contains_key(slot));
+        changed.node.retain(|slot, _| edits.contains_key(slot) || (matches!(slot, Slot::Taint(_)) && !is_copied(slot)));
+        undo.include(&changed.node);
         changed.node = undo;
         if self.todo.last == Some(Last::Forget { withdraw_from_node: true }) {
             edits.extend(withdrawal(&node.found, &node.pinned));

@@ -92,7 +92,7 @@ impl Plan<'_> {
         if let Some(node) = &facts.node {
             hold.boot_id = node.boot_id.clone().or(hold.boot_id.take());
             // A device that drops off a sick node is still paid for.
-            hold.size.include(&node.size);
+            hold.size.0.include(&node.size.0);
         }
         if self.health() == Health::Failed && !hold.condition.is_failed() {
             hold.condition = self.new_failure();

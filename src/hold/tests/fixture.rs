@@ -23,7 +23,7 @@ pub fn at(text: &str) -> Timestamp {
 }
 
 pub fn budget(name: &str, amount: u64) -> Resources {
-    Resources([(name.to_owned(), amount * 1000)].into())
+    Resources([(name.to_owned(), amount * 1000)].into_iter().collect())
 }
 
 pub fn layer(rank: Rank, write: impl FnOnce(&mut Values)) -> Layer {

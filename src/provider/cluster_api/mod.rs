@@ -60,7 +60,8 @@ impl ClusterApi {
     async fn find_cluster(&mut self, control: &Api) -> anyhow::Result<()> {
         let mut names = Vec::new();
         let clusters = self.all("Cluster", "clusters");
-        let listed = control.list(&clusters, |text| names.extend(Meta::of(text).map(|meta| meta.name))).await;
+        let listed =
+            control.list(&clusters, |text| names.extend(Meta::of(text).map(|meta| meta.name.to_string()))).await;
         listed.with_context(|| format!("cannot list the Clusters in the namespace {}", self.namespace))?;
         let there = if names.is_empty() { "none".into() } else { names.join(", ") };
         match (&self.cluster, names.as_slice()) {

@@ -50,7 +50,7 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
     };
     let failed_since = failure.and_then(|check| parse_time(check.last_transition_time.as_deref()));
     Ok(Machine {
-        node: raw.node_ref.as_ref().map(|node| node.name.clone()),
+        node: raw.node_ref.as_ref().map(|node| node.name.as_str().into()),
         status,
         vm: if spec.provider_id.is_some_and(|id| !id.is_empty()) { Vm::Exists } else { Vm::Never },
         pool: metadata.labels.get(DEPLOYMENT_NAME).map(Into::into),

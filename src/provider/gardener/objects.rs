@@ -58,7 +58,7 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
     let unknown_since = parse_time(current.last_update_time.as_deref()).filter(|_| current.phase == "Unknown");
     let template = spec.node_template.metadata;
     Ok(Machine {
-        node: metadata.labels.get("node").filter(|name| !name.is_empty()).map(str::to_owned),
+        node: metadata.labels.get("node").filter(|name| !name.is_empty()).map(Into::into),
         status,
         vm: if spec.provider_id.is_some_and(|id| !id.is_empty()) { Vm::Exists } else { Vm::Never },
         pool: template.labels.get(POOL).map(Into::into),

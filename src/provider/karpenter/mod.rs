@@ -56,7 +56,7 @@ impl Provider for Karpenter {
         let Raw { metadata, status } = serde_json::from_str(text)?;
         let registered = status.conditions.iter().any(|c| &*c.kind == "Registered" && c.truth() == Some(true));
         Ok(Machine {
-            node: status.node_name.filter(|name| !name.is_empty()),
+            node: status.node_name.filter(|name| !name.is_empty()).map(Into::into),
             status: match metadata.annotations.get(TERMINATION) {
                 Some(time) if !metadata.is_deleting() => Status::Failed { id: time.into() },
                 _ if registered => Status::Unwatched,
