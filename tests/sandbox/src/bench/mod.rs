@@ -161,8 +161,9 @@ impl Bench<'_> {
             self.announce("Idle");
             let (calls_before, cpu_before) = (subject.until_quiet().await?, subject.cpu_time()?);
             let events = self.fleet.heartbeats().await?;
+            // Before the calls are counted, since a scrape takes CPU in proportion to the holds.
+            let cost = subject.cpu_time_at_rest().await?.saturating_sub(cpu_before) / events;
             let calls = subject.until_quiet().await?.since(calls_before);
-            let cost = subject.cpu_time()?.saturating_sub(cpu_before) / events;
             self.lines.extend([Line::idle(size, events, calls), Line::event_cost(size, cost, self.first_event_cost)]);
             self.first_event_cost.get_or_insert(cost);
         }

@@ -71,6 +71,19 @@ impl Subject {
         Ok(Duration::from_nanos(nanoseconds))
     }
 
+    /// Its CPU time, once that has stopped growing.
+    pub async fn cpu_time_at_rest(&self) -> Result<Duration> {
+        let (started, mut before) = (Instant::now(), None);
+        while started.elapsed() < LIMIT {
+            let used = self.cpu_time()?;
+            if before.replace(used) == Some(used) {
+                return Ok(used);
+            }
+            tokio::time::sleep(QUIET).await;
+        }
+        bail!("the controller was still busy after {LIMIT:?}")
+    }
+
     /// The most memory that it has had resident.
     pub fn peak_kibibytes(&self) -> Result<u32> {
         let status =
