@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use sandbox::{Object, Program, reference_directory};
+use sandbox::{Object, Program};
 use serde_json::{Value, json};
 
 use super::tools::{outcome, read};
@@ -44,7 +44,7 @@ fn every_panel_is_described_and_the_dashboard_fits_grafanas_schemas_where_they_a
         assert_eq!(panel.text("/datasource/uid"), "${datasource}");
     }
 
-    let Some(reference) = reference_directory() else { return };
+    let Some(reference) = crate::support::reference() else { return };
     let graphs = || panels.iter().filter(|panel| panel["type"] == "timeseries");
     for (file, definition, items) in [
         ("dashboard", "Dashboard", vec![&dashboard]),

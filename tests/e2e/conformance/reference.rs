@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use sandbox::{Crds, Kind, Machine, Object, Options, Provider, World, reference_directory};
+use sandbox::{Crds, Kind, Machine, Object, Options, Provider, World};
 use serde_json::{Value, json};
 
-use crate::support::{PRESERVE, Recorded, Site, TAINT, in_seconds};
+use crate::support::{PRESERVE, Recorded, Site, TAINT, in_seconds, reference};
 
 /// Creates the objects, owners first, in a world whose manager is paused. The last two are a machine and its Node.
 async fn restore(world: &World, folder: &Path, files: &[(Kind, &str)]) -> Machine {
@@ -43,7 +43,7 @@ async fn restore(world: &World, folder: &Path, files: &[(Kind, &str)]) -> Machin
 }
 
 async fn is_held_detached_and_deleted(options: Options, folder: &str, pool: &str, files: &[(Kind, &str)]) {
-    let Some(root) = reference_directory() else { return };
+    let Some(root) = reference() else { return };
     let world = options.start().await;
     let machine = restore(&world, &root.join(folder), files).await;
     let before = world.machine(&machine).await;
@@ -92,7 +92,7 @@ async fn a_failed_claim_of_karpenter_is_held_detached_and_deleted() {
 
 #[tokio::test]
 async fn a_machine_that_mcm_0_62_preserves_is_adopted_with_its_deadline_and_its_condition() {
-    let Some(root) = reference_directory() else { return };
+    let Some(root) = reference() else { return };
     let world = World::start(Provider::Gardener).await;
     let files = [(Kind::GARDENER_MACHINE, "machine-failed-native-preserved"), (Kind::NODE, "node-native-preserved")];
     let machine = restore(&world, &root.join("gardener-v0.62.1"), &files).await;

@@ -78,11 +78,10 @@ async fn a_terminated_leader_frees_its_lease_for_a_warm_standby() {
     .await;
 }
 
-#[tokio::test]
-async fn a_leader_that_cannot_renew_stops_writing_until_it_can() {
+async fn stops_writing_until_it_can_renew(fault: Fault) {
     let (world, [machine]) = &gardener().await;
     let replica = Replica::leader(world).await;
-    replica.proxy.inject(Fault::Status(500), |exchange| exchange.concerns("leases"));
+    replica.proxy.inject(fault, |exchange| exchange.concerns("leases"));
     replica.until_leading(world, false).await;
 
     world.annotate_node(machine, &[NOW]).await;
@@ -91,6 +90,16 @@ async fn a_leader_that_cannot_renew_stops_writing_until_it_can() {
     replica.proxy.heal();
     until_held(world, machine).await;
     assert_eq!(lease(world).await.count("/spec/leaseTransitions"), 0);
+}
+
+#[tokio::test]
+async fn a_leader_whose_renewals_fail_stops_writing_until_they_succeed() {
+    stops_writing_until_it_can_renew(Fault::Status(500)).await;
+}
+
+#[tokio::test]
+async fn a_leader_whose_renewals_hang_stops_writing_until_they_succeed() {
+    stops_writing_until_it_can_renew(Fault::Hang).await;
 }
 
 #[tokio::test]

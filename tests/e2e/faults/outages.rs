@@ -80,6 +80,33 @@ async fn a_restart_of_the_api_server_changes_no_hold_and_the_controller_goes_on(
     assert!(controller.is_running());
 }
 
+#[tokio::test]
+async fn after_a_restore_from_a_backup_the_holds_are_those_of_the_backup_and_requests_are_heard() {
+    let world = &Options::new(Provider::Gardener).dedicated().start().await;
+    let [kept, forgotten, asked] = &world.create_pool(Pool::new("web", 3)).await.try_into().unwrap();
+    world.pause_manager();
+    let controller = world.controller(CONTROLLER).start().await;
+    let before = hold(world, kept).await;
+    world.control_plane().back_up().await.unwrap();
+    // The restored cluster must not catch up with the versions that the controller has seen by itself.
+    for count in 0..300 {
+        world.annotate_machine(asked, &[("sandbox.test/count", &count.to_string())]).await;
+    }
+    hold(world, forgotten).await;
+
+    world.control_plane().restore().await.unwrap();
+
+    hold(world, asked).await;
+    let holds_are_known = async || {
+        let metrics = controller.metrics().await;
+        let series = |machine: &Machine| metrics.series("hold_info", &[("machine", &machine.name)]).len();
+        [kept, forgotten, asked].map(series) == [1, 0, 1]
+    };
+    world.eventually("the controller knows the holds that are stored", holds_are_known).await;
+    assert_eq!(record(&world.machine(kept).await), before);
+    assert!(record(&world.machine(forgotten).await).is_null() && is_kept(world, forgotten).await);
+}
+
 async fn heartbeat(world: &World, machine: &Machine) {
     let condition = serde_json::json!({"type": "Ready", "lastHeartbeatTime": in_seconds(0)});
     world.target().set_node_condition(&machine.node, condition).await.unwrap();

@@ -3,6 +3,7 @@
 mod audit;
 mod crds;
 pub(crate) mod credentials;
+mod etcd;
 mod identity;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ use serde_json::{Value, json};
 pub use self::audit::Request;
 pub use self::crds::{Crds, reference_directory};
 use self::credentials::random_letters;
+use self::etcd::Etcd;
 pub use self::identity::Identity;
 use crate::process::{Process, Scratch, free_port, tail};
 use crate::wait::poll;
@@ -34,9 +36,8 @@ const STAND_IN: &str = "stand-in";
 pub struct ControlPlane {
     controller_manager: Option<Process>,
     api_server: Mutex<Option<Process>>,
-    _etcd: Process,
+    etcd: Mutex<Etcd>,
     api_server_program: PathBuf,
-    etcd_port: u16,
     port: u16,
     /// Each static token is this secret followed by a user's name.
     secret: String,
@@ -52,13 +53,12 @@ impl ControlPlane {
     /// A `bare` one has no audit log and no controller manager.
     pub(crate) async fn start_as(crds: Crds, bare: bool) -> Result<Self> {
         let programs = Programs::from_env();
-        let (scratch, etcd_port) = (Scratch::new()?, free_port());
+        let scratch = Scratch::new()?;
         let mut plane = Self {
             controller_manager: None,
             api_server: Mutex::new(None),
             api_server_program: programs.get(Program::ApiServer)?,
-            _etcd: start_etcd(&programs, &scratch, etcd_port)?,
-            etcd_port,
+            etcd: Mutex::new(Etcd::start(programs.get(Program::Etcd)?, &scratch)?),
             port: free_port(),
             secret: random_letters(32),
             scratch,
@@ -132,6 +132,20 @@ impl ControlPlane {
         self.until_ready().await
     }
 
+    /// Copies all that is stored. The API server restarts.
+    pub async fn back_up(&self) -> Result<()> {
+        self.stop_api_server();
+        self.etcd.lock().unwrap().back_up()?;
+        self.restart_api_server().await
+    }
+
+    /// Goes back to the backup, resource versions included. The API server restarts.
+    pub async fn restore(&self) -> Result<()> {
+        self.stop_api_server();
+        self.etcd.lock().unwrap().restore()?;
+        self.restart_api_server().await
+    }
+
     /// The `cluster` entry of a kubeconfig.
     pub(crate) fn cluster_entry(&self) -> Value {
         json!({"server": self.url(), "certificate-authority": self.certificate()})
@@ -180,7 +194,7 @@ impl ControlPlane {
         let mut command = Command::new(&self.api_server_program);
         // Memory is cheaper than the collector's share of two cores.
         command.current_dir(self.scratch.path("")).env("GOGC", "300");
-        command.arg(format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_port));
+        command.arg(format!("--etcd-servers={}", self.etcd.lock().unwrap().url));
         command.arg(format!("--secure-port={}", self.port));
         command.args([
             "--bind-address=127.0.0.1",
@@ -276,24 +290,4 @@ impl ControlPlane {
         api.create(Kind::ADMISSION_BINDING, json!({"metadata": {"name": name}, "spec": binding})).await?;
         Ok(())
     }
-}
-
-fn start_etcd(programs: &Programs, scratch: &Scratch, port: u16) -> Result<Process> {
-    let [client, peer] = [port, free_port()].map(|port| format!("http://127.0.0.1:{port}"));
-    let mut command = Command::new(programs.get(Program::Etcd)?);
-    command.arg("--data-dir").arg(scratch.path("etcd")).args([
-        &format!("--listen-client-urls={client}"),
-        &format!("--advertise-client-urls={client}"),
-        &format!("--listen-peer-urls={peer}"),
-        &format!("--initial-advertise-peer-urls={peer}"),
-        &format!("--initial-cluster=default={peer}"),
-        "--unsafe-no-fsync",
-        // A lone member still waits out an election before it serves.
-        "--heartbeat-interval=100",
-        "--election-timeout=500",
-    ]);
-    if cfg!(target_arch = "aarch64") {
-        command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
-    }
-    Process::spawn(&mut command, &scratch.path("etcd.log"))
 }
