@@ -83,9 +83,25 @@ impl ControlPlane {
         let start = async || {
             let plane = Self::start(crds).await?;
             plane.keep_leases_watched().await?;
-            Ok(Arc::new(plane))
+            anyhow::Ok(Arc::new(plane))
         };
-        slot.get_or_try_init(start).await.cloned()
+        let plane = slot.get_or_try_init(start).await?;
+        plane.report_crash()?;
+        Ok(plane.clone())
+    }
+
+    /// Fails with the cause if the API server has ended by itself. Its log is gone once the tests are over.
+    fn report_crash(&self) -> Result<()> {
+        let Some(status) = self.api_server.lock().unwrap().as_mut().and_then(Process::exit_status) else {
+            return Ok(());
+        };
+        let path = self.scratch.path("apiserver.log");
+        let log = fs::read_to_string(&path)?;
+        // Go prints the cause first, and then the stack of every goroutine.
+        let from_cause =
+            log.lines().skip_while(|line| !line.starts_with("fatal error:") && !line.starts_with("panic:"));
+        let cause = from_cause.take(15).collect::<Vec<_>>().join("\n");
+        bail!("the API server ended with {status}\n{}", if cause.is_empty() { tail(&path, 15) } else { cause })
     }
 
     pub fn url(&self) -> String {
