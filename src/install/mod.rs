@@ -8,7 +8,7 @@ mod preflight;
 use serde_json::{Value, json};
 
 pub use self::{
-    guard::{DeletionRules, Guard, GuardRules, PROBE_ANSWER},
+    guard::{DeletionRules, Guard, GuardRules, PROBE_ANSWER, cel},
     permissions::{Permission, for_users},
     preflight::{check, denied, is_served},
 };

@@ -3,6 +3,7 @@
 //! CEL has no clock. The policies that must lapse take the API servers' identity Leases as their parameter, and read
 //! the time at which each was last renewed.
 
+pub mod cel;
 mod rules;
 
 use jiff::Timestamp;
@@ -28,8 +29,8 @@ pub struct GuardRules {
     pub node_writers: Vec<String>,
 }
 
-/// How a pool manager deletes machines. The expressions are CEL, and may use `oldObject`, `variables.labels` and
-/// `variables.annotations`.
+/// How a pool manager deletes machines. The expressions are CEL, and may use `oldObject` and the pieces in
+/// [`cel`].
 #[derive(Clone, Debug)]
 pub struct DeletionRules {
     /// The machines.
@@ -68,7 +69,6 @@ struct Policy {
     matches: Value,
     /// CEL: whether the policy looks at this request.
     applies: String,
-    variables: Vec<(&'static str, String)>,
     /// CEL that must be true, each with the message if it is not.
     checks: Vec<(String, String)>,
 }
@@ -136,7 +136,7 @@ impl Guard {
 
     fn objects(self, options: &Options, rules: &GuardRules) -> Option<[Value; 2]> {
         let deletion = rules.deletion.as_ref();
-        let Policy { matches, applies, variables, checks } = match self {
+        let Policy { matches, applies, checks } = match self {
             Self::Deletion => rules::deletion(deletion?),
             Self::Adoption => rules::adoption(deletion?),
             Self::MachineRequests => rules::machine_requests(deletion?),
@@ -155,22 +155,17 @@ impl Guard {
             }
         }
 
-        let probe_passes = if self.has_clock() { "variables.now <= timestamp(dyn(object).message)" } else { "false" };
+        let probe_passes =
+            if self.has_clock() { format!("{} <= timestamp(dyn(object).message)", cel::NOW) } else { "false".into() };
         let subject = deletion.map_or("nobody", |rules| &rules.subject);
         let probe = json!({"expression": format!("!({IS_PROBE}) || {probe_passes}"), "message": format!("{PROBE_ANSWER} {subject}")});
         let checks = checks.into_iter().map(|(expression, message)| {
             json!({"expression": format!("{IS_PROBE} || {expression}"), "message": format!("machine-preserver: {message}"), "reason": "Forbidden"})
         });
-        let clock = self.has_clock().then(|| ("now", "timestamp(dyn(params).spec.renewTime)".to_owned()));
-        let variables = clock
-            .into_iter()
-            .chain(variables)
-            .map(|(name, expression)| json!({"name": name, "expression": expression}));
         let spec = json!({
             "failurePolicy": "Fail",
             "matchConstraints": constraints,
             "matchConditions": [{"name": "applies", "expression": format!("{IS_PROBE} || ({applies})")}],
-            "variables": variables.collect::<Vec<_>>(),
             "validations": std::iter::once(probe).chain(checks).collect::<Vec<_>>(),
         });
         Some(with_binding(&cluster_wide_name(options, self.name()), "guard", spec, self.has_clock()))

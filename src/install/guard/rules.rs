@@ -1,6 +1,10 @@
 //! What each policy of the guard refuses, in CEL.
 
-use super::{DeletionRules, GuardRules, Policy, rule};
+use super::{
+    DeletionRules, GuardRules, Policy,
+    cel::{ANNOTATIONS, LABELS, NEW_ANNOTATIONS, NEW_LABELS, NOW},
+    rule,
+};
 use crate::hold::{
     DrainMode, Mode, Request,
     keys::{
@@ -13,21 +17,9 @@ use crate::hold::{
 const VERDICT_PATIENCE: &str = "5m";
 const IS_KUBELET: &str = "'system:nodes' in request.userInfo.groups";
 
-/// The labels or annotations of `object` or `oldObject`, which may be missing, as may the object.
-fn pairs(object: &str, field: &str) -> String {
-    format!("dyn({object} == null ? {{}} : dyn({object}).metadata.?{field}.orValue({{}}))")
-}
-
-/// `variables.labels` and `variables.annotations`, as they are stored before the request.
-fn stored() -> Vec<(&'static str, String)> {
-    vec![("labels", pairs("oldObject", "labels")), ("annotations", pairs("oldObject", "annotations"))]
-}
-
 fn is_held() -> String {
-    let before = |key| {
-        format!("('{key}' in variables.annotations && variables.now < timestamp(variables.annotations['{key}']))")
-    };
-    format!("'{PRESERVED}' in variables.labels && ({} || {})", before(EXPIRES_AT), before(GUARD_UNTIL))
+    let before = |key| format!("('{key}' in {ANNOTATIONS} && {NOW} < timestamp({ANNOTATIONS}['{key}']))");
+    format!("'{PRESERVED}' in {LABELS} && ({} || {})", before(EXPIRES_AT), before(GUARD_UNTIL))
 }
 
 fn by_manager(rules: &DeletionRules) -> String {
@@ -35,35 +27,32 @@ fn by_manager(rules: &DeletionRules) -> String {
 }
 
 pub(super) fn deletion(rules: &DeletionRules) -> Policy {
-    let mut variables = stored();
-    variables.extend([
-        ("exempt", format!("has(dyn(oldObject).metadata.deletionTimestamp) || {}", rules.exempt)),
-        ("failedSince", rules.failed_since.clone()),
-        ("since", format!("variables.failedSince != '' ? variables.failedSince : ({})", rules.unhealthy_since)),
-        ("judged", format!("variables.failedSince != '' && variables.annotations[?'{VERDICT}'].orValue('') == variables.failedSince")),
-    ]);
-    let waits = |patience: &str| {
-        format!("!variables.judged && variables.now < timestamp(variables.since) + duration({patience})")
+    let failed_since = format!("({})", rules.failed_since);
+    let since = format!("({failed_since} != '' ? {failed_since} : ({}))", rules.unhealthy_since);
+    let judged = format!("({failed_since} != '' && {ANNOTATIONS}[?'{VERDICT}'].orValue('') == {failed_since})");
+    let waits = |since: &str, patience: &str| {
+        format!("{since} != '' && !{judged} && {NOW} < timestamp({since}) + duration({patience})")
     };
-    let unless = |refused: String| format!("variables.exempt || !({refused})");
+    let unless = |refused: String| {
+        format!("has(dyn(oldObject).metadata.deletionTimestamp) || ({}) || !({refused})", rules.exempt)
+    };
     Policy {
         matches: rule(rules.machines.group, &[rules.machines.plural], &["DELETE"]),
         applies: by_manager(rules),
-        variables,
         checks: vec![
             (unless(is_held()), format!("this machine is held until the time in its annotation {EXPIRES_AT}")),
             (
                 unless(format!(
-                    "'{ARMED}' in variables.annotations && variables.since != '' && {}",
-                    waits(&format!("variables.annotations['{ARMED}']"))
+                    "'{ARMED}' in {ANNOTATIONS} && {}",
+                    waits(&since, &format!("{ANNOTATIONS}['{ARMED}']"))
                 )),
                 "this machine is unhealthy and has a when-failed request".into(),
             ),
             (
                 // A hold is a verdict too: once it is past its deadline, nothing else keeps the machine.
                 unless(format!(
-                    "variables.failedSince != '' && !('{PRESERVED}' in variables.labels) && {}",
-                    waits(&format!("'{VERDICT_PATIENCE}'"))
+                    "!('{PRESERVED}' in {LABELS}) && {}",
+                    waits(&failed_since, &format!("'{VERDICT_PATIENCE}'"))
                 )),
                 format!("this machine has failed, and waits up to {VERDICT_PATIENCE} for a verdict"),
             ),
@@ -76,8 +65,7 @@ pub(super) fn adoption(rules: &DeletionRules) -> Policy {
         |object| format!("dyn({object}).metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))");
     Policy {
         matches: rule(rules.machines.group, &[rules.machines.plural], &["UPDATE"]),
-        applies: format!("{} && '{DETACHED}' in {}", by_manager(rules), pairs("oldObject", "annotations")),
-        variables: stored(),
+        applies: format!("{} && '{DETACHED}' in {ANNOTATIONS}", by_manager(rules)),
         checks: vec![(
             format!("{} || !{}", controlled("oldObject"), controlled("object")),
             "this machine is detached from its set while it is held".into(),
@@ -88,14 +76,10 @@ pub(super) fn adoption(rules: &DeletionRules) -> Policy {
 pub(super) fn scale_down(rules: &GuardRules) -> Policy {
     let tainted =
         |object| format!("dyn({object}).spec.?taints.orValue([]).exists(t, t.key in {:?})", rules.removal_taints);
-    let mut variables = stored();
-    variables.push((
-        "request",
-        format!(
-            "variables.annotations[?'{PRESERVE}'].orValue('').trim() != '' ? variables.annotations['{PRESERVE}'] \
-             : variables.annotations[?'{PRESERVE_SHARED}'].orValue('')"
-        ),
-    ));
+    let request = format!(
+        "({ANNOTATIONS}[?'{PRESERVE}'].orValue('').trim() != '' ? {ANNOTATIONS}['{PRESERVE}'] \
+         : {ANNOTATIONS}[?'{PRESERVE_SHARED}'].orValue(''))"
+    );
     Policy {
         matches: rule("", &["nodes"], &["UPDATE"]),
         applies: format!(
@@ -103,23 +87,22 @@ pub(super) fn scale_down(rules: &GuardRules) -> Policy {
             tainted("object"),
             tainted("oldObject")
         ),
-        variables,
         checks: vec![
             (format!("!({})", is_held()), format!("this node is held until the time in its annotation {EXPIRES_AT}")),
             (
                 // Only until the controller has answered: a refused or spent request protects nothing.
                 format!(
-                    "!(variables.request.trim().lowerAscii() in ['now', 'true'] \
-                     && variables.annotations[?'{STATE}'].orValue('armed') == 'armed')"
+                    "!({request}.trim().lowerAscii() in ['now', 'true'] \
+                     && {ANNOTATIONS}[?'{STATE}'].orValue('armed') == 'armed')"
                 ),
                 "this node has a request to be held now".into(),
             ),
             (
                 // Only a Node that stands for itself has this annotation. Elsewhere the deletion policy does the job.
                 format!(
-                    "!('{ARMED}' in variables.annotations && dyn(oldObject).?status.?conditions.orValue([]).exists(c, \
+                    "!('{ARMED}' in {ANNOTATIONS} && dyn(oldObject).?status.?conditions.orValue([]).exists(c, \
                      c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) != null \
-                     && variables.now < timestamp(c.lastTransitionTime) + duration(variables.annotations['{ARMED}'])))"
+                     && {NOW} < timestamp(c.lastTransitionTime) + duration({ANNOTATIONS}['{ARMED}'])))"
                 ),
                 "this node is not ready and has a when-failed request".into(),
             ),
@@ -142,8 +125,8 @@ fn readable_requests() -> Vec<(String, String)> {
                 _ => matches(Mode::PATTERN),
             };
             let expression = format!(
-                "variables.written[?'{key}'] == variables.annotations[?'{key}'] \
-                 || [string(variables.written[?'{key}'].orValue(''))].all(v, size(bytes(v)) <= {} && (v.trim() == '' || {readable}))",
+                "{NEW_ANNOTATIONS}[?'{key}'] == {ANNOTATIONS}[?'{key}'] \
+                 || [string({NEW_ANNOTATIONS}[?'{key}'].orValue(''))].all(v, size(bytes(v)) <= {} && (v.trim() == '' || {readable}))",
                 Request::MAX_TEXT
             );
             (expression, format!("the annotation {key} takes {}", keys::accepted(key)))
@@ -151,22 +134,11 @@ fn readable_requests() -> Vec<(String, String)> {
         .collect()
 }
 
-fn with_written() -> Vec<(&'static str, String)> {
-    let mut variables = stored();
-    variables.push(("written", pairs("object", "annotations")));
-    variables
-}
-
-fn annotations_change() -> String {
-    format!("{} != {}", pairs("object", "annotations"), pairs("oldObject", "annotations"))
-}
-
 pub(super) fn machine_requests(rules: &DeletionRules) -> Policy {
     Policy {
         matches: rule(rules.machines.group, &[rules.machines.plural], &["CREATE", "UPDATE"]),
         // The pool manager copies annotations from a template. Refusing it would stop the pool.
-        applies: format!("!({}) && {}", by_manager(rules), annotations_change()),
-        variables: with_written(),
+        applies: format!("!({}) && {NEW_ANNOTATIONS} != {ANNOTATIONS}", by_manager(rules)),
         checks: readable_requests(),
     }
 }
@@ -186,20 +158,14 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
         )
     };
     let cordoned = |object| format!("dyn({object}).?spec.?unschedulable.orValue(false)");
-    let mut variables = with_written();
-    variables.push(("writtenLabels", pairs("object", "labels")));
     let mut checks = vec![
         (
-            format!(
-                "!({IS_KUBELET}) || ({} && {})",
-                same("variables.written", "variables.annotations"),
-                same("variables.writtenLabels", "variables.labels")
-            ),
+            format!("!({IS_KUBELET}) || ({} && {})", same(NEW_ANNOTATIONS, ANNOTATIONS), same(NEW_LABELS, LABELS)),
             "a kubelet may not change a request or the state of a hold".to_owned(),
         ),
         (
             format!(
-                "!({IS_KUBELET}) || !('{PRESERVED}' in variables.labels) || ({} == {} && ({} || !{}))",
+                "!({IS_KUBELET}) || !('{PRESERVED}' in {LABELS}) || ({} == {} && ({} || !{}))",
                 condition("object"),
                 condition("oldObject"),
                 cordoned("object"),
@@ -210,14 +176,12 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
     ];
     checks.extend(readable_requests());
     // Every status update of every kubelet comes by here, so nearly all must leave at once.
-    let (labels, old_labels) = (pairs("object", "labels"), pairs("oldObject", "labels"));
     Policy {
         matches: rule("", &["nodes", "nodes/status"], &["CREATE", "UPDATE"]),
         applies: format!(
-            "!(request.userInfo.username in {managers:?}) && ({} || ({IS_KUBELET} && ('{PRESERVED}' in {old_labels} || {labels} != {old_labels})))",
-            annotations_change()
+            "!(request.userInfo.username in {managers:?}) && ({NEW_ANNOTATIONS} != {ANNOTATIONS} \
+             || ({IS_KUBELET} && ('{PRESERVED}' in {LABELS} || {NEW_LABELS} != {LABELS})))"
         ),
-        variables,
         checks,
     }
 }

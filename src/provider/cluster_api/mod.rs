@@ -11,7 +11,7 @@ use super::{Fleet, Machine, NO_POOL, Options, Provider, Surroundings, autoscaler
 use crate::{
     api::{Api, Meta, Node, Owner, Resource},
     hold::{Length, Lifecycle, MachineFacts, NodeFacts, OwnersEdit, Refusal, SetFacts, Slot, Status},
-    install::{DeletionRules, GuardRules, Permission, is_served},
+    install::{DeletionRules, GuardRules, Permission, cel::LABELS, is_served},
 };
 
 const GROUP: &str = "cluster.x-k8s.io";
@@ -214,8 +214,8 @@ impl Provider for ClusterApi {
                 subject: "system:serviceaccount:capi-system:capi-manager".into(),
                 only_labelled: self.cluster.clone().map(|name| (CLUSTER_NAME, name)),
                 exempt: format!(
-                    "'{CONTROL_PLANE}' in variables.labels || '{MACHINE_POOL}' in variables.labels \
-                     || variables.labels[?'force-deletion'].orValue('') == 'True'"
+                    "'{CONTROL_PLANE}' in {LABELS} || '{MACHINE_POOL}' in {LABELS} \
+                     || {LABELS}[?'force-deletion'].orValue('') == 'True'"
                 ),
                 failed_since: since(HEALTH_CHECK, "c.status == 'False'"),
                 unhealthy_since: since(NODE_HEALTHY, "c.status != 'True' && has(dyn(oldObject).status.nodeRef)"),

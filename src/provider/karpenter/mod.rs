@@ -8,7 +8,10 @@ use super::{Fleet, Machine, NO_POOL, Provider, autoscaler};
 use crate::{
     api::{Meta, Node, RawCondition, Resource, parse_time},
     hold::{MachineFacts, NodeFacts, Origin, Owners, SetFacts, Slot, Status, Vm},
-    install::{DeletionRules, GuardRules},
+    install::{
+        DeletionRules, GuardRules,
+        cel::{ANNOTATIONS, LABELS},
+    },
 };
 
 const CLAIMS: Resource = Resource::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims");
@@ -119,8 +122,8 @@ impl Provider for Karpenter {
                 machines: CLAIMS,
                 subject: "system:serviceaccount:kube-system:karpenter".into(),
                 only_labelled: None,
-                exempt: "variables.labels[?'force-deletion'].orValue('') == 'True'".into(),
-                failed_since: format!("variables.annotations[?'{TERMINATION}'].orValue('')"),
+                exempt: format!("{LABELS}[?'force-deletion'].orValue('') == 'True'"),
+                failed_since: format!("{ANNOTATIONS}[?'{TERMINATION}'].orValue('')"),
                 unhealthy_since: "''".into(),
                 readopts: false,
             }),

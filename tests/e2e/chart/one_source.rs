@@ -91,3 +91,14 @@ fn no_role_names_secrets_or_a_wildcard() {
         assert!(rules.iter().all(|rule| !rule.contains('*') && !rule.contains("secrets")), "{rules:#?}");
     }
 }
+
+/// `src/install/guard/cel.rs` says how they can crash an API server.
+#[test]
+fn no_policy_of_the_guard_has_variables() {
+    for provider in Provider::ALL {
+        let objects = manifests(&format!("--provider {} -n pools", provider.name()));
+        let policies: Vec<_> = objects.iter().filter(|object| object["kind"] == "ValidatingAdmissionPolicy").collect();
+        assert!(!policies.is_empty());
+        assert!(policies.iter().all(|policy| policy["spec"].get("variables").is_none()), "{policies:#?}");
+    }
+}

@@ -89,53 +89,17 @@ spec:
     apiVersion: coordination.k8s.io/v1
     kind: Lease
   validations:
-  - expression: "!(request.resource.resource == 'events') || variables.now <= timestamp(dyn(object).message)"
+  - expression: "!(request.resource.resource == 'events') || timestamp(dyn(params).spec.renewTime) <= timestamp(dyn(object).message)"
     message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
-  - expression: >-
-      request.resource.resource == 'events' || variables.exempt ||
-      !('machine-preserver.io/preserved' in variables.labels && (('machine-preserver.io/expires-at' in
-      variables.annotations && variables.now <
-      timestamp(variables.annotations['machine-preserver.io/expires-at'])) || ('machine-preserver.io/guard-until' in
-      variables.annotations && variables.now <
-      timestamp(variables.annotations['machine-preserver.io/guard-until']))))
+  - expression: "request.resource.resource == 'events' || has(dyn(oldObject).metadata.deletionTimestamp) || ('cluster.x-k8s.io/control-plane' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || 'cluster.x-k8s.io/pool-name' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'force-deletion'].orValue('') == 'True') || !('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) && (('machine-preserver.io/expires-at' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && timestamp(dyn(params).spec.renewTime) < timestamp(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/expires-at'])) || ('machine-preserver.io/guard-until' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && timestamp(dyn(params).spec.renewTime) < timestamp(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/guard-until']))))"
     message: "machine-preserver: this machine is held until the time in its annotation machine-preserver.io/expires-at"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' || variables.exempt ||
-      !('machine-preserver.io/armed' in variables.annotations && variables.since != '' &&
-      !variables.judged && variables.now < timestamp(variables.since) +
-      duration(variables.annotations['machine-preserver.io/armed']))
+  - expression: "request.resource.resource == 'events' || has(dyn(oldObject).metadata.deletionTimestamp) || ('cluster.x-k8s.io/control-plane' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || 'cluster.x-k8s.io/pool-name' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'force-deletion'].orValue('') == 'True') || !('machine-preserver.io/armed' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && ((dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'HealthCheckSucceeded' && c.status == 'False').map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue('')) != '' ? (dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'HealthCheckSucceeded' && c.status == 'False').map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue('')) : (dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'NodeHealthy' && c.status != 'True' && has(dyn(oldObject).status.nodeRef)).map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue(''))) != '' && !((dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'HealthCheckSucceeded' && c.status == 'False').map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue('')) != '' && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/verdict'].orValue('') == (dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'HealthCheckSucceeded' && c.status == 'False').map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue(''))) && timestamp(dyn(params).spec.renewTime) < timestamp(((dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'HealthCheckSucceeded' && c.status == 'False').map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue('')) != '' ? (dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'HealthCheckSucceeded' && c.status == 'False').map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue('')) : (dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'NodeHealthy' && c.status != 'True' && has(dyn(oldObject).status.nodeRef)).map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue('')))) + duration(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/armed']))"
     message: "machine-preserver: this machine is unhealthy and has a when-failed request"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' || variables.exempt ||
-      !(variables.failedSince != '' && !('machine-preserver.io/preserved' in variables.labels) &&
-      !variables.judged && variables.now < timestamp(variables.since) + duration('5m'))
+  - expression: "request.resource.resource == 'events' || has(dyn(oldObject).metadata.deletionTimestamp) || ('cluster.x-k8s.io/control-plane' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || 'cluster.x-k8s.io/pool-name' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'force-deletion'].orValue('') == 'True') || !(!('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))) && (dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'HealthCheckSucceeded' && c.status == 'False').map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue('')) != '' && !((dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'HealthCheckSucceeded' && c.status == 'False').map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue('')) != '' && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/verdict'].orValue('') == (dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'HealthCheckSucceeded' && c.status == 'False').map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue(''))) && timestamp(dyn(params).spec.renewTime) < timestamp((dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'HealthCheckSucceeded' && c.status == 'False').map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue(''))) + duration('5m'))"
     message: "machine-preserver: this machine has failed, and waits up to 5m for a verdict"
     reason: Forbidden
-  variables:
-  - expression: timestamp(dyn(params).spec.renewTime)
-    name: now
-  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))"
-    name: labels
-  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))"
-    name: annotations
-  - expression: >-
-      has(dyn(oldObject).metadata.deletionTimestamp) ||
-      'cluster.x-k8s.io/control-plane' in variables.labels || 'cluster.x-k8s.io/pool-name' in variables.labels ||
-      variables.labels[?'force-deletion'].orValue('') == 'True'
-    name: exempt
-  - expression: >-
-      dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type ==
-      'HealthCheckSucceeded' && c.status == 'False').map(c,
-      string(c.?lastTransitionTime.orValue('')))[?0].orValue('')
-    name: failedSince
-  - expression: "variables.failedSince != '' ? variables.failedSince : (dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'NodeHealthy' && c.status != 'True' && has(dyn(oldObject).status.nodeRef)).map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue(''))"
-    name: since
-  - expression: >-
-      variables.failedSince != '' &&
-      variables.annotations[?'machine-preserver.io/verdict'].orValue('') == variables.failedSince
-    name: judged
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -165,7 +129,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: "request.resource.resource == 'events' || (!(request.userInfo.username == 'system:serviceaccount:placeholder-home:placeholder-manager') && dyn(object == null ? {} : dyn(object).metadata.?annotations.orValue({})) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
+  - expression: "request.resource.resource == 'events' || (!(request.userInfo.username == 'system:serviceaccount:placeholder-home:placeholder-manager') && dyn(object).metadata.?annotations.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
     name: applies
   matchConstraints:
     namespaceSelector:
@@ -197,76 +161,30 @@ spec:
   validations:
   - expression: "!(request.resource.resource == 'events') || false"
     message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/preserve'] == variables.annotations[?'machine-preserver.io/preserve'] ||
-      [string(variables.written[?'machine-preserver.io/preserve'].orValue(''))].all(v,
-      size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\s*(now|true|when[-_
-      ]?failed|false|auto[-_ ]?preserved)\s*$')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/preserve'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\\s*$')))"
     message: "machine-preserver: the annotation machine-preserver.io/preserve takes now, when-failed or false"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'node.machine.sapcloud.io/preserve'] == variables.annotations[?'node.machine.sapcloud.io/preserve']
-      ||
-      [string(variables.written[?'node.machine.sapcloud.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' ||
-      v.matches(r'(?i)^\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\s*$')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'] || [string(dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\\s*$')))"
     message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve takes now, when-failed or false"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'node.machine.sapcloud.io/preserve-when-failed'] ==
-      variables.annotations[?'node.machine.sapcloud.io/preserve-when-failed'] ||
-      [string(variables.written[?'node.machine.sapcloud.io/preserve-when-failed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() ==
-      '' || v.matches(r'(?i)^\s*(true|false)\s*$')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve-when-failed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve-when-failed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve-when-failed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(true|false)\\s*$')))"
     message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve-when-failed takes true or false"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/for'] == variables.annotations[?'machine-preserver.io/for'] ||
-      [string(variables.written[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <=
-      1024 && (v.trim() == '' || v.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
-      *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') &&
-      v.matches('[1-9]')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/for'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*([0-9]{1,9}([.][0-9]{1,9})? *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\\s*$') && v.matches('[1-9]')))"
     message: "machine-preserver: the annotation machine-preserver.io/for takes a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/until'] == variables.annotations[?'machine-preserver.io/until'] ||
-      [string(variables.written[?'machine-preserver.io/until'].orValue(''))].all(v, size(bytes(v))
-      <= 1024 && (v.trim() == '' ||
-      v.matches(r'(?i)^\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t
-      ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])\s*$')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/until'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/until'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/until'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])\\s*$')))"
     message: "machine-preserver: the annotation machine-preserver.io/until takes an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/reason'] == variables.annotations[?'machine-preserver.io/reason'] ||
-      [string(variables.written[?'machine-preserver.io/reason'].orValue(''))].all(v,
-      size(bytes(v)) <= 1024 && (v.trim() == '' || true))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/reason'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/reason'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/reason'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || true))"
     message: "machine-preserver: the annotation machine-preserver.io/reason takes text of at most 1 KiB"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/owner'] == variables.annotations[?'machine-preserver.io/owner'] ||
-      [string(variables.written[?'machine-preserver.io/owner'].orValue(''))].all(v, size(bytes(v))
-      <= 1024 && (v.trim() == '' || true))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/owner'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/owner'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || true))"
     message: "machine-preserver: the annotation machine-preserver.io/owner takes text of at most 1 KiB"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/drain'] == variables.annotations[?'machine-preserver.io/drain'] ||
-      [string(variables.written[?'machine-preserver.io/drain'].orValue(''))].all(v, size(bytes(v))
-      <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\s*(never|evict|force)\s*$')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/drain'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(never|evict|force)\\s*$')))"
     message: "machine-preserver: the annotation machine-preserver.io/drain takes evict, force or never"
     reason: Forbidden
-  variables:
-  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))"
-    name: labels
-  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))"
-    name: annotations
-  - expression: "dyn(object == null ? {} : dyn(object).metadata.?annotations.orValue({}))"
-    name: written
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -327,11 +245,6 @@ spec:
       !dyn(object).metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))
     message: "machine-preserver: this machine is detached from its set while it is held"
     reason: Forbidden
-  variables:
-  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))"
-    name: labels
-  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))"
-    name: annotations
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

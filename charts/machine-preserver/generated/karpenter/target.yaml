@@ -85,39 +85,17 @@ spec:
     apiVersion: coordination.k8s.io/v1
     kind: Lease
   validations:
-  - expression: "!(request.resource.resource == 'events') || variables.now <= timestamp(dyn(object).message)"
+  - expression: "!(request.resource.resource == 'events') || timestamp(dyn(params).spec.renewTime) <= timestamp(dyn(object).message)"
     message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
-  - expression: >-
-      request.resource.resource == 'events' || !('machine-preserver.io/preserved' in
-      variables.labels && (('machine-preserver.io/expires-at' in variables.annotations
-      && variables.now <
-      timestamp(variables.annotations['machine-preserver.io/expires-at'])) || ('machine-preserver.io/guard-until' in variables.annotations &&
-      variables.now < timestamp(variables.annotations['machine-preserver.io/guard-until']))))
+  - expression: "request.resource.resource == 'events' || !('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) && (('machine-preserver.io/expires-at' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && timestamp(dyn(params).spec.renewTime) < timestamp(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/expires-at'])) || ('machine-preserver.io/guard-until' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && timestamp(dyn(params).spec.renewTime) < timestamp(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/guard-until']))))"
     message: "machine-preserver: this node is held until the time in its annotation machine-preserver.io/expires-at"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      !(variables.request.trim().lowerAscii() in ['now', 'true'] &&
-      variables.annotations[?'machine-preserver.io/state'].orValue('armed') == 'armed')
+  - expression: "request.resource.resource == 'events' || !((dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/preserve'] : dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'].orValue('')).trim().lowerAscii() in ['now', 'true'] && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('armed') == 'armed')"
     message: "machine-preserver: this node has a request to be held now"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' || !('machine-preserver.io/armed' in
-      variables.annotations && dyn(oldObject).?status.?conditions.orValue([]).exists(c,
-      c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) !=
-      null && variables.now < timestamp(c.lastTransitionTime) +
-      duration(variables.annotations['machine-preserver.io/armed'])))
+  - expression: "request.resource.resource == 'events' || !('machine-preserver.io/armed' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject).?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) != null && timestamp(dyn(params).spec.renewTime) < timestamp(c.lastTransitionTime) + duration(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/armed'])))"
     message: "machine-preserver: this node is not ready and has a when-failed request"
     reason: Forbidden
-  variables:
-  - expression: timestamp(dyn(params).spec.renewTime)
-    name: now
-  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))"
-    name: labels
-  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))"
-    name: annotations
-  - expression: "variables.annotations[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? variables.annotations['machine-preserver.io/preserve'] : variables.annotations[?'node.machine.sapcloud.io/preserve'].orValue('')"
-    name: request
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -147,7 +125,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: "request.resource.resource == 'events' || (!(request.userInfo.username in [\"system:serviceaccount:placeholder-home:placeholder-manager\"]) && (dyn(object == null ? {} : dyn(object).metadata.?annotations.orValue({})) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) || ('system:nodes' in request.userInfo.groups && ('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || dyn(object == null ? {} : dyn(object).metadata.?labels.orValue({})) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))))))"
+  - expression: "request.resource.resource == 'events' || (!(request.userInfo.username in [\"system:serviceaccount:placeholder-home:placeholder-manager\"]) && (dyn(object).metadata.?annotations.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) || ('system:nodes' in request.userInfo.groups && ('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || dyn(object).metadata.?labels.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))))))"
     name: applies
   matchConstraints:
     resourceRules:
@@ -174,101 +152,36 @@ spec:
   validations:
   - expression: "!(request.resource.resource == 'events') || false"
     message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
-  - expression: >-
-      request.resource.resource == 'events' || !('system:nodes' in
-      request.userInfo.groups) || (variables.written.all(k, !(k.startsWith('machine-preserver.io/') ||
-      k.startsWith('node.machine.sapcloud.io/preserve')) || (k in variables.annotations
-      && variables.annotations[k] == variables.written[k])) &&
-      variables.annotations.all(k, !(k.startsWith('machine-preserver.io/') ||
-      k.startsWith('node.machine.sapcloud.io/preserve')) || k in variables.written) && variables.writtenLabels.all(k,
-      !(k.startsWith('machine-preserver.io/') ||
-      k.startsWith('node.machine.sapcloud.io/preserve')) || (k in variables.labels && variables.labels[k] ==
-      variables.writtenLabels[k])) && variables.labels.all(k, !(k.startsWith('machine-preserver.io/') ||
-      k.startsWith('node.machine.sapcloud.io/preserve')) || k in
-      variables.writtenLabels))
+  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && dyn(object).metadata.?labels.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[k] == dyn(object).metadata.?labels.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?labels.orValue({})))"
     message: "machine-preserver: a kubelet may not change a request or the state of a hold"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' || !('system:nodes' in
-      request.userInfo.groups) || !('machine-preserver.io/preserved' in variables.labels) ||
-      (dyn(object).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c,
-      c.status) == dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type ==
-      'Preserved').map(c, c.status) && (dyn(object).?spec.?unschedulable.orValue(false) ||
-      !dyn(oldObject).?spec.?unschedulable.orValue(false)))
+  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || !('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))) || (dyn(object).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) == dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) && (dyn(object).?spec.?unschedulable.orValue(false) || !dyn(oldObject).?spec.?unschedulable.orValue(false)))"
     message: "machine-preserver: a kubelet may not uncordon its held node or change its Preserved condition"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/preserve'] == variables.annotations[?'machine-preserver.io/preserve'] ||
-      [string(variables.written[?'machine-preserver.io/preserve'].orValue(''))].all(v,
-      size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\s*(now|true|when[-_
-      ]?failed|false|auto[-_ ]?preserved)\s*$')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/preserve'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\\s*$')))"
     message: "machine-preserver: the annotation machine-preserver.io/preserve takes now, when-failed or false"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'node.machine.sapcloud.io/preserve'] == variables.annotations[?'node.machine.sapcloud.io/preserve']
-      ||
-      [string(variables.written[?'node.machine.sapcloud.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' ||
-      v.matches(r'(?i)^\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\s*$')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'] || [string(dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\\s*$')))"
     message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve takes now, when-failed or false"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'node.machine.sapcloud.io/preserve-when-failed'] ==
-      variables.annotations[?'node.machine.sapcloud.io/preserve-when-failed'] ||
-      [string(variables.written[?'node.machine.sapcloud.io/preserve-when-failed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() ==
-      '' || v.matches(r'(?i)^\s*(true|false)\s*$')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve-when-failed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve-when-failed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve-when-failed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(true|false)\\s*$')))"
     message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve-when-failed takes true or false"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/for'] == variables.annotations[?'machine-preserver.io/for'] ||
-      [string(variables.written[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <=
-      1024 && (v.trim() == '' || v.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
-      *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') &&
-      v.matches('[1-9]')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/for'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*([0-9]{1,9}([.][0-9]{1,9})? *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\\s*$') && v.matches('[1-9]')))"
     message: "machine-preserver: the annotation machine-preserver.io/for takes a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/until'] == variables.annotations[?'machine-preserver.io/until'] ||
-      [string(variables.written[?'machine-preserver.io/until'].orValue(''))].all(v, size(bytes(v))
-      <= 1024 && (v.trim() == '' ||
-      v.matches(r'(?i)^\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t
-      ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])\s*$')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/until'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/until'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/until'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])\\s*$')))"
     message: "machine-preserver: the annotation machine-preserver.io/until takes an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/reason'] == variables.annotations[?'machine-preserver.io/reason'] ||
-      [string(variables.written[?'machine-preserver.io/reason'].orValue(''))].all(v,
-      size(bytes(v)) <= 1024 && (v.trim() == '' || true))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/reason'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/reason'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/reason'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || true))"
     message: "machine-preserver: the annotation machine-preserver.io/reason takes text of at most 1 KiB"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/owner'] == variables.annotations[?'machine-preserver.io/owner'] ||
-      [string(variables.written[?'machine-preserver.io/owner'].orValue(''))].all(v, size(bytes(v))
-      <= 1024 && (v.trim() == '' || true))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/owner'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/owner'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || true))"
     message: "machine-preserver: the annotation machine-preserver.io/owner takes text of at most 1 KiB"
     reason: Forbidden
-  - expression: >-
-      request.resource.resource == 'events' ||
-      variables.written[?'machine-preserver.io/drain'] == variables.annotations[?'machine-preserver.io/drain'] ||
-      [string(variables.written[?'machine-preserver.io/drain'].orValue(''))].all(v, size(bytes(v))
-      <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\s*(never|evict|force)\s*$')))
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/drain'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(never|evict|force)\\s*$')))"
     message: "machine-preserver: the annotation machine-preserver.io/drain takes evict, force or never"
     reason: Forbidden
-  variables:
-  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))"
-    name: labels
-  - expression: "dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))"
-    name: annotations
-  - expression: "dyn(object == null ? {} : dyn(object).metadata.?annotations.orValue({}))"
-    name: written
-  - expression: "dyn(object == null ? {} : dyn(object).metadata.?labels.orValue({}))"
-    name: writtenLabels
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
