@@ -43,6 +43,7 @@ pub fn length(text: &str) -> anyhow::Result<Length> {
 }
 
 impl Clock {
+    /// The zone that `TZ` or the system names.
     pub fn local() -> Self {
         Self(TimeZone::system())
     }
@@ -67,6 +68,9 @@ impl Clock {
     }
 
     /// Reads a time in the future.
+    ///
+    /// # Errors
+    /// If the text is no time, could be several, or is past.
     pub fn deadline(&self, text: &str, now: Timestamp) -> anyhow::Result<Timestamp> {
         let read = parse_deadline(text).map_or_else(|| self.read(text, now), Ok);
         let time = read.with_context(|| format!("cannot use the time '{text}'"))?;

@@ -19,7 +19,8 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 
-use self::{clock::Clock, scope::Scope, terminal::Terminal};
+pub use self::clock::Clock;
+use self::{scope::Scope, terminal::Terminal};
 use crate::{case, provider::dns_label};
 
 const EXAMPLES: &str = "\

@@ -1,0 +1,93 @@
+//! Gives one text to every parser. None may panic, and what one accepts must read the same once it is written.
+//!
+//! Built without the fuzzer, it checks the files named on its command line, such as one that the fuzzer saved.
+#![cfg_attr(fuzzing, no_main)]
+
+use jiff::Timestamp;
+use machine_preserver::{
+    api::Node,
+    case::{Filed, Pod},
+    hold::{Length, Request, Resources, Stored, keys, notices, printable, time::parse_deadline},
+    plugin::Clock,
+    policy::Policy,
+    provider::{Kind, McmPreservation, Options, Set, Surroundings},
+};
+use serde_json::json;
+
+const NOW: Timestamp = Timestamp::constant(1_798_200_000, 0);
+
+#[cfg(fuzzing)]
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| check(bytes));
+
+#[cfg(not(fuzzing))]
+fn main() -> std::io::Result<()> {
+    std::env::args_os().skip(1).try_for_each(|path| std::fs::read(path).map(|bytes| check(&bytes)))
+}
+
+fn check(bytes: &[u8]) {
+    let Ok(text) = str::from_utf8(bytes) else { return };
+    typed(text);
+    stored(text);
+    objects(text);
+}
+
+/// What people type.
+fn typed(text: &str) {
+    if let Ok(length) = text.parse::<Length>() {
+        assert_eq!(length.to_string().parse(), Ok(length));
+    }
+    if let Some(deadline) = parse_deadline(text).filter(|time| *time > NOW) {
+        assert_eq!(parse_deadline(&deadline.to_string()), Some(deadline));
+    }
+    if let Some(amount) = Resources::parse_quantity(text) {
+        assert_eq!(Resources::parse_quantity(&Resources::format_quantity(amount)), Some(amount));
+    }
+    let clock = Clock::local();
+    if let Ok(deadline) = clock.deadline(text, NOW) {
+        assert!(deadline > NOW && !clock.show(deadline).is_empty());
+    }
+    for mode in [keys::PRESERVE, keys::PRESERVE_WHEN_FAILED] {
+        let request = Request::read(|key| {
+            [mode, keys::FOR, keys::UNTIL, keys::DRAIN, keys::REASON].contains(&key).then_some(text)
+        });
+        assert!(request.reason.is_none_or(|reason| reason.len() <= Request::MAX_TEXT));
+    }
+    assert!(!printable(text).contains(char::is_control));
+}
+
+/// What the controller stored, and anybody may have edited since.
+fn stored(text: &str) {
+    let stored = Stored::parse(Some(text));
+    if let Some(record) = stored.record() {
+        assert_eq!(Stored::parse(Some(&record.to_json())), stored);
+        drop(notices(None, Some(record)));
+    }
+    let file = json!({"metadata": {"name": "case"}, "data": {"case.json": text}});
+    if let Ok(Filed { case: Ok(case), .. }) = Filed::parse(&file.to_string()) {
+        assert_eq!(serde_json::from_value(json!(case)).ok().as_ref(), Some(&case));
+        case.shares(NOW).for_each(drop);
+    }
+}
+
+/// What an API server sends.
+fn objects(text: &str) {
+    drop((Node::parse(text), Pod::read(text), Policy::parse(text), Set::parse(text)));
+    for provider in [Kind::Gardener, Kind::ClusterApi, Kind::Karpenter, Kind::Nodes] {
+        let options = Options {
+            provider,
+            namespace: "fuzz".into(),
+            cluster_name: None,
+            pool_label: None,
+            mcm_preservation: McmPreservation::Auto,
+        };
+        let provider = options.provider().expect("no flag belongs to another provider");
+        drop(provider.read_machine(text));
+        for other in provider.surroundings() {
+            match other {
+                Surroundings::Sets(_) => {}
+                Surroundings::Deployments(_, read) => drop(read(text)),
+                Surroundings::Cluster(_, read) => drop(serde_json::from_str(text).map(|cluster| read(&cluster))),
+            }
+        }
+    }
+}
