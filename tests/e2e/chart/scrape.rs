@@ -186,7 +186,7 @@ async fn play(world: &World, prometheus: &Prometheus) -> (Machine, Machine) {
     world.eventually("the pod is evicted", is_evicted).await;
     world.set_condition(&unheld, "KernelDeadlock", "True").await;
 
-    world.pause_manager();
+    world.pause_manager().await;
     let vanishes = async || {
         world.patch_machine(&lost, json!({"metadata": {"finalizers": null}})).await;
         world.machine(&lost).await.items("/metadata/finalizers").is_empty()

@@ -63,7 +63,7 @@ async fn a_recovered_machine_rejoins_its_set_only_once_the_health_check_has_seen
     site.hold_failed(&machine).await;
     site.until_observed(&machine, Act::ReadoptionRefused).await;
 
-    site.pause_manager();
+    site.pause_manager().await;
     site.recover(&machine).await;
     site.until_machine(&machine, "is checked again", |object| object.annotation(SKIP_REMEDIATION).is_none()).await;
     site.stay_held(&[&machine]).await;

@@ -38,7 +38,7 @@ async fn expiry_and_consolidation_wait_for_a_hold_but_a_disruption_that_has_begu
     let [idle, disrupted] = site.singles(["idle", "disrupted"]).await;
     let old = site.create_pool(Pool { expire_after: Some(Duration::from_secs(6)), ..Pool::new("old", 1) }).await;
     let old = &old[0];
-    site.pause_manager();
+    site.pause_manager().await;
     site.update_pool("old", |pool| pool.expire_after = None).await;
     join_all([site.hold(old), site.hold(&idle)]).await;
     let taint = json!({"spec": {"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]}});
@@ -79,7 +79,7 @@ async fn a_node_that_recovers_or_is_released_healthy_rejoins_its_pool_without_th
         assert!(site.machine(machine).await.annotation(TERMINATION).is_some());
     }
     // Or it would consolidate the released node, now that there is one too many.
-    site.pause_manager();
+    site.pause_manager().await;
 
     join_all([site.recover(recovered), site.recover(released)]).await;
     site.until_machine(released, "is recovering", |it| it.record()["condition"]["healthySince"].is_string()).await;

@@ -15,7 +15,7 @@ async fn the_controller_never_deletes_a_node_and_leaves_that_to_the_autoscaler()
     site.hold_failed(&machine).await;
     site.until_observed(&machine, Act::ScaleDownSkipped).await;
 
-    site.pause_manager();
+    site.pause_manager().await;
     site.expire(&machine).await;
     let free = |node: &serde_json::Value| node.annotation(SCALE_DOWN_DISABLED).is_none() && !node.has_taint(TAINT);
     site.until_node(&machine, "has lost its marks", free).await;
@@ -43,7 +43,7 @@ async fn the_pool_comes_from_a_well_known_label_or_from_the_one_named() {
 async fn a_node_has_failed_once_it_has_not_been_ready_for_failed_after() {
     let site = Site::start(options(Provider::Nodes)).await;
     let [usual, patient] = site.singles(["usual", "patient"]).await;
-    site.pause_manager();
+    site.pause_manager().await;
     site.set_policy("patient", json!({"pools": ["patient"], "failedAfter": "1h"})).await;
     site.arm(&usual).await;
     site.arm(&patient).await;

@@ -152,7 +152,7 @@ async fn doubt_keeps_the_machine(provider: Provider) {
 async fn status_says_held_refused_too_late_or_lost(provider: Provider) {
     let site = Site::start(options(provider)).await;
     let [held, refused, late] = site.pool("web").await;
-    site.pause_manager();
+    site.pause_manager().await;
     site.set_policy("all", json!({"budget": {"machines": 1}})).await;
 
     let node = site.hold(&held).await;
@@ -202,7 +202,7 @@ async fn a_node_condition_that_a_policy_names_starts_a_hold(provider: Provider) 
 
     // Whoever removes a plain node that is Ready must not choose its replacement instead.
     if provider == Provider::Nodes {
-        site.pause_manager();
+        site.pause_manager().await;
     }
     site.expire(&sick).await;
     site.until_ended(&sick, "Expired").await;

@@ -10,7 +10,7 @@ use crate::support::{PRESERVE, Recorded, Site, TAINT, in_seconds, reference};
 
 /// Creates the objects, owners first, in a world whose manager is paused. The last two are a machine and its Node.
 async fn restore(world: &World, folder: &Path, files: &[(Kind, &str)]) -> Machine {
-    world.pause_manager();
+    world.pause_manager().await;
     let selector = world.node_selector();
     let (world_label, _) = selector.split_once('=').unwrap();
     let (mut uids, mut names) = (HashMap::new(), Vec::new());

@@ -84,7 +84,7 @@ async fn a_restart_of_the_api_server_changes_no_hold_and_the_controller_goes_on(
 async fn after_a_restore_from_a_backup_the_holds_are_those_of_the_backup_and_requests_are_heard() {
     let world = &Options::new(Provider::Gardener).dedicated().start().await;
     let [kept, forgotten, asked] = &world.create_pool(Pool::new("web", 3)).await.try_into().unwrap();
-    world.pause_manager();
+    world.pause_manager().await;
     let controller = world.controller(CONTROLLER).start().await;
     let before = hold(world, kept).await;
     world.control_plane().back_up().await.unwrap();

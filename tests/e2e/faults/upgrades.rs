@@ -40,7 +40,7 @@ async fn the_writes_of_a_standard_life_cycle_are_those_of_the_golden_file() {
     until_detached_and_drained(world, &machine).await;
     world.until_replaced(&machine).await;
     // The pool manager would race with the last writes.
-    world.pause_manager();
+    world.pause_manager().await;
     world.unannotate_node(&machine, &[PRESERVE]).await;
     world
         .eventually("the machine is let go", async || record(&world.machine(&machine).await)["state"] == "let-go")

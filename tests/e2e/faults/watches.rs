@@ -90,7 +90,7 @@ async fn a_watch_that_replays_a_deleted_machine_does_not_start_its_hold_again() 
     world.annotate_node(&machine, &[(FOR, "5d")]).await;
     world.until_event(&machine, "HoldExtended").await;
     // Without a finalizer the Machine goes at once, which the controller learns before its watch does.
-    world.pause_manager();
+    world.pause_manager().await;
     world.patch_machine(&machine, json!({"metadata": {"finalizers": null}})).await;
     world.unannotate_node(&machine, &[PRESERVE]).await;
     world.eventually("the Machine is gone", async || world.machine(&machine).await.is_null()).await;

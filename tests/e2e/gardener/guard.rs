@@ -116,7 +116,7 @@ async fn without_the_controller_a_failure_is_guarded_for_five_minutes_or_the_len
     site.annotate_node(&armed, &[(FOR, "1h")]).await;
     site.arm(&armed).await;
     site.controller.kill();
-    site.pause_manager();
+    site.pause_manager().await;
 
     for (machine, phase, minutes, allowed) in [
         (&unasked, "Unknown", 0, true),
@@ -151,7 +151,7 @@ async fn without_the_controller_the_guard_of_a_hold_lapses_at_its_deadline() {
 #[tokio::test]
 async fn request_failure_and_delete_back_to_back_lose_none_of_a_hundred() {
     let (site, machines) = Site::gardener::<100>().await;
-    site.pause_manager();
+    site.pause_manager().await;
     let mcm = site.control().acting_as(&site.manager());
 
     let race = async |machine: &Machine| {

@@ -137,7 +137,7 @@ async fn a_migration_that_strips_status_and_owners_keeps_its_holds() {
 
     operation(&site, "Migrate", "Processing").await;
     site.eventually("the controller has seen it", async || site.controller.logs().contains("Moving")).await;
-    site.pause_manager();
+    site.pause_manager().await;
     for saved in &before {
         site.vanish(Kind::GARDENER_MACHINE, saved.name()).await;
     }

@@ -61,7 +61,7 @@ async fn eighty_of_a_hundred_failing_under_a_count_of_three_give_three_holds_als
     let mut refusals = 0;
 
     for (half, gone) in [(first, 37), (second, 77)] {
-        site.pause_manager();
+        site.pause_manager().await;
         futures::stream::iter(half).for_each_concurrent(8, |machine| site.fail(machine)).await;
         site.resume_manager();
         let is_over = async || {

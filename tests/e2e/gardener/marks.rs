@@ -135,7 +135,7 @@ async fn a_malformed_machine_keeps_its_hold_and_does_not_affect_the_others() {
     let (mut site, [malformed, other]) = Site::gardener().await;
     site.hold_failed(&malformed).await;
     site.until_replaced(&malformed).await;
-    site.pause_manager();
+    site.pause_manager().await;
 
     site.patch_machine(&malformed, json!({"spec": {"nodeTemplate": {"metadata": {"labels": 7}}}})).await;
     site.until_told(&malformed, "LeftAlone", "malformed").await;
@@ -152,7 +152,7 @@ async fn a_machine_that_vanished_while_the_controller_was_down_is_told_lost_and_
     let (mut site, [machine]) = Site::gardener().await;
     site.hold(&machine).await;
     site.until_quiet(&machine).await;
-    site.pause_manager();
+    site.pause_manager().await;
     site.controller.kill();
 
     site.vanish(Kind::GARDENER_MACHINE, &machine.name).await;

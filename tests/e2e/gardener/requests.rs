@@ -169,7 +169,7 @@ async fn a_machine_without_a_vm_takes_no_automatic_slot_but_one_that_never_joine
 #[tokio::test]
 async fn a_request_for_a_machine_that_is_being_deleted_is_told_too_late_and_never_held() {
     let (site, [machine]) = Site::gardener().await;
-    site.pause_manager();
+    site.pause_manager().await;
     site.delete_machine(&machine).await;
 
     site.request(&machine, "now").await;
@@ -200,7 +200,7 @@ async fn a_request_goes_on_while_its_node_is_absent_and_when_it_registers_anew()
     let (site, [machine]) = Site::gardener().await;
     let before = site.hold(&machine).await;
     site.until_quiet(&machine).await;
-    site.pause_manager();
+    site.pause_manager().await;
 
     site.vanish(Kind::NODE, &machine.node).await;
     site.stay_held(&[&machine]).await;

@@ -67,9 +67,11 @@ fn run(scene: &Arc<Scene>, actor: impl Actor, enabled: fn(&Scene) -> bool) -> Ta
     Task::spawn(async move {
         let mut changes = scene.wake.subscribe();
         loop {
+            let passing = scene.passes.read().await;
             if scene.wake.is_synced() && enabled(&scene) {
                 actor.pass().await;
             }
+            drop(passing);
             let _ = changes.changed().await;
         }
     })

@@ -50,6 +50,8 @@ pub(crate) struct Scene {
     pub target: Api,
     pub nodes: Store,
     pub pods: Store,
+    /// Read-locked by each actor for the length of a pass.
+    pub passes: tokio::sync::RwLock<()>,
     stores: Mutex<Vec<Store>>,
     pools: Mutex<BTreeMap<String, Pool>>,
     switches: Mutex<Switches>,
@@ -70,6 +72,7 @@ impl Scene {
             stores: Mutex::new(vec![nodes.clone(), pods.clone()]),
             nodes,
             pods,
+            passes: tokio::sync::RwLock::default(),
             pools: Mutex::default(),
             switches: Mutex::default(),
             journal: Mutex::default(),

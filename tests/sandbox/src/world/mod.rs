@@ -135,9 +135,10 @@ impl World {
         self.provider().identity(self.namespace())
     }
 
-    /// Stops the pool manager after the pass that it may be in. Kubelets go on.
-    pub fn pause_manager(&self) {
+    /// Stops the pool manager, and waits out the pass that it may be in. Kubelets go on.
+    pub async fn pause_manager(&self) {
         self.scene.switches().manager_paused = true;
+        drop(self.scene.passes.write().await);
     }
 
     pub fn resume_manager(&self) {

@@ -141,7 +141,7 @@ impl World {
             self.until_settled(&name).await;
         }
         poll(HIBERNATION_GRACE, async || self.machine_objects().await.is_empty()).await;
-        self.pause_manager();
+        self.pause_manager().await;
     }
 
     /// Writes only `spec.hibernation.enabled` of the Shoot in Gardener's `Cluster`.
