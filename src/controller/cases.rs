@@ -41,21 +41,26 @@ impl Controller {
     pub(super) async fn beat(self: Arc<Self>) -> Infallible {
         let (mut tests, mut last, mut was_told) = (self.heartbeat.subscribe(), None, false);
         loop {
+            let has_stopped = self.has_stopped.lock().await;
             let heartbeat = tests.borrow_and_update().clone();
-            if let Some(heartbeat) = heartbeat {
+            if let Some(heartbeat) = heartbeat.filter(|_| !*has_stopped) {
                 let written = self.write_heartbeat(heartbeat, last).await;
                 if let Some(error) = written.as_ref().err().filter(|_| !was_told) {
                     tracing::warn!(%error, "cannot write the heartbeat, so `kubectl preserve doctor` will not see us");
                 }
                 (was_told, last) = (written.is_err(), written.ok());
             }
+            drop(has_stopped);
             let _ = tests.changed().await;
         }
     }
 
     /// Says in the heartbeat that this controller has stopped.
     pub(super) async fn last_beat(&self) {
-        if let Some(heartbeat) = self.heartbeat.send_replace(None).filter(|_| self.leadership.is_held()) {
+        let mut has_stopped = self.has_stopped.lock().await;
+        *has_stopped = true;
+        let heartbeat = self.heartbeat.borrow().clone();
+        if let Some(heartbeat) = heartbeat.filter(|_| self.leadership.is_held()) {
             let _ = self.write_heartbeat(Heartbeat { has_stopped: true, ..heartbeat }, None).await;
         }
     }
