@@ -12,4 +12,4 @@ pub use error::Error;
 pub use meta::{Meta, Name, Owner, Pairs, RawCondition, Version, parse_time};
 pub use node::{Node, Taint};
 pub use resource::Resource;
-pub use watch::{Change, watch};
+pub use watch::{Change, watch, watch_for_cache};

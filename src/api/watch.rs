@@ -53,17 +53,34 @@ struct IdentityMeta {
 }
 
 /// Reports every change to a collection, and recovers from every error.
-pub async fn watch(api: &Api, resource: &Resource, mut report: impl FnMut(Change)) -> Infallible {
-    let (mut position, mut pause, mut was_down) = (None, FIRST_PAUSE, false);
+pub async fn watch(api: &Api, resource: &Resource, report: impl FnMut(Change)) -> Infallible {
+    watch_for_cache(api, resource, || None, report).await
+}
+
+/// [`watch`] for a reader that also learns from the replies to its writes, and so can be ahead of the watch. `newest`
+/// gives the highest version that it has of the collection.
+pub async fn watch_for_cache(
+    api: &Api,
+    resource: &Resource,
+    newest: impl Fn() -> Option<Version>,
+    mut report: impl FnMut(Change),
+) -> Infallible {
+    let (mut position, mut must_list, mut pause, mut was_down) = (Version::default(), true, FIRST_PAUSE, false);
     loop {
         let started = Instant::now();
-        let outcome = match &mut position {
-            None => list(api, resource, &mut report).await.map(|version| position = Some(version)),
-            // A watch from a version that the server has not reached would wait in silence.
-            Some(_) if was_down => api.latest_version(resource).await.map(|latest| {
-                position.take_if(|version| latest < *version).inspect(|_| report(Change::Rewound));
-            }),
-            Some(version) => follow(api, resource, version, &mut report).await,
+        let outcome = if was_down {
+            // After a restore, a watch from our position would wait in silence, and a list would seem out of date.
+            let known = newest().unwrap_or_default().max(position.clone());
+            api.latest_version(resource).await.map(|latest| {
+                if latest < known {
+                    (position, must_list) = (latest, true);
+                    report(Change::Rewound);
+                }
+            })
+        } else if must_list {
+            list(api, resource, &mut report).await.map(|version| (position, must_list) = (version, false))
+        } else {
+            follow(api, resource, &mut position, &mut report).await
         };
         if started.elapsed() > LONGEST_PAUSE {
             pause = FIRST_PAUSE;
@@ -71,9 +88,7 @@ pub async fn watch(api: &Api, resource: &Resource, mut report: impl FnMut(Change
         was_down = outcome.is_err();
         let Err(error) = outcome else { continue };
         // The server has forgotten our position.
-        if error.code() == Some(410) || matches!(error, Error::Malformed(_)) {
-            position = None;
-        }
+        must_list |= error.code() == Some(410) || matches!(error, Error::Malformed(_));
         if error.code() != Some(410) {
             report(Change::Down(&error));
         }

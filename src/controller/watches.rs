@@ -71,20 +71,25 @@ impl Feed {
         }
     }
 
-    /// Drops what was deleted while the watch was down.
-    fn listed(&self, index: &mut Index, uids: &HashSet<String>, version: &Version) {
+    fn known<'a>(&self, index: &'a Index) -> Box<dyn Iterator<Item = &'a Meta> + 'a> {
         let fleet = &index.fleet;
-        let known: Box<dyn Iterator<Item = &Meta>> = match self {
+        match self {
             Self::Nodes => Box::new(fleet.nodes.values().map(|node| &node.meta)),
             Self::Machines => Box::new(fleet.machines().map(|machine| &machine.meta)),
             Self::Policies => Box::new(index.pools.policies.values().map(|policy| &policy.meta)),
             Self::Around(Surroundings::Sets(_)) => Box::new(fleet.sets().map(|set| &set.meta)),
             Self::Around(Surroundings::Deployments(..)) => Box::new(fleet.deployments.values().map(|d| &d.meta)),
-            Self::Around(Surroundings::Cluster(..)) if uids.is_empty() => return self.gone(index, &Meta::default()),
-            Self::Around(Surroundings::Cluster(..)) => return,
-        };
+            Self::Around(Surroundings::Cluster(..)) => Box::new(std::iter::empty()),
+        }
+    }
+
+    /// Drops what was deleted while the watch was down.
+    fn listed(&self, index: &mut Index, uids: &HashSet<String>, version: &Version) {
+        if matches!(self, Self::Around(Surroundings::Cluster(..))) && uids.is_empty() {
+            return self.gone(index, &Meta::default());
+        }
         let gone: Vec<Meta> =
-            known.filter(|meta| !uids.contains(&meta.uid) && meta.version <= *version).cloned().collect();
+            self.known(index).filter(|meta| !uids.contains(&meta.uid) && meta.version <= *version).cloned().collect();
         for last in gone {
             self.gone(index, &Meta { version: version.clone(), ..last });
         }
@@ -122,7 +127,8 @@ impl Controller {
         let (side, api) =
             if matches!(feed, Feed::Nodes) { (Side::Target, &self.target) } else { (Side::Control, &self.control) };
         let (mut listed, mut was_down) = (Some(listed), false);
-        api::watch(api, &resource, |change| {
+        let newest = || feed.known(&self.index()).map(|meta| &meta.version).max().cloned();
+        api::watch_for_cache(api, &resource, newest, |change| {
             let read = match change {
                 Change::Seen(text) => feed.seen(&mut self.index(), text).map_err(|error| (error, text)),
                 Change::Gone(text) => Meta::of(text).map(|last| feed.gone(&mut self.index(), &last)).map_err(|error| (error, text)),

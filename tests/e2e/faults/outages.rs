@@ -85,8 +85,11 @@ async fn after_a_restore_from_a_backup_the_holds_are_those_of_the_backup_and_req
     let world = &Options::new(Provider::Gardener).dedicated().start().await;
     let [kept, forgotten, asked] = &world.create_pool(Pool::new("web", 3)).await.try_into().unwrap();
     world.pause_manager().await;
-    let controller = world.controller(CONTROLLER).start().await;
+    let proxy = Proxy::start(world.control_plane());
+    let controller = world.controller(CONTROLLER).through(&proxy).start().await;
     let before = hold(world, kept).await;
+    // The watch on Nodes gets ahead of the backup. Of Machines, only the replies to the controller's writes do.
+    let no_watch = proxy.inject(Fault::Status(500), |call| call.is_watch() && call.concerns("machines"));
     world.control_plane().back_up().await.unwrap();
     // The restored cluster must not catch up with the versions that the controller has seen by itself.
     for count in 0..300 {
@@ -95,6 +98,7 @@ async fn after_a_restore_from_a_backup_the_holds_are_those_of_the_backup_and_req
     hold(world, forgotten).await;
 
     world.control_plane().restore().await.unwrap();
+    proxy.lift(no_watch);
 
     hold(world, asked).await;
     let holds_are_known = async || {
