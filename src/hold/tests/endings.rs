@@ -143,6 +143,15 @@ fn expiry_removes_the_whole_request_from_both_objects() {
 }
 
 #[test]
+fn the_write_that_forgets_a_hold_also_arms_a_request_that_waits() {
+    let mut case = Case::held().annotate(On::Machine, keys::PRESERVE, "when-failed").settle().sleep("72h").step();
+    while matches!(case.state(), State::Ending(_)) {
+        case = case.step();
+    }
+    assert_eq!(case.get(On::Machine, keys::ARMED), Some("72h"));
+}
+
+#[test]
 fn expiry_leaves_a_request_that_still_waits_for_a_failure() {
     let case = Case::held().annotate(On::Machine, keys::PRESERVE, "when-failed").settle().after("72h");
     assert_eq!((case.get(On::Node, keys::PRESERVE), case.state().name()), (None, "armed"));
@@ -237,6 +246,7 @@ fn a_teardown_ends_every_hold_even_if_frozen_and_without_reading_the_node() {
         let failed = end(Case::held().without_replacements().fail().settle());
         let detached = end(Case::automatic());
         assert!(healthy.is_as_found() && failed.is_let_go() && !failed.is_deleted() && detached.is_deleted());
+        assert_eq!(failed.state(), State::LetGo { verdict: Verdict::Ended(reason) });
         for case in [healthy, failed, detached] {
             assert_eq!(case.endings(), [reason]);
         }

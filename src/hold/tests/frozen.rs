@@ -47,6 +47,12 @@ fn a_frozen_hold_is_neither_repaired_nor_drained() {
 }
 
 #[test]
+fn a_frozen_hold_does_not_take_over_a_mark_that_somebody_else_has_removed() {
+    let case = Case::new().annotate(On::Node, NO_SCALE_DOWN, "true").ask("now").settle().frozen(true).afresh();
+    assert_eq!(case.remove(On::Node, NO_SCALE_DOWN).settle().writes, []);
+}
+
+#[test]
 fn requests_and_verdicts_go_on_while_frozen() {
     assert!(Case::new().frozen(true).fail().settle().is_let_go());
     for style in Style::ALL {

@@ -69,6 +69,7 @@ fn every_golden_record_opens_whole() {
         let Some(record) = stored.record() else { panic!("{name}: {stored:?}") };
         assert_eq!(json(&record.to_json()), json(text), "{name}");
         assert_eq!(json(text)["state"], record.state.name());
+        assert_eq!(stored.shared().as_deref(), Some(record));
     }
 }
 

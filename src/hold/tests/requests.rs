@@ -3,7 +3,7 @@
 use super::fixture::length;
 use crate::hold::{
     Asked, DrainMode, Mode, Reading, Request, Warning,
-    keys::{DRAIN, FOR, OWNER, PRESERVE, PRESERVE_SHARED, PRESERVE_WHEN_FAILED, REASON, REQUEST, UNTIL},
+    keys::{DRAIN, FOR, OWNER, PRESERVE, PRESERVE_SHARED, PRESERVE_WHEN_FAILED, REASON, REQUEST, UNTIL, accepted},
 };
 
 fn read(annotations: &[(&str, &str)]) -> Request {
@@ -86,4 +86,5 @@ fn free_text_is_trimmed_and_cut_between_characters() {
     let long = format!("a{}", "é".repeat(600));
     let request = read(&[(REASON, &long), (OWNER, " ann ")]);
     assert_eq!((request.reason.unwrap().len(), request.owner.as_deref()), (1023, Some("ann")));
+    assert!([REASON, OWNER].into_iter().all(|key| accepted(key).contains("1 KiB")));
 }
