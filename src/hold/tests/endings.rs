@@ -453,3 +453,10 @@ fn an_ending_stores_none_of_the_free_text_of_its_request() {
     };
     assert_eq!(ending.withdraw, Some(Case::held().node().meta.request().asked()));
 }
+
+#[test]
+fn a_cleanup_leaves_the_verdict_on_a_failed_machine_as_it_was_given() {
+    let case = Case::held().without_replacements().fail().settle().after("72h");
+    let case = case.during(Lifecycle::Uninstalling).settle();
+    assert_eq!(case.state(), State::LetGo { verdict: Verdict::Ended(EndReason::Expired) });
+}

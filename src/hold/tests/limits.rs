@@ -161,3 +161,9 @@ fn a_hold_that_began_without_a_node_takes_its_size_from_the_write_that_learns_it
     usage.set("m", Claim::of(bare.record().unwrap(), false).or(Claim::of(sized.record().unwrap(), false)));
     assert_eq!(usage.total().get("cpu"), 4000);
 }
+
+#[test]
+fn a_hold_follows_its_pool_unless_it_is_manual_and_healthy() {
+    let cases = [Case::held(), Case::cordoned(), Case::held().fail().settle()];
+    assert_eq!(cases.map(|case| case.follows_pool()), [false, true, true]);
+}
