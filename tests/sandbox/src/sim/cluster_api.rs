@@ -156,7 +156,11 @@ impl ClusterApi {
                 let mut stale = self.fleet.desired_machine(machine.name(), &set, self);
                 stale["metadata"]["uid"] = machine.uid().into();
                 match self.fleet.machines.apply(stale).await {
-                    Ok(_) => self.scene.record(machine.name(), Act::DetachUndone),
+                    Ok(member) => {
+                        // The next detach may come before the next pass.
+                        self.last_seen.lock().unwrap().insert(machine.name().into(), member);
+                        self.scene.record(machine.name(), Act::DetachUndone);
+                    }
                     Err(error) if error.is_refusal() => self.scene.record(machine.name(), Act::ReadoptionRefused),
                     Err(_) => {}
                 }
