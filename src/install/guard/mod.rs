@@ -39,8 +39,8 @@ pub struct DeletionRules {
     pub subject: String,
     /// A label that our machines have, if others share their namespace.
     pub only_labelled: Option<(&'static str, String)>,
-    /// Whether a machine may always be deleted.
-    pub exempt: String,
+    /// Whether a machine is of a sort that is never held, if the pool manager has such.
+    pub exempt: Option<String>,
     /// The time of a machine's failure, or `''`. It must equal the `id` that the provider gives that failure.
     pub failed_since: String,
     /// Since when a machine has been unhealthy, or `''`.

@@ -33,9 +33,10 @@ pub(super) fn deletion(rules: &DeletionRules) -> Policy {
     let waits = |since: &str, patience: &str| {
         format!("{since} != '' && !{judged} && {NOW} < timestamp({since}) + duration({patience})")
     };
-    let unless = |refused: String| {
-        format!("has(dyn(oldObject).metadata.deletionTimestamp) || ({}) || !({refused})", rules.exempt)
-    };
+    let never_held = rules.exempt.as_ref().map(|exempt| format!("{exempt} || ")).unwrap_or_default();
+    let exempt = format!("{never_held}{LABELS}[?'force-deletion'].orValue('') == 'True'");
+    let unless =
+        |refused: String| format!("has(dyn(oldObject).metadata.deletionTimestamp) || ({exempt}) || !({refused})");
     Policy {
         matches: rule(rules.machines.group, &[rules.machines.plural], &["DELETE"]),
         applies: by_manager(rules),

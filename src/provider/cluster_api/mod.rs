@@ -213,10 +213,7 @@ impl Provider for ClusterApi {
                 machines: self.all("Machine", "machines"),
                 subject: "system:serviceaccount:capi-system:capi-manager".into(),
                 only_labelled: self.cluster.clone().map(|name| (CLUSTER_NAME, name)),
-                exempt: format!(
-                    "'{CONTROL_PLANE}' in {LABELS} || '{MACHINE_POOL}' in {LABELS} \
-                     || {LABELS}[?'force-deletion'].orValue('') == 'True'"
-                ),
+                exempt: Some(format!("'{CONTROL_PLANE}' in {LABELS} || '{MACHINE_POOL}' in {LABELS}")),
                 failed_since: since(HEALTH_CHECK, "c.status == 'False'"),
                 unhealthy_since: since(NODE_HEALTHY, "c.status != 'True' && has(dyn(oldObject).status.nodeRef)"),
                 readopts: true,

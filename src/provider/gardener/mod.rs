@@ -15,7 +15,7 @@ use super::{Fleet, Machine, NO_POOL, Options, Provider, Set, Surroundings, autos
 use crate::{
     api::{Api, Node, Owner, Resource},
     hold::{Layer, Lifecycle, MachineFacts, NodeFacts, OwnersEdit, SetFacts, Slot, Status},
-    install::{DeletionRules, GuardRules, Permission, cel::LABELS},
+    install::{DeletionRules, GuardRules, Permission},
 };
 
 const GROUP: &str = "machine.sapcloud.io";
@@ -191,7 +191,7 @@ impl Provider for Gardener {
                 machines: MACHINES.within(&self.namespace),
                 subject: format!("system:serviceaccount:{}:machine-controller-manager", self.namespace),
                 only_labelled: None,
-                exempt: format!("{LABELS}[?'force-deletion'].orValue('') == 'True'"),
+                exempt: None,
                 failed_since: since_if("['Failed']"),
                 unhealthy_since: since_if("['Unknown', 'CrashLoopBackOff']"),
                 readopts: false,

@@ -8,10 +8,7 @@ use super::{Fleet, Machine, NO_POOL, Provider, autoscaler};
 use crate::{
     api::{Meta, Node, RawCondition, Resource, parse_time},
     hold::{MachineFacts, NodeFacts, Origin, Owners, SetFacts, Slot, Status, Vm},
-    install::{
-        DeletionRules, GuardRules,
-        cel::{ANNOTATIONS, LABELS},
-    },
+    install::{DeletionRules, GuardRules, cel::ANNOTATIONS},
 };
 
 const CLAIMS: Resource = Resource::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims");
@@ -122,7 +119,7 @@ impl Provider for Karpenter {
                 machines: CLAIMS,
                 subject: "system:serviceaccount:kube-system:karpenter".into(),
                 only_labelled: None,
-                exempt: format!("{LABELS}[?'force-deletion'].orValue('') == 'True'"),
+                exempt: None,
                 failed_since: format!("{ANNOTATIONS}[?'{TERMINATION}'].orValue('')"),
                 unhealthy_since: "''".into(),
                 readopts: false,
