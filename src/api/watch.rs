@@ -68,9 +68,9 @@ pub async fn watch_for_cache(
     let (mut position, mut must_list, mut pause, mut was_down) = (Version::default(), true, FIRST_PAUSE, false);
     loop {
         let started = Instant::now();
-        let outcome = if was_down {
+        let known = was_down.then(|| newest().unwrap_or_default().max(position.clone()));
+        let outcome = if let Some(known) = known.filter(|known| *known != Version::default()) {
             // After a restore, a watch from our position would wait in silence, and a list would seem out of date.
-            let known = newest().unwrap_or_default().max(position.clone());
             api.latest_version(resource).await.map(|latest| {
                 if latest < known {
                     (position, must_list) = (latest, true);

@@ -165,18 +165,18 @@ impl Controller {
         }
         running.remove(machine).inspect(|(_, task)| task.abort());
         if let Some((order, node)) = order {
-            let task = tokio::spawn(self.clone().drain(machine.to_owned(), node.to_string(), order));
+            let task = tokio::spawn(self.clone().drain(machine.to_owned(), node, order));
             running.insert(machine.into(), (order, task.abort_handle()));
         }
     }
 
-    async fn drain(self: Arc<Self>, machine: String, node: String, order: DrainOrder) {
+    async fn drain(self: Arc<Self>, machine: String, node: Name, order: DrainOrder) {
         let (pods, changed) = (Mutex::<Pods>::default(), Notify::new());
         let on_node = Resource::PODS.with_fields(&format!("spec.nodeName={node}"));
         let listing = self.drains.permits.acquire().await;
         let follow = api::watch(&self.target, &on_node, |change| {
             if let Change::Down(error) = change {
-                tracing::warn!(node, %error, "cannot follow the pods of a node that is being drained");
+                tracing::warn!(node = &*node, %error, "cannot follow the pods of a node that is being drained");
             }
             lock(&pods).take_in(&change);
             changed.notify_one();
