@@ -37,31 +37,41 @@ impl Controller {
         }
     }
 
-    /// Renews the heartbeat after each test of the guard.
+    /// Renews the heartbeat after each test of the guard, until the last one is due.
     pub(super) async fn beat(self: Arc<Self>) -> Infallible {
+        let mut stopping = self.is_stopping.subscribe();
+        tokio::select! {
+            biased;
+            _ = stopping.wait_for(|is_stopping| *is_stopping) => {}
+            never = self.renew_heartbeat() => match never {},
+        }
+        std::future::pending().await
+    }
+
+    async fn renew_heartbeat(&self) -> Infallible {
         let (mut tests, mut last, mut was_told) = (self.heartbeat.subscribe(), None, false);
         loop {
-            let has_stopped = self.has_stopped.lock().await;
             let heartbeat = tests.borrow_and_update().clone();
-            if let Some(heartbeat) = heartbeat.filter(|_| !*has_stopped) {
+            if let Some(heartbeat) = heartbeat {
                 let written = self.write_heartbeat(heartbeat, last).await;
                 if let Some(error) = written.as_ref().err().filter(|_| !was_told) {
                     tracing::warn!(%error, "cannot write the heartbeat, so `kubectl preserve doctor` will not see us");
                 }
                 (was_told, last) = (written.is_err(), written.ok());
             }
-            drop(has_stopped);
             let _ = tests.changed().await;
         }
     }
 
     /// Says in the heartbeat that this controller has stopped.
     pub(super) async fn last_beat(&self) {
-        let mut has_stopped = self.has_stopped.lock().await;
-        *has_stopped = true;
+        self.is_stopping.send_replace(true);
         let heartbeat = self.heartbeat.borrow().clone();
-        if let Some(heartbeat) = heartbeat.filter(|_| self.leadership.is_held()) {
-            let _ = self.write_heartbeat(Heartbeat { has_stopped: true, ..heartbeat }, None).await;
+        let Some(heartbeat) = heartbeat.filter(|_| self.leadership.is_held()) else { return };
+        let write = || self.write_heartbeat(Heartbeat { has_stopped: true, ..heartbeat.clone() }, None);
+        // One renewal may still be on its way. Both writes name a version, so whichever comes second is refused.
+        if write().await.is_err_and(|error| error.is_conflict()) {
+            let _ = write().await;
         }
     }
 

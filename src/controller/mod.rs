@@ -77,8 +77,8 @@ struct Controller {
     cases: case::Writer,
     /// The outcome of the latest test of the guard.
     heartbeat: watch::Sender<Option<Heartbeat>>,
-    /// Locked while a heartbeat is written, so that no other crosses or follows the last.
-    has_stopped: tokio::sync::Mutex<bool>,
+    /// Ends the renewals of the heartbeat, so that none follows the last.
+    is_stopping: watch::Sender<bool>,
     leadership: Arc<Leadership>,
     metrics: Arc<Metrics>,
 }
@@ -119,7 +119,7 @@ impl Controller {
             events: Events::new(ungated_control.clone(), ungated_target.clone(), metrics.clone()),
             cases: case::Writer::new(gated(&ungated_target), options.cases.clone(), options.provider.clone()),
             heartbeat: watch::Sender::default(),
-            has_stopped: tokio::sync::Mutex::default(),
+            is_stopping: watch::Sender::default(),
             options,
             provider,
             ungated_control,

@@ -21,8 +21,9 @@ use crate::{
 
 /// How long Events may wait for the work on holds to pause.
 const EVENT_PATIENCE: Duration = Duration::from_secs(2);
-/// How long the case files and the heartbeat may delay the end of the process.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
+/// How long the case files and the heartbeat may delay the end of the process. It is only used up while the target
+/// cluster is slow or away, and then a successor could do little either.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The flags of `run`.
 #[derive(Clone, Debug, clap::Args)]

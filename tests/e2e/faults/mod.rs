@@ -2,6 +2,7 @@
 
 mod disturbance;
 mod errors;
+mod heartbeat;
 mod leader;
 mod life_cycles;
 mod outages;
