@@ -4,5 +4,6 @@ mod cases;
 mod commands;
 mod doctor;
 mod krew;
+mod platforms;
 mod user;
 mod weekend;
