@@ -1,5 +1,6 @@
 //! Crashes, outages and a misbehaving API server.
 
+mod bounds;
 mod disturbance;
 mod errors;
 mod heartbeat;
