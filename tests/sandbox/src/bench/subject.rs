@@ -42,6 +42,8 @@ impl Subject {
         }
         let took = spawned.elapsed();
         controller.until_guarding().await;
+        // A new leader first lists the held machines. In a large fleet that takes long enough to pass for quiet.
+        poll(LIMIT, async || controller.is_leader().await).await.context("it did not come to lead")?;
         Ok((Self(controller), took))
     }
 
