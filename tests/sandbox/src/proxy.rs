@@ -7,10 +7,13 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use axum::body::Body;
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
 use http::{Method, Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
+use jiff::fmt::rfc2822::DateTimePrinter;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -25,6 +28,8 @@ use crate::wait::{PATIENCE, poll};
 pub enum Fault {
     /// This status code, such as 409 or 500, and the server sees nothing.
     Status(u16),
+    /// This status code and body, as from a load balancer or a login page, and the server sees nothing.
+    Foreign(u16, &'static str),
     /// 429 with `Retry-After` of so many seconds.
     Throttle(u32),
     /// No answer until [`Proxy::heal`], and the server sees nothing.
@@ -94,8 +99,18 @@ struct Rule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Injection(usize);
 
+/// Watches that have fallen behind.
+enum Lag {
+    Stalled,
+    /// Events pass up to the first whose object fits, and then the watch stalls again.
+    Until(Box<dyn Fn(&Value) -> bool + Send>),
+}
+
 #[derive(Default)]
 struct State {
+    /// By the resource's plural.
+    lags: BTreeMap<&'static str, Lag>,
+    clock_shift: SignedDuration,
     rules: BTreeMap<Injection, Rule>,
     log: Vec<Exchange>,
     cut_off: bool,
@@ -110,6 +125,7 @@ struct Shared {
     state: Mutex<State>,
     healed: watch::Sender<()>,
     dropped: watch::Sender<()>,
+    lag_changed: watch::Sender<()>,
 }
 
 /// Speaks plain HTTP, and passes the caller's bearer token on. Give it to [`crate::ControllerSetup::through`].
@@ -128,6 +144,7 @@ impl Proxy {
             state: Mutex::default(),
             healed: watch::Sender::new(()),
             dropped: watch::Sender::new(()),
+            lag_changed: watch::Sender::new(()),
         });
         let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a port on loopback");
         listener.set_nonblocking(true).expect("a socket");
@@ -163,6 +180,24 @@ impl Proxy {
         self.shared.state().rules.remove(&injection);
     }
 
+    /// Dates every reply so much later, as an API server with another clock would, until [`Self::heal`].
+    pub fn shift_clock(&self, shift: SignedDuration) {
+        self.shared.state().clock_shift = shift;
+    }
+
+    /// Keeps the watches on a resource open and holds back their events, until [`Self::heal`]. Reads stay current.
+    pub fn stall_watches(&self, resource: &'static str) {
+        self.shared.state().lags.insert(resource, Lag::Stalled);
+    }
+
+    /// Lets a stalled watch go on up to the first object that passes `test`, so that it shows a state of the past.
+    pub async fn advance_watch(&self, resource: &'static str, test: impl Fn(&Value) -> bool + Send + 'static) {
+        self.shared.state().lags.insert(resource, Lag::Until(Box::new(test)));
+        self.shared.lag_changed.send_replace(());
+        let has_passed = async || matches!(self.shared.state().lags.get(resource), Some(Lag::Stalled));
+        assert!(poll(PATIENCE, has_passed).await.is_some(), "the watch on {resource} brought no such object");
+    }
+
     /// Closes every connection, open watches included.
     pub fn drop_connections(&self) {
         self.shared.dropped.send_replace(());
@@ -196,6 +231,7 @@ impl Proxy {
         let mut state = self.shared.state();
         *state = State { log: std::mem::take(&mut state.log), ..State::default() };
         self.shared.healed.send_replace(());
+        self.shared.lag_changed.send_replace(());
     }
 
     /// All requests so far, oldest first.
@@ -219,7 +255,7 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         }
         let _ = stream.set_nodelay(true);
         connections.spawn(async move {
-            let service = hyper::service::service_fn(|request| shared.answer(request));
+            let service = hyper::service::service_fn(|request| shared.answer_with_date(request));
             tokio::select! {
                 _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service) => {}
                 _ = dropped.changed() => {}
@@ -251,6 +287,16 @@ impl State {
         self.log.push(exchange);
         decision
     }
+
+    /// Lets one event through, unless its watch is stalled.
+    fn pass_event(&mut self, watch: &Exchange, event: &str) -> bool {
+        let Some((_, lag)) = self.lags.iter_mut().find(|(resource, _)| watch.concerns(resource)) else { return true };
+        let Lag::Until(test) = lag else { return false };
+        if serde_json::from_str::<Value>(event).is_ok_and(|event| test(&event["object"])) {
+            *lag = Lag::Stalled;
+        }
+        true
+    }
 }
 
 impl Shared {
@@ -258,8 +304,16 @@ impl Shared {
         self.state.lock().unwrap()
     }
 
+    async fn answer_with_date(self: &Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
+        let mut response = self.answer(request).await?;
+        let date =
+            DateTimePrinter::new().timestamp_to_rfc9110_string(&(Timestamp::now() + self.state().clock_shift))?;
+        response.headers_mut().insert("date", date.try_into()?);
+        Ok(response)
+    }
+
     /// An error closes the connection without a reply.
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>> {
+    async fn answer(self: &Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
         let (mut head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
         let authorization = head.headers.get("authorization").and_then(|value| value.to_str().ok());
@@ -275,6 +329,10 @@ impl Shared {
         });
         match decision.fault {
             Some(Fault::Status(code)) => return reply(Response::builder().status(code), &failure(code)),
+            Some(Fault::Foreign(code, body)) => {
+                let kind = if body.starts_with('{') { "application/json" } else { "text/plain" };
+                return Ok(Response::builder().status(code).header("content-type", kind).body(body.into())?);
+            }
             Some(Fault::Throttle(seconds)) => {
                 let mut status = failure(429);
                 status["details"] = json!({"retryAfterSeconds": seconds});
@@ -299,7 +357,27 @@ impl Shared {
         if decision.is_last_write || decision.fault == Some(Fault::LoseReply) {
             bail!("the reply is lost");
         }
+        let exchange = self.state().log[decision.index].clone();
+        if exchange.is_watch() && exchange.succeeded() {
+            return Ok(response.map(|events| self.relay(exchange, events)));
+        }
         Ok(response.map(Body::new))
+    }
+
+    /// Passes a watch's events on one by one.
+    fn relay(self: &Arc<Self>, watch: Exchange, events: kube::client::Body) -> Body {
+        let (shared, watch) = (self.clone(), Arc::new(watch));
+        let lines = events.into_data_stream().map_err(std::io::Error::other).into_async_read().lines();
+        Body::from_stream(lines.then(move |event| {
+            let (shared, watch) = (shared.clone(), watch.clone());
+            async move {
+                let (event, mut lag_changed) = (event?, shared.lag_changed.subscribe());
+                while !shared.state().pass_event(&watch, &event) {
+                    lag_changed.changed().await?;
+                }
+                anyhow::Ok(event + "\n")
+            }
+        }))
     }
 }
 

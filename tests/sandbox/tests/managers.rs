@@ -287,3 +287,60 @@ async fn mcm_deletes_within_milliseconds_of_declaring_a_failure() {
     // About 10 ms on an idle machine. The bound leaves room for a busy one.
     assert!(delays[delays.len() / 2] < 250, "{delays:?}");
 }
+
+#[tokio::test]
+async fn mcm_062_scales_down_around_a_machine_that_it_preserves_and_lets_the_node_erase_its_request() {
+    let world = Options::new(Provider::Gardener).native_preservation().start().await;
+    let [failed, healthy] = world.create_pool(Pool::new("web", 2)).await.try_into().unwrap();
+    world.annotate_machine(&failed, &[(MCM_REQUEST, "when-failed")]).await;
+    world.fail(&failed).await;
+    world
+        .eventually("it is preserved", async || world.node(&failed).await.condition_status("Preserved") == "True")
+        .await;
+
+    world.scale("web", 1).await;
+    world.until_gone(&healthy).await;
+    assert!(world.vm_exists(&failed));
+
+    world.annotate_node(&failed, &[(MCM_REQUEST, "now")]).await;
+    world.eventually("it is erased", async || world.machine(&failed).await.annotation(MCM_REQUEST).is_none()).await;
+}
+
+#[tokio::test]
+async fn mcm_updates_in_place_without_a_delete_whatever_the_priority() {
+    let world = World::start(Provider::Gardener).await;
+    let machines = world.create_pool(Pool { updates_in_place: true, ..Pool::new("web", 2) }).await;
+    world.annotate_machine(&machines[0], &[("machinepriority.machine.sapcloud.io", "1000")]).await;
+    world.create_pod(&machines[0], "app", Workload::Bare).await;
+    let old = world.sets("web").await.remove(0);
+
+    world.rollout("web").await;
+
+    assert_eq!(world.until_settled("web").await, machines);
+    assert_ne!(world.machine(&machines[0]).await.text("/metadata/ownerReferences/0/name"), old.name());
+    assert!(world.pod("app").await.is_null() && !world.node(&machines[0]).await.is_cordoned());
+}
+
+#[tokio::test]
+async fn cluster_api_removes_marked_machines_and_then_by_name_and_reports_a_scale_down_that_is_refused() {
+    let world = World::start(Provider::ClusterApi).await;
+    let [first, second, marked] = world.create_pool(Pool::new("web", 3)).await.try_into().unwrap();
+    world.annotate_machine(&marked, &[("cluster.x-k8s.io/delete-machine", "")]).await;
+    refuse_deletion(&world, &first).await;
+    let reports = async |truth: &str| {
+        let set = world.sets("web").await.remove(0);
+        let generation = &set["metadata"]["generation"];
+        set.condition("ScalingDown").is_some_and(|it| it["status"] == truth && it["observedGeneration"] == *generation)
+    };
+
+    world.scale("web", 1).await;
+
+    world.until_gone(&marked).await;
+    world.until_observed(&first, Act::DeleteRefused).await;
+    world.eventually("it is scaling down", async || reports("True").await).await;
+    let set = world.sets("web").await.remove(0);
+    assert!(set.count("/status/observedGeneration") < set.count("/metadata/generation"));
+    world.unannotate_machine(&first, &[KEEP]).await;
+    assert_eq!(world.until_settled("web").await, [second]);
+    world.eventually("it is done", async || reports("False").await).await;
+}

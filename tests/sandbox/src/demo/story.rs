@@ -31,6 +31,7 @@ pub(super) async fn tell(world: &World) {
     story.rollout(&[suspect, asked_for, unasked]).await;
     story.release(suspect).await;
     story.expiry(asked_for).await;
+    story.notice(unasked).await;
     story.close_chapter().await;
 
     let members = world.until_settled(POOL).await.len();
@@ -132,6 +133,32 @@ impl Story<'_> {
         assert!(!lateness.is_negative(), "the hold ended {:#} before its deadline", lateness.abs());
         self.say(&format!("the hold has ended, {} ms after its deadline", lateness.as_millis()));
         self.see("its VM is destroyed", async || !world.vm_exists(machine)).await;
+    }
+
+    async fn notice(&mut self, machine: &Machine) {
+        let world = self.world;
+        self.chapter("A slip gives notice, and is taken back").await;
+        let deadline = async || world.node(machine).await.expires_at().filter(|_| world.vm_exists(machine));
+        let promised = deadline().await.expect("the automatic hold");
+
+        self.limit_holds("2s", "which is a slip for 2d").await;
+        let moved = async || deadline().await.filter(|moved| *moved != promised);
+        let moved = world.eventually("the deadline has moved", moved).await;
+        let left = moved.duration_since(Timestamp::now());
+        assert!(left.as_hours() > 0, "the notice is only {left:#}");
+        self.say(&format!("{} is past that limit, yet stays until {}", machine.node, stamp(moved)));
+        world.until_event(machine, "NoticeGiven").await;
+        self.say("a Warning Event says so");
+
+        self.limit_holds("2d", "as was meant").await;
+        let restored = format!("it is held until {} again", stamp(promised));
+        self.see(&restored, async || deadline().await == Some(promised)).await;
+    }
+
+    async fn limit_holds(&mut self, limit: &str, remark: &str) {
+        self.act(&format!("set the policy's maxTimeout to {limit}, {remark}"));
+        let patch = json!({"spec": {"maxTimeout": limit}});
+        self.world.control().patch(Kind::PRESERVATION_POLICY, POOL, patch).await.expect("the policy");
     }
 
     async fn see_hold(&self, machine: &Machine) {

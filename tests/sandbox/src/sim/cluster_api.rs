@@ -1,6 +1,6 @@
 //! Cluster API's core controllers, for worker machines.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::cloud::Kubelet;
-use super::sets::{Dialect, Rules, names_after};
+use super::sets::{Deletes, Dialect, Rules, names_after};
 use super::store::{Shared, Store};
 use super::timing::Timers;
 use super::{Actor, Fleet, Scene, in_parallel};
@@ -23,6 +23,7 @@ const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
 const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
 const HEALTHY: &str = "HealthCheckSucceeded";
 const REMEDIATED: &str = "OwnerRemediated";
+const SCALING_DOWN: &str = "ScalingDown";
 pub(crate) const TEMPLATE_IDENTITY: &str = "/spec/bootstrap/dataSecretName";
 
 static DIALECT: Dialect = Dialect {
@@ -79,7 +80,6 @@ pub(super) struct ClusterApi {
     timers: Timers,
     /// Each machine as it was when it was last seen in a set: the MachineSet controller's stale cache.
     last_seen: Mutex<HashMap<String, Shared>>,
-    ever_detached: Mutex<HashSet<String>>,
     detaches: AtomicUsize,
 }
 
@@ -92,10 +92,49 @@ impl Rules for ClusterApi {
         machine.condition_status(HEALTHY) == "False" && machine.condition_status(REMEDIATED) == "False"
     }
 
-    fn rank(&self, machine: &Value) -> (i64, u8) {
-        let marked = machine.annotation(DELETE_MACHINE).is_some();
-        let came_back = self.ever_detached.lock().unwrap().contains(machine.uid());
-        (i64::from(!marked), if machine.is_ready() { 2 - u8::from(came_back) } else { 0 })
+    /// Marked machines, then unhealthy ones, then by the set's order. The default, `Random`, goes by name.
+    fn sort_for_removal(&self, machines: &mut [Shared], set: &Value) {
+        machines.sort_by_cached_key(|machine| {
+            let is_unhealthy = machine.text("/status/nodeRef/name").is_empty()
+                || ["NodeHealthy", HEALTHY].iter().any(|kind| machine.condition_status(kind) == "False");
+            let created = machine.time("/metadata/creationTimestamp").unwrap_or_default().as_second();
+            let rank = match set.text("/spec/deletion/order") {
+                _ if machine.annotation(DELETE_MACHINE).is_some() => (0, 0),
+                _ if is_unhealthy => (1, 0),
+                "Oldest" => (2, created),
+                "Newest" => (2, -created),
+                _ => (2, 0),
+            };
+            (rank, machine.name().to_owned())
+        });
+    }
+
+    /// `ScalingDown` counts machines that are being deleted too, so it does not tell a slow set from a stuck one.
+    ///
+    /// Since Cluster API 1.11 a refused DELETE also keeps `status.observedGeneration` from moving. That of the
+    /// condition moves all the same.
+    fn report(&self, status: &mut Value, set: &Value, deletes: Deletes) {
+        let is_v1beta1 = self.scene.options.crds == Crds::ClusterApiV1beta1;
+        if deletes == Deletes::SomeRefused && !is_v1beta1 {
+            status["observedGeneration"] = set["status"]["observedGeneration"].clone();
+        }
+        let (has, wants) = (status.count("/replicas"), set.count("/spec/replicas"));
+        let (truth, reason, message) = if has > wants {
+            ("True", SCALING_DOWN, format!("Scaling down from {has} to {wants} replicas"))
+        } else {
+            ("False", "NotScalingDown", String::new())
+        };
+        let (before, status) =
+            if is_v1beta1 { (&set["status"]["v1beta2"], &mut status["v1beta2"]) } else { (&set["status"], status) };
+        let unchanged = before.items("/conditions").iter().find(|condition| condition["status"] == truth);
+        status["conditions"] = json!([{
+            "type": SCALING_DOWN,
+            "status": truth,
+            "reason": reason,
+            "message": message,
+            "observedGeneration": set["metadata"]["generation"],
+            "lastTransitionTime": unchanged.map_or_else(now, |condition| condition.text("/lastTransitionTime").into()),
+        }]);
     }
 
     fn new_names(&self, set: &Value, count: usize) -> Vec<String> {
@@ -131,7 +170,6 @@ impl ClusterApi {
             nodes: scene.managed_nodes(),
             timers: Timers::new(&scene.wake),
             last_seen: Mutex::default(),
-            ever_detached: Mutex::default(),
             detaches: AtomicUsize::new(0),
         }
     }
@@ -151,7 +189,6 @@ impl ClusterApi {
             let Some(before) = self.last_seen.lock().unwrap().remove(machine.name()) else { continue };
             let set = before.controller().and_then(|owner| self.fleet.sets.get(owner.text("/name")));
             let Some(set) = set.filter(|_| !machine.is_deleting()) else { continue };
-            self.ever_detached.lock().unwrap().insert(machine.uid().into());
             if self.detaches.fetch_add(1, Ordering::Relaxed) % 10 != 9 {
                 let mut stale = self.fleet.desired_machine(machine.name(), &set, self);
                 stale["metadata"]["uid"] = machine.uid().into();

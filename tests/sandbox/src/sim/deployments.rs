@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
+use super::mcm_in_place;
 use super::sets::{Fleet, Rules, counts};
 use super::store::{Shared, replacement};
 use crate::{ApiResult, Object};
@@ -27,7 +28,7 @@ impl Fleet {
         self.sets.controlled_by(deployment).iter().flat_map(|set| self.machines.controlled_by(set)).collect()
     }
 
-    fn is_current(&self, set: &Value, deployment: &Value) -> bool {
+    pub(super) fn is_current(&self, set: &Value, deployment: &Value) -> bool {
         let [set, deployment] = [set, deployment].map(|it| it["spec"]["template"].text(self.dialect.template_identity));
         set == deployment
     }
@@ -53,7 +54,9 @@ impl Fleet {
         let desired = deployment.count("/spec/replicas");
         let old_replicas: usize = old.iter().map(|set| set.count("/spec/replicas")).sum();
         let has = current.first().map_or(0, |set| set.count("/spec/replicas"));
-        let replicas = (desired + 1).saturating_sub(old_replicas).max(has).min(desired);
+        let moves_machines = mcm_in_place::applies_to(deployment) && old_replicas > 0;
+        let replicas =
+            if moves_machines { has } else { (desired + 1).saturating_sub(old_replicas).max(has).min(desired) };
 
         let revision_key = self.annotation_key("revision");
         let revision_of = |set: &Shared| set.annotation(&revision_key)?.parse::<usize>().ok();
@@ -71,7 +74,9 @@ impl Fleet {
         };
         let annotations = json!({"metadata": {"annotations": {revision_key: revision}}});
         let deployment = &self.deployments.patch(deployment, annotations).await?;
-        self.retire(&old, &current, desired, rules).await?;
+        if !moves_machines {
+            self.retire(&old, &current, desired, rules).await?;
+        }
         self.deployments
             .patch_status(deployment, counts(deployment, &self.machines_of(deployment), rules))
             .await
@@ -126,7 +131,7 @@ impl Fleet {
             },
             "spec": {"replicas": replicas, "selector": selector, "template": template},
         });
-        for inherited in ["clusterName", "autoPreserveFailedMachineMax"] {
+        for inherited in ["clusterName", "deletion", "autoPreserveFailedMachineMax"] {
             if let Some(value) = spec.get(inherited) {
                 set["spec"][inherited] = value.clone();
             }

@@ -102,9 +102,15 @@ impl Karpenter {
         }
         let node = self.nodes.get(&node_name);
         let vm_is_gone = self.scene.cloud.get(claim.name()).is_none();
-        if vm_is_gone || self.has_expired(&claim) || node.as_ref().is_some_and(|node| node.is_deleting()) {
+        let has_expired = self.has_expired(&claim);
+        if vm_is_gone || has_expired || node.as_ref().is_some_and(|node| node.is_deleting()) {
             self.delete(&claim).await;
-            return Ok(());
+            // Expiry asks nothing about health, and repair goes on beside an expiry that is refused.
+            let was_refused = self.refused.lock().unwrap().contains(claim.uid());
+            return match node {
+                Some(node) if has_expired && was_refused && !node.is_ready() => self.repair(&claim, &node).await,
+                _ => Ok(()),
+            };
         }
         match node {
             None => Ok(()),

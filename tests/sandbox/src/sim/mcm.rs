@@ -6,12 +6,14 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::cloud::Kubelet;
-use super::mcm_preservation::Preservation;
+use super::mcm_in_place::InPlaceUpdates;
+use super::mcm_preservation::{Preservation, removal_rank};
 use super::sets::{Dialect, Rules};
 use super::store::{Shared, Store, replacement};
 use super::timing::Timers;
 use super::{Actor, Fleet, Scene, in_parallel};
 use crate::object::now;
+use crate::plane::credentials::random_letters;
 use crate::{Act, Api, ApiResult, Kind, Object, Pool, Provider};
 
 const FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
@@ -53,6 +55,10 @@ pub(crate) fn deployment(pool: &Pool, namespace: &str, zone: usize) -> Value {
         },
     });
     let spec = &mut deployment["spec"];
+    if pool.updates_in_place {
+        let update = json!({"orchestrationType": "Auto", "maxSurge": 0, "maxUnavailable": 1});
+        spec["strategy"] = json!({"type": "InPlaceUpdate", "inPlaceUpdate": update});
+    }
     if !pool.annotations.is_empty() {
         spec["template"]["spec"]["nodeTemplate"]["metadata"]["annotations"] = json!(pool.annotations);
     }
@@ -92,6 +98,7 @@ pub(super) struct Mcm {
     nodes: Store,
     timers: Timers,
     preservation: Option<Preservation>,
+    in_place: InPlaceUpdates,
     /// The deployments whose nodes carry the annotations of a rollout.
     rolling: Mutex<HashSet<String>>,
 }
@@ -105,10 +112,15 @@ impl Rules for Mcm {
         machine.phase() == "Failed" && !self.preservation.as_ref().is_some_and(|own| own.keeps(machine))
     }
 
-    fn rank(&self, machine: &Value) -> (i64, u8) {
-        let priority = machine.annotation(PRIORITY).and_then(|priority| priority.parse().ok()).unwrap_or(3);
+    /// Machines that it preserves itself come last, whatever their priority. Ties fall differently in each pass.
+    fn sort_for_removal(&self, machines: &mut [Shared], _set: &Value) {
         let worst_first = ["Failed", "CrashLoopBackOff", "Unknown", "Pending", "", "Running"];
-        (priority, (0..).zip(worst_first).find(|(_, phase)| *phase == machine.phase()).map_or(0, |(place, _)| place))
+        machines.sort_by_cached_key(|machine| {
+            let preserved = self.preservation.as_ref().and_then(|_| removal_rank(machine));
+            let priority: i64 = machine.annotation(PRIORITY).and_then(|priority| priority.parse().ok()).unwrap_or(3);
+            let phase = worst_first.iter().position(|phase| *phase == machine.phase());
+            (preserved, priority, phase, machine.time("/metadata/creationTimestamp"), random_letters(8))
+        });
     }
 }
 
@@ -126,6 +138,7 @@ impl Actor for Mcm {
         self.fleet.reconcile_deployments(self).await;
         for deployment in self.fleet.deployments.all() {
             let _ = self.annotate_rollout(&deployment).await;
+            let _ = self.in_place.reconcile(&deployment).await;
         }
         for set in self.fleet.sets.all() {
             let _ = self.propagate_template(&set).await;
@@ -139,6 +152,7 @@ impl Mcm {
         let fleet = Fleet::new(scene, &DIALECT, kinds.map(|kind| scene.watch(control, kind)));
         Self {
             preservation: scene.options.native_preservation.then(|| Preservation::new(&fleet)),
+            in_place: InPlaceUpdates::new(&fleet),
             fleet,
             scene: scene.clone(),
             nodes: scene.managed_nodes(),
@@ -304,7 +318,7 @@ impl Mcm {
     }
 }
 
-fn phase_status(phase: &str, operation: &str, state: &str) -> Value {
+pub(super) fn phase_status(phase: &str, operation: &str, state: &str) -> Value {
     json!({
         "currentStatus": {"phase": phase, "lastUpdateTime": now()},
         "lastOperation": {"type": operation, "state": state, "lastUpdateTime": now(), "description": format!("Now {phase}")},

@@ -166,6 +166,12 @@ impl Preservation {
     }
 }
 
+/// Where a preserved machine stands in a scale-down: automatic ones first, and then the earliest expiry.
+pub(super) fn removal_rank(machine: &Value) -> Option<(bool, Timestamp)> {
+    let expiry = machine.time(EXPIRY).filter(|expiry| *expiry > Timestamp::now())?;
+    Some((machine.annotation(REQUEST) != Some(AUTOMATIC), expiry))
+}
+
 fn is_known(value: Option<&str>) -> bool {
     matches!(value, Some("now" | "when-failed" | "false" | AUTOMATIC))
 }

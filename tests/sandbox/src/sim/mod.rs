@@ -10,6 +10,7 @@ mod deployments;
 pub(crate) mod karpenter;
 pub(crate) mod kubelet;
 pub(crate) mod mcm;
+mod mcm_in_place;
 mod mcm_preservation;
 mod pool;
 mod scene;

@@ -32,6 +32,8 @@ pub struct Pool {
     pub auto_preserve_max: Option<usize>,
     /// Gardener: `machinePreserveTimeout`.
     pub preserve_timeout: Option<String>,
+    /// Gardener: a rollout updates the machines where they are.
+    pub updates_in_place: bool,
     /// Cluster API: nothing is remediated while more machines than this are unhealthy.
     pub max_unhealthy: Option<usize>,
     /// Karpenter: `expireAfter` of new claims, in whole seconds.
@@ -52,6 +54,7 @@ impl Pool {
             annotations: BTreeMap::new(),
             auto_preserve_max: None,
             preserve_timeout: None,
+            updates_in_place: false,
             max_unhealthy: None,
             expire_after: None,
         }

@@ -37,6 +37,7 @@ pub enum Act {
 #[derive(Default)]
 pub(crate) struct Switches {
     pub manager_paused: bool,
+    pub deletes_delayed: bool,
     pub autoscaler_started: bool,
     /// Machines that the autoscaler or Karpenter finds underused.
     pub idle: BTreeSet<String>,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::mcm_in_place::{SCALE_UP_DISABLED, UPDATE_RESULT};
 use super::store::{Shared, Store};
 use super::{Scene, in_parallel};
 use crate::plane::credentials::random_letters;
@@ -33,13 +34,22 @@ pub(super) trait Rules: Sync {
     fn is_available(&self, machine: &Value) -> bool;
     /// Whether its set deletes it as failed.
     fn must_go(&self, machine: &Value) -> bool;
-    /// Scale-down takes the lowest first, and then the oldest.
-    fn rank(&self, machine: &Value) -> (i64, u8);
+    /// Puts first the machines that a scale-down takes first.
+    fn sort_for_removal(&self, machines: &mut [Shared], set: &Value);
+    /// Adds what only this manager reports in a set's status.
+    fn report(&self, _status: &mut Value, _set: &Value, _deletes: Deletes) {}
     fn new_names(&self, set: &Value, count: usize) -> Vec<String> {
         names_after(set, count)
     }
     /// Adds what only this manager puts on a new machine.
     fn complete(&self, _machine: &mut Value, _set: &Value) {}
+}
+
+/// What became of the DELETEs that a set wants to send.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Deletes {
+    NoneRefused,
+    SomeRefused,
 }
 
 struct Refusal {
@@ -79,6 +89,9 @@ impl Fleet {
 
     /// Sends a DELETE, unless one was refused and nothing has happened that would bring another.
     pub async fn delete(&self, machine: &Value) {
+        if self.scene.switches().deletes_delayed {
+            return;
+        }
         let earlier = self.refusals.lock().unwrap().get(machine.uid()).map(|refusal| {
             let backoff = self.dialect.backoff.map(|first| first * 2_u32.pow(refusal.count.min(8)));
             let due = backoff.is_some_and(|backoff| refusal.at.elapsed() >= backoff);
@@ -88,6 +101,8 @@ impl Fleet {
         if due && self.scene.delete_machine(&self.machines, machine).await {
             let refusal = Refusal { resource_version: machine.resource_version().into(), at: Instant::now(), count };
             self.refusals.lock().unwrap().insert(machine.uid().into(), refusal);
+        } else if due {
+            self.refusals.lock().unwrap().remove(machine.uid());
         }
         if self.dialect.backoff.is_some() {
             self.scene.wake.soon();
@@ -121,18 +136,23 @@ impl Fleet {
         self.claim(set).await?;
 
         let (mut members, replicas) = (self.members(set), set.count("/spec/replicas"));
-        let names = rules.new_names(set, replicas.saturating_sub(members.len()));
+        let may_grow = set.label(SCALE_UP_DISABLED).is_none();
+        let names = rules.new_names(set, if may_grow { replicas.saturating_sub(members.len()) } else { 0 });
         let missing = names.iter().map(|name| self.desired_machine(name, set, rules));
         in_parallel(missing.map(|machine| self.machines.create(machine)).collect()).await;
 
+        members.retain(|machine| machine.label(UPDATE_RESULT).is_none());
         let surplus = members.len().saturating_sub(replicas);
         if surplus > 0 {
-            members.sort_by_cached_key(|machine| (rules.rank(machine), machine.time("/metadata/creationTimestamp")));
+            rules.sort_for_removal(&mut members, set);
         }
         let leaving = members.iter().enumerate().filter(|(place, machine)| *place < surplus || rules.must_go(machine));
-        in_parallel(leaving.map(|(_, machine)| self.delete(machine)).collect()).await;
+        let leaving: Vec<_> = leaving.map(|(_, machine)| machine).collect();
+        in_parallel(leaving.iter().map(|machine| self.delete(machine)).collect()).await;
+        let is_refused = leaving.iter().any(|machine| self.refusals.lock().unwrap().contains_key(machine.uid()));
 
-        let status = counts(set, &self.machines.controlled_by(set), rules);
+        let mut status = counts(set, &self.machines.controlled_by(set), rules);
+        rules.report(&mut status, set, if is_refused { Deletes::SomeRefused } else { Deletes::NoneRefused });
         self.sets.patch_status(set, status).await.map(drop)
     }
 

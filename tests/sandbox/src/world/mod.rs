@@ -146,6 +146,12 @@ impl World {
         self.scene.wake.now();
     }
 
+    /// While `delayed`, MCM's and Cluster API's sets do all their work but send no DELETE, as under a rate limit.
+    pub fn delay_deletes(&self, delayed: bool) {
+        self.scene.switches().deletes_delayed = delayed;
+        self.scene.wake.now();
+    }
+
     /// From now on, nodes that are not Ready, or empty and cordoned or idle, are scaled down. Karpenter and plain
     /// nodes always do so.
     pub fn start_autoscaler(&self) {

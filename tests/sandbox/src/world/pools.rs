@@ -234,11 +234,18 @@ impl World {
             } else {
                 cluster_api::TEMPLATE_IDENTITY
             };
-            let deployments = self.deployments(name).await;
+            let (deployments, sets) = (self.deployments(name).await, self.sets(name).await);
+            let is_current = |template: &Value| template.text(identity) == pool.template_name();
+            // A machine that was updated in place keeps the class that it was made from.
+            let is_updated = if pool.updates_in_place {
+                sets.iter().all(|set| is_current(&set["spec"]["template"]))
+            } else {
+                members.iter().all(|member| is_current(&machines[&member.name]))
+            };
             // The autoscaler may have changed the replicas since the pool was written.
             members.len() == deployments.iter().map(|deployment| deployment.count("/spec/replicas")).sum::<usize>()
-                && members.iter().all(|member| machines[&member.name].text(identity) == pool.template_name())
-                && (self.provider() == Provider::ClusterApi || self.sets(name).await.len() == deployments.len())
+                && is_updated
+                && (self.provider() == Provider::ClusterApi || sets.len() == deployments.len())
         } else {
             let spare = self.scene.balance(pool, |node| nodes.get(node).cloned()).spare;
             members.len() == pool.size
