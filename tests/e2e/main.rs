@@ -4,6 +4,7 @@
 
 mod chart;
 mod conformance;
+mod evidence;
 mod faults;
 mod gardener;
 mod plugin;

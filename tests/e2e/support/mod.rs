@@ -1,5 +1,6 @@
 //! What the tests of holds share: a world with a running controller, and the steps of a hold in it.
 
+mod commands;
 mod reading;
 mod site;
 
@@ -14,6 +15,11 @@ pub const MCM_PRESERVE: &str = "node.machine.sapcloud.io/preserve";
 pub const FOR: &str = "machine-preserver.io/for";
 pub const UNTIL: &str = "machine-preserver.io/until";
 pub const DRAIN: &str = "machine-preserver.io/drain";
+pub const OWNER: &str = "machine-preserver.io/owner";
+pub const REASON: &str = "machine-preserver.io/reason";
+pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
+pub const GUARD_UNTIL: &str = "machine-preserver.io/guard-until";
+pub const ARMED: &str = "machine-preserver.io/armed";
 pub const RECORD: &str = "machine-preserver.io/record";
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";

@@ -3,10 +3,11 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use sandbox::{Controller, Kind, Machine, Object, Options, PATIENCE, Pool, Provider, World, poll};
+use jiff::{SignedDuration, Timestamp};
+use sandbox::{Controller, Identity, Kind, Machine, Object, Options, PATIENCE, Pool, Provider, Proxy, World, poll};
 use serde_json::{Value, json};
 
-use super::{A_WHILE, FOR, PRESERVE, Recorded, TAINT, surface};
+use super::{A_WHILE, EXPIRES_AT, FOR, PRESERVE, RECORD, Recorded, TAINT, TO_BE_DELETED, surface};
 use crate::CONTROLLER;
 
 pub struct Site {
@@ -43,6 +44,13 @@ impl Site {
     /// Starts a controller, with more arguments, in a world that is already there.
     pub async fn on(world: World, arguments: &[&str]) -> Self {
         Self { controller: world.controller(CONTROLLER).args(arguments).start().await, world }
+    }
+
+    /// Starts a controller that reaches its cluster through a proxy.
+    pub async fn behind_proxy(options: Options) -> (Self, Proxy) {
+        let world = options.start().await;
+        let proxy = Proxy::start(world.control_plane());
+        (Self { controller: world.controller(CONTROLLER).through(&proxy).start().await, world }, proxy)
     }
 
     pub async fn pool<const N: usize>(&self, name: &str) -> [Machine; N] {
@@ -106,6 +114,25 @@ impl Site {
         self.until_node(machine, "is held and tainted", |node| node.is_held() && node.has_taint(TAINT)).await
     }
 
+    /// Holds a failed machine, and waits until it has been replaced and drained.
+    pub async fn hold_detached(&self, machine: &Machine) {
+        self.hold_failed(machine).await;
+        self.until_replaced(machine).await;
+        self.until_event(machine, "Drained").await;
+    }
+
+    /// Kills the controller, and rewrites these holds as if they had started so much earlier.
+    pub async fn backdate(&mut self, machines: &[&Machine], by: SignedDuration) {
+        self.controller.kill();
+        for machine in machines {
+            let mut record = self.machine(machine).await.record();
+            shift_times(&mut record, -by);
+            let annotations = [(RECORD, &*record.to_string()), (EXPIRES_AT, record.text("/deadline"))];
+            self.annotate_machine(machine, &annotations).await;
+            self.annotate_node(machine, &annotations).await;
+        }
+    }
+
     pub async fn release(&self, machine: &Machine) {
         self.unannotate_node(machine, &[PRESERVE]).await;
     }
@@ -133,6 +160,12 @@ impl Site {
         self.eventually(&format!("{machine} has an Event {reason} that says {text:?}"), found).await
     }
 
+    pub async fn until_warned(&self, machine: &Machine, reason: &str) -> Value {
+        let event = self.until_event(machine, reason).await;
+        assert_eq!(event["type"], "Warning", "{event}");
+        event
+    }
+
     pub async fn until_ended(&self, machine: &Machine, reason: &str) {
         self.until_told(machine, "HoldEnded", &format!("({reason})")).await;
     }
@@ -144,6 +177,10 @@ impl Site {
 
     /// Asserts that, for a while, these machines keep their VMs, their holds and their deadlines.
     pub async fn stay_held(&self, machines: &[&Machine]) {
+        self.stay_held_for(A_WHILE, machines).await;
+    }
+
+    pub async fn stay_held_for(&self, period: Duration, machines: &[&Machine]) {
         let deadlines = async || {
             let mut deadlines = Vec::new();
             for machine in machines {
@@ -154,7 +191,30 @@ impl Site {
             Some(deadlines)
         };
         let first = deadlines().await.unwrap_or_else(|| panic!("not all of {machines:?} are held"));
-        self.consistently(A_WHILE, "the holds stand", async || deadlines().await.as_ref() == Some(&first)).await;
+        self.consistently(period, "the holds stand", async || deadlines().await.as_ref() == Some(&first)).await;
+    }
+
+    /// Whether the VM is there, and nobody has begun to delete it.
+    pub async fn is_kept(&self, machine: &Machine) -> bool {
+        let object = self.machine(machine).await;
+        !object.is_null() && !object.is_deleting() && self.vm_exists(machine)
+    }
+
+    /// Whether the autoscaler could begin to remove the node now, by a dry run.
+    pub async fn autoscaler_may_taint(&self, machine: &Machine) -> bool {
+        let patch = json!({"spec": {"taints": [{"key": TO_BE_DELETED, "effect": "NoSchedule"}]}});
+        let autoscaler = self.target().acting_as(&Identity::autoscaler());
+        match autoscaler.patch(Kind::NODE, &format!("{}?dryRun=All", machine.node), patch).await {
+            Err(error) if error.is_refusal() => false,
+            outcome => outcome.map(|_| true).unwrap(),
+        }
+    }
+
+    /// Waits until a gauge has exactly one series with these labels, whose value passes `test`.
+    pub async fn until_gauge(&self, name: &str, labels: &[(&str, &str)], test: impl Fn(f64) -> bool) {
+        let fits =
+            async || matches!(self.controller.metrics().await.series(name, labels)[..], [one] if test(one.value));
+        self.eventually(&format!("{name}{labels:?} has the right value"), fits).await;
     }
 
     /// Asserts that, for a while, the machine is there and not held.
@@ -198,5 +258,17 @@ impl Site {
     pub async fn vanish(&self, kind: Kind, name: &str) {
         self.control().patch(kind, name, json!({"metadata": {"finalizers": null}})).await.unwrap();
         self.control().delete(kind, name).await.unwrap();
+    }
+}
+
+fn shift_times(value: &mut Value, by: SignedDuration) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(|field| shift_times(field, by)),
+        Value::String(text) => {
+            if let Ok(time) = text.parse::<Timestamp>() {
+                *text = (time + by).to_string();
+            }
+        }
+        _ => {}
     }
 }

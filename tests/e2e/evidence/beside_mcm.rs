@@ -1,0 +1,69 @@
+//! What MCM does to a held machine without asking the guard.
+
+use sandbox::{Machine, Object, Pool};
+use serde_json::json;
+
+use super::gardener;
+use crate::support::{MCM_PRESERVE, PRESERVE, Site};
+
+async fn until_preserved_by_mcm(site: &Site, machine: &Machine) {
+    let stamp = "/status/currentStatus/preserveExpiryTime";
+    site.until_machine(machine, "is held by both", |it| it.is_held() && it.time(stamp).is_some()).await;
+    site.until_quiet(machine).await;
+}
+
+#[tokio::test]
+async fn a_hold_stays_in_its_set_through_an_in_place_update_and_is_told_that_the_update_goes_on() {
+    let site = Site::start(gardener()).await;
+    site.set_policy("full", json!({"pools": ["full"], "maxReplacements": 0})).await;
+    let check = async |pool: &str| {
+        let machines = site.create_pool(Pool { updates_in_place: true, ..Pool::new(pool, 2) }).await;
+        let held = &machines[0];
+        site.hold(held).await;
+
+        site.rollout(pool).await;
+
+        assert_eq!(site.until_settled(pool).await, machines);
+        site.stay_held(&[held]).await;
+        site.until_warned(held, "UpdateNotStopped").await;
+        assert_eq!(site.told(held, "Detached").await, 0);
+    };
+    tokio::join!(check("roomy"), check("full"));
+}
+
+#[tokio::test]
+async fn a_request_that_mcm_erases_from_the_machine_is_put_back_under_our_key() {
+    let site = Site::start(gardener().native_preservation()).await;
+    let [machine] = site.pool("web").await;
+    site.annotate_machine(&machine, &[(MCM_PRESERVE, "now")]).await;
+    until_preserved_by_mcm(&site, &machine).await;
+    let deadline = site.machine(&machine).await.expires_at();
+
+    site.annotate_node(&machine, &[(MCM_PRESERVE, "false")]).await;
+
+    site.until_machine(&machine, "has lost MCM's key", |object| object.annotation(MCM_PRESERVE).is_none()).await;
+    site.stay_held(&[&machine]).await;
+    site.until_warned(&machine, "RequestMoved").await;
+    let object = site.machine(&machine).await;
+    assert_eq!((object.annotation(PRESERVE), object.expires_at()), (Some("now"), deadline));
+
+    site.unannotate_machine(&machine, &[PRESERVE]).await;
+    site.until_ended(&machine, "Released").await;
+}
+
+#[tokio::test]
+async fn a_failed_hold_that_mcm_preserves_too_is_displaced_before_a_healthy_machine_is_deleted() {
+    let site = Site::start(gardener().native_preservation()).await;
+    site.set_policy("all", json!({"maxReplacements": 0})).await;
+    let [failed, healthy] = site.pool("web").await;
+    site.annotate_node(&failed, &[(MCM_PRESERVE, "when-failed")]).await;
+    site.fail_held(&failed).await;
+    site.until_quiet(&failed).await;
+
+    site.scale("web", 1).await;
+
+    site.eventually("one VM is left", async || site.vms().len() == 1).await;
+    assert_eq!(site.vms(), [healthy.name.as_str()]);
+    assert_eq!(site.until_settled("web").await, [healthy]);
+    site.until_ended(&failed, "Displaced").await;
+}

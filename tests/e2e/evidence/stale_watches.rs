@@ -1,0 +1,107 @@
+//! A watch brings a change that has since been taken back.
+
+use sandbox::{Kind, Machine, Object, Proxy};
+use serde_json::{Value, json};
+
+use super::{gardener, is_read};
+use crate::support::{PRESERVE, Recorded, Site};
+
+/// Shows the controller the state that passes `test`, and waits until it has looked for itself or acted on it.
+async fn mislead(site: &Site, proxy: &Proxy, machine: &Machine, resource: &'static str, test: fn(&Value) -> bool) {
+    let earlier = proxy.log().len();
+    proxy.advance_watch(resource, test).await;
+    let has_reacted = async || {
+        let has_read = proxy.log()[earlier..].iter().any(|call| is_read(call) && call.concerns(resource));
+        has_read || !site.machine(machine).await.is_held()
+    };
+    site.eventually("the controller has reacted", has_reacted).await;
+}
+
+async fn detached_hold() -> (Site, Proxy, Machine) {
+    let (site, proxy) = Site::behind_proxy(gardener()).await;
+    let [machine] = site.pool("web").await;
+    site.hold_detached(&machine).await;
+    (site, proxy, machine)
+}
+
+#[tokio::test]
+async fn a_hibernation_that_was_taken_back_ends_nothing() {
+    let (site, proxy, machine) = detached_hold().await;
+    proxy.stall_watches("clusters");
+    site.set_hibernation(true).await;
+    site.set_hibernation(false).await;
+
+    let hibernates = |cluster: &Value| cluster["spec"]["shoot"]["spec"]["hibernation"]["enabled"] == true;
+    mislead(&site, &proxy, &machine, "clusters", hibernates).await;
+
+    site.stay_held(&[&machine]).await;
+}
+
+#[tokio::test]
+async fn a_deletion_of_the_shoot_that_only_the_watch_shows_ends_nothing() {
+    let (site, proxy, machine) = detached_hold().await;
+    proxy.stall_watches("clusters");
+    for time in [json!(jiff::Timestamp::now()), Value::Null] {
+        let patch = json!({"spec": {"shoot": {"metadata": {"deletionTimestamp": time}}}});
+        site.control().patch(Kind::GARDENER_CLUSTER, site.namespace(), patch).await.unwrap();
+    }
+
+    mislead(&site, &proxy, &machine, "clusters", |cluster| cluster["spec"]["shoot"].is_deleting()).await;
+
+    site.stay_held(&[&machine]).await;
+}
+
+#[tokio::test]
+async fn a_release_that_was_taken_back_ends_nothing() {
+    let (site, proxy, machine) = detached_hold().await;
+    site.until_quiet(&machine).await;
+    proxy.stall_watches("nodes");
+    site.release(&machine).await;
+    site.request(&machine, "when-failed").await;
+
+    mislead(&site, &proxy, &machine, "nodes", |node| node.is_held() && node.annotation(PRESERVE).is_none()).await;
+
+    site.stay_held(&[&machine]).await;
+}
+
+#[tokio::test]
+async fn a_lower_count_that_was_taken_back_ends_nothing() {
+    let (site, proxy) = Site::behind_proxy(gardener()).await;
+    let [machine] = site.pool("web").await;
+    site.set_policy("all", json!({"autoPreserveMax": 1})).await;
+    site.fail_held(&machine).await;
+    proxy.stall_watches("preservationpolicies");
+    for count in [0, 1] {
+        site.policy("all", json!({"autoPreserveMax": count})).await;
+    }
+
+    mislead(&site, &proxy, &machine, "preservationpolicies", |policy| policy["spec"]["autoPreserveMax"] == 0).await;
+
+    site.stay_held_for(super::LIMIT_HAS_STOOD, &[&machine]).await;
+}
+
+#[tokio::test]
+async fn a_scale_down_that_was_taken_back_displaces_and_detaches_nothing() {
+    let (site, proxy) = Site::behind_proxy(gardener()).await;
+    let machines = site.singles(["displaced", "detached"]).await;
+    site.set_policy("displaced", json!({"pools": ["displaced"], "maxReplacements": 0})).await;
+    for machine in &machines {
+        site.hold(machine).await;
+    }
+    site.pause_manager().await;
+    proxy.stall_watches("machinesets");
+
+    for machine in &machines {
+        let set = site.sets(&machine.pool).await.remove(0);
+        for replicas in [0, 1] {
+            site.control()
+                .patch(Kind::GARDENER_SET, set.name(), json!({"spec": {"replicas": replicas}}))
+                .await
+                .unwrap();
+        }
+        mislead(&site, &proxy, machine, "machinesets", |set| set["spec"]["replicas"] == 0).await;
+
+        site.stay_held(&[machine]).await;
+        assert!(!site.machine(machine).await.is_detached());
+    }
+}

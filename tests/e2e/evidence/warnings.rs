@@ -1,0 +1,101 @@
+//! Nothing is ignored, refused or destroyed in silence.
+
+use sandbox::{Kind, Object, Provider};
+use serde_json::json;
+
+use super::{forbearing, gardener};
+use crate::support::{EXPIRES_AT, FOR, PRESERVE, Recorded, Site, UNTIL, in_seconds};
+
+#[tokio::test]
+async fn a_for_that_is_edited_while_an_until_stands_gets_a_warning_that_says_which_counts() {
+    let (site, [machine]) = Site::gardener().await;
+    let until = in_seconds(36_000);
+    site.annotate_node(&machine, &[(UNTIL, &until.to_string())]).await;
+    site.hold(&machine).await;
+
+    site.annotate_node(&machine, &[(FOR, "3d")]).await;
+
+    assert!(site.until_warned(&machine, "LengthIgnored").await.text("/message").contains("until"));
+    assert_eq!(site.node(&machine).await.expires_at(), Some(until));
+}
+
+#[tokio::test]
+async fn a_machine_that_the_budget_could_never_admit_is_armed_with_a_warning() {
+    let (site, [machine]) = Site::gardener().await;
+    site.set_policy("all", json!({"budget": {"cpu": 1}})).await;
+
+    let said = site.plugin(&format!("hold {} --when-failed", machine.node)).await.unwrap();
+
+    assert!(["armed", "refused", "budget"].iter().all(|word| said.contains(word)), "{said}");
+    site.until_warned(&machine, "WillBeRefused").await;
+    assert_eq!(site.node(&machine).await.state(), "armed");
+}
+
+#[tokio::test]
+async fn annotations_that_leave_no_room_for_the_record_are_named_as_the_cause() {
+    const LIMIT: usize = 256 * 1024;
+    const ROOM_FOR_A_REQUEST: usize = 200;
+    let (site, [machine]) = Site::gardener().await;
+    let node = site.node(&machine).await;
+    let annotations = node["metadata"]["annotations"].as_object().unwrap();
+    let used: usize = annotations.iter().map(|(key, value)| key.len() + value.as_str().unwrap().len()).sum();
+    site.annotate_node(&machine, &[("x", &"x".repeat(LIMIT - used - ROOM_FOR_A_REQUEST))]).await;
+
+    let said = site.plugin(&format!("hold {} --timeout 20s", machine.node)).await.unwrap_err();
+
+    let names_cause =
+        |text: &str| text.contains("annotations") && (text.contains("256 KiB") || text.contains("262144"));
+    assert!(names_cause(&said), "{said}");
+    let warning = site.until_warned(&machine, "WriteRefused").await;
+    assert!(names_cause(warning.text("/message")), "{warning}");
+}
+
+#[tokio::test]
+async fn an_edit_of_expires_at_that_gets_past_the_guard_is_not_undone_in_silence() {
+    let (site, [machine]) = Site::gardener().await;
+    let deadline = site.hold(&machine).await.expires_at();
+    let (manager, later) = (site.control().acting_as(&site.manager()), in_seconds(400_000).to_string());
+
+    manager.annotate(Kind::GARDENER_MACHINE, &machine.name, &[(EXPIRES_AT, Some(&later))]).await.unwrap();
+
+    assert!(site.until_warned(&machine, "DeadlineEdited").await.text("/message").contains(UNTIL));
+    site.until_machine(&machine, "shows its real deadline", |object| object.expires_at() == deadline).await;
+}
+
+#[tokio::test]
+async fn a_gauge_says_for_each_hold_whether_its_end_destroys_the_vm() {
+    let site = Site::start(gardener()).await;
+    let [healthy, detached, in_set] = site.singles(["healthy", "detached", "in-set"]).await;
+    site.set_policy("in-set", json!({"pools": ["in-set"], "maxReplacements": 0})).await;
+
+    tokio::join!(site.hold(&healthy), site.hold_detached(&detached), site.hold_failed(&in_set));
+
+    for (machine, destroys) in [(&healthy, false), (&detached, true), (&in_set, true)] {
+        site.until_gauge("hold_destroys_vm", &[("machine", &machine.name)], |value| (value > 0.5) == destroys).await;
+    }
+}
+
+async fn assert_both_commands_warn(provider: Provider) {
+    let site = Site::start(forbearing(provider)).await;
+    let [machine] = site.pool("web").await;
+    site.annotate_machine(&machine, &[(PRESERVE, "now")]).await;
+    site.until_held(&machine).await;
+    site.fail_since(&machine, std::time::Duration::ZERO).await;
+    let release = format!("release --machine -n {} {}", site.namespace(), machine.name);
+
+    let said = site.cleanup(&["--dry-run"]).await.unwrap();
+    assert!(said.contains(&machine.name) && !said.contains("no machine"), "{said}");
+    let foresees = async || site.plugin(&format!("{release} --dry-run")).await.unwrap().contains("deletes the VM");
+    site.eventually("the Machine shows that its node is not Ready", foresees).await;
+
+    for said in [site.cleanup(&[]).await, site.plugin(&release).await] {
+        assert!(said.as_ref().is_err_and(|said| said.contains("--yes")), "{said:?}");
+    }
+    site.stay_held(&[&machine]).await;
+    assert_eq!(site.machine(&machine).await.record()["condition"]["is"], "healthy");
+}
+
+#[tokio::test]
+async fn cleanup_and_release_of_the_machine_warn_of_a_node_that_is_not_ready_and_has_not_failed_yet() {
+    tokio::join!(assert_both_commands_warn(Provider::Gardener), assert_both_commands_warn(Provider::Karpenter));
+}
