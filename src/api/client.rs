@@ -16,7 +16,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Error, Resource, Version};
+use super::{Error, Meta, Resource, ServerClock, Version, error::is_word_of_absence};
 
 /// The name under which the API server files our writes.
 const FIELD_MANAGER: &str = "machine-preserver";
@@ -56,6 +56,7 @@ pub struct Api {
     client: kube::Client,
     address: Arc<str>,
     observer: Option<Observer>,
+    clock: ServerClock,
     rehearses: bool,
     gate: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
@@ -86,7 +87,7 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow
     config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
     let address = config.cluster_url.to_string().trim_end_matches('/').into();
     let client = kube::Client::try_from(config).with_context(|| format!("cannot set up a client for {address}"))?;
-    Ok(Api { client, address, observer: None, rehearses: false, gate: None })
+    Ok(Api { client, address, observer: None, clock: ServerClock::default(), rehearses: false, gate: None })
 }
 
 impl Api {
@@ -98,6 +99,10 @@ impl Api {
     /// The namespace of the kubeconfig's context, or of the pod.
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
+    }
+
+    pub(crate) fn clock(&self) -> &ServerClock {
+        &self.clock
     }
 
     /// The same connection, with its calls reported.
@@ -118,7 +123,18 @@ impl Api {
         Self { rehearses: true, ..self.clone() }
     }
 
-    /// Reads what is at `path`, or `None` if nothing is.
+    /// Reads one object. Whatever else comes back in its place, as from a proxy, is an error.
+    pub(crate) async fn get_object(&self, resource: &Resource, name: &str) -> Result<Option<String>, Error> {
+        let text = self.get(&resource.path_of(name)).await?;
+        match text.as_deref().map(Meta::of).transpose()? {
+            Some(meta) if *meta.name != *name => {
+                Err(Error::Malformed(format!("it is not the {} {name}", resource.kind)))
+            }
+            _ => Ok(text),
+        }
+    }
+
+    /// Reads what is at `path`, or `None` if the API server says that nothing is.
     ///
     /// # Errors
     /// If the call fails.
@@ -216,19 +232,30 @@ impl Api {
 
     async fn send(&self, verb: &str, request: http::request::Builder, body: String) -> Result<Response<Body>, Error> {
         let request = request.body(Body::from(body.into_bytes())).map_err(|error| Error::unreachable(&error))?;
-        let started = Instant::now();
+        let (path, started) = (request.uri().path().to_owned(), Instant::now());
         let outcome = in_time(self.client.send(request)).await;
         if let Some(observer) = &self.observer {
             observer(verb, outcome.as_ref().ok().map(|response| response.status().as_u16()), started.elapsed());
         }
         let response = outcome?;
+        let (date, took) = (response.headers().get(header::DATE).cloned(), started.elapsed());
+        let set_clock = || date.iter().for_each(|date| self.clock.observe(date.as_bytes(), took));
         if response.status().is_success() {
+            set_clock();
             return Ok(response);
         }
         let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let code = response.status().as_u16();
         let body = read(response).await.unwrap_or_default();
-        Err(Error::refused(code, &body, seconds.map(|seconds: u64| Duration::from_secs(seconds.min(60)))))
+        let error = Error::refused(code, &body, seconds.map(|seconds: u64| Duration::from_secs(seconds.min(60))));
+        if !error.is_not_found() {
+            return Err(error);
+        }
+        if !is_word_of_absence(&path, &body) {
+            return Err(Error::Unreachable(format!("{error}, which is not the API server's word on {path}")));
+        }
+        set_clock();
+        Err(error)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::resource::escaped;
 use crate::hold::{printable, truncated};
 
 /// A failed call to an API server.
@@ -54,7 +55,7 @@ impl Error {
         self.code() == Some(409)
     }
 
-    /// Whether the object, or its kind, does not exist.
+    /// Whether the API server says that the object, or the API group, does not exist.
     pub fn is_not_found(&self) -> bool {
         self.code() == Some(404)
     }
@@ -69,4 +70,16 @@ impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Malformed(printable(truncated(&error.to_string(), 300)))
     }
+}
+
+/// Whether a 404 shows that something is absent. A proxy answers 404 for a route that it has lost, and an API server for a
+/// kind that it has not loaded yet, so it takes a `Status` that names an object of the path. Only API groups have none.
+pub(super) fn is_word_of_absence(path: &str, body: &[u8]) -> bool {
+    let steps: Vec<&str> = path.trim_start_matches('/').split('/').collect();
+    if matches!(steps.as_slice(), ["api", _] | ["apis", _] | ["apis", _, _]) {
+        return true;
+    }
+    let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let named = status["details"]["name"].as_str().map(escaped);
+    status["kind"] == "Status" && status["reason"] == "NotFound" && named.is_some_and(|name| steps.contains(&&*name))
 }

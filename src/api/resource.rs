@@ -57,6 +57,11 @@ impl Resource {
         Self { fields: Some(selector.into()), ..self }
     }
 
+    /// Where the Events about its objects are. Those about a cluster-wide one are in the default namespace.
+    pub(crate) fn events(&self) -> Self {
+        Self::EVENTS.within(self.namespace.as_deref().unwrap_or("default"))
+    }
+
     /// The `apiVersion` of its objects.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
@@ -94,7 +99,7 @@ impl Resource {
     }
 }
 
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     text.bytes().fold(String::with_capacity(text.len()), |mut out, byte| {
         if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
             out.push(byte.into());

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Snapshot;
-use crate::hold::{Hold, Length, Notice, Record, time::whole_seconds, truncated};
+use crate::hold::{Hold, Length, Message, Record, time::whole_seconds, truncated};
 
 /// The story of one hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,9 +83,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(at: Timestamp, notice: &Notice) -> Self {
-        let message = truncated(&notice.to_string(), 2560).into();
-        Self { at: whole_seconds(at), reason: notice.name().into(), message }
+    pub(super) fn new(at: Timestamp, message: &Message) -> Self {
+        Self { at: whole_seconds(at), reason: message.reason.into(), message: truncated(&message.text, 2560).into() }
     }
 
     pub(super) fn is_start(&self) -> bool {

@@ -36,6 +36,9 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
+    /// The one finding that is not about the guard. It is there only while something is wrong.
+    pub(crate) const OWN_CLOCK: &str = "own-clock";
+
     /// The name of an installation's Lease.
     pub fn name(installation: &provider::Options) -> String {
         format!("{}.{}.{COMPONENT}", installation.instance(), installation.namespace)

@@ -13,6 +13,7 @@ mod writer;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::snapshot::events_about;
 pub use self::{
     file::{Case, End, Entry, Holder},
     heartbeat::{Findings, Heartbeat},

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::{Case, End, Entry, Holder, Snapshot, file::thin, name_of};
 use crate::{
-    hold::{Condition, Hold, Notice, Record, State, notices, time::whole_seconds},
-    telemetry::Report,
+    hold::{Condition, Hold, Message, Notice, Record, State, notices, time::whole_seconds},
+    telemetry::News,
 };
 
 /// A snapshot that a file should have.
@@ -70,18 +70,19 @@ impl Update {
     }
 
     /// The updates in a report, each with its file. One report can end a hold and start the next.
-    pub fn from_report(report: &Report) -> impl Iterator<Item = (String, Self)> {
-        report.notices.iter().filter_map(|notice| {
+    pub fn from_news(News { report, messages, .. }: &News) -> impl Iterator<Item = (String, Self)> {
+        messages.iter().enumerate().filter_map(|(place, message)| {
+            let notice = report.notices.get(place);
             let running = report.after.as_ref().filter(|after| after.hold().is_some());
-            let record = running.filter(|_| !matches!(notice, Notice::Ended(_))).or(report.before.as_ref())?;
+            let record = running.filter(|_| !matches!(notice, Some(Notice::Ended(_)))).or(report.before.as_ref())?;
             let mut update = Self::of(record, report.node.as_ref().map(|node| node.name.to_string()), report.at);
-            update.entries.push(Entry::new(report.at, notice));
+            update.entries.push(Entry::new(report.at, message));
             match notice {
-                Notice::Started { .. } | Notice::Failed => update.captures.extend(record.hold().map(Capture::of)),
-                Notice::Ended(reason) => {
+                Some(Notice::Started { .. } | Notice::Failed) => update.captures.extend(record.hold().map(Capture::of)),
+                Some(Notice::Ended(reason)) => {
                     update.end = Some(End { at: whole_seconds(report.at), reason: reason.name().into() });
                 }
-                Notice::Armed { .. } | Notice::Refused(_) => return None,
+                Some(Notice::Armed { .. } | Notice::Refused(_)) => return None,
                 _ => {}
             }
             Some((file_of(record)?, update))
@@ -115,7 +116,9 @@ impl Update {
         let hold = record.hold()?;
         let mut case = Case::open(record, hold);
         if !self.entries.iter().any(Entry::is_start) {
-            case.timeline.extend(notices(None, Some(record)).first().map(|started| Entry::new(hold.start, started)));
+            case.timeline.extend(
+                notices(None, Some(record)).first().map(|started| Entry::new(hold.start, &Message::of(started, None))),
+            );
             self.captures.push(Capture::of(hold));
         }
         Some(case)

@@ -25,7 +25,7 @@ use crate::{
     api::{Api, Error, PatchKind},
     hold::{Record, State, time::whole_seconds},
     provider,
-    telemetry::Report,
+    telemetry::{News, Report},
 };
 
 /// Beyond this many files with something waiting, while the cluster is down, news of others is dropped.
@@ -115,7 +115,11 @@ impl Writer {
 
     /// Queues what a report says about a hold.
     pub fn add(&self, report: &Report) {
-        for (name, update) in Update::from_report(report).filter(|_| self.is_on()) {
+        self.add_news(&report.clone().into());
+    }
+
+    pub(crate) fn add_news(&self, news: &News) {
+        for (name, update) in Update::from_news(news).filter(|_| self.is_on()) {
             self.backlog.send_modify(|backlog| backlog.add(name, update, None));
         }
     }

@@ -4,10 +4,11 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Controller, index::Index};
+use super::{Controller, index::Index, queue::Key};
 use crate::{
     api::{Error, Meta, Name, Node, PatchKind, Resource, Taint, Version},
-    hold::{ConditionEdit, Edits, Slot, Step, keys, time::whole_seconds},
+    hold::{self, Absence, ConditionEdit, Edits, Slot, keys, time::whole_seconds},
+    provider::Provider,
 };
 
 /// One call about one object.
@@ -23,6 +24,13 @@ enum Object {
     Node,
 }
 
+impl Object {
+    /// What carries the record.
+    fn machine(provider: &dyn Provider) -> Self {
+        provider.machines().map_or(Self::Node, Self::Machine)
+    }
+}
+
 enum Action {
     Read,
     Patch { subresource: &'static str, kind: PatchKind, version: Version, patch: Value },
@@ -30,35 +38,43 @@ enum Action {
 }
 
 impl Call {
-    /// The call for a step on a machine, built from the same view as the decision.
-    pub fn new(index: &Index, name: &str, step: &Step) -> Option<Self> {
+    pub fn read_node(name: Name) -> Self {
+        Self { object: Object::Node, name, action: Action::Read }
+    }
+
+    pub fn read_machine(provider: &dyn Provider, name: Name) -> Self {
+        Self { object: Object::machine(provider), name, action: Action::Read }
+    }
+
+    /// The write for an action on a machine, built from the same view as the decision.
+    pub fn new(index: &Index, name: &str, step: &hold::Action) -> Option<Self> {
         let (fleet, provider) = (&index.fleet, &index.provider);
         let machine = fleet.machine(name)?;
         let version = machine.meta.version.clone();
         let action = match step {
-            Step::ReadNode => {
-                return Some(Self { object: Object::Node, name: machine.node.clone()?, action: Action::Read });
-            }
-            Step::Node { edits, condition } => {
+            hold::Action::Read(_) => return None,
+            hold::Action::Node { edits, condition } => {
                 return Some(Self::on_node(fleet.node_of(machine)?, edits, condition.as_ref()));
             }
-            Step::Machine { edits, owners, .. } => {
+            hold::Action::Machine { edits, owners, .. } => {
                 let mut patch = metadata_patch(edits);
                 if let Some(owners) = owners.as_ref().and_then(|edit| provider.owners(fleet, machine, edit)) {
                     patch["metadata"]["ownerReferences"] = json!(owners);
                 }
                 Action::Patch { subresource: "", kind: PatchKind::Merge, version, patch }
             }
-            Step::PeerDeadline(deadline) => Action::Patch {
+            hold::Action::PeerDeadline(deadline) => Action::Patch {
                 subresource: "/status",
                 kind: PatchKind::Merge,
                 version,
                 patch: provider.peer_deadline(*deadline)?,
             },
             // Where a Node stands for itself there is no machine, and nothing that we may delete.
-            Step::Delete => provider.machines().map(|_| Action::Delete { uid: machine.meta.uid.clone(), version })?,
+            hold::Action::Delete(_) => {
+                provider.machines().map(|_| Action::Delete { uid: machine.meta.uid.clone(), version })?
+            }
         };
-        Some(Self { object: provider.machines().map_or(Object::Node, Object::Machine), name: name.into(), action })
+        Some(Self { object: Object::machine(&**provider), name: name.into(), action })
     }
 
     /// A write to a Node's status can change its metadata too, so most steps take one call. Only the taint cannot go
@@ -82,8 +98,9 @@ impl Call {
         Self { object: Object::Node, name: node.meta.name.clone(), action }
     }
 
-    pub fn is_write(&self) -> bool {
-        !matches!(self.action, Action::Read)
+    /// The kind of its object.
+    pub fn kind(&self) -> &'static str {
+        if let Object::Machine(resource) = &self.object { resource.kind } else { Resource::NODES.kind }
     }
 }
 
@@ -134,10 +151,11 @@ impl Controller {
     /// Makes the call. If its object has changed or gone, that is read instead, so that the next decision knows.
     pub(super) async fn apply(&self, call: Call) -> Result<(), Error> {
         let Call { object, name, action } = call;
-        let (api, path) = match &object {
-            Object::Machine(resource) => (&self.control, resource.path_of(&name)),
-            Object::Node => (&self.target, Resource::NODES.path_of(&name)),
+        let (api, resource) = match &object {
+            Object::Machine(resource) => (&self.control, resource),
+            Object::Node => (&self.target, &Resource::NODES),
         };
+        let (path, is_read) = (resource.path_of(&name), matches!(action, Action::Read));
         let known = self.if_gone(&object, &name);
         let written = match action {
             Action::Read => None,
@@ -156,14 +174,19 @@ impl Controller {
         let reply = match written {
             Some(Ok(reply)) => Some(reply),
             Some(Err(error)) if !error.is_conflict() && !error.is_not_found() => return Err(error),
-            _ => api.get(&path).await?,
+            _ => api.get_object(resource, &name).await?,
         };
         let mut index = self.index();
         match (object, reply, known) {
             (Object::Machine(_), Some(text), _) => index.see_machine(&text),
-            (Object::Node, Some(text), _) => index.see_node(&text),
-            (Object::Machine(_), None, Some(last)) => index.machine_gone(&last),
-            (Object::Node, None, Some(last)) => index.node_gone(&last),
+            (Object::Node, Some(text), _) => {
+                if is_read {
+                    index.revive(Key::Node(name), &text);
+                }
+                index.see_node(Node::parse(&text)?);
+            }
+            (Object::Machine(_), None, Some(last)) => index.machine_gone(&last, Absence::NotFound),
+            (Object::Node, None, Some(last)) => index.node_gone(&last, Absence::NotFound),
             (_, None, None) => {}
         }
         Ok(())

@@ -77,6 +77,8 @@ impl Controller {
 
     async fn write_heartbeat(&self, heartbeat: Heartbeat, last: Option<Meta>) -> Result<Meta, Error> {
         let (namespace, installation) = (&self.options.cases.place.case_namespace, &self.options.provider);
-        Heartbeat { at: Timestamp::now(), ..heartbeat }.write(&self.target, namespace, installation, last).await
+        Heartbeat { at: self.control.clock().now(), ..heartbeat }
+            .write(&self.target, namespace, installation, last)
+            .await
     }
 }

@@ -3,17 +3,18 @@
 //! It is the controller itself, run once with nothing allowed to stay. So it ends holds by the same rules, and can be
 //! interrupted and run again.
 
-use std::{fmt::Write, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use tokio::task::JoinSet;
 
 use super::{
-    Controller, Options,
+    Controller, Options, Target,
+    index::Cleanup,
     run::{first_failure, stop_signal},
 };
 use crate::{
-    hold::{Length, Lifecycle, State, Status, Stored, printable},
+    hold::{Length, Lifecycle, NodeWatch, State, Status, Stored, keys, printable},
     provider::Machine,
     telemetry::Metrics,
 };
@@ -46,7 +47,7 @@ pub struct CleanupOptions {
 pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     let CleanupOptions { options, yes, dry_run, timeout } = options;
     let metrics = Arc::new(Metrics::new(options.provider.provider)?);
-    let (controller, reports) = Controller::connect(options, metrics).await?;
+    let (controller, reports) = Controller::connect(options, metrics, Target::Required).await?;
     let mut tasks = JoinSet::new();
     controller.start(reports, &mut tasks).await;
     let plan = controller.cleanup_plan(yes || dry_run)?;
@@ -61,12 +62,16 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
         // A hold may have started before the running controller stepped down.
         controller.catch_up().await?;
         let plan = controller.cleanup_plan(yes)?;
-        controller.index().uninstalling = true;
+        controller.index().cleanup = Some(Cleanup { may_destroy: yes });
         tasks.spawn(controller.clone().lead(WORKERS));
         let finished = async {
             while !controller.leftovers().is_empty() {
+                // A machine that falls ill meanwhile is kept, and so would never be done.
+                let doomed = if yes { String::new() } else { controller.doomed() };
+                ensure!(doomed.is_empty(), "cleanup has stopped, since it would now destroy:\n{doomed}To go on, run it again with --yes");
                 tokio::time::sleep(LOOK).await;
             }
+            Ok(())
         };
         let unfinished = |why: &str| anyhow!("{why}. Run cleanup again to finish with: {}", controller.leftovers().join(", "));
         tokio::select! {
@@ -74,7 +79,7 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
             failure = first_failure(&mut tasks) => Err(failure),
             () = stop => Err(unfinished("interrupted")),
             () = tokio::time::sleep(Duration::from_secs(timeout.as_seconds().into())) => Err(unfinished(&format!("not done after {timeout}"))),
-            () = finished => Ok(format!("{plan}Every mark is removed.")),
+            finished = finished => finished.map(|()| format!("{plan}Every mark is removed.")),
         }
     }
     .await;
@@ -87,22 +92,26 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     outcome
 }
 
-/// What the end of its hold would do to a machine, if that is its destruction.
-fn doom(machine: &Machine) -> Option<&'static str> {
-    let record = machine.record.record().filter(|_| !machine.meta.is_deleting())?;
-    let is_down = record.hold().is_some_and(|hold| hold.condition.is_down());
-    match (record.placement.is_outside(), is_down) {
-        (true, true) => Some("failed and detached: it is deleted"),
-        (true, false) => Some("detached: it is deleted, unless its set is short of machines"),
-        (false, true) => Some("failed: its pool manager or the autoscaler removes it"),
-        (false, false) => None,
-    }
-}
-
 impl Controller {
+    /// One line for each machine that a cleanup would destroy.
+    fn doomed(&self) -> String {
+        let index = self.index();
+        let line = |machine: &Machine| {
+            let record = machine.record.record().filter(|_| !machine.meta.is_deleting())?;
+            let is_kept = machine.is_asked_for() || record.placement.is_outside();
+            let fate = Some(machine.fate(index.fleet.node_of(machine))).filter(|fate| is_kept && fate.destroys_vm())?;
+            let owner = record.requests.owner().map(|owner| format!(", held by \"{}\"", printable(owner)));
+            let pool = printable(&index.pool_of(machine));
+            Some(format!("  {} (pool {pool}{}): {fate}\n", machine.meta.name, owner.unwrap_or_default()))
+        };
+        index.fleet.machines().filter_map(line).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
     /// What a cleanup would do, as lines of text.
     fn cleanup_plan(&self, may_destroy: bool) -> anyhow::Result<String> {
+        let doomed = self.doomed();
         let index = self.index();
+        ensure!(index.nodes != NodeWatch::NeverListed, "the nodes cannot be listed. Nothing was changed");
         if index.fleet.lifecycle == Lifecycle::Moving {
             bail!(
                 "the cluster is paused or is moving to another control plane, and takes its holds with it. Nothing was changed"
@@ -111,16 +120,10 @@ impl Controller {
         let mut machines: Vec<&Machine> =
             index.fleet.machines().filter(|machine| machine.record != Stored::Nothing).collect();
         machines.sort_by_key(|machine| &machine.meta.name);
-        let mut doomed = String::new();
         for machine in &machines {
             let name = &machine.meta.name;
             if let (Stored::Unreadable(why), _) | (_, Status::Unreadable(why)) = (&machine.record, &machine.status) {
                 bail!("cannot clean up the machine {name}, because {}. Nothing was changed", printable(why));
-            }
-            if let Some(doom) = doom(machine) {
-                let owner = machine.record.record().and_then(|record| record.requests.owner());
-                let owner = owner.map(|owner| format!(", held by \"{}\"", printable(owner))).unwrap_or_default();
-                writeln!(doomed, "  {name} (pool {}{owner}) is {doom}", printable(&index.pool_of(machine)))?;
             }
         }
         if !doomed.is_empty() && !may_destroy {
@@ -147,8 +150,11 @@ impl Controller {
             |machine: &Machine| machine.meta.is_deleting() || matches!(machine.status, Status::Failed { .. });
         let machines = index.fleet.machines().filter(|machine| !is_clean(&machine.record, is_going(machine)));
         let nodes = index.fleet.nodes.values().filter(|node| {
-            node.record.record().is_some_and(|copy| copy.namespace == self.namespace())
-                && !is_clean(&node.record, index.fleet.machine_of(&node.meta.name).is_some_and(is_going))
+            let is_ours = node.record.record().is_some_and(|copy| copy.namespace == self.namespace());
+            let has_answer =
+                node.record == Stored::Nothing && node.meta.annotations.get(keys::STATE) == Some("refused");
+            has_answer
+                || (is_ours && !is_clean(&node.record, index.fleet.machine_of(&node.meta.name).is_some_and(is_going)))
         });
         let machines = machines.map(|machine| format!("machine {}", machine.meta.name));
         machines.chain(nodes.map(|node| format!("node {}", node.meta.name))).collect()

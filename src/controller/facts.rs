@@ -4,15 +4,20 @@ use jiff::Timestamp;
 
 use super::{
     index::{Index, Notes, claim_of},
+    live::Live,
     queue::Key,
 };
 use crate::{
     api::{Node, Taint},
     hold::{
-        self, Claim, Cordon, Decision, Facts, Health, Lifecycle, MachineFacts, NodeFacts, Resources, Slot, Status, Step,
+        self, Action, Caution, Claim, Cordon, ExtraFacts, Facts, Health, Length, Lifecycle, MachineFacts, ManagerFacts,
+        NodeFacts, NodeWatch, Outcome, Read, Reads, Resources, Slot, Status,
     },
-    provider::Machine,
+    provider::{Fleet, Machine},
 };
+
+/// While the cache and a live read disagree, no watch can be trusted to tell of the next change.
+const LOOK_AGAIN: Length = Length::seconds(3);
 
 /// What is the same of a Node under every provider.
 pub fn node_facts(node: &Node) -> NodeFacts {
@@ -48,42 +53,64 @@ fn machine_facts(machine: &Machine) -> MachineFacts {
 }
 
 impl Index {
-    /// Decides about a machine, and reserves in its pool what the step would take. Both happen under one lock, which
+    /// Decides about a machine, and reserves in its pool what the action would take. Both happen under one lock, which
     /// is what makes a limit hold under parallel workers.
-    pub fn decide(&mut self, name: &str, node_is_fresh: bool) -> Option<Decision> {
-        let key = Key::Machine(name.into());
+    pub fn decide(&mut self, name: &str, live: &Live) -> Option<Outcome> {
+        let (key, now) = (Key::Machine(name.into()), self.clock.now());
         let machine = self.fleet.machine(name)?;
-        let pool = self.pool_of(machine);
-        let settings = self.pools.settings(&pool, &*self.provider, &self.fleet);
+        let pool = live.pool.as_ref().map_or_else(|| self.pool_of(machine), |pool| pool.name.clone());
+        let cached_settings = self.pools.settings(&pool, &*self.provider, &self.fleet);
 
         let node = self.fleet.node_of(machine);
         let (mut described, mut described_node) = (machine_facts(machine), node.map(node_facts));
         self.provider.describe(&self.fleet, machine, &mut described, node.zip(described_node.as_mut()));
-        let lifecycle = match self.provider.lifecycle(&self.fleet, machine) {
-            Lifecycle::Running if self.uninstalling => Lifecycle::Uninstalling,
-            other => other,
-        };
+        if self.nodes == NodeWatch::NeverListed && live.reads.node != Read::Done(()) {
+            described.vm = machine.vm;
+        }
+        let mut manager = self.provider.intentions(&self.fleet, machine);
+        let members = live.pool.as_ref().filter(|_| live.reads.members == Read::Done(()));
+        let is_disputed =
+            members.is_some_and(|pool| self.correct_standing(&pool.fleet, machine, &mut described, &mut manager));
+        let lifecycle =
+            match self.provider.lifecycle(live.pool.as_ref().map_or(&self.fleet, |pool| &pool.fleet), machine) {
+                Lifecycle::Running if self.cleanup.is_some() => Lifecycle::Uninstalling,
+                other => other,
+            };
         let facts = Facts {
             namespace: &self.namespace,
             machine: described,
             node: described_node,
-            node_is_fresh: node_is_fresh || machine.node.is_none(),
+            node_is_fresh: live.reads.node == Read::Done(()),
             pool: pool.to_string(),
-            settings: &settings,
+            settings: live.pool.as_ref().map_or(&cached_settings, |pool| &pool.settings),
             usage: &self.pools.get(&pool)?.usage,
             lifecycle,
             pool_is_empty: self.leaves_pool_empty(machine, &pool),
             drain: self.notes.get(&key).and_then(|notes| notes.drain.clone()),
         };
-        let decision = hold::decide(&facts, Timestamp::now());
+        let extra = ExtraFacts {
+            reads: Reads { node: if machine.node.is_some() { live.reads.node } else { Read::Done(()) }, ..live.reads },
+            own_clock: Timestamp::now(),
+            nodes: self.nodes,
+            pool_in_doubt: !self.watches_down.is_empty() || self.fleet.lacks_owner_of(machine),
+            may_destroy: self.cleanup.is_some_and(|cleanup| cleanup.may_destroy),
+            manager,
+        };
+        let mut outcome = hold::plan(&facts, &extra, now);
+        let Outcome { action, decision, caution } = &mut outcome;
+        if is_disputed {
+            decision.wake_at = decision.wake_at.into_iter().chain([LOOK_AGAIN.after(now)]).min();
+        }
 
         let mut notes = self.notes.remove(&key).unwrap_or_default();
-        if decision.remark != notes.remark {
-            self.report(machine, decision.remark.iter().cloned().collect(), &machine.record);
+        if !matches!(action, Some(Action::Read(_))) {
+            let remark = decision.remark.clone().filter(|_| decision.remark != notes.remark);
+            self.report(machine, remark, caution.clone().filter(|_| *caution != notes.caution));
+            (notes.remark, notes.caution) = (decision.remark.clone(), caution.clone());
         }
-        notes.remark.clone_from(&decision.remark);
         notes.failed = decision.health == Health::Failed && !machine.meta.is_deleting();
-        notes.drain = notes.drain.filter(|_| decision.drain.is_some() || decision.step.is_some());
+        notes.drain = notes.drain.filter(|_| decision.drain.is_some() || action.is_some());
+        notes.refused_write = notes.refused_write.filter(|_| action.is_some());
         if notes != Notes::default() {
             self.notes.insert(key, notes);
         }
@@ -91,15 +118,44 @@ impl Index {
         let follows = decision.follows_pool || machine.origin().is_some();
         let (stored, deleting) = (claim_of(machine), machine.meta.is_deleting());
         self.pools.follow(name, follows.then_some(&pool));
-        match &decision.step {
-            Some(Step::Machine { record: Some(record), .. }) => {
+        match action {
+            Some(Action::Machine { record: Some(record), .. }) => {
                 self.claim(name, &pool, stored.or(Claim::of(record, deleting)));
             }
             // A write that timed out may still land, so its reservation stands while it is tried again.
             Some(_) => {}
             None => self.claim(name, &pool, stored),
         }
-        Some(decision)
+        Some(outcome)
+    }
+
+    /// Puts what a set wants of a machine by a `live` read in place of what it wants by the cache. Returns whether they differ.
+    fn correct_standing(
+        &self,
+        live: &Fleet,
+        machine: &Machine,
+        facts: &mut MachineFacts,
+        manager: &mut ManagerFacts,
+    ) -> bool {
+        let Some(cached) = facts.set.as_mut().filter(|_| machine.set().is_some()) else { return false };
+        let mut read = MachineFacts::default();
+        if let Some(machine) = live.machine(&machine.meta.name) {
+            self.provider.describe(live, machine, &mut read, None);
+            manager.pick_is_a_guess = self.provider.intentions(live, machine).pick_is_a_guess;
+        }
+        let before = (cached.wanted_from, cached.blocks_from);
+        (cached.wanted_from, cached.blocks_from) =
+            read.set.map(|set| (set.wanted_from, set.blocks_from)).unwrap_or_default();
+        before != (cached.wanted_from, cached.blocks_from)
+    }
+
+    /// Says once that the API server will not take a write, which the object itself then cannot show.
+    pub fn note_refused_write(&mut self, name: &str, caution: Caution) {
+        let Some(machine) = self.fleet.machine(name) else { return };
+        let notes = self.notes.entry(Key::Machine(name.into())).or_default();
+        if notes.refused_write.replace(caution.clone()).as_ref() != Some(&caution) {
+            self.report(machine, None, Some(caution));
+        }
     }
 
     /// Whether this machine is held, down and in its place, and no other machine of its pool works.

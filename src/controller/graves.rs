@@ -16,12 +16,22 @@ pub struct Graves {
 
 impl Graves {
     pub fn add(&mut self, last: &Meta) {
-        if self.gone_by.insert(last.uid.clone(), last.version.clone()).is_none() {
+        let gone_by = self.gone_by.get(&last.uid).into_iter().chain([&last.version]).max().cloned().unwrap_or_default();
+        if self.gone_by.insert(last.uid.clone(), gone_by).is_none() {
             self.oldest_first.push_back(last.uid.clone());
         }
         if self.oldest_first.len() > REMEMBERED {
             self.oldest_first.pop_front().and_then(|uid| self.gone_by.remove(&uid));
         }
+    }
+
+    /// Forgets that an object has gone, unless a read has shown that it went for good. Returns whether it had.
+    pub fn revive(&mut self, object: &Meta) -> bool {
+        let is_revivable = self.has(object) && self.gone_by.get(&object.uid) != Some(&Version::newest());
+        if is_revivable {
+            self.gone_by.insert(object.uid.clone(), Version::default());
+        }
+        is_revivable
     }
 
     /// Whether this is an object as it was before it went.

@@ -15,11 +15,14 @@ use super::{
     queue::{Key, Queue},
 };
 use crate::{
-    api::{Meta, Name, Node, Version},
-    hold::{self, Claim, Drain, EndReason, Lifecycle, Notice, Status, Stored, keys},
+    api::{Meta, Name, Node, ServerClock, Version},
+    hold::{
+        self, Absence, Caution, Claim, Drain, EndReason, Evidence, Lifecycle, NodeWatch, Notice, State, Status, Stored,
+        evidence_of_absence, keys,
+    },
     policy::Policy,
-    provider::{Deployment, Fleet, Machine, Provider, Set},
-    telemetry::Report,
+    provider::{Deployment, Fleet, Machine, Manager, Set, Shrinking},
+    telemetry::News,
 };
 
 /// What the workers have learnt about a machine, which is stored nowhere else.
@@ -27,12 +30,24 @@ use crate::{
 pub struct Notes {
     pub failed: bool,
     pub drain: Option<(Timestamp, Drain)>,
+    /// What has been said, and need not be said again.
     pub remark: Option<Notice>,
+    pub caution: Option<Caution>,
+    pub refused_write: Option<Caution>,
+    /// Since when a Node without a machine has had a request.
+    pub asked_since: Option<Timestamp>,
+}
+
+/// A cleanup that is under way.
+#[derive(Clone, Copy)]
+pub struct Cleanup {
+    pub may_destroy: bool,
 }
 
 pub struct Index {
     pub namespace: String,
-    pub provider: Arc<dyn Provider>,
+    pub provider: Arc<dyn Manager>,
+    pub clock: ServerClock,
     pub fleet: Fleet,
     pub pools: Pools,
     pub graves: Graves,
@@ -41,11 +56,16 @@ pub struct Index {
     pub unmarking: HashSet<Name>,
     /// A standby keeps its view up to date, and neither queues nor tells anything.
     pub leading: bool,
-    pub uninstalling: bool,
+    pub cleanup: Option<Cleanup>,
+    pub nodes: NodeWatch,
+    /// The watches on the control cluster that are down.
+    pub watches_down: HashSet<&'static str>,
+    /// The Machines and Nodes that have left their watch and are not known to be gone. They are read instead.
+    pub unwatched: HashSet<Key>,
     /// Woken when a policy's status may have changed.
     pub pools_changed: Arc<Notify>,
     pub queue: Arc<Queue>,
-    pub reports: mpsc::UnboundedSender<Report>,
+    pub reports: mpsc::UnboundedSender<News>,
 }
 
 /// Whether `new` says anything that `old` does not. It may be only a later version of the same.
@@ -64,20 +84,25 @@ fn differs<T: PartialEq>(
 impl Index {
     pub fn new(
         namespace: &str,
-        provider: Arc<dyn Provider>,
+        provider: Arc<dyn Manager>,
+        clock: ServerClock,
         queue: Arc<Queue>,
-        reports: mpsc::UnboundedSender<Report>,
+        reports: mpsc::UnboundedSender<News>,
     ) -> Self {
         Self {
             namespace: namespace.into(),
             provider,
+            clock,
             fleet: Fleet::default(),
             pools: Pools::default(),
             graves: Graves::default(),
             notes: HashMap::new(),
             unmarking: HashSet::new(),
             leading: false,
-            uninstalling: false,
+            cleanup: None,
+            nodes: NodeWatch::NeverListed,
+            watches_down: HashSet::new(),
+            unwatched: HashSet::new(),
             pools_changed: Arc::default(),
             queue,
             reports,
@@ -92,23 +117,59 @@ impl Index {
 
     /// A machine's pool. That of a hold is fixed at its start.
     pub fn pool_of(&self, machine: &Machine) -> Arc<str> {
-        let fixed = machine.record.record().filter(|record| record.hold().is_some() || record.placement.is_outside());
-        fixed.map_or_else(|| self.provider.pool(&self.fleet, machine), |record| record.pool.as_str().into())
+        self.pool_in(&self.fleet, machine)
     }
 
-    pub fn see_machine(&mut self, text: &str) {
+    pub fn pool_in(&self, fleet: &Fleet, machine: &Machine) -> Arc<str> {
+        let fixed = machine.record.record().filter(|record| record.hold().is_some() || record.placement.is_outside());
+        fixed.map_or_else(|| self.provider.pool(fleet, machine), |record| record.pool.as_str().into())
+    }
+
+    pub fn read_machine(&self, text: &str) -> Option<Machine> {
         let read = self.provider.read_machine(text).or_else(|error| {
             let why = format!("the object is malformed: {}", hold::truncated(&error.to_string(), 200));
             Meta::of(text).map(|meta| Machine { status: Status::Unreadable(why), ..Machine::new(meta) })
         });
-        match read {
-            Ok(machine) if self.graves.has(&machine.meta) => {}
-            Ok(mut machine) => {
-                machine.meta.annotations.keep(|key| self.is_used(key));
-                self.put_machine(machine);
-            }
-            Err(error) => tracing::warn!(%error, "cannot read a machine's metadata"),
+        let mut machine = read.inspect_err(|error| tracing::warn!(%error, "cannot read a machine's metadata")).ok()?;
+        machine.meta.annotations.keep(|key| self.is_used(key));
+        Some(machine)
+    }
+
+    pub fn see_machine(&mut self, text: &str) {
+        if let Some(machine) = self.read_machine(text).filter(|machine| !self.graves.has(&machine.meta)) {
+            self.put_machine(machine);
         }
+    }
+
+    /// Lets an object that a watch has dropped come back, because a read has found it.
+    pub fn revive(&mut self, key: Key, text: &str) {
+        if Meta::of(text).is_ok_and(|meta| self.graves.revive(&meta)) {
+            self.unwatched.insert(key);
+        }
+    }
+
+    /// Whether to forget a machine, or its Node, would leave marks or a VM behind. A standby leaves that to the leader.
+    fn has_work_left(&self, machine: Option<&Machine>) -> bool {
+        let is_running = |machine: &Machine| match &machine.record {
+            Stored::Record(record) => matches!(record.state, State::Held(_) | State::Ending(_)),
+            _ => machine.meta.labels.has(keys::PRESERVED),
+        };
+        self.leading && machine.is_some_and(is_running)
+    }
+
+    /// Forgets a machine's objects that have left their watch, if there is no more to do to them. Returns whether there is.
+    pub fn drop_unwatched(&mut self, name: &str) -> bool {
+        let Some(machine) = self.fleet.machine(name) else { return false };
+        let left = |key: Key, meta: &Meta| self.unwatched.contains(&key).then(|| meta.clone());
+        let node = self.fleet.node_of(machine).and_then(|node| left(Key::Node(node.meta.name.clone()), &node.meta));
+        let left = [left(Key::Machine(name.into()), &machine.meta), node];
+        if self.has_work_left(Some(machine)) {
+            return left != [None, None];
+        }
+        let [machine, node] = left;
+        node.iter().for_each(|last| self.node_gone(last, Absence::Unwatched));
+        machine.iter().for_each(|last| self.machine_gone(last, Absence::Unwatched));
+        false
     }
 
     fn put_machine(&mut self, mut machine: Machine) {
@@ -122,19 +183,20 @@ impl Index {
                 machine.node.clone_from(&old.node);
             }
             changed = differs(old, &mut machine, |machine| &mut machine.meta.version, &old.meta.version);
-            if old.meta.uid != machine.meta.uid {
-                self.drop_machine(&name);
+            if let Some(evidence) =
+                evidence_of_absence(Absence::NotFound, true).filter(|_| old.meta.uid != machine.meta.uid)
+            {
+                self.drop_machine(&name, evidence);
             }
         }
         let (pool, claim) = (self.pool_of(&machine), claim_of(&machine));
-        let old = self.fleet.put_machine(&name, Some(machine), Timestamp::now());
+        let old = self.fleet.put_machine(&name, Some(machine), self.clock.now());
         // With a new version, a write that was under way has either landed or never will.
         self.claim(&name, &pool, claim);
         let Some(machine) = self.fleet.machine(&name).filter(|_| changed && self.leading) else { return };
 
         self.queue.add(Key::Machine(name.clone()));
-        let was = old.as_ref().map(|old| (&old.status, old.set(), old.meta.deleted, &old.node, old.gives_up_at));
-        if was != Some((&machine.status, machine.set(), machine.meta.deleted, &machine.node, machine.gives_up_at)) {
+        if old.as_deref().is_none_or(|old| matters_to_others(old, machine)) {
             self.wake_followers(&pool);
             self.wake_set(machine.set());
         }
@@ -142,22 +204,26 @@ impl Index {
             self.pools_changed.notify_one();
         }
         if old.as_deref().is_none_or(is_comparable) && is_comparable(machine) {
-            let before = old.map(|old| old.record).unwrap_or_default();
-            if before != machine.record {
-                self.report(machine, hold::notices(before.record(), machine.record.record()), &before);
-            }
+            self.report_change(old.as_deref(), machine);
         }
     }
 
     /// Takes note that a machine is gone. Another one may have its name already.
-    pub fn machine_gone(&mut self, last: &Meta) {
+    pub fn machine_gone(&mut self, last: &Meta, absence: Absence) {
+        let known = self.fleet.machine(&last.name).filter(|known| known.meta.uid == last.uid);
+        let (key, is_known) = (Key::Machine(last.name.clone()), known.is_some());
+        let Some(evidence) = evidence_of_absence(absence, self.has_work_left(known)) else {
+            self.unwatched.insert(key.clone());
+            return self.queue.add(key);
+        };
         self.graves.add(last);
-        if self.fleet.machine(&last.name).is_some_and(|known| known.meta.uid == last.uid) {
-            self.drop_machine(&last.name);
+        if is_known {
+            self.drop_machine(&last.name, evidence);
         }
     }
 
-    fn drop_machine(&mut self, name: &str) {
+    fn drop_machine(&mut self, name: &str, _: Evidence) {
+        self.unwatched.remove(&Key::Machine(name.into()));
         let Some(machine) = self.fleet.machine(name) else { return };
         let pool = self.pool_of(machine);
         if machine.is_held() && self.leading {
@@ -168,12 +234,12 @@ impl Index {
                 _ if machine.meta.is_deleting() => Some(EndReason::Deleted),
                 _ => Some(EndReason::Lost),
             };
-            self.report(machine, reason.map(Notice::Ended).into_iter().collect(), &machine.record);
+            self.report(machine, reason.map(Notice::Ended), None);
         }
         if machine.record != Stored::Nothing && self.leading {
             self.unmarking.extend(self.fleet.node_of(machine).map(|node| node.meta.name.clone()));
         }
-        let old = self.fleet.put_machine(name, None, Timestamp::now());
+        let old = self.fleet.put_machine(name, None, self.clock.now());
         self.claim(name, &pool, Claim::default());
         self.pools.follow(name, None);
         self.notes.remove(&Key::Machine(name.into()));
@@ -185,12 +251,10 @@ impl Index {
         }
     }
 
-    pub fn see_node(&mut self, text: &str) {
-        let mut node = match Node::parse(text) {
-            Ok(node) if self.graves.has(&node.meta) => return,
-            Ok(node) => node,
-            Err(error) => return tracing::warn!(%error, "cannot read a node"),
-        };
+    pub fn see_node(&mut self, mut node: Node) {
+        if self.graves.has(&node.meta) {
+            return;
+        }
         node.meta.labels.keep(|key| self.is_used(key));
         node.meta.annotations.keep(|key| self.is_used(key));
         let name = node.meta.name.clone();
@@ -219,17 +283,24 @@ impl Index {
         }
     }
 
-    pub fn node_gone(&mut self, last: &Meta) {
+    pub fn node_gone(&mut self, last: &Meta, absence: Absence) {
+        let is_known = self.fleet.nodes.get(&last.name).is_some_and(|known| known.meta.uid == last.uid);
+        let is_work_left = is_known && self.has_work_left(self.fleet.machine_of(&last.name));
+        let Some(evidence) = evidence_of_absence(absence, is_work_left) else {
+            self.unwatched.insert(Key::Node(last.name.clone()));
+            return self.wake_node(&last.name);
+        };
         self.graves.add(last);
-        if self.fleet.nodes.get(&last.name).is_some_and(|known| known.meta.uid == last.uid) {
-            self.drop_node(&last.name);
+        if is_known {
+            self.drop_node(&last.name, evidence);
         }
     }
 
-    fn drop_node(&mut self, name: &str) {
+    fn drop_node(&mut self, name: &str, evidence: Evidence) {
         if self.provider.machines().is_none() {
-            self.drop_machine(name);
+            self.drop_machine(name, evidence);
         }
+        self.unwatched.remove(&Key::Node(name.into()));
         self.unmarking.remove(name);
         self.notes.remove(&Key::Node(name.into()));
         if self.fleet.nodes.remove(name).is_some() {
@@ -237,15 +308,17 @@ impl Index {
         }
     }
 
-    pub fn put_set(&mut self, name: &str, mut set: Option<Set>) {
+    pub fn put_set(&mut self, name: &str, set: Option<(Set, Shrinking)>) {
+        let (mut set, shrinking) = set.unzip();
         if let Some(set) = &mut set {
             set.meta.version = Version::default();
         }
+        let shrinks_otherwise = shrinking.is_some_and(|shrinking| self.fleet.put_shrinking(name, shrinking));
         if self.fleet.set(name) == set.as_ref() {
-            return;
+            return self.wake_set(Some(name).filter(|_| shrinks_otherwise));
         }
         let is_new = self.fleet.set(name).is_none();
-        self.fleet.put_set(name, set, Timestamp::now());
+        self.fleet.put_set(name, set, self.clock.now());
         if is_new {
             self.wake(self.fleet.members(name).map(|machine| &machine.meta.name));
         }
@@ -285,6 +358,14 @@ impl Index {
         }
     }
 
+    pub fn put_node_watch(&mut self, nodes: NodeWatch) {
+        match std::mem::replace(&mut self.nodes, nodes) {
+            before if before == nodes => {}
+            NodeWatch::NeverListed => self.wake_all(),
+            _ => self.wake(self.fleet.machines().filter(|machine| machine.is_held()).map(|machine| &machine.meta.name)),
+        }
+    }
+
     fn settings_changed(&mut self) {
         self.pools.forget_settings();
         self.wake_all();
@@ -318,6 +399,15 @@ fn is_comparable(machine: &Machine) -> bool {
     }
 }
 
+/// Whether a change to a machine can change what its set wants of the others.
+fn matters_to_others(old: &Machine, new: &Machine) -> bool {
+    let standing = |it: &Machine| {
+        (it.meta.deleted, it.gives_up_at, it.removal_rank, it.is_changing_sets(), it.is_asked_for(), it.is_displaced())
+    };
+    (&old.status, old.set(), &old.node, standing(old)) != (&new.status, new.set(), &new.node, standing(new))
+}
+
 pub fn claim_of(machine: &Machine) -> Claim {
-    machine.record.record().map(|record| Claim::of(record, machine.meta.is_deleting())).unwrap_or_default()
+    let claim = |record| Claim::of(record, machine.meta.is_deleting()).with(&machine.addendum());
+    machine.record.record().map(claim).unwrap_or_default()
 }

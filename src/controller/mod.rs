@@ -8,6 +8,8 @@ mod facts;
 mod graves;
 mod index;
 mod leader;
+mod live;
+mod orphans;
 mod policy_status;
 mod pools;
 mod queue;
@@ -24,6 +26,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use anyhow::Context;
 use tokio::sync::{mpsc, watch};
 
 pub use self::{
@@ -35,8 +38,8 @@ use crate::{
     api::{self, Api, Resource},
     case::{self, Heartbeat},
     install::{self, Side},
-    provider::{self, Provider},
-    telemetry::{Events, Metrics, Report},
+    provider::{self, Manager},
+    telemetry::{Events, Metrics, News},
 };
 
 /// Which clusters to work on, and with which provider.
@@ -63,7 +66,7 @@ pub struct Options {
 /// What all of the controller's tasks share.
 struct Controller {
     options: Options,
-    provider: Arc<dyn Provider>,
+    provider: Arc<dyn Manager>,
     /// These two write only while this replica leads.
     control: Api,
     target: Api,
@@ -81,6 +84,25 @@ struct Controller {
     is_stopping: watch::Sender<bool>,
     leadership: Arc<Leadership>,
     metrics: Arc<Metrics>,
+    /// Whether the cluster with the Nodes did not answer at the start.
+    target_was_away: bool,
+}
+
+/// Whether the cluster with the Nodes must answer at the start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Target {
+    Required,
+    /// Its outage is exactly when machines fail, and they can be held from the control cluster alone.
+    MayBeAway,
+}
+
+async fn check_target(options: &Options, provider: &dyn Manager, target: &Api) -> anyhow::Result<()> {
+    install::check_target(&options.provider, provider, target).await?;
+    if let Some(selector) = &options.node_selector {
+        let none = Resource::NODES.with_labels(selector).with_fields("metadata.name=-");
+        target.list(&none, |_| {}).await.context("cannot use --node-selector")?;
+    }
+    Ok(())
 }
 
 impl Controller {
@@ -88,21 +110,28 @@ impl Controller {
     async fn connect(
         options: Options,
         metrics: Arc<Metrics>,
-    ) -> anyhow::Result<(Arc<Self>, mpsc::UnboundedReceiver<Report>)> {
-        let mut provider = options.provider.provider()?;
+        target_is: Target,
+    ) -> anyhow::Result<(Arc<Self>, mpsc::UnboundedReceiver<News>)> {
+        let mut provider = options.provider.manager()?;
         let control = api::connect(options.kubeconfig.as_deref(), None).await?;
         let target = match &options.target_kubeconfig {
             Some(path) => api::connect(Some(path), None).await?,
             None => control.clone(),
         };
-        install::check(&options.provider, &mut *provider, &control, &target).await?;
-        if let Some(selector) = &options.node_selector {
-            let none = Resource::NODES.with_labels(selector).with_fields("metadata.name=-");
-            target.list(&none, |_| {}).await.map_err(|error| anyhow::anyhow!("cannot use --node-selector: {error}"))?;
-        }
+        install::check_control(&options.provider, &mut *provider, &control).await?;
+        let target_was_away = match check_target(&options, &*provider, &target).await {
+            Err(error) if target_is == Target::MayBeAway && install::is_outage(&error) => {
+                tracing::warn!("{error:#}. Failed machines are held meanwhile, and no hold ends");
+                true
+            }
+            checked => checked.map(|()| false)?,
+        };
 
-        let (provider, leadership, queue) =
-            (Arc::<dyn Provider>::from(provider), Arc::<Leadership>::default(), Arc::<Queue>::default());
+        let (provider, leadership, queue) = (
+            Arc::<dyn Manager>::from(provider),
+            Arc::<Leadership>::default(),
+            Arc::new(Queue::new(control.clock().clone())),
+        );
         let gated = |api: &Api| {
             let leadership = leadership.clone();
             api.gated(move || leadership.is_held())
@@ -110,7 +139,8 @@ impl Controller {
         let ungated_control = control.observed(metrics.api_observer(Side::Control));
         let ungated_target = target.observed(metrics.api_observer(Side::Target));
         let (reports, inbox) = mpsc::unbounded_channel();
-        let index = Index::new(&options.provider.namespace, provider.clone(), queue.clone(), reports);
+        let index =
+            Index::new(&options.provider.namespace, provider.clone(), control.clock().clone(), queue.clone(), reports);
         let controller = Self {
             control: gated(&ungated_control),
             target: gated(&ungated_target),
@@ -127,6 +157,7 @@ impl Controller {
             queue,
             leadership,
             metrics,
+            target_was_away,
         };
         Ok((Arc::new(controller), inbox))
     }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 
 use super::lock;
-use crate::api::Name;
+use crate::api::{Name, ServerClock};
 
 /// Deadlines are wall-clock times and sleep is not, so a jump of the clock is noticed after at most this long.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
@@ -52,6 +52,7 @@ struct Inner {
 
 #[derive(Default)]
 pub struct Queue {
+    clock: ServerClock,
     inner: Mutex<Inner>,
     work: Notify,
     new_timer: Notify,
@@ -59,6 +60,15 @@ pub struct Queue {
 }
 
 impl Queue {
+    pub fn new(clock: ServerClock) -> Self {
+        Self { clock, ..Self::default() }
+    }
+
+    /// How often in a row this key has failed.
+    pub fn failures(&self, key: &Key) -> u32 {
+        lock(&self.inner).failures.get(key).map_or(0, |count| count + 1)
+    }
+
     pub fn add(&self, key: Key) {
         let mut inner = lock(&self.inner);
         match inner.stages.get_mut(&key) {
@@ -96,11 +106,13 @@ impl Queue {
         self.release(key, wake_at);
     }
 
-    /// Gives a key back, to be tried again after a pause that grows with each failure in a row.
-    pub fn failed(&self, key: Key) {
+    /// Gives a key back, to be tried again after a pause that grows with each failure in a row, or at
+    /// `wake_at` if that is sooner.
+    pub fn failed(&self, key: Key, wake_at: Option<Timestamp>) {
         let failures = *lock(&self.inner).failures.entry(key.clone()).and_modify(|count| *count += 1).or_default();
         let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(failures)).min(LONGEST_RETRY);
-        self.release(key, Timestamp::now().checked_add(pause).ok());
+        let now = self.clock.now();
+        self.release(key, now.checked_add(pause).into_iter().chain(wake_at.filter(|time| *time > now)).min());
     }
 
     fn release(&self, key: Key, wake_at: Option<Timestamp>) {
@@ -133,7 +145,7 @@ impl Queue {
         loop {
             let first = lock(&self.inner).timers.first().map(|(time, _)| *time);
             let left =
-                first.map_or(Ok(LONGEST_SLEEP), |time| Duration::try_from(Timestamp::now().duration_until(time)));
+                first.map_or(Ok(LONGEST_SLEEP), |time| Duration::try_from(self.clock.now().duration_until(time)));
             if let Ok(left) = left {
                 let _ = tokio::time::timeout(left.min(LONGEST_SLEEP), self.new_timer.notified()).await;
                 continue;

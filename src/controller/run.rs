@@ -13,10 +13,10 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Controller, Options, leader::Candidate, worker::Brake};
+use super::{Controller, Options, Target, leader::Candidate, worker::Brake};
 use crate::{
     hold::Length,
-    telemetry::{self, Metrics, Report},
+    telemetry::{self, Metrics, News},
 };
 
 /// How long Events may wait for the work on holds to pause.
@@ -60,15 +60,17 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         listener,
         move || for_probe.get().is_some(),
         move || {
-            let (snapshot, depth) =
+            let ((snapshot, extra), depth) =
                 for_scrape.get().map(|ready| (ready.index().snapshot(), ready.queue.depth())).unwrap_or_default();
-            scraped.render(&snapshot, depth)
+            let mut text = scraped.render(&snapshot, depth);
+            extra.write(&snapshot, &mut text);
+            text
         },
     ));
 
     let mut stop = Box::pin(stop_signal()?);
     let start = async {
-        let (controller, reports) = Controller::connect(options, metrics).await?;
+        let (controller, reports) = Controller::connect(options, metrics, Target::MayBeAway).await?;
         tasks.spawn(controller.clone().test_guard(Duration::from_secs(self_test_interval.as_seconds().max(1).into())));
         controller.start(reports, &mut tasks).await;
         anyhow::Ok(controller)
@@ -128,7 +130,7 @@ impl Controller {
     /// Starts what a standby runs too, and returns when the index is complete.
     pub(super) async fn start(
         self: &Arc<Self>,
-        reports: mpsc::UnboundedReceiver<Report>,
+        reports: mpsc::UnboundedReceiver<News>,
         tasks: &mut JoinSet<Infallible>,
     ) {
         tasks.spawn(self.clone().tell(reports));
@@ -138,16 +140,16 @@ impl Controller {
     }
 
     /// Passes each report to the log, the counters, the Events and the case files.
-    async fn tell(self: Arc<Self>, mut reports: mpsc::UnboundedReceiver<Report>) -> Infallible {
-        while let Some(report) = reports.recv().await {
+    async fn tell(self: Arc<Self>, mut reports: mpsc::UnboundedReceiver<News>) -> Infallible {
+        while let Some(news) = reports.recv().await {
             // A leader that wakes from a pause sees its successor's writes before it learns that it has one.
             if !self.leadership.is_held() {
                 continue;
             }
-            report.log();
-            self.metrics.count(&report);
-            self.events.add(&report);
-            self.cases.add(&report);
+            news.log();
+            self.metrics.count(&news.report);
+            self.events.add_news(&news);
+            self.cases.add_news(&news);
         }
         std::future::pending().await
     }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::Controller;
 use crate::{
-    api::Error,
+    api::{Api, Error},
     case::Heartbeat,
     hold::Length,
     install::{Guard, PROBE_ANSWER, Side},
@@ -44,7 +44,12 @@ impl Controller {
                     None => tracing::info!(guard, "the guard is in force"),
                 }
             }
-            self.heartbeat.send_replace(Some(self.heartbeat_for(&findings, interval)));
+            let mut heartbeat = self.heartbeat_for(&findings, interval);
+            if let Some(problem) = self.examine_own_clock() {
+                tracing::warn!("{problem}");
+                heartbeat.findings.insert(Heartbeat::OWN_CLOCK.into(), Some(problem));
+            }
+            self.heartbeat.send_replace(Some(heartbeat));
             tokio::time::sleep(if is_sound { interval } else { pause.min(interval) }).await;
             (before, pause) = (findings, if is_sound { FIRST_RETRY } else { (pause * 2).min(interval) });
         }
@@ -55,7 +60,7 @@ impl Controller {
         Heartbeat {
             controller: format!("machine-preserver {version} for {provider} in {}", self.namespace()),
             has_stopped: false,
-            at: Timestamp::now(),
+            at: self.control.clock().now(),
             // One beat may be missed, and the reader's clock may be a little ahead.
             valid_for: Length::seconds((2 * interval.as_secs() + 30).try_into().unwrap_or(u32::MAX)),
             findings: findings.iter().map(|(guard, problem)| ((*guard).into(), problem.clone())).collect(),
@@ -66,7 +71,7 @@ impl Controller {
         let mut findings = Findings::from([("clock", None)]);
         for guard in Guard::all(&self.provider.guard()) {
             let cluster = guard.side().name();
-            let ticking = self.probe(guard, CLOCK_TOLERANCE.before(Timestamp::now())).await;
+            let ticking = self.probe(guard, CLOCK_TOLERANCE.before(self.api(guard.side()).clock().now())).await;
             let is_ticking = matches!(ticking, Ok(Some(_)));
             let answer =
                 if guard.has_clock() && !is_ticking { self.probe(guard, Timestamp::UNIX_EPOCH).await } else { ticking };
@@ -84,7 +89,7 @@ impl Controller {
             };
             if guard.has_clock() && !is_ticking {
                 let why = if problem.is_none() {
-                    "is over a minute behind ours, so refusals lapse late or never. If the time is right on both sides, restart the API servers"
+                    "is over a minute behind the time there, so refusals lapse late or never. Restart the API servers"
                 } else {
                     "cannot be read"
                 };
@@ -99,9 +104,23 @@ impl Controller {
         findings
     }
 
+    fn api(&self, side: Side) -> &Api {
+        if side == Side::Control { &self.ungated_control } else { &self.ungated_target }
+    }
+
+    /// What is wrong with our own clock.
+    fn examine_own_clock(&self) -> Option<String> {
+        let skew = self.control.clock().skew();
+        let length = Length::seconds(skew.abs().as_secs().try_into().unwrap_or(u32::MAX));
+        let side = if skew.is_negative() { "behind" } else { "ahead of" };
+        (!skew.is_zero()).then(|| {
+            format!("the controller's clock is {length} {side} the API server's. Holds go by the server's time; mend the skew")
+        })
+    }
+
     /// The guard's subject, if the policy refused the probe.
     async fn probe(&self, guard: Guard, clock_after: Timestamp) -> Result<Option<String>, Error> {
-        let api = if guard.side() == Side::Control { &self.ungated_control } else { &self.ungated_target };
+        let api = self.api(guard.side());
         let (path, event) = guard.probe(&self.options.provider, &self.provider.guard(), clock_after);
         let Err(error) = api.create(&path, &event, true).await else { return Ok(None) };
         let answer = if let Error::Refused { message, .. } = &error { message.split_once(PROBE_ANSWER) } else { None };

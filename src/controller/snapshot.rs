@@ -9,7 +9,7 @@ use super::{index::Index, queue::Key};
 use crate::{
     api::parse_time,
     hold::{Settings, State, Stored, Trigger, keys},
-    telemetry::{HoldSample, PoolSample, Snapshot},
+    telemetry::{ExtraSamples, HoldSample, PoolSample, Snapshot},
 };
 
 impl Index {
@@ -23,10 +23,11 @@ impl Index {
     }
 
     /// Only the leader has anything to show, so that two replicas never count one hold twice.
-    pub fn snapshot(&mut self) -> Snapshot {
+    pub fn snapshot(&mut self) -> (Snapshot, ExtraSamples) {
+        let mut extra = ExtraSamples { clock_skew: self.clock.skew(), ..ExtraSamples::default() };
         let mut snapshot = Snapshot { leading: self.leading, ..Snapshot::default() };
         if !self.leading {
-            return snapshot;
+            return (snapshot, extra);
         }
         let (mut unheld_failed, mut ending) = (HashMap::<_, u32>::new(), HashMap::<_, u32>::new());
         for machine in self.fleet.machines() {
@@ -34,6 +35,7 @@ impl Index {
             let shown = parse_time(machine.meta.annotations.get(keys::EXPIRES_AT));
             let unreadable = shown.filter(|_| matches!(machine.record, Stored::Unreadable(_)));
             if let Some(deadline) = record.and_then(|record| Some(record.hold()?.deadline)).or(unreadable) {
+                extra.fates.push(machine.fate(self.fleet.node_of(machine)));
                 snapshot.holds.push(HoldSample {
                     pool: self.pool_of(machine),
                     machine: machine.meta.name.clone(),
@@ -67,6 +69,6 @@ impl Index {
                 settings,
             });
         }
-        snapshot
+        (snapshot, extra)
     }
 }

@@ -5,13 +5,13 @@ use std::{collections::HashSet, convert::Infallible, sync::Arc};
 use serde_json::Value;
 use tokio::{sync::oneshot, task::JoinSet};
 
-use super::{Controller, graves::Graves, index::Index};
+use super::{Controller, graves::Graves, index::Index, queue::Key};
 use crate::{
-    api::{self, Change, Error, Meta, Resource, Version},
-    hold::{Lifecycle, Stored, keys},
+    api::{self, Change, Error, Meta, Name, Node, Resource, Version},
+    hold::{Absence, Lifecycle, NodeWatch, Stored, keys},
     install::Side,
     policy::{self, Policy},
-    provider::{Set, Surroundings},
+    provider::{Shrinking, Surroundings},
 };
 
 enum Feed {
@@ -24,13 +24,19 @@ enum Feed {
 impl Feed {
     fn seen(&self, index: &mut Index, text: &str) -> serde_json::Result<()> {
         match self {
-            Self::Nodes => index.see_node(text),
-            Self::Machines => index.see_machine(text),
+            Self::Nodes => {
+                index.note_watched(Key::Node, text);
+                index.see_node(Node::parse(text)?);
+            }
+            Self::Machines => {
+                index.note_watched(Key::Machine, text);
+                index.see_machine(text);
+            }
             Self::Policies => {
                 Policy::parse(text).map(|policy| index.put_policy(&policy.meta.name.clone(), Some(policy)))?;
             }
             Self::Around(Surroundings::Sets(_)) => {
-                Set::parse(text).map(|set| index.put_set(&set.meta.name.clone(), Some(set)))?;
+                Shrinking::with_set(text).map(|both| index.put_set(&both.0.meta.name.clone(), Some(both)))?;
             }
             Self::Around(Surroundings::Deployments(_, read)) => {
                 read(text).map(|deployment| index.put_deployment(&deployment.meta.name.clone(), Some(deployment)))?;
@@ -43,9 +49,10 @@ impl Feed {
     }
 
     fn gone(&self, index: &mut Index, last: &Meta) {
+        let absence = if last.is_deleting() { Absence::Deleted } else { Absence::Unwatched };
         match self {
-            Self::Nodes => index.node_gone(last),
-            Self::Machines => index.machine_gone(last),
+            Self::Nodes => index.node_gone(last, absence),
+            Self::Machines => index.machine_gone(last, absence),
             Self::Policies => index.put_policy(&last.name, None),
             Self::Around(Surroundings::Sets(_)) => index.put_set(&last.name, None),
             Self::Around(Surroundings::Deployments(..)) => index.put_deployment(&last.name, None),
@@ -97,22 +104,19 @@ impl Feed {
 }
 
 impl Controller {
-    /// Starts every watch, and returns when each has listed its collection.
+    /// Starts every watch, and returns when each has listed its collection. Nodes that cannot be listed are not waited for.
     pub(super) async fn start_watches(self: &Arc<Self>, tasks: &mut JoinSet<Infallible>) {
         let nodes =
             self.options.node_selector.iter().fold(Resource::NODES, |nodes, selector| nodes.with_labels(selector));
         let mut feeds = vec![(nodes, Feed::Nodes), (policy::RESOURCE.within(self.namespace()), Feed::Policies)];
         feeds.extend(self.provider.machines().map(|machines| (machines, Feed::Machines)));
-        feeds.extend(self.provider.surroundings().into_iter().map(|around| {
-            let (Surroundings::Sets(resource)
-            | Surroundings::Deployments(resource, _)
-            | Surroundings::Cluster(resource, _)) = &around;
-            (resource.clone(), Feed::Around(around))
-        }));
+        feeds.extend(
+            self.provider.surroundings().into_iter().map(|around| (around.resource().clone(), Feed::Around(around))),
+        );
         let mut first_lists = Vec::new();
         for (resource, feed) in feeds {
             let (listed, first_list) = oneshot::channel();
-            first_lists.push(first_list);
+            first_lists.extend((!matches!(feed, Feed::Nodes) || !self.target_was_away).then_some(first_list));
             tasks.spawn(self.clone().feed(resource, feed, listed));
         }
         futures::future::join_all(first_lists).await;
@@ -134,6 +138,9 @@ impl Controller {
                 Change::Gone(text) => Meta::of(text).map(|last| feed.gone(&mut self.index(), &last)).map_err(|error| (error, text)),
                 Change::Listed { uids, version } => {
                     feed.listed(&mut self.index(), uids, version);
+                    if side == Side::Target {
+                        self.index().put_node_watch(NodeWatch::Up);
+                    }
                     listed.take().map(|listed| listed.send(()));
                     Ok(())
                 }
@@ -145,6 +152,13 @@ impl Controller {
                 Change::Up | Change::Down(_) => {
                     let is_down = matches!(change, Change::Down(_));
                     self.metrics.watch_is_up(side, resource.plural, !is_down);
+                    let mut index = self.index();
+                    match (side, is_down) {
+                        (Side::Control, true) => drop(index.watches_down.insert(resource.plural)),
+                        (Side::Control, false) => drop(index.watches_down.remove(resource.plural)),
+                        (Side::Target, _) if index.nodes == NodeWatch::NeverListed => drop(listed.take()),
+                        (Side::Target, _) => index.put_node_watch(if is_down { NodeWatch::Down } else { NodeWatch::Up }),
+                    }
                     match (std::mem::replace(&mut was_down, is_down), change) {
                         (false, Change::Down(error)) => tracing::warn!(resource = resource.plural, %error, "a watch is down"),
                         (true, Change::Up) => tracing::info!(resource = resource.plural, "a watch is up again"),
@@ -166,13 +180,31 @@ impl Controller {
     pub(super) async fn catch_up(&self) -> Result<(), Error> {
         let held = format!("{}=true", keys::PRESERVED);
         let Some(machines) = self.provider.machines() else {
-            let nodes = self
-                .options
-                .node_selector
-                .iter()
-                .fold(Resource::NODES.with_labels(&held), |nodes, more| nodes.with_labels(more));
-            return self.target.list(&nodes, |text| self.index().see_node(text)).await.map(drop);
+            // Not by our selector: a Node that has lost its label still has its marks to lose.
+            let keep = |text: &str| self.index().see_held_node(text);
+            return self.target.list(&Resource::NODES.with_labels(&held), keep).await.map(drop);
         };
         self.control.list(&machines.with_labels(&held), |text| self.index().see_machine(text)).await.map(drop)
+    }
+}
+
+impl Index {
+    /// An object that a watch brings is in that watch again.
+    fn note_watched(&mut self, key: fn(Name) -> Key, text: &str) {
+        if let Some(meta) = (!self.unwatched.is_empty()).then(|| Meta::of(text).ok()).flatten() {
+            self.unwatched.remove(&key(meta.name));
+        }
+    }
+
+    fn see_held_node(&mut self, text: &str) {
+        let Ok(node) = Node::parse(text) else { return };
+        if !self.fleet.nodes.contains_key(&node.meta.name) {
+            if node.record.record().is_none_or(|record| record.namespace != self.namespace) {
+                return;
+            }
+            self.graves.revive(&node.meta);
+            self.unwatched.insert(Key::Node(node.meta.name.clone()));
+        }
+        self.see_node(node);
     }
 }

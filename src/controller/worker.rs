@@ -9,14 +9,16 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Controller, apply::Call, facts::node_facts, index::Notes, lock, queue::Key};
+use super::{Controller, apply::Call, live::Live, lock, orphans::Next, queue::Key};
 use crate::{
     api::Error,
-    hold::{self, EndReason, Lifecycle, Notice, Refusal, Step},
+    hold::{Action, Caution, DrainOrder, Length, Read},
 };
 
-/// A Node that was read longer ago than this no longer counts as fresh.
-const FRESH_FOR: Duration = Duration::from_secs(2);
+/// A read that fails is tried this often before the core hears of it, so that a stray error is not told to anybody.
+const READ_ATTEMPTS: u32 = 3;
+/// How often the objects of a hold are read once they have left their watch.
+const POLL: Length = Length::seconds(5);
 
 /// Slows the writes to one machine when something keeps undoing them, so that a fight does not hurt the API server.
 #[derive(Default)]
@@ -53,92 +55,108 @@ impl Controller {
         loop {
             let key = self.queue.next().await;
             let started = Instant::now();
+            let mut wake_at = None;
             let outcome = match &key {
-                Key::Machine(_) => self.settle_machine(&key, &brake).await,
-                Key::Node(name) => self.settle_node(name).await.map(|()| None).map_err(Failure::from),
+                Key::Machine(_) => self.settle_machine(&key, &brake, &mut wake_at).await,
+                Key::Node(_) => self.settle_node(&key, &brake, &mut wake_at).await,
             };
             self.metrics.reconciled(outcome.is_ok(), started.elapsed());
             match outcome {
-                Ok(wake_at) => self.queue.done(key, wake_at),
+                Ok(()) => self.queue.done(key, wake_at),
                 Err(error) => {
                     tracing::warn!(machine = key.name(), %error, "will try again");
                     // This worker rests too, so that a server under load gets fewer calls in all.
                     if let Failure::Api(error) = error {
                         tokio::time::sleep(error.retry_after().unwrap_or_default()).await;
                     }
-                    self.queue.failed(key);
+                    self.queue.failed(key, wake_at);
                 }
             }
             tokio::task::consume_budget().await;
         }
     }
 
-    /// Returns when to look again.
-    async fn settle_machine(self: &Arc<Self>, key: &Key, brake: &Brake) -> Result<Option<Timestamp>, Failure> {
+    /// Sets `wake_at` to when to look again, also if it fails.
+    async fn settle_machine(
+        self: &Arc<Self>,
+        key: &Key,
+        brake: &Brake,
+        wake_at: &mut Option<Timestamp>,
+    ) -> Result<(), Failure> {
         let name = key.name();
-        let mut node_read_at: Option<Instant> = None;
+        let (mut live, mut unread) = (Live::default(), self.read_unwatched(name).await);
         loop {
-            let (decision, call, node) = {
+            live.age();
+            let (outcome, call, node) = {
                 let mut index = self.index();
-                let decision = index.decide(name, node_read_at.is_some_and(|at| at.elapsed() < FRESH_FOR));
-                let call = decision.as_ref().and_then(|decision| Call::new(&index, name, decision.step.as_ref()?));
-                (decision, call, index.fleet.machine(name).and_then(|machine| machine.node.clone()))
+                let outcome = index.decide(name, &live);
+                let call = outcome.as_ref().and_then(|outcome| Call::new(&index, name, outcome.action.as_ref()?));
+                (outcome, call, index.fleet.machine(name).and_then(|machine| machine.node.clone()))
             };
-            self.order_drain(name, decision.as_ref().and_then(|decision| decision.drain).zip(node));
-            let Some(decision) = decision else { return Ok(None) };
-            let Some(call) = call else { return Ok(decision.wake_at) };
-            if call.is_write() && !brake.allows(key) {
-                return Err(Failure::Fight);
+            let (action, decision) = outcome.map(|outcome| (outcome.action, outcome.decision)).unzip();
+            *wake_at = decision.as_ref().and_then(|decision| decision.wake_at);
+            if let Some(Some(Action::Read(proof))) = action {
+                match self.read(name, proof, &mut live).await {
+                    Ok(()) => continue,
+                    Err(error) if self.queue.failures(key) + 1 < READ_ATTEMPTS => {
+                        return Err(error.into());
+                    }
+                    Err(error) => unread = Err(error),
+                }
+                live.note(proof, Read::Failed);
+                continue;
             }
-            self.apply(call).await?;
-            if decision.step == Some(Step::ReadNode) {
-                node_read_at = Some(Instant::now());
-            }
+            // A drain goes by our own clock.
+            let skew = self.control.clock().skew();
+            let order = decision.and_then(|decision| decision.drain).map(|order| DrainOrder {
+                force_from: order.force_from.and_then(|from| from.checked_add(skew).ok()),
+                ..order
+            });
+            self.order_drain(name, order.zip(node));
+            let Some(call) = call else { break };
+            let object = call.kind().into();
+            self.write(key, brake, call).await.inspect_err(|failure| {
+                if let Failure::Api(Error::Refused { code: 400 | 403 | 413 | 422, message, .. }) = failure {
+                    self.index().note_refused_write(name, Caution::WriteRefused { object, answer: message.clone() });
+                }
+            })?;
         }
+        if self.index().drop_unwatched(name) {
+            *wake_at = wake_at.iter().copied().chain([POLL.after(self.control.clock().now())]).min();
+        }
+        Ok(unread?)
     }
 
-    /// Looks after a Node without a machine: removes the marks of a machine that is gone, or says why a request on
-    /// it has no effect.
-    async fn settle_node(&self, name: &str) -> Result<(), Error> {
-        let Some((machines, machine)) = self.provider.machines().zip(self.missing_machine(name)) else { return Ok(()) };
-        // The cache may only be behind.
-        if self.control.get(&machines.path_of(&machine)).await?.is_some() {
-            return Ok(());
-        }
-        let call = {
-            let mut index = self.index();
-            let is_news = index.unmarking.insert(name.into());
-            let Some(node) = index.fleet.nodes.get(name) else { return Ok(()) };
-            if is_news && node.record.record().is_some_and(|copy| copy.hold().is_some()) {
-                index.report_node(node, Notice::Ended(EndReason::Lost));
-            }
-            let Some(Step::Node { edits, condition }) = hold::unmark_orphan(&node_facts(node)) else { return Ok(()) };
-            Call::on_node(node, &edits, condition.as_ref())
+    async fn read_unwatched(&self, name: &str) -> Result<(), Error> {
+        let (machine, node) = {
+            let index = self.index();
+            let node = index.fleet.machine(name).and_then(|machine| machine.node.clone());
+            let is_unwatched = |key: Key| index.unwatched.contains(&key);
+            (is_unwatched(Key::Machine(name.into())), node.filter(|node| is_unwatched(Key::Node(node.clone()))))
         };
-        // The reply queues the Node again if there is more to do.
-        self.apply(call).await?;
-        self.queue.add(Key::Node(name.into()));
+        let reads = machine.then(|| Call::read_machine(&*self.provider, name.into()));
+        for read in reads.into_iter().chain(node.map(Call::read_node)) {
+            self.apply(read).await?;
+        }
         Ok(())
     }
 
-    /// The machine that this Node's copy of a record names, if the index does not have it.
-    fn missing_machine(&self, name: &str) -> Option<String> {
-        let mut index = self.index();
-        let node = index.fleet.nodes.get(name).filter(|_| index.fleet.machine_of(name).is_none())?;
-        if let Some(copy) = node.record.record().filter(|copy| copy.namespace == self.namespace()) {
-            let is_missing = index.fleet.lifecycle != Lifecycle::Moving && index.fleet.machine(&copy.machine).is_none();
-            return is_missing.then(|| copy.machine.clone());
+    async fn settle_node(&self, key: &Key, brake: &Brake, wake_at: &mut Option<Timestamp>) -> Result<(), Failure> {
+        loop {
+            match self.next_for_node(key.name()).await? {
+                Next::Call(call) => self.write(key, brake, call).await?,
+                Next::Wait(until) => {
+                    *wake_at = until;
+                    return Ok(());
+                }
+            }
         }
-        let key = Key::Node(name.into());
-        let is_in_vain = node.meta.request().asked().holds(true) && !self.provider.manages(node);
-        if is_in_vain && !index.notes.contains_key(&key) {
-            let remark = Notice::Refused(Refusal::NoMachine);
-            index.report_node(node, remark.clone());
-            index.notes.insert(key, Notes { remark: Some(remark), ..Notes::default() });
-        } else if !is_in_vain {
-            index.notes.remove(&key);
+    }
+
+    async fn write(&self, key: &Key, brake: &Brake, call: Call) -> Result<(), Failure> {
+        if !brake.allows(key) {
+            return Err(Failure::Fight);
         }
-        index.unmarking.remove(name);
-        None
+        Ok(self.apply(call).await?)
     }
 }

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::{
-    Drain, Found, Length, ManagerMarks, Origin, Preserved, Refusal, Request, Resources, Settings, Slot, Stored, Usage,
-    keys,
+    Drain, Found, Length, ManagerMarks, Origin, Preserved, Reads, Refusal, Request, Resources, Settings, Slot, Stored,
+    Usage, keys,
 };
 
 /// Everything that [`decide`](super::decide) looks at.
@@ -31,6 +31,49 @@ pub struct Facts<'a> {
     pub pool_is_empty: bool,
     /// The latest word from the drain, with the time of the failure that it belongs to.
     pub drain: Option<(Timestamp, Drain)>,
+}
+
+/// What the public [`Facts`] have no room for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ExtraFacts {
+    /// What has just been read live. It stands in for [`Facts::node_is_fresh`].
+    pub reads: Reads,
+    /// The controller's own clock. The time that is passed beside the facts follows the API server's.
+    pub own_clock: Timestamp,
+    pub nodes: NodeWatch,
+    /// Whether the cache may lack something that says how the pool's machines are held.
+    pub pool_in_doubt: bool,
+    /// Whether a cleanup may destroy machines.
+    pub may_destroy: bool,
+    pub manager: ManagerFacts,
+}
+
+/// How well the Nodes are known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum NodeWatch {
+    #[default]
+    Up,
+    /// They are as they were before an outage.
+    Down,
+    /// Not at all, so a missing one means nothing.
+    NeverListed,
+}
+
+/// What a pool manager is up to with one machine, beyond its [`MachineFacts`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
+pub(crate) struct ManagerFacts {
+    /// It erases a request under the shared key from this Machine, so one that is gone was not released.
+    pub erases_request: bool,
+    /// It is about to update the machine where it stands.
+    pub updates_in_place: bool,
+    /// From when it wants the machine gone however healthy that is.
+    pub retires_from: Option<Timestamp>,
+    /// Its machine object does not show a Node that is not ready, so the guard has to be told.
+    pub ignores_readiness: bool,
+    /// The set is stuck, but its own order does not explain why this machine would be the cause. That is enough to
+    /// detach it, and not to displace it.
+    pub pick_is_a_guess: bool,
 }
 
 /// What is happening to a pool and its cluster.

@@ -36,7 +36,8 @@ impl Health {
             .filter(|ready| ready.status != Some(true) && *status == Status::Unwatched)
             .and_then(|ready| ready.since)
             .map(|since| facts.settings.failed_after.value.after(since));
-        let matching = facts.settings.failure_conditions.value.iter().filter_map(|rule| {
+        let rules = facts.settings.failure_conditions.value.iter().filter(|rule| !rule.matches_healthy_nodes());
+        let matching = rules.filter_map(|rule| {
             let found = condition(&rule.kind).filter(|found| found.status == rule.status)?;
             Some(rule.lasting.after(found.since.unwrap_or(Timestamp::UNIX_EPOCH)))
         });

@@ -3,14 +3,50 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::{Hold, Record, Refusal, Resources, Setting, Settings, Trigger};
+use super::{Addendum, Hold, Record, Refusal, Resources, Setting, Settings, Trigger, record::is_default};
+
+/// The count and the budget in force at some moment. This is part of a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    count: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    budget: Resources,
+}
+
+impl Limits {
+    /// Those for a hold with this trigger. A request is subject to none once it is granted.
+    pub(super) fn of(trigger: Trigger, settings: &Settings) -> Option<Self> {
+        let budget = settings.budget.iter().map(|(name, limit)| (name.clone(), limit.value)).collect();
+        Some(Self { count: count_limit(trigger, settings)?.0.value, budget: Resources(budget) })
+    }
+
+    /// A lower budget that a pool fits into admits its holds anew. Usage that rises past it later is then no lowering.
+    pub(super) fn readmit(&mut self, usage: &Usage, settings: &Settings) {
+        let mut budget: BTreeMap<String, u64> = self.budget.0.iter().map(|(name, n)| (name.clone(), *n)).collect();
+        for (name, limit) in &settings.budget {
+            if self.is_above(name, limit.value) && usage.total_of(name) <= limit.value.into() {
+                budget.insert(name.clone(), limit.value);
+            }
+        }
+        self.budget = Resources(budget.into());
+    }
+
+    fn is_above(&self, resource: &str, limit: u64) -> bool {
+        self.budget.0.get(resource).is_none_or(|admitted| limit < *admitted)
+    }
+}
 
 /// What one machine takes from its pool's limits.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Claim {
     hold: Option<(Trigger, Timestamp, Resources)>,
     detached: bool,
+    /// Whether its hold is the pool manager's own, which no count of ours has admitted.
+    is_inherited: bool,
+    /// `None` for a request, and for a hold that an earlier release started.
+    admitted_under: Option<Box<Limits>>,
 }
 
 impl Claim {
@@ -19,7 +55,15 @@ impl Claim {
         Self {
             hold: record.hold().map(|hold| (hold.trigger, hold.deadline, hold.size.clone())),
             detached: record.placement.is_outside() && !deleting,
+            is_inherited: record.hold().is_some_and(|hold| hold.adopted.is_some() && hold.adopted != hold.peer_edit),
+            admitted_under: None,
         }
+    }
+
+    /// With what the addendum says of the hold's admission.
+    #[must_use]
+    pub(crate) fn with(self, addendum: &Addendum) -> Self {
+        Self { admitted_under: addendum.admitted_under.clone().map(Box::new), ..self }
     }
 
     /// What it takes while a write is under way, which may or may not land.
@@ -32,7 +76,12 @@ impl Claim {
             }
             (one, other) => one.or(other),
         };
-        Self { hold, detached: self.detached || other.detached }
+        Self {
+            hold,
+            detached: self.detached || other.detached,
+            is_inherited: self.is_inherited || other.is_inherited,
+            admitted_under: self.admitted_under.or(other.admitted_under),
+        }
     }
 }
 
@@ -62,7 +111,7 @@ impl Usage {
         }
         if let Some((trigger, deadline, size)) = &claim.hold {
             *self.by_trigger.entry(*trigger).or_default() += 1;
-            if !trigger.is_manual() {
+            if !trigger.is_manual() && !claim.is_inherited {
                 self.unasked.insert((*deadline, machine.to_owned()));
             }
             for (name, amount) in size.0.iter() {
@@ -131,27 +180,42 @@ impl Usage {
         self.detached - u32::from(own) < settings.max_replacements.value
     }
 
-    /// Whether a lowered count or budget ends this hold. Those with the earliest deadlines go first.
+    /// Whether a detached machine is about to go, which frees its replacement.
+    pub(super) fn frees_replacement(&self) -> bool {
+        self.claims.values().any(|claim| claim.detached && claim.hold.is_none())
+    }
+
+    /// Whether a lowered count or budget has no room for this hold. Of the holds that a higher value admitted, those
+    /// with the earliest deadlines go first.
     pub(super) fn ends(&self, machine: &str, hold: &Hold, settings: &Settings) -> bool {
         let Some((limit, _)) = count_limit(hold.trigger, settings) else { return false };
-        let Some((_, deadline, size)) = self.hold_of(machine).filter(|(trigger, ..)| *trigger == hold.trigger) else {
+        let Some(own @ Claim { hold: Some((trigger, deadline, _)), is_inherited: false, .. }) =
+            self.claims.get(machine)
+        else {
             return false;
         };
-        let earlier =
-            || self.unasked.range(..(*deadline, machine.to_owned())).filter_map(|(_, name)| self.hold_of(name));
-
-        let excess = self.count(hold.trigger).saturating_sub(limit.value) as usize;
-        let over_count = excess > 0
-            && settings.problems.is_empty()
+        // `share` is what a claim takes of a limit, and nothing if that limit was not lowered for it.
+        let must_go = |excess: u128, share: &dyn Fn(&Claim) -> u128| {
+            let earlier = || self.unasked.range(..(*deadline, machine.to_owned()));
+            excess > 0
+                && share(own) > 0
+                && earlier().filter_map(|(_, name)| self.claims.get(name)).map(share).sum::<u128>() < excess
+        };
+        let of_count = |claim: &Claim| {
+            let is_alike = claim.hold.as_ref().is_some_and(|(other, ..)| other == trigger);
+            u128::from(is_alike && claim.admitted_under.as_ref().is_none_or(|admitted| limit.value < admitted.count))
+        };
+        let over_count = settings.problems.is_empty()
             && was_lowered(limit, hold)
-            && earlier().filter(|(trigger, ..)| *trigger == hold.trigger).count() < excess;
-        over_count
-            || settings.budget.iter().any(|(name, limit)| {
-                let excess = self.total_of(name).saturating_sub(limit.value.into());
-                excess > 0
-                    && size.get(name) > 0
-                    && earlier().map(|(.., s)| u128::from(s.get(name))).sum::<u128>() < excess
-            })
+            && must_go(self.count(*trigger).saturating_sub(limit.value).into(), &of_count);
+        let over_budget = settings.budget.iter().any(|(name, limit)| {
+            let of_budget = |claim: &Claim| match (&claim.hold, &claim.admitted_under) {
+                (Some((.., size)), Some(admitted)) if admitted.is_above(name, limit.value) => size.get(name).into(),
+                _ => 0,
+            };
+            must_go(self.total_of(name).saturating_sub(limit.value.into()), &of_budget)
+        });
+        *trigger == hold.trigger && (over_count || over_budget)
     }
 }
 

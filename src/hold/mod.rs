@@ -3,12 +3,17 @@
 //! [`decide`] turns the [`Facts`] about one machine into at most one [`Step`]. The controller applies it and asks
 //! again, until there is none. All progress is kept in the [`Record`], so a crash between two steps loses nothing.
 
+mod addendum;
+mod caution;
 mod decide;
+mod evidence;
 mod facts;
+mod fate;
 mod health;
 pub mod keys;
 mod limits;
 mod marks;
+mod message;
 mod notice;
 mod reason;
 mod record;
@@ -42,3 +47,15 @@ pub use small_map::SmallMap;
 pub use step::{ConditionEdit, Decision, DrainOrder, OwnersEdit, Preserved, Step};
 pub use text::{printable, truncated};
 pub use time::Length;
+
+pub(crate) use self::{
+    addendum::Addendum,
+    caution::Caution,
+    decide::{answer_without_machine, plan},
+    evidence::{Absence, CLOCK_TOLERANCE, Evidence, Proof, Read, Reads, evidence_of_absence},
+    facts::{ExtraFacts, ManagerFacts, NodeWatch},
+    fate::Fate,
+    limits::Limits,
+    message::Message,
+    step::{Action, Outcome},
+};

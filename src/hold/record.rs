@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Asked, DrainMode, EndReason, Length, Mode, Refusal, Resources, Source, Trigger, Undo, Verdict, Warning};
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -216,6 +216,11 @@ impl Asked {
         self.mode == Some(Mode::Now) || (failed && self.mode == Some(Mode::WhenFailed))
     }
 
+    /// Whether it asks for a hold at all, now or at a failure.
+    pub(crate) fn is_request(&self) -> bool {
+        matches!(self.mode, Some(Mode::Now | Mode::WhenFailed))
+    }
+
     /// The deadline that it names for a hold that starts at `start`.
     pub fn deadline(&self, start: Timestamp) -> Option<Timestamp> {
         self.until.filter(|until| *until > start).or_else(|| self.length.map(|length| length.after(start)))

@@ -54,6 +54,43 @@ pub struct FailureCondition {
     pub lasting: Length,
 }
 
+impl FailureCondition {
+    /// The conditions that are `True` on a healthy node: the kubelet's, and those of EKS's node monitoring agent.
+    pub(crate) const TRUE_WHEN_HEALTHY: [&str; 6] = [
+        "Ready",
+        "KernelReady",
+        "ContainerRuntimeReady",
+        "NetworkingReady",
+        "StorageReady",
+        "AcceleratedHardwareReady",
+    ];
+    /// Those that are `False` on one: Kubernetes' own, and those of node-problem-detector's shipped monitors.
+    pub(crate) const FALSE_WHEN_HEALTHY: [&str; 13] = [
+        "MemoryPressure",
+        "DiskPressure",
+        "PIDPressure",
+        "NetworkUnavailable",
+        "KernelDeadlock",
+        "ReadonlyFilesystem",
+        "CorruptDockerOverlay2",
+        "FrequentUnregisterNetDevice",
+        "FrequentKubeletRestart",
+        "FrequentDockerRestart",
+        "FrequentContainerdRestart",
+        "KubeletUnhealthy",
+        "ContainerRuntimeUnhealthy",
+    ];
+
+    /// Whether it would count every healthy node as failed. The CRD refuses such a rule, and a stored one is ignored.
+    pub(crate) fn matches_healthy_nodes(&self) -> bool {
+        match self.status {
+            Some(true) => Self::TRUE_WHEN_HEALTHY.contains(&self.kind.as_str()),
+            Some(false) => Self::FALSE_WHEN_HEALTHY.contains(&self.kind.as_str()),
+            None => false,
+        }
+    }
+}
+
 /// What one source says. See [`Settings`] for the meaning of each key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the same keys as in Settings")]

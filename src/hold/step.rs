@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Edits, Health, Notice, Origin, Record};
+use super::{Caution, Edits, Evidence, Health, Notice, Origin, Proof, Record, Refusal};
 
 /// The outcome of looking at one machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +48,37 @@ pub enum Step {
     Delete,
 }
 
+/// The companion of [`Decision`] that the controller works from. The `step` in its decision is not set.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Outcome {
+    pub action: Option<Action>,
+    pub decision: Decision,
+    /// Something to say once that no record keeps.
+    pub caution: Option<Caution>,
+}
+
+/// The companion of [`Step`] that the controller applies. It can ask for any read, and cannot delete without evidence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Read(Proof),
+    Machine { edits: Edits, owners: Option<OwnersEdit>, record: Option<Box<Record>> },
+    Node { edits: Edits, condition: Option<ConditionEdit> },
+    PeerDeadline(Timestamp),
+    Delete(Evidence),
+}
+
+impl Action {
+    pub fn into_step(self) -> Step {
+        match self {
+            Self::Read(_) => Step::ReadNode,
+            Self::Machine { edits, owners, record } => Step::Machine { edits, owners, record },
+            Self::Node { edits, condition } => Step::Node { edits, condition },
+            Self::PeerDeadline(deadline) => Step::PeerDeadline(deadline),
+            Self::Delete(_) => Step::Delete,
+        }
+    }
+}
+
 /// A change to a machine's owners.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OwnersEdit {
@@ -82,6 +113,10 @@ impl Preserved {
 
     pub(super) fn ours(held: bool, reason: &str, message: &str) -> Self {
         Self { held, reason: reason.into(), message: format!("{}{message}", Self::SIGNATURE) }
+    }
+
+    pub(super) fn refused(refusal: Refusal) -> Self {
+        Self::ours(false, refusal.name(), &format!("not held: {refusal}"))
     }
 
     pub(super) fn is_ours(&self) -> bool {

@@ -7,6 +7,7 @@ mod preflight;
 
 use serde_json::{Value, json};
 
+pub(crate) use self::preflight::{check_control, check_target, is_outage};
 pub use self::{
     guard::{DeletionRules, Guard, GuardRules, PROBE_ANSWER, cel},
     permissions::{Permission, for_users},

@@ -118,6 +118,11 @@ fn holding(resource: Resource) -> Permission {
     Permission::new(resource, &["get", "list", "watch", "patch"])
 }
 
+fn for_operators(machines: Resource) -> [Permission; 2] {
+    let events = Permission::new(machines.events(), &["list"]);
+    [holding(machines), events]
+}
+
 /// Everything that `kubectl preserve` does in the target cluster.
 pub fn for_users(case_namespace: &str) -> Vec<Permission> {
     vec![
@@ -164,7 +169,7 @@ pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &Gua
             objects.extend([role, binding]);
         }
         let (who, permissions) = match side {
-            Side::Control => ("operator", provider.machines().map(holding).into_iter().collect()),
+            Side::Control => ("operator", provider.machines().into_iter().flat_map(for_operators).collect()),
             Side::Target => ("user", for_users(cases)),
         };
         objects.extend(roles(&cluster_wide_name(options, who), "plugin", permissions));

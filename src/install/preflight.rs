@@ -1,6 +1,6 @@
 //! Checks at start that the controller can work, so that a mistake gets one message with its cause and its cure.
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
@@ -29,13 +29,20 @@ pub async fn is_served(api: &Api, resource: &Resource) -> anyhow::Result<bool> {
 /// # Errors
 /// With the first thing that is wrong.
 pub async fn check(options: &Options, provider: &mut dyn Provider, control: &Api, target: &Api) -> anyhow::Result<()> {
-    reach(control, Side::Control, "--kubeconfig").await?;
-    reach(target, Side::Target, "--target-kubeconfig").await?;
-    provider.discover(control).await?;
+    check_control(options, provider, control).await?;
+    check_target(options, provider, target).await
+}
 
+fn manifests_command(options: &Options) -> String {
     let cluster_name = options.cluster_name.as_ref().map(|name| format!(" --cluster-name {name}")).unwrap_or_default();
     let (kind, namespace) = (options.provider.name(), &options.namespace);
-    let manifests = format!("machine-preserver manifests --provider {kind} --namespace {namespace}{cluster_name}");
+    format!("machine-preserver manifests --provider {kind} --namespace {namespace}{cluster_name}")
+}
+
+pub(crate) async fn check_control(options: &Options, provider: &mut dyn Provider, control: &Api) -> anyhow::Result<()> {
+    reach(control, Side::Control, "--kubeconfig").await?;
+    provider.discover(control).await?;
+    let manifests = manifests_command(options);
     if let Some(machines) = provider.machines()
         && !is_served(control, &machines).await?
     {
@@ -52,22 +59,32 @@ pub async fn check(options: &Options, provider: &mut dyn Provider, control: &Api
             "the cluster at {address} has no CRD {crd}. Install it, and the guard, with: {manifests} | kubectl apply -f -"
         );
     }
+    check_permissions(options, provider, control, Side::Control).await
+}
 
-    for (side, api) in [(Side::Control, control), (Side::Target, target)] {
-        let permissions = needed(options, provider, &provider.guard(), side);
-        let essential = permissions.iter().filter(|permission| !permission.optional);
-        let denied = try_join_all(essential.map(|permission| denied(api, permission))).await?;
-        let denied: Vec<String> = denied.into_iter().flatten().collect();
-        if !denied.is_empty() {
-            bail!(
-                "in the {} cluster at {}, this user is not allowed to {}. The roles that it needs are printed by: \
-                 {manifests} --rbac",
-                side.name(),
-                api.address(),
-                denied.join("; ")
-            );
-        }
-    }
+pub(crate) async fn check_target(options: &Options, provider: &dyn Provider, target: &Api) -> anyhow::Result<()> {
+    reach(target, Side::Target, "--target-kubeconfig").await?;
+    check_permissions(options, provider, target, Side::Target).await
+}
+
+/// Whether a check failed because the cluster is away, which is nobody's mistake.
+pub(crate) fn is_outage(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<Error>().is_some_and(|error| error.code().is_none_or(|code| code == 429 || code >= 500))
+}
+
+async fn check_permissions(options: &Options, provider: &dyn Provider, api: &Api, side: Side) -> anyhow::Result<()> {
+    let permissions = needed(options, provider, &provider.guard(), side);
+    let essential = permissions.iter().filter(|permission| !permission.optional);
+    let denied = try_join_all(essential.map(|permission| denied(api, permission))).await?;
+    let denied: Vec<String> = denied.into_iter().flatten().collect();
+    ensure!(
+        denied.is_empty(),
+        "in the {} cluster at {}, this user is not allowed to {}. The roles that it needs are printed by: {} --rbac",
+        side.name(),
+        api.address(),
+        denied.join("; "),
+        manifests_command(options)
+    );
     Ok(())
 }
 
@@ -81,9 +98,8 @@ async fn reach(api: &Api, side: Side, flag: &str) -> anyhow::Result<()> {
             "the {side} cluster at {address} presents a CA certificate as its own, which kubectl accepts and we do not. \
              Give the API server a certificate that is signed by the CA in {flag}"
         ),
-        _ => anyhow!(
-            "cannot reach the {side} cluster at {address}: {error}. Check that it is up, and the server in {flag}"
-        ),
+        _ => anyhow!(error)
+            .context(format!("cannot reach the {side} cluster at {address} (check that it is up, and the server in {flag})")),
     })
 }
 

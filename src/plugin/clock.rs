@@ -9,7 +9,7 @@ use jiff::{
 
 use crate::hold::{
     Length,
-    time::{parse_deadline, whole_seconds},
+    time::{MONTHS_ADVICE, looks_like_months, parse_deadline, whole_seconds},
 };
 
 const EXPECTED: &str = "expected a time such as '2030-01-31 09:00', with or without a zone, or 'monday 09:00'";
@@ -38,6 +38,7 @@ pub fn brief(length: Length) -> String {
 /// Reads a length above zero.
 pub fn length(text: &str) -> anyhow::Result<Length> {
     let length: Length = text.parse()?;
+    ensure!(!looks_like_months(text), MONTHS_ADVICE);
     ensure!(length > Length::ZERO, "expected a length above zero");
     Ok(length)
 }

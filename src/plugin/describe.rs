@@ -6,12 +6,12 @@ use super::{
     history,
     list::Item,
     scope::{Carrier, Choice, Seen},
-    status::{self, Fate},
+    status,
     terminal::row,
 };
 use crate::{
-    case::{Entry, Filed, events_of, name_of},
-    hold::{Asked, Condition, Drain, Hold, Mode, Notice, Record, State, Stored, Verdict},
+    case::{Entry, Filed, name_of},
+    hold::{Asked, Condition, Drain, Hold, Mode, Notice, Record, Refusal, State, Stored, Verdict},
 };
 
 #[derive(clap::Args)]
@@ -36,9 +36,9 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
                 fields.extend(request(session, carrier, carrier.asked(record)).map(|text| ("Request:", text)));
             }
             fields.extend(record.hold().into_iter().flat_map(|hold| running(session, seen, record, hold)));
-            fields.extend(status::warnings(record).map(|warning| ("Warning:", warning)));
+            fields.extend(status::warnings(seen).map(|warning| ("Warning:", warning)));
         }
-        if seen.answer().is_none() && Item::of(seen).is_some() {
+        if seen.answer().is_none() && !seen.has_no_machine() && Item::of(seen).is_some() {
             fields.extend(request(session, seen.carrier, &seen.asked()).map(|text| ("Unanswered:", text)));
         }
         let (file, timeline) = timeline(session, seen).await;
@@ -55,6 +55,7 @@ fn state(session: &Session, seen: &Seen) -> String {
     }
     let Some(record) = seen.record() else {
         return match seen.asked().mode {
+            _ if seen.has_no_machine() => return refused(Refusal::NoMachine),
             Some(Mode::Now | Mode::WhenFailed) => "pending: no controller has answered the request",
             Some(Mode::Never) => "not held, and never held automatically",
             _ => "not held",
@@ -64,14 +65,16 @@ fn state(session: &Session, seen: &Seen) -> String {
     match &record.state {
         State::Held(hold) => format!("held until {}", session.clock.countdown(hold.deadline)),
         State::Armed { length } => format!("armed: held for {} if it fails", brief(*length)),
-        State::Refused { reason } | State::LetGo { verdict: Verdict::Refused(reason) } => {
-            format!("refused ({}): {reason}", reason.name())
-        }
+        State::Refused { reason } | State::LetGo { verdict: Verdict::Refused(reason) } => refused(*reason),
         State::Ending(ending) => format!("ending: {}", ending.reason),
         State::LetGo { verdict: Verdict::Ended(reason) } => format!("let go after its hold: {reason}"),
         State::LetGo { verdict: Verdict::NotAsked } => "let go: it failed, and nothing asked to hold it".into(),
         State::Idle => "not held".into(),
     }
+}
+
+fn refused(reason: Refusal) -> String {
+    format!("refused ({}): {reason}", reason.name())
 }
 
 fn request(session: &Session, carrier: Carrier, asked: &Asked) -> Option<String> {
@@ -109,7 +112,7 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
     if let Some(Drain::Waiting { blocked, stuck, pods }) = hold.condition.drain().cloned() {
         fields.push(("Pods:", Notice::DrainWaiting { blocked, stuck, pods }.to_string()));
     }
-    fields.push(("At the end:", Fate::of(seen).words().into()));
+    fields.push(("At the end:", seen.fate.to_string()));
     fields.extend(hold.cannot_stop.clone().map(|what| ("Cannot stop:", what)));
     fields
 }
@@ -126,11 +129,7 @@ async fn timeline(session: &Session, seen: &Seen) -> (Option<String>, Vec<Entry>
             Err(error) => format!("cannot be read: {error}"),
         });
     }
-    let events = if seen.carrier == Carrier::Node {
-        events_of(api, &seen.meta.name).await.unwrap_or_default()
-    } else {
-        Vec::new()
-    };
+    let events = session.scope.events(seen).await.unwrap_or_default();
     let ours = events.into_iter().filter(crate::case::Event::is_ours);
     (remark, ours.map(|event| Entry { at: event.at, reason: event.reason, message: event.message }).collect())
 }

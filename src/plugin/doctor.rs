@@ -101,9 +101,10 @@ async fn controllers(session: &Session) -> Vec<Finding> {
         } else {
             findings.push((Tone::Good, format!("{who} is running: its last heartbeat was {ago} ago")));
             let problems = heartbeat.findings.iter().filter_map(|(guard, problem)| Some((guard, problem.as_ref()?)));
-            findings.extend(
-                problems.map(|(guard, problem)| (Tone::Bad, format!("the guard ({guard}) is not in force: {problem}"))),
-            );
+            findings.extend(problems.map(|(guard, problem)| match guard.as_str() {
+                Heartbeat::OWN_CLOCK => (Tone::Bad, problem.clone()),
+                _ => (Tone::Bad, format!("the guard ({guard}) is not in force: {problem}")),
+            }));
             if heartbeat.findings.values().all(Option::is_none) {
                 let parts = heartbeat.findings.keys().cloned().collect::<Vec<_>>().join(", ");
                 findings.push((Tone::Good, format!("its test found the guard in force: {parts}")));

@@ -77,7 +77,7 @@ impl Action for Extending<'_> {
         let (record, hold) =
             seen.record().zip(seen.hold()).with_context(|| format!("too late: the hold on {seen} has ended"))?;
         if hold.deadline <= was && Some(hold.deadline) < until {
-            let why = status::warnings(record).collect::<Vec<_>>().join(". ");
+            let why = status::warnings(&seen).collect::<Vec<_>>().join(". ");
             let why =
                 if why.is_empty() { "Its own request waits for a failure. `hold --until` replaces it" } else { &why };
             bail!("{seen} is held no longer than before, until {}. {why}", clock.countdown(hold.deadline));

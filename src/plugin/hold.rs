@@ -17,8 +17,7 @@ use super::{
 };
 use crate::{
     api::{Api, Resource},
-    case::events_of,
-    hold::{Asked, Condition, DrainMode, Hold, Length, Mode, Notice, Refusal, Request, State, keys},
+    hold::{Asked, Caution, Condition, DrainMode, Hold, Length, Mode, Notice, Refusal, Request, State, keys},
 };
 
 const EXAMPLES: &str = "\
@@ -213,10 +212,11 @@ impl Action for Holding<'_> {
         let is_answered = |seen: &Seen| {
             seen.answer().is_some_and(|record| !matches!(record.state, State::Idle | State::Ending(_)))
                 || seen.asked().mode != mine.asked().mode
+                || seen.has_no_machine()
         };
         let waited = tokio::select! {
             waited = session.wait(mine, deadline, is_answered) => waited?,
-            () = self.told_of_no_machine(mine) => return self.take_back(written, mine.clone(), Refusal::NoMachine).await,
+            refusal = self.told_of_obstacle(mine) => return self.take_back(written, mine.clone(), refusal?).await,
         };
         let seen = match waited {
             Waited::Answered(seen) => seen,
@@ -232,6 +232,7 @@ impl Action for Holding<'_> {
             }
         };
         match seen.record().map(|record| (record, &record.state, record.refusal())) {
+            None if seen.has_no_machine() => self.take_back(written, seen.clone(), Refusal::NoMachine).await,
             Some((record, State::Held(hold), _)) if seen.answer().is_some() => {
                 let mut news = status::held(&session.clock, &seen, record, hold);
                 news.notes.extend(hold.cannot_stop.iter().map(|what| format!("A hold cannot stop {what}")));
@@ -251,18 +252,24 @@ impl Action for Holding<'_> {
 }
 
 impl Holding<'_> {
-    /// A node without a machine has no record, so an Event is all the answer that it gets.
-    async fn told_of_no_machine(&self, seen: &Seen) {
-        let (answer, mut pause) = (Notice::Refused(Refusal::NoMachine).to_string(), Duration::from_millis(500));
-        while seen.carrier == Carrier::Node && seen.record().is_none() {
+    /// Waits for an answer that only an Event can give: the object cannot be written to, or a controller of an earlier
+    /// release finds no machine for it.
+    async fn told_of_obstacle(&self, seen: &Seen) -> anyhow::Result<Refusal> {
+        let (no_machine, mut pause) = (Notice::Refused(Refusal::NoMachine).to_string(), Duration::from_secs(2));
+        loop {
             sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(4));
-            let Ok(events) = events_of(&self.session.scope.api, &seen.meta.name).await else { break };
-            if events.iter().rfind(|event| event.is_ours()).is_some_and(|event| event.message == answer) {
-                return;
+            pause = (pause * 2).min(Duration::from_secs(8));
+            let Ok(events) = self.session.scope.events(seen).await else { return std::future::pending().await };
+            let Some(last) = events.iter().rfind(|event| event.is_ours()) else { continue };
+            ensure!(
+                last.reason != Caution::WRITE_REFUSED,
+                "{seen} is not fully held. {}. The request stays",
+                last.message
+            );
+            if last.message == no_machine && seen.record().is_none() {
+                return Ok(Refusal::NoMachine);
             }
         }
-        std::future::pending::<()>().await;
     }
 
     /// A refused request would be granted whenever the refusal lifts, long after the user was told no.

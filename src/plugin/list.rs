@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{self, Change},
-    hold::{Length, Mode, State, Stored, Trigger},
+    hold::{Length, Mode, Refusal, State, Stored, Trigger},
 };
 
 const EXAMPLES: &str = "\
@@ -76,7 +76,8 @@ impl Item {
             let (owner, reason) = (asked.owner, asked.reason);
             return mode.map(|mode| Self {
                 name,
-                state: "pending",
+                state: if seen.has_no_machine() { "refused" } else { "pending" },
+                refusal: seen.has_no_machine().then(|| Refusal::NoMachine.name()),
                 trigger: Some(trigger(mode)),
                 owner,
                 reason,
@@ -97,8 +98,8 @@ impl Item {
             deadline: hold.map(|hold| hold.deadline),
             owner: record.requests.owner().map(Into::into),
             reason: record.requests.reason().map(Into::into),
-            refusal: record.refusal().map(crate::hold::Refusal::name),
-            warnings: status::warnings(record).collect(),
+            refusal: record.refusal().map(Refusal::name),
+            warnings: status::warnings(seen).collect(),
         })
     }
 

@@ -10,10 +10,10 @@ use super::{
     change::{Action, DryRun, Edit, Manner, News, Waited, Written, unanswered},
     clock,
     scope::{Carrier, Choice, Seen},
-    status::{self, Fate},
+    status,
     terminal::{aside, confirm},
 };
-use crate::hold::{Asked, Mode, Request, State, keys};
+use crate::hold::{Asked, Caution, Fate, Mode, Request, State, keys};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,7 +51,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     if !doomed.is_empty() && !may_destroy {
         for seen in &doomed {
             let owned = seen.record().map(status::owned).unwrap_or_default();
-            aside(&format!("{seen}{owned}: after a release {}.", Fate::of(seen).words()));
+            aside(&format!("{seen}{owned}: after a release {}.", seen.fate));
         }
         match confirm(&format!("Destroy {} VM(s), with all that is on them?", doomed.len())) {
             Some(true) => {}
@@ -77,7 +77,7 @@ fn keeper(seen: &Seen) -> Option<&Asked> {
 }
 
 fn destroys(seen: &Seen) -> bool {
-    is_wanted(seen) && keeper(seen).is_none() && Fate::of(seen) != Fate::Survives
+    is_wanted(seen) && keeper(seen).is_none() && seen.fate.destroys_vm()
 }
 
 /// What the object would ask for without our key.
@@ -111,7 +111,7 @@ impl Action for Releasing<'_> {
         if destroys(seen) {
             let is_allowed = self.may_destroy || self.confirmed.contains(&seen.meta.uid);
             ensure!(is_allowed, "{seen} was not released: it has just changed, and a release would now destroy its VM");
-            edit.notes.extend(self.is_rehearsal.then(|| format!("After a release {}", Fate::of(seen).words())));
+            edit.notes.extend(self.is_rehearsal.then(|| format!("After a release {}", seen.fate)));
         }
         if self.is_rehearsal && keeper(seen).is_some() {
             edit.notes.push(format!("The request on its {} would keep it held", seen.carrier.other().name()));
@@ -132,7 +132,7 @@ impl Action for Releasing<'_> {
         let seen = match self.session.wait(after, deadline, is_answered).await? {
             Waited::Gone => return Ok(News { rest: ", and is gone".into(), ..news }),
             Waited::Silence(seen) if matches!(seen.record().map(|record| &record.state), Some(State::Ending(_))) => {
-                news.notes.push(format!("The controller has not finished yet: {}", Fate::of(before).words()));
+                news.notes.push(format!("The controller has not finished yet: {}", before.fate));
                 news.notes.extend(opt_out_note(&seen));
                 return Ok(news);
             }
@@ -147,7 +147,7 @@ impl Action for Releasing<'_> {
         }
         if before.hold().is_none() {
             news.word = if is_wanted(before) { "is no longer asked for" } else { "is not held" };
-        } else if Fate::of(before) == Fate::Survives || !seen.meta.is_deleting() && !is_let_go(&seen) {
+        } else if !before.fate.destroys_vm() || !seen.meta.is_deleting() && !is_let_go(&seen) {
             news.notes.extend(seen.is_cordoned.then(|| {
                 format!(
                     "It is still cordoned, so an autoscaler may remove it. Undo that with: kubectl uncordon {}",
@@ -155,8 +155,7 @@ impl Action for Releasing<'_> {
                 )
             }));
         } else {
-            news.rest =
-                format!(": {}", if Fate::of(before) == Fate::LetGo { Fate::LetGo } else { Fate::Deleted }.words());
+            news.rest = format!(": {}", if before.fate == Fate::LetGo { Fate::LetGo } else { Fate::Deleted });
         }
         if seen.record().is_some_and(|record| matches!(record.state, State::Armed { .. })) {
             let carrier = if seen.asked().holds(true) { seen.carrier } else { seen.carrier.other() };
@@ -185,6 +184,11 @@ impl Releasing<'_> {
                 return "a new request has been made".into();
             }
             let note = opt_out_note(seen).map(|note| format!(". {note}")).unwrap_or_default();
+            for caution in seen.addendum().cautions {
+                if let Caution::EndingWaits { proof } = caution {
+                    return format!("{proof}. The release counts when that is over{note}");
+                }
+            }
             return format!("its pool is frozen, or its cluster is paused. The release counts when that is over{note}");
         };
         let owner = theirs.owner.as_ref().map(|owner| format!(" by {owner}")).unwrap_or_default();

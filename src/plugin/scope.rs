@@ -8,8 +8,9 @@ use serde_json::Value;
 use super::{Cluster, Session};
 use crate::{
     api::{self, Api, Error, Meta, Node, Resource},
-    hold::{Asked, Condition, Hold, Record, Stored},
-    provider::{self, Kind, McmPreservation},
+    case::{Event, events_about},
+    hold::{Addendum, Asked, Condition, Fate, Hold, Record, Stored, keys},
+    provider::{self, Kind, Machine, McmPreservation, Provider},
 };
 
 /// How many objects are worked on at once.
@@ -47,7 +48,8 @@ pub struct Seen {
     pub meta: Meta,
     pub stored: Stored,
     pub is_cordoned: bool,
-    pub is_unready: bool,
+    /// What the end of its hold would do to it.
+    pub fate: Fate,
 }
 
 impl Seen {
@@ -57,6 +59,15 @@ impl Seen {
 
     pub fn hold(&self) -> Option<&Hold> {
         self.record()?.hold()
+    }
+
+    pub fn addendum(&self) -> Addendum {
+        Addendum::of(self.record(), self.meta.annotations.get(keys::ADDENDUM))
+    }
+
+    /// Whether a controller has refused its request for want of a machine, which leaves no record.
+    pub fn has_no_machine(&self) -> bool {
+        self.stored == Stored::Nothing && self.meta.annotations.get(keys::STATE) == Some("refused")
     }
 
     /// The request that it carries now.
@@ -127,37 +138,42 @@ pub struct Scope {
     pub api: Api,
     pub resource: Resource,
     pub carrier: Carrier,
+    /// What reads the machines, if it is those.
+    provider: Option<Box<dyn Provider>>,
 }
 
 impl Scope {
     pub async fn connect(cluster: &Cluster) -> anyhow::Result<Self> {
         let api = api::connect(cluster.kubeconfig.as_deref(), cluster.context.as_deref()).await?;
-        let nodes = Self { api, resource: Resource::NODES, carrier: Carrier::Node };
+        let nodes = Self { api, resource: Resource::NODES, carrier: Carrier::Node, provider: None };
         if !cluster.machine {
             return Ok(nodes);
         }
         let namespace = cluster.namespace.as_deref().unwrap_or(nodes.api.default_namespace());
-        Ok(Self { resource: nodes.machines(namespace).await?, carrier: Carrier::Machine, ..nodes })
+        let (resource, provider) = nodes.machines(namespace).await?;
+        Ok(Self { resource, carrier: Carrier::Machine, provider: Some(provider), ..nodes })
     }
 
     /// The kind of machine that this cluster has. Of several, the first that is in use.
-    async fn machines(&self, namespace: &str) -> anyhow::Result<Resource> {
+    async fn machines(&self, namespace: &str) -> anyhow::Result<(Resource, Box<dyn Provider>)> {
         let mut served = Vec::new();
         for &provider in Kind::value_variants() {
             let (namespace, mcm_preservation) = (namespace.into(), McmPreservation::Auto);
             let options =
                 provider::Options { provider, namespace, cluster_name: None, pool_label: None, mcm_preservation };
-            let Some(machines) = options.provider()?.machines() else { continue };
+            let provider = options.provider()?;
+            let Some(machines) = provider.machines() else { continue };
             let group =
                 self.api.get(&format!("/apis/{}", machines.group)).await.map_err(|error| self.explain(&error))?;
             let group: Value = serde_json::from_str(group.as_deref().unwrap_or("null"))?;
             let version = group["preferredVersion"]["version"].as_str();
-            served.extend(version.map(|version| Resource { version: version.to_owned().leak(), ..machines }));
+            served
+                .extend(version.map(|version| (Resource { version: version.to_owned().leak(), ..machines }, provider)));
         }
-        for machines in served.iter().filter(|_| served.len() > 1) {
+        for place in (0..served.len()).filter(|_| served.len() > 1) {
             let mut is_used = false;
-            if self.api.list(machines, |_| is_used = true).await.is_ok() && is_used {
-                return Ok(machines.clone());
+            if self.api.list(&served[place].0, |_| is_used = true).await.is_ok() && is_used {
+                return Ok(served.swap_remove(place));
             }
         }
         served.into_iter().next().with_context(|| {
@@ -181,23 +197,26 @@ impl Scope {
     }
 
     pub fn read(&self, text: &str) -> Result<Seen, Error> {
-        let node = if self.carrier == Carrier::Node {
-            Node::parse(text)?
-        } else {
-            Node { meta: Meta::of(text)?, ..Node::default() }
+        let (machine, node) = match &self.provider {
+            Some(provider) => (provider.read_machine(text).or_else(|_| Meta::of(text).map(Machine::new))?, None),
+            None => Node::parse(text).map(|node| (Machine::of_node(&node), Some(node)))?,
         };
         Ok(Seen {
             carrier: self.carrier,
-            stored: node.meta.record(),
-            is_cordoned: node.unschedulable,
-            is_unready: node.condition("Ready").is_some_and(|ready| ready.status != Some(true)),
-            meta: node.meta,
+            is_cordoned: node.as_ref().is_some_and(|node| node.unschedulable),
+            fate: machine.fate(node.as_ref()),
+            stored: machine.record,
+            meta: machine.meta,
         })
     }
 
     pub async fn get(&self, name: &str) -> anyhow::Result<Option<Seen>> {
         let text = self.api.get(&self.resource.path_of(name)).await.map_err(|error| self.explain(&error))?;
         Ok(text.map(|text| self.read(&text)).transpose()?)
+    }
+
+    pub async fn events(&self, seen: &Seen) -> Result<Vec<Event>, Error> {
+        events_about(&self.api, &self.resource, &seen.meta.name).await
     }
 
     /// An object that the user has named.

@@ -6,7 +6,11 @@ use serde_json::{Map, Value, json};
 use super::types::Spec;
 use crate::{
     api::Meta,
-    hold::{FailureCondition, Layer, Rank, Resources, Source, Values, printable, truncated},
+    hold::{
+        FailureCondition, Layer, Rank, Resources, Source, Values, printable,
+        time::{MONTHS_ADVICE, looks_like_months},
+        truncated,
+    },
 };
 
 /// A policy.
@@ -42,16 +46,23 @@ impl Policy {
                 Err(error) => problems.push(printable(truncated(&format!("cannot read {key}: {error}"), 256))),
             }
         }
+        let months = readable.iter().filter(|(_, value)| value.as_str().is_some_and(looks_like_months));
+        problems.extend(months.map(|(key, _)| format!("{key} is read as minutes. {MONTHS_ADVICE}")));
         let keys = readable.keys().cloned().collect();
         let mut spec = Spec::deserialize(Value::Object(readable))?;
         // A list of pools that cannot be read must not turn into "every pool".
         let pools = spec.pools.take().or_else(|| (!object["spec"]["pools"].is_null()).then(Vec::new));
         let rank = if pools.is_some() { Rank::PoolPolicy } else { Rank::GeneralPolicy };
         let source = Source { rank, created: meta.created, name: meta.name.to_string() };
+        let values = values(spec);
+        let ignored = values.failure_conditions.iter().flatten().filter(|rule| rule.matches_healthy_nodes());
+        problems.extend(
+            ignored.map(|rule| format!("the rule for {} is ignored: every healthy node matches it", rule.kind)),
+        );
         Ok(Self {
             generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
             status: object.get_mut("status").map(Value::take).unwrap_or_default(),
-            layer: Layer { source, values: values(spec), problems },
+            layer: Layer { source, values, problems },
             meta,
             pools,
             keys,

@@ -5,7 +5,10 @@ use std::{borrow::Cow, collections::BTreeMap};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::hold::{DrainMode, Length, Resources, time::LENGTH_PATTERN};
+use crate::hold::{
+    self, DrainMode, Length, Resources,
+    time::{LENGTH_PATTERN, MONTHS_ADVICE, MONTHS_PATTERN},
+};
 
 /// Settings for some pools, or for all. A key that is left out comes from a weaker source, or is the default.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -52,6 +55,7 @@ pub struct Spec {
 
 /// A node condition that counts as a failure.
 #[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = spares_healthy_nodes()))]
 pub struct FailureCondition {
     /// The condition's type.
     #[serde(rename = "type")]
@@ -63,6 +67,18 @@ pub struct FailureCondition {
     /// How long the condition must have had that status. Default 0s.
     #[serde(rename = "for")]
     pub lasting: Option<Span<true>>,
+}
+
+fn spares_healthy_nodes() -> serde_json::Value {
+    let rule = |kinds: &[&str], healthy: &str, failed: &str| {
+        serde_json::json!({
+            "rule": format!("!(self.type in {kinds:?}) || (has(self.status) ? self.status : 'True') != '{healthy}'"),
+            "message": format!("this condition is {healthy} on every healthy node, so all would count as failed: write status: \"{failed}\""),
+        })
+    };
+    let (when_true, when_false) =
+        (hold::FailureCondition::TRUE_WHEN_HEALTHY, hold::FailureCondition::FALSE_WHEN_HEALTHY);
+    serde_json::json!([rule(&when_true, "True", "False"), rule(&when_false, "False", "True")])
 }
 
 /// A length, which may or may not be zero.
@@ -91,6 +107,9 @@ impl<const MAY_BE_ZERO: bool> JsonSchema for Span<MAY_BE_ZERO> {
             "x-kubernetes-validations": [{
                 "rule": format!("self.matches(r'{LENGTH_PATTERN}'){positive}"),
                 "message": format!("must be a length{above} with its unit, such as 90m, 1.5h, 72h0m0s or 3d"),
+            }, {
+                "rule": format!("!self.matches(r'{MONTHS_PATTERN}')"),
+                "message": MONTHS_ADVICE,
             }],
         })
     }

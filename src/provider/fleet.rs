@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Deployment, Machine, Set};
+use super::{Deployment, Machine, Set, Shrinking};
 use crate::{
     api::{Name, Node, Version},
     hold::{Lifecycle, State, Status},
@@ -25,6 +25,7 @@ pub struct Fleet {
     pub inherited: HashSet<Name>,
     machine_of_node: HashMap<Name, Name>,
     members: HashMap<String, Members>,
+    shrinking: BTreeMap<String, Shrinking>,
 }
 
 /// The machines that count toward one set.
@@ -33,7 +34,15 @@ struct Members {
     all: BTreeSet<Name>,
     /// Those whose fate depends on whether the set wants to remove them.
     concerned: BTreeSet<Name>,
+    /// Those that an in-place update has moved here ahead of the set's size. They are no surplus.
+    arriving: BTreeSet<Name>,
     surplus_since: Option<Timestamp>,
+}
+
+impl Members {
+    fn settled(&self) -> usize {
+        self.all.len() - self.arriving.len()
+    }
 }
 
 impl Fleet {
@@ -69,6 +78,23 @@ impl Fleet {
         self.sets.values()
     }
 
+    /// The set that a machine is in, and the others of its deployment that have members.
+    pub(crate) fn sets_around<'a>(&'a self, machine: &'a Machine) -> impl Iterator<Item = &'a Set> {
+        let deployment = machine.set().and_then(|set| self.set(set)?.deployment());
+        self.sets().filter(move |set| {
+            let is_sibling =
+                deployment.is_some() && set.deployment() == deployment && self.members.contains_key(&*set.meta.name);
+            is_sibling || machine.set() == Some(&set.meta.name)
+        })
+    }
+
+    /// Whether a machine names a set, or its set a deployment, that is not here.
+    pub(crate) fn lacks_owner_of(&self, machine: &Machine) -> bool {
+        machine.set().is_some_and(|set| {
+            self.set(set).is_none_or(|set| set.deployment().is_some_and(|name| !self.deployments.contains_key(name)))
+        })
+    }
+
     /// The machines that count toward a set.
     pub fn members(&self, set: &str) -> impl Iterator<Item = &Machine> {
         self.members.get(set).into_iter().flat_map(|members| &members.all).filter_map(|name| self.machine(name))
@@ -82,7 +108,7 @@ impl Fleet {
     /// How many members a set has too many, and since when it has had any.
     pub fn surplus(&self, set: &str) -> Option<(usize, Timestamp)> {
         let members = self.members.get(set)?;
-        Some((members.all.len().saturating_sub(self.wanted(set)?), members.surplus_since?))
+        Some((members.settled().saturating_sub(self.wanted(set)?), members.surplus_since?))
     }
 
     fn wanted(&self, set: &str) -> Option<usize> {
@@ -99,6 +125,7 @@ impl Fleet {
         }
         if let Some(members) = old.as_ref().and_then(|old| self.members.get_mut(old.set()?)) {
             members.all.remove(name);
+            members.arriving.remove(name);
             members.concerned.remove(name);
         }
         if machine.as_ref().is_none_or(|machine| machine.record.record().is_some()) {
@@ -113,6 +140,7 @@ impl Fleet {
             if let Some(set) = machine.set().filter(|_| !machine.meta.is_deleting()) {
                 let members = self.members.entry(set.into()).or_default();
                 members.all.insert(name.clone());
+                members.arriving.extend(machine.is_changing_sets().then(|| name.clone()));
                 let at_ease = |state: &State| matches!(state, State::Armed { .. }) && machine.status == Status::Running;
                 if machine.record.record().is_some_and(|record| !at_ease(&record.state)) {
                     members.concerned.insert(name.clone());
@@ -162,13 +190,23 @@ impl Fleet {
             Some(set) => self.sets.insert(name.into(), set),
             None => self.sets.remove(name),
         };
+        self.shrinking.retain(|set, _| self.sets.contains_key(set));
         self.recount(name, now);
+    }
+
+    pub(crate) fn shrinking(&self, set: &str) -> Shrinking {
+        self.shrinking.get(set).copied().unwrap_or_default()
+    }
+
+    /// Returns whether that is news.
+    pub(crate) fn put_shrinking(&mut self, set: &str, shrinking: Shrinking) -> bool {
+        self.shrinking.insert(set.into(), shrinking) != Some(shrinking)
     }
 
     fn recount(&mut self, set: &str, now: Timestamp) {
         let wanted = self.wanted(set);
         let Some(members) = self.members.get_mut(set) else { return };
-        let has_surplus = wanted.is_some_and(|wanted| members.all.len() > wanted);
+        let has_surplus = wanted.is_some_and(|wanted| members.settled() > wanted);
         members.surplus_since = has_surplus.then(|| members.surplus_since.unwrap_or(now));
         if members.all.is_empty() {
             self.members.remove(set);

@@ -7,6 +7,7 @@ mod gardener;
 mod karpenter;
 mod nodes;
 mod objects;
+mod order;
 mod sets;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub(crate) use self::order::Shrinking;
 pub use self::{
     fleet::Fleet,
     gardener::McmPreservation,
@@ -22,7 +24,7 @@ pub use self::{
 };
 use crate::{
     api::{Api, Node, Owner, Resource},
-    hold::{Layer, Lifecycle, MachineFacts, NodeFacts, OwnersEdit},
+    hold::{Layer, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit},
     install::{GuardRules, Permission},
 };
 
@@ -86,6 +88,10 @@ impl Options {
     /// # Errors
     /// If a flag belongs to another provider.
     pub fn provider(&self) -> anyhow::Result<Box<dyn Provider>> {
+        Ok(self.manager()?)
+    }
+
+    pub(crate) fn manager(&self) -> anyhow::Result<Box<dyn Manager>> {
         for (given, flag, kind) in [
             (self.cluster_name.is_some(), "--cluster-name", Kind::ClusterApi),
             (self.pool_label.is_some(), "--pool-label", Kind::Nodes),
@@ -130,6 +136,13 @@ pub enum Surroundings {
     Deployments(Resource, fn(&str) -> serde_json::Result<Deployment>),
     /// The one object that says what is happening to the whole cluster.
     Cluster(Resource, fn(&Value) -> Lifecycle),
+}
+
+impl Surroundings {
+    pub(crate) fn resource(&self) -> &Resource {
+        let (Self::Sets(resource) | Self::Deployments(resource, _) | Self::Cluster(resource, _)) = self;
+        resource
+    }
 }
 
 /// What the controller needs to know about one pool manager.
@@ -198,5 +211,13 @@ pub trait Provider: Send + Sync {
     /// What the controller must be allowed in the control cluster, besides what it needs of the machines.
     fn permissions(&self) -> Vec<Permission> {
         Vec::new()
+    }
+}
+
+/// The companion of [`Provider`], for what its public methods have no room for.
+pub(crate) trait Manager: Provider {
+    /// What the pool manager is up to with a machine, beyond what [`Provider::describe`] says.
+    fn intentions(&self, _fleet: &Fleet, _machine: &Machine) -> ManagerFacts {
+        ManagerFacts::default()
     }
 }

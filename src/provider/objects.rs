@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     api::{Meta, Name, Node, Pairs},
-    hold::{Origin, Status, Stored, Vm},
+    hold::{Addendum, EndReason, Fate, Origin, State, Status, Stored, Verdict, Vm, keys},
 };
 
 /// The object that stands for a VM.
@@ -27,7 +27,7 @@ pub struct Machine {
     pub pool: Option<Arc<str>>,
     /// The requests that the pool manager keeps on its Node.
     pub node_template: Pairs,
-    /// When the pool manager would like to give up this unhealthy machine.
+    /// When the pool manager would like to give up this machine, for its health or its age.
     pub gives_up_at: Option<Timestamp>,
     /// How soon its set removes it, by its state alone. The lowest goes first.
     pub removal_rank: u8,
@@ -36,6 +36,8 @@ pub struct Machine {
 }
 
 impl Machine {
+    pub(super) const MOVE_PENDING: &str = "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move";
+
     /// A machine of which only the metadata is known.
     pub fn new(meta: Meta) -> Self {
         Self { record: meta.record(), meta, ..Self::default() }
@@ -55,6 +57,37 @@ impl Machine {
     /// The set that it has left.
     pub fn origin(&self) -> Option<&Origin> {
         self.record.record()?.placement.origin()
+    }
+
+    /// Whether an in-place update is moving it from one set to the next, by the sign that MCM or Cluster API leaves.
+    pub(crate) fn is_changing_sets(&self) -> bool {
+        self.meta.labels.get("node.machine.sapcloud.io/update-result") == Some("successful")
+            || self.meta.annotations.has(Self::MOVE_PENDING)
+    }
+
+    /// Whether the guard keeps it from its pool manager, or would if it failed.
+    pub(crate) fn is_asked_for(&self) -> bool {
+        self.record.record().is_some_and(|record| matches!(record.state, State::Held(_) | State::Armed { .. }))
+    }
+
+    /// Whether it has just given way to its pool, which has yet to show what that changes.
+    pub(crate) fn is_displaced(&self) -> bool {
+        self.record.record().is_some_and(|record| match &record.state {
+            State::Ending(ending) => ending.reason == EndReason::Displaced,
+            state => *state == State::LetGo { verdict: Verdict::Ended(EndReason::Displaced) },
+        })
+    }
+
+    pub(crate) fn addendum(&self) -> Addendum {
+        Addendum::of(self.record.record(), self.meta.annotations.get(keys::ADDENDUM))
+    }
+
+    /// What the end of its hold would do to it. Its Node, where that is at hand, may know more than the record yet does.
+    pub(crate) fn fate(&self, node: Option<&Node>) -> Fate {
+        let is_unready = node.and_then(|node| node.condition("Ready")).is_some_and(|ready| ready.status != Some(true));
+        // A health check that is frozen for a detached machine says nothing of it.
+        let is_unwell = self.origin().is_none() && matches!(self.status, Status::Unhealthy | Status::Failed { .. });
+        Fate::of(self.record.record(), is_unready || is_unwell || self.addendum().at_risk)
     }
 
     /// Whether a hold on it is running.

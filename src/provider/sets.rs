@@ -1,5 +1,7 @@
 //! What is the same wherever deployments own sets and sets own machines.
 
+use jiff::Timestamp;
+
 use super::{Deployment, Fleet, Machine, Set};
 use crate::{
     api::{Meta, Owner},
@@ -38,6 +40,18 @@ pub fn siblings<'a>(fleet: &'a Fleet, machine: &'a Machine, origin: &'a Origin) 
     };
     let members = fleet.sets().filter(related).flat_map(|set| fleet.members(&set.meta.name));
     members.filter(|other| other.meta.name != machine.meta.name)
+}
+
+/// From when this failed hold keeps a sibling from being replaced. Nothing is gained by a sibling that would be held in
+/// turn. Of several such holds one gives way at a time, since that may be enough.
+pub fn blocks_from(fleet: &Fleet, machine: &Machine, origin: &Origin) -> Option<Timestamp> {
+    let is_in_the_way = |machine: &Machine| machine.is_held() && matches!(machine.status, Status::Failed { .. });
+    let goes_first =
+        |other: &Machine| other.is_displaced() || (is_in_the_way(other) && other.meta.name < machine.meta.name);
+    if !is_in_the_way(machine) || siblings(fleet, machine, origin).any(goes_first) {
+        return None;
+    }
+    siblings(fleet, machine, origin).filter(|other| !other.is_asked_for()).filter_map(|other| other.gives_up_at).min()
 }
 
 /// The cluster's life cycle, unless only this machine's pool is being deleted.

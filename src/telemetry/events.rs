@@ -5,10 +5,10 @@ use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration}
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Metrics, Report, Subject};
+use super::{Metrics, News, Report, Subject};
 use crate::{
-    api::{Api, Resource},
-    hold::{Asked, Notice, Record, time::whole_seconds, truncated},
+    api::Api,
+    hold::{Asked, Message, Record, time::whole_seconds, truncated},
 };
 
 /// Beyond this many, while a cluster is down, Events are dropped.
@@ -35,16 +35,21 @@ impl Events {
 
     /// Queues a report's Events. They go to the Node, and to the Machine if there is no Node or the Machine asked.
     pub fn add(&self, report: &Report) {
+        self.add_news(&report.clone().into());
+    }
+
+    pub(crate) fn add_news(&self, News { report, messages, doubts_node }: &News) {
         let asked_on_machine = |record: &Arc<Record>| record.requests.machine != Asked::default();
-        let on_machine = report.node.is_none() || report.before.iter().chain(&report.after).any(asked_on_machine);
+        let on_machine =
+            report.node.is_none() || *doubts_node || report.before.iter().chain(&report.after).any(asked_on_machine);
         let subjects =
             [(report.node.as_ref(), &self.target.1), (report.machine.as_ref().filter(|_| on_machine), &self.control.1)];
         for (subject, backlog) in subjects.into_iter().filter_map(|(subject, backlog)| Some((subject?, backlog))) {
-            let path = Resource::EVENTS.within(subject.resource.namespace.as_deref().unwrap_or("default")).path();
-            for (place, notice) in report.notices.iter().enumerate() {
+            let path = subject.resource.events().path();
+            for (place, message) in messages.iter().enumerate() {
                 if backlog.borrow().len() < BACKLOG {
                     backlog.send_modify(|backlog| {
-                        backlog.push_back((path.clone(), event(report, subject, place, notice).to_string()));
+                        backlog.push_back((path.clone(), event(report, subject, place, message).to_string()));
                     });
                 } else {
                     self.metrics.event_dropped();
@@ -104,8 +109,7 @@ impl Events {
     }
 }
 
-fn event(report: &Report, subject: &Subject, place: usize, notice: &Notice) -> Value {
-    let message = notice.to_string();
+fn event(report: &Report, subject: &Subject, place: usize, message: &Message) -> Value {
     // The name is settled here, so a write that is repeated because its reply was lost makes no second Event.
     // Events of the same second are listed by name, so the name also keeps them in order.
     let kind = truncated(subject.resource.plural, 5);
@@ -120,9 +124,9 @@ fn event(report: &Report, subject: &Subject, place: usize, notice: &Notice) -> V
             "apiVersion": resource.api_version(), "kind": resource.kind, "namespace": resource.namespace,
             "name": subject.name, "uid": subject.uid,
         },
-        "type": if notice.is_warning() { "Warning" } else { "Normal" },
-        "reason": notice.name(),
-        "message": truncated(&message, 4096),
+        "type": if message.is_warning { "Warning" } else { "Normal" },
+        "reason": message.reason,
+        "message": truncated(&message.text, 4096),
         "source": {"component": env!("CARGO_PKG_NAME")},
         "reportingComponent": env!("CARGO_PKG_NAME"),
         "firstTimestamp": at,

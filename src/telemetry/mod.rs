@@ -16,3 +16,4 @@ pub use self::{
     report::{Report, Subject},
     samples::{HoldSample, PoolSample, Snapshot},
 };
+pub(crate) use self::{report::News, samples::ExtraSamples};

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     api::{Meta, Name, Resource},
-    hold::{Notice, Record},
+    hold::{Caution, Fate, Message, Notice, Record},
 };
 
 /// An object that something is told about.
@@ -54,15 +54,43 @@ pub struct Report {
 impl Report {
     /// Writes one log line for each notice.
     pub fn log(&self) {
-        let node = self.node.as_ref().map(|node| &*node.name);
-        let machine = self.machine.as_ref().map(|machine| &*machine.name).or(node);
-        let pool = &*self.pool;
-        for notice in &self.notices {
-            let reason = notice.name();
-            if notice.is_warning() {
-                tracing::warn!(pool, machine, node, reason, "{notice}");
+        News::from(self.clone()).log();
+    }
+}
+
+/// The companion of [`Report`], with all that there is to say.
+#[derive(Clone, Debug)]
+pub(crate) struct News {
+    pub report: Report,
+    /// One for each of the report's notices, and then one for each caution.
+    pub messages: Vec<Message>,
+    /// Whether the Node's cluster may be away, so that the Machine should have the Events too.
+    pub doubts_node: bool,
+}
+
+impl From<Report> for News {
+    fn from(report: Report) -> Self {
+        Self::new(report, |_| None, &[])
+    }
+}
+
+impl News {
+    pub fn new(report: Report, fate: impl Fn(&Notice) -> Option<Fate>, cautions: &[Caution]) -> Self {
+        let notices = report.notices.iter().map(|notice| Message::of(notice, fate(notice)));
+        let messages = notices.chain(cautions.iter().map(Message::from)).collect();
+        Self { report, messages, doubts_node: cautions.iter().any(Caution::is_about_reach) }
+    }
+
+    /// Writes one log line for each message.
+    pub fn log(&self) {
+        let node = self.report.node.as_ref().map(|node| &*node.name);
+        let machine = self.report.machine.as_ref().map(|machine| &*machine.name).or(node);
+        let pool = &*self.report.pool;
+        for Message { reason, text, is_warning } in &self.messages {
+            if *is_warning {
+                tracing::warn!(pool, machine, node, reason, "{text}");
             } else {
-                tracing::info!(pool, machine, node, reason, "{notice}");
+                tracing::info!(pool, machine, node, reason, "{text}");
             }
         }
     }

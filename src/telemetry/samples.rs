@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::exposition::Family;
 use crate::{
     api::Name,
-    hold::{Drain, Hold, Record, Resources, Settings},
+    hold::{Drain, Fate, Hold, Record, Resources, Settings},
 };
 
 /// The holds and pools at one moment.
@@ -46,6 +46,25 @@ pub struct PoolSample {
     pub held_seconds: f64,
     pub unheld_failed: u32,
     pub ending: u32,
+}
+
+/// What the public [`Snapshot`] has no room for.
+#[derive(Default)]
+pub(crate) struct ExtraSamples {
+    /// One for each of the snapshot's holds.
+    pub fates: Vec<Fate>,
+    pub clock_skew: SignedDuration,
+}
+
+impl ExtraSamples {
+    pub fn write(&self, snapshot: &Snapshot, text: &mut String) {
+        let help = "How far this replica's clock is ahead of the API server's. 0 while they agree to within 5 s.";
+        Family::gauge(text, "clock_skew_seconds", help).add(&[], self.clock_skew.as_secs() as f64);
+        let mut family = Family::gauge(text, "hold_destroys_vm", "Whether the end of a running hold destroys its VM.");
+        for (sample, fate) in snapshot.holds.iter().zip(&self.fates) {
+            family.add(&sample.labels(), fate.destroys_vm().into());
+        }
+    }
 }
 
 impl HoldSample {

@@ -97,6 +97,8 @@ spec:
                   rule: >-
                     self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
                     *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+                - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                  rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
               failedAfter:
                 description: >-
                   How long a node must be not ready to have failed, where no pool manager
@@ -108,6 +110,8 @@ spec:
                   rule: >-
                     self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
                     *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+                - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                  rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
               failureConditions:
                 description: >-
                   Other node conditions that count as a failure, such as those of
@@ -124,6 +128,8 @@ spec:
                         rule: >-
                           self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
                           *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+                      - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                        rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
                     status:
                       description: The status that means failure, in quotes. Default "True".
                       enum:
@@ -139,6 +145,11 @@ spec:
                   required:
                   - type
                   type: object
+                  x-kubernetes-validations:
+                  - message: "this condition is True on every healthy node, so all would count as failed: write status: \"False\""
+                    rule: "!(self.type in [\"Ready\", \"KernelReady\", \"ContainerRuntimeReady\", \"NetworkingReady\", \"StorageReady\", \"AcceleratedHardwareReady\"]) || (has(self.status) ? self.status : 'True') != 'True'"
+                  - message: "this condition is False on every healthy node, so all would count as failed: write status: \"True\""
+                    rule: "!(self.type in [\"MemoryPressure\", \"DiskPressure\", \"PIDPressure\", \"NetworkUnavailable\", \"KernelDeadlock\", \"ReadonlyFilesystem\", \"CorruptDockerOverlay2\", \"FrequentUnregisterNetDevice\", \"FrequentKubeletRestart\", \"FrequentDockerRestart\", \"FrequentContainerdRestart\", \"KubeletUnhealthy\", \"ContainerRuntimeUnhealthy\"]) || (has(self.status) ? self.status : 'True') != 'False'"
                 maxItems: 32
                 type: array
               frozen:
@@ -165,6 +176,8 @@ spec:
                   rule: >-
                     self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
                     *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') && self.matches('[1-9]')
+                - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                  rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
               paused:
                 description: Start no automatic holds. Running holds and requests go on.
                 type: boolean
@@ -186,6 +199,8 @@ spec:
                   rule: >-
                     self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
                     *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+                - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                  rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
               timeout:
                 description: The length of a hold that names none. Default 72h.
                 maxLength: 64
@@ -195,6 +210,8 @@ spec:
                   rule: >-
                     self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
                     *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') && self.matches('[1-9]')
+                - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                  rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
             type: object
             x-kubernetes-validations:
             - message: >-

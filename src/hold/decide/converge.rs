@@ -3,18 +3,20 @@
 //! The Machine comes first, because its record says how to undo what is then done to the Node. At the very end the
 //! order is reversed, so that the record outlives the marks.
 
-use super::{Last, Plan, recall};
+use super::{Last, Plan, annotation};
 use crate::hold::{
-    Changed, Condition, ConditionEdit, Edits, Found, Health, ManagerMarks, Marks, Mode, NodeFacts, Owners, OwnersEdit,
-    Placement, Preserved, Record, Slot, State, Status, Step, Stored, Trigger, Undo, keys,
+    Action, Addendum, Caution, Changed, Condition, ConditionEdit, Edits, Found, Health, ManagerMarks, Marks, Mode,
+    NodeFacts, NodeWatch, Owners, OwnersEdit, Placement, Preserved, Record, Slot, State, Status, Stored, Trigger, Undo,
+    keys,
     marks::{missing, overlay},
 };
 
 impl Plan<'_> {
-    pub(super) fn converge(&mut self) -> Option<Step> {
-        if self.todo.last == Some(Last::Delete) {
-            return Some(Step::Delete);
+    pub(super) fn converge(&mut self) -> Option<Action> {
+        if let Some(Last::Delete(evidence)) = self.todo.last {
+            return Some(Action::Delete(evidence));
         }
+        self.caution = self.is_deadline_edited().then_some(Caution::DeadlineEdited);
         let machine_edits = self.mark_machine();
         let node_edits = self.facts.node.as_ref().map(|node| self.mark_node(node));
         let forgetting = matches!(self.todo.last, Some(Last::Forget { .. }));
@@ -28,7 +30,18 @@ impl Plan<'_> {
         if self.is_frozen() && self.is_only_repair(node.as_ref()) {
             return self.peer_step();
         }
-        if forgetting { node.or(machine) } else { machine.or(node) }.or_else(|| self.peer_step())
+        // What is written to the Machine must not wait for a Node that cannot be written to.
+        if forgetting { node.or(machine).or(self.peer_step()) } else { machine.or(self.peer_step()).or(node) }
+    }
+
+    /// Whether an object shows another deadline than the record that was written with it.
+    fn is_deadline_edited(&self) -> bool {
+        let differs = |found: &Found, stored: &Stored| {
+            let both = annotation(found, keys::EXPIRES_AT).zip(stored.record().and_then(Record::hold));
+            both.is_some_and(|(shown, hold)| shown != hold.deadline.to_string())
+        };
+        let machine = &self.facts.machine;
+        differs(&machine.found, &machine.record) || self.facts.node.iter().any(|node| differs(&node.found, &node.copy))
     }
 
     fn is_let_go(&self) -> bool {
@@ -47,10 +60,25 @@ impl Plan<'_> {
         }
     }
 
-    /// Whether the Machine does not carry that verdict yet.
-    pub(super) fn gives_verdict(&self) -> bool {
-        let given = self.facts.machine.found.get(&Slot::annotation(keys::VERDICT));
-        self.verdict().is_some_and(|id| given.is_none_or(|given| given != id))
+    /// Whether the next write would leave a failed machine to its pool manager, other than by ending its hold.
+    pub(super) fn lets_go(&self) -> bool {
+        let is_new_verdict =
+            self.verdict().is_some_and(|id| annotation(&self.facts.machine.found, keys::VERDICT) != Some(id));
+        let is_new_refusal = matches!(self.record.state, State::LetGo { .. })
+            && !self.stored.is_some_and(|stored| matches!(stored.state, State::LetGo { .. } | State::Ending(_)));
+        (is_new_verdict || is_new_refusal) && self.stored.and_then(Record::hold).is_none()
+    }
+
+    /// Since when an armed machine's Node has not been ready, for a guard that cannot see that itself.
+    fn unhealthy_since(&self) -> Option<String> {
+        let shown = annotation(&self.facts.machine.found, keys::UNHEALTHY_SINCE);
+        let shown = shown.and_then(|text| text.parse().ok()).filter(|since| *since <= self.now);
+        let is_needed = self.extra.manager.ignores_readiness && matches!(self.record.state, State::Armed { .. });
+        let since = match &self.facts.node {
+            None => shown.filter(|_| self.extra.nodes == NodeWatch::NeverListed),
+            Some(_) => matches!(self.health(), Health::Unhealthy { .. }).then(|| shown.unwrap_or(self.now)),
+        };
+        since.filter(|_| is_needed).map(|since| since.to_string())
     }
 
     /// Those of the pool manager's marks that the record calls for.
@@ -78,6 +106,8 @@ impl Plan<'_> {
         let mut removed = Edits::new();
         if self.todo.withdraw_from_machine {
             removed.extend(withdrawal(&machine.found, &machine.pinned));
+            // A request that a mark of ours covers goes too.
+            self.record.changed.machine.retain(|slot, _| !removed.contains_key(slot));
         }
         let is_well = match &self.record.state {
             State::Held(hold) => hold.condition == Condition::Recovered,
@@ -131,15 +161,19 @@ impl Plan<'_> {
 
     /// Whether both objects have had the latest news of a running hold. Where they are one object, only the condition
     /// shows that the write to the Node was made.
-    fn is_only_repair(&self, node_step: Option<&Step>) -> bool {
-        let is_current = |stored: &Stored| says_the_same(stored.record(), Some(&self.record));
+    fn is_only_repair(&self, node_step: Option<&Action>) -> bool {
+        let addendum = self.addendum.text(&self.record);
+        let is_current = |stored: &Stored, found: &Found| {
+            says_the_same(stored.record(), Some(&self.record))
+                && annotation(found, keys::ADDENDUM) == addendum.as_deref()
+        };
         self.record.hold().is_some()
-            && is_current(&self.facts.machine.record)
-            && self.facts.node.as_ref().is_none_or(|node| is_current(&node.copy))
-            && !matches!(node_step, Some(Step::Node { condition: Some(_), .. }))
+            && is_current(&self.facts.machine.record, &self.facts.machine.found)
+            && self.facts.node.as_ref().is_none_or(|node| is_current(&node.copy, &node.found))
+            && !matches!(node_step, Some(Action::Node { condition: Some(_), .. }))
     }
 
-    fn machine_step(&self, record: Option<&Record>, mut edits: Edits) -> Option<Step> {
+    fn machine_step(&self, record: Option<&Record>, mut edits: Edits) -> Option<Action> {
         let machine = &self.facts.machine;
         let stored = machine.record.record();
         if machine.deleting && says_the_same(stored, record) {
@@ -147,9 +181,10 @@ impl Plan<'_> {
         }
         let armed = if let State::Armed { length } = self.record.state { Some(length.to_string()) } else { None };
         let overtime = self.record.hold().and_then(|hold| hold.overtime);
-        let mut own = shown(record);
+        let mut own = shown(record.map(|record| (record, &self.addendum)));
         own.extend([
             (Slot::annotation(keys::ARMED), armed),
+            (Slot::annotation(keys::UNHEALTHY_SINCE), self.unhealthy_since()),
             (Slot::annotation(keys::VERDICT), self.verdict().map(str::to_owned)),
             (Slot::annotation(keys::GUARD_UNTIL), overtime.map(|time| time.to_string())),
             (Slot::annotation(keys::DETACHED), self.record.placement.is_outside().then(|| "true".to_owned())),
@@ -159,42 +194,34 @@ impl Plan<'_> {
             edits.insert(Slot::annotation(keys::RECORD), record.map(Record::to_json));
         }
         let as_detached = machine.set.as_ref().is_none_or(|set| set.owners == Owners::AsDetached);
-        let owners =
-            match (recall(self.facts).and_then(|before| before.placement.origin()), self.record.placement.origin()) {
-                _ if machine.deleting => None,
-                (_, Some(origin)) => (!as_detached).then(|| OwnersEdit::Detach(origin.clone())),
-                (left, None) => left.map(|origin| OwnersEdit::HandBack(origin.clone())),
-            };
-        (!edits.is_empty() || owners.is_some()).then(|| Step::Machine {
+        let owners = match (self.stored.and_then(|before| before.placement.origin()), self.record.placement.origin()) {
+            _ if machine.deleting => None,
+            (_, Some(origin)) => (!as_detached).then(|| OwnersEdit::Detach(origin.clone())),
+            (left, None) => left.map(|origin| OwnersEdit::HandBack(origin.clone())),
+        };
+        (!edits.is_empty() || owners.is_some()).then(|| Action::Machine {
             edits,
             owners,
             record: record.cloned().map(Box::new),
         })
     }
 
-    fn node_step(&self, node: &NodeFacts, record: Option<&Record>, edits: Edits) -> Option<Step> {
+    fn node_step(&self, node: &NodeFacts, record: Option<&Record>, edits: Edits) -> Option<Action> {
         // A mere verdict is not copied: the Node of a machine that nobody asked about is not written to.
         let asked = self.record.requests.any(Mode::Now) || self.record.requests.any(Mode::WhenFailed);
         let copy = record.filter(|record| record.hold().is_some() || asked || node.copy != Stored::Nothing);
-        show_on_node(node, copy, edits, self.facts.machine.peer.is_some())
+        show_on_node(node, copy.map(|copy| (copy, &self.addendum)), edits, self.facts.machine.peer.is_some())
     }
 
     /// Keeps the pool manager's own deadline equal to ours, and ends its hold on a machine that we let go.
-    fn peer_step(&self) -> Option<Step> {
+    fn peer_step(&self) -> Option<Action> {
         let theirs = self.facts.machine.peer?.deadline.filter(|_| !self.facts.machine.deleting)?;
         match self.record.hold() {
-            Some(hold) => (theirs != hold.guarded_until()).then(|| Step::PeerDeadline(hold.guarded_until())),
+            Some(hold) => (theirs != hold.guarded_until()).then(|| Action::PeerDeadline(hold.guarded_until())),
             None => (self.is_let_go() && self.health() == Health::Failed && theirs > self.now)
-                .then_some(Step::PeerDeadline(self.now)),
+                .then_some(Action::PeerDeadline(self.now)),
         }
     }
-}
-
-/// The write that cleans a Node whose machine no longer exists. Its request is left, for a machine that may return.
-pub fn unmark_orphan(node: &NodeFacts) -> Option<Step> {
-    let changed = &node.copy.record()?.changed;
-    let (edits, _) = overlay(&node.found, &Marks::new(), &changed.node);
-    show_on_node(node, None, edits, false)
 }
 
 /// Whether two records differ in nothing but what there is to undo.
@@ -204,17 +231,25 @@ fn says_the_same(one: Option<&Record>, other: Option<&Record>) -> bool {
 }
 
 /// What both objects show of a record, besides the record itself.
-fn shown(record: Option<&Record>) -> Marks {
+fn shown(both: Option<(&Record, &Addendum)>) -> Marks {
+    let record = both.map(|(record, _)| record);
     let hold = record.and_then(Record::hold);
     Marks::from([
         (Slot::label(keys::PRESERVED), hold.map(|_| "true".to_owned())),
         (Slot::annotation(keys::EXPIRES_AT), hold.map(|hold| hold.deadline.to_string())),
         (Slot::annotation(keys::STATE), record.map(|record| record.state.name().to_owned())),
+        (Slot::annotation(keys::ADDENDUM), both.and_then(|(record, addendum)| addendum.text(record))),
     ])
 }
 
-fn show_on_node(node: &NodeFacts, copy: Option<&Record>, mut edits: Edits, shared: bool) -> Option<Step> {
-    edits.extend(missing(&node.found, shown(copy)));
+pub(super) fn show_on_node(
+    node: &NodeFacts,
+    both: Option<(&Record, &Addendum)>,
+    mut edits: Edits,
+    shared: bool,
+) -> Option<Action> {
+    edits.extend(missing(&node.found, shown(both)));
+    let copy = both.map(|(copy, _)| copy);
     if node.copy.record() != copy {
         edits.insert(Slot::annotation(keys::RECORD), copy.map(Record::to_json));
     }
@@ -227,12 +262,12 @@ fn show_on_node(node: &NodeFacts, copy: Option<&Record>, mut edits: Edits, share
             (ours || (!shared && (wanted.held || node.preserved.is_none()))).then_some(ConditionEdit::Set(wanted))
         }
     };
-    (!edits.is_empty() || condition.is_some()).then_some(Step::Node { edits, condition })
+    (!edits.is_empty() || condition.is_some()).then_some(Action::Node { edits, condition })
 }
 
 fn condition(record: &Record) -> Option<Preserved> {
     let Some(hold) = record.hold() else {
-        return record.refusal().map(|refusal| Preserved::ours(false, refusal.name(), &format!("not held: {refusal}")));
+        return record.refusal().map(Preserved::refused);
     };
     let reason = match hold.trigger {
         Trigger::Now => "Requested",

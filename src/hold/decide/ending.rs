@@ -1,27 +1,28 @@
 //! The end of a hold. One write to the Machine makes it final; the rest follows from the record, even after a crash.
 
-use super::{Last, Plan};
+use super::{Last, Plan, deadline::takes_part};
 use crate::hold::{
-    Asked, Condition, Cordon, EndReason, Ending, Found, Health, Hold, Lifecycle, Mode, Placement, Request, Requests,
-    Slot, State, Verdict, keys,
+    Addendum, Asked, Condition, Cordon, EndReason, Ending, Evidence, Fate, Found, Health, Hold, Lifecycle, Mode,
+    Placement, Request, Requests, Slot, State, Verdict, evidence::Ground, keys,
 };
 
 impl Plan<'_> {
-    pub(super) fn end(&mut self, hold: &Hold, reason: EndReason) {
+    /// The only way out of a running hold.
+    pub(super) fn end(&mut self, hold: &Hold, reason: EndReason, _: Evidence) {
         let facts = self.facts;
-        self.confirm();
         let node = facts.node.as_ref();
-        let mut withdraw = None;
-        // After a release or a recovery, what stands on the objects is what their users want there.
-        if !matches!(reason, EndReason::Released | EndReason::Uncordoned | EndReason::Recovered) {
+        // After a release or a recovery, a request that stands is what its user wants. Terms without one go with the hold.
+        let keeps_requests = matches!(reason, EndReason::Released | EndReason::Uncordoned | EndReason::Recovered);
+        let ended = |request: &Request| {
+            let asked = request.asked();
+            let is_over = asked.mode.is_none()
+                || (!keeps_requests && (takes_part(&asked, hold) || asked.mode == Some(Mode::AutoPreserved)));
+            (is_over && *request != Request::default()).then(|| identity(&asked))
+        };
+        self.todo.withdraw_from_machine = ended(&facts.machine.request).is_some();
+        let withdraw = node.and_then(|node| ended(&node.request));
+        if !keeps_requests {
             let has_failed = hold.condition != Condition::Healthy;
-            let ended = |request: &Request| {
-                let asked = request.asked();
-                let took_part = asked.holds(has_failed) || matches!(asked.mode, None | Some(Mode::AutoPreserved));
-                (took_part && *request != Request::default()).then(|| essence(&asked))
-            };
-            self.todo.withdraw_from_machine = ended(&facts.machine.request).is_some();
-            withdraw = node.and_then(|node| ended(&node.request));
             self.record.spent.machine = lasting(&facts.machine.pinned, has_failed);
             self.record.spent.node = node.and_then(|node| lasting(&node.pinned, has_failed));
         }
@@ -30,6 +31,7 @@ impl Plan<'_> {
             && facts.settings.cordoned_max.value > 0
             && node.is_some_and(|node| node.cordon != Cordon::None);
         self.record.requests = Requests::default();
+        (self.addendum, self.todo.waits_for) = (Addendum::default(), None);
         self.record.state = State::Ending(Box::new(Ending {
             reason,
             start: hold.start,
@@ -49,12 +51,14 @@ impl Plan<'_> {
         if self.record.placement.is_outside() && !facts.machine.deleting {
             return self.dispose(ending);
         }
-        if facts.node.is_none() {
-            self.confirm();
+        if facts.node.is_none() && self.prove(Ground::Ended).is_none() {
+            return;
         }
         // A taint that went onto an unmarked Node leaves no copy to undo it by, so even a teardown looks for it.
         let may_be_tainted = self.record.changed.node.contains_key(&Slot::Taint(keys::TAINT.into()));
-        self.todo.confirm |= may_be_tainted && !ending.node_marked && !facts.machine.deleting;
+        if may_be_tainted && !ending.node_marked && !facts.machine.deleting && !self.has_read_node() {
+            return;
+        }
         let withdraw_from_node = facts.node.as_ref().is_some_and(|node| self.is_withdrawing(node));
         self.todo.last = Some(Last::Forget { withdraw_from_node });
         let let_go = facts.machine.deleting || (ending.failed && !self.health().is_healthy());
@@ -72,23 +76,21 @@ impl Plan<'_> {
         }
         self.decision.follows_pool = true;
         let pool_goes_on = matches!(self.facts.lifecycle, Lifecycle::Running | Lifecycle::Uninstalling);
-        self.hand_back(
-            pool_goes_on && matches!(ending.reason, Expired | Released | Uncordoned | LimitLowered | Cleanup),
-        );
+        let is_ordinary = matches!(ending.reason, Expired | Released | Uncordoned | LimitLowered | Cleanup);
+        self.hand_back(pool_goes_on && is_ordinary && Fate::by(true, self.is_at_risk()) == Fate::DeletedUnlessNeeded);
         if matches!(self.record.placement, Placement::Detached { .. }) {
-            self.confirm();
-            self.todo.last = Some(Last::Delete);
+            self.todo.last = self.prove(Ground::Ended).map(Last::Delete);
         }
     }
 }
 
 /// What identifies a request.
-fn essence(asked: &Asked) -> Asked {
+fn identity(asked: &Asked) -> Asked {
     Asked { drain: None, reason: None, owner: None, ..asked.clone() }
 }
 
 /// The request that the pool keeps on an object, if it would start the hold again.
 fn lasting(pinned: &Found, has_failed: bool) -> Option<Asked> {
     let asked = Request::read(|key| pinned.get(&Slot::annotation(key)).map(String::as_str)).asked();
-    asked.holds(has_failed).then(|| essence(&asked))
+    asked.holds(has_failed).then(|| identity(&asked))
 }

@@ -6,56 +6,88 @@
 //! | `requests` | which requests count |
 //! | `waiting` | no hold: arm, start, refuse, give a verdict |
 //! | `running` | a hold: failure, recovery, whether it ends |
-//! | `deadline` | when it ends |
+//! | `deadline` | when it ends, and the notice before that |
 //! | `placement` | detach and hand back |
 //! | `ending` | after it: delete, withdraw the request, forget |
 //! | `converge` | the writes |
+//! | `orphan` | a Node without a machine |
 
 mod converge;
 mod deadline;
 mod ending;
+mod orphan;
 mod placement;
 mod requests;
 mod running;
 mod waiting;
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 
-pub use self::converge::unmark_orphan;
+pub(crate) use self::orphan::answer_without_machine;
+pub use self::orphan::unmark_orphan;
 use super::{
-    Decision, EndReason, Facts, Health, Lifecycle, MachineFacts, Notice, Record, Slot, State, Status, Step, Stored,
-    keys, time::whole_seconds,
+    Action, Addendum, Caution, Decision, EndReason, Evidence, ExtraFacts, Facts, Fate, Found, Health, Hold, Length,
+    Lifecycle, MachineFacts, NodeWatch, Notice, Outcome, Proof, Read, Reads, Record, Slot, State, Status, Stored,
+    evidence::{Ground, Lack, evidence},
+    keys,
+    time::whole_seconds,
 };
 
-/// Decides the next step for one machine.
+/// How soon evidence that could not be had is asked for again.
+const ASK_AGAIN: Length = Length::seconds(10);
+
+/// Decides the next step for one machine. Apart from the Node, the facts and the time count as read live.
 pub fn decide(facts: &Facts, now: Timestamp) -> Decision {
+    let node = if facts.node_is_fresh { Read::Done(()) } else { Read::NotTried };
+    let reads = Reads { node, clock: Read::Done(now), pool: Read::Done(()), members: Read::Done(()) };
+    let extra = ExtraFacts { reads, own_clock: now, may_destroy: true, ..ExtraFacts::default() };
+    let Outcome { action, decision, .. } = plan(facts, &extra, now);
+    Decision { step: action.map(Action::into_step), ..decision }
+}
+
+/// Decides the next action for one machine.
+pub(crate) fn plan(facts: &Facts, extra: &ExtraFacts, now: Timestamp) -> Outcome {
     let health = Health::of(facts, now);
     let mut decision = Decision { step: None, wake_at: None, follows_pool: false, drain: None, remark: None, health };
     if let (Stored::Unreadable(why), _) | (_, Status::Unreadable(why)) = (&facts.machine.record, &facts.machine.status)
     {
         decision.remark = Some(Notice::LeftAlone(why.clone()));
-        return decision;
+        return Outcome { action: None, decision, caution: None };
     }
 
-    let record = recall(facts).cloned();
-    let record = record.unwrap_or_else(|| Record::blank(facts.namespace, &facts.machine.name, &facts.pool));
-    let mut plan = Plan { facts, now: whole_seconds(now), record, decision, todo: Todo::default() };
-    if let Health::Unhealthy { fails_at: Some(time) } = health {
-        plan.wake_at(time);
+    let stored = recall(facts);
+    let mut facts = Cow::Borrowed(facts);
+    let mut todo = Todo::default();
+    if is_pool_going(facts.lifecycle) && extra.reads.pool == Read::Failed {
+        // A teardown that only the cache shows is none.
+        (facts.to_mut().lifecycle, todo.waits_for) = (Lifecycle::Running, Some(Proof::Pool));
     }
-    plan.read_requests();
-    match plan.record.state.clone() {
-        State::Held(hold) => plan.run(*hold),
-        State::Ending(ending) => plan.finish(&ending),
-        _ => plan.wait(),
-    }
-    if plan.gives_verdict() {
-        plan.confirm();
-    }
-    // A cache may not have the copy that stands in for a removed record, and even a teardown needs it to delete.
-    plan.todo.confirm |= has_lost_record(&facts.machine) && !facts.machine.deleting;
-    plan.decision.step = if plan.todo.confirm && !facts.node_is_fresh { Some(Step::ReadNode) } else { plan.converge() };
-    plan.decision
+    requests::uncover(&mut facts, stored);
+    let facts = &*facts;
+
+    // Like the record, an addendum that somebody has removed comes back from the Node's copy.
+    let copy = facts.node.as_ref().filter(|node| node.copy.record() == stored);
+    let text = [&facts.machine.found]
+        .into_iter()
+        .chain(copy.map(|node| &node.found))
+        .find_map(|found| annotation(found, keys::ADDENDUM));
+    let stored_addendum = Addendum::of(stored, text);
+    let mut plan = Plan {
+        facts,
+        extra,
+        now: whole_seconds(now),
+        stored,
+        record: stored.cloned().unwrap_or_else(|| Record::blank(facts.namespace, &facts.machine.name, &facts.pool)),
+        addendum: Addendum { cautions: [].into(), ..stored_addendum.clone() },
+        stored_addendum,
+        decision,
+        caution: None,
+        todo,
+    };
+    let action = plan.next_action();
+    Outcome { action, decision: plan.decision, caution: plan.caution }
 }
 
 /// The record to start from. If somebody has removed it from a Machine that still shows a hold, the Node's copy stands
@@ -74,21 +106,37 @@ fn has_lost_record(machine: &MachineFacts) -> bool {
     machine.record == Stored::Nothing && machine.found.contains_key(&Slot::label(keys::PRESERVED))
 }
 
+fn is_pool_going(lifecycle: Lifecycle) -> bool {
+    matches!(lifecycle, Lifecycle::Hibernating | Lifecycle::Deleting)
+}
+
+fn annotation<'a>(found: &'a Found, key: &str) -> Option<&'a str> {
+    found.get(&Slot::annotation(key)).map(String::as_str)
+}
+
 /// A decision in the making.
 struct Plan<'a> {
     facts: &'a Facts<'a>,
+    extra: &'a ExtraFacts,
     now: Timestamp,
-    /// What the record should say.
+    /// What the record and its addendum say.
+    stored: Option<&'a Record>,
+    stored_addendum: Addendum,
+    /// What they should say.
     record: Record,
+    addendum: Addendum,
     decision: Decision,
+    caution: Option<Caution>,
     todo: Todo,
 }
 
 /// What must happen besides storing the record.
 #[derive(Default)]
 struct Todo {
-    /// The outcome could cost a machine, so it must not rest on a cached Node.
-    confirm: bool,
+    /// Read this before anything is written.
+    read: Option<Proof>,
+    /// An ending is due, and lacks this.
+    waits_for: Option<Proof>,
     /// Remove the Machine's request, in the write that ends the hold.
     withdraw_from_machine: bool,
     /// The last acts of an ending.
@@ -97,7 +145,7 @@ struct Todo {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Last {
-    Delete,
+    Delete(Evidence),
     /// Clean the Node, and only then forget the hold.
     Forget {
         withdraw_from_node: bool,
@@ -105,20 +153,52 @@ enum Last {
 }
 
 impl Plan<'_> {
+    fn next_action(&mut self) -> Option<Action> {
+        let action = self.next_write();
+        if action.is_some() && is_pool_going(self.facts.lifecycle) {
+            // Even where no hold ends, a teardown refuses and disarms.
+            self.prove(Ground::Teardown);
+        }
+        self.todo.read.map(Action::Read).or(action)
+    }
+
+    fn next_write(&mut self) -> Option<Action> {
+        let machine = &self.facts.machine;
+        // A cache may not have the copy that stands in for a removed record, and even a teardown needs it to delete.
+        if has_lost_record(machine) && !machine.deleting && !self.has_read_node() {
+            return None;
+        }
+        if let Health::Unhealthy { fails_at: Some(time) } = self.health() {
+            self.wake_at(time);
+        }
+        if let Some(first) = self.tidy_requests() {
+            return Some(first);
+        }
+        self.read_requests();
+        match self.record.state.clone() {
+            State::Held(hold) => self.run(*hold),
+            State::Ending(ending) => self.finish(&ending),
+            _ => self.wait(),
+        }
+        if self.lets_go() && self.prove(Ground::Verdict).is_none() {
+            self.caution = self.todo.waits_for.map(|proof| Caution::VerdictWaits { proof });
+            return None;
+        }
+        if matches!(self.record.state, State::Held(_) | State::Ending(_)) {
+            self.addendum.cautions.extend(self.todo.waits_for.map(|proof| Caution::EndingWaits { proof }));
+        }
+        self.converge()
+    }
+
     fn health(&self) -> Health {
         self.decision.health
     }
 
+    /// Has the machine looked at again at `time`, if that is still to come.
     fn wake_at(&mut self, time: Timestamp) {
-        self.decision.wake_at = Some(self.decision.wake_at.map_or(time, |earlier| earlier.min(time)));
-    }
-
-    /// Whether `time` has come. If not, the machine is looked at again when it does.
-    fn reached(&mut self, time: Timestamp) -> bool {
         if time > self.now {
-            self.wake_at(time);
+            self.decision.wake_at = Some(self.decision.wake_at.map_or(time, |earlier| earlier.min(time)));
         }
-        time <= self.now
     }
 
     /// Why no machine of this pool may be held any longer.
@@ -135,9 +215,47 @@ impl Plan<'_> {
         self.teardown().is_none() && (self.facts.settings.frozen.value || self.facts.lifecycle == Lifecycle::Moving)
     }
 
-    /// Asks for a fresh look at the Node, unless nothing on it could change the outcome. A teardown must finish even
-    /// when the Node's cluster is already gone.
-    fn confirm(&mut self) {
-        self.todo.confirm |= self.teardown().is_none() && !self.facts.machine.deleting;
+    /// Whether the pool manager has a reason to remove the machine, apart from a failure that the record knows.
+    fn is_at_risk(&self) -> bool {
+        if self.extra.nodes == NodeWatch::NeverListed && self.facts.machine.status == Status::Running {
+            return self.stored_addendum.at_risk;
+        }
+        !self.health().is_healthy() || self.extra.manager.retires_from.is_some_and(|from| from <= self.now)
+    }
+
+    fn fate(&self, hold: &Hold) -> Fate {
+        Fate::by(self.record.placement.is_outside(), hold.condition.is_down() || self.is_at_risk())
+    }
+
+    /// Asks for the evidence of an ending. If there is none, it arranges for what is lacking to be read or told.
+    fn prove(&mut self, ground: Ground) -> Option<Evidence> {
+        let lack = match self.look_into(ground) {
+            Ok(evidence) => return Some(evidence),
+            Err(lack) => lack,
+        };
+        if let Lack::Unavailable(proof) = lack {
+            self.todo.waits_for.get_or_insert(proof);
+            self.wake_at(ASK_AGAIN.after(self.now));
+        }
+        None
+    }
+
+    /// [`Plan::prove`] for a step toward an ending, which can wait without anybody being told.
+    fn look_into(&mut self, ground: Ground) -> Result<Evidence, Lack> {
+        let outcome = evidence(ground, self.facts, self.extra, self.now);
+        match outcome {
+            Err(Lack::Unread(proof)) => self.todo.read = self.todo.read.or(Some(proof)),
+            Err(Lack::Until(time)) => self.wake_at(time),
+            _ => {}
+        }
+        outcome
+    }
+
+    /// Has the Node read if that has not been tried, teardown or not, and says whether it is fresh.
+    fn has_read_node(&mut self) -> bool {
+        if self.extra.reads.node == Read::NotTried {
+            self.todo.read.get_or_insert(Proof::Node);
+        }
+        self.extra.reads.node == Read::Done(())
     }
 }

@@ -1,27 +1,34 @@
 //! Takes a held machine out of its set, and gives it back.
 
-use super::Plan;
-use crate::hold::{Condition, EndReason, Hold, Length, Placement, Warning};
+use jiff::Timestamp;
+
+use super::{Plan, running::Suspicion};
+use crate::hold::{Condition, EndReason, Hold, Length, Placement, Warning, evidence::Ground};
 
 /// How long a pool manager gets to see that a returning machine is healthy.
 const RETURN_PATIENCE: Length = Length::minutes(1);
 
 impl Plan<'_> {
-    /// Whether the machine's set wants to remove it.
-    pub(super) fn is_wanted(&mut self) -> bool {
-        self.facts.machine.set.as_ref().and_then(|set| set.wanted_from).is_some_and(|from| self.reached(from))
+    /// Whether the machine's set wants to remove it, as a live read shows.
+    pub(super) fn confirm_wanted(&mut self) -> bool {
+        let from = self.facts.machine.set.as_ref().and_then(|set| set.wanted_from);
+        from.into_iter().for_each(|from| self.wake_at(from));
+        self.has_come(from) && self.look_into(Ground::Surplus).is_ok()
+    }
+
+    fn has_come(&self, time: Option<Timestamp>) -> bool {
+        time.is_some_and(|time| time <= self.now)
     }
 
     /// Detaches or hands back as the pool needs. Returns an ending if the pool needs a place that it cannot get so.
-    pub(super) fn place(&mut self, hold: &Hold) -> Option<EndReason> {
+    pub(super) fn place(&mut self, hold: &Hold) -> Option<Suspicion> {
         let facts = self.facts;
         let set = facts.machine.set.as_ref()?;
         if self.record.placement.is_outside() {
             self.hand_back(hold.condition == Condition::Recovered && !self.is_frozen());
             return None;
         }
-        let wanted = self.is_wanted();
-        if !wanted && !hold.condition.is_down() {
+        if !hold.condition.is_down() && !self.confirm_wanted() {
             return None;
         }
         if !set.replaces || facts.usage.may_detach(&facts.machine.name, facts.settings) {
@@ -30,8 +37,11 @@ impl Plan<'_> {
         }
         self.decision.follows_pool = true;
         self.record.warnings.insert(Warning::NotReplaced);
-        let needed = wanted || set.blocks_from.is_some_and(|from| self.reached(from));
-        (needed && !self.is_frozen()).then_some(EndReason::Displaced)
+        [set.wanted_from, set.blocks_from].into_iter().flatten().for_each(|from| self.wake_at(from));
+        let is_the_pick = self.has_come(set.wanted_from) && !self.extra.manager.pick_is_a_guess;
+        let is_in_the_way = is_the_pick || self.has_come(set.blocks_from);
+        let must_give_way = is_in_the_way && !self.is_frozen() && !facts.usage.frees_replacement();
+        must_give_way.then_some((EndReason::Displaced, Ground::Displacement))
     }
 
     /// Moves a detached machine toward its set if it `may` go there and the set can use it, and away from it if not.
@@ -45,10 +55,11 @@ impl Plan<'_> {
         self.record.placement = match welcome {
             None => Placement::Detached { from, rejected: false },
             Some(set) if set.would_keep => Placement::Member,
-            Some(_) if self.reached(RETURN_PATIENCE.after(waiting_since)) => {
-                Placement::Detached { from, rejected: true }
+            Some(_) if RETURN_PATIENCE.after(waiting_since) <= self.now => Placement::Detached { from, rejected: true },
+            Some(_) => {
+                self.wake_at(RETURN_PATIENCE.after(waiting_since));
+                Placement::Returning { from, since: waiting_since }
             }
-            Some(_) => Placement::Returning { from, since: waiting_since },
         };
     }
 }

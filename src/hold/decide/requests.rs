@@ -1,10 +1,69 @@
 //! Which requests count.
 
-use super::Plan;
-use crate::hold::{Asked, Cordon, Mode, NodeFacts, Request, Requests, Slot, State, keys};
+use std::borrow::Cow;
+
+use super::{Plan, annotation};
+use crate::hold::{
+    Action, Asked, Caution, Cordon, Edits, Facts, Found, Mode, NodeFacts, Reading, Record, Request, Requests, Slot,
+    State, Undo, keys,
+};
+
+/// Reads through the `false` with which we tell a pool manager to keep out, to the request that it covers.
+pub(super) fn uncover(facts: &mut Cow<Facts>, stored: Option<&Record>) {
+    let Some(changed) = stored.map(|stored| &stored.changed) else { return };
+    let covered = |request: &Request, found: &Found, undo: &Undo| {
+        let slot = Slot::annotation(keys::PRESERVE_SHARED);
+        let change = undo.get(&slot).filter(|change| !request.own_key && change.to.as_ref() == found.get(&slot))?;
+        let before =
+            |key: &str| if key == keys::PRESERVE_SHARED { change.from.as_deref() } else { annotation(found, key) };
+        Some(Request::read(before).mode)
+    };
+    if let Some(mode) = covered(&facts.machine.request, &facts.machine.found, &changed.machine) {
+        facts.to_mut().machine.request.mode = mode;
+    }
+    let same_node = facts.node.as_ref().filter(|node| changed.node_uid.as_ref() == Some(&node.uid));
+    if let Some(mode) = same_node.and_then(|node| covered(&node.request, &node.found, &changed.node))
+        && let Some(node) = &mut facts.to_mut().node
+    {
+        node.request.mode = mode;
+    }
+}
 
 impl Plan<'_> {
-    /// Brings the record's requests, spent causes and warnings about unreadable values up to date.
+    /// A write to a request that must come before the record forgets what that request was.
+    pub(super) fn tidy_requests(&mut self) -> Option<Action> {
+        let (machine, before) = (&self.facts.machine, &self.stored?.requests);
+        let is_erased = self.extra.manager.erases_request
+            && before.machine.is_request()
+            && !before.machine.own_key
+            && machine.request.mode == Reading::Absent;
+        let on_machine = if is_erased {
+            self.caution = Some(Caution::RequestMoved);
+            let mode = if before.machine.mode == Some(Mode::Now) { "now" } else { "when-failed" };
+            Edits::from([(Slot::annotation(keys::PRESERVE), Some(mode.into()))])
+        } else {
+            leftovers(&machine.request, &machine.pinned, &before.machine)
+        };
+        if !on_machine.is_empty() && !machine.deleting {
+            let record = machine.record.record().cloned().map(Box::new);
+            return Some(Action::Machine { edits: on_machine, owners: None, record });
+        }
+        let edits = Some(self.leftovers_on_node()).filter(|edits| !edits.is_empty())?;
+        self.has_read_node().then_some(Action::Node { edits, condition: None })
+    }
+
+    fn leftovers_on_node(&self) -> Edits {
+        let Some((node, stored)) = self.facts.node.as_ref().zip(self.stored) else { return Edits::new() };
+        let before = &stored.requests;
+        let registered_anew = before.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
+        if registered_anew || node.deleting {
+            Edits::new()
+        } else {
+            leftovers(&node.request, &node.pinned, &before.node)
+        }
+    }
+
+    /// Brings the record's requests, spent causes and warnings about their values up to date.
     pub(super) fn read_requests(&mut self) {
         let facts = self.facts;
         let before = std::mem::take(&mut self.record.requests);
@@ -14,14 +73,13 @@ impl Plan<'_> {
             None => request.asked(),
         };
         let healthy = self.health().is_healthy();
-        let machine = if self.covers_request() {
-            before.machine
-        } else {
-            unless_spent(read(&facts.machine.request, &before.machine), &mut self.record.spent.machine, healthy)
-        };
+        let machine =
+            unless_spent(read(&facts.machine.request, &before.machine), &mut self.record.spent.machine, healthy);
 
         let (node, node_uid) = match &facts.node {
             None => (before.node, before.node_uid),
+            // The Node cannot be read, and so its release cannot be tidied up yet.
+            Some(_) if !self.leftovers_on_node().is_empty() => (before.node, before.node_uid),
             Some(node) if self.is_withdrawing(node) => (Asked::default(), None),
             Some(node) => {
                 let asked = unless_spent(read(&node.request, &before.node), &mut self.record.spent.node, healthy);
@@ -30,7 +88,7 @@ impl Plan<'_> {
                     let (length, until) = (asked.length.or(before.node.length), asked.until.or(before.node.until));
                     (Asked { length, until, ..before.node }, before.node_uid)
                 } else {
-                    let uid = asked.holds(true).then(|| node.uid.clone());
+                    let uid = asked.is_request().then(|| node.uid.clone());
                     (asked, uid)
                 }
             }
@@ -42,13 +100,23 @@ impl Plan<'_> {
         }
         let on_node = facts.node.iter().flat_map(|node| node.request.warnings());
         self.record.warnings = facts.machine.request.warnings().chain(on_node).collect();
+        self.warn_of_ignored_lengths();
     }
 
-    /// Whether the Machine's request is a mark of ours, which tells the pool manager of a verdict.
-    fn covers_request(&self) -> bool {
-        let (machine, slot) = (&self.facts.machine, Slot::annotation(keys::PRESERVE_SHARED));
-        let ours = self.record.changed.machine.get(&slot);
-        !machine.request.own_key && ours.is_some_and(|change| change.to.as_ref() == machine.found.get(&slot))
+    /// Only a length that is written while a deadline stands. `extend` writes a deadline over a length on purpose.
+    fn warn_of_ignored_lengths(&mut self) {
+        let start = self.record.hold().map_or(self.now, |hold| hold.start);
+        for side in 0..2 {
+            let asked = self.record.requests.both()[side];
+            let Some((length, until)) = asked.length.zip(asked.until.filter(|until| *until > start)) else { continue };
+            let caution = Caution::LengthIgnored { length, until };
+            let is_edited = self.stored.is_none_or(|stored| stored.requests.both()[side].length != asked.length);
+            if is_edited || self.stored_addendum.cautions.contains(&caution) {
+                self.addendum.cautions.insert(caution);
+                // For a hold that starts after its deadline, the length counts again.
+                self.wake_at(until);
+            }
+        }
     }
 
     /// Whether the Node still carries the request of a hold that has ended.
@@ -57,6 +125,31 @@ impl Plan<'_> {
         let cleaned = ending.node_marked && !node.shows_hold();
         !cleaned && ending.withdraw.as_ref().is_some_and(|ended| ended.is_same(&node.request.asked()))
     }
+}
+
+/// The edits that remove the terms of a request that has just been released, which would otherwise pass to the next hold.
+/// A term that came with the release stays, and so does one that the pool would put back.
+fn leftovers(request: &Request, pinned: &Found, before: &Asked) -> Edits {
+    let is_released = match request.mode {
+        Reading::Absent => before.is_request(),
+        Reading::Read(Mode::Never) => before.mode != Some(Mode::Never),
+        _ => false,
+    };
+    if !is_released {
+        return Edits::new();
+    }
+    let asked = request.asked();
+    [
+        (keys::FOR, asked.length.is_some() && asked.length == before.length),
+        (keys::UNTIL, asked.until.is_some() && asked.until == before.until),
+        (keys::DRAIN, asked.drain.is_some() && asked.drain == before.drain),
+        (keys::REASON, asked.reason.is_some() && asked.reason == before.reason),
+        (keys::OWNER, asked.owner.is_some() && asked.owner == before.owner),
+    ]
+    .into_iter()
+    .filter(|(key, is_left)| *is_left && annotation(pinned, key).is_none())
+    .map(|(key, _)| (Slot::annotation(key), None))
+    .collect()
 }
 
 /// A spent request counts as none. It is spent until it changes or, if it waits for failures, until this one is over.

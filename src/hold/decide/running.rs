@@ -1,38 +1,90 @@
 //! A running hold: follow the machine's fate, and see whether the hold is over.
 
-use super::{Plan, deadline::asked_for};
+use super::{
+    Plan,
+    deadline::{asked_for, latest},
+};
 use crate::hold::{
-    Condition, Cordon, Drain, DrainMode, DrainOrder, EndReason, Health, Hold, Length, Lifecycle, Mode, Slot, State,
-    Trigger, Vm, Warning, keys,
+    Asked, Caution, Condition, Cordon, Drain, DrainMode, DrainOrder, EndReason, Health, Hold, Length, Lifecycle, Mode,
+    NodeWatch, Slot, State, Trigger, Vm, Warning,
+    evidence::{Ground, limit_stands_from},
+    keys,
 };
 
 /// How long a node must have been not ready before `force` deletes its pods.
 const FORCE_AFTER: Length = Length::minutes(5);
 
+/// A reason to end a hold, with what suggests it.
+pub(super) type Suspicion = (EndReason, Ground);
+
 impl Plan<'_> {
     pub(super) fn run(&mut self, mut hold: Hold) {
-        let promised = hold.deadline;
         self.observe(&mut hold);
+        self.note_false_releases(&hold);
         let cause = self.cause(&hold);
         hold.trigger = cause.unwrap_or(hold.trigger);
         // After a recovery the requests still stand, and an expiry that they have put off would remove them.
         if matches!(cause, Ok(_) | Err(EndReason::Recovered)) {
             self.move_deadline(&mut hold);
         }
-        let reason = self.forced_ending(&hold).or_else(|| {
-            if self.is_frozen() {
-                return None;
-            }
-            if self.reached(hold.deadline) {
-                let cut_short = self.now < promised && self.now < asked_for(&hold);
-                return Some(if cut_short { EndReason::LimitLowered } else { EndReason::Expired });
-            }
-            cause.err().or_else(|| self.is_over_limit(&hold).then_some(EndReason::LimitLowered))
-        });
-        match reason.or_else(|| self.place(&hold)) {
-            Some(reason) => self.end(&hold, reason),
+        let mut suspicions = Vec::from_iter(self.forced_ending(&hold));
+        if self.is_frozen() {
+            self.addendum.over_limit_since = None;
+        } else if suspicions.is_empty() {
+            suspicions.extend(self.expiry(&hold));
+            suspicions.extend(cause.err().map(|reason| (reason, Ground::OnNode)));
+            suspicions.extend(self.lower_limit(&hold));
+        }
+        let mut proven = suspicions.into_iter().find_map(|(reason, ground)| Some((reason, self.prove(ground)?)));
+        if proven.is_none() {
+            proven = self.place(&hold).and_then(|(reason, ground)| Some((reason, self.prove(ground)?)));
+        }
+        match proven {
+            Some((reason, evidence)) => self.end(&hold, reason, evidence),
             None => self.carry_on(hold),
         }
+    }
+
+    /// Notes the two changes that take away a hold's cause without anybody having meant to end it.
+    fn note_false_releases(&mut self, hold: &Hold) {
+        let Some(stored) = self.stored else { return };
+        let requests = &self.record.requests;
+        let is_weakened = |(asked, before): (&Asked, &Asked)| {
+            asked.mode == Some(Mode::WhenFailed) && (before.mode == Some(Mode::Now) || self.addendum.request_weakened)
+        };
+        self.addendum.request_weakened = self.record.placement.is_outside()
+            && hold.condition == Condition::Healthy
+            && !requests.any(Mode::Now)
+            && requests.both().into_iter().zip(stored.requests.both()).any(is_weakened);
+        if let Some(node) = &self.facts.node {
+            let registered_anew = stored.changed.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
+            self.addendum.cordon_lost = hold.trigger == Trigger::Cordon
+                && node.cordon == Cordon::None
+                && (registered_anew || self.addendum.cordon_lost);
+        }
+    }
+
+    /// Any clock that has reached the deadline raises the question. The evidence needs all of them.
+    fn expiry(&mut self, hold: &Hold) -> Option<Suspicion> {
+        self.wake_at(hold.deadline);
+        let is_on_notice = latest(hold) < hold.deadline && hold.deadline < asked_for(hold);
+        let reason = if is_on_notice { EndReason::LimitLowered } else { EndReason::Expired };
+        let is_cut = self.addendum.former_limit.is_some() && hold.deadline < asked_for(hold);
+        let ground = Ground::Expiry { deadline: hold.deadline, is_cut, clock_lag: self.addendum.clock_lag };
+        (hold.deadline <= self.now.max(self.extra.own_clock)).then_some((reason, ground))
+    }
+
+    fn lower_limit(&mut self, hold: &Hold) -> Option<Suspicion> {
+        let (facts, addendum) = (self.facts, &mut self.addendum);
+        addendum.admitted_under.take_if(|_| hold.trigger.is_manual());
+        if let Some(limits) = &mut addendum.admitted_under {
+            limits.readmit(facts.usage, facts.settings);
+        }
+        let is_over = facts.usage.ends(&facts.machine.name, hold, facts.settings);
+        addendum.over_limit_since = is_over.then(|| addendum.over_limit_since.unwrap_or(self.now));
+        let since = addendum.over_limit_since?;
+        addendum.cautions.insert(Caution::LimitLowered { ends: limit_stands_from(since) });
+        Some((EndReason::LimitLowered, Ground::LowerLimit { since }))
     }
 
     /// What the hold rests on now, or why nothing does.
@@ -40,8 +92,9 @@ impl Plan<'_> {
         let requests = &self.record.requests;
         let uncordoned = self.facts.node.as_ref().is_some_and(|node| node.cordon == Cordon::None);
         let trigger = match (requests.trigger(hold.condition != Condition::Healthy), hold.trigger) {
+            (None, trigger) if self.addendum.request_weakened => trigger,
             (None, trigger) if trigger.is_manual() || requests.any(Mode::Never) => return Err(EndReason::Released),
-            (None, Trigger::Cordon) if uncordoned => return Err(EndReason::Uncordoned),
+            (None, Trigger::Cordon) if uncordoned && !self.addendum.cordon_lost => return Err(EndReason::Uncordoned),
             (Some(trigger), _) | (None, trigger) => trigger,
         };
         // A detached machine stays held, since the end of its hold would destroy it.
@@ -53,33 +106,30 @@ impl Plan<'_> {
     }
 
     /// An ending that comes from outside.
-    fn forced_ending(&self, hold: &Hold) -> Option<EndReason> {
+    fn forced_ending(&self, hold: &Hold) -> Option<Suspicion> {
         let facts = self.facts;
-        if facts.lifecycle == Lifecycle::Moving {
-            return None;
-        }
-        if let Some(reason) = self.teardown() {
-            return Some(reason);
+        match self.teardown() {
+            _ if facts.lifecycle == Lifecycle::Moving => return None,
+            Some(reason) if facts.machine.deleting => return Some((reason, Ground::Deletion)),
+            Some(EndReason::Cleanup) => return Some((EndReason::Cleanup, Ground::Cleanup(self.fate(hold)))),
+            Some(reason) => return Some((reason, Ground::Teardown)),
+            None => {}
         }
         if facts.machine.deleting {
             // Past the deadline the guard lets the pool manager through by itself.
-            return Some(if self.now >= hold.guarded_until() { EndReason::Expired } else { EndReason::Deleted });
+            let reason = if self.now >= hold.guarded_until() { EndReason::Expired } else { EndReason::Deleted };
+            return Some((reason, Ground::Deletion));
         }
-        match &facts.node {
-            _ if self.is_frozen() => None,
-            _ if facts.machine.vm == Vm::Gone => Some(EndReason::Lost),
-            Some(node) if node.deleting => Some(EndReason::Deleted),
+        let reason = match &facts.node {
+            _ if self.is_frozen() => return None,
+            _ if facts.machine.vm == Vm::Gone => EndReason::Lost,
+            Some(node) if node.deleting => EndReason::Deleted,
             Some(node) if node.doomed && !node.shows_hold() && !self.record.placement.is_outside() => {
-                Some(EndReason::TooLate)
+                EndReason::TooLate
             }
-            _ => None,
-        }
-    }
-
-    fn is_over_limit(&self, hold: &Hold) -> bool {
-        // An inherited hold was never admitted by our counts, so they cannot have been lowered for it.
-        hold.adopted.is_none_or(|adopted| hold.peer_edit == Some(adopted))
-            && self.facts.usage.ends(&self.facts.machine.name, hold, self.facts.settings)
+            _ => return None,
+        };
+        Some((reason, Ground::OnNode))
     }
 
     pub(super) fn new_failure(&self) -> Condition {
@@ -97,6 +147,9 @@ impl Plan<'_> {
         if self.health() == Health::Failed && !hold.condition.is_failed() {
             hold.condition = self.new_failure();
         }
+        if self.extra.nodes == NodeWatch::NeverListed {
+            return;
+        }
         let skip_drain = facts.node.is_none() || self.record.requests.drain(&hold.terms) == DrainMode::Never;
         let Condition::Failed { since, drain, healthy_since } = &mut hold.condition else { return };
         match &facts.drain {
@@ -112,10 +165,14 @@ impl Plan<'_> {
         };
         // The node's own word counts only against it: it shows a relapse that we did not see.
         let seen = healthy_since.unwrap_or(self.now);
-        let from =
-            *healthy_since.insert(ready_since.filter(|ready| self.reached(*ready)).map_or(seen, |r| r.max(seen)));
-        if !self.is_frozen() && self.reached(hold.terms.recovery_grace.after(from)) {
-            self.confirm();
+        let from = *healthy_since.insert(ready_since.filter(|ready| *ready <= self.now).map_or(seen, |r| r.max(seen)));
+        ready_since.into_iter().for_each(|ready| self.wake_at(ready));
+        if self.is_frozen() {
+            return;
+        }
+        let recovered_at = hold.terms.recovery_grace.after(from);
+        self.wake_at(recovered_at);
+        if recovered_at <= self.now && self.look_into(Ground::OnNode).is_ok() {
             hold.condition = Condition::Recovered;
         }
     }
@@ -124,11 +181,13 @@ impl Plan<'_> {
     pub(super) fn carry_on(&mut self, mut hold: Hold) {
         self.extend_guard(&mut hold);
         self.warn_of_deadline(&hold);
+        self.addendum.at_risk = !hold.condition.is_down() && self.is_at_risk();
+        self.extra.manager.retires_from.into_iter().for_each(|from| self.wake_at(from));
+        if self.extra.manager.updates_in_place && !self.record.placement.is_outside() {
+            self.addendum.cautions.insert(Caution::UpdateNotStopped);
+        }
         let was_told = self
-            .facts
-            .machine
-            .record
-            .record()
+            .stored
             .is_some_and(|stored| stored.hold().is_some() && stored.warnings.contains(&Warning::SharedWithManager));
         if was_told || (self.facts.machine.peer.is_some() && hold.trigger.is_manual()) {
             self.record.warnings.insert(Warning::SharedWithManager);

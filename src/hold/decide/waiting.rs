@@ -2,8 +2,8 @@
 
 use super::Plan;
 use crate::hold::{
-    Condition, Cordon, Health, Hold, Lifecycle, Mode, Notice, PeerStamp, Refusal, Requests, Resources, Spent, State,
-    Status, Terms, Trigger, Verdict, Vm,
+    Addendum, CLOCK_TOLERANCE, Caution, Condition, Cordon, Fate, Health, Hold, Length, Lifecycle, Limits, Mode, Notice,
+    PeerStamp, Refusal, Requests, Resources, Spent, State, Status, Terms, Trigger, Verdict, Vm, evidence::Ground,
 };
 
 impl Plan<'_> {
@@ -14,7 +14,11 @@ impl Plan<'_> {
         let judged = matches!(self.record.state, State::LetGo { .. });
 
         if facts.lifecycle == Lifecycle::Uninstalling {
-            self.rest();
+            // The guard keeps an armed machine while it is unhealthy, so disarming it can destroy it too.
+            let is_armed = matches!(self.record.state, State::Armed { .. }) && !facts.machine.deleting;
+            if self.prove(Ground::Cleanup(Fate::by(false, is_armed && self.is_at_risk()))).is_some() {
+                self.rest();
+            }
         } else if let Some(trigger) = self.requested_trigger() {
             self.start_or_refuse(trigger);
         } else if judged && (facts.machine.deleting || !self.health().is_healthy()) {
@@ -26,17 +30,13 @@ impl Plan<'_> {
         } else {
             self.rest();
         }
-
-        if failed && !judged && !matches!(self.record.state, State::Idle | State::Armed { .. }) {
-            self.confirm();
-        }
     }
 
     /// The trigger that the requests give. A `when-failed` request also saves an unhealthy machine from its set.
     pub(super) fn requested_trigger(&mut self) -> Option<Trigger> {
         let failed = match self.health() {
             Health::Failed => true,
-            Health::Unhealthy { .. } => self.record.requests.any(Mode::WhenFailed) && self.is_wanted(),
+            Health::Unhealthy { .. } => self.record.requests.any(Mode::WhenFailed) && self.confirm_wanted(),
             Health::Starting | Health::Healthy { .. } => false,
         };
         self.record.requests.trigger(failed)
@@ -106,7 +106,7 @@ impl Plan<'_> {
 
     /// Whether these very requests were refused, or had their hold, before the machine began to go. That stands.
     fn was_answered(&self) -> bool {
-        self.facts.machine.record.record().is_some_and(|stored| {
+        self.stored.is_some_and(|stored| {
             matches!(stored.state, State::LetGo { verdict: Verdict::Refused(_) | Verdict::Ended(_) })
                 && stored.requests == self.record.requests
         })
@@ -122,6 +122,13 @@ impl Plan<'_> {
             recovery_grace: settings.recovery_grace.value,
             expiry_warning: settings.expiry_warning.value,
             admitted_by: count.source.clone().filter(|_| !trigger.is_manual()),
+        };
+        let lag = Length::between(self.extra.own_clock, self.now);
+        self.addendum = Addendum {
+            admitted_under: Limits::of(trigger, settings),
+            clock_lag: if lag >= CLOCK_TOLERANCE { lag } else { Length::ZERO },
+            cautions: std::mem::take(&mut self.addendum.cautions),
+            ..Addendum::default()
         };
         let failed = matches!(trigger, Trigger::WhenFailed | Trigger::Automatic);
         let mut hold = Hold {
@@ -146,7 +153,7 @@ impl Plan<'_> {
         self.carry_on(hold);
     }
 
-    fn timeout(&self) -> crate::hold::Length {
+    fn timeout(&self) -> Length {
         let timeout = &self.facts.settings.timeout;
         timeout.written().or(self.facts.machine.fallback_timeout).unwrap_or(timeout.value)
     }
@@ -178,5 +185,10 @@ impl Plan<'_> {
             (Some(_), None) if self.teardown().is_some() => State::Idle,
             (Some(length), None) => State::Armed { length: length.min(facts.settings.max_timeout.value) },
         };
+        if matches!(self.record.state, State::Armed { .. }) {
+            let size = self.size();
+            let exceeded = facts.settings.budget.iter().find(|(name, limit)| size.get(name) > limit.value);
+            self.addendum.cautions.extend(exceeded.map(|(name, _)| Caution::WillBeRefused { resource: name.clone() }));
+        }
     }
 }

@@ -48,7 +48,7 @@ fn a_changed_length_counts_from_the_start_of_the_hold() {
     assert_eq!(case.get(On::Machine, keys::EXPIRES_AT), Some("2030-01-05T04:00:00Z"));
     let case = case.lasting("4h").settle();
     assert_eq!((case.hold().deadline, case.count("HoldShortened")), (at("4h"), 1));
-    assert_eq!(case.lasting("1h").settle().endings(), [EndReason::Expired]);
+    assert_eq!(case.lasting("61m").settle().after("1m").endings(), [EndReason::Expired]);
 }
 
 #[test]

@@ -11,9 +11,13 @@ const ORDINARY: [(Change, Change, EndReason); 6] = [
     (|c| c.ask("now"), |c| c.sleep("72h"), EndReason::Expired),
     (|c| c.ask("now"), Case::release, EndReason::Released),
     (|c| c.ask("now"), |c| c.ask("false"), EndReason::Released),
-    (|c| c.ask("now"), |c| c.sleep("2h").policy(|v| v.max_timeout = "1h".parse().ok()), EndReason::LimitLowered),
+    (
+        |c| c.ask("now"),
+        |c| c.sleep("2h").policy(|v| v.max_timeout = "1h".parse().ok()).settle().sleep("2h"),
+        EndReason::LimitLowered,
+    ),
     (cordon, |c| c.cordon(Cordon::None), EndReason::Uncordoned),
-    (cordon, |c| c.policy(|v| v.cordoned_max = Some(0)), EndReason::LimitLowered),
+    (cordon, |c| c.policy(|v| v.cordoned_max = Some(0)).settle().sleep("11s"), EndReason::LimitLowered),
 ];
 
 const TEARDOWNS: [(Lifecycle, EndReason); 3] = [
@@ -161,12 +165,6 @@ fn expiry_leaves_a_request_that_still_waits_for_a_failure() {
 fn expiry_of_an_unasked_hold_removes_a_length_that_stood_alone() {
     let case = Case::cordoned().lasting("1h").settle().after("1h");
     assert_eq!((case.endings(), case.get(On::Node, keys::FOR)), (vec![EndReason::Expired], None));
-}
-
-#[test]
-fn a_release_leaves_the_other_annotations_of_the_request() {
-    let case = Case::held().lasting("9h").settle().release().settle();
-    assert_eq!(case.get(On::Node, keys::FOR), Some("9h"));
 }
 
 #[test]

@@ -6,8 +6,9 @@ use super::objects::{
     Machine, Meta, NAMESPACE, NO_SCALE_DOWN, Node, POOL, Style, carrier, is_for_node, machine_facts, record_of,
 };
 use crate::hold::{
-    Claim, Cordon, Decision, Drain, EndReason, Facts, Hold, Layer, Length, Lifecycle, Notice, Rank, Record, Resources,
-    SetFacts, Settings, Slot, Source, State, Status, Step, Usage, Values, decide, keys, notices,
+    Action, Addendum, Caution, Claim, Cordon, Decision, Drain, EndReason, ExtraFacts, Facts, Hold, Layer, Length,
+    Lifecycle, Notice, Outcome, Proof, Rank, Read, Reads, Record, Resources, SetFacts, Settings, Slot, Source, State,
+    Status, Step, Usage, Values, decide, keys, notices, plan,
 };
 
 /// When every test begins: 2030-01-01T00:00:00Z.
@@ -52,6 +53,11 @@ pub struct Case {
     /// What the cache shows of the Node, if that is behind.
     pub cached_node: Option<Node>,
     pub node_can_be_read: bool,
+    /// What else cannot be read.
+    pub unreadable: Option<Proof>,
+    /// How many seconds the controller's own clock is ahead.
+    pub skew: i64,
+    pub extra: ExtraFacts,
     pub wanted_from: Option<Timestamp>,
     pub blocks_from: Option<Timestamp>,
     pub has_room: bool,
@@ -62,7 +68,9 @@ pub struct Case {
     pub drain: Option<(Timestamp, Drain)>,
     pub now: Timestamp,
     pub writes: Vec<Step>,
+    pub reads: Vec<Proof>,
     pub told: Vec<Notice>,
+    pub cautions: Vec<Caution>,
 }
 
 impl Case {
@@ -77,6 +85,9 @@ impl Case {
             node: Some(Node::ready("uid-1", START)),
             cached_node: None,
             node_can_be_read: true,
+            unreadable: None,
+            skew: 0,
+            extra: ExtraFacts { may_destroy: true, ..ExtraFacts::default() },
             wanted_from: None,
             blocks_from: None,
             has_room: false,
@@ -87,7 +98,9 @@ impl Case {
             drain: None,
             now: START,
             writes: Vec::new(),
+            reads: Vec::new(),
             told: Vec::new(),
+            cautions: Vec::new(),
         }
     }
 
@@ -230,7 +243,7 @@ impl Case {
 
     /// Forgets what was written and told so far.
     pub fn afresh(self) -> Self {
-        self.with(|case| (case.writes, case.told) = (Vec::new(), Vec::new()))
+        Self { writes: Vec::new(), reads: Vec::new(), told: Vec::new(), cautions: Vec::new(), ..self }
     }
 
     pub fn settle(mut self) -> Self {
@@ -246,16 +259,17 @@ impl Case {
 
     /// Returns whether all of the allowed writes were made.
     fn run(&mut self, mut allowed: usize) -> bool {
-        let mut fresh = false;
+        let mut reads = Reads::default();
         while allowed > 0 {
             self.usage.set(&self.machine.name, self.claim());
-            match self.decide(fresh).step {
+            let Outcome { action, caution, .. } = self.plan(reads);
+            if let Some(Action::Read(proof)) = action {
+                reads = self.read(proof, reads);
+                continue;
+            }
+            self.cautions.extend(caution.filter(|caution| self.cautions.last() != Some(caution)));
+            match action.map(Action::into_step) {
                 None => return false,
-                Some(Step::ReadNode) if !self.node_can_be_read => return false,
-                Some(Step::ReadNode) => {
-                    assert!(!fresh, "a fresh Node is read again");
-                    (fresh, self.cached_node) = (true, None);
-                }
                 // The write's precondition fails, and the Node is read again.
                 Some(Step::Node { .. }) if self.cached_node.take().is_some() => {}
                 Some(step) => {
@@ -267,19 +281,35 @@ impl Case {
         true
     }
 
+    fn read(&mut self, proof: Proof, before: Reads) -> Reads {
+        let mut reads = before;
+        let fails = self.unreadable == Some(proof) || (proof == Proof::Node && !self.node_can_be_read);
+        reads.set(proof, if fails { Read::Failed } else { Read::Done(()) });
+        if proof == Proof::Clock && !fails {
+            reads.clock = Read::Done(self.now);
+        }
+        assert_ne!(reads, before, "{proof:?} is read again");
+        self.cached_node.take_if(|_| proof == Proof::Node && !fails);
+        self.reads.push(proof);
+        reads
+    }
+
     fn write(&mut self, step: Step) {
-        let old = self.record().cloned();
+        let (old, told) = (self.record().cloned(), self.addendum().cautions);
         if is_for_node(self.style, &step) {
             self.node.as_mut().unwrap().apply(&step);
         } else {
             self.machine.apply(&step);
         }
         self.told.extend(notices(old.as_ref(), self.record()));
+        self.cautions.extend(self.addendum().cautions.difference(&told).cloned());
         self.writes.push(step);
     }
 
     fn claim(&self) -> Claim {
-        self.record().map(|record| Claim::of(record, self.machine.meta.deleting)).unwrap_or_default()
+        self.record()
+            .map(|record| Claim::of(record, self.machine.meta.deleting).with(&self.addendum()))
+            .unwrap_or_default()
     }
 
     pub fn decide(&self, node_is_fresh: bool) -> Decision {
@@ -287,6 +317,18 @@ impl Case {
     }
 
     pub fn decide_with(&self, change: impl FnOnce(&mut Facts)) -> Decision {
+        self.with_facts(|facts| {
+            change(facts);
+            decide(facts, self.now)
+        })
+    }
+
+    fn plan(&self, reads: Reads) -> Outcome {
+        let own_clock = self.now + jiff::SignedDuration::from_secs(self.skew);
+        self.with_facts(|facts| plan(facts, &ExtraFacts { reads, own_clock, ..self.extra.clone() }, self.now))
+    }
+
+    fn with_facts<T>(&self, judge: impl FnOnce(&mut Facts) -> T) -> T {
         let node = self.cached_node.as_ref().or(self.node.as_ref());
         let standing = self.machine.standing(self.style);
         let set = SetFacts {
@@ -307,8 +349,7 @@ impl Case {
             pool_is_empty: self.pool_is_empty,
             drain: self.drain.clone(),
         };
-        change(&mut facts);
-        decide(&facts, self.now)
+        judge(&mut facts)
     }
 }
 
@@ -327,6 +368,10 @@ impl Case {
 
     pub fn record(&self) -> Option<&Record> {
         record_of(self.style, &self.machine, self.node.as_ref())
+    }
+
+    pub fn addendum(&self) -> Addendum {
+        Addendum::of(self.record(), carrier(self.style, &self.machine, self.node.as_ref()).annotation(keys::ADDENDUM))
     }
 
     pub fn state(&self) -> State {
@@ -388,7 +433,8 @@ impl Case {
 
     /// How many Events had this reason.
     pub fn count(&self, event: &str) -> usize {
-        self.told.iter().filter(|told| told.name() == event).count()
+        let names = self.told.iter().map(Notice::name).chain(self.cautions.iter().map(Caution::name));
+        names.filter(|name| *name == event).count()
     }
 
     pub fn wake_at(&self) -> Option<Timestamp> {

@@ -22,7 +22,7 @@ fn a_frozen_hold_ends_only_when_it_thaws() {
         for still in [held.clone().frozen(true), held.during(Lifecycle::Moving)] {
             let case = end(still).settle();
             assert!(case.is_held() && !case.is_deleted(), "{reason:?}");
-            assert_eq!(case.frozen(false).during(Lifecycle::Running).settle().endings(), [reason]);
+            assert_eq!(case.frozen(false).during(Lifecycle::Running).settle().after("11s").endings(), [reason]);
         }
     }
 }

@@ -9,8 +9,14 @@ fn count(limit: u32) -> impl Fn(&mut Values) {
     move |values| values.auto_preserve_max = Some(limit)
 }
 
+/// Admitted under a count of two.
 fn automatic_for(time: &str) -> Case {
-    Case::automatic().lasting(time).settle()
+    Case::new().policy(count(2)).fail().settle().lasting(time).settle()
+}
+
+/// Lets a lower limit stand for long enough to count.
+fn stand(case: Case) -> Case {
+    case.settle().after("11s")
 }
 
 #[test]
@@ -62,9 +68,8 @@ fn a_cordon_past_its_count_is_not_written_to_and_waits_for_a_slot() {
 fn a_lowered_count_ends_the_automatic_hold_with_the_earlier_deadline() {
     let lower = |own: &str, other: &str| {
         let case = automatic_for(own).beside("other", &automatic_for(other));
-        case.beside("manual", &Case::held().lasting("1m").settle())
-            .beside("cordoned", &Case::cordoned().lasting("1m").settle())
-            .settle()
+        let case = case.beside("manual", &Case::held().lasting("1m").settle());
+        stand(case.beside("cordoned", &Case::cordoned().lasting("1m").settle()).policy(count(1)))
     };
     assert_eq!(lower("5h", "9h").endings(), [EndReason::LimitLowered]);
     assert!(lower("9h", "5h").is_held() && lower("9h", "5h").follows_pool());
@@ -72,17 +77,17 @@ fn a_lowered_count_ends_the_automatic_hold_with_the_earlier_deadline() {
 
 #[test]
 fn of_two_holds_with_one_deadline_a_lowered_count_ends_only_one() {
-    let survives = |other| Case::automatic().beside(other, &Case::automatic()).settle().is_held();
+    let survives = |other| stand(automatic_for("5h").beside(other, &automatic_for("5h")).policy(count(1))).is_held();
     assert_eq!([survives("a"), survives("z")], [true, false]);
 }
 
 #[test]
 fn a_deleted_or_malformed_policy_ends_no_hold() {
     let weaker = layer(Rank::GeneralPolicy, count(0));
-    assert!(Case::automatic().with(|c| c.layers.clear()).settle().is_held());
-    assert!(Case::automatic().with(|c| c.layers = vec![weaker.clone()]).settle().is_held());
+    assert!(stand(Case::automatic().with(|c| c.layers.clear())).is_held());
+    assert!(stand(Case::automatic().with(|c| c.layers = vec![weaker.clone()])).is_held());
     let malformed = Case::automatic().policy(count(0)).with(|c| c.layers[0].problems.push("bad".into()));
-    assert!(malformed.settle().is_held());
+    assert!(stand(malformed).is_held());
 }
 
 #[test]
@@ -90,14 +95,14 @@ fn a_weaker_policy_lowers_the_count_only_if_it_was_written_during_the_hold() {
     for (created, held) in [(START, true), (at("1s"), false)] {
         let mut weaker = layer(Rank::GeneralPolicy, count(0));
         weaker.source.created = Some(created);
-        assert_eq!(Case::automatic().with(|c| c.layers = vec![weaker]).after("1m").is_held(), held);
+        assert_eq!(stand(Case::automatic().with(|c| c.layers = vec![weaker])).is_held(), held);
     }
 }
 
 #[test]
 fn a_written_count_lowers_one_that_a_timeout_implied() {
     let case = Case::new().policy(|v| v.timeout = Some(length("5h"))).fail().settle();
-    assert_eq!(case.policy(count(0)).settle().endings(), [EndReason::LimitLowered]);
+    assert_eq!(stand(case.policy(count(0))).endings(), [EndReason::LimitLowered]);
 }
 
 #[test]
@@ -120,7 +125,7 @@ fn a_request_over_budget_is_told_so_and_held_once_there_is_room() {
 fn a_lowered_budget_ends_just_enough_unasked_holds_and_no_manual_one() {
     let survives = |case: Case, cpus| {
         let case = case.beside("a", &automatic_for("5h")).beside("b", &Case::held());
-        case.policy(count(2)).policy(|v| v.budget = budget("cpu", cpus)).settle().is_held()
+        stand(case.policy(count(2)).policy(|v| v.budget = budget("cpu", cpus))).is_held()
     };
     assert!(survives(automatic_for("9h"), 8) && !survives(automatic_for("9h"), 7));
     assert!(survives(automatic_for("1h"), 12) && !survives(automatic_for("1h"), 11));

@@ -3,10 +3,12 @@
 mod deadlines;
 mod drain;
 mod endings;
+mod evidence;
 mod fixture;
 mod frozen;
 mod limits;
 mod marks;
+mod notice_period;
 mod notices;
 mod objects;
 mod parsers;

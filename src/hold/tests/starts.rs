@@ -82,7 +82,7 @@ fn a_request_that_the_cache_missed_wins_a_second_failure_that_came_unseen() {
 
 #[test]
 fn there_is_no_verdict_while_the_node_cannot_be_read() {
-    for case in [Case::new(), Case::new().ask("when-failed").settle(), with_count().beside("a", &Case::automatic())] {
+    for case in [Case::new(), with_count().beside("a", &Case::automatic())] {
         assert_eq!(case.afresh().fail().with(|c| c.node_can_be_read = false).settle().writes, []);
     }
 }

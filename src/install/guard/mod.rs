@@ -5,6 +5,7 @@
 
 pub mod cel;
 mod rules;
+mod values;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};

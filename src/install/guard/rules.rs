@@ -2,24 +2,38 @@
 
 use super::{
     DeletionRules, GuardRules, Policy,
-    cel::{ANNOTATIONS, LABELS, NEW_ANNOTATIONS, NEW_LABELS, NOW},
-    rule,
-};
-use crate::hold::{
-    DrainMode, Mode, Request,
-    keys::{
-        self, ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, PREFIX, PRESERVE, PRESERVE_SHARED, PRESERVED, STATE, VERDICT,
+    cel::{
+        ANNOTATIONS, DURATION_PATTERN, LABELS, NEW_ANNOTATIONS, NEW_LABELS, NOW, TIME_PATTERN, annotation,
+        recorded_deadline, time_passes,
     },
-    time::{DEADLINE_PATTERN, LENGTH_PATTERN},
+    rule,
+    values::readable_values,
+};
+use crate::hold::keys::{
+    self, ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, PREFIX, PRESERVE, PRESERVE_SHARED, PRESERVED, STATE, VERDICT,
 };
 
 /// How long a failed machine that nobody asked about waits for a verdict.
 const VERDICT_PATIENCE: &str = "5m";
 const IS_KUBELET: &str = "'system:nodes' in request.userInfo.groups";
 
+/// Whether the object shows a hold. It says so twice, and losing one of the two to a slip does not lift the guard.
+fn shows_hold() -> String {
+    format!("('{PRESERVED}' in {LABELS} || {} == 'held')", annotation(ANNOTATIONS, STATE))
+}
+
 fn is_held() -> String {
-    let before = |key| format!("('{key}' in {ANNOTATIONS} && {NOW} < timestamp({ANNOTATIONS}['{key}']))");
-    format!("'{PRESERVED}' in {LABELS} && ({} || {})", before(EXPIRES_AT), before(GUARD_UNTIL))
+    let shown = annotation(ANNOTATIONS, EXPIRES_AT);
+    let deadline = format!("{shown}.matches('{TIME_PATTERN}') ? {shown} : {}", recorded_deadline(ANNOTATIONS));
+    let is_ahead = |time: &str| time_passes(time, &format!("{NOW} < t"));
+    format!("{} && ({} || {})", shows_hold(), is_ahead(&deadline), is_ahead(&annotation(ANNOTATIONS, GUARD_UNTIL)))
+}
+
+/// Whether the object is armed, and less than the length of its hold has passed since `since`.
+fn is_armed_since(since: &str) -> String {
+    let length = annotation(ANNOTATIONS, ARMED);
+    let is_recent = time_passes(since, &format!("{NOW} < t + duration({length})"));
+    format!("{length} != '' && {length}.matches('{DURATION_PATTERN}') && {is_recent}")
 }
 
 fn by_manager(rules: &DeletionRules) -> String {
@@ -30,9 +44,6 @@ pub(super) fn deletion(rules: &DeletionRules) -> Policy {
     let failed_since = format!("({})", rules.failed_since);
     let since = format!("({failed_since} != '' ? {failed_since} : ({}))", rules.unhealthy_since);
     let judged = format!("({failed_since} != '' && {ANNOTATIONS}[?'{VERDICT}'].orValue('') == {failed_since})");
-    let waits = |since: &str, patience: &str| {
-        format!("{since} != '' && !{judged} && {NOW} < timestamp({since}) + duration({patience})")
-    };
     let never_held = rules.exempt.as_ref().map(|exempt| format!("{exempt} || ")).unwrap_or_default();
     let exempt = format!("{never_held}{LABELS}[?'force-deletion'].orValue('') == 'True'");
     let unless =
@@ -43,17 +54,15 @@ pub(super) fn deletion(rules: &DeletionRules) -> Policy {
         checks: vec![
             (unless(is_held()), format!("this machine is held until the time in its annotation {EXPIRES_AT}")),
             (
-                unless(format!(
-                    "'{ARMED}' in {ANNOTATIONS} && {}",
-                    waits(&since, &format!("{ANNOTATIONS}['{ARMED}']"))
-                )),
+                unless(format!("!{judged} && {}", is_armed_since(&since))),
                 "this machine is unhealthy and has a when-failed request".into(),
             ),
             (
                 // A hold is a verdict too: once it is past its deadline, nothing else keeps the machine.
                 unless(format!(
-                    "!('{PRESERVED}' in {LABELS}) && {}",
-                    waits(&failed_since, &format!("'{VERDICT_PATIENCE}'"))
+                    "!{} && !{judged} && {}",
+                    shows_hold(),
+                    time_passes(&failed_since, &format!("{NOW} < t + duration('{VERDICT_PATIENCE}')"))
                 )),
                 format!("this machine has failed, and waits up to {VERDICT_PATIENCE} for a verdict"),
             ),
@@ -101,9 +110,9 @@ pub(super) fn scale_down(rules: &GuardRules) -> Policy {
             (
                 // Only a Node that stands for itself has this annotation. Elsewhere the deletion policy does the job.
                 format!(
-                    "!('{ARMED}' in {ANNOTATIONS} && dyn(oldObject).?status.?conditions.orValue([]).exists(c, \
-                     c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) != null \
-                     && {NOW} < timestamp(c.lastTransitionTime) + duration({ANNOTATIONS}['{ARMED}'])))"
+                    "!dyn(oldObject).?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status != 'True' \
+                     && c.?lastTransitionTime.orValue(null) != null && {})",
+                    is_armed_since("c.lastTransitionTime")
                 ),
                 "this node is not ready and has a when-failed request".into(),
             ),
@@ -111,36 +120,12 @@ pub(super) fn scale_down(rules: &GuardRules) -> Policy {
     }
 }
 
-/// For each annotation of a request: it is unchanged, empty or readable.
-fn readable_requests() -> Vec<(String, String)> {
-    let matches = |pattern: &str| format!("v.matches(r'{pattern}')");
-    keys::REQUEST
-        .into_iter()
-        .map(|key| {
-            let readable = match key {
-                keys::FOR => format!("{} && v.matches('[1-9]')", matches(LENGTH_PATTERN)),
-                keys::UNTIL => matches(DEADLINE_PATTERN),
-                keys::DRAIN => matches(DrainMode::PATTERN),
-                keys::PRESERVE_WHEN_FAILED => matches(Request::FLAG_PATTERN),
-                keys::REASON | keys::OWNER => "true".into(),
-                _ => matches(Mode::PATTERN),
-            };
-            let expression = format!(
-                "{NEW_ANNOTATIONS}[?'{key}'] == {ANNOTATIONS}[?'{key}'] \
-                 || [string({NEW_ANNOTATIONS}[?'{key}'].orValue(''))].all(v, size(bytes(v)) <= {} && (v.trim() == '' || {readable}))",
-                Request::MAX_TEXT
-            );
-            (expression, format!("the annotation {key} takes {}", keys::accepted(key)))
-        })
-        .collect()
-}
-
 pub(super) fn machine_requests(rules: &DeletionRules) -> Policy {
     Policy {
         matches: rule(rules.machines.group, &[rules.machines.plural], &["CREATE", "UPDATE"]),
         // The pool manager copies annotations from a template. Refusing it would stop the pool.
         applies: format!("!({}) && {NEW_ANNOTATIONS} != {ANNOTATIONS}", by_manager(rules)),
-        checks: readable_requests(),
+        checks: readable_values(),
     }
 }
 
@@ -175,7 +160,7 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
             "a kubelet may not uncordon its held node or change its Preserved condition".to_owned(),
         ),
     ];
-    checks.extend(readable_requests());
+    checks.extend(readable_values());
     // Every status update of every kubelet comes by here, so nearly all must leave at once.
     Policy {
         matches: rule("", &["nodes", "nodes/status"], &["CREATE", "UPDATE"]),

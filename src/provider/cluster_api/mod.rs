@@ -1,16 +1,17 @@
 //! Cluster API: the worker Machines of one Cluster.
 
 mod objects;
+mod removal;
 
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use futures::future::BoxFuture;
 
-use super::{Fleet, Machine, NO_POOL, Options, Provider, Surroundings, autoscaler, sets};
+use super::{Fleet, Machine, Manager, NO_POOL, Options, Provider, Surroundings, autoscaler, sets};
 use crate::{
     api::{Api, Meta, Node, Owner, Resource},
-    hold::{Length, Lifecycle, MachineFacts, NodeFacts, OwnersEdit, Refusal, SetFacts, Slot, Status},
+    hold::{Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit, Refusal, SetFacts, Slot, Status},
     install::{DeletionRules, GuardRules, Permission, cel::LABELS, is_served},
 };
 
@@ -26,12 +27,10 @@ const MACHINE_POOL: &str = "cluster.x-k8s.io/pool-name";
 /// Without it, a detached machine still counts toward a health check's limit of unhealthy ones.
 const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
 const MACHINE_OF_NODE: &str = "cluster.x-k8s.io/machine";
+const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
+const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
 const HEALTH_CHECK: &str = "HealthCheckSucceeded";
 const NODE_HEALTHY: &str = "NodeHealthy";
-
-/// A set removes a machine within a second of having one too many. If it still has one after this long, the guard
-/// is refusing its choice.
-const REMOVAL_PATIENCE: Length = Length::seconds(3);
 
 pub struct ClusterApi {
     namespace: String,
@@ -82,18 +81,19 @@ impl ClusterApi {
             set.would_keep = !matches!(machine.status, Status::Failed { .. });
             return Some(set);
         }
-        // Nothing makes a machine its set's last choice here, so the set's choice shows only in that it is stuck.
-        if let Some((surplus, since)) = fleet.surplus(&set.origin.set).filter(|_| machine.record.record().is_some()) {
-            let order = |machine: &Machine| (machine.removal_rank, machine.meta.name.clone());
-            let guarded = fleet.concerned(&set.origin.set).filter_map(|name| fleet.machine(name));
-            let ahead = guarded.filter(|other| other.is_held() && order(other) < order(machine)).count();
-            set.wanted_from = (ahead < surplus).then(|| REMOVAL_PATIENCE.after(since));
-        }
-        if machine.is_held() && matches!(machine.status, Status::Failed { .. }) {
-            let waiting = sets::siblings(fleet, machine, &set.origin).filter(|other| !other.is_held());
-            set.blocks_from = waiting.filter_map(|other| other.gives_up_at).min();
-        }
+        set.wanted_from = removal::pick(fleet, machine).map(|pick| pick.from);
+        set.blocks_from = sets::blocks_from(fleet, machine, &set.origin);
         Some(set)
+    }
+}
+
+impl Manager for ClusterApi {
+    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
+        ManagerFacts {
+            pick_is_a_guess: removal::pick(fleet, machine).is_some_and(|pick| pick.is_a_guess),
+            updates_in_place: machine.meta.annotations.has(UPDATE_IN_PROGRESS),
+            ..ManagerFacts::default()
+        }
     }
 }
 
@@ -137,6 +137,7 @@ impl Provider for ClusterApi {
 
     fn uses(&self, key: &str) -> bool {
         [autoscaler::SCALE_DOWN_DISABLED, SKIP_REMEDIATION, MACHINE_OF_NODE, CLUSTER_NAME].contains(&key)
+            || [UPDATE_IN_PROGRESS, Machine::MOVE_PENDING].contains(&key)
     }
 
     fn manages(&self, node: &Node) -> bool {
@@ -149,7 +150,8 @@ impl Provider for ClusterApi {
     }
 
     fn lifecycle(&self, fleet: &Fleet, machine: &Machine) -> Lifecycle {
-        // Cluster API makes the Cluster an owner, so the garbage collector does not take a machine with its pool.
+        // Cluster API makes the Cluster an owner, so the garbage collector does not take a machine with its pool. In a
+        // cache a missing deployment may only be late, but no teardown is believed before a live read has shown it too.
         let deployment = machine.origin().and_then(|origin| origin.deployment.as_ref());
         match sets::lifecycle(fleet, machine) {
             Lifecycle::Running if deployment.is_some_and(|name| !fleet.deployments.contains_key(name)) => {

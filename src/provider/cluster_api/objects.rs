@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{DEPLOYMENT_NAME, HEALTH_CHECK, NODE_HEALTHY};
+use super::{DELETE_MACHINE, DEPLOYMENT_NAME, HEALTH_CHECK, NODE_HEALTHY, UPDATE_IN_PROGRESS, removal::HEALTHY_RANK};
 use crate::{
     api::{Meta, RawCondition, parse_time},
     hold::{Length, Lifecycle, Status, Vm},
@@ -40,14 +40,21 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
     let Raw { metadata, spec, status: raw } = serde_json::from_str(text)?;
     let condition = |kind: &str| raw.conditions.iter().find(|condition| &*condition.kind == kind);
     let failure = condition(HEALTH_CHECK).filter(|check| check.truth() == Some(false));
-    let (status, removal_rank) = match failure {
-        Some(check) => (Status::Failed { id: check.last_transition_time.clone().unwrap_or_default() }, 0),
-        None if raw.node_ref.is_none() => (Status::Starting, 1),
+    let status = match failure {
+        Some(check) => Status::Failed { id: check.last_transition_time.clone().unwrap_or_default() },
+        None if raw.node_ref.is_none() => Status::Starting,
         // No health check covers this machine, so nobody will declare its failure.
-        None if condition(HEALTH_CHECK).is_none() => (Status::Unwatched, 3),
-        None if condition(NODE_HEALTHY).is_some_and(|node| node.truth() != Some(true)) => (Status::Unhealthy, 2),
-        None => (Status::Running, 3),
+        None if condition(HEALTH_CHECK).is_none() => Status::Unwatched,
+        None if condition(NODE_HEALTHY).is_some_and(|node| node.truth() != Some(true)) => Status::Unhealthy,
+        None => Status::Running,
     };
+    // A set does not hold an unreachable node against its machine, only one that is known to be bad.
+    let is_unhealthy = failure.is_some()
+        || raw.node_ref.is_none()
+        || condition(NODE_HEALTHY).is_some_and(|node| node.truth() == Some(false));
+    let goes_early =
+        [metadata.annotations.has(DELETE_MACHINE), metadata.annotations.has(UPDATE_IN_PROGRESS), is_unhealthy];
+    let removal_rank = (0..).zip(goes_early).find(|(_, applies)| *applies).map_or(HEALTHY_RANK, |(rank, _)| rank);
     let failed_since = failure.and_then(|check| parse_time(check.last_transition_time.as_deref()));
     Ok(Machine {
         node: raw.node_ref.as_ref().map(|node| node.name.as_str().into()),

@@ -11,10 +11,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub use self::peer::McmPreservation;
-use super::{Fleet, Machine, NO_POOL, Options, Provider, Set, Surroundings, autoscaler, sets};
+use super::{Fleet, Machine, Manager, NO_POOL, Options, Provider, Set, Surroundings, autoscaler, sets};
 use crate::{
     api::{Api, Node, Owner, Resource},
-    hold::{Layer, Lifecycle, MachineFacts, NodeFacts, OwnersEdit, SetFacts, Slot, Status},
+    hold::{Layer, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit, SetFacts, Slot, Status, keys},
     install::{DeletionRules, GuardRules, Permission},
 };
 
@@ -33,6 +33,8 @@ const HELD_PRIORITY: &str = "1000";
 const CONDEMNED: i64 = 1;
 const MACHINE_NAME: &str = "node.gardener.cloud/machine-name";
 const POOL: &str = "worker.gardener.cloud/pool";
+/// On every node that an in-place update has yet to reach.
+const CANDIDATE_FOR_UPDATE: &str = "node.machine.sapcloud.io/candidate-for-update";
 /// On a node that MCM is about to cordon for an in-place update.
 const SELECTED_FOR_UPDATE: &str = "node.machine.sapcloud.io/selected-for-update";
 
@@ -57,34 +59,57 @@ fn priority(machine: &Machine) -> i64 {
     machine.meta.annotations.get(PRIORITY).and_then(|text| text.parse().ok()).unwrap_or(USUAL_PRIORITY)
 }
 
-/// Whether the machine's set wants to remove it, by MCM's own order.
-fn is_wanted(fleet: &Fleet, machine: &Machine) -> bool {
-    let order = |machine: &Machine| (machine.peer_deadline.is_some(), priority(machine), machine.removal_rank);
-    let Some(set) = machine.set() else { return false };
-    priority(machine) == CONDEMNED
-        || fleet.surplus(set).is_some_and(|(surplus, _)| {
-            // MCM's last resort is the age in whole seconds. In a tie it may pick either, so both count as wanted.
-            let place = (order(machine), machine.peer_deadline.map(|(deadline, _)| deadline), machine.meta.created);
-            let ahead = fleet.members(set).filter(|other| {
-                (order(other), other.peer_deadline.map(|(deadline, _)| deadline), other.meta.created) < place
-            });
-            ahead.take(surplus).count() < surplus
-        })
+/// Whether the machine is among those that its set removes for a surplus, by MCM's own order.
+fn is_picked(fleet: &Fleet, machine: &Machine) -> bool {
+    let Some((set, (surplus, _))) = machine.set().and_then(|set| Some((set, fleet.surplus(set)?))) else {
+        return false;
+    };
+    let place = |machine: &Machine| {
+        let is_automatic = machine.meta.annotations.get(keys::PRESERVE_SHARED) == Some("auto-preserved");
+        let preserved = machine.peer_deadline.map(|(deadline, _)| (!is_automatic, deadline));
+        // MCM's last resort is the age in whole seconds. In a tie we pick, and giving way lowers that one's priority.
+        let tie = (machine.is_asked_for(), machine.meta.name.clone());
+        (preserved, priority(machine), machine.removal_rank, machine.meta.created, tie)
+    };
+    let own = place(machine);
+    // One that has given way is gone as soon as MCM has noticed, wherever its stamp still puts it.
+    let is_ahead = |other: &&Machine| !other.is_changing_sets() && (other.is_displaced() || place(other) < own);
+    fleet.members(set).filter(is_ahead).take(surplus).count() < surplus
+}
+
+/// Whether MCM has begun to update the machine in place, and will move it to the next set when it is done.
+fn is_being_updated(fleet: &Fleet, machine: &Machine) -> bool {
+    let is_selected = fleet.node_of(machine).is_some_and(|node| node.meta.labels.has(SELECTED_FOR_UPDATE));
+    machine.is_changing_sets() || (is_selected && machine.status == Status::Starting)
 }
 
 fn set_facts(fleet: &Fleet, machine: &Machine) -> Option<SetFacts> {
     let mut set = sets::facts(fleet, machine, API_VERSION)?;
     set.has_room &= priority(machine) != CONDEMNED;
+    if machine.origin().is_some() || machine.record.record().is_none() {
+        return Some(set);
+    }
     // Until a healthy hold has raised its priority, the order says nothing about it.
     let is_ranked = machine.is_held() || machine.status != Status::Running;
-    if machine.origin().is_none() && machine.record.record().is_some() && is_ranked {
-        set.wanted_from = is_wanted(fleet, machine).then_some(Timestamp::UNIX_EPOCH);
-    }
+    let is_wanted = priority(machine) == CONDEMNED || is_picked(fleet, machine);
+    set.wanted_from = (is_ranked && is_wanted && !is_being_updated(fleet, machine)).then_some(Timestamp::UNIX_EPOCH);
     // MCM fails one machine of a deployment at a time.
-    if machine.origin().is_none() && machine.is_held() && matches!(machine.status, Status::Failed { .. }) {
-        set.blocks_from = sets::siblings(fleet, machine, &set.origin).filter_map(|other| other.gives_up_at).min();
-    }
+    set.blocks_from = sets::blocks_from(fleet, machine, &set.origin);
     Some(set)
+}
+
+impl Manager for Gardener {
+    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
+        let is_candidate =
+            |node: &Node| [CANDIDATE_FOR_UPDATE, SELECTED_FOR_UPDATE].iter().any(|key| node.meta.labels.has(key));
+        ManagerFacts {
+            erases_request: peer::has_node_spoken(machine),
+            updates_in_place: fleet.node_of(machine).is_some_and(is_candidate),
+            // The autoscaler condemns a machine before it lowers the set's size, and may not get that far.
+            pick_is_a_guess: priority(machine) == CONDEMNED && !is_picked(fleet, machine),
+            ..ManagerFacts::default()
+        }
+    }
 }
 
 impl Provider for Gardener {
@@ -115,8 +140,16 @@ impl Provider for Gardener {
     }
 
     fn uses(&self, key: &str) -> bool {
-        [autoscaler::SCALE_DOWN_DISABLED, PRIORITY, MACHINE_NAME, POOL, SELECTED_FOR_UPDATE, peer::LAST_APPLIED]
-            .contains(&key)
+        [
+            autoscaler::SCALE_DOWN_DISABLED,
+            PRIORITY,
+            MACHINE_NAME,
+            POOL,
+            CANDIDATE_FOR_UPDATE,
+            SELECTED_FOR_UPDATE,
+            peer::LAST_APPLIED,
+        ]
+        .contains(&key)
     }
 
     fn manages(&self, node: &Node) -> bool {
@@ -162,6 +195,7 @@ impl Provider for Gardener {
             let is_mcms = node.is("Terminating") || node.meta.labels.has(SELECTED_FOR_UPDATE) || facts.peer.is_some();
             autoscaler::blame_program(node_facts, is_mcms);
             node_facts.pinned = machine.node_template.as_annotations();
+            peer::cover_on_node(fleet, machine, node, node_facts);
         }
     }
 

@@ -20,6 +20,7 @@ struct MachineSpec {
     provider_id: Option<String>,
     node_template: Template,
     health_timeout: Option<String>,
+    disable_health_timeout: Option<bool>,
     machine_preserve_timeout: Option<Value>,
 }
 
@@ -52,10 +53,12 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
         "Pending" => (Status::Starting, 4),
         "Available" => (Status::Starting, 5),
         "Running" => (Status::Running, 6),
+        "InPlaceUpdateFailed" => (Status::Unhealthy, 0),
         _ => (Status::Starting, 0),
     };
     let health_timeout = spec.health_timeout.and_then(|text| text.parse().ok()).unwrap_or(USUAL_HEALTH_TIMEOUT);
-    let unknown_since = parse_time(current.last_update_time.as_deref()).filter(|_| current.phase == "Unknown");
+    let times_out = current.phase == "Unknown" && spec.disable_health_timeout != Some(true);
+    let unknown_since = parse_time(current.last_update_time.as_deref()).filter(|_| times_out);
     let template = spec.node_template.metadata;
     Ok(Machine {
         node: metadata.labels.get("node").filter(|name| !name.is_empty()).map(Into::into),

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{MACHINES, settings::MCM_COUNT};
 use crate::{
     api::{Api, Node, Resource},
-    hold::{Length, MachineFacts, Peer, PeerStamp, Slot, keys},
+    hold::{Length, MachineFacts, NodeFacts, Peer, PeerStamp, Record, Slot, Undo, Warning, keys},
     provider::{Fleet, Machine, sets},
 };
 
@@ -80,18 +80,52 @@ impl Detector {
         });
 
         let on_node = node.and_then(|node| node.meta.annotations.get(keys::PRESERVE_SHARED));
-        let node_rules = on_node.is_some() || machine.meta.annotations.get(LAST_APPLIED).is_some_and(|v| !v.is_empty());
+        let node_rules = on_node.is_some() || has_node_spoken(machine);
         let seen_by_mcm = if node_rules { on_node } else { machine.meta.annotations.get(keys::PRESERVE_SHARED) };
-        let mcm_picks = sets::deployment(fleet, machine)
-            .is_some_and(|deployment| deployment.settings.iter().any(|(key, _)| *key == MCM_COUNT));
-        if mcm_picks || matches!(seen_by_mcm, Some("now" | "when-failed" | "auto-preserved")) {
+        if mcm_picks(fleet, machine) || matches!(seen_by_mcm, Some("now" | "when-failed" | "auto-preserved")) {
             facts.fallback_timeout = Some(MCM_DEFAULT_TIMEOUT);
         }
         // Otherwise MCM would pick the machine for a hold of its own. While the Node rules, MCM would remove this.
         if !node_rules {
-            facts.marks.let_go.insert(Slot::annotation(keys::PRESERVE_SHARED), Some("false".into()));
+            facts.marks.let_go.extend([keep_out()]);
+            facts.marks.held.extend(must_go_first(machine, |record| &record.changed.machine).then(keep_out));
         }
     }
+}
+
+/// Whether MCM has taken the Node's request in place of the Machine's, and so erases any on the Machine.
+pub fn has_node_spoken(machine: &Machine) -> bool {
+    machine.meta.annotations.get(LAST_APPLIED).is_some_and(|value| !value.is_empty())
+}
+
+fn keep_out() -> (Slot, Option<String>) {
+    (Slot::annotation(keys::PRESERVE_SHARED), Some("false".into()))
+}
+
+/// Whether MCM has a count of failed machines to preserve unasked in this machine's deployment.
+fn mcm_picks(fleet: &Fleet, machine: &Machine) -> bool {
+    sets::deployment(fleet, machine)
+        .is_some_and(|deployment| deployment.settings.iter().any(|(key, _)| *key == MCM_COUNT))
+}
+
+/// Covers a request on the Node. Not one that MCM would put back from the pool's template, and not where MCM picks
+/// machines itself: it would pick this one and erase that again for the Node's `false`, without end.
+pub fn cover_on_node(fleet: &Fleet, machine: &Machine, node: &Node, facts: &mut NodeFacts) {
+    let can_cover = node.meta.annotations.has(keys::PRESERVE_SHARED)
+        && !machine.node_template.has(keys::PRESERVE_SHARED)
+        && !mcm_picks(fleet, machine);
+    facts.marks.held.extend((can_cover && must_go_first(machine, |record| &record.changed.node)).then(keep_out));
+}
+
+/// MCM removes a machine that it preserves last of all, whatever its priority, and so would give up a healthy machine for
+/// a failed hold that counts as a replica. Such a hold's request is covered with `false`, and the guard alone keeps it.
+fn must_go_first(machine: &Machine, undo: fn(&Record) -> &Undo) -> bool {
+    machine.record.record().is_some_and(|record| {
+        let is_covered = undo(record).contains_key(&keep_out().0);
+        record.hold().is_some_and(|hold| hold.condition.is_down())
+            && record.warnings.contains(&Warning::NotReplaced)
+            && (machine.peer_deadline.is_some() || is_covered)
+    })
 }
 
 /// Whether somebody other than MCM or us wrote the stamp last. MCM's field manager has no fixed name, but unlike a

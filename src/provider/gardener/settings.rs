@@ -3,7 +3,11 @@
 use std::str::FromStr;
 
 use crate::{
-    hold::{Layer, Length, Rank, Source, Values, printable, truncated},
+    hold::{
+        Layer, Length, Rank, Source, Values, printable,
+        time::{MONTHS_ADVICE, looks_like_months},
+        truncated,
+    },
     provider::Fleet,
 };
 
@@ -25,6 +29,8 @@ pub fn layers(fleet: &Fleet, pool: &str) -> Vec<Layer> {
         let mut problems = Vec::new();
         let timeouts: Vec<Length> = read(fleet, pool, timeout, "a length such as 72h", &mut problems);
         let counts: Vec<u32> = read(fleet, pool, count, "a whole number, 0 or more", &mut problems);
+        let doubtful = written(fleet, pool, timeout).filter(|text| looks_like_months(text));
+        problems.extend(doubtful.map(|text| format!("{timeout}={} is read as minutes. {MONTHS_ADVICE}", text.trim())));
         problems.dedup();
         let values = Values {
             timeout: timeouts.into_iter().max().filter(|length| *length > Length::ZERO),
@@ -36,11 +42,14 @@ pub fn layers(fleet: &Fleet, pool: &str) -> Vec<Layer> {
     .collect()
 }
 
+fn written<'a>(fleet: &'a Fleet, pool: &'a str, key: &'a str) -> impl Iterator<Item = &'a String> {
+    let zones = fleet.deployments.values().filter(move |deployment| &*deployment.pool == pool);
+    zones.flat_map(|deployment| &deployment.settings).filter(move |(name, _)| *name == key).map(|(_, text)| text)
+}
+
 fn read<T: FromStr>(fleet: &Fleet, pool: &str, key: &str, expected: &str, problems: &mut Vec<String>) -> Vec<T> {
-    let zones = fleet.deployments.values().filter(|deployment| &*deployment.pool == pool);
-    let written = zones.flat_map(|deployment| &deployment.settings).filter(|(name, _)| *name == key);
-    written
-        .filter_map(|(_, text)| {
+    written(fleet, pool, key)
+        .filter_map(|text| {
             let value = text.trim().parse().ok();
             if value.is_none() {
                 problems.push(format!("cannot read {key}=\"{}\": expected {expected}", printable(truncated(text, 64))));

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Fleet, Machine, NO_POOL, Provider, autoscaler};
+use super::{Fleet, Machine, Manager, NO_POOL, Provider, autoscaler};
 use crate::{
     api::{Meta, Node, RawCondition, Resource, parse_time},
-    hold::{MachineFacts, NodeFacts, Origin, Owners, SetFacts, Slot, Status, Vm},
+    hold::{Length, MachineFacts, ManagerFacts, NodeFacts, Origin, Owners, SetFacts, Slot, Status, Vm, keys},
     install::{DeletionRules, GuardRules, cel::ANNOTATIONS},
 };
 
@@ -33,6 +33,12 @@ fn has_recovered(machine: &Machine, node: &Node) -> bool {
     ready.is_some_and(|ready| ready.since >= given_up || node.conditions.iter().any(|other| other.since > given_up))
 }
 
+impl Manager for Karpenter {
+    fn intentions(&self, _: &Fleet, machine: &Machine) -> ManagerFacts {
+        ManagerFacts { retires_from: machine.gives_up_at, ignores_readiness: true, ..ManagerFacts::default() }
+    }
+}
+
 impl Provider for Karpenter {
     fn machines(&self) -> Option<Resource> {
         Some(CLAIMS)
@@ -43,7 +49,14 @@ impl Provider for Karpenter {
         struct Raw {
             metadata: Meta,
             #[serde(default)]
+            spec: Spec,
+            #[serde(default)]
             status: RawStatus,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Spec {
+            expire_after: Option<String>,
         }
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
@@ -53,7 +66,8 @@ impl Provider for Karpenter {
             node_name: Option<String>,
             conditions: Vec<RawCondition>,
         }
-        let Raw { metadata, status } = serde_json::from_str(text)?;
+        let Raw { metadata, spec, status } = serde_json::from_str(text)?;
+        let lifetime = spec.expire_after.and_then(|text| text.parse::<Length>().ok());
         let registered = status.conditions.iter().any(|c| &*c.kind == "Registered" && c.truth() == Some(true));
         Ok(Machine {
             node: status.node_name.filter(|name| !name.is_empty()).map(Into::into),
@@ -64,6 +78,7 @@ impl Provider for Karpenter {
             },
             vm: if status.provider_id.is_empty() { Vm::Never } else { Vm::Exists },
             pool: metadata.labels.get(POOL).map(Into::into),
+            gives_up_at: lifetime.zip(metadata.created).map(|(lifetime, created)| lifetime.after(created)),
             ..Machine::new(metadata)
         })
     }
@@ -92,6 +107,8 @@ impl Provider for Karpenter {
         // There is no count of replicas: evicted pods get a new node anyway, and a recovered one can always go back.
         facts.set = Some(SetFacts {
             origin: Origin { set: self.pool(fleet, machine).to_string(), deployment: None },
+            // Expiry takes a claim that has not been given up yet, which starts the hold of an armed, unhealthy one.
+            wanted_from: machine.gives_up_at.filter(|_| !machine.is_held()),
             has_room: true,
             would_keep: true,
             owners: Owners::AsDetached,
@@ -121,7 +138,7 @@ impl Provider for Karpenter {
                 only_labelled: None,
                 exempt: None,
                 failed_since: format!("{ANNOTATIONS}[?'{TERMINATION}'].orValue('')"),
-                unhealthy_since: "''".into(),
+                unhealthy_since: format!("{ANNOTATIONS}[?'{}'].orValue('')", keys::UNHEALTHY_SINCE),
                 readopts: false,
             }),
             removal_taints: vec![DISRUPTED],

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Fleet, Machine, NO_POOL, Options, Provider, autoscaler};
+use super::{Fleet, Machine, Manager, NO_POOL, Options, Provider, autoscaler};
 use crate::{
     api::{Node, Resource},
     hold::{MachineFacts, NodeFacts, Request},
@@ -29,6 +29,8 @@ impl Nodes {
         }
     }
 }
+
+impl Manager for Nodes {}
 
 impl Provider for Nodes {
     fn machines(&self) -> Option<Resource> {

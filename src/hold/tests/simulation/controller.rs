@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::World;
 use crate::hold::{
-    Claim, Decision, Drain, Facts, SetFacts, Step, Usage, decide,
+    Addendum, Claim, Decision, Drain, Facts, SetFacts, Step, Usage, decide, keys,
     tests::objects::{NAMESPACE, POOL, Style, carrier, is_for_node, machine_facts},
 };
 
@@ -61,7 +61,10 @@ impl World {
             Style::NodesOnly => node.map(|node| &node.meta),
             style => host.machine.cached.as_deref().map(|machine| carrier(style, machine, node)),
         };
-        let stored = meta.and_then(|meta| Some(Claim::of(meta.record.record()?, meta.deleting)));
+        let stored = meta.and_then(|meta| {
+            let addendum = Addendum::of(meta.record.record(), meta.annotation(keys::ADDENDUM));
+            Some(Claim::of(meta.record.record()?, meta.deleting).with(&addendum))
+        });
         if self.usage.set(&format!("m{index:02}"), stored.unwrap_or_default().or(reserved)) {
             self.cluster.hosts.iter_mut().for_each(|host| host.queued.is_due |= host.queued.follows_pool);
         }

@@ -1,0 +1,197 @@
+//! The one gate before destruction.
+//!
+//! A cache can only raise the suspicion that a hold is over. [`evidence`] then names what must be read from an API
+//! server, the caller reads it and decides again from what it read, and only a conclusion that survives this gets an
+//! [`Evidence`]. Nothing else can make one, and no hold ends and no machine is deleted or let go without one.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{ExtraFacts, Facts, Fate, Length, Lifecycle};
+
+/// How long a lower limit must stand. Gardener writes a pool's zones one after the other, and their sum dips meanwhile.
+pub(super) const LIMIT_PATIENCE: Length = Length::seconds(10);
+/// Clocks that differ by more than this disagree. Below it, an ending just waits for the slower one.
+pub(crate) const CLOCK_TOLERANCE: Length = Length::seconds(5);
+
+/// Something that is read live before an ending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Proof {
+    /// The machine's Node. Its Machine needs no read, since every write names the version that was decided on.
+    Node,
+    /// The API server's time.
+    Clock,
+    /// The cluster, deployments, sets and policies, which give the pool's life cycle and settings.
+    Pool,
+    /// The members of the machine's set and of its siblings, and then [`Proof::Pool`].
+    Members,
+}
+
+impl fmt::Display for Proof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Node => "its Node cannot be read",
+            Self::Clock => "the API server's clock does not agree with the controller's",
+            Self::Pool => "its pool's objects and policies cannot be read",
+            Self::Members => "the machines of its set cannot be read",
+        })
+    }
+}
+
+/// How far one live read is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Read<T = ()> {
+    #[default]
+    NotTried,
+    Failed,
+    Done(T),
+}
+
+/// What has just been read live. The facts show what those reads said, in place of the cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Reads {
+    pub node: Read,
+    /// A time that the API server's clock has passed.
+    pub clock: Read<Timestamp>,
+    pub pool: Read,
+    pub members: Read,
+}
+
+impl Reads {
+    #[must_use]
+    pub fn only_failures(self) -> Self {
+        fn kept<T: PartialEq>(read: &Read<T>) -> Read<T> {
+            if *read == Read::Failed { Read::Failed } else { Read::NotTried }
+        }
+        Self { node: kept(&self.node), clock: kept(&self.clock), pool: kept(&self.pool), members: kept(&self.members) }
+    }
+
+    /// Notes how a read went. [`Proof::Clock`] can only fail this way, since it is done when there is a time.
+    pub fn set(&mut self, proof: Proof, read: Read) {
+        match proof {
+            Proof::Node => self.node = read,
+            Proof::Clock => self.clock = Read::Failed,
+            Proof::Pool => self.pool = read,
+            Proof::Members => (self.members, self.pool) = (read, if read == Read::Failed { self.pool } else { read }),
+        }
+    }
+}
+
+/// What the facts suggest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ground {
+    /// The deadline has passed. It `is_cut` if a lowered `maxTimeout` set it, which may have been undone since.
+    Expiry { deadline: Timestamp, is_cut: bool, clock_lag: Length },
+    /// The Node shows a release, an uncordon, a recovery, an earlier deadline or its own removal, or is not there.
+    OnNode,
+    /// The Machine has a deletionTimestamp, which cannot be taken back.
+    Deletion,
+    /// The pool or the cluster is being deleted, or hibernates.
+    Teardown,
+    /// A person runs `cleanup`, and the machine would have this fate.
+    Cleanup(Fate),
+    /// A written count or budget, below the one that admitted the hold, has had no room for it since then.
+    LowerLimit { since: Timestamp },
+    /// The set is over its size, and cannot shrink without this machine.
+    Surplus,
+    /// The same, or the machine keeps a sibling from being replaced, and no replacement is left.
+    Displacement,
+    /// The machine has failed, and nothing holds it.
+    Verdict,
+    /// The hold is over, and no new request has come since.
+    Ended,
+}
+
+/// Shows that [`evidence`] has agreed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Evidence(());
+
+/// Why there is no evidence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Lack {
+    /// Read this, and ask again.
+    Unread(Proof),
+    /// This cannot be had for now.
+    Unavailable(Proof),
+    /// Ask again then.
+    Until(Timestamp),
+    /// Nobody has agreed that a cleanup destroys machines.
+    Consent,
+}
+
+/// Whether there is evidence for what the facts suggest. The Node is asked for last, so that it is the freshest.
+pub(super) fn evidence(ground: Ground, facts: &Facts, extra: &ExtraFacts, now: Timestamp) -> Result<Evidence, Lack> {
+    let reads = &extra.reads;
+    let node = || have(reads.node, Proof::Node);
+    let pool = || have(reads.pool, Proof::Pool);
+    let members = || have(reads.members, Proof::Members);
+    // Nothing on a Node can save a machine whose pool is going, and that must finish even if the Node's cluster has gone.
+    let unless_going = |otherwise: &dyn Fn() -> Result<(), Lack>| match facts.lifecycle {
+        _ if facts.machine.deleting => Ok(()),
+        Lifecycle::Uninstalling => Ok(()),
+        Lifecycle::Hibernating | Lifecycle::Deleting => pool(),
+        Lifecycle::Running | Lifecycle::Moving => otherwise(),
+    };
+    match ground {
+        Ground::Deletion => {}
+        Ground::Teardown => pool()?,
+        Ground::Cleanup(fate) if fate.destroys_vm() && !extra.may_destroy => return Err(Lack::Consent),
+        Ground::Cleanup(_) => {}
+        Ground::OnNode | Ground::Ended => unless_going(&node)?,
+        Ground::Verdict => unless_going(&|| if extra.pool_in_doubt { pool().and_then(|()| node()) } else { node() })?,
+        Ground::Surplus => members()?,
+        Ground::Displacement => members().and_then(|()| node())?,
+        Ground::LowerLimit { since } => {
+            let stood = limit_stands_from(since);
+            if now < stood {
+                return Err(Lack::Until(stood));
+            }
+            pool().and_then(|()| node())?;
+        }
+        Ground::Expiry { deadline, is_cut, clock_lag } => {
+            if is_cut {
+                pool()?;
+            }
+            node()?;
+            let slowest = have(reads.clock, Proof::Clock)?.min(clock_lag.after(extra.own_clock)).min(now);
+            match Length::between(slowest, deadline) {
+                Length::ZERO => {}
+                left if left <= CLOCK_TOLERANCE => return Err(Lack::Until(left.after(now))),
+                _ => return Err(Lack::Unavailable(Proof::Clock)),
+            }
+        }
+    }
+    Ok(Evidence(()))
+}
+
+/// Why an object seems to be gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Absence {
+    /// A watch has dropped it, or a list has left it out. It may only have lost the label that they select by.
+    Unwatched,
+    /// The same, and it had a deletionTimestamp.
+    Deleted,
+    /// The API server has answered a read of it with NotFound, or has shown another object under its name.
+    NotFound,
+}
+
+/// Whether an object may be forgotten. If we have anything left to do to it, that would leak its marks or its VM.
+pub(crate) fn evidence_of_absence(absence: Absence, is_work_left: bool) -> Option<Evidence> {
+    (absence != Absence::Unwatched || !is_work_left).then_some(Evidence(()))
+}
+
+/// When a lower limit that was first seen in the second `since` has surely stood for long enough.
+pub(super) fn limit_stands_from(since: Timestamp) -> Timestamp {
+    Length::seconds(1).after(LIMIT_PATIENCE.after(since))
+}
+
+fn have<T>(read: Read<T>, proof: Proof) -> Result<T, Lack> {
+    match read {
+        Read::NotTried => Err(Lack::Unread(proof)),
+        Read::Failed => Err(Lack::Unavailable(proof)),
+        Read::Done(value) => Ok(value),
+    }
+}

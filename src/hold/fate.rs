@@ -1,0 +1,57 @@
+//! What the end of a hold does to its machine. Whoever says or does anything about that asks here.
+
+use std::fmt;
+
+use super::{Record, State};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// It is healthy and in its set, and loses only its marks.
+    Unmarked,
+    /// It is healthy and detached. It is handed back if its set is short of machines then, and deleted otherwise.
+    DeletedUnlessNeeded,
+    /// It is in its set, and its pool manager is free to act on whatever is wrong with it.
+    LetGo,
+    /// It is detached and not healthy.
+    Deleted,
+}
+
+impl Fate {
+    /// The fate of a machine with this record. It is `at_risk` if its pool manager has a reason to remove it that a
+    /// record does not show, such as a Node that is not ready and has not failed yet.
+    pub fn of(record: Option<&Record>, at_risk: bool) -> Self {
+        let is_down = record.is_some_and(|record| match &record.state {
+            State::Held(hold) => hold.condition.is_down(),
+            State::Ending(ending) => ending.failed,
+            _ => false,
+        });
+        Self::by(record.is_some_and(|record| record.placement.is_outside()), is_down || at_risk)
+    }
+
+    pub(super) fn by(is_detached: bool, is_unwell: bool) -> Self {
+        match (is_detached, is_unwell) {
+            (false, false) => Self::Unmarked,
+            (false, true) => Self::LetGo,
+            (true, false) => Self::DeletedUnlessNeeded,
+            (true, true) => Self::Deleted,
+        }
+    }
+
+    /// Whether a person must expect to lose the VM. A set is seldom short of machines, so that is no comfort.
+    pub fn destroys_vm(self) -> bool {
+        self != Self::Unmarked
+    }
+}
+
+impl fmt::Display for Fate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Unmarked => "the node stays in its pool, and the hold's marks are removed",
+            Self::DeletedUnlessNeeded => "the VM is deleted, unless its set is short of machines and takes it back",
+            Self::LetGo => {
+                "the node is unhealthy or due for removal, so its pool manager or the autoscaler deletes the VM"
+            }
+            Self::Deleted => "the VM is deleted",
+        })
+    }
+}

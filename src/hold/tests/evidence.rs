@@ -1,0 +1,235 @@
+//! For each kind of ending: what is read before it, and that it does not happen without that.
+
+use super::{
+    fixture::{Case, Change, On, at, budget},
+    objects::{Node, Style},
+};
+use crate::hold::{
+    Absence, Caution, Cordon, EndReason, Fate, Lifecycle, NodeWatch, Proof, Status, Vm, evidence_of_absence, keys,
+};
+
+fn lowered(case: Case) -> Case {
+    case.policy(|v| v.auto_preserve_max = Some(0)).settle()
+}
+
+/// A hold that is about to end, the reason, and all that must be read first.
+const ENDINGS: [(fn() -> Case, EndReason, &[Proof]); 8] = [
+    (|| Case::automatic().sleep("72h"), EndReason::Expired, &[Proof::Node, Proof::Clock]),
+    (|| Case::held().fail().settle().release(), EndReason::Released, &[Proof::Node]),
+    (|| Case::cordoned().fail().settle().cordon(Cordon::None), EndReason::Uncordoned, &[Proof::Node]),
+    (|| Case::automatic().during(Lifecycle::Deleting), EndReason::Teardown, &[Proof::Pool]),
+    (|| Case::automatic().during(Lifecycle::Hibernating), EndReason::Hibernation, &[Proof::Pool]),
+    (|| lowered(Case::automatic()).sleep("11s"), EndReason::LimitLowered, &[Proof::Pool, Proof::Node]),
+    (
+        || Case::held().without_replacements().fail().settle().wanted(),
+        EndReason::Displaced,
+        &[Proof::Members, Proof::Node],
+    ),
+    (|| Case::automatic().with(|case| case.machine.vm = Vm::Gone), EndReason::Lost, &[Proof::Node]),
+];
+
+#[test]
+fn an_ending_reads_its_evidence_and_without_any_part_of_it_keeps_the_machine_and_says_why() {
+    for (due, reason, proofs) in ENDINGS {
+        let ended = due().afresh().settle();
+        assert_eq!((ended.endings(), ended.reads.as_slice()), (vec![reason], proofs));
+        for &proof in proofs {
+            let case = due().afresh().with(|case| case.unreadable = Some(proof)).settle().after("1m");
+            assert!(case.is_held() && !case.is_let_go(), "{reason:?} without {proof:?}");
+            assert_eq!(case.cautions, [Caution::EndingWaits { proof }]);
+            assert!(case.hold().guarded_until() > case.now);
+            assert_eq!(case.with(|case| case.unreadable = None).settle().endings(), [reason]);
+        }
+    }
+}
+
+#[test]
+fn nothing_is_read_for_a_hold_that_starts_or_runs() {
+    assert_eq!([Case::held().after("1h").reads, Case::automatic().after("1h").reads], [[], []]);
+}
+
+#[test]
+fn a_teardown_that_cannot_be_confirmed_lets_no_armed_machine_go() {
+    let case = Case::new().ask("when-failed").settle().during(Lifecycle::Deleting);
+    assert!(case.with(|case| case.unreadable = Some(Proof::Pool)).fail().settle().is_held());
+}
+
+#[test]
+fn a_verdict_needs_the_node_and_where_the_cache_may_lack_the_settings_those_too() {
+    assert_eq!(Case::new().fail().settle().reads, [Proof::Node]);
+    for proof in [Proof::Node, Proof::Pool] {
+        let case =
+            Case::new().with(|case| (case.extra.pool_in_doubt, case.unreadable) = (true, Some(proof))).fail().settle();
+        assert_eq!((case.writes, case.cautions), (vec![], vec![Caution::VerdictWaits { proof }]));
+    }
+}
+
+#[test]
+fn a_set_that_cannot_be_read_detaches_only_a_machine_that_has_failed() {
+    let case = Case::held().with(|case| case.unreadable = Some(Proof::Members)).wanted().settle();
+    assert!(!case.is_detached() && case.fail().settle().is_detached());
+}
+
+#[test]
+fn a_guess_at_the_sets_pick_detaches_and_never_displaces() {
+    let guessed = Case::held().with(|case| case.extra.manager.pick_is_a_guess = true).wanted();
+    assert!(guessed.clone().settle().is_detached() && guessed.without_replacements().settle().is_held());
+}
+
+#[test]
+fn no_hold_is_displaced_while_a_replacement_is_about_to_be_free() {
+    let going = Case::automatic().sleep("72h").step();
+    let case = Case::held().policy(|v| v.max_replacements = Some(1)).beside("other", &going).wanted().settle();
+    assert!(case.is_held() && case.beside("other", &Case::new()).settle().is_detached());
+}
+
+#[test]
+fn our_own_clock_alone_ends_nothing_and_neither_does_the_servers() {
+    let ahead = Case::automatic().with(|case| case.skew = 7200).after("71h");
+    assert_eq!(ahead.cautions, [Caution::EndingWaits { proof: Proof::Clock }]);
+    assert!(ahead.is_held() && ahead.after("1h").is_deleted());
+    let jumped = Case::automatic().with(|case| case.skew = -7200).after("73h");
+    assert!(jumped.is_held() && jumped.after("1h").is_deleted());
+}
+
+#[test]
+fn a_clock_that_was_behind_from_the_start_delays_nothing() {
+    let case = Case::new().with(|case| case.skew = -7200).ask("now").fail().settle();
+    assert!(case.after("72h").is_deleted());
+}
+
+#[test]
+fn a_second_between_the_clocks_is_waited_out_without_a_word() {
+    let case = Case::automatic().after("71h").afresh().with(|case| case.skew = -1).after("1h");
+    assert!(case.writes.is_empty() && case.after("1s").is_deleted());
+}
+
+#[test]
+fn a_lower_limit_must_stand_for_ten_seconds_on_end() {
+    let case = lowered(Case::automatic());
+    assert_eq!((case.wake_at(), &case.cautions), (Some(at("11s")), &vec![Caution::LimitLowered { ends: at("11s") }]));
+    let raised = case.after("10s").policy(|v| v.auto_preserve_max = Some(1)).settle();
+    let again = lowered(raised).after("10s");
+    assert!(again.is_held() && again.after("1s").is_deleted());
+}
+
+#[test]
+fn usage_that_rises_past_a_limit_ends_nothing() {
+    let budgeted = |case: Case, cpus| case.policy(|v| (v.auto_preserve_max, v.budget) = (Some(1), budget("cpu", cpus)));
+    let admitted = budgeted(Case::new(), 4).fail().settle();
+    let readmitted = budgeted(budgeted(Case::new(), 99).fail().settle(), 4).settle();
+    for case in [admitted, readmitted] {
+        let over = case.beside("grown", &Case::held()).beside("inherited", &Case::automatic().lasting("9d").settle());
+        let over = over.settle().after("1m");
+        assert!(over.is_held() && budgeted(over, 3).settle().after("11s").is_deleted());
+    }
+}
+
+#[test]
+fn a_lower_count_passes_over_a_hold_that_no_higher_one_admitted() {
+    let first = Case::automatic().lasting("1h").settle();
+    let second = Case::new().policy(|v| v.auto_preserve_max = Some(2)).beside("first", &first).fail().settle();
+    assert!(second.policy(|v| v.auto_preserve_max = Some(1)).settle().after("11s").is_deleted());
+}
+
+#[test]
+fn a_hold_of_an_earlier_release_follows_a_lower_count_and_no_budget() {
+    let old = Case::automatic().remove(On::Machine, keys::ADDENDUM).remove(On::Node, keys::ADDENDUM).afresh().settle();
+    assert_eq!(old.writes, []);
+    assert!(old.clone().policy(|v| v.budget = budget("cpu", 1)).settle().after("1m").is_held());
+    assert!(lowered(old).after("11s").is_deleted());
+}
+
+#[test]
+fn a_damaged_addendum_or_that_of_another_hold_ends_nothing() {
+    for text in ["{", r#"{"start":"2029-01-01T00:00:00Z","requestWeakened":true,"formerLimit":"1s"}"#] {
+        let case = Case::held().fail().settle().annotate(On::Machine, keys::ADDENDUM, text).after("3h");
+        assert_eq!((case.hold().deadline, case.get(On::Machine, keys::ADDENDUM)), (at("72h"), None));
+    }
+}
+
+#[test]
+fn a_node_that_registers_anew_is_no_uncordon() {
+    let anew = Case::cordoned().fail().settle().with(|case| case.node = Some(Node::ready("uid-2", case.now)));
+    let case = anew.settle().after("1h");
+    assert!(case.is_held());
+    assert_eq!(case.cordon(Cordon::ByPerson).settle().cordon(Cordon::None).settle().endings(), [EndReason::Uncordoned]);
+}
+
+#[test]
+fn a_cleanup_without_consent_keeps_whatever_it_would_destroy() {
+    let clean = |case: Case| case.with(|case| case.extra.may_destroy = false).during(Lifecycle::Uninstalling).settle();
+    let risks: [Change; 3] = [Case::sicken, Case::fail, Case::wanted];
+    assert!(risks.into_iter().all(|risk| clean(risk(Case::held()).settle()).is_held()));
+    assert_eq!(clean(Case::new().ask("when-failed").settle().fail()).state().name(), "armed");
+    assert!(clean(Case::held()).is_as_found());
+}
+
+#[test]
+fn without_the_nodes_a_failure_is_held_and_detached_and_is_not_ended() {
+    let away = |case: Case| {
+        case.with(|case| (case.node, case.node_can_be_read, case.extra.nodes) = (None, false, NodeWatch::NeverListed))
+    };
+    for case in [Case::new().ask("when-failed").settle(), Case::new().policy(|v| v.auto_preserve_max = Some(1))] {
+        let case = away(case).fail().settle().after("80h");
+        assert!(case.is_held() && case.is_detached());
+    }
+    assert_eq!(away(Case::held()).afresh().settle().writes, []);
+}
+
+#[test]
+fn an_outage_of_the_nodes_keeps_the_guard_up_from_before_the_deadline() {
+    let case = Case::held().with(|case| case.extra.nodes = NodeWatch::Down).after("71h55m");
+    assert_eq!(case.get(On::Machine, keys::GUARD_UNTIL), Some("2030-01-04T00:55:00Z"));
+    assert_eq!(case.with(|case| case.extra.nodes = NodeWatch::Up).settle().get(On::Machine, keys::GUARD_UNTIL), None);
+}
+
+#[test]
+fn the_fate_that_is_stored_is_the_one_that_comes() {
+    let changes: [(Change, Fate); 5] = [
+        (|case| case, Fate::Unmarked),
+        (Case::sicken, Fate::LetGo),
+        (|case| case.without_replacements().fail(), Fate::LetGo),
+        (Case::wanted, Fate::DeletedUnlessNeeded),
+        (Case::fail, Fate::Deleted),
+    ];
+    for (change, fate) in changes {
+        let case = change(Case::held()).settle();
+        assert_eq!(Fate::of(case.record(), case.addendum().at_risk), fate);
+        let ended = case.after("72h");
+        assert_eq!(ended.is_deleted() || ended.machine.status != Status::Running, fate.destroys_vm());
+    }
+}
+
+#[test]
+fn an_armed_machine_is_told_if_no_budget_could_admit_it() {
+    let armed = |cpus| {
+        Case::new()
+            .policy(|v| v.budget = budget("cpu", cpus))
+            .beside("other", &Case::held())
+            .ask("when-failed")
+            .settle()
+    };
+    assert_eq!(
+        [armed(3).cautions, armed(4).cautions],
+        [vec![Caution::WillBeRefused { resource: "cpu".into() }], vec![]]
+    );
+}
+
+#[test]
+fn a_guard_that_cannot_see_the_node_is_told_since_when_an_armed_one_is_not_ready() {
+    let armed =
+        Case::of(Style::Claims).with(|case| case.extra.manager.ignores_readiness = true).ask("when-failed").settle();
+    let sick = armed.sleep("1h").sicken().settle().after("1m");
+    assert_eq!(sick.get(On::Machine, keys::UNHEALTHY_SINCE), Some("2030-01-01T01:00:00Z"));
+    assert_eq!(sick.heal().settle().get(On::Machine, keys::UNHEALTHY_SINCE), None);
+}
+
+#[test]
+fn an_object_with_work_left_is_not_forgotten_for_leaving_a_watch() {
+    let is_forgotten = |absence| [true, false].map(|is_work_left| evidence_of_absence(absence, is_work_left).is_some());
+    assert_eq!(
+        [Absence::Unwatched, Absence::Deleted, Absence::NotFound].map(is_forgotten),
+        [[false, true], [true; 2], [true; 2]]
+    );
+}

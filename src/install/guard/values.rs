@@ -1,0 +1,60 @@
+//! The values that the guard refuses when they are typed. One that is there already is never in the way of a write.
+
+use super::cel::{ANNOTATIONS, DURATION_PATTERN, NEW_ANNOTATIONS, TIME_PATTERN, annotation, recorded_deadline};
+use crate::hold::{
+    DrainMode, Mode, Request, keys,
+    time::{DEADLINE_PATTERN, LENGTH_PATTERN, MONTHS_ADVICE, MONTHS_PATTERN},
+};
+
+/// The days that [`DEADLINE_PATTERN`] lets through although no year has them.
+const NO_SUCH_DAY: &str = "-(02-3[01]|(0[469]|11)-31)[tT ]";
+
+/// CEL that must be true, each with the message if it is not.
+pub(super) fn readable_values() -> Vec<(String, String)> {
+    let mut checks: Vec<_> = keys::REQUEST.into_iter().map(request).collect();
+    let months = format!("in the annotation {}, {MONTHS_ADVICE}", keys::FOR);
+    checks.push((new_value(keys::FOR, &format!("!{}", matches(MONTHS_PATTERN))), months));
+
+    let (shown, until) = (keys::EXPIRES_AT, keys::UNTIL);
+    let recorded = recorded_deadline(NEW_ANNOTATIONS);
+    checks.push((
+        new_value(shown, &format!("{} && {recorded} in ['', v]", matches(TIME_PATTERN))),
+        format!("the annotation {shown} only shows the deadline. To move it, set {until} to {}", keys::accepted(until)),
+    ));
+    for (key, pattern, what) in [
+        (keys::GUARD_UNTIL, TIME_PATTERN, "a time such as 2030-01-31T09:00:00Z"),
+        (keys::UNHEALTHY_SINCE, TIME_PATTERN, "a time such as 2030-01-31T09:00:00Z"),
+        (keys::ARMED, DURATION_PATTERN, "a length such as 72h"),
+    ] {
+        let message =
+            format!("the annotation {key} is the controller's, and takes {what}. People set {} or {until}", keys::FOR);
+        checks.push((new_value(key, &matches(pattern)), message));
+    }
+    checks
+}
+
+fn request(key: &str) -> (String, String) {
+    let readable = match key {
+        keys::FOR => format!("{} && v.matches('[1-9]')", matches(LENGTH_PATTERN)),
+        keys::UNTIL => format!("{} && !{}", matches(DEADLINE_PATTERN), matches(NO_SUCH_DAY)),
+        keys::DRAIN => matches(DrainMode::PATTERN),
+        keys::PRESERVE_WHEN_FAILED => matches(Request::FLAG_PATTERN),
+        keys::REASON | keys::OWNER => "true".into(),
+        _ => matches(Mode::PATTERN),
+    };
+    (new_value(key, &readable), format!("the annotation {key} takes {}", keys::accepted(key)))
+}
+
+fn matches(pattern: &str) -> String {
+    format!("v.matches(r'{pattern}')")
+}
+
+/// Whether an annotation is unchanged or empty, or passes `test`, an expression in `v`.
+fn new_value(key: &str, test: &str) -> String {
+    format!(
+        "{NEW_ANNOTATIONS}[?'{key}'] == {ANNOTATIONS}[?'{key}'] \
+         || [{}].all(v, size(bytes(v)) <= {} && (v.trim() == '' || {test}))",
+        annotation(NEW_ANNOTATIONS, key),
+        Request::MAX_TEXT
+    )
+}
