@@ -230,9 +230,14 @@ impl Controller {
         self.get("/readyz").await.is_some_and(|(code, _)| code == 200)
     }
 
-    /// Empty if it does not answer.
+    /// Waits for an answer, and panics if none comes.
     pub async fn metrics(&self) -> Metrics {
-        self.get("/metrics").await.map(|(_, text)| Metrics::parse(text)).unwrap_or_default()
+        let metrics = poll(PATIENCE, async || self.scrape().await).await;
+        metrics.unwrap_or_else(|| panic!("the controller does not serve its metrics:\n{}", tail(&self.log, 30)))
+    }
+
+    async fn scrape(&self) -> Option<Metrics> {
+        self.get("/metrics").await.filter(|(code, _)| *code == 200).map(|(_, text)| Metrics::parse(text))
     }
 
     pub async fn is_leader(&self) -> bool {
@@ -246,7 +251,8 @@ impl Controller {
     /// Waits until it is ready and has proven the guard.
     pub async fn until_guarding(&mut self) {
         self.until_ready().await;
-        self.until("prove its guard", async |controller| controller.metrics().await.guard_in_force()).await;
+        let is_proven = async |controller: &Self| controller.scrape().await.is_some_and(|it| it.guard_in_force());
+        self.until("prove its guard", is_proven).await;
     }
 
     /// SIGKILL.

@@ -10,19 +10,22 @@ pub struct Sample {
 }
 
 /// One scrape. Names may be given without the prefix `machine_preserver_`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Metrics {
     pub text: String,
     pub samples: Vec<Sample>,
 }
 
 impl Metrics {
+    /// Panics on a text that is no scrape, since every series would seem to be absent.
     pub fn parse(text: String) -> Self {
-        let samples = text.lines().filter(|line| !line.starts_with('#')).filter_map(sample).collect();
+        let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let samples: Vec<_> = lines.map(|line| sample(line).unwrap_or_else(|| panic!("not a sample: {line}"))).collect();
+        assert!(!samples.is_empty(), "the scrape has no samples");
         Self { text, samples }
     }
 
-    /// The series of a metric that have all of `labels`.
+    /// The series of a metric that have all of `labels`. This is the way to ask whether something is absent.
     pub fn series(&self, name: &str, labels: &[(&str, &str)]) -> Vec<&Sample> {
         let named =
             |sample: &&Sample| sample.name == name || sample.name.strip_prefix("machine_preserver_") == Some(name);
@@ -31,9 +34,14 @@ impl Metrics {
         self.samples.iter().filter(named).filter(labelled).collect()
     }
 
-    /// The sum over [`Self::series`].
+    /// The sum over [`Self::series`]. Panics if there is none, unless the metric is a counter that has these labels
+    /// with other values: a counter may leave out what has not happened yet.
     pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
-        self.series(name, labels).iter().map(|sample| sample.value).sum()
+        let (all, matching) = (self.series(name, &[]), self.series(name, labels));
+        let has_keys = |sample: &&Sample| labels.iter().all(|(key, _)| sample.labels.contains_key(*key));
+        let has_not_happened = name.ends_with("_total") && all.iter().any(has_keys);
+        assert!(!matching.is_empty() || has_not_happened, "the scrape has no {name} with {labels:?}, but {all:?}");
+        matching.iter().map(|sample| sample.value).sum()
     }
 
     /// [`Self::sum`] as a whole number, for comparing counters.
@@ -72,5 +80,21 @@ mod tests {
         let metrics = Metrics::parse(text.into());
         assert_eq!(metrics.count("a", &[("x", "1,y=\"} "), ("y", "2")]), 3);
         assert_eq!(metrics.count("a", &[]), 7);
+    }
+
+    #[test]
+    fn what_is_missing_is_an_error_except_for_what_a_counter_has_not_counted() {
+        let metrics = Metrics::parse("up{api=\"control\"} 1\ncalls_total{code=\"200\"} 2\n".into());
+        let count = |name, labels: &[_]| std::panic::catch_unwind(|| metrics.count(name, labels)).ok();
+        assert_eq!(count("calls_total", &[("code", "409")]), Some(0));
+        assert_eq!(count("calls_total", &[("status", "409")]), None);
+        assert_eq!(count("other_total", &[]), None);
+        assert_eq!(count("up", &[("api", "target")]), None);
+    }
+
+    #[test]
+    #[should_panic(expected = "no samples")]
+    fn an_empty_text_is_no_scrape() {
+        Metrics::parse(String::new());
     }
 }

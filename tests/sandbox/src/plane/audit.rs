@@ -55,8 +55,11 @@ pub(super) fn policy(quiet_readers: &[&str]) -> Value {
     })
 }
 
+/// Panics if there is no log to read, which is not the same as a user who asked for nothing.
 pub(super) fn requests_by(log: &Path, user: &str) -> Vec<Request> {
-    let text = std::fs::read_to_string(log).unwrap_or_default();
+    let bytes = std::fs::read(log).unwrap_or_else(|error| panic!("cannot read the audit log: {error}"));
+    assert!(!bytes.is_empty(), "the audit log is empty. A bare control plane keeps none");
+    let text = String::from_utf8_lossy(&bytes);
     let needle = format!(r#""username":"{user}""#);
     // The last line may be half written, and then does not parse.
     let events = text.lines().filter(|line| line.contains(&needle)).filter_map(|line| serde_json::from_str(line).ok());
@@ -78,5 +81,22 @@ fn request(event: &Value) -> Request {
         dry_run: uri.contains("dryRun=") || !event.items("/requestObject/dryRun").is_empty(),
         uri: uri.into(),
         received: event.time("/requestReceivedTimestamp").unwrap_or_default(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::requests_by;
+
+    #[test]
+    fn a_log_that_is_missing_or_empty_is_an_error() {
+        let directory = tempfile::tempdir().unwrap();
+        let log = directory.path().join("audit.log");
+        let count = || std::panic::catch_unwind(|| requests_by(&log, "alice").len()).ok();
+        assert_eq!(count(), None);
+        std::fs::write(&log, "").unwrap();
+        assert_eq!(count(), None);
+        std::fs::write(&log, "{\"user\":{\"username\":\"bob\"}}\n").unwrap();
+        assert_eq!(count(), Some(0));
     }
 }
