@@ -32,7 +32,7 @@ fn validate(schema: &Value, definition: &str, items: &[&Value]) -> Result<String
 }
 
 #[test]
-fn every_panel_is_described_and_the_dashboard_fits_grafanas_schemas_where_they_are_present() {
+fn every_panel_is_described() {
     let (dashboard, panels) = (dashboard(), panels());
     let variables: Vec<_> = dashboard.items("/templating/list").iter().map(|variable| variable.text("/name")).collect();
     assert_eq!(variables, ["datasource", "cluster", "pool"]);
@@ -43,8 +43,12 @@ fn every_panel_is_described_and_the_dashboard_fits_grafanas_schemas_where_they_a
         );
         assert_eq!(panel.text("/datasource/uid"), "${datasource}");
     }
+}
 
-    let Some(reference) = crate::support::reference() else { return };
+#[test]
+#[ignore = "needs ../shared/reference"]
+fn the_dashboard_fits_grafanas_reference_schemas() {
+    let (dashboard, panels, reference) = (dashboard(), panels(), crate::support::reference());
     let graphs = || panels.iter().filter(|panel| panel["type"] == "timeseries");
     for (file, definition, items) in [
         ("dashboard", "Dashboard", vec![&dashboard]),

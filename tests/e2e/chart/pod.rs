@@ -53,7 +53,7 @@ impl Pod {
             world.eventually(&format!("the pod passes its {probe}"), async || get(pod.port, path).await).await;
         }
         let leads = async || {
-            let metrics = Metrics::parse(get(pod.port, "/metrics").await.unwrap_or_default());
+            let Some(metrics) = get(pod.port, "/metrics").await.map(Metrics::parse) else { return false };
             metrics.guard_in_force() && metrics.count("leader", &[]) == 1
         };
         world.eventually("the pod leads, and has proven the guard", leads).await;

@@ -1,4 +1,4 @@
-//! Objects as the real pool managers wrote them, under their real CRDs. Without those files there is nothing to meet.
+//! Objects as the real pool managers wrote them, under their real CRDs.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -43,7 +43,7 @@ async fn restore(world: &World, folder: &Path, files: &[(Kind, &str)]) -> Machin
 }
 
 async fn is_held_detached_and_deleted(options: Options, folder: &str, pool: &str, files: &[(Kind, &str)]) {
-    let Some(root) = reference() else { return };
+    let root = reference();
     let world = options.start().await;
     let machine = restore(&world, &root.join(folder), files).await;
     let before = world.machine(&machine).await;
@@ -62,6 +62,7 @@ async fn is_held_detached_and_deleted(options: Options, folder: &str, pool: &str
 }
 
 #[tokio::test]
+#[ignore = "needs ../shared/reference"]
 async fn a_failed_machine_of_mcm_0_61_is_held_detached_and_deleted() {
     let files = [
         (Kind::GARDENER_DEPLOYMENT, "machinedeployment"),
@@ -74,6 +75,7 @@ async fn a_failed_machine_of_mcm_0_61_is_held_detached_and_deleted() {
 }
 
 #[tokio::test]
+#[ignore = "needs ../shared/reference"]
 async fn a_failed_machine_of_cluster_api_is_held_detached_and_deleted() {
     let files = [
         (Kind::CAPI_DEPLOYMENT, "machinedeployment"),
@@ -85,14 +87,16 @@ async fn a_failed_machine_of_cluster_api_is_held_detached_and_deleted() {
 }
 
 #[tokio::test]
+#[ignore = "needs ../shared/reference"]
 async fn a_failed_claim_of_karpenter_is_held_detached_and_deleted() {
     let files = [(Kind::NODE_CLAIM, "nodeclaim-failed"), (Kind::NODE, "node-failed")];
     is_held_detached_and_deleted(super::options(Provider::Karpenter), "karpenter", "k2b", &files).await;
 }
 
 #[tokio::test]
+#[ignore = "needs ../shared/reference"]
 async fn a_machine_that_mcm_0_62_preserves_is_adopted_with_its_deadline_and_its_condition() {
-    let Some(root) = reference() else { return };
+    let root = reference();
     let world = World::start(Provider::Gardener).await;
     let files = [(Kind::GARDENER_MACHINE, "machine-failed-native-preserved"), (Kind::NODE, "node-native-preserved")];
     let machine = restore(&world, &root.join("gardener-v0.62.1"), &files).await;

@@ -118,7 +118,7 @@ async fn a_paused_leader_that_wakes_beside_its_successor_writes_nothing() {
     let has_looked = async || old.proxy.log()[earlier..].iter().any(|call| call.concerns("leases") && call.succeeded());
     world.eventually("it has seen the Lease", has_looked).await;
     world.consistently(A_WHILE, "it does not lead", async || !old.controller.is_leader().await).await;
-    assert_eq!(old.controller.metrics().await.count("holds_started_total", &[]), 0);
+    assert!(old.controller.metrics().await.series("holds_started_total", &[]).iter().all(|it| it.value < 1.0));
     assert!(old.controller.terminate().await.success());
 
     assert!(old.writes().is_empty(), "{:#?}", old.writes());

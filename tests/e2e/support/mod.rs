@@ -27,14 +27,7 @@ pub fn in_seconds(seconds: i64) -> jiff::Timestamp {
     jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + seconds).expect("a time near now")
 }
 
-/// The folder of other projects' files. Where it is absent, this says that the calling test has nothing to meet.
-pub fn reference() -> Option<std::path::PathBuf> {
-    use std::io::Write;
-    let directory = sandbox::reference_directory();
-    if directory.is_none() {
-        let thread = std::thread::current();
-        // The test harness would swallow what `eprintln!` prints in a test that passes.
-        writeln!(std::io::stderr(), "NOT CHECKED, for lack of ../shared/reference: {}", thread.name()?).ok()?;
-    }
-    directory
+/// The folder of other projects' files. A test that calls this is `#[ignore]`d, and has `reference` in its path.
+pub fn reference() -> std::path::PathBuf {
+    sandbox::reference_directory().expect("the folder ../shared/reference")
 }
