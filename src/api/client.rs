@@ -82,6 +82,7 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow
     // The callers know which calls are worth repeating, and when.
     config.default_retry = false;
     config.connect_timeout = Some(TIMEOUT);
+    (config.read_timeout, config.reset_reader_on_write) = (Some(super::watch::LONGEST_SILENCE), true);
     let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
     config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
     let address = config.cluster_url.to_string().trim_end_matches('/').into();

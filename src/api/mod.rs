@@ -12,4 +12,5 @@ pub use error::Error;
 pub use meta::{Meta, Name, Owner, Pairs, RawCondition, Version, parse_time};
 pub use node::{Node, Taint};
 pub use resource::Resource;
+pub(crate) use watch::watch_since;
 pub use watch::{Change, watch, watch_for_cache};

@@ -4,17 +4,29 @@
 
 use std::{collections::HashSet, convert::Infallible, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use super::{Api, Error, Resource, Version};
 
-/// How long the server keeps a watch open. One that outlives this has a dead connection.
-const WATCH_SECONDS: u64 = 240;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long the server keeps a watch open. Ending it is the only sign of life that a quiet watch gives.
+const WATCH_SECONDS: u64 = 20;
+/// Every connection is closed when it has brought nothing for this long. That ends a watch whose connection has died,
+/// and by then the idle connections that died with it are gone too, so that none costs a call its time limit.
+///
+/// TCP keep-alives would not do, since a proxy answers them itself, and HTTP/1.1 has no ping.
+pub(super) const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
+/// Jitter makes each pause up to twice as long.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_millis(2500))
+    .with_jitter()
+    .without_max_times();
+/// After an attempt that lasted this long, the pauses start again from the shortest.
+const LONG_ATTEMPT: Duration = Duration::from_secs(5);
 
 /// What a watch reports.
 #[derive(Debug)]
@@ -63,9 +75,30 @@ pub async fn watch_for_cache(
     api: &Api,
     resource: &Resource,
     newest: impl Fn() -> Option<Version>,
+    report: impl FnMut(Change),
+) -> Infallible {
+    keep_watching(api, resource, None, newest, report).await
+}
+
+/// [`watch`] for a reader that may know the collection as of a version already, and then needs no first list.
+pub(crate) async fn watch_since(
+    api: &Api,
+    resource: &Resource,
+    since: Option<Version>,
+    report: impl FnMut(Change),
+) -> Infallible {
+    keep_watching(api, resource, since, || None, report).await
+}
+
+async fn keep_watching(
+    api: &Api,
+    resource: &Resource,
+    since: Option<Version>,
+    newest: impl Fn() -> Option<Version>,
     mut report: impl FnMut(Change),
 ) -> Infallible {
-    let (mut position, mut must_list, mut pause, mut was_down) = (Version::default(), true, FIRST_PAUSE, false);
+    let (mut must_list, mut was_down) = (since.is_none(), false);
+    let (mut position, mut pauses) = (since.unwrap_or_default(), PAUSES.build());
     loop {
         let started = Instant::now();
         let known = was_down.then(|| newest().unwrap_or_default().max(position.clone()));
@@ -82,8 +115,8 @@ pub async fn watch_for_cache(
         } else {
             follow(api, resource, &mut position, &mut report).await
         };
-        if started.elapsed() > LONGEST_PAUSE {
-            pause = FIRST_PAUSE;
+        if started.elapsed() > LONG_ATTEMPT {
+            pauses = PAUSES.build();
         }
         was_down = outcome.is_err();
         let Err(error) = outcome else { continue };
@@ -92,8 +125,7 @@ pub async fn watch_for_cache(
         if error.code() != Some(410) {
             report(Change::Down(&error));
         }
-        sleep(error.retry_after().unwrap_or_default().max(pause)).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        sleep(error.retry_after().max(pauses.next()).unwrap_or_default()).await;
     }
 }
 
@@ -124,10 +156,8 @@ async fn follow(
     let mut body = api.stream(&path).await?;
     report(Change::Up);
     let opened = Instant::now();
-    let overdue = opened + Duration::from_secs(WATCH_SECONDS + 10);
     let mut line = Vec::new();
-    let silent = |_| Error::Unreachable("the watch went silent".into());
-    while let Some(frame) = timeout_at(overdue, body.frame()).await.map_err(silent)? {
+    while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| Error::unreachable(&error))?;
         for piece in frame.data_ref().into_iter().flat_map(|data| data.split_inclusive(|byte| *byte == b'\n')) {
             line.extend_from_slice(piece);
