@@ -1,22 +1,20 @@
 //! What `hold`, `extend` and `release` share: write a request, wait for the controller, and tell the outcome.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, future::pending, time::Duration};
 
 use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream};
 use serde_json::json;
-use tokio::{
-    sync::mpsc,
-    time::{Instant, sleep, timeout_at},
-};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     Session, clock,
+    followed::Followed,
     scope::{PARALLEL, Seen},
     terminal::{Tone, aside},
 };
 use crate::{
-    api::{self, Change, PatchKind},
+    api::PatchKind,
     hold::{Length, Stored, keys},
 };
 
@@ -125,6 +123,7 @@ impl Session {
         let writes = stream::iter(objects).map(|seen| self.write(seen, manner.dry_run, |seen| action.plan(seen)));
         let written: Vec<_> = writes.buffered(PARALLEL).collect().await;
         let deadline = Instant::now() + Duration::from_secs(manner.timeout.as_seconds().into());
+        let shared_watch = self.share_watch(&written);
         let outcomes = stream::iter(written).map(|written| async move {
             let written = written?;
             let mut news = match manner.dry_run {
@@ -151,11 +150,27 @@ impl Session {
         let reassure = async {
             sleep(SILENCE).await;
             aside(&format!("Waiting up to {} for the controller...", clock::brief(manner.timeout)));
-            std::future::pending::<()>().await;
+            pending::<()>().await;
         };
         tokio::select! {
             () = tell => {}
             () = reassure => {}
+            never = shared_watch => match never {},
+        }
+    }
+
+    /// Follows the changed objects with one watch, if they are more than are waited for at once. For fewer, a watch on
+    /// each is as fast, and brings no news of the rest of the cluster.
+    fn share_watch<'a>(&'a self, written: &[anyhow::Result<Written>]) -> impl Future<Output = Infallible> + use<'a> {
+        let was_stored = |written: &&Written| written.after.meta.version != written.before.meta.version;
+        let changed: Vec<&Seen> = written.iter().flatten().filter(was_stored).map(|written| &written.after).collect();
+        let first_write = changed.iter().map(|seen| seen.meta.version.clone()).min();
+        let followed = (changed.len() > PARALLEL).then(|| self.followed.get_or_init(|| Followed::new(changed)));
+        async move {
+            match followed {
+                Some(followed) => followed.watch(&self.scope, &self.scope.resource, first_write).await,
+                None => pending().await,
+            }
         }
     }
 
@@ -202,31 +217,26 @@ impl Session {
         if is_answered(seen) {
             return Ok(Waited::Answered(seen.clone()));
         }
-        let judge = |now: Option<Seen>| match now.filter(|now| now.meta.uid == seen.meta.uid) {
+        let answer = async {
+            if let Some(shared) = self.followed.get().filter(|followed| followed.has(seen)) {
+                return shared.until(seen, &is_answered).await;
+            }
+            let one = self.scope.resource.clone().with_fields(&format!("metadata.name={}", seen.meta.name));
+            let own = Followed::new([seen]);
+            tokio::select! {
+                never = own.watch(&self.scope, &one, None) => match never {},
+                answer = own.until(seen, &is_answered) => answer,
+            }
+        };
+        let latest = match timeout_at(deadline, answer).await {
+            Ok(answer) => answer,
+            Err(_) => self.scope.get(&seen.meta.name).await?.filter(|now| now.meta.uid == seen.meta.uid),
+        };
+        Ok(match latest {
             None => Waited::Gone,
             Some(now) if is_answered(&now) => Waited::Answered(now),
             Some(now) => Waited::Silence(now),
-        };
-        let (sender, mut outcomes) = mpsc::unbounded_channel();
-        let one = self.scope.resource.clone().with_fields(&format!("metadata.name={}", seen.meta.name));
-        let watch = api::watch(&self.scope.api, &one, |change| {
-            let outcome = match change {
-                Change::Seen(text) => self.scope.read(text).ok().map(|now| judge(Some(now))),
-                Change::Gone(_) => Some(Waited::Gone),
-                Change::Listed { uids, .. } if uids.is_empty() => Some(Waited::Gone),
-                _ => None,
-            };
-            if let Some(outcome @ (Waited::Answered(_) | Waited::Gone)) = outcome {
-                let _ = sender.send(outcome);
-            }
-        });
-        tokio::select! {
-            never = watch => match never {},
-            outcome = timeout_at(deadline, outcomes.recv()) => match outcome {
-                Ok(Some(outcome)) => Ok(outcome),
-                _ => Ok(judge(self.scope.get(&seen.meta.name).await?)),
-            },
-        }
+        })
     }
 }
 

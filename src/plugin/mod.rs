@@ -7,6 +7,7 @@ mod complete;
 mod describe;
 mod doctor;
 mod extend;
+mod followed;
 mod history;
 mod hold;
 mod list;
@@ -15,7 +16,7 @@ mod scope;
 mod status;
 mod terminal;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, sync::OnceLock};
 
 use clap::Parser;
 
@@ -88,6 +89,8 @@ struct Session {
     case_namespace: String,
     clock: Clock,
     terminal: Terminal,
+    /// The objects that the command has changed, if they are so many that they share a watch.
+    followed: OnceLock<followed::Followed>,
 }
 
 /// Runs the plugin with the arguments of this process.
@@ -110,7 +113,13 @@ pub async fn main() -> ExitCode {
             return terminal.exit_code();
         }
     };
-    let session = Session { scope, case_namespace: cluster.cases.case_namespace, clock: Clock::local(), terminal };
+    let session = Session {
+        scope,
+        case_namespace: cluster.cases.case_namespace,
+        clock: Clock::local(),
+        terminal,
+        followed: OnceLock::new(),
+    };
     let outcome = match command {
         Command::Hold(options) => hold::run(&session, &options).await,
         Command::List(options) => list::run(&session, &options).await,
