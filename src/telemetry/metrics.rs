@@ -7,7 +7,7 @@ use prometheus::{
     core::Collector,
 };
 
-use super::{Report, Snapshot, exposition::PREFIX};
+use super::{Report, Snapshot, exposition::PREFIX, pool_counter::PoolCounter};
 use crate::{
     api::Observer,
     hold::{EndReason, Notice, Refusal, Trigger},
@@ -20,9 +20,9 @@ const SECONDS: [f64; 10] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5
 /// The controller's metrics.
 pub struct Metrics {
     registry: Registry,
-    started: IntCounterVec,
-    ended: IntCounterVec,
-    refused: IntCounterVec,
+    started: PoolCounter,
+    ended: PoolCounter,
+    refused: PoolCounter,
     guard: IntGaugeVec,
     watches: IntGaugeVec,
     reconciles: IntCounterVec,
@@ -53,10 +53,13 @@ impl Metrics {
         gauge("build_info", "The version and the provider of this replica.", &["version", "provider"])?
             .with_label_values(&[env!("CARGO_PKG_VERSION"), provider.name()])
             .set(1);
+        let triggers = Trigger::ALL.iter().map(|trigger| trigger.name()).collect();
+        let endings = EndReason::ALL.iter().map(|reason| reason.name()).collect();
+        let refusals = Refusal::ALL.iter().map(|reason| reason.name()).collect();
         let metrics = Self {
-            started: counter("holds_started_total", "Holds that started.", &["pool", "trigger"])?,
-            ended: counter("holds_ended_total", "Holds that ended.", &["pool", "reason"])?,
-            refused: counter("holds_refused_total", "Holds that were refused.", &["pool", "reason"])?,
+            started: PoolCounter::new("holds_started_total", "Holds that started.", "trigger", triggers),
+            ended: PoolCounter::new("holds_ended_total", "Holds that ended.", "reason", endings),
+            refused: PoolCounter::new("holds_refused_total", "Holds that were refused.", "reason", refusals),
             guard: gauge("guard_in_force", "Whether a part of the guard passed its last self-test.", &["guard"])?,
             watches: gauge(
                 "watch_up",
@@ -104,7 +107,7 @@ impl Metrics {
                 Notice::Refused(reason) => (&self.refused, reason.name()),
                 _ => continue,
             };
-            counter.with_label_values(&[&report.pool, label]).inc();
+            counter.increase(&report.pool, label);
         }
     }
 
@@ -140,18 +143,12 @@ impl Metrics {
 
     /// Everything, in Prometheus's text format.
     pub fn render(&self, snapshot: &Snapshot, queue_depth: usize) -> String {
-        // A counter that first appears at 1 shows no increase, so each starts at zero when its pool is first seen.
-        for pool in &snapshot.pools {
-            let started = Trigger::ALL.iter().map(|trigger| (&self.started, trigger.name()));
-            let ended = EndReason::ALL.iter().map(|reason| (&self.ended, reason.name()));
-            let refused = Refusal::ALL.iter().map(|reason| (&self.refused, reason.name()));
-            for (counter, label) in started.chain(ended).chain(refused) {
-                counter.with_label_values(&[&pool.name, label]);
-            }
-        }
         let mut text = String::new();
         if let Err(error) = TextEncoder::new().encode_utf8(&self.registry.gather(), &mut text) {
             tracing::error!(%error, "cannot render the metrics");
+        }
+        for counter in [&self.started, &self.ended, &self.refused] {
+            counter.scrape(snapshot.pools.iter().map(|pool| pool.name.clone()), &mut text);
         }
         snapshot.write(queue_depth, &mut text);
         text

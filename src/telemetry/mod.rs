@@ -5,6 +5,7 @@ mod exposition;
 mod http;
 mod logs;
 mod metrics;
+mod pool_counter;
 mod report;
 mod samples;
 
