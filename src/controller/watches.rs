@@ -27,7 +27,7 @@ impl Feed {
             Self::Nodes => index.see_node(text),
             Self::Machines => index.see_machine(text),
             Self::Policies => {
-                Policy::parse(text).map(|policy| index.put_policy(&policy.meta.name.clone(), Some(policy)))?;
+                Policy::parse_compact(text).map(|policy| index.put_policy(&policy.meta.name.clone(), Some(policy)))?;
             }
             Self::Around(Surroundings::Sets(_)) => {
                 Set::parse(text).map(|set| index.put_set(&set.meta.name.clone(), Some(set)))?;

@@ -5,6 +5,7 @@ mod read;
 mod status;
 mod types;
 
+pub(crate) use self::status::StatusDigest;
 pub use self::{
     crd::crd,
     read::Policy,

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::types::Spec;
+use super::{StatusDigest, types::Spec};
 use crate::{
     api::Meta,
     hold::{FailureCondition, Layer, Rank, Resources, Source, Values, printable, truncated},
@@ -56,6 +56,22 @@ impl Policy {
             pools,
             keys,
         })
+    }
+
+    /// Reads a policy that is to be kept. A status takes 10 KiB of memory for each pool that it describes, so only its
+    /// digest stays, and since when each condition has stood.
+    pub(crate) fn parse_compact(text: &str) -> serde_json::Result<Self> {
+        let policy = Self::parse(text)?;
+        let conditions = policy.status["conditions"].as_array().into_iter().flatten();
+        let since =
+            |stored| ["type", "status", "lastTransitionTime"].map(|key| (key, Value::get(stored, key).cloned()));
+        let conditions: Vec<Value> = conditions.map(|stored| Value::from_iter(since(stored))).collect();
+        Ok(Self { status: json!({"digest": StatusDigest::of(&policy.status), "conditions": conditions}), ..policy })
+    }
+
+    /// Whether this is the status of a policy from [`Self::parse_compact`].
+    pub(crate) fn has_status(&self, digest: StatusDigest) -> bool {
+        self.status["digest"] == json!(digest)
     }
 
     /// Whether it is for this pool.

@@ -1,8 +1,12 @@
 //! Works out a policy's status.
 
-use std::sync::Arc;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{
@@ -19,6 +23,18 @@ pub struct PoolView<'a> {
     pub settings: Arc<Settings>,
     /// Its holds.
     pub usage: &'a Usage,
+}
+
+/// Stands in for a status where it is only compared. It means nothing to another process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct StatusDigest(u64);
+
+impl StatusDigest {
+    pub(crate) fn of(status: &Value) -> Self {
+        let mut hasher = DefaultHasher::new();
+        status.hash(&mut hasher);
+        Self(hasher.finish())
+    }
 }
 
 /// The status that `policy` should have, given every pool.
@@ -123,4 +139,35 @@ fn in_force(settings: &Settings) -> Vec<(String, String, Option<&Source>)> {
         budget.map(|(name, limit)| row(&format!("budget.{name}"), limit, |amount| Resources::format_quantity(*amount))),
     );
     rows
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn kept_with(status: &Value) -> Policy {
+        let metadata = json!({"name": "all", "uid": "u", "resourceVersion": "1", "generation": 1});
+        Policy::parse_compact(&json!({"metadata": metadata, "spec": {}, "status": status}).to_string()).unwrap()
+    }
+
+    fn status_for(policy: &Policy, pools: usize, second: i64) -> Value {
+        let usage = &Usage::default();
+        let pool = |number| PoolView { name: format!("pool-{number}").into(), settings: Arc::default(), usage };
+        status(policy, &(0..pools).map(pool).collect::<Vec<_>>(), Timestamp::from_second(second).unwrap())
+    }
+
+    #[test]
+    fn a_kept_policy_is_small_and_still_tells_whether_its_status_is_up_to_date() {
+        let new = kept_with(&Value::Null);
+        let first = status_for(&new, 100, 0);
+        assert!(!new.has_status(StatusDigest::of(&first)));
+
+        let kept = kept_with(&first);
+
+        assert!(kept.status.to_string().len() < 500, "{}", kept.status);
+        assert!(kept.has_status(StatusDigest::of(&status_for(&kept, 100, 60))));
+        assert!(!kept.has_status(StatusDigest::of(&status_for(&kept, 99, 60))));
+    }
 }
