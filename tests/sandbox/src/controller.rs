@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 
+use anyhow::{Context, Result};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use crate::bench::Relay;
 use crate::plane::credentials::{kubeconfig, random_letters};
 use crate::process::{Process, free_port, tail};
 use crate::wait::{PATIENCE, poll};
@@ -26,6 +28,8 @@ pub struct ControllerSetup<'a> {
     install: bool,
     control_proxy: Option<String>,
     target_proxy: Option<String>,
+    /// A program that runs the binary, with its own arguments.
+    runner: Option<Command>,
 }
 
 impl World {
@@ -45,6 +49,7 @@ impl World {
             install: true,
             control_proxy: None,
             target_proxy: None,
+            runner: None,
         }
     }
 
@@ -122,6 +127,23 @@ impl ControllerSetup<'_> {
         self
     }
 
+    /// Reaches the control cluster through `relay`.
+    pub fn through_relay(self, relay: &Relay) -> Self {
+        Self { control_proxy: Some(relay.url()), ..self }
+    }
+
+    /// Reaches the target cluster through `relay`, even where that is also the control cluster.
+    pub fn target_through_relay(self, relay: &Relay) -> Self {
+        Self { target_proxy: Some(relay.url()), ..self }
+    }
+
+    /// Runs the controller under another program, such as valgrind.
+    pub(crate) fn under(self, program: &str, arguments: &[&str]) -> Self {
+        let mut runner = Command::new(program);
+        runner.args(arguments).arg(&self.binary);
+        Self { runner: Some(runner), ..self }
+    }
+
     /// Starts the controller and waits until it is ready and the guard in force.
     pub async fn start(self) -> Controller {
         let mut controller = self.spawn().await;
@@ -138,7 +160,7 @@ impl ControllerSetup<'_> {
         let (directory, port) = (world.scratch_path(&format!("controller-{}", random_letters(5))), free_port());
         fs::create_dir(&directory).expect("a writable directory");
 
-        let mut command = Command::new(&self.binary);
+        let mut command = self.runner.unwrap_or_else(|| Command::new(&self.binary));
         command.arg("run").args(world.product_arguments()).arg(format!("--listen=127.0.0.1:{port}"));
         if !self.leader_election {
             command.arg("--leader-elect=false");
@@ -153,7 +175,10 @@ impl ControllerSetup<'_> {
         let mut tokens = Vec::new();
         for (flag, plane, proxy) in clusters {
             let (file, token) = (directory.join(flag), directory.join(format!("{flag}.token")));
-            let cluster = proxy.map_or_else(|| plane.cluster_entry(), |url| json!({"server": url}));
+            let mut cluster = plane.cluster_entry();
+            if let Some(url) = proxy {
+                cluster["server"] = url.into();
+            }
             fs::write(&file, kubeconfig(&cluster, &json!({"tokenFile": token}), world.namespace()))
                 .expect("a kubeconfig");
             command.arg(format!("--{flag}")).arg(file);
@@ -201,6 +226,13 @@ pub struct Controller {
 impl Controller {
     pub fn pid(&self) -> u32 {
         self.process.id()
+    }
+
+    /// The most memory that it has had resident.
+    pub fn peak_kibibytes(&self) -> Result<u32> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).context("this needs Linux's /proc")?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+        Ok(peak.context("the kernel does not tell the peak")?.parse()?)
     }
 
     /// Where it serves `/metrics`, `/healthz` and `/readyz`.

@@ -32,7 +32,7 @@
 //! - Anything else goes through an [`Api`], which returns errors:
 //!   `world.target().acting_as(&Identity::kubelet(&machine.node)).annotate(Kind::NODE, ..)`.
 //! - [`Controller`] runs the product under its own RBAC, and can kill, pause and restart it and read its metrics.
-//! - [`Proxy`] puts a [`Fault`] between the controller and an API server.
+//! - [`Proxy`] puts a [`Fault`] between the controller and an API server, and a [`bench::Relay`] goes silent.
 //! - [`ControlPlane`] writes kubeconfig files and restarts the API server. [`Program`] finds kubectl, helm, kustomize.
 //!
 //! Gardener and Cluster API worlds share one control plane for each test binary, but a controller sees only its own Nodes.

@@ -20,7 +20,8 @@ impl Metrics {
     /// Panics on a text that is no scrape, since every series would seem to be absent.
     pub fn parse(text: String) -> Self {
         let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let samples: Vec<_> = lines.map(|line| sample(line).unwrap_or_else(|| panic!("not a sample: {line}"))).collect();
+        let samples: Vec<_> =
+            lines.map(|line| sample(line).unwrap_or_else(|| panic!("not a sample: {line}"))).collect();
         assert!(!samples.is_empty(), "the scrape has no samples");
         Self { text, samples }
     }

@@ -1,5 +1,7 @@
 //! Running Gardener machines with Nodes of real size. No pool manager looks after them.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
@@ -14,7 +16,6 @@ use crate::{Api, ApiResult, Kind, Object, Pool, Provider, World};
 pub(super) const PARALLEL: usize = 16;
 const POOL_SIZE: u32 = 100;
 const IMAGES: u32 = 50;
-const HEARTBEATS: u32 = 1000;
 
 /// Does `work` for each item, [`PARALLEL`] at a time.
 pub(super) async fn for_each<T, F: Future<Output = ApiResult>>(
@@ -27,6 +28,13 @@ pub(super) async fn for_each<T, F: Future<Output = ApiResult>>(
 /// The name of a Machine and of its Node.
 fn name(number: u32) -> String {
     format!("shoot-worker-z1-6b7c9-{number:05}")
+}
+
+pub(super) struct FleetPool {
+    pub name: String,
+    pub machines: Vec<String>,
+    /// Its MachineSet.
+    set: Value,
 }
 
 pub(super) struct Fleet {
@@ -44,11 +52,33 @@ impl Fleet {
 
     pub async fn grow_to(&mut self, size: u32) -> Result<()> {
         while self.size < size {
-            let numbers = self.size..size.min(self.size + POOL_SIZE);
-            let pool = Pool::new(&format!("pool-{}", numbers.start), numbers.len());
-            let set = self.create_set(&pool).await?;
-            for_each(numbers.clone(), |number| self.create_machine(name(number), &pool, &set)).await?;
-            self.size = numbers.end;
+            self.add_pools(1, POOL_SIZE.min(size - self.size)).await?;
+        }
+        Ok(())
+    }
+
+    /// Grows by so many machines, and returns their names.
+    pub async fn add(&mut self, count: u32) -> Result<Vec<String>> {
+        let numbers = self.size..self.size + count;
+        self.grow_to(numbers.end).await?;
+        Ok(numbers.map(name).collect())
+    }
+
+    /// Grows by `count` pools of `size` machines each.
+    pub async fn add_pools(&mut self, count: u32, size: u32) -> Result<Vec<FleetPool>> {
+        let firsts = (0..count).map(|place| self.size + place * size);
+        let created = stream::iter(firsts).map(|first| self.create_pool(first..first + size));
+        let pools = created.buffered(PARALLEL).try_collect().await?;
+        self.size += count * size;
+        Ok(pools)
+    }
+
+    /// Deletes a pool's objects from the top down, as its manager would.
+    pub async fn delete(&self, pool: &FleetPool) -> Result<()> {
+        self.api.delete(Kind::GARDENER_DEPLOYMENT, pool.set.text("/metadata/ownerReferences/0/name")).await?;
+        self.api.delete(Kind::GARDENER_SET, pool.set.name()).await?;
+        for kind in [Kind::GARDENER_MACHINE, Kind::NODE] {
+            for_each(&pool.machines, |name| self.api.delete(kind, name)).await?;
         }
         Ok(())
     }
@@ -61,16 +91,23 @@ impl Fleet {
         Ok(numbers.map(name).collect())
     }
 
-    /// Sends status updates as kubelets do, spread over the fleet, and returns how many.
-    pub async fn heartbeats(&self) -> Result<u32> {
+    /// Sends status updates as kubelets do, spread over the fleet.
+    pub async fn heartbeats(&self, total: u32) -> Result<()> {
         let start = Timestamp::now();
         let beat = async |count: u32| {
             // An update that changes nothing would reach no watch.
             let time = stamp(start + SignedDuration::from_secs((count + 1).into()));
-            let node = name(count * (self.size / HEARTBEATS).max(1) % self.size);
+            let node = name(count * (self.size / total).max(1) % self.size);
             self.api.set_node_condition(&node, json!({"type": "Ready", "lastHeartbeatTime": time})).await
         };
-        for_each(0..HEARTBEATS, beat).await.map(|()| HEARTBEATS)
+        for_each(0..total, beat).await
+    }
+
+    async fn create_pool(&self, numbers: Range<u32>) -> Result<FleetPool> {
+        let pool = Pool::new(&format!("pool-{}", numbers.start), numbers.len());
+        let set = self.create_set(&pool).await?;
+        for_each(numbers.clone(), |number| self.create_machine(name(number), &pool, &set)).await?;
+        Ok(FleetPool { name: pool.name, machines: numbers.map(name).collect(), set })
     }
 
     async fn create_set(&self, pool: &Pool) -> ApiResult {

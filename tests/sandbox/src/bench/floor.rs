@@ -2,15 +2,17 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use http::Method;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::Row;
-use super::fleet::PARALLEL;
+use super::fleet::{PARALLEL, for_each};
 use super::measure::Server;
 use super::watch::{Seen, follow};
 use crate::background::Task;
@@ -29,13 +31,8 @@ pub(super) struct Floor {
 }
 
 impl Floor {
-    /// It has the controller's identity, so that the API server does the same checks for both.
     pub async fn start(world: &World, row: Row) -> Result<Self> {
-        let plane = world.control_plane();
-        let mut config = plane.client_config(None)?;
-        config.auth_info.token = Some(plane.token(world.namespace(), SERVICE_ACCOUNT).await?.into());
-        let api = Api::new(config).in_namespace(world.namespace());
-
+        let api = client(world).await?;
         let is_verdict = row == Row::Verdict;
         let (client, permits) = (api.clone(), Arc::new(Semaphore::new(PARALLEL)));
         let (mut answered, mut calls) = (HashSet::new(), JoinSet::new());
@@ -55,14 +52,44 @@ impl Floor {
     }
 }
 
+/// It has the controller's identity, so that the API server does the same checks for both.
+async fn client(world: &World) -> Result<Api> {
+    let plane = world.control_plane();
+    let mut config = plane.client_config(None)?;
+    config.auth_info.token = Some(plane.token(world.namespace(), SERVICE_ACCOUNT).await?.into());
+    Ok(Api::new(config).in_namespace(world.namespace()))
+}
+
+/// Marks these machines, and returns how long it then takes to unmark them all with the calls of an ending.
+pub(super) async fn endings(world: &World, names: &[String]) -> Result<Duration> {
+    let api = &client(world).await?;
+    for_each(names, |name| hold(api, name)).await?;
+    let started = Instant::now();
+    for_each(names, |name| end(api, name)).await?;
+    Ok(started.elapsed())
+}
+
+fn marks(label: Option<&str>, record: Option<&str>) -> Value {
+    json!({"metadata": {"labels": {"sandbox.test/preserved": label}, "annotations": {RECORD: record}}})
+}
+
 async fn hold(api: &Api, name: &str) -> ApiResult {
-    let record = "r".repeat(RECORD_BYTES);
-    let mut marks =
-        json!({"metadata": {"labels": {"sandbox.test/preserved": "true"}, "annotations": {RECORD: record}}});
+    let mut marks = marks(Some("true"), Some(&"r".repeat(RECORD_BYTES)));
     api.patch(Kind::GARDENER_MACHINE, name, marks.clone()).await?;
     api.set_node_condition(name, condition("Held", "True", "Requested", Timestamp::now())).await?;
     marks["metadata"]["annotations"][Provider::Gardener.scale_down_annotation()] = "true".into();
     api.patch(Kind::NODE, name, marks).await
+}
+
+async fn end(api: &Api, name: &str) -> ApiResult {
+    api.get(Kind::NODE, name).await?;
+    api.patch(Kind::GARDENER_MACHINE, name, marks(None, Some(&"e".repeat(RECORD_BYTES)))).await?;
+    let mut unmarked = marks(None, None);
+    unmarked["metadata"]["annotations"][Provider::Gardener.scale_down_annotation()] = Value::Null;
+    unmarked["status"] = json!({"conditions": [condition("Held", "False", "Expired", Timestamp::now())]});
+    let status = format!("{}/{name}/status", api.collection(Kind::NODE));
+    api.send(Method::PATCH, &status, "application/strategic-merge-patch+json", &unmarked).await?;
+    api.patch(Kind::GARDENER_MACHINE, name, marks(None, None)).await
 }
 
 async fn let_go(api: &Api, name: &str) -> ApiResult {

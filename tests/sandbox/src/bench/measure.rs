@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use super::REQUEST;
@@ -15,7 +15,7 @@ pub(super) const SAMPLES: u32 = 50;
 /// Lets the Event of one sample be written before the next.
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(30);
 /// The time allowed for starting holds before the first of them is due: so much, and so much for each.
-const LEAD: (Duration, Duration) = (Duration::from_secs(5), Duration::from_millis(50));
+const LEAD: (Duration, Duration) = (Duration::from_secs(15), Duration::from_millis(40));
 
 /// Whoever answers, by the annotations that it reads and writes.
 #[derive(Clone, Copy)]
@@ -88,12 +88,9 @@ pub(super) async fn verdicts(api: &Api, names: &[String], server: Server) -> Res
     one_by_one(judged, names, fail).await
 }
 
-/// For each hold, the time from its deadline until its Node has lost the marks and the request.
-pub(super) async fn expiries(api: &Api, names: &[String], per_second: u32) -> Result<Timings> {
+/// Starts holds of which so many are due in each second, and returns when each is due.
+pub(super) async fn hold_until_due(api: &Api, names: &[String], per_second: u32) -> Result<Vec<Instant>> {
     let mut marked = marked_nodes(api).await?;
-    let is_over = |node: &Seen| !node.has(REQUEST) && !node.has(Provider::Gardener.scale_down_annotation());
-    let mut ended = Sightings::start(api, Kind::NODE, is_over).await?;
-
     let (instant, time) = (Instant::now(), Timestamp::now());
     let first = Timestamp::from_second((time + LEAD.0 + LEAD.1 * u32::try_from(names.len())?).as_second())?;
     let deadlines = || (0_u32..).map(|place| first + SignedDuration::from_secs((place / per_second).into())).zip(names);
@@ -101,18 +98,32 @@ pub(super) async fn expiries(api: &Api, names: &[String], per_second: u32) -> Re
         let until = deadline.to_string();
         api.annotate(Kind::NODE, name, &[(REQUEST, Some("now")), ("machine-preserver.io/until", Some(&until))]).await
     };
-    for_each(deadlines(), ask_until).await?;
-    for name in names {
-        marked.time_of(name).await?;
-    }
-    ensure!(Timestamp::now() < first, "the holds took so long to start that the first was due. Is this computer busy?");
-    drop(marked);
+    let start_all = async {
+        for_each(deadlines(), ask_until).await?;
+        for name in names {
+            marked.time_of(name).await?;
+        }
+        anyhow::Ok(())
+    };
+    // The caller needs a moment to start its watches.
+    let limit = time.duration_until(first - Duration::from_secs(1)).unsigned_abs();
+    let started = tokio::time::timeout(limit, start_all).await;
+    started.context("the holds took so long to start that the first was due. Is this computer busy?")??;
+    Ok(deadlines().map(|(deadline, _)| instant + time.duration_until(deadline).unsigned_abs()).collect())
+}
 
-    let mut all = Vec::new();
-    for (deadline, name) in deadlines() {
-        let (due, end) = (instant + time.duration_until(deadline).unsigned_abs(), ended.time_of(name).await?);
-        ensure!(end + Duration::from_millis(100) > due, "the hold on {name} ended {:?} early", due - end);
-        all.push(end.saturating_duration_since(due));
+/// An error if the hold ended early.
+pub(super) fn lateness(name: &str, due: Instant, end: Instant) -> Result<Duration> {
+    ensure!(end + Duration::from_millis(100) > due, "the hold on {name} ended {:?} early", due - end);
+    Ok(end.saturating_duration_since(due))
+}
+
+/// For each hold, the time from its deadline until its Node has lost the marks and the request.
+pub(super) async fn expiries(api: &Api, names: &[String], per_second: u32) -> Result<Timings> {
+    let is_over = |node: &Seen| !node.has(REQUEST) && !node.has(Provider::Gardener.scale_down_annotation());
+    let (mut ended, mut all) = (Sightings::start(api, Kind::NODE, is_over).await?, Vec::new());
+    for (name, due) in names.iter().zip(hold_until_due(api, names, per_second).await?) {
+        all.push(lateness(name, due, ended.time_of(name).await?)?);
     }
     Timings::new(all)
 }

@@ -4,26 +4,37 @@
 
 mod fleet;
 mod floor;
+mod instructions;
+mod load;
 mod measure;
+mod relay;
 mod subject;
 mod table;
 mod watch;
 
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use anyhow::{Result, ensure};
-use clap::Parser;
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
+use futures::future::join_all;
 
 use self::fleet::Fleet;
 use self::floor::Floor;
+use self::load::Setup;
 use self::measure::{Server, Timings};
+pub use self::relay::Relay;
 use self::subject::Subject;
 use self::table::{Line, Start};
-use crate::{Options, Provider, World};
+use crate::{Program, Programs, World};
 
 /// The key of the requests that the controller answers.
 const REQUEST: &str = "machine-preserver.io/preserve";
+/// On a Machine for as long as it is held, and so guarded.
+const HELD: &str = "machine-preserver.io/expires-at";
+const VERDICT: &str = "machine-preserver.io/verdict";
+const CONTROLLER: Server = Server { request: REQUEST, verdict: VERDICT };
+const HEARTBEATS: u32 = 1000;
 
 /// Measures machine-preserver on a real API server, and prints a Markdown table.
 #[derive(Parser)]
@@ -38,7 +49,10 @@ struct Arguments {
     /// How many deadlines fall on each second
     #[arg(long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u32).range(1..))]
     expiries_per_second: u32,
-    /// The program to measure [default: the one that cargo has built]
+    /// The size of the rows mass-expiry, policies and plugin, as a share of their full size
+    #[arg(long, value_name = "PERCENT", default_value = "100", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    load: u32,
+    /// The program to measure, with kubectl-preserve beside it [default: the one that cargo has built]
     #[arg(long, value_name = "FILE")]
     controller: Option<PathBuf>,
     /// `cargo bench` passes this.
@@ -46,7 +60,7 @@ struct Arguments {
     bench: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 enum Row {
     /// From one request to scale-down-disabled
     Request,
@@ -58,12 +72,35 @@ enum Row {
     Expiry,
     /// Peak resident memory over the other rows
     Memory,
-    /// Calls, and CPU for each event, while only Node heartbeats flow
+    /// Calls while only Node heartbeats flow
     Idle,
+    /// Instructions for each Node heartbeat. It needs valgrind
+    Cpu,
     /// Time to ready
     Ready,
     /// A standby's takeover after SIGTERM and after SIGKILL, at the smallest size
     Takeover,
+    /// The endings that a verdict waits for, when 150 holds expire in one second
+    Overtake,
+    /// The time to end 1,000 holds that expire in one second
+    MassExpiry,
+    /// A request on a Machine, while the target cluster hangs and 64 machines fail
+    Hang,
+    /// A request after every open connection has died silently
+    Silence,
+    /// Peak resident memory with 1,000 policies
+    Policies,
+    /// The series that are left of deleted pools
+    Pools,
+    /// `kubectl preserve hold -l` on 300 nodes, beside `kubectl annotate`
+    Plugin,
+}
+
+impl Row {
+    /// Whether it is measured on the fleet that grows through `--sizes`.
+    fn uses_sizes(self) -> bool {
+        !load::TIMED.contains(&self) && !load::SIDE_BY_SIDE.contains(&self)
+    }
 }
 
 impl Arguments {
@@ -74,13 +111,13 @@ impl Arguments {
 
 struct Bench<'a> {
     arguments: &'a Arguments,
-    binary: PathBuf,
+    binary: &'a Path,
     world: &'a World,
     fleet: Fleet,
-    lines: Vec<Line>,
+    lines: &'a mut Vec<Line>,
     /// What the smallest size gave, with which the larger ones are compared.
     first_start: Option<Start>,
-    first_event_cost: Option<Duration>,
+    first_event_cost: Option<u32>,
     began: Instant,
 }
 
@@ -94,33 +131,78 @@ pub async fn run(built: &str) -> Result<()> {
     let binary = arguments.controller.clone().unwrap_or_else(|| built.into());
     ensure!(binary.is_file(), "there is no program {}", binary.display());
 
-    let began = Instant::now();
-    let world = &World::try_start(Options { bare: true, ..Options::new(Provider::Gardener).dedicated() }).await?;
-    let (fleet, lines) = (Fleet::new(world), Vec::new());
-    let mut bench = Bench { arguments, binary, world, fleet, lines, first_start: None, first_event_cost: None, began };
-    let outcome = bench.all_sizes().await;
+    if arguments.wants(Row::Cpu) {
+        instructions::check_for_valgrind().await?;
+    }
+
+    let (began, mut lines) = (Instant::now(), Vec::new());
+    let on_sizes = measure_sizes(arguments, &binary, began, &mut lines).await;
+    let under_load = measure_loads(arguments, &binary, began, &mut lines).await;
 
     // What was measured before an error took minutes, and is still true.
-    let version = world.control().read("/version").await.unwrap_or_default();
-    table::print(bench.lines, version["gitVersion"].as_str().unwrap_or("unknown"), began.elapsed());
-    outcome
+    table::print(lines, &api_server_version()?, began.elapsed());
+    on_sizes.and(under_load)
+}
+
+fn api_server_version() -> Result<String> {
+    let output = std::process::Command::new(Programs::from_env().get(Program::ApiServer)?).arg("--version").output()?;
+    Ok(String::from_utf8_lossy(&output.stdout).trim().trim_start_matches("Kubernetes ").into())
+}
+
+fn announce(began: Instant, activity: &str) {
+    eprintln!("{:4} s  {activity}", began.elapsed().as_secs());
+}
+
+async fn measure_sizes(arguments: &Arguments, binary: &Path, began: Instant, lines: &mut Vec<Line>) -> Result<()> {
+    if !Row::value_variants().iter().any(|row| row.uses_sizes() && arguments.wants(*row)) {
+        return Ok(());
+    }
+    let Setup { world, fleet, .. } = Setup::start(binary).await?;
+    let world = &world;
+    Bench { arguments, binary, world, fleet, lines, first_start: None, first_event_cost: None, began }.all_sizes().await
+}
+
+/// A row that fails does not stop the others.
+async fn measure_loads(arguments: &Arguments, binary: &Path, began: Instant, lines: &mut Vec<Line>) -> Result<()> {
+    let plugin = &binary.with_file_name("kubectl-preserve");
+    let measure = async |row: Row| {
+        if !arguments.wants(row) {
+            return Ok(Vec::new());
+        }
+        announce(began, &format!("{row:?}"));
+        let measured = load::measure(row, binary, plugin, arguments.load).await;
+        let measured = measured.with_context(|| format!("{row:?} could not be measured"));
+        measured.inspect_err(|error| announce(began, &format!("{error:#}")))
+    };
+    let mut outcomes = Vec::new();
+    for row in load::TIMED {
+        outcomes.push(measure(row).await);
+    }
+    outcomes.extend(join_all(load::SIDE_BY_SIDE.map(&measure)).await);
+    lines.extend(outcomes.iter_mut().flatten().flat_map(std::mem::take));
+    outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))
 }
 
 impl Bench<'_> {
     fn announce(&self, activity: &str) {
-        eprintln!("{:4} s  {activity}", self.began.elapsed().as_secs());
+        announce(self.began, activity);
     }
 
     async fn all_sizes(&mut self) -> Result<()> {
-        self.world.install(&self.binary).await;
         for &size in &self.arguments.sizes {
             self.announce(&format!("growing the fleet to {size} machines"));
             self.fleet.grow_to(size).await?;
+            if self.arguments.wants(Row::Cpu) {
+                self.announce("Cpu");
+                let cost = instructions::for_each_heartbeat(self.world, self.binary, &self.fleet).await?;
+                self.lines.push(Line::event_cost(size, cost, self.first_event_cost));
+                self.first_event_cost.get_or_insert(cost);
+            }
             self.one_size(size).await?;
             if self.arguments.wants(Row::Takeover) && self.arguments.sizes.first() == Some(&size) {
                 for signal in [subject::Signal::Terminate, subject::Signal::Kill] {
                     self.announce(&format!("a takeover after {}", signal.name()));
-                    let took = subject::take_over(self.world, &self.binary, &mut self.fleet, signal).await?;
+                    let took = subject::take_over(self.world, self.binary, &mut self.fleet, signal).await?;
                     self.lines.push(Line::takeover(size, signal, took));
                 }
             }
@@ -140,7 +222,7 @@ impl Bench<'_> {
         }
 
         self.announce("starting the controller");
-        let (subject, took) = Subject::start(self.world, &self.binary).await?;
+        let (subject, took) = Subject::start(self.world.controller(self.binary)).await?;
         let start = Start { size, took, cpu: subject.cpu_time()? };
         if arguments.wants(Row::Ready) {
             self.lines.push(Line::ready(start, self.first_start));
@@ -150,8 +232,7 @@ impl Bench<'_> {
         for (row, floor) in compared.into_iter().zip(floors) {
             self.announce(&format!("{row:?}: the controller"));
             let calls_before = subject.until_quiet().await?;
-            let timings =
-                self.time(row, size, Server { request: REQUEST, verdict: "machine-preserver.io/verdict" }).await?;
+            let timings = self.time(row, size, CONTROLLER).await?;
             self.lines.push(match row {
                 Row::Verdict => Line::verdict(size, &timings, &floor, subject.until_quiet().await?.since(calls_before)),
                 _ => Line::hold(row, size, &timings, &floor),
@@ -159,18 +240,14 @@ impl Bench<'_> {
         }
         if arguments.wants(Row::Idle) {
             self.announce("Idle");
-            let (calls_before, cpu_before) = (subject.until_quiet().await?, subject.cpu_time()?);
-            let events = self.fleet.heartbeats().await?;
-            // Before the calls are counted, since a scrape takes CPU in proportion to the holds.
-            let cost = subject.cpu_time_at_rest().await?.saturating_sub(cpu_before) / events;
-            let calls = subject.until_quiet().await?.since(calls_before);
-            self.lines.extend([Line::idle(size, events, calls), Line::event_cost(size, cost, self.first_event_cost)]);
-            self.first_event_cost.get_or_insert(cost);
+            let calls_before = subject.until_quiet().await?;
+            self.fleet.heartbeats(HEARTBEATS).await?;
+            self.lines.push(Line::idle(size, HEARTBEATS, subject.until_quiet().await?.since(calls_before)));
         }
         let is_last = arguments.sizes.last() == Some(&size);
         let outcome = if arguments.wants(Row::Expiry) && is_last { self.expire(size).await } else { Ok(()) };
         if arguments.wants(Row::Memory) {
-            self.lines.push(Line::memory(size, subject.peak_kibibytes()?));
+            self.lines.push(Line::memory(size, subject.controller().peak_kibibytes()?));
         }
         outcome
     }

@@ -1,4 +1,4 @@
-//! The controller under measurement: its start, its calls, its CPU time and memory, and a standby's takeover.
+//! The controller under measurement: its start, its calls, its CPU time, and a standby's takeover.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::REQUEST;
 use super::fleet::Fleet;
 use super::measure::{ask, marked_nodes};
-use crate::{Controller, PATIENCE, World, poll};
+use crate::{Controller, ControllerSetup, PATIENCE, World, poll};
 
 const LIMIT: Duration = Duration::from_mins(3);
 /// Longer than any pause between two calls that belong to one change.
@@ -31,10 +31,10 @@ impl Calls {
 pub(super) struct Subject(Controller);
 
 impl Subject {
-    /// Returns it with its time to ready. It has no Lease and tests its guard only at the start, so that every later
-    /// call is for a machine.
-    pub async fn start(world: &World, binary: &Path) -> Result<(Self, Duration)> {
-        let mut controller = world.controller(binary).args(&["--self-test-interval", "1d"]).spawn().await;
+    /// Returns it with its time to ready. It tests its guard only at the start, so that without a Lease every later call
+    /// is for a machine.
+    pub async fn start(setup: ControllerSetup<'_>) -> Result<(Self, Duration)> {
+        let mut controller = setup.args(&["--self-test-interval", "1d"]).spawn().await;
         let spawned = Instant::now();
         while !controller.is_ready().await {
             ensure!(controller.is_running() && spawned.elapsed() < LIMIT, "it did not start:\n{}", controller.logs());
@@ -47,12 +47,15 @@ impl Subject {
         Ok((Self(controller), took))
     }
 
+    pub fn controller(&self) -> &Controller {
+        &self.0
+    }
+
     /// Waits until it has nothing left to do, and returns its calls so far.
     pub async fn until_quiet(&self) -> Result<Calls> {
         let (started, mut before) = (Instant::now(), None);
         while started.elapsed() < LIMIT {
             let metrics = self.0.metrics().await;
-            ensure!(!metrics.samples.is_empty(), "the controller does not answer");
             let [reads, watches] = ["GET", "WATCH"].map(|verb| metrics.count("api_requests_total", &[("verb", verb)]));
             let calls = Calls { reads, writes: metrics.count("api_requests_total", &[]) - reads - watches };
             if before.replace(calls) == Some(calls) && metrics.count("queue_depth", &[]) == 0 {
@@ -73,25 +76,17 @@ impl Subject {
         Ok(Duration::from_nanos(nanoseconds))
     }
 
-    /// Its CPU time, once that has stopped growing.
-    pub async fn cpu_time_at_rest(&self) -> Result<Duration> {
+    /// Waits until it uses next to no CPU. Unlike [`Self::until_quiet`], this gives it no scrape to work on.
+    pub async fn until_at_rest(&self) -> Result<()> {
         let (started, mut before) = (Instant::now(), None);
         while started.elapsed() < LIMIT {
             let used = self.cpu_time()?;
-            if before.replace(used) == Some(used) {
-                return Ok(used);
+            if before.replace(used).is_some_and(|before| used.saturating_sub(before) < QUIET / 1000) {
+                return Ok(());
             }
             tokio::time::sleep(QUIET).await;
         }
         bail!("the controller was still busy after {LIMIT:?}")
-    }
-
-    /// The most memory that it has had resident.
-    pub fn peak_kibibytes(&self) -> Result<u32> {
-        let status =
-            fs::read_to_string(format!("/proc/{}/status", self.0.pid())).context("this needs Linux's /proc")?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        Ok(peak.context("the kernel does not tell the peak")?.parse()?)
     }
 }
 

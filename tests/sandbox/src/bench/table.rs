@@ -48,6 +48,21 @@ impl Line {
         Self { figure, ..self }.goal(format!("at most {limit} times {of}"), ratio <= limit)
     }
 
+    fn beside(self, took: Duration, floor: Duration, limit: f64, of: &str) -> Self {
+        Self { floor: Some(floor), ..self }.at_most(took.div_duration_f64(floor), limit, of)
+    }
+
+    fn within(row: Row, measure: impl Into<String>, size: u32, took: Duration, seconds: u64) -> Self {
+        Self::new(row, measure, size, show(took))
+            .goal(format!("at most {seconds} s"), took <= Duration::from_secs(seconds))
+    }
+
+    fn mebibytes(row: Row, measure: impl Into<String>, size: u32, kibibytes: u32, limit: Option<f64>) -> Self {
+        let mebibytes = f64::from(kibibytes) / 1024.0;
+        let goal = limit.map(|limit| (format!("at most {limit} MiB"), mebibytes <= limit));
+        Self { goal, ..Self::new(row, measure, size, format!("{mebibytes:.1} MiB")) }
+    }
+
     pub fn hold(row: Row, size: u32, timings: &Timings, floor: &Timings) -> Self {
         let (measure, percent, limit) = if row == Row::Burst {
             (format!("Burst of {} requests, until the last is marked", timings.count()), 100, 1.5)
@@ -55,8 +70,7 @@ impl Line {
             (format!("Request to `scale-down-disabled`, median of {}", timings.count()), 50, 1.25)
         };
         let (took, floor) = (timings.percentile(percent), floor.percentile(percent));
-        let line = Self { floor: Some(floor), ..Self::new(row, measure, size, show(took)) };
-        line.at_most(took.div_duration_f64(floor), limit, "the floor")
+        Self::new(row, measure, size, show(took)).beside(took, floor, limit, "the floor")
     }
 
     pub fn verdict(size: u32, timings: &Timings, floor: &Timings, Calls { reads, writes }: Calls) -> Self {
@@ -70,17 +84,12 @@ impl Line {
     pub fn expiry(size: u32, per_second: u32, lateness: &Timings) -> Self {
         let measure =
             format!("Lateness of expiry, 99th percentile of {} holds, {per_second} due each second", lateness.count());
-        let late = lateness.percentile(99);
-        Self::new(Row::Expiry, measure, size, show(late)).goal("at most 1 s", late <= Duration::from_secs(1))
+        Self::within(Row::Expiry, measure, size, lateness.percentile(99), 1)
     }
 
     pub fn memory(size: u32, kibibytes: u32) -> Self {
-        let mebibytes = f64::from(kibibytes) / 1024.0;
-        let line = Self::new(Row::Memory, "Peak memory", size, format!("{mebibytes:.1} MiB"));
-        match [(1_000, 25.0), (10_000, 50.0)].into_iter().find(|(machines, _)| size <= *machines) {
-            Some((_, limit)) => line.goal(format!("at most {limit} MiB"), mebibytes <= limit),
-            None => line,
-        }
+        let goal = [(1_000, 25.0), (10_000, 50.0)].into_iter().find(|(machines, _)| size <= *machines);
+        Self::mebibytes(Row::Memory, "Peak memory", size, kibibytes, goal.map(|(_, limit)| limit))
     }
 
     pub fn idle(size: u32, events: u32, Calls { reads, writes }: Calls) -> Self {
@@ -89,10 +98,10 @@ impl Line {
             .goal("none", reads + writes == 0)
     }
 
-    pub fn event_cost(size: u32, cost: Duration, first: Option<Duration>) -> Self {
-        let line = Self::new(Row::Idle, "CPU for each Node status update", size, show(cost));
+    pub fn event_cost(size: u32, instructions: u32, first: Option<u32>) -> Self {
+        let line = Self::new(Row::Cpu, "CPU for each Node status update", size, format!("{instructions} instructions"));
         match first {
-            Some(first) => line.at_most(cost.div_duration_f64(first), FLAT, "the smallest fleet's"),
+            Some(first) => line.at_most(f64::from(instructions) / f64::from(first), FLAT, "the smallest fleet's"),
             None => line,
         }
     }
@@ -105,8 +114,44 @@ impl Line {
 
     pub fn takeover(size: u32, signal: Signal, took: Duration) -> Self {
         let limit = if signal == Signal::Kill { 20 } else { 3 };
-        let line = Self::new(Row::Takeover, format!("Takeover after {}", signal.name()), size, show(took));
-        line.goal(format!("at most {limit} s"), took <= Duration::from_secs(limit))
+        Self::within(Row::Takeover, format!("Takeover after {}", signal.name()), size, took, limit)
+    }
+
+    pub fn overtake(holds: u32, pending: usize, waited_for: usize, limit: usize) -> Self {
+        let measure = format!("Endings that a verdict waits for, when {holds} holds expire in one second");
+        let line =
+            Self::new(Row::Overtake, measure, holds + 1, format!("{waited_for} of the {pending} that were left"));
+        line.goal(format!("at most {limit}"), waited_for <= limit)
+    }
+
+    pub fn mass_expiry(holds: u32, took: Duration, floor: Duration) -> Self {
+        let measure = format!("{holds} holds expire in one second, until the last has ended");
+        Self::new(Row::MassExpiry, measure, holds, show(took)).beside(took, floor, 1.5, "the floor")
+    }
+
+    pub fn hang(failures: u32, took: Duration) -> Self {
+        let measure = format!("Request on a Machine, while the target cluster hangs and {failures} machines fail");
+        Self::within(Row::Hang, measure, failures + 1, took, 5)
+    }
+
+    pub fn silence(size: u32, took: Duration) -> Self {
+        Self::within(Row::Silence, "Request after every open connection has died silently", size, took, 45)
+    }
+
+    pub fn policies(what: &str, size: u32, kibibytes: u32) -> Self {
+        Self::mebibytes(Row::Policies, format!("Peak memory with {what}"), size, kibibytes, Some(64.0))
+    }
+
+    pub fn pools(what: &str, size: u32, series: usize, after: Duration, limit: Duration) -> Self {
+        let (measure, figure) =
+            (format!("Series left of {what} that are deleted"), format!("{series} after {}", show(after)));
+        Self::new(Row::Pools, measure, size, figure).goal(format!("none after {} s", limit.as_secs()), series == 0)
+    }
+
+    pub fn plugin(nodes: u32, took: Duration, annotate: Duration) -> Self {
+        let line =
+            Self::new(Row::Plugin, format!("`kubectl preserve hold -l` on {nodes} nodes"), 2 * nodes, show(took));
+        line.beside(took, annotate, 1.0, "`kubectl annotate`")
     }
 }
 

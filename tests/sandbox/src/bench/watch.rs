@@ -11,9 +11,9 @@ use tokio::sync::watch;
 use crate::background::Task;
 use crate::{Api, Kind, Object};
 
-const LIMIT: Duration = Duration::from_mins(3);
+const LIMIT: Duration = Duration::from_mins(5);
 
-/// A Node or a Machine.
+/// A Node, a Machine or a policy.
 #[derive(Deserialize)]
 pub(super) struct Seen {
     metadata: Metadata,
@@ -22,9 +22,10 @@ pub(super) struct Seen {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Metadata {
     name: String,
+    resource_version: String,
     annotations: HashMap<String, String>,
 }
 
@@ -32,6 +33,7 @@ struct Metadata {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     current_status: Phase,
+    observed_generation: Option<i64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,6 +53,11 @@ impl Seen {
 
     pub fn is_failed(&self) -> bool {
         self.status.current_status.phase == "Failed"
+    }
+
+    /// Whether a controller has written its status.
+    pub fn is_observed(&self) -> bool {
+        self.status.observed_generation.is_some()
     }
 }
 
@@ -75,27 +82,41 @@ pub(super) async fn follow(api: &Api, kind: Kind, mut each: impl FnMut(Seen) + S
     }))
 }
 
-/// When each object first passed a test.
+/// When each object first passed a test, and its version then.
 pub(super) struct Sightings {
-    times: watch::Receiver<HashMap<String, Instant>>,
+    first: watch::Receiver<HashMap<String, (Instant, String)>>,
     _watch: Task,
 }
 
 impl Sightings {
     pub async fn start(api: &Api, kind: Kind, test: impl Fn(&Seen) -> bool + Send + 'static) -> Result<Self> {
-        let (sender, times) = watch::channel(HashMap::new());
+        let (sender, first) = watch::channel(HashMap::new());
         let note = move |seen: Seen| {
             if test(&seen) {
-                sender.send_modify(|times| _ = times.entry(seen.metadata.name).or_insert_with(Instant::now));
+                let Metadata { name, resource_version, .. } = seen.metadata;
+                sender.send_modify(|first| _ = first.entry(name).or_insert((Instant::now(), resource_version)));
             }
         };
-        Ok(Self { times, _watch: follow(api, kind, note).await? })
+        Ok(Self { first, _watch: follow(api, kind, note).await? })
     }
 
     pub async fn time_of(&mut self, name: &str) -> Result<Instant> {
-        let seen = tokio::time::timeout(LIMIT, self.times.wait_for(|times| times.contains_key(name))).await;
-        Ok(seen
-            .with_context(|| format!("waited {LIMIT:?} in vain for a change to {name}"))?
-            .context("a watch ended")?[name])
+        self.until(name, |names| names.contains_key(name)).await?;
+        Ok(self.first.borrow()[name].0)
+    }
+
+    pub async fn version_of(&mut self, name: &str) -> Result<u64> {
+        self.time_of(name).await?;
+        Ok(self.first.borrow()[name].1.parse()?)
+    }
+
+    pub async fn until_any(&mut self) -> Result<()> {
+        self.until("any object", |names| !names.is_empty()).await
+    }
+
+    async fn until(&mut self, what: &str, test: impl Fn(&HashMap<String, (Instant, String)>) -> bool) -> Result<()> {
+        let seen = tokio::time::timeout(LIMIT, self.first.wait_for(test)).await;
+        seen.with_context(|| format!("waited {LIMIT:?} in vain for a change to {what}"))?.context("a watch ended")?;
+        Ok(())
     }
 }
