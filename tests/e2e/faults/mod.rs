@@ -6,6 +6,7 @@ mod errors;
 mod heartbeat;
 mod leader;
 mod life_cycles;
+mod load;
 mod outages;
 mod portrait;
 mod rig;

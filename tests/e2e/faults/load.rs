@@ -1,0 +1,83 @@
+//! Many nodes, policies and pools, and connections that die without a word.
+
+use futures::future::join_all;
+use sandbox::{Identity, Kind, Object, PATIENCE, Pool, Provider, World, bench::Relay};
+use serde_json::json;
+
+use super::rig::*;
+use crate::CONTROLLER;
+
+#[tokio::test]
+async fn a_request_is_heard_after_every_open_connection_has_died_silently() {
+    let (world, [asked, earlier @ ..]) = &gardener::<9>().await;
+    let relay = Relay::start(world.control_plane()).await.unwrap();
+    let _controller = world.controller(CONTROLLER).through_relay(&relay).start().await;
+    // These leave idle connections behind, each of which could cost a call its time limit.
+    join_all(earlier.iter().map(|machine| hold(world, machine))).await;
+
+    relay.silence_open_connections();
+    world.annotate_node(asked, &[NOW]).await;
+
+    let limit = std::time::Duration::from_secs(45);
+    world.within(limit, "the request is answered", async || world.node(asked).await.is_held()).await;
+}
+
+#[tokio::test]
+async fn the_plugin_waits_for_many_nodes_with_one_watch() {
+    let world = &World::start(Provider::Gardener).await;
+    let machines = world.create_pool(Pool::new("web", 20)).await;
+    let _controller = world.start_controller(CONTROLLER).await;
+    let user = Identity::user(&format!("holder-in-{}", world.namespace())).with_all_rights();
+    let mut plugin = tokio::process::Command::new(env!("CARGO_BIN_EXE_kubectl-preserve"));
+    plugin.env("KUBECONFIG", world.target_plane().kubeconfig_as(&user, world.namespace()));
+
+    let output = plugin.args(["hold", "--timeout", "45s", "-l", &world.node_selector()]).output().await.unwrap();
+
+    assert!(output.status.success(), "{output:?}");
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(machines.iter().all(|machine| printed.contains(&format!("node/{} held", machine.node))), "{printed}");
+    let requests = world.target_plane().requests_by(&user.user);
+    let count = |verb| requests.iter().filter(|request| request.resource == "nodes" && request.verb == verb).count();
+    // A watch is renewed if the answers take long.
+    assert!(count("list") == 1 && (1..=3).contains(&count("watch")), "{requests:#?}");
+    assert_eq!(count("get"), requests.iter().filter(|request| request.code == 409).count(), "{requests:#?}");
+}
+
+#[tokio::test]
+async fn a_pool_that_never_held_a_machine_leaves_no_series() {
+    let (world, [_]) = &gardener().await;
+    let controller = world.start_controller(CONTROLLER).await;
+    let is_shown = async || controller.metrics().await.text.contains("pool=\"web\"");
+    world.eventually("the pool has series", is_shown).await;
+
+    world.delete_pool("web").await;
+
+    world.eventually("the pool has no series", async || !is_shown().await).await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_statuses_of_policies_are_not_kept_in_memory() {
+    const POOLS: usize = 20;
+    const POLICIES: u32 = 60;
+    /// Each policy's share of 64 MiB for 1,000. One parsed status of so many pools takes over 200 KiB.
+    const KIB_EACH: u32 = 64;
+    let world = &World::start(Provider::Gardener).await;
+    join_all((0..POOLS).map(|number| world.create_pool(Pool::new(&format!("pool-{number}"), 1)))).await;
+    let controller = world.start_controller(CONTROLLER).await;
+    let add_policies = async |numbers: std::ops::Range<u32>| {
+        for number in numbers {
+            world.policy(&format!("policy-{number}"), json!({"timeout": "48h"})).await;
+        }
+        let are_described = async || {
+            let policies = world.control().list(Kind::PRESERVATION_POLICY, "").await.unwrap();
+            policies.iter().all(|policy| policy.items("/status/pools").len() == POOLS)
+        };
+        world.within(2 * PATIENCE, "each policy describes every pool", are_described).await;
+        controller.peak_kibibytes().unwrap()
+    };
+
+    let (before, after) = (add_policies(0..2).await, add_policies(2..2 + POLICIES).await);
+
+    assert!(after - before < POLICIES * KIB_EACH, "from {before} to {after} KiB");
+}
