@@ -33,7 +33,7 @@ impl Feed {
                 index.see_machine(text);
             }
             Self::Policies => {
-                Policy::parse(text).map(|policy| index.put_policy(&policy.meta.name.clone(), Some(policy)))?;
+                Policy::parse_compact(text).map(|policy| index.put_policy(&policy.meta.name.clone(), Some(policy)))?;
             }
             Self::Around(Surroundings::Sets(_)) => {
                 Shrinking::with_set(text).map(|both| index.put_set(&both.0.meta.name.clone(), Some(both)))?;
