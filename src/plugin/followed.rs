@@ -63,7 +63,13 @@ mod tests {
     fn node(uid: &str, version: &str) -> Seen {
         let text = json!({"metadata": {"name": "web-1", "uid": uid, "resourceVersion": version}}).to_string();
         let meta = Meta::of(&text).unwrap();
-        Seen { carrier: Carrier::Node, meta, stored: Stored::Nothing, is_cordoned: false, is_unready: false }
+        Seen {
+            carrier: Carrier::Node,
+            meta,
+            stored: Stored::Nothing,
+            is_cordoned: false,
+            fate: crate::hold::Fate::Unmarked,
+        }
     }
 
     #[test]
