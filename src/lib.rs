@@ -6,10 +6,20 @@
 
 pub mod api;
 pub mod case;
-pub mod controller;
+mod cluster;
+mod fleet;
+mod guard;
 pub mod hold;
 pub mod install;
+mod installation;
 pub mod plugin;
 pub mod policy;
+mod process;
 pub mod provider;
+mod released;
 pub mod telemetry;
+
+#[cfg(test)]
+mod layers;
+
+pub use self::released::controller;

@@ -2,17 +2,23 @@
 
 mod client;
 mod clock;
+pub(crate) mod discovery;
 mod error;
 mod meta;
 mod node;
-mod resource;
+pub(crate) mod permission;
+pub(crate) mod resource;
+mod retry;
 mod watch;
 
 pub use client::{Api, Observer, PatchKind, connect};
-pub(crate) use clock::ServerClock;
 pub use error::Error;
 pub use meta::{Meta, Name, Owner, Pairs, RawCondition, Version, parse_time};
 pub use node::{Node, Taint};
 pub use resource::Resource;
-pub(crate) use watch::watch_since;
 pub use watch::{Change, watch, watch_for_cache};
+
+pub(crate) use self::{
+    clock::ServerClock, discovery::is_served, permission::Permission, resource::CONFIG_MAPS, retry::pauses,
+    watch::watch_since,
+};

@@ -2,6 +2,9 @@
 
 use std::fmt::Write;
 
+/// `ConfigMap`s.
+pub const CONFIG_MAPS: Resource = Resource::new("", "v1", "ConfigMap", "configmaps");
+
 /// The objects of one kind, perhaps in one namespace and perhaps filtered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource {

@@ -19,12 +19,7 @@ const WATCH_SECONDS: u64 = 20;
 ///
 /// TCP keep-alives would not do, since a proxy answers them itself, and HTTP/1.1 has no ping.
 pub(super) const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
-/// Jitter makes each pause up to twice as long.
-const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(100))
-    .with_max_delay(Duration::from_millis(2500))
-    .with_jitter()
-    .without_max_times();
+const PAUSES: ExponentialBuilder = super::pauses(Duration::from_millis(100), Duration::from_secs(5));
 /// After an attempt that lasted this long, the pauses start again from the shortest.
 const LONG_ATTEMPT: Duration = Duration::from_secs(5);
 

@@ -10,7 +10,7 @@ use super::store::{labels, select};
 use crate::{
     api::{Api, Error, Meta, PatchKind, Resource, parse_time},
     hold::Length,
-    provider,
+    installation::Installation,
 };
 
 const COMPONENT: &str = "heartbeat";
@@ -40,8 +40,8 @@ impl Heartbeat {
     pub(crate) const OWN_CLOCK: &str = "own-clock";
 
     /// The name of an installation's Lease.
-    pub fn name(installation: &provider::Options) -> String {
-        format!("{}.{}.{COMPONENT}", installation.instance(), installation.namespace)
+    pub fn name(installation: &Installation) -> String {
+        installation.heartbeat_name()
     }
 
     /// Whether the controller is running, as far as can be told.
@@ -81,7 +81,7 @@ impl Heartbeat {
         &self,
         api: &Api,
         namespace: &str,
-        installation: &provider::Options,
+        installation: &Installation,
         last: Option<Meta>,
     ) -> Result<Meta, Error> {
         let (leases, name) = (Resource::LEASES.within(namespace), Self::name(installation));

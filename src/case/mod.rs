@@ -2,9 +2,9 @@
 //!
 //! The controller writes them and the plugin reads them. The controller's [`Heartbeat`] lives in the same namespace.
 
+mod catalog;
 mod file;
 mod heartbeat;
-mod shelf;
 mod snapshot;
 mod store;
 mod update;
@@ -18,19 +18,11 @@ pub use self::{
     file::{Case, End, Entry, Holder},
     heartbeat::{Findings, Heartbeat},
     snapshot::{Container, Event, NodeState, Pod, Snapshot, events_of},
-    store::{CONFIG_MAPS, Filed, name_of},
+    store::{Filed, name_of},
     writer::{Running, Writer},
 };
-use crate::{hold::Length, provider::dns_label};
-
-/// Where the case files are.
-#[derive(Clone, Debug, clap::Args)]
-#[group(skip)]
-pub struct Place {
-    /// The namespace of the case files and the controller's heartbeat, in the cluster with the nodes
-    #[arg(long, global = true, value_name = "NS", default_value = "machine-preserver", value_parser = dns_label)]
-    pub case_namespace: String,
-}
+use crate::hold::Length;
+pub use crate::released::case::*;
 
 /// Where case files are kept, and for how long.
 #[derive(Clone, Debug, clap::Args)]

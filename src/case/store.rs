@@ -6,13 +6,10 @@ use serde_json::{Value, json};
 
 use super::Case;
 use crate::{
-    api::{Api, Error, Meta, Resource},
+    api::{Api, CONFIG_MAPS, Error, Meta, Resource},
     hold::{printable, truncated},
-    provider,
+    installation::Installation,
 };
-
-/// `ConfigMap`s.
-pub const CONFIG_MAPS: Resource = Resource::new("", "v1", "ConfigMap", "configmaps");
 
 const DATA: &str = "case.json";
 const COMPONENT: &str = "app.kubernetes.io/component";
@@ -20,7 +17,7 @@ const NAMESPACE: &str = "machine-preserver.io/namespace";
 const CLUSTER: &str = "machine-preserver.io/cluster-name";
 
 /// The labels of one installation's objects in the case namespace.
-pub(super) fn labels(installation: &provider::Options, component: &str) -> Value {
+pub(super) fn labels(installation: &Installation, component: &str) -> Value {
     json!({
         "app.kubernetes.io/name": "machine-preserver",
         COMPONENT: component,
@@ -30,9 +27,9 @@ pub(super) fn labels(installation: &provider::Options, component: &str) -> Value
 }
 
 /// The objects of one component in the case namespace, of one installation or of all.
-pub(super) fn select(resource: Resource, component: &str, installation: Option<&provider::Options>) -> Resource {
+pub(super) fn select(resource: Resource, component: &str, installation: Option<&Installation>) -> Resource {
     let all = resource.with_labels(&format!("app.kubernetes.io/name=machine-preserver,{COMPONENT}={component}"));
-    let Some(provider::Options { namespace, cluster_name, .. }) = installation else { return all };
+    let Some(Installation { namespace, cluster_name, .. }) = installation else { return all };
     all.with_labels(&format!("{NAMESPACE}={namespace},{CLUSTER}={}", cluster_name.as_deref().unwrap_or_default()))
 }
 
@@ -79,7 +76,7 @@ impl Filed {
     pub async fn list(
         api: &Api,
         namespace: &str,
-        installation: Option<&provider::Options>,
+        installation: Option<&Installation>,
         mut each: impl FnMut(Self),
     ) -> Result<(), Error> {
         let files = select(CONFIG_MAPS.within(namespace), "case-file", installation);
@@ -100,7 +97,7 @@ pub(super) fn read(text: &str) -> Result<Case, String> {
 }
 
 /// The `ConfigMap`, to create or to merge.
-pub(super) fn object(name: &str, case: &Case, installation: &provider::Options) -> Result<Value, Error> {
+pub(super) fn object(name: &str, case: &Case, installation: &Installation) -> Result<Value, Error> {
     Ok(json!({
         "apiVersion": "v1",
         "kind": CONFIG_MAPS.kind,

@@ -6,15 +6,15 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    shelf::Shelf,
+    catalog::Catalog,
     store::read,
     update::{Capture, Update},
     *,
 };
 use crate::{
     api::Meta,
+    fleet::Report,
     hold::{EndReason, Notice, Record, State, notices},
-    telemetry::Report,
 };
 
 /// Never change this file: it is what the first release wrote.
@@ -143,17 +143,17 @@ fn a_pod_is_kept_without_anything_that_could_be_secret() {
 
 #[test]
 fn ended_files_go_oldest_first_when_their_time_is_up_or_room_is_needed() {
-    let mut shelf = Shelf::new(Length::hours(48), 3);
+    let mut catalog = Catalog::new(Length::hours(48), 3);
     for (name, ended) in
         [("newer", Some("2030-01-02T00:00:00Z")), ("running", None), ("older", Some("2030-01-01T00:00:00Z"))]
     {
         let end = ended.map(|at| End { at: time(at), reason: "Expired".into() });
-        shelf.put(&Filed { meta: Meta { name: name.into(), ..Meta::default() }, case: Ok(Case { end, ..golden() }) });
+        catalog.put(&Filed { meta: Meta { name: name.into(), ..Meta::default() }, case: Ok(Case { end, ..golden() }) });
     }
-    let due = |now, arriving| shelf.due(time(now), arriving).into_iter().map(|(name, _)| name).collect::<Vec<_>>();
+    let due = |now, arriving| catalog.due(time(now), arriving).into_iter().map(|(name, _)| name).collect::<Vec<_>>();
     assert_eq!(due("2030-01-02T23:59:59Z", 0), [""; 0]);
     assert_eq!(due("2030-01-03T00:00:00Z", 0), ["older"]);
     assert_eq!(due("2030-01-02T00:00:00Z", 1), ["older"]);
     assert_eq!(due("2030-01-02T00:00:00Z", 1000), ["older", "newer"]);
-    assert_eq!(shelf.next_expiry(), Some(time("2030-01-03T00:00:00Z")));
+    assert_eq!(catalog.next_expiry(), Some(time("2030-01-03T00:00:00Z")));
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::{Case, End, Entry, Holder, Snapshot, file::thin, name_of};
 use crate::{
+    fleet::News,
     hold::{Condition, Hold, Message, Notice, Record, State, notices, time::whole_seconds},
-    telemetry::News,
 };
 
 /// A snapshot that a file should have.

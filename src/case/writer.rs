@@ -16,16 +16,16 @@ use tokio::{
 };
 
 use super::{
-    CONFIG_MAPS, Case, End, Filed, Options, Pod, Snapshot,
-    shelf::Shelf,
+    Case, End, Filed, Options, Pod, Snapshot,
+    catalog::Catalog,
     store,
     update::{Capture, Update, file_of},
 };
 use crate::{
-    api::{Api, Error, PatchKind},
+    api::{Api, CONFIG_MAPS, Error, PatchKind},
+    fleet::{News, Report},
     hold::{Record, State, time::whole_seconds},
-    provider,
-    telemetry::{News, Report},
+    installation::Installation,
 };
 
 /// Beyond this many files with something waiting, while the cluster is down, news of others is dropped.
@@ -93,7 +93,7 @@ impl Backlog {
 pub struct Writer {
     api: Api,
     options: Options,
-    installation: provider::Options,
+    installation: Installation,
     backlog: watch::Sender<Backlog>,
 }
 
@@ -104,7 +104,7 @@ fn is_lasting(error: &Error) -> bool {
 
 impl Writer {
     /// With nothing waiting.
-    pub fn new(api: Api, options: Options, installation: provider::Options) -> Self {
+    pub fn new(api: Api, options: Options, installation: Installation) -> Self {
         Self { api, options, installation, backlog: watch::Sender::default() }
     }
 
@@ -145,32 +145,32 @@ impl Writer {
     }
 
     /// Writes and prunes for as long as this replica leads. `running` is asked once, to make up for the time without a
-    /// leader, and says `None` if it cannot tell. `lull` says when more urgent work leaves room.
+    /// leader, and says `None` if it cannot tell. `idle` says when more urgent work leaves room.
     pub async fn run<F: Future<Output = ()>>(
         &self,
         running: impl Fn() -> Option<Running>,
-        lull: impl Fn() -> F,
+        idle: impl Fn() -> F,
     ) -> Infallible {
         if !self.is_on() {
             return std::future::pending().await;
         }
-        let mut stock = self.load().await;
+        let mut catalog = self.load().await;
         if let Some(running) = running() {
-            self.catch_up(&stock, running);
+            self.catch_up(&catalog, running);
         }
         let (mut pause, mut changes) = (FIRST_RETRY, self.backlog.subscribe());
         loop {
-            if self.round(&mut stock).await {
+            if self.round(&mut catalog).await {
                 pause = FIRST_RETRY;
             } else {
                 sleep(pause).await;
                 pause = (pause * 2).min(LONGEST_RETRY);
             }
-            let left = stock.next_expiry().map(|time| Timestamp::now().duration_until(time));
+            let left = catalog.next_expiry().map(|time| Timestamp::now().duration_until(time));
             let left = left.map_or(LONGEST_SLEEP, |left| left.try_into().unwrap_or_default()).min(LONGEST_SLEEP);
             let _ = timeout(left, changes.wait_for(|backlog| !backlog.files.is_empty())).await;
             tokio::select! {
-                () = lull() => {}
+                () = idle() => {}
                 _ = changes.wait_for(Backlog::is_urgent) => {}
             }
         }
@@ -181,12 +181,13 @@ impl Writer {
     }
 
     /// Lists the files. Where that is not allowed, it is tried again only when there is something to write.
-    async fn load(&self) -> Shelf {
+    async fn load(&self) -> Catalog {
         let mut pause = FIRST_RETRY;
         loop {
-            let mut stock = Shelf::new(self.options.case_retention, self.options.case_limit.into());
-            let listed = Filed::list(&self.api, self.namespace(), Some(&self.installation), |filed| stock.put(&filed));
-            let Err(error) = listed.await else { return stock };
+            let mut catalog = Catalog::new(self.options.case_retention, self.options.case_limit.into());
+            let listed =
+                Filed::list(&self.api, self.namespace(), Some(&self.installation), |filed| catalog.put(&filed));
+            let Err(error) = listed.await else { return catalog };
             tracing::warn!(namespace = self.namespace(), %error, "cannot list the case files");
             if is_lasting(&error) {
                 self.forget();
@@ -199,10 +200,10 @@ impl Writer {
     }
 
     /// Opens a file for each hold that has none, and closes those whose hold is over.
-    fn catch_up(&self, stock: &Shelf, running: Running) {
+    fn catch_up(&self, catalog: &Catalog, running: Running) {
         let now = whole_seconds(Timestamp::now());
         let ended = |reason: &str| Update { end: Some(End { at: now, reason: reason.into() }), ..Update::default() };
-        let mut open: HashSet<&String> = stock.open().collect();
+        let mut open: HashSet<&String> = catalog.open().collect();
         let mut updates = Vec::new();
         for (record, node) in running {
             let Some(name) = file_of(&record) else { continue };
@@ -223,17 +224,17 @@ impl Writer {
     }
 
     /// Prunes, and writes one batch. Returns whether nothing has to be tried again.
-    async fn round(&self, stock: &mut Shelf) -> bool {
+    async fn round(&self, catalog: &mut Catalog) -> bool {
         let mut batch = Vec::new();
         self.backlog.send_modify(|backlog| batch = backlog.take());
-        let (mut known, mut new): (Vec<_>, Vec<_>) = batch.into_iter().partition(|(name, _)| stock.has(name));
+        let (mut known, mut new): (Vec<_>, Vec<_>) = batch.into_iter().partition(|(name, _)| catalog.has(name));
         new.retain(|(_, waiting)| waiting.update.can_open());
 
         // The holds that end in this batch may be what makes room for those that start in it.
-        let mut is_done = self.write_all(stock, &mut known).await;
-        let is_pruned = self.prune(stock, new.len()).await;
-        let mut no_room = new.split_off(new.len().min(stock.room()));
-        is_done &= self.write_all(stock, &mut new).await && is_pruned;
+        let mut is_done = self.write_all(catalog, &mut known).await;
+        let is_pruned = self.prune(catalog, new.len()).await;
+        let mut no_room = new.split_off(new.len().min(catalog.room()));
+        is_done &= self.write_all(catalog, &mut new).await && is_pruned;
         if is_pruned && !no_room.is_empty() {
             let (holds, limit) = (no_room.drain(..).count(), self.options.case_limit);
             tracing::warn!(holds, limit, "no room for a case file: all belong to running holds (--case-limit)");
@@ -248,8 +249,8 @@ impl Writer {
     }
 
     /// Leaves in `batch` what has to be tried again, and returns whether that is nothing.
-    async fn write_all(&self, stock: &mut Shelf, batch: &mut Vec<(String, Waiting)>) -> bool {
-        let writes = std::mem::take(batch).into_iter().map(|(name, waiting)| (stock.has(&name), name, waiting));
+    async fn write_all(&self, catalog: &mut Catalog, batch: &mut Vec<(String, Waiting)>) -> bool {
+        let writes = std::mem::take(batch).into_iter().map(|(name, waiting)| (catalog.has(&name), name, waiting));
         let mut writes = stream::iter(writes.collect::<Vec<_>>())
             .map(|(exists, name, mut waiting)| async move {
                 let outcome = self.write(&name, exists, &mut waiting.update).await;
@@ -259,8 +260,8 @@ impl Writer {
             .buffer_unordered(PARALLEL);
         while let Some((name, waiting, outcome)) = writes.next().await {
             match outcome {
-                Ok(Some(filed)) => stock.put(&filed),
-                Ok(None) => stock.remove(&name),
+                Ok(Some(filed)) => catalog.put(&filed),
+                Ok(None) => catalog.remove(&name),
                 Err(error) => {
                     tracing::warn!(namespace = self.namespace(), name, %error, "cannot write a case file");
                     batch.extend((!is_lasting(&error)).then_some((name, waiting)));
@@ -312,14 +313,14 @@ impl Writer {
     }
 
     /// Deletes the files that are due. Returns whether nothing has to be tried again.
-    async fn prune(&self, stock: &mut Shelf, arriving: usize) -> bool {
-        for (name, uid) in stock.due(Timestamp::now(), arriving) {
+    async fn prune(&self, catalog: &mut Catalog, arriving: usize) -> bool {
+        for (name, uid) in catalog.due(Timestamp::now(), arriving) {
             match self.api.delete(&CONFIG_MAPS.within(self.namespace()).path_of(&name), &uid, json!({})).await {
                 Err(error) if !error.is_not_found() && !error.is_conflict() => {
                     tracing::warn!(namespace = self.namespace(), name, %error, "cannot delete a case file");
                     return false;
                 }
-                _ => stock.remove(&name),
+                _ => catalog.remove(&name),
             }
         }
         true

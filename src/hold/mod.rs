@@ -17,7 +17,7 @@ mod message;
 mod notice;
 mod reason;
 mod record;
-mod request;
+pub(crate) mod request;
 mod resources;
 mod settings;
 mod small_map;
@@ -40,7 +40,7 @@ pub use reason::{EndReason, Refusal, Trigger, Verdict, Warning};
 pub use record::{
     Changed, Condition, Drain, Ending, Hold, Origin, Placement, Record, Requests, Spent, State, Stored, Terms,
 };
-pub use request::{Asked, DrainMode, Mode, Reading, Request};
+pub use request::{DrainMode, Mode, Reading, Request};
 pub use resources::Resources;
 pub use settings::{FailureCondition, Layer, Rank, Setting, Settings, Source, Values};
 pub use small_map::SmallMap;
@@ -57,5 +57,7 @@ pub(crate) use self::{
     fate::Fate,
     limits::Limits,
     message::Message,
+    request::EffectiveRequest,
     step::{Action, Outcome},
 };
+pub use crate::released::hold::*;

@@ -7,7 +7,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Asked, DrainMode, EndReason, Length, Mode, Refusal, Resources, Source, Trigger, Undo, Verdict, Warning};
+use super::{
+    DrainMode, EffectiveRequest, EndReason, Length, Mode, Refusal, Resources, Source, Trigger, Undo, Verdict, Warning,
+};
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -340,7 +342,7 @@ pub struct Ending {
     pub failed: bool,
     /// The Node's request, which ends with the hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub withdraw: Option<Asked>,
+    pub withdraw: Option<EffectiveRequest>,
     /// Whether the Node showed the hold. If it did and no longer does, a request on it is a new one.
     pub node_marked: bool,
 }
@@ -400,10 +402,10 @@ impl Placement {
 pub struct Requests {
     /// On the Machine.
     #[serde(skip_serializing_if = "is_default")]
-    pub machine: Asked,
+    pub machine: EffectiveRequest,
     /// On the Node.
     #[serde(skip_serializing_if = "is_default")]
-    pub node: Asked,
+    pub node: EffectiveRequest,
     /// The Node that carried the request. Only on that one can it be removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_uid: Option<String>,
@@ -411,7 +413,7 @@ pub struct Requests {
 
 impl Requests {
     /// Both, the Machine's first.
-    pub fn both(&self) -> [&Asked; 2] {
+    pub fn both(&self) -> [&EffectiveRequest; 2] {
         [&self.machine, &self.node]
     }
 
@@ -450,10 +452,10 @@ impl Requests {
 pub struct Spent {
     /// A request that the pool keeps on the Machine.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub machine: Option<Asked>,
+    pub machine: Option<EffectiveRequest>,
     /// A request that the pool keeps on the Node.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub node: Option<Asked>,
+    pub node: Option<EffectiveRequest>,
     /// The present cordon.
     #[serde(skip_serializing_if = "is_default")]
     pub cordon: bool,

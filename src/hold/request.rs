@@ -151,13 +151,17 @@ impl Request {
     }
 
     /// What this asks for when no hold is running. An unreadable value takes the meaning that destroys least.
-    pub fn asked(&self) -> Asked {
-        self.asked_or(&Asked { mode: Some(Mode::WhenFailed), drain: Some(DrainMode::Never), ..Asked::default() })
+    pub(crate) fn effective(&self) -> EffectiveRequest {
+        self.asked_or(&EffectiveRequest {
+            mode: Some(Mode::WhenFailed),
+            drain: Some(DrainMode::Never),
+            ..EffectiveRequest::default()
+        })
     }
 
     /// What this asks for of a hold that has run since `start`. An unreadable value changes nothing, and neither
     /// does a new deadline from before the start, which is more likely a wrong year than a release.
-    pub(super) fn asked_of_hold(&self, before: &Asked, start: Timestamp) -> Asked {
+    pub(super) fn asked_of_hold(&self, before: &EffectiveRequest, start: Timestamp) -> EffectiveRequest {
         let mut asked = self.asked_or(before);
         if asked.until.is_some_and(|until| until <= start) {
             asked.until = before.until;
@@ -165,8 +169,8 @@ impl Request {
         asked
     }
 
-    fn asked_or(&self, fallback: &Asked) -> Asked {
-        Asked {
+    fn asked_or(&self, fallback: &EffectiveRequest) -> EffectiveRequest {
+        EffectiveRequest {
             mode: self.mode.or_if_unreadable(fallback.mode),
             own_key: self.own_key,
             length: self.length.or_if_unreadable(fallback.length),
@@ -186,7 +190,7 @@ impl Request {
 /// A request as the controller understood it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Asked {
+pub struct EffectiveRequest {
     /// What it asks for. Without a mode, the rest still applies to a hold with another cause.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
@@ -210,10 +214,10 @@ pub struct Asked {
     pub owner: Option<String>,
 }
 
-impl Asked {
-    /// Whether it asks to hold a machine that has, or has not, failed.
-    pub fn holds(&self, failed: bool) -> bool {
-        self.mode == Some(Mode::Now) || (failed && self.mode == Some(Mode::WhenFailed))
+impl EffectiveRequest {
+    /// Whether it asks for a hold at once.
+    pub(crate) fn is_for_now(&self) -> bool {
+        self.mode == Some(Mode::Now)
     }
 
     /// Whether it asks for a hold at all, now or at a failure.
@@ -227,7 +231,7 @@ impl Asked {
     }
 
     /// Whether `other` is the same request, whatever its reason, owner and drain mode.
-    pub(super) fn is_same(&self, other: &Self) -> bool {
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
         (self.mode, self.own_key, self.length, self.until) == (other.mode, other.own_key, other.length, other.until)
     }
 }

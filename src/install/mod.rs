@@ -1,7 +1,6 @@
 //! What must be in a cluster before the controller runs: the CRD, the guard and the permissions. `manifests` prints
 //! them from here, and the controller checks them against the same source.
 
-mod guard;
 mod permissions;
 mod preflight;
 
@@ -9,33 +8,15 @@ use serde_json::{Value, json};
 
 pub(crate) use self::preflight::{check_control, check_target, is_outage};
 pub use self::{
-    guard::{DeletionRules, Guard, GuardRules, PROBE_ANSWER, cel},
-    permissions::{Permission, for_users},
-    preflight::{check, denied, is_served},
+    permissions::for_users,
+    preflight::{check, denied},
 };
+pub use crate::released::install::*;
 use crate::{
-    case,
-    provider::{self, Provider},
+    guard,
+    installation::{Installation, Place, dns_label, metadata},
+    provider::Provider,
 };
-
-/// One of the two clusters, which may be the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Side {
-    /// Where the machines and the policies are
-    Control,
-    /// Where the nodes and the pods are
-    Target,
-}
-
-impl Side {
-    /// `control` or `target`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Control => "control",
-            Self::Target => "target",
-        }
-    }
-}
 
 /// What `manifests` prints.
 #[derive(Clone, Debug, clap::Args)]
@@ -43,7 +24,7 @@ impl Side {
 pub struct Options {
     /// The provider and its place.
     #[command(flatten)]
-    pub provider: provider::Options,
+    pub provider: Installation,
     /// Print only the objects for one of two separate clusters [default: all, for a single cluster]
     #[arg(long)]
     pub cluster: Option<Side>,
@@ -55,11 +36,11 @@ pub struct Options {
     #[arg(long)]
     pub rbac: bool,
     /// The namespace of the service account, such as kube-system in a Gardener shoot [default: as --namespace]
-    #[arg(long, value_name = "NS", value_parser = provider::dns_label, requires = "rbac")]
+    #[arg(long, value_name = "NS", value_parser = dns_label, requires = "rbac")]
     pub account_namespace: Option<String>,
     /// Where the case files are.
     #[command(flatten)]
-    pub cases: case::Place,
+    pub cases: Place,
 }
 
 fn user_name(text: &str) -> Result<String, &'static str> {
@@ -104,19 +85,4 @@ pub fn manifests(options: &Options) -> anyhow::Result<String> {
         yaml.push_str(&serde_saphyr::to_string(&object)?);
     }
     Ok(yaml)
-}
-
-/// The name of a cluster-scoped object of this installation. A dot cannot be part of a namespace's name, so two
-/// installations never arrive at the same one.
-fn cluster_wide_name(options: &provider::Options, part: &str) -> String {
-    format!("{}.{}.{part}", options.instance(), options.namespace)
-}
-
-fn metadata(name: &str, namespace: Option<&str>, component: &str) -> Value {
-    let labels = json!({"app.kubernetes.io/name": "machine-preserver", "app.kubernetes.io/component": component});
-    let mut metadata = json!({"name": name, "labels": labels});
-    if let Some(namespace) = namespace {
-        metadata["namespace"] = namespace.into();
-    }
-    metadata
 }

@@ -4,61 +4,18 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{GuardRules, Side, cluster_wide_name, metadata};
 use crate::{
-    api::Resource,
-    case::{CONFIG_MAPS, Heartbeat},
+    api::{CONFIG_MAPS, Permission, Resource},
+    guard::{Guard, GuardRules},
+    installation::{Installation, Side, metadata},
     policy,
-    provider::{Options, Provider},
+    provider::Provider,
 };
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const ACCOUNT: &str = "machine-preserver";
 
-/// Some verbs on one resource, in its namespace if it names one.
-#[derive(Clone, Debug)]
-pub struct Permission {
-    /// The resource.
-    pub resource: Resource,
-    /// Its subresource.
-    pub subresource: Option<&'static str>,
-    /// The one object that it is limited to.
-    pub name: Option<String>,
-    /// The verbs.
-    pub verbs: &'static [&'static str],
-    /// Whether holds work without it.
-    pub optional: bool,
-}
-
 impl Permission {
-    /// These verbs on all objects of a resource.
-    pub fn new(resource: Resource, verbs: &'static [&'static str]) -> Self {
-        Self { resource, subresource: None, name: None, verbs, optional: false }
-    }
-
-    /// What a watch takes.
-    pub fn watch(resource: Resource) -> Self {
-        Self::new(resource, &["list", "watch"])
-    }
-
-    /// On a subresource.
-    #[must_use]
-    pub fn on(self, subresource: &'static str) -> Self {
-        Self { subresource: Some(subresource), ..self }
-    }
-
-    /// On one object.
-    #[must_use]
-    pub fn named(self, name: &str) -> Self {
-        Self { name: Some(name.into()), ..self }
-    }
-
-    /// Holds work without it.
-    #[must_use]
-    pub fn optional(self) -> Self {
-        Self { optional: true, ..self }
-    }
-
     fn rule(&self) -> Value {
         let plural = self.resource.plural;
         let resource = self.subresource.map_or_else(|| plural.into(), |sub| format!("{plural}/{sub}"));
@@ -71,8 +28,13 @@ impl Permission {
 }
 
 /// Everything that the controller does in one cluster.
-pub(super) fn needed(options: &Options, provider: &dyn Provider, rules: &GuardRules, side: Side) -> Vec<Permission> {
-    let namespace = &options.namespace;
+pub(super) fn needed(
+    installation: &Installation,
+    provider: &dyn Provider,
+    rules: &GuardRules,
+    side: Side,
+) -> Vec<Permission> {
+    let namespace = &installation.namespace;
     // The Events of a cluster-scoped object go to the default namespace.
     let events = |namespace: &str| Permission::new(Resource::EVENTS.within(namespace), &["create"]);
     if side == Side::Target {
@@ -88,14 +50,14 @@ pub(super) fn needed(options: &Options, provider: &dyn Provider, rules: &GuardRu
         Permission::watch(policy::RESOURCE.within(namespace)),
         Permission::new(policy::RESOURCE.within(namespace), &["patch"]).on("status"),
         Permission::new(Resource::LEASES.within(namespace), &["create"]),
-        Permission::new(Resource::LEASES.within(namespace), &["get", "patch"]).named(&options.instance()),
+        Permission::new(Resource::LEASES.within(namespace), &["get", "patch"]).named(&installation.instance()),
         events(namespace),
     ];
     if let Some(machines) = provider.machines() {
         all.extend(machines.namespace.is_none().then(|| events("default")));
         all.push(Permission::new(machines, &["get", "list", "watch", "patch", "delete"]));
     }
-    if let Some((accounts, name)) = rules.deletion.as_ref().and_then(|rules| super::Guard::account(&rules.subject)) {
+    if let Some((accounts, name)) = rules.deletion.as_ref().and_then(|rules| Guard::account(&rules.subject)) {
         all.push(Permission::new(accounts, &["get"]).named(name).optional());
     }
     all.extend(provider.permissions());
@@ -103,11 +65,11 @@ pub(super) fn needed(options: &Options, provider: &dyn Provider, rules: &GuardRu
 }
 
 /// What the case files and the heartbeat take, in the target cluster.
-fn for_cases(options: &Options, namespace: &str) -> [Permission; 4] {
+fn for_cases(installation: &Installation, namespace: &str) -> [Permission; 4] {
     [
         Permission::new(CONFIG_MAPS.within(namespace), &["get", "list", "create", "patch", "delete"]),
         Permission::new(Resource::LEASES.within(namespace), &["create"]),
-        Permission::new(Resource::LEASES.within(namespace), &["get", "patch"]).named(&Heartbeat::name(options)),
+        Permission::new(Resource::LEASES.within(namespace), &["get", "patch"]).named(&installation.heartbeat_name()),
         Permission::new(Resource::EVENTS.within("default"), &["list"]),
     ]
     .map(Permission::optional)
@@ -148,16 +110,16 @@ fn roles(name: &str, component: &str, permissions: Vec<Permission>) -> impl Iter
 
 /// The service account with its roles, and the roles for the plugin's users.
 pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {
-    let (options, cases) = (&all.provider, all.cases.case_namespace.as_str());
-    let home = all.account_namespace.as_ref().unwrap_or(&options.namespace);
+    let (installation, cases) = (&all.provider, all.cases.case_namespace.as_str());
+    let home = all.account_namespace.as_ref().unwrap_or(&installation.namespace);
     let mut objects =
         vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(ACCOUNT, Some(home), "rbac")})];
     for &side in sides {
-        let mut permissions = needed(options, provider, rules, side);
+        let mut permissions = needed(installation, provider, rules, side);
         if side == Side::Target {
-            permissions.extend(for_cases(options, cases));
+            permissions.extend(for_cases(installation, cases));
         }
-        let name = cluster_wide_name(options, side.name());
+        let name = installation.cluster_wide_name(side.name());
         for role in roles(&name, "rbac", permissions) {
             let binding = json!({
                 "apiVersion": role["apiVersion"],
@@ -172,7 +134,7 @@ pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &Gua
             Side::Control => ("operator", provider.machines().into_iter().flat_map(for_operators).collect()),
             Side::Target => ("user", for_users(cases)),
         };
-        objects.extend(roles(&cluster_wide_name(options, who), "plugin", permissions));
+        objects.extend(roles(&installation.cluster_wide_name(who), "plugin", permissions));
     }
     objects
 }

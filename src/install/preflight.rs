@@ -4,45 +4,46 @@ use anyhow::{anyhow, bail, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
-use super::{Permission, Side, permissions::needed};
+use super::permissions::needed;
 use crate::{
-    api::{Api, Error, Resource},
+    api::{Api, Error, Permission, Resource, is_served},
+    installation::{Installation, Side},
     policy,
-    provider::{Options, Provider},
+    provider::Provider,
 };
 
 const REVIEWS: Resource =
     Resource::new("authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
 
-/// Whether the cluster has this kind.
-///
-/// # Errors
-/// If the cluster does not say.
-pub async fn is_served(api: &Api, resource: &Resource) -> anyhow::Result<bool> {
-    let Some(group) = api.get(&resource.group_path()).await? else { return Ok(false) };
-    let group: Value = serde_json::from_str(&group)?;
-    Ok(group["resources"].as_array().into_iter().flatten().any(|served| served["name"] == resource.plural))
-}
-
 /// Reaches both clusters, lets the provider look around, and checks the CRDs and every permission.
 ///
 /// # Errors
 /// With the first thing that is wrong.
-pub async fn check(options: &Options, provider: &mut dyn Provider, control: &Api, target: &Api) -> anyhow::Result<()> {
-    check_control(options, provider, control).await?;
-    check_target(options, provider, target).await
+pub async fn check(
+    installation: &Installation,
+    provider: &mut dyn Provider,
+    control: &Api,
+    target: &Api,
+) -> anyhow::Result<()> {
+    check_control(installation, provider, control).await?;
+    check_target(installation, provider, target).await
 }
 
-fn manifests_command(options: &Options) -> String {
-    let cluster_name = options.cluster_name.as_ref().map(|name| format!(" --cluster-name {name}")).unwrap_or_default();
-    let (kind, namespace) = (options.provider.name(), &options.namespace);
+fn manifests_command(installation: &Installation) -> String {
+    let cluster_name =
+        installation.cluster_name.as_ref().map(|name| format!(" --cluster-name {name}")).unwrap_or_default();
+    let (kind, namespace) = (installation.provider.name(), &installation.namespace);
     format!("machine-preserver manifests --provider {kind} --namespace {namespace}{cluster_name}")
 }
 
-pub(crate) async fn check_control(options: &Options, provider: &mut dyn Provider, control: &Api) -> anyhow::Result<()> {
+pub(crate) async fn check_control(
+    installation: &Installation,
+    provider: &mut dyn Provider,
+    control: &Api,
+) -> anyhow::Result<()> {
     reach(control, Side::Control, "--kubeconfig").await?;
     provider.discover(control).await?;
-    let manifests = manifests_command(options);
+    let manifests = manifests_command(installation);
     if let Some(machines) = provider.machines()
         && !is_served(control, &machines).await?
     {
@@ -59,12 +60,16 @@ pub(crate) async fn check_control(options: &Options, provider: &mut dyn Provider
             "the cluster at {address} has no CRD {crd}. Install it, and the guard, with: {manifests} | kubectl apply -f -"
         );
     }
-    check_permissions(options, provider, control, Side::Control).await
+    check_permissions(installation, provider, control, Side::Control).await
 }
 
-pub(crate) async fn check_target(options: &Options, provider: &dyn Provider, target: &Api) -> anyhow::Result<()> {
+pub(crate) async fn check_target(
+    installation: &Installation,
+    provider: &dyn Provider,
+    target: &Api,
+) -> anyhow::Result<()> {
     reach(target, Side::Target, "--target-kubeconfig").await?;
-    check_permissions(options, provider, target, Side::Target).await
+    check_permissions(installation, provider, target, Side::Target).await
 }
 
 /// Whether a check failed because the cluster is away, which is nobody's mistake.
@@ -72,8 +77,13 @@ pub(crate) fn is_outage(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Error>().is_some_and(|error| error.code().is_none_or(|code| code == 429 || code >= 500))
 }
 
-async fn check_permissions(options: &Options, provider: &dyn Provider, api: &Api, side: Side) -> anyhow::Result<()> {
-    let permissions = needed(options, provider, &provider.guard(), side);
+async fn check_permissions(
+    installation: &Installation,
+    provider: &dyn Provider,
+    api: &Api,
+    side: Side,
+) -> anyhow::Result<()> {
+    let permissions = needed(installation, provider, &provider.guard(), side);
     let essential = permissions.iter().filter(|permission| !permission.optional);
     let denied = try_join_all(essential.map(|permission| denied(api, permission))).await?;
     let denied: Vec<String> = denied.into_iter().flatten().collect();
@@ -83,7 +93,7 @@ async fn check_permissions(options: &Options, provider: &dyn Provider, api: &Api
         side.name(),
         api.address(),
         denied.join("; "),
-        manifests_command(options)
+        manifests_command(installation)
     );
     Ok(())
 }

@@ -33,7 +33,7 @@ pub enum DryRun {
 /// The flags of every command that changes something.
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Manner {
+pub struct WriteFlags {
     /// How long to wait for the controller
     #[arg(long, value_name = "LENGTH", default_value = "30s", value_parser = clock::length)]
     pub timeout: Length,
@@ -119,14 +119,14 @@ pub enum Waited {
 
 impl Session {
     /// Writes to all objects first, so that a slow answer about one leaves no other unprotected.
-    pub async fn carry_out(&self, action: &impl Action, objects: Vec<Seen>, manner: &Manner) {
-        let writes = stream::iter(objects).map(|seen| self.write(seen, manner.dry_run, |seen| action.plan(seen)));
+    pub async fn carry_out(&self, action: &impl Action, objects: Vec<Seen>, flags: &WriteFlags) {
+        let writes = stream::iter(objects).map(|seen| self.write(seen, flags.dry_run, |seen| action.plan(seen)));
         let written: Vec<_> = writes.buffered(PARALLEL).collect().await;
-        let deadline = Instant::now() + Duration::from_secs(manner.timeout.as_seconds().into());
+        let deadline = Instant::now() + Duration::from_secs(flags.timeout.as_seconds().into());
         let shared_watch = self.share_watch(&written);
         let outcomes = stream::iter(written).map(|written| async move {
             let written = written?;
-            let mut news = match manner.dry_run {
+            let mut news = match flags.dry_run {
                 DryRun::None => action.follow(&written, deadline).await?,
                 _ if written.edit.is_empty() => {
                     News { word: "unchanged", rest: " (dry run)".into(), notes: Vec::new() }
@@ -149,7 +149,7 @@ impl Session {
         });
         let reassure = async {
             sleep(SILENCE).await;
-            aside(&format!("Waiting up to {} for the controller...", clock::brief(manner.timeout)));
+            aside(&format!("Waiting up to {} for the controller...", clock::brief(flags.timeout)));
             pending::<()>().await;
         };
         tokio::select! {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     case::{Entry, Filed, name_of},
-    hold::{Asked, Condition, Drain, Hold, Mode, Notice, Record, Refusal, State, Stored, Verdict},
+    hold::{Condition, Drain, EffectiveRequest, Hold, Mode, Notice, Record, Refusal, State, Stored, Verdict},
 };
 
 #[derive(clap::Args)]
@@ -33,13 +33,13 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
             fields.extend(record.requests.owner().map(|owner| ("Owner:", owner.into())));
             fields.extend(record.requests.reason().map(|reason| ("Reason:", reason.into())));
             for carrier in [Carrier::Node, Carrier::Machine] {
-                fields.extend(request(session, carrier, carrier.asked(record)).map(|text| ("Request:", text)));
+                fields.extend(request(session, carrier, carrier.recorded(record)).map(|text| ("Request:", text)));
             }
             fields.extend(record.hold().into_iter().flat_map(|hold| running(session, seen, record, hold)));
             fields.extend(status::warnings(seen).map(|warning| ("Warning:", warning)));
         }
         if seen.answer().is_none() && !seen.has_no_machine() && Item::of(seen).is_some() {
-            fields.extend(request(session, seen.carrier, &seen.asked()).map(|text| ("Unanswered:", text)));
+            fields.extend(request(session, seen.carrier, &seen.effective()).map(|text| ("Unanswered:", text)));
         }
         let (file, timeline) = timeline(session, seen).await;
         fields.extend(file.map(|file| ("Case file:", file)));
@@ -54,7 +54,7 @@ fn state(session: &Session, seen: &Seen) -> String {
         return format!("unreadable: {why}");
     }
     let Some(record) = seen.record() else {
-        return match seen.asked().mode {
+        return match seen.effective().mode {
             _ if seen.has_no_machine() => return refused(Refusal::NoMachine),
             Some(Mode::Now | Mode::WhenFailed) => "pending: no controller has answered the request",
             Some(Mode::Never) => "not held, and never held automatically",
@@ -77,7 +77,7 @@ fn refused(reason: Refusal) -> String {
     format!("refused ({}): {reason}", reason.name())
 }
 
-fn request(session: &Session, carrier: Carrier, asked: &Asked) -> Option<String> {
+fn request(session: &Session, carrier: Carrier, asked: &EffectiveRequest) -> Option<String> {
     let mode = asked.mode.and_then(|mode| Some(serde_json::to_value(mode).ok()?.as_str()?.to_owned()));
     let until = asked.until.map(|until| format!("until {}", session.clock.show(until)));
     let term = until.or(asked.length.map(|length| format!("for {}", brief(length))));

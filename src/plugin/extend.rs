@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{
     Session,
-    change::{Action, Edit, Manner, News, Waited, Written, unanswered},
+    change::{Action, Edit, News, Waited, WriteFlags, Written, unanswered},
     clock,
     scope::{Choice, Seen},
     status,
@@ -30,13 +30,13 @@ pub struct Options {
     #[arg(long, value_name = "TIME", group = "term")]
     until: Option<String>,
     #[command(flatten)]
-    manner: Manner,
+    flags: WriteFlags,
 }
 
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let until = options.until.as_ref().map(|text| session.clock.deadline(text, clock::now())).transpose()?;
     let extending = Extending { session, by: options.by.unwrap_or_default(), until };
-    session.carry_out(&extending, session.choose(&options.choice).await?, &options.manner).await;
+    session.carry_out(&extending, session.choose(&options.choice).await?, &options.flags).await;
     Ok(())
 }
 
@@ -61,10 +61,10 @@ impl Action for Extending<'_> {
     }
 
     async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<News> {
-        let (clock, until) = (&self.session.clock, written.after.asked().until);
+        let (clock, until) = (&self.session.clock, written.after.effective().until);
         let was = written.before.hold().map(|hold| hold.deadline).unwrap_or_default();
         let is_answered = |seen: &Seen| {
-            seen.hold().is_none() || seen.record().is_some_and(|record| seen.carrier.asked(record).until == until)
+            seen.hold().is_none() || seen.record().is_some_and(|record| seen.carrier.recorded(record).until == until)
         };
         let seen = match self.session.wait(&written.after, deadline, is_answered).await? {
             Waited::Answered(seen) => seen,

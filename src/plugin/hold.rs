@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Session,
-    change::{Action, DryRun, Edit, Manner, News, Waited, Written, unanswered},
+    change::{Action, DryRun, Edit, News, Waited, WriteFlags, Written, unanswered},
     clock::{self, Clock},
     scope::{Carrier, Choice, Seen},
     status,
@@ -17,7 +17,9 @@ use super::{
 };
 use crate::{
     api::{Api, Resource},
-    hold::{Asked, Caution, Condition, DrainMode, Hold, Length, Mode, Notice, Refusal, Request, State, keys},
+    hold::{
+        Caution, Condition, DrainMode, EffectiveRequest, Hold, Length, Mode, Notice, Refusal, Request, State, keys,
+    },
 };
 
 const EXAMPLES: &str = "\
@@ -61,7 +63,7 @@ pub struct Options {
     #[arg(long, conflicts_with = "when_failed")]
     cordon: bool,
     #[command(flatten)]
-    manner: Manner,
+    flags: WriteFlags,
 }
 
 fn text(text: &str) -> anyhow::Result<String> {
@@ -89,34 +91,35 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     if caller.is_none() && options.owner.is_none() && !objects.is_empty() {
         aside("The cluster does not say who you are, so the hold has no owner. --owner names one.");
     }
-    let wish = Wish { options, until, caller, clock: &session.clock };
-    session.carry_out(&Holding { session, wish }, objects, &options.manner).await;
+    let new_request = NewRequest { options, until, caller, clock: &session.clock };
+    session.carry_out(&Holding { session, new_request }, objects, &options.flags).await;
     Ok(())
 }
 
 /// What the user wants, and who they are.
-struct Wish<'a> {
+struct NewRequest<'a> {
     options: &'a Options,
     until: Option<Timestamp>,
     caller: Option<String>,
     clock: &'a Clock,
 }
 
-impl Wish<'_> {
+impl NewRequest<'_> {
     fn is_mine(&self, owner: Option<&str>) -> bool {
         owner.is_some() && [&self.caller, &self.options.owner].iter().any(|name| name.as_deref() == owner)
     }
 
     fn edit(&self, seen: &Seen, now: Timestamp) -> Edit {
-        let (options, asked, hold) = (self.options, seen.asked(), seen.hold());
+        let (options, asked, hold) = (self.options, seen.effective(), seen.hold());
         if options.when_failed && hold.is_some_and(|hold| hold.condition == Condition::Healthy) {
             // In place of `now`, it would end the hold.
             let note = "It is held already, whether it fails or not, so nothing was changed".into();
             return Edit { notes: vec![note], ..Edit::default() };
         }
         // What an earlier release left behind is not part of this request.
-        let is_live = hold.is_some() || asked.holds(true);
-        let (mut edit, asked) = if is_live { (Edit::default(), asked) } else { (Edit::withdrawal(), Asked::default()) };
+        let is_live = hold.is_some() || asked.is_request();
+        let (mut edit, asked) =
+            if is_live { (Edit::default(), asked) } else { (Edit::withdrawal(), EffectiveRequest::default()) };
         edit.annotations.retain(|key, _| key.starts_with(keys::PREFIX));
         let waits = options.when_failed && asked.mode != Some(Mode::Now);
         edit.set(keys::PRESERVE, if waits { "when-failed" } else { "now" });
@@ -137,8 +140,8 @@ impl Wish<'_> {
     fn move_deadline(&self, seen: &Seen, hold: &Hold, now: Timestamp, edit: &mut Edit) {
         let is_mine = self.is_mine(seen.record().and_then(|record| record.requests.owner()));
         let wanted = self.until.or(self.options.length.map(|length| length.after(now)));
-        let asked = seen.asked();
-        if seen.other_request().is_some() && !asked.holds(true) && asked.deadline(hold.start).is_none() {
+        let asked = seen.effective();
+        if seen.other_request().is_some() && !asked.is_request() && asked.deadline(hold.start).is_none() {
             // The deadline rests on the other object's request, which no request on this one can shorten.
             return edit.annotations.extend(wanted.map(|wanted| (keys::UNTIL, Some(wanted.to_string()))));
         }
@@ -156,9 +159,9 @@ impl Wish<'_> {
         }
     }
 
-    fn set_term(&self, asked: &Asked, waits: bool, edit: &mut Edit) {
+    fn set_term(&self, asked: &EffectiveRequest, waits: bool, edit: &mut Edit) {
         let (length, until) = (self.options.length, self.until);
-        let is_theirs = asked.holds(true) && !self.is_mine(asked.owner.as_deref());
+        let is_theirs = asked.is_request() && !self.is_mine(asked.owner.as_deref());
         if !waits && asked.mode == Some(Mode::WhenFailed) {
             edit.notes.push("This replaces a when-failed request, which does not come back after the hold".into());
         } else if is_theirs && ((length.is_some() && length < asked.length) || (until.is_some() && until < asked.until))
@@ -172,7 +175,7 @@ impl Wish<'_> {
     }
 
     /// Somebody else's owner and reason stay, unless the hold is handed over.
-    fn sign(&self, seen: &Seen, asked: &Asked, edit: &mut Edit) {
+    fn sign(&self, seen: &Seen, asked: &EffectiveRequest, edit: &mut Edit) {
         let options = self.options;
         if let (Some(owner), None) = (asked.owner.as_deref().filter(|owner| !self.is_mine(Some(owner))), &options.owner)
         {
@@ -189,7 +192,7 @@ impl Wish<'_> {
             edit.notes.push(format!("Handed over from {from}"));
         }
         let other = seen.carrier.other();
-        if let Some(theirs) = seen.record().map(|record| other.asked(record)).filter(|theirs| theirs.holds(true)) {
+        if let Some(theirs) = seen.record().map(|record| other.recorded(record)).filter(|theirs| theirs.is_request()) {
             let owner = theirs.owner.as_deref().unwrap_or("somebody");
             edit.notes.push(format!("On its {}, {owner} asks to hold it too. The later deadline counts", other.name()));
         }
@@ -198,20 +201,20 @@ impl Wish<'_> {
 
 struct Holding<'a> {
     session: &'a Session,
-    wish: Wish<'a>,
+    new_request: NewRequest<'a>,
 }
 
 impl Action for Holding<'_> {
     fn plan(&self, seen: &Seen) -> anyhow::Result<Edit> {
         ensure!(!seen.meta.is_deleting(), "{seen} is not held: {}", Refusal::TooLate);
-        Ok(self.wish.edit(seen, clock::now()))
+        Ok(self.new_request.edit(seen, clock::now()))
     }
 
     async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<News> {
         let (session, mine) = (self.session, &written.after);
         let is_answered = |seen: &Seen| {
             seen.answer().is_some_and(|record| !matches!(record.state, State::Idle | State::Ending(_)))
-                || seen.asked().mode != mine.asked().mode
+                || seen.effective().mode != mine.effective().mode
                 || seen.has_no_machine()
         };
         let waited = tokio::select! {
@@ -276,13 +279,13 @@ impl Holding<'_> {
     async fn take_back(&self, written: &Written, seen: Seen, refusal: Refusal) -> anyhow::Result<News> {
         let refused = format!("{seen} is not held ({}): {refusal}", refusal.name());
         let undo = |now: &Seen| {
-            ensure!(now.asked() == written.after.asked() && now.hold().is_none(), "it has changed since");
+            ensure!(now.effective() == written.after.effective() && now.hold().is_none(), "it has changed since");
             let before = |key| (key, written.before.meta.annotations.get(key).map(str::to_owned));
             let annotations = written.edit.annotations.keys().copied().map(before).collect();
             Ok(Edit { annotations, cordon: written.edit.cordon.map(|_| false), notes: Vec::new() })
         };
         match self.session.write(seen, DryRun::None, undo).await {
-            Ok(undone) if undone.after.asked().holds(true) => bail!("{refused}. An earlier request stays on it"),
+            Ok(undone) if undone.after.effective().is_request() => bail!("{refused}. An earlier request stays on it"),
             Ok(_) => bail!("{refused}. The request was taken back"),
             Err(_) if refusal == Refusal::TooLate => bail!(refused),
             Err(error) => bail!("{refused}. The request could not be taken back: {error:#}"),

@@ -60,7 +60,7 @@ pub struct Item {
 impl Item {
     /// `None` for an object that is neither held nor asked about.
     pub fn of(seen: &Seen) -> Option<Self> {
-        let (name, asked) = (seen.meta.name.to_string(), seen.asked());
+        let (name, asked) = (seen.meta.name.to_string(), seen.effective());
         let trigger = |mode| if mode == Mode::Now { Trigger::Now } else { Trigger::WhenFailed }.name();
         if let Stored::Unreadable(why) = &seen.stored {
             return Some(Self { name, state: "unreadable", warnings: vec![why.clone()], ..Self::default() });
@@ -72,7 +72,7 @@ impl Item {
         });
         let Some(record) = shown else {
             // The pool may keep a request on a node after its hold has ended.
-            let mode = asked.mode.filter(|_| asked.holds(true) && seen.record().is_none());
+            let mode = asked.mode.filter(|_| asked.is_request() && seen.record().is_none());
             let (owner, reason) = (asked.owner, asked.reason);
             return mode.map(|mode| Self {
                 name,

@@ -22,7 +22,7 @@ use clap::Parser;
 
 pub use self::clock::Clock;
 use self::{scope::Scope, terminal::Terminal};
-use crate::{case, provider::dns_label};
+use crate::installation::{Place, dns_label};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -80,7 +80,7 @@ struct Cluster {
     #[arg(long, short, global = true, value_name = "NS", value_parser = dns_label)]
     namespace: Option<String>,
     #[command(flatten)]
-    cases: case::Place,
+    cases: Place,
 }
 
 /// What every command works with.

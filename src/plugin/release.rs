@@ -7,13 +7,13 @@ use tokio::time::Instant;
 
 use super::{
     Session,
-    change::{Action, DryRun, Edit, Manner, News, Waited, Written, unanswered},
+    change::{Action, DryRun, Edit, News, Waited, WriteFlags, Written, unanswered},
     clock,
     scope::{Carrier, Choice, Seen},
     status,
     terminal::{aside, confirm},
 };
-use crate::hold::{Asked, Caution, Fate, Mode, Request, State, keys};
+use crate::hold::{Caution, EffectiveRequest, Fate, Mode, Request, State, keys};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +34,7 @@ pub struct Options {
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
-    manner: Manner,
+    flags: WriteFlags,
 }
 
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
@@ -45,7 +45,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
             aside(&format!("Nothing that matches {selector} is held or asked about."));
         }
     }
-    let is_rehearsal = options.manner.dry_run != DryRun::None;
+    let is_rehearsal = options.flags.dry_run != DryRun::None;
     let may_destroy = options.yes || is_rehearsal;
     let doomed: Vec<&Seen> = objects.iter().filter(|seen| destroys(seen)).collect();
     if !doomed.is_empty() && !may_destroy {
@@ -60,17 +60,17 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
         }
     }
     let confirmed = doomed.iter().map(|seen| seen.meta.uid.clone()).collect();
-    session.carry_out(&Releasing { session, may_destroy, is_rehearsal, confirmed }, objects, &options.manner).await;
+    session.carry_out(&Releasing { session, may_destroy, is_rehearsal, confirmed }, objects, &options.flags).await;
     Ok(())
 }
 
 /// Whether there is anything to release.
 fn is_wanted(seen: &Seen) -> bool {
-    seen.hold().is_some() || seen.asked().holds(true)
+    seen.hold().is_some() || seen.effective().is_request()
 }
 
 /// The request on the machine's other object, if it keeps the hold going whatever is done to this one.
-fn keeper(seen: &Seen) -> Option<&Asked> {
+fn keeper(seen: &Seen) -> Option<&EffectiveRequest> {
     let (theirs, hold) = (seen.other_request()?, seen.hold()?);
     let deadline = theirs.deadline(hold.start).unwrap_or(hold.terms.timeout.after(hold.start));
     (deadline > clock::now()).then_some(theirs)
@@ -81,13 +81,13 @@ fn destroys(seen: &Seen) -> bool {
 }
 
 /// What the object would ask for without our key.
-fn underneath(seen: &Seen) -> Asked {
-    Request::read(|key| seen.meta.annotations.get(key).filter(|_| key != keys::PRESERVE)).asked()
+fn underneath(seen: &Seen) -> EffectiveRequest {
+    Request::read(|key| seen.meta.annotations.get(key).filter(|_| key != keys::PRESERVE)).effective()
 }
 
 /// Whether it takes `false` to end the hold: nobody asked for it, or the pool may put the request back.
 fn needs_false(seen: &Seen) -> bool {
-    let is_plain = seen.asked().own_key && seen.asked().holds(true) && underneath(seen).mode.is_none();
+    let is_plain = seen.effective().own_key && seen.effective().is_request() && underneath(seen).mode.is_none();
     seen.hold().is_some_and(|hold| !(hold.trigger.is_manual() && is_plain)) && keeper(seen).is_none()
 }
 
@@ -125,7 +125,7 @@ impl Action for Releasing<'_> {
             Some((_, State::Held(_))) => seen.answer().is_some(),
             Some((_, State::Ending(_))) => seen.meta.is_deleting(),
             Some((record, State::Armed { .. } | State::Refused { .. })) => {
-                !seen.carrier.asked(record).holds(true) || seen.asked().holds(true)
+                !seen.carrier.recorded(record).is_request() || seen.effective().is_request()
             }
             _ => true,
         };
@@ -158,7 +158,7 @@ impl Action for Releasing<'_> {
             news.rest = format!(": {}", if before.fate == Fate::LetGo { Fate::LetGo } else { Fate::Deleted });
         }
         if seen.record().is_some_and(|record| matches!(record.state, State::Armed { .. })) {
-            let carrier = if seen.asked().holds(true) { seen.carrier } else { seen.carrier.other() };
+            let carrier = if seen.effective().is_request() { seen.carrier } else { seen.carrier.other() };
             news.notes.push(format!("It is still armed, by a request on the {}", carrier.name()));
         }
         if needs_false(before) {
@@ -173,14 +173,14 @@ fn is_let_go(seen: &Seen) -> bool {
 }
 
 fn opt_out_note(seen: &Seen) -> Option<String> {
-    (seen.asked().mode == Some(Mode::Never))
+    (seen.effective().mode == Some(Mode::Never))
         .then(|| format!("{}=false stays on it, and rules out automatic holds until you remove it", keys::PRESERVE))
 }
 
 impl Releasing<'_> {
     fn why_held(&self, seen: &Seen) -> String {
         let Some((theirs, hold)) = keeper(seen).zip(seen.hold()) else {
-            if seen.asked().holds(true) {
+            if seen.effective().is_request() {
                 return "a new request has been made".into();
             }
             let note = opt_out_note(seen).map(|note| format!(". {note}")).unwrap_or_default();
@@ -210,7 +210,7 @@ impl Releasing<'_> {
             let asked = underneath(seen);
             ensure!(!asked.holds(is_going), "the pool has put its own request back");
             let mut edit = Edit::default();
-            edit.annotations.extend((seen.asked().mode == Some(Mode::Never)).then_some((keys::PRESERVE, None)));
+            edit.annotations.extend((seen.effective().mode == Some(Mode::Never)).then_some((keys::PRESERVE, None)));
             Ok(edit)
         };
         let note = opt_out_note(&seen).filter(|_| !is_going);

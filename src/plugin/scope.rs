@@ -9,8 +9,9 @@ use super::{Cluster, Session};
 use crate::{
     api::{self, Api, Error, Meta, Node, Resource},
     case::{Event, events_about},
-    hold::{Addendum, Asked, Condition, Fate, Hold, Record, Stored, keys},
-    provider::{self, Kind, Machine, McmPreservation, Provider},
+    hold::{Addendum, Condition, EffectiveRequest, Fate, Hold, Record, Stored, keys},
+    installation::{Installation, Kind, McmPreservation},
+    provider::{Machine, Provider},
 };
 
 /// How many objects are worked on at once.
@@ -36,7 +37,7 @@ impl Carrier {
     }
 
     /// The request on this object, as the controller last saw it.
-    pub fn asked(self, record: &Record) -> &Asked {
+    pub fn recorded(self, record: &Record) -> &EffectiveRequest {
         if self == Self::Node { &record.requests.node } else { &record.requests.machine }
     }
 }
@@ -71,19 +72,19 @@ impl Seen {
     }
 
     /// The request that it carries now.
-    pub fn asked(&self) -> Asked {
-        self.meta.request().asked()
+    pub fn effective(&self) -> EffectiveRequest {
+        self.meta.request().effective()
     }
 
     /// The request on the machine's other object, if the running hold rests on it.
-    pub fn other_request(&self) -> Option<&Asked> {
+    pub fn other_request(&self) -> Option<&EffectiveRequest> {
         let has_failed = self.hold()?.condition != Condition::Healthy;
-        Some(self.carrier.other().asked(self.record()?)).filter(|asked| asked.holds(has_failed))
+        Some(self.carrier.other().recorded(self.record()?)).filter(|asked| asked.holds(has_failed))
     }
 
     /// The record, if the controller wrote it after it had seen the present request.
     pub fn answer(&self) -> Option<&Record> {
-        self.record().filter(|record| *self.carrier.asked(record) == self.asked())
+        self.record().filter(|record| *self.carrier.recorded(record) == self.effective())
     }
 }
 
@@ -116,7 +117,7 @@ pub fn name(text: &str) -> anyhow::Result<String> {
     Ok(name.into())
 }
 
-/// An empty selector matches everything, and is more likely an unset shell variable than a wish.
+/// An empty selector matches everything, and is more likely an unset shell variable than a new_request.
 pub fn selector(text: &str) -> anyhow::Result<String> {
     ensure!(!text.trim().is_empty(), "expected a label selector, such as pool=gpu");
     Ok(text.into())
@@ -159,8 +160,7 @@ impl Scope {
         let mut served = Vec::new();
         for &provider in Kind::value_variants() {
             let (namespace, mcm_preservation) = (namespace.into(), McmPreservation::Auto);
-            let options =
-                provider::Options { provider, namespace, cluster_name: None, pool_label: None, mcm_preservation };
+            let options = Installation { provider, namespace, cluster_name: None, pool_label: None, mcm_preservation };
             let provider = options.provider()?;
             let Some(machines) = provider.machines() else { continue };
             let group =

@@ -28,7 +28,7 @@ pub fn held(clock: &Clock, seen: &Seen, record: &Record, hold: &Hold) -> News {
 
 /// A request that waits for a failure.
 pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> News {
-    let (asked, mut notes): (_, Vec<String>) = (seen.carrier.asked(record), warnings(seen).collect());
+    let (asked, mut notes): (_, Vec<String>) = (seen.carrier.recorded(record), warnings(seen).collect());
     if asked.length.is_some_and(|asked| asked > length) {
         notes.push(Warning::Cut { limit: length }.to_string());
     }

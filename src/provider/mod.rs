@@ -8,6 +8,7 @@ mod karpenter;
 mod nodes;
 mod objects;
 mod order;
+pub(crate) mod related;
 mod sets;
 
 use std::sync::Arc;
@@ -16,73 +17,23 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub(crate) use self::order::Shrinking;
 pub use self::{
     fleet::Fleet,
-    gardener::McmPreservation,
     objects::{Deployment, Machine, Set},
 };
+pub(crate) use self::{order::Shrinking, related::Related};
+pub use crate::released::provider::*;
 use crate::{
-    api::{Api, Node, Owner, Resource},
+    api::{Api, Node, Owner, Permission, Resource},
+    guard::GuardRules,
     hold::{Layer, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit},
-    install::{GuardRules, Permission},
+    installation::Installation,
 };
 
 /// The pool of a machine that shows no sign of one.
 const NO_POOL: &str = "default";
 
-/// The pool managers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Kind {
-    /// Gardener's machine-controller-manager
-    Gardener,
-    /// Cluster API
-    ClusterApi,
-    /// Karpenter
-    Karpenter,
-    /// Plain nodes under the cluster-autoscaler
-    Nodes,
-}
-
-/// What chooses a provider and says where its objects are.
-#[derive(Clone, Debug, clap::Args)]
-#[group(skip)]
-pub struct Options {
-    /// The program that manages the machines
-    #[arg(long)]
-    pub provider: Kind,
-    /// The namespace of the policies, the leader's Lease and, if they have one, the machines
-    #[arg(long, short, value_name = "NS", value_parser = dns_label)]
-    pub namespace: String,
-    /// cluster-api: the Cluster whose workers are held [default: the only one in the namespace]
-    #[arg(long, value_name = "NAME", value_parser = dns_name)]
-    pub cluster_name: Option<String>,
-    /// nodes: the node label that names the pool [default: that of EKS, eksctl, GKE, AKS or kOps]
-    #[arg(long, value_name = "KEY")]
-    pub pool_label: Option<String>,
-    /// gardener: whether MCM preserves machines itself, as it does from 0.62 on
-    #[arg(long, value_name = "WHETHER", default_value = "auto")]
-    pub mcm_preservation: McmPreservation,
-}
-
-fn dns_name(text: &str) -> Result<String, &'static str> {
-    let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let valid = text.len() <= 63
-        && text.starts_with(edge)
-        && text.ends_with(edge)
-        && text.chars().all(|c| edge(c) || matches!(c, '-' | '.'));
-    valid.then(|| text.into()).ok_or("expected a Kubernetes name: at most 63 lower-case letters, digits and dashes")
-}
-
-/// Checks the name of a namespace.
-///
-/// # Errors
-/// If Kubernetes would not take it.
-pub fn dns_label(text: &str) -> Result<String, &'static str> {
-    if text.contains('.') { Err("the name of a namespace has no dots") } else { dns_name(text) }
-}
-
-impl Options {
+impl Installation {
     /// The provider, knowing nothing of the cluster yet.
     ///
     /// # Errors
@@ -106,43 +57,6 @@ impl Options {
             Kind::Nodes => Box::new(nodes::Nodes::new(self)),
         })
     }
-
-    /// What tells this installation from others in its namespace.
-    pub fn instance(&self) -> String {
-        self.cluster_name
-            .as_ref()
-            .map_or_else(|| "machine-preserver".into(), |name| format!("machine-preserver-{name}"))
-    }
-}
-
-impl Kind {
-    /// As in `--provider`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Gardener => "gardener",
-            Self::ClusterApi => "cluster-api",
-            Self::Karpenter => "karpenter",
-            Self::Nodes => "nodes",
-        }
-    }
-}
-
-/// A collection around the machines that a provider needs watched, with the way to read its objects.
-#[derive(Clone)]
-pub enum Surroundings {
-    /// The sets that keep machines at a count.
-    Sets(Resource),
-    /// The deployments that own the sets.
-    Deployments(Resource, fn(&str) -> serde_json::Result<Deployment>),
-    /// The one object that says what is happening to the whole cluster.
-    Cluster(Resource, fn(&Value) -> Lifecycle),
-}
-
-impl Surroundings {
-    pub(crate) fn resource(&self) -> &Resource {
-        let (Self::Sets(resource) | Self::Deployments(resource, _) | Self::Cluster(resource, _)) = self;
-        resource
-    }
 }
 
 /// What the controller needs to know about one pool manager.
@@ -156,7 +70,7 @@ pub trait Provider: Send + Sync {
     fn machines(&self) -> Option<Resource>;
 
     /// What else to watch in the control cluster.
-    fn surroundings(&self) -> Vec<Surroundings> {
+    fn surroundings(&self) -> Vec<Related> {
         Vec::new()
     }
 

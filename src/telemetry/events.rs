@@ -5,16 +5,17 @@ use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration}
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::{Metrics, News, Report, Subject};
+use super::Metrics;
 use crate::{
     api::Api,
-    hold::{Asked, Message, Record, time::whole_seconds, truncated},
+    fleet::{News, Report, Subject},
+    hold::{EffectiveRequest, Message, Record, time::whole_seconds, truncated},
 };
 
 /// Beyond this many, while a cluster is down, Events are dropped.
 const BACKLOG: usize = 10_000;
 const ATTEMPTS: u32 = 6;
-/// Once a lull has come, or not come in time, this many Events go before the next is waited for.
+/// Once the workers are idle, or have had their time, this many Events go before the next is waited for.
 const BATCH: usize = 64;
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -39,7 +40,7 @@ impl Events {
     }
 
     pub(crate) fn add_news(&self, News { report, messages, doubts_node }: &News) {
-        let asked_on_machine = |record: &Arc<Record>| record.requests.machine != Asked::default();
+        let asked_on_machine = |record: &Arc<Record>| record.requests.machine != EffectiveRequest::default();
         let on_machine =
             report.node.is_none() || *doubts_node || report.before.iter().chain(&report.after).any(asked_on_machine);
         let subjects =
@@ -58,11 +59,11 @@ impl Events {
         }
     }
 
-    /// Writes what is queued, for ever. `lull` says when more urgent work leaves room.
-    pub async fn run<F: Future<Output = ()>>(&self, lull: impl Fn() -> F) -> Infallible {
+    /// Writes what is queued, for ever. `idle` says when more urgent work leaves room.
+    pub async fn run<F: Future<Output = ()>>(&self, idle: impl Fn() -> F) -> Infallible {
         tokio::select! {
-            never = self.write(&self.control, &lull) => never,
-            never = self.write(&self.target, &lull) => never,
+            never = self.write(&self.control, &idle) => never,
+            never = self.write(&self.target, &idle) => never,
         }
     }
 
@@ -81,11 +82,11 @@ impl Events {
     async fn write<F: Future<Output = ()>>(
         &self,
         (api, backlog): &(Api, Backlog),
-        lull: &impl Fn() -> F,
+        idle: &impl Fn() -> F,
     ) -> Infallible {
         loop {
             let _ = backlog.subscribe().wait_for(|backlog| !backlog.is_empty()).await;
-            lull().await;
+            idle().await;
             for _ in 0..BATCH {
                 let Some((path, event)) = backlog.borrow().front().cloned() else { break };
                 self.send(api, &path, &serde_json::from_str(&event).unwrap_or_default()).await;

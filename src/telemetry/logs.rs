@@ -1,9 +1,14 @@
-//! Sets up the log.
+//! The log.
 
 use std::io::IsTerminal;
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::{
+    fleet::{News, Report},
+    hold::Message,
+};
 
 /// How to log.
 #[derive(Clone, Debug, clap::Args)]
@@ -35,6 +40,29 @@ impl LogOptions {
             registry.with(lines.with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none())).init();
         } else {
             registry.with(lines.json().flatten_event(true)).init();
+        }
+    }
+}
+
+impl Report {
+    /// Writes one log line for each notice.
+    pub fn log(&self) {
+        News::from(self.clone()).log();
+    }
+}
+
+impl News {
+    /// Writes one log line for each message.
+    pub fn log(&self) {
+        let node = self.report.node.as_ref().map(|node| &*node.name);
+        let machine = self.report.machine.as_ref().map(|machine| &*machine.name).or(node);
+        let pool = &*self.report.pool;
+        for Message { reason, text, is_warning } in &self.messages {
+            if *is_warning {
+                tracing::warn!(pool, machine, node, reason, "{text}");
+            } else {
+                tracing::info!(pool, machine, node, reason, "{text}");
+            }
         }
     }
 }

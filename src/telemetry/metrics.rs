@@ -7,12 +7,12 @@ use prometheus::{
     core::Collector,
 };
 
-use super::{Report, Snapshot, exposition::PREFIX, pool_counter::PoolCounter};
+use super::{exposition::PREFIX, pool_counter::PoolCounter};
 use crate::{
     api::Observer,
+    fleet::{Report, Snapshot},
     hold::{EndReason, Notice, Refusal, Trigger},
-    install::Side,
-    provider::Kind,
+    installation::{Kind, Side},
 };
 
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];

@@ -6,7 +6,6 @@ mod http;
 mod logs;
 mod metrics;
 mod pool_counter;
-mod report;
 mod samples;
 
 pub use self::{
@@ -14,7 +13,5 @@ pub use self::{
     http::{listen, serve},
     logs::LogOptions,
     metrics::Metrics,
-    report::{Report, Subject},
-    samples::{HoldSample, PoolSample, Snapshot},
 };
-pub(crate) use self::{report::News, samples::ExtraSamples};
+pub use crate::released::telemetry::*;

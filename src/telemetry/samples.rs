@@ -1,60 +1,13 @@
 //! The metrics that are read from the index at each scrape, so that a hold's series end with it.
 #![expect(clippy::cast_precision_loss, reason = "Prometheus has only floats")]
 
-use std::sync::Arc;
-
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::exposition::Family;
 use crate::{
-    api::Name,
-    hold::{Drain, Fate, Hold, Record, Resources, Settings},
+    fleet::{ExtraSamples, HoldSample, PoolSample, Snapshot},
+    hold::{Drain, Hold, Resources},
 };
-
-/// The holds and pools at one moment.
-#[derive(Default)]
-pub struct Snapshot {
-    /// Whether this replica leads.
-    pub leading: bool,
-    /// The running holds.
-    pub holds: Vec<HoldSample>,
-    /// The pools.
-    pub pools: Vec<PoolSample>,
-}
-
-/// One running hold.
-#[expect(missing_docs, reason = "the metrics' help says what each one means")]
-pub struct HoldSample {
-    pub pool: Arc<str>,
-    pub machine: Name,
-    pub node: Name,
-    pub deadline: Timestamp,
-    /// `None` if its record cannot be read.
-    pub record: Option<Arc<Record>>,
-    pub detached: bool,
-}
-
-/// One pool.
-#[expect(missing_docs, reason = "the metrics' help says what each one means")]
-pub struct PoolSample {
-    pub name: Arc<str>,
-    pub settings: Arc<Settings>,
-    pub automatic: u32,
-    pub cordoned: u32,
-    pub detached: u32,
-    pub held: Resources,
-    pub held_seconds: f64,
-    pub unheld_failed: u32,
-    pub ending: u32,
-}
-
-/// What the public [`Snapshot`] has no room for.
-#[derive(Default)]
-pub(crate) struct ExtraSamples {
-    /// One for each of the snapshot's holds.
-    pub fates: Vec<Fate>,
-    pub clock_skew: SignedDuration,
-}
 
 impl ExtraSamples {
     pub fn write(&self, snapshot: &Snapshot, text: &mut String) {

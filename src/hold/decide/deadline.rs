@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Plan;
 use crate::hold::{
-    Asked, Caution, Condition, Hold, Length, Mode, NodeWatch, PeerStamp, Reading, Warning,
+    Caution, Condition, EffectiveRequest, Hold, Length, Mode, NodeWatch, PeerStamp, Reading, Warning,
     caution::Edit,
     evidence::{Ground, LIMIT_PATIENCE, limit_stands_from},
 };
@@ -78,7 +78,7 @@ impl Plan<'_> {
     }
 
     /// Each request with what it was before.
-    fn edits(&self) -> impl Iterator<Item = (&Asked, &Asked)> {
+    fn edits(&self) -> impl Iterator<Item = (&EffectiveRequest, &EffectiveRequest)> {
         self.record.requests.both().into_iter().zip(self.stored.into_iter().flat_map(|stored| stored.requests.both()))
     }
 
@@ -183,12 +183,12 @@ impl Plan<'_> {
 }
 
 /// Whether the hold rests on this request.
-pub(super) fn takes_part(asked: &Asked, hold: &Hold) -> bool {
-    asked.holds(hold.condition != Condition::Healthy)
+pub(super) fn takes_part(asked: &EffectiveRequest, hold: &Hold) -> bool {
+    if hold.condition == Condition::Healthy { asked.is_for_now() } else { asked.is_request() }
 }
 
 /// A length that stands alone applies to a hold with another cause, but not one that still waits for a failure.
-fn sets_terms(asked: &Asked, hold: &Hold) -> bool {
+fn sets_terms(asked: &EffectiveRequest, hold: &Hold) -> bool {
     takes_part(asked, hold) || !asked.is_request()
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Last, Plan, deadline::takes_part};
 use crate::hold::{
-    Addendum, Asked, Condition, Cordon, EndReason, Ending, Evidence, Fate, Found, Health, Hold, Lifecycle, Mode,
+    Addendum, Cordon, EffectiveRequest, EndReason, Ending, Evidence, Fate, Found, Health, Hold, Lifecycle, Mode,
     Placement, Request, Requests, Slot, State, Verdict, evidence::Ground, keys,
 };
 
@@ -14,7 +14,7 @@ impl Plan<'_> {
         // After a release or a recovery, a request that stands is what its user wants. Terms without one go with the hold.
         let keeps_requests = matches!(reason, EndReason::Released | EndReason::Uncordoned | EndReason::Recovered);
         let ended = |request: &Request| {
-            let asked = request.asked();
+            let asked = request.effective();
             let is_over = asked.mode.is_none()
                 || (!keeps_requests && (takes_part(&asked, hold) || asked.mode == Some(Mode::AutoPreserved)));
             (is_over && *request != Request::default()).then(|| identity(&asked))
@@ -22,9 +22,8 @@ impl Plan<'_> {
         self.todo.withdraw_from_machine = ended(&facts.machine.request).is_some();
         let withdraw = node.and_then(|node| ended(&node.request));
         if !keeps_requests {
-            let has_failed = hold.condition != Condition::Healthy;
-            self.record.spent.machine = lasting(&facts.machine.pinned, has_failed);
-            self.record.spent.node = node.and_then(|node| lasting(&node.pinned, has_failed));
+            self.record.spent.machine = lasting(&facts.machine.pinned, hold);
+            self.record.spent.node = node.and_then(|node| lasting(&node.pinned, hold));
         }
         // A recovery is nobody's wish to end the hold, so a person's cordon may still have its own.
         self.record.spent.cordon |= reason != EndReason::Recovered
@@ -85,12 +84,12 @@ impl Plan<'_> {
 }
 
 /// What identifies a request.
-fn identity(asked: &Asked) -> Asked {
-    Asked { drain: None, reason: None, owner: None, ..asked.clone() }
+fn identity(asked: &EffectiveRequest) -> EffectiveRequest {
+    EffectiveRequest { drain: None, reason: None, owner: None, ..asked.clone() }
 }
 
 /// The request that the pool keeps on an object, if it would start the hold again.
-fn lasting(pinned: &Found, has_failed: bool) -> Option<Asked> {
-    let asked = Request::read(|key| pinned.get(&Slot::annotation(key)).map(String::as_str)).asked();
-    asked.holds(has_failed).then(|| identity(&asked))
+fn lasting(pinned: &Found, hold: &Hold) -> Option<EffectiveRequest> {
+    let asked = Request::read(|key| pinned.get(&Slot::annotation(key)).map(String::as_str)).effective();
+    takes_part(&asked, hold).then(|| identity(&asked))
 }

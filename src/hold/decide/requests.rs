@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::{Plan, annotation};
 use crate::hold::{
-    Action, Asked, Caution, Cordon, Edits, Facts, Found, Mode, NodeFacts, Reading, Record, Request, Requests, Slot,
-    State, Undo, keys,
+    Action, Caution, Cordon, Edits, EffectiveRequest, Facts, Found, Mode, NodeFacts, Reading, Record, Request,
+    Requests, Slot, State, Undo, keys,
 };
 
 /// Reads through the `false` with which we tell a pool manager to keep out, to the request that it covers.
@@ -68,9 +68,9 @@ impl Plan<'_> {
         let facts = self.facts;
         let before = std::mem::take(&mut self.record.requests);
         let start = self.record.hold().map(|hold| hold.start);
-        let read = |request: &Request, before: &Asked| match start {
+        let read = |request: &Request, before: &EffectiveRequest| match start {
             Some(start) => request.asked_of_hold(before, start),
-            None => request.asked(),
+            None => request.effective(),
         };
         let healthy = self.health().is_healthy();
         let machine =
@@ -80,13 +80,13 @@ impl Plan<'_> {
             None => (before.node, before.node_uid),
             // The Node cannot be read, and so its release cannot be tidied up yet.
             Some(_) if !self.leftovers_on_node().is_empty() => (before.node, before.node_uid),
-            Some(node) if self.is_withdrawing(node) => (Asked::default(), None),
+            Some(node) if self.is_withdrawing(node) => (EffectiveRequest::default(), None),
             Some(node) => {
                 let asked = unless_spent(read(&node.request, &before.node), &mut self.record.spent.node, healthy);
                 let registered_anew = before.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
                 if registered_anew && asked.mode.is_none() {
                     let (length, until) = (asked.length.or(before.node.length), asked.until.or(before.node.until));
-                    (Asked { length, until, ..before.node }, before.node_uid)
+                    (EffectiveRequest { length, until, ..before.node }, before.node_uid)
                 } else {
                     let uid = asked.is_request().then(|| node.uid.clone());
                     (asked, uid)
@@ -123,13 +123,13 @@ impl Plan<'_> {
     pub(super) fn is_withdrawing(&self, node: &NodeFacts) -> bool {
         let State::Ending(ending) = &self.record.state else { return false };
         let cleaned = ending.node_marked && !node.shows_hold();
-        !cleaned && ending.withdraw.as_ref().is_some_and(|ended| ended.is_same(&node.request.asked()))
+        !cleaned && ending.withdraw.as_ref().is_some_and(|ended| ended.is_same(&node.request.effective()))
     }
 }
 
 /// The edits that remove the terms of a request that has just been released, which would otherwise pass to the next hold.
 /// A term that came with the release stays, and so does one that the pool would put back.
-fn leftovers(request: &Request, pinned: &Found, before: &Asked) -> Edits {
+fn leftovers(request: &Request, pinned: &Found, before: &EffectiveRequest) -> Edits {
     let is_released = match request.mode {
         Reading::Absent => before.is_request(),
         Reading::Read(Mode::Never) => before.mode != Some(Mode::Never),
@@ -138,7 +138,7 @@ fn leftovers(request: &Request, pinned: &Found, before: &Asked) -> Edits {
     if !is_released {
         return Edits::new();
     }
-    let asked = request.asked();
+    let asked = request.effective();
     [
         (keys::FOR, asked.length.is_some() && asked.length == before.length),
         (keys::UNTIL, asked.until.is_some() && asked.until == before.until),
@@ -153,10 +153,10 @@ fn leftovers(request: &Request, pinned: &Found, before: &Asked) -> Edits {
 }
 
 /// A spent request counts as none. It is spent until it changes or, if it waits for failures, until this one is over.
-fn unless_spent(asked: Asked, spent: &mut Option<Asked>, healthy: bool) -> Asked {
+fn unless_spent(asked: EffectiveRequest, spent: &mut Option<EffectiveRequest>, healthy: bool) -> EffectiveRequest {
     let rearmed = healthy && asked.mode == Some(Mode::WhenFailed);
     if !rearmed && spent.as_ref().is_some_and(|spent| spent.is_same(&asked)) {
-        return Asked::default();
+        return EffectiveRequest::default();
     }
     *spent = None;
     asked

@@ -5,8 +5,8 @@ use super::{
     deadline::{asked_for, latest},
 };
 use crate::hold::{
-    Asked, Caution, Condition, Cordon, Drain, DrainMode, DrainOrder, EndReason, Health, Hold, Length, Lifecycle, Mode,
-    NodeWatch, Slot, State, Trigger, Vm, Warning,
+    Caution, Condition, Cordon, Drain, DrainMode, DrainOrder, EffectiveRequest, EndReason, Health, Hold, Length,
+    Lifecycle, Mode, NodeWatch, Slot, State, Trigger, Vm, Warning,
     evidence::{Ground, limit_stands_from},
     keys,
 };
@@ -49,7 +49,7 @@ impl Plan<'_> {
     fn note_false_releases(&mut self, hold: &Hold) {
         let Some(stored) = self.stored else { return };
         let requests = &self.record.requests;
-        let is_weakened = |(asked, before): (&Asked, &Asked)| {
+        let is_weakened = |(asked, before): (&EffectiveRequest, &EffectiveRequest)| {
             asked.mode == Some(Mode::WhenFailed) && (before.mode == Some(Mode::Now) || self.addendum.request_weakened)
         };
         self.addendum.request_weakened = self.record.placement.is_outside()

@@ -1,7 +1,7 @@
 //! What sets a deadline, what moves it, and what must not.
 
 use super::fixture::{Case, On, at, length};
-use crate::hold::{Asked, EndReason, Notice, Warning, keys};
+use crate::hold::{EffectiveRequest, EndReason, Notice, Warning, keys};
 
 fn limited(case: Case, limit: &str) -> Case {
     case.policy(|v| v.max_timeout = Some(length(limit))).settle()
@@ -18,7 +18,7 @@ fn a_deadline_wins_over_a_length_which_wins_over_the_pool() {
 
 #[test]
 fn a_request_names_its_until_only_if_that_is_after_the_start() {
-    let asked = Asked { until: Some(at("2h")), length: Some(length("9h")), ..Asked::default() };
+    let asked = EffectiveRequest { until: Some(at("2h")), length: Some(length("9h")), ..EffectiveRequest::default() };
     assert_eq!(
         ["1h", "2h", "3h"].map(|start| asked.deadline(at(start))),
         ["2h", "11h", "12h"].map(|end| Some(at(end)))

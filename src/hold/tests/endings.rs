@@ -449,7 +449,7 @@ fn an_ending_stores_none_of_the_free_text_of_its_request() {
     let State::Ending(ending) = case.annotate(On::Node, keys::DRAIN, "never").sleep("72h").step().state() else {
         panic!("no ending")
     };
-    assert_eq!(ending.withdraw, Some(Case::held().node().meta.request().asked()));
+    assert_eq!(ending.withdraw, Some(Case::held().node().meta.request().effective()));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::fixture::length;
 use crate::hold::{
-    Asked, DrainMode, Mode, Reading, Request, Warning,
+    DrainMode, EffectiveRequest, Mode, Reading, Request, Warning,
     keys::{DRAIN, FOR, OWNER, PRESERVE, PRESERVE_SHARED, PRESERVE_WHEN_FAILED, REASON, REQUEST, UNTIL, accepted},
 };
 
@@ -43,10 +43,14 @@ fn an_empty_value_and_a_false_early_spelling_are_no_request() {
 #[test]
 fn an_unreadable_value_takes_the_meaning_that_destroys_least() {
     let request = read(&[(PRESERVE, "flase"), (FOR, "72"), (UNTIL, "tomorrow"), (DRAIN, "froce")]);
-    let gentle =
-        Asked { mode: Some(Mode::WhenFailed), own_key: true, drain: Some(DrainMode::Never), ..Asked::default() };
-    assert_eq!((request.asked(), request.warnings().count()), (gentle, 4));
-    assert_eq!(read(&[(PRESERVE_WHEN_FAILED, "yes")]).asked().mode, Some(Mode::WhenFailed));
+    let gentle = EffectiveRequest {
+        mode: Some(Mode::WhenFailed),
+        own_key: true,
+        drain: Some(DrainMode::Never),
+        ..EffectiveRequest::default()
+    };
+    assert_eq!((request.effective(), request.warnings().count()), (gentle, 4));
+    assert_eq!(read(&[(PRESERVE_WHEN_FAILED, "yes")]).effective().mode, Some(Mode::WhenFailed));
 }
 
 #[test]

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use futures::future::BoxFuture;
 
-use super::{Fleet, Machine, Manager, NO_POOL, Options, Provider, Surroundings, autoscaler, sets};
+use super::{Fleet, Machine, Manager, NO_POOL, Provider, Related, autoscaler, sets};
 use crate::{
-    api::{Api, Meta, Node, Owner, Resource},
+    api::{Api, Meta, Node, Owner, Permission, Resource, is_served},
+    guard::{DeletionRules, GuardRules, cel::LABELS},
     hold::{Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit, Refusal, SetFacts, Slot, Status},
-    install::{DeletionRules, GuardRules, Permission, cel::LABELS, is_served},
+    installation::Installation,
 };
 
 const GROUP: &str = "cluster.x-k8s.io";
@@ -39,7 +40,7 @@ pub struct ClusterApi {
 }
 
 impl ClusterApi {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &Installation) -> Self {
         Self { namespace: options.namespace.clone(), cluster: options.cluster_name.clone(), version: VERSIONS[0] }
     }
 
@@ -118,13 +119,13 @@ impl Provider for ClusterApi {
         Some(self.of_cluster("Machine", "machines"))
     }
 
-    fn surroundings(&self) -> Vec<Surroundings> {
+    fn surroundings(&self) -> Vec<Related> {
         let name = self.cluster.as_deref().unwrap_or_default();
         vec![
-            Surroundings::Sets(self.all("MachineSet", "machinesets")),
+            Related::Sets(self.all("MachineSet", "machinesets")),
             // Not by label: one that lacked it would look deleted.
-            Surroundings::Deployments(self.all("MachineDeployment", "machinedeployments"), objects::deployment),
-            Surroundings::Cluster(
+            Related::Deployments(self.all("MachineDeployment", "machinedeployments"), objects::deployment),
+            Related::Cluster(
                 self.all("Cluster", "clusters").with_fields(&format!("metadata.name={name}")),
                 objects::lifecycle,
             ),

@@ -10,12 +10,12 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-pub use self::peer::McmPreservation;
-use super::{Fleet, Machine, Manager, NO_POOL, Options, Provider, Set, Surroundings, autoscaler, sets};
+use super::{Fleet, Machine, Manager, NO_POOL, Provider, Related, Set, autoscaler, sets};
 use crate::{
-    api::{Api, Node, Owner, Resource},
+    api::{Api, Node, Owner, Permission, Resource, is_served},
+    guard::{DeletionRules, GuardRules},
     hold::{Layer, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit, SetFacts, Slot, Status, keys},
-    install::{DeletionRules, GuardRules, Permission},
+    installation::Installation,
 };
 
 const GROUP: &str = "machine.sapcloud.io";
@@ -46,7 +46,7 @@ pub struct Gardener {
 }
 
 impl Gardener {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &Installation) -> Self {
         Self {
             namespace: options.namespace.clone(),
             peer: peer::Detector::new(options.mcm_preservation),
@@ -115,7 +115,7 @@ impl Manager for Gardener {
 impl Provider for Gardener {
     fn discover<'a>(&'a mut self, control: &'a Api) -> BoxFuture<'a, anyhow::Result<()>> {
         Box::pin(async {
-            self.has_clusters = crate::install::is_served(control, &CLUSTERS).await?;
+            self.has_clusters = is_served(control, &CLUSTERS).await?;
             self.peer.discover(control).await;
             Ok(())
         })
@@ -125,13 +125,13 @@ impl Provider for Gardener {
         Some(MACHINES.within(&self.namespace))
     }
 
-    fn surroundings(&self) -> Vec<Surroundings> {
+    fn surroundings(&self) -> Vec<Related> {
         let cluster = CLUSTERS.with_fields(&format!("metadata.name={}", self.namespace));
         let mut all = vec![
-            Surroundings::Sets(SETS.within(&self.namespace)),
-            Surroundings::Deployments(DEPLOYMENTS.within(&self.namespace), objects::deployment),
+            Related::Sets(SETS.within(&self.namespace)),
+            Related::Deployments(DEPLOYMENTS.within(&self.namespace), objects::deployment),
         ];
-        all.extend(self.has_clusters.then_some(Surroundings::Cluster(cluster, objects::lifecycle)));
+        all.extend(self.has_clusters.then_some(Related::Cluster(cluster, objects::lifecycle)));
         all
     }
 

@@ -11,6 +11,7 @@ use super::{MACHINES, settings::MCM_COUNT};
 use crate::{
     api::{Api, Node, Resource},
     hold::{Length, MachineFacts, NodeFacts, Peer, PeerStamp, Record, Slot, Undo, Warning, keys},
+    installation::McmPreservation,
     provider::{Fleet, Machine, sets},
 };
 
@@ -20,17 +21,6 @@ pub const CRDS: Resource =
 pub const LAST_APPLIED: &str = "node.machine.sapcloud.io/last-applied-node-preserve-value";
 const STAMP: &str = "preserveExpiryTime";
 const MCM_DEFAULT_TIMEOUT: Length = Length::hours(96);
-
-/// Whether MCM preserves machines itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum McmPreservation {
-    /// Tell from the Machine CRD and from the machines
-    Auto,
-    /// It does
-    On,
-    /// It does not
-    Off,
-}
 
 pub struct Detector {
     flag: McmPreservation,

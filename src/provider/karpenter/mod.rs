@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::{Fleet, Machine, Manager, NO_POOL, Provider, autoscaler};
 use crate::{
     api::{Meta, Node, RawCondition, Resource, parse_time},
+    guard::{DeletionRules, GuardRules, cel::ANNOTATIONS},
     hold::{Length, MachineFacts, ManagerFacts, NodeFacts, Origin, Owners, SetFacts, Slot, Status, Vm, keys},
-    install::{DeletionRules, GuardRules, cel::ANNOTATIONS},
 };
 
 const CLAIMS: Resource = Resource::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims");

@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
-use super::{Fleet, Machine, Manager, NO_POOL, Options, Provider, autoscaler};
+use super::{Fleet, Machine, Manager, NO_POOL, Provider, autoscaler};
 use crate::{
     api::{Node, Resource},
+    guard::GuardRules,
     hold::{MachineFacts, NodeFacts, Request},
-    install::GuardRules,
+    installation::Installation,
 };
 
 const POOL_LABELS: [&str; 5] = [
@@ -23,7 +24,7 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &Installation) -> Self {
         Self {
             pool_labels: options.pool_label.clone().map_or_else(|| POOL_LABELS.map(Into::into).into(), |key| vec![key]),
         }

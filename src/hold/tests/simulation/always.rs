@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::World;
 use crate::hold::{
-    Asked, Condition, Cordon, EndReason, Hold, Lifecycle, Mode, PeerStamp, Reading, Record, Request, Slot, Spent,
-    State, Step, Trigger, Verdict, Vm, keys,
+    Condition, Cordon, EffectiveRequest, EndReason, Hold, Lifecycle, Mode, PeerStamp, Reading, Record, Request, Slot,
+    Spent, State, Step, Trigger, Verdict, Vm, keys,
     tests::objects::{Machine, Meta, NO_SCALE_DOWN, Node, PRIORITY, SELECTOR, Style},
 };
 
@@ -31,13 +31,16 @@ impl Scene<'_> {
     }
 
     fn asks(&self, failed: bool) -> impl Iterator<Item = Request> {
-        self.requests().filter(move |request| matches!(request.mode, Reading::Read(_)) && request.asked().holds(failed))
+        self.requests()
+            .filter(move |request| matches!(request.mode, Reading::Read(_)) && request.effective().holds(failed))
     }
 
     /// The earliest time at which the hold may expire, apart from limits. Doubtful requests promise nothing.
     fn promised(&self, stored: &Record, hold: &Hold) -> Option<Timestamp> {
         let usual = hold.terms.timeout.after(hold.start);
-        if stored.requests.both() == [&Asked::default(); 2] && self.requests().all(|r| r == Request::default()) {
+        if stored.requests.both() == [&EffectiveRequest::default(); 2]
+            && self.requests().all(|r| r == Request::default())
+        {
             return Some(usual).filter(|_| stored.spent == Spent::default());
         }
         let deadlines =

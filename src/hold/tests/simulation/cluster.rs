@@ -84,7 +84,7 @@ impl Host {
         // A request that was refused or is spent must not keep the node for ever.
         let is_answered = |meta: &Meta| matches!(meta.annotation(keys::STATE), Some("idle" | "refused" | "let-go"));
         let guarded = |Node { meta, .. }: &Node| {
-            meta.has_label(keys::PRESERVED) || (meta.request().asked().holds(false) && !is_answered(meta))
+            meta.has_label(keys::PRESERVED) || (meta.request().effective().is_for_now() && !is_answered(meta))
         };
         !self.node_has(NO_SCALE_DOWN) && !self.node.live.as_deref().is_some_and(guarded)
     }

@@ -1,0 +1,15 @@
+//! Asks an API server what it serves.
+
+use serde_json::Value;
+
+use super::{Api, Resource};
+
+/// Whether the cluster has this kind.
+///
+/// # Errors
+/// If the cluster does not say.
+pub async fn is_served(api: &Api, resource: &Resource) -> anyhow::Result<bool> {
+    let Some(group) = api.get(&resource.group_path()).await? else { return Ok(false) };
+    let group: Value = serde_json::from_str(&group)?;
+    Ok(group["resources"].as_array().into_iter().flatten().any(|served| served["name"] == resource.plural))
+}

@@ -1,0 +1,77 @@
+//! Shares the index between tasks. It tells the index the time, and carries out its effects.
+
+use std::{
+    ops::{Deref, DerefMut},
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use tokio::sync::{Notify, mpsc};
+
+use super::{Queue, lock};
+use crate::{
+    api::ServerClock,
+    fleet::{Effects, Index, News, Time},
+};
+
+pub struct SharedIndex {
+    index: Mutex<Index>,
+    clock: ServerClock,
+    queue: Arc<Queue>,
+    news: mpsc::UnboundedSender<News>,
+    pools_changed: Notify,
+}
+
+impl SharedIndex {
+    /// The receiver gets what there is to tell.
+    pub fn new(index: Index, clock: ServerClock, queue: Arc<Queue>) -> (Arc<Self>, mpsc::UnboundedReceiver<News>) {
+        let (news, inbox) = mpsc::unbounded_channel();
+        (Arc::new(Self { index: Mutex::new(index), clock, queue, news, pools_changed: Notify::new() }), inbox)
+    }
+
+    pub fn lock(&self) -> Locked<'_> {
+        let mut index = lock(&self.index);
+        index.set_time(Time { now: self.clock.now(), skew: self.clock.skew() });
+        Locked { index, shared: self }
+    }
+
+    /// Notified when a policy's status may have changed.
+    pub(super) fn pools_changed(&self) -> &Notify {
+        &self.pools_changed
+    }
+}
+
+/// The index, whose effects are carried out when this is dropped.
+pub struct Locked<'a> {
+    index: MutexGuard<'a, Index>,
+    shared: &'a SharedIndex,
+}
+
+impl Deref for Locked<'_> {
+    type Target = Index;
+
+    fn deref(&self) -> &Index {
+        &self.index
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut Index {
+        &mut self.index
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        let Effects { wake, news, pools_changed } = self.index.take_effects();
+        for (key, lane) in wake {
+            self.shared.queue.add(key, lane);
+        }
+        for news in news {
+            // The receiver goes only when the process does.
+            let _ = self.shared.news.send(news);
+        }
+        if pools_changed {
+            self.shared.pools_changed.notify_one();
+        }
+    }
+}

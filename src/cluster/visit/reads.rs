@@ -1,0 +1,114 @@
+//! The reads that evidence takes. They are made only before an ending.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Unfinished, Visit, Visitor};
+use crate::{
+    api::{Error, Resource},
+    fleet::{Call, Live, LivePool},
+    hold::{Lifecycle, Proof, Read, Settings},
+    installation::Side,
+    policy::{self, Policy},
+    provider::{Fleet, Related, Set, Shrinking},
+};
+
+impl<V: Visitor> Visit<'_, V> {
+    pub(super) async fn read(&self, name: &str, proof: Proof, live: &mut Live) -> Result<(), Unfinished> {
+        let time_of = |side| self.visitor.server_time(side).map_or(Read::Failed, Read::Done);
+        match proof {
+            Proof::Node => {
+                let node = self.visitor.index().fleet().machine(name).and_then(|machine| machine.node.clone());
+                if let Some(node) = node {
+                    self.apply(&Call::read_node(node)).await?;
+                    live.reads.clock = time_of(Side::Target);
+                }
+            }
+            Proof::Clock => {
+                let call = Call::read_machine(&**self.visitor.index().provider(), name.into());
+                self.apply(&call).await?;
+                live.reads.clock = time_of(Side::Control);
+                return Ok(());
+            }
+            Proof::Pool => {
+                let members = live.pool.take().map(|pool| pool.fleet);
+                live.pool = self.read_pool(name, members.unwrap_or_default()).await?;
+            }
+            // The members come first. A set that grew between the two reads would otherwise seem to have too many.
+            Proof::Members => live.pool = self.read_pool(name, self.read_members(name).await?).await?,
+        }
+        live.reads.set(proof, Read::Done(()));
+        Ok(())
+    }
+
+    async fn read_members(&self, name: &str) -> Result<Fleet, Error> {
+        let mut fleet = Fleet::default();
+        let Some(machines) = self.visitor.index().provider().machines() else { return Ok(fleet) };
+        let lists: Vec<Resource> = {
+            let index = self.visitor.index();
+            let Some(machine) = index.fleet().machine(name) else { return Ok(fleet) };
+            index.fleet().node_of(machine).into_iter().for_each(|node| fleet.put_node(node.clone()));
+            let members_of = |set: &Set| {
+                set.selector
+                    .iter()
+                    .fold(machines.clone(), |all, (key, value)| all.with_labels(&format!("{key}={value}")))
+            };
+            index.fleet().sets_around(machine).map(members_of).collect()
+        };
+        for list in lists {
+            let keep = |text: &str| {
+                let index = self.visitor.index();
+                if let Some(machine) = index.read_machine(text) {
+                    fleet.put_machine(&machine.meta.name.clone(), Some(machine), index.time().now);
+                }
+            };
+            self.visitor.list(&list, keep).await?;
+        }
+        Ok(fleet)
+    }
+
+    /// By lists, because the controller's roles allow nothing else. A list without a version is as fresh as a read of one
+    /// object, and what it leaves out does not exist.
+    async fn read_pool(&self, name: &str, mut fleet: Fleet) -> Result<Option<LivePool>, Error> {
+        let (now, provider, policies) = {
+            let index = self.visitor.index();
+            (index.time().now, index.provider().clone(), policy::RESOURCE.within(index.namespace()))
+        };
+        // A cluster that has moved away is deleted here, and is still not being torn down.
+        if self.visitor.index().fleet().lifecycle == Lifecycle::Moving {
+            fleet.lifecycle = Lifecycle::Moving;
+        }
+        for related in provider.surroundings() {
+            let keep = |text: &str| match &related {
+                Related::Sets(_) => {
+                    let Ok((set, shrinking)) = Shrinking::with_set(text) else { return };
+                    let name = set.meta.name.clone();
+                    let since = self.visitor.index().fleet().surplus(&name).map_or(now, |(_, since)| since);
+                    fleet.put_set(&name, Some(set), since);
+                    fleet.put_shrinking(&name, shrinking);
+                }
+                Related::Deployments(_, read) => {
+                    fleet
+                        .deployments
+                        .extend(read(text).map(|deployment| (deployment.meta.name.to_string(), deployment)));
+                }
+                Related::Cluster(_, read) => {
+                    fleet.lifecycle =
+                        serde_json::from_str::<Value>(text).map_or(fleet.lifecycle, |cluster| read(&cluster));
+                }
+            };
+            self.visitor.list(related.resource(), keep).await?;
+        }
+        let pool = {
+            let index = self.visitor.index();
+            let Some(machine) = index.fleet().machine(name) else { return Ok(None) };
+            index.pool_in(&fleet, machine)
+        };
+        let mut layers = provider.own_settings(&fleet, &pool);
+        let keep =
+            |text: &str| layers.extend(Policy::parse(text).ok().filter(|it| it.covers(&pool)).map(|it| it.layer));
+        self.visitor.list(&policies, keep).await?;
+        Ok(Some(LivePool { name: pool, fleet, settings: Arc::new(Settings::merge(&layers)) }))
+    }
+}

@@ -1,0 +1,182 @@
+//! Turns an action into one call, and takes in its reply. A write fails if its object is no longer the one that was
+//! decided on.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::Index;
+use crate::{
+    api::{Meta, Name, Node, PatchKind, Resource, Taint, Version},
+    hold::{Absence, Action, ConditionEdit, Edits, Slot, keys, time::whole_seconds},
+    installation::Side,
+    provider::Provider,
+};
+
+/// One call about one object.
+pub struct Call {
+    pub object: Object,
+    pub name: Name,
+    /// `None` for a read.
+    pub write: Option<Write>,
+}
+
+#[derive(Clone)]
+pub enum Object {
+    Machine(Resource),
+    Node,
+}
+
+impl Object {
+    /// What carries the record.
+    fn machine(provider: &dyn Provider) -> Self {
+        provider.machines().map_or(Self::Node, Self::Machine)
+    }
+
+    pub fn side(&self) -> Side {
+        if let Self::Machine(_) = self { Side::Control } else { Side::Target }
+    }
+
+    pub fn resource(&self) -> &Resource {
+        if let Self::Machine(resource) = self { resource } else { const { &Resource::NODES } }
+    }
+}
+
+pub enum Write {
+    Patch { subresource: &'static str, kind: PatchKind, version: Version, patch: Value },
+    Delete { uid: String, version: Version },
+}
+
+impl Call {
+    pub fn read_node(name: Name) -> Self {
+        Self { object: Object::Node, name, write: None }
+    }
+
+    pub fn read_machine(provider: &dyn Provider, name: Name) -> Self {
+        Self { object: Object::machine(provider), name, write: None }
+    }
+
+    /// The write for an action on a machine, built from the same view as the decision.
+    pub fn new(index: &Index, name: &str, action: &Action) -> Option<Self> {
+        let (fleet, provider) = (&index.fleet, &index.provider);
+        let machine = fleet.machine(name)?;
+        let version = machine.meta.version.clone();
+        let write = match action {
+            Action::Read(_) => return None,
+            Action::Node { edits, condition } => {
+                return Some(Self::on_node(fleet.node_of(machine)?, edits, condition.as_ref(), index.time.now));
+            }
+            Action::Machine { edits, owners, .. } => {
+                let mut patch = metadata_patch(edits);
+                if let Some(owners) = owners.as_ref().and_then(|edit| provider.owners(fleet, machine, edit)) {
+                    patch["metadata"]["ownerReferences"] = json!(owners);
+                }
+                Write::Patch { subresource: "", kind: PatchKind::Merge, version, patch }
+            }
+            Action::PeerDeadline(deadline) => Write::Patch {
+                subresource: "/status",
+                kind: PatchKind::Merge,
+                version,
+                patch: provider.peer_deadline(*deadline)?,
+            },
+            // Where a Node stands for itself there is no machine, and nothing that we may delete.
+            Action::Delete(_) => {
+                provider.machines().map(|_| Write::Delete { uid: machine.meta.uid.clone(), version })?
+            }
+        };
+        Some(Self { object: Object::machine(&**provider), name: name.into(), write: Some(write) })
+    }
+
+    /// A write to a Node's status can change its metadata too, so most steps take one call. Only the taint cannot go
+    /// with the condition. It then goes alone, and the next decision brings the rest.
+    pub(super) fn on_node(node: &Node, edits: &Edits, condition: Option<&ConditionEdit>, now: Timestamp) -> Self {
+        let (subresource, kind, patch) = match (edited_taints(node, edits), condition) {
+            (None, None) => ("", PatchKind::Merge, metadata_patch(edits)),
+            (Some(taints), Some(_)) => ("", PatchKind::Merge, json!({"spec": {"taints": taints}})),
+            (Some(taints), None) => {
+                let mut patch = metadata_patch(edits);
+                patch["spec"] = json!({"taints": taints});
+                ("", PatchKind::Merge, patch)
+            }
+            (None, Some(condition)) => {
+                let mut patch = metadata_patch(edits);
+                patch["status"] = json!({"conditions": [condition_patch(node, condition, now)]});
+                ("/status", PatchKind::Strategic, patch)
+            }
+        };
+        let write = Some(Write::Patch { subresource, kind, version: node.meta.version.clone(), patch });
+        Self { object: Object::Node, name: node.meta.name.clone(), write }
+    }
+}
+
+fn metadata_patch(edits: &Edits) -> Value {
+    let mut patch = json!({"metadata": {}});
+    for (slot, value) in edits {
+        match slot {
+            Slot::Label(key) => patch["metadata"]["labels"][key] = json!(value),
+            Slot::Annotation(key) => patch["metadata"]["annotations"][key] = json!(value),
+            Slot::Taint(_) => {}
+        }
+    }
+    patch
+}
+
+fn edited_taints(node: &Node, edits: &Edits) -> Option<Vec<Taint>> {
+    let mut edited = None;
+    for (slot, value) in edits {
+        let Slot::Taint(key) = slot else { continue };
+        let taints = edited.get_or_insert_with(|| node.taints.to_vec());
+        taints.retain(|taint| taint.key != *key || taint.effect != Taint::NO_SCHEDULE);
+        taints.extend(value.as_ref().map(|_| Taint {
+            key: key.clone(),
+            effect: Taint::NO_SCHEDULE.into(),
+            ..Taint::default()
+        }));
+    }
+    edited
+}
+
+fn condition_patch(node: &Node, edit: &ConditionEdit, now: Timestamp) -> Value {
+    let ConditionEdit::Set(new) = edit else { return json!({"type": keys::CONDITION, "$patch": "delete"}) };
+    let now = whole_seconds(now);
+    let mut condition = json!({
+        "type": keys::CONDITION,
+        "status": if new.held { "True" } else { "False" },
+        "reason": new.reason,
+        "message": new.message,
+        "lastHeartbeatTime": now,
+    });
+    if node.preserved.as_ref().is_none_or(|old| old.held != new.held) {
+        condition["lastTransitionTime"] = json!(now);
+    }
+    condition
+}
+
+impl Index {
+    /// The UID of a call's object. Taken before the call, it tells which object is gone if the answer is that none exists.
+    pub fn uid_of(&self, call: &Call) -> Option<String> {
+        let meta = match call.object {
+            Object::Machine(_) => &self.fleet.machine(&call.name)?.meta,
+            Object::Node => &self.fleet.nodes.get(&call.name)?.meta,
+        };
+        Some(meta.uid.clone())
+    }
+
+    /// Takes in a call's object as it now is.
+    pub fn see_reply(&mut self, call: &Call, text: &str) -> serde_json::Result<()> {
+        match (&call.object, &call.write) {
+            (Object::Machine(_), _) => self.see_machine(text),
+            (Object::Node, None) => self.see_read_node(Node::parse(text)?),
+            (Object::Node, Some(_)) => self.see_node(Node::parse(text)?),
+        }
+        Ok(())
+    }
+
+    /// Takes in the API server's word that a call's object does not exist.
+    pub fn see_not_found(&mut self, call: &Call, uid: String) {
+        let last = Meta { name: call.name.clone(), uid, version: Version::newest(), ..Meta::default() };
+        match call.object {
+            Object::Machine(_) => self.machine_gone(&last, Absence::NotFound),
+            Object::Node => self.node_gone(&last, Absence::NotFound),
+        }
+    }
+}

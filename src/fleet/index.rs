@@ -1,0 +1,239 @@
+//! What the index holds, and how the objects around the machines get into it.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Key, effects::Pending, pools::Pools, tombstones::Tombstones};
+use crate::{
+    api::{Name, Version},
+    hold::{Caution, Claim, Drain, Lifecycle, NodeWatch, Notice, Stored, keys},
+    policy::Policy,
+    provider::{Deployment, Fleet, Machine, Manager, Set, Shrinking},
+};
+
+/// The time, as the index is told it.
+#[derive(Clone, Copy, Default)]
+pub struct Time {
+    /// The time that holds go by.
+    pub now: Timestamp,
+    /// How far the controller's own clock is ahead of that.
+    pub skew: SignedDuration,
+}
+
+impl Time {
+    pub fn own(self) -> Timestamp {
+        self.now.checked_add(self.skew).unwrap_or(self.now)
+    }
+}
+
+/// What the workers have learnt about a machine, which is stored nowhere else.
+#[derive(Default, PartialEq)]
+pub(super) struct Notes {
+    pub failed: bool,
+    pub drain: Option<(Timestamp, Drain)>,
+    /// What has been said, and need not be said again.
+    pub remark: Option<Notice>,
+    pub caution: Option<Caution>,
+    pub refused_write: Option<Caution>,
+    /// Since when a Node without a machine has had a request.
+    pub asked_since: Option<Timestamp>,
+}
+
+/// A cleanup that is under way.
+#[derive(Clone, Copy)]
+pub struct Cleanup {
+    pub may_destroy: bool,
+}
+
+pub struct Index {
+    pub(super) namespace: String,
+    pub(super) provider: Arc<dyn Manager>,
+    pub(super) time: Time,
+    pub(super) fleet: Fleet,
+    pub(super) pools: Pools,
+    pub(super) tombstones: Tombstones,
+    pub(super) notes: HashMap<Key, Notes>,
+    /// Nodes whose machine is gone and whose hold's end has been told, while their marks are yet to be removed.
+    pub(super) unmarking: HashSet<Name>,
+    /// A standby keeps its view up to date, and neither wakes nor tells anything.
+    pub(super) leading: bool,
+    pub(super) cleanup: Option<Cleanup>,
+    pub(super) nodes: NodeWatch,
+    /// The watches on the control cluster that are down.
+    pub(super) watches_down: HashSet<&'static str>,
+    /// The Machines and Nodes that have left their watch and are not known to be gone. They are read instead.
+    pub(super) unwatched: HashSet<Key>,
+    pub(super) pending: Pending,
+}
+
+impl Index {
+    pub fn new(namespace: &str, provider: Arc<dyn Manager>) -> Self {
+        Self {
+            namespace: namespace.into(),
+            provider,
+            time: Time::default(),
+            fleet: Fleet::default(),
+            pools: Pools::default(),
+            tombstones: Tombstones::default(),
+            notes: HashMap::new(),
+            unmarking: HashSet::new(),
+            leading: false,
+            cleanup: None,
+            nodes: NodeWatch::NeverListed,
+            watches_down: HashSet::new(),
+            unwatched: HashSet::new(),
+            pending: Pending::default(),
+        }
+    }
+
+    pub fn set_time(&mut self, time: Time) {
+        self.time = time;
+    }
+
+    pub fn time(&self) -> Time {
+        self.time
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn provider(&self) -> &Arc<dyn Manager> {
+        &self.provider
+    }
+
+    pub fn fleet(&self) -> &Fleet {
+        &self.fleet
+    }
+
+    pub fn node_watch(&self) -> NodeWatch {
+        self.nodes
+    }
+
+    pub(super) fn is_used(&self, key: &str) -> bool {
+        (key.starts_with(keys::PREFIX) && key != keys::RECORD)
+            || keys::REQUEST.contains(&key)
+            || self.provider.uses(key)
+    }
+
+    /// A machine's pool. That of a hold is fixed at its start.
+    pub fn pool_of(&self, machine: &Machine) -> Arc<str> {
+        self.pool_in(&self.fleet, machine)
+    }
+
+    pub fn pool_in(&self, fleet: &Fleet, machine: &Machine) -> Arc<str> {
+        let fixed = machine.record.record().filter(|record| record.hold().is_some() || record.placement.is_outside());
+        fixed.map_or_else(|| self.provider.pool(fleet, machine), |record| record.pool.as_str().into())
+    }
+
+    pub(super) fn put_set(&mut self, name: &str, set: Option<(Set, Shrinking)>) {
+        let (mut set, shrinking) = set.unzip();
+        if let Some(set) = &mut set {
+            set.meta.version = Version::default();
+        }
+        let shrinks_otherwise = shrinking.is_some_and(|shrinking| self.fleet.put_shrinking(name, shrinking));
+        if self.fleet.set(name) == set.as_ref() {
+            return self.wake_set(Some(name).filter(|_| shrinks_otherwise));
+        }
+        let is_new = self.fleet.set(name).is_none();
+        self.fleet.put_set(name, set, self.time.now);
+        if is_new {
+            self.wake(|fleet| fleet.members(name).map(|machine| machine.meta.name.clone()).collect());
+        }
+        self.wake(|fleet| fleet.concerned(name).cloned().collect());
+        let pools: Vec<_> = self.pools.all().map(|(name, _)| name.clone()).collect();
+        for pool in &pools {
+            self.wake_followers(pool);
+        }
+    }
+
+    pub(super) fn put_deployment(&mut self, name: &str, mut deployment: Option<Deployment>) {
+        if let Some(deployment) = &mut deployment {
+            deployment.meta.version = Version::default();
+        }
+        if self.fleet.deployments.get(name) != deployment.as_ref() {
+            self.fleet.deployments.remove(name);
+            self.fleet.deployments.extend(deployment.map(|deployment| (name.to_owned(), deployment)));
+            self.settings_changed();
+        }
+    }
+
+    pub(super) fn put_policy(&mut self, name: &str, policy: Option<Policy>) {
+        let says = |policy: Option<&Policy>| policy.map(|policy| (policy.pools.clone(), policy.layer.clone()));
+        let changed = says(self.pools.policies.get(name)) != says(policy.as_ref());
+        self.pools.policies.remove(name);
+        self.pools.policies.extend(policy.map(|policy| (name.to_owned(), policy)));
+        self.pending.pools_changed = true;
+        if changed {
+            self.settings_changed();
+        }
+    }
+
+    pub(super) fn put_lifecycle(&mut self, lifecycle: Lifecycle) {
+        if std::mem::replace(&mut self.fleet.lifecycle, lifecycle) != lifecycle {
+            tracing::info!(?lifecycle, "the cluster's life cycle changed");
+            self.wake_all();
+        }
+    }
+
+    pub(super) fn put_node_watch(&mut self, nodes: NodeWatch) {
+        match std::mem::replace(&mut self.nodes, nodes) {
+            before if before == nodes => {}
+            NodeWatch::NeverListed => self.wake_all(),
+            _ => self.wake(|fleet| fleet.machines().filter(|it| it.is_held()).map(|it| it.meta.name.clone()).collect()),
+        }
+    }
+
+    fn settings_changed(&mut self) {
+        self.pools.forget_settings();
+        self.wake_all();
+    }
+
+    /// Sets what a machine takes from its pool.
+    pub(super) fn claim(&mut self, machine: &str, pool: &Arc<str>, claim: Claim) {
+        for pool in self.pools.claim(machine, pool, claim, self.leading.then_some(self.time.now)) {
+            self.wake_followers(&pool);
+            self.pending.pools_changed = true;
+        }
+    }
+
+    /// Takes note of the pool manager's own holds, once the first lists are complete.
+    pub fn inherit_holds(&mut self) {
+        let is_managers = |machine: &&Machine| machine.peer_deadline.is_some() && machine.record == Stored::Nothing;
+        self.fleet.inherited = self.fleet.machines().filter(is_managers).map(|it| it.meta.name.clone()).collect();
+    }
+
+    /// Takes the latest word from the drain that began with the failure at this time.
+    pub fn note_drain(&mut self, machine: &str, failure: Timestamp, progress: Drain) {
+        let key = Key::Machine(machine.into());
+        self.notes.entry(key.clone()).or_default().drain = Some((failure, progress));
+        self.pending.wake.push(key);
+    }
+
+    /// From now on nothing may stay held.
+    pub fn begin_cleanup(&mut self, cleanup: Cleanup) {
+        self.cleanup = Some(cleanup);
+    }
+
+    /// Starts acting on what is seen.
+    pub fn lead(&mut self) {
+        self.set_leading(true);
+        self.wake_all();
+    }
+
+    pub fn stand_by(&mut self) {
+        self.set_leading(false);
+    }
+
+    fn set_leading(&mut self, leading: bool) {
+        self.leading = leading;
+        for (_, pool) in self.pools.all() {
+            pool.count_held_time(Some(self.time.now));
+            pool.count_held_time(leading.then_some(self.time.now));
+        }
+    }
+}

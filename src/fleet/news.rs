@@ -1,0 +1,76 @@
+//! What happened to one machine at one moment.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::{
+    api::{Meta, Name, Resource},
+    hold::{Caution, Fate, Message, Notice, Record},
+};
+
+/// An object that something is told about.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    /// Its kind and namespace.
+    pub resource: Resource,
+    /// Its name.
+    pub name: Name,
+    /// Its UID.
+    pub uid: String,
+}
+
+impl Subject {
+    /// An object of this resource.
+    pub fn new(resource: Resource, meta: &Meta) -> Self {
+        Self { resource, name: meta.name.clone(), uid: meta.uid.clone() }
+    }
+
+    /// A Node.
+    pub fn node(meta: &Meta) -> Self {
+        Self::new(Resource::NODES, meta)
+    }
+}
+
+/// What happened to one machine at one moment.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// When it was seen.
+    pub at: Timestamp,
+    /// What happened, in order.
+    pub notices: Vec<Notice>,
+    /// The machine's pool.
+    pub pool: Arc<str>,
+    /// The Machine, if there is such an object.
+    pub machine: Option<Subject>,
+    /// Its Node, if it has one.
+    pub node: Option<Subject>,
+    /// The record before.
+    pub before: Option<Arc<Record>>,
+    /// The record after. For a machine that vanished, it is the last one.
+    pub after: Option<Arc<Record>>,
+}
+
+/// The companion of [`Report`], with all that there is to say.
+#[derive(Clone, Debug)]
+pub(crate) struct News {
+    pub report: Report,
+    /// One for each of the report's notices, and then one for each caution.
+    pub messages: Vec<Message>,
+    /// Whether the Node's cluster may be away, so that the Machine should have the Events too.
+    pub doubts_node: bool,
+}
+
+impl From<Report> for News {
+    fn from(report: Report) -> Self {
+        Self::new(report, |_| None, &[])
+    }
+}
+
+impl News {
+    pub fn new(report: Report, fate: impl Fn(&Notice) -> Option<Fate>, cautions: &[Caution]) -> Self {
+        let notices = report.notices.iter().map(|notice| Message::of(notice, fate(notice)));
+        let messages = notices.chain(cautions.iter().map(Message::from)).collect();
+        Self { report, messages, doubts_node: cautions.iter().any(Caution::is_about_reach) }
+    }
+}

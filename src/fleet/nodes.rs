@@ -1,0 +1,88 @@
+//! Takes in a Node.
+
+use super::{Index, Key, machines::differs};
+use crate::{
+    api::{Meta, Node},
+    hold::{Absence, Evidence, evidence_of_absence},
+    provider::Machine,
+};
+
+impl Index {
+    pub(super) fn see_node(&mut self, mut node: Node) {
+        if self.tombstones.has(&node.meta) {
+            return;
+        }
+        node.meta.labels.keep(|key| self.is_used(key));
+        node.meta.annotations.keep(|key| self.is_used(key));
+        let name = node.meta.name.clone();
+        // One record in memory serves both objects.
+        if let Some(machine) = self.fleet.machine_of(&name).filter(|machine| machine.record == node.record) {
+            node.record = machine.record.clone();
+        }
+        let (mut changed, mut readiness_changed) = (true, true);
+        if let Some(old) = self.fleet.nodes.get(&name) {
+            if old.meta.version >= node.meta.version {
+                return;
+            }
+            changed = differs(&**old, &mut node, |node| &mut node.meta.version, &old.meta.version);
+            readiness_changed = old.is("Ready") != node.is("Ready");
+        }
+        let itself = self.provider.machines().is_none().then(|| Machine::of_node(&node));
+        self.fleet.put_node(node);
+        if let Some(machine) = itself {
+            self.put_machine(machine);
+        }
+        if changed {
+            self.wake_node(&name);
+        }
+        if let Some(machine) = self.fleet.machine_of(&name).filter(|_| readiness_changed) {
+            self.wake_followers(&self.pool_of(machine));
+        }
+    }
+
+    pub(super) fn node_gone(&mut self, last: &Meta, absence: Absence) {
+        let is_known = self.fleet.nodes.get(&last.name).is_some_and(|known| known.meta.uid == last.uid);
+        let is_work_left = is_known && self.has_work_left(self.fleet.machine_of(&last.name));
+        let Some(evidence) = evidence_of_absence(absence, is_work_left) else {
+            self.unwatched.insert(Key::Node(last.name.clone()));
+            return self.wake_node(&last.name);
+        };
+        self.tombstones.add(last);
+        if is_known {
+            self.drop_node(&last.name, evidence);
+        }
+    }
+
+    fn drop_node(&mut self, name: &str, evidence: Evidence) {
+        if self.provider.machines().is_none() {
+            self.drop_machine(name, evidence);
+        }
+        self.unwatched.remove(&Key::Node(name.into()));
+        self.unmarking.remove(name);
+        self.notes.remove(&Key::Node(name.into()));
+        if self.fleet.nodes.remove(name).is_some() {
+            self.wake_node(name);
+        }
+    }
+
+    /// Takes in a Node that a read has found, even if a watch has dropped it.
+    pub(super) fn see_read_node(&mut self, node: Node) {
+        if self.tombstones.revive(&node.meta) {
+            self.unwatched.insert(Key::Node(node.meta.name.clone()));
+        }
+        self.see_node(node);
+    }
+
+    /// Takes in a Node from a list of the held ones, which the watch's selector may leave out.
+    pub fn see_held_node(&mut self, text: &str) {
+        let Ok(node) = Node::parse(text) else { return };
+        if !self.fleet.nodes.contains_key(&node.meta.name) {
+            if node.record.record().is_none_or(|record| record.namespace != self.namespace) {
+                return;
+            }
+            self.tombstones.revive(&node.meta);
+            self.unwatched.insert(Key::Node(node.meta.name.clone()));
+        }
+        self.see_node(node);
+    }
+}

@@ -1,0 +1,111 @@
+//! What is kept for each pool: its merged settings, its counts, and who is waiting on them.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use crate::{
+    api::Name,
+    hold::{Claim, Settings, Usage},
+    policy::Policy,
+    provider::{Fleet, Provider},
+};
+
+#[derive(Default)]
+pub struct Pool {
+    /// Dropped whenever a policy or a deployment changes, and merged again when next needed.
+    settings: Option<Arc<Settings>>,
+    pub usage: Usage,
+    /// The machines whose fate depends on the others.
+    pub followers: HashSet<Name>,
+    /// The seconds for which machines have been held under this leader, and when that was last added up.
+    pub held_seconds: f64,
+    counted_at: Option<Timestamp>,
+}
+
+impl Pool {
+    /// Adds up the time since the last call. A standby passes none, and counts nothing.
+    pub fn count_held_time(&mut self, now: Option<Timestamp>) {
+        if let Some((since, now)) = std::mem::replace(&mut self.counted_at, now).zip(now) {
+            self.held_seconds += f64::from(self.usage.holds()) * now.duration_since(since).as_secs_f64().max(0.0);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Pools {
+    pub policies: BTreeMap<String, Policy>,
+    by_name: BTreeMap<Arc<str>, Pool>,
+    /// The pool in which each machine has its claim, and that in which it follows.
+    claims: HashMap<String, Arc<str>>,
+    follows: HashMap<String, Arc<str>>,
+}
+
+impl Pools {
+    pub fn get(&self, pool: &str) -> Option<&Pool> {
+        self.by_name.get(pool)
+    }
+
+    pub fn entry(&mut self, pool: &Arc<str>) -> &mut Pool {
+        self.by_name.entry(pool.clone()).or_default()
+    }
+
+    pub fn all(&mut self) -> impl Iterator<Item = (&Arc<str>, &mut Pool)> {
+        self.by_name.iter_mut()
+    }
+
+    /// Forgets the pools that are not among these and have no claims.
+    pub fn keep(&mut self, existing: &HashSet<Arc<str>>) {
+        self.by_name.retain(|name, pool| existing.contains(name) || pool.usage.holds() + pool.usage.detached() > 0);
+    }
+
+    pub fn settings(&mut self, pool: &Arc<str>, provider: &dyn Provider, fleet: &Fleet) -> Arc<Settings> {
+        let policies = &self.policies;
+        let merge = || {
+            let own = provider.own_settings(fleet, pool);
+            let settings =
+                Settings::merge(policies.values().filter(|policy| policy.covers(pool)).map(|p| &p.layer).chain(&own));
+            for problem in &settings.problems {
+                tracing::warn!(pool = &**pool, problem, "a setting is ignored");
+            }
+            Arc::new(settings)
+        };
+        self.by_name.entry(pool.clone()).or_default().settings.get_or_insert_with(merge).clone()
+    }
+
+    pub fn forget_settings(&mut self) {
+        self.by_name.values_mut().for_each(|pool| pool.settings = None);
+    }
+
+    /// Sets what a machine takes from its pool. Returns the pools whose counts changed. A standby passes no time.
+    pub fn claim(&mut self, machine: &str, pool: &Arc<str>, claim: Claim, now: Option<Timestamp>) -> Vec<Arc<str>> {
+        let before = self.claims.remove(machine);
+        if claim != Claim::default() {
+            self.claims.insert(machine.into(), pool.clone());
+        } else if before.is_none() {
+            return Vec::new();
+        }
+        let left = before.filter(|before| before != pool).map(|before| (before, Claim::default()));
+        let mut changed = Vec::new();
+        for (name, claim) in left.into_iter().chain([(pool.clone(), claim)]) {
+            let pool = self.entry(&name);
+            pool.count_held_time(now);
+            changed.extend(pool.usage.set(machine, claim).then_some(name));
+        }
+        changed
+    }
+
+    /// Sets the pool that a machine follows, if any.
+    pub fn follow(&mut self, machine: &str, pool: Option<&Arc<str>>) {
+        if let Some(before) = self.follows.remove(machine).and_then(|before| self.by_name.get_mut(&before)) {
+            before.followers.remove(machine);
+        }
+        if let Some(pool) = pool {
+            self.entry(pool).followers.insert(machine.into());
+            self.follows.insert(machine.into(), pool.clone());
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Works out what there is to tell, for the log, the counters, the Events and the case files.
+
+use super::{Index, News, Report, Subject};
+use crate::{
+    api::Node,
+    hold::{self, Caution, Notice},
+    provider::Machine,
+};
+
+impl Index {
+    /// What has happened to a machine between two of its stored versions.
+    pub(super) fn news_of_change(&self, old: Option<&Machine>, new: &Machine) -> Option<News> {
+        let before = old.and_then(|old| old.record.shared());
+        let notices = hold::notices(before.as_deref(), new.record.record());
+        let told = old.map(|old| old.addendum().cautions).unwrap_or_default();
+        let cautions: Vec<Caution> = new.addendum().cautions.difference(&told).cloned().collect();
+        if notices.is_empty() && cautions.is_empty() {
+            return None;
+        }
+        let fate = |notice: &Notice| {
+            let machine = if matches!(notice, Notice::Ended(_)) { old? } else { new };
+            Some(machine.fate(self.fleet.node_of(new)))
+        };
+        Some(News::new(Report { before, ..self.about(new, notices) }, fate, &cautions))
+    }
+
+    /// Something about a machine that its record does not show.
+    pub(super) fn news_of(&self, machine: &Machine, notice: Option<Notice>, caution: Option<Caution>) -> Option<News> {
+        (notice.is_some() || caution.is_some())
+            .then(|| News::new(self.about(machine, notice.into_iter().collect()), |_| None, caution.as_slice()))
+    }
+
+    fn about(&self, machine: &Machine, notices: Vec<Notice>) -> Report {
+        Report {
+            at: self.time.now,
+            notices,
+            pool: self.pool_of(machine),
+            machine: self.provider.machines().map(|resource| Subject::new(resource, &machine.meta)),
+            node: self.fleet.node_of(machine).map(|node| Subject::node(&node.meta)),
+            before: machine.record.shared(),
+            after: machine.record.shared(),
+        }
+    }
+
+    /// Something about a Node without a machine.
+    pub(super) fn news_of_node(&self, node: &Node, notice: Notice) -> News {
+        let copy = node.record.shared();
+        News::from(Report {
+            at: self.time.now,
+            notices: vec![notice],
+            pool: copy.as_ref().map_or("", |copy| &copy.pool).into(),
+            machine: None,
+            node: Some(Subject::node(&node.meta)),
+            before: copy.clone(),
+            after: copy,
+        })
+    }
+}

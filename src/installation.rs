@@ -1,0 +1,135 @@
+//! What identifies one installation: its pool manager, its namespace, and the names of its objects.
+
+use serde_json::{Value, json};
+
+/// The pool managers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Kind {
+    /// Gardener's machine-controller-manager
+    Gardener,
+    /// Cluster API
+    ClusterApi,
+    /// Karpenter
+    Karpenter,
+    /// Plain nodes under the cluster-autoscaler
+    Nodes,
+}
+
+/// What chooses a provider and says where its objects are.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub struct Installation {
+    /// The program that manages the machines
+    #[arg(long)]
+    pub provider: Kind,
+    /// The namespace of the policies, the leader's Lease and, if they have one, the machines
+    #[arg(long, short, value_name = "NS", value_parser = dns_label)]
+    pub namespace: String,
+    /// cluster-api: the Cluster whose workers are held [default: the only one in the namespace]
+    #[arg(long, value_name = "NAME", value_parser = dns_name)]
+    pub cluster_name: Option<String>,
+    /// nodes: the node label that names the pool [default: that of EKS, eksctl, GKE, AKS or kOps]
+    #[arg(long, value_name = "KEY")]
+    pub pool_label: Option<String>,
+    /// gardener: whether MCM preserves machines itself, as it does from 0.62 on
+    #[arg(long, value_name = "WHETHER", default_value = "auto")]
+    pub mcm_preservation: McmPreservation,
+}
+
+fn dns_name(text: &str) -> Result<String, &'static str> {
+    let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let valid = text.len() <= 63
+        && text.starts_with(edge)
+        && text.ends_with(edge)
+        && text.chars().all(|c| edge(c) || matches!(c, '-' | '.'));
+    valid.then(|| text.into()).ok_or("expected a Kubernetes name: at most 63 lower-case letters, digits and dashes")
+}
+
+/// Checks the name of a namespace.
+///
+/// # Errors
+/// If Kubernetes would not take it.
+pub fn dns_label(text: &str) -> Result<String, &'static str> {
+    if text.contains('.') { Err("the name of a namespace has no dots") } else { dns_name(text) }
+}
+
+impl Installation {
+    /// What tells this installation from others in its namespace.
+    pub fn instance(&self) -> String {
+        self.cluster_name
+            .as_ref()
+            .map_or_else(|| "machine-preserver".into(), |name| format!("machine-preserver-{name}"))
+    }
+
+    /// The name of one of its cluster-scoped objects. A dot cannot be part of a namespace's name, so two installations
+    /// never arrive at the same one.
+    pub(crate) fn cluster_wide_name(&self, part: &str) -> String {
+        format!("{}.{}.{part}", self.instance(), self.namespace)
+    }
+
+    /// The name of the Lease that is its heartbeat.
+    pub(crate) fn heartbeat_name(&self) -> String {
+        self.cluster_wide_name("heartbeat")
+    }
+}
+
+impl Kind {
+    /// As in `--provider`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gardener => "gardener",
+            Self::ClusterApi => "cluster-api",
+            Self::Karpenter => "karpenter",
+            Self::Nodes => "nodes",
+        }
+    }
+}
+
+/// Whether MCM preserves machines itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum McmPreservation {
+    /// Tell from the Machine CRD and from the machines
+    Auto,
+    /// It does
+    On,
+    /// It does not
+    Off,
+}
+
+/// One of the two clusters, which may be the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
+pub enum Side {
+    /// Where the machines and the policies are
+    Control,
+    /// Where the nodes and the pods are
+    Target,
+}
+
+impl Side {
+    /// `control` or `target`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Control => "control",
+            Self::Target => "target",
+        }
+    }
+}
+
+/// Where the case files are.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub struct Place {
+    /// The namespace of the case files and the controller's heartbeat, in the cluster with the nodes
+    #[arg(long, global = true, value_name = "NS", default_value = "machine-preserver", value_parser = dns_label)]
+    pub case_namespace: String,
+}
+
+/// The metadata of an object that `manifests` prints.
+pub fn metadata(name: &str, namespace: Option<&str>, component: &str) -> Value {
+    let labels = json!({"app.kubernetes.io/name": "machine-preserver", "app.kubernetes.io/component": component});
+    let mut metadata = json!({"name": name, "labels": labels});
+    if let Some(namespace) = namespace {
+        metadata["namespace"] = namespace.into();
+    }
+    metadata
+}

@@ -1,0 +1,93 @@
+//! `machine-preserver cleanup`: ends every hold and removes every mark, before an uninstall.
+//!
+//! It is the controller itself, run once with nothing allowed to stay. So it ends holds by the same rules, and can be
+//! interrupted and run again.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{anyhow, ensure};
+use tokio::task::JoinSet;
+
+use super::{
+    Options,
+    cleanup_plan::{describe, doomed, leftovers},
+    connect::{Target, connect},
+    heartbeat::Heartbeats,
+    replica::Replica,
+    stop::{first_failure, stop_signal},
+};
+use crate::{fleet::Cleanup, hold::Length, telemetry::Metrics};
+
+const WORKERS: u16 = 16;
+/// How often the index, which the watches keep current, is looked at.
+const LOOK: Duration = Duration::from_millis(100);
+
+/// The flags of `cleanup`.
+#[derive(Clone, Debug, clap::Args)]
+pub struct CleanupOptions {
+    /// The clusters and the provider.
+    #[command(flatten)]
+    pub options: Options,
+    /// Go on even if that destroys held machines
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Only say what would happen
+    #[arg(long)]
+    pub dry_run: bool,
+    /// How long to wait for the marks and the detached machines to go
+    #[arg(long, value_name = "LENGTH", default_value = "10m")]
+    pub timeout: Length,
+}
+
+/// Cleans up, and returns what to tell the user.
+///
+/// # Errors
+/// If it would destroy machines and was not told to, or does not finish.
+pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
+    let CleanupOptions { options, yes, dry_run, timeout } = options;
+    let metrics = Arc::new(Metrics::new(options.provider.provider)?);
+    let connection = connect(&options, &metrics, Target::Required).await?;
+    let (mut tasks, heartbeats) = (JoinSet::new(), Heartbeats::new(&options, connection.clusters.clone()));
+    let Replica { mut candidate, leader, outbox } =
+        Replica::start(&options, &connection, metrics, heartbeats, &mut tasks).await;
+    let index = leader.watches.index.clone();
+    let plan = describe(&index.lock(), yes || dry_run)?;
+    if dry_run {
+        return Ok(format!("{plan}Nothing was changed."));
+    }
+
+    let stop = stop_signal()?;
+    candidate.seize().await?;
+    let outcome = async {
+        // A hold may have started before the running controller stepped down.
+        leader.watches.catch_up().await?;
+        let plan = describe(&index.lock(), yes)?;
+        index.lock().begin_cleanup(Cleanup { may_destroy: yes });
+        tasks.spawn(leader.lead(WORKERS));
+        let finished = async {
+            while !leftovers(&index.lock()).is_empty() {
+                // A machine that falls ill meanwhile is kept, and so would never be done.
+                let doomed = if yes { String::new() } else { doomed(&index.lock()) };
+                ensure!(doomed.is_empty(), "cleanup has stopped, since it would now destroy:\n{doomed}To go on, run it again with --yes");
+                tokio::time::sleep(LOOK).await;
+            }
+            Ok(())
+        };
+        let unfinished = |why: &str| anyhow!("{why}. Run cleanup again to finish with: {}", leftovers(&index.lock()).join(", "));
+        tokio::select! {
+            never = candidate.campaign() => match never {},
+            failure = first_failure(&mut tasks) => Err(failure),
+            () = stop => Err(unfinished("interrupted")),
+            () = tokio::time::sleep(Duration::from_secs(timeout.as_seconds().into())) => Err(unfinished(&format!("not done after {timeout}"))),
+            finished = finished => finished.map(|()| format!("{plan}Every mark is removed.")),
+        }
+    }
+    .await;
+    outbox.flush().await;
+    if outcome.is_ok() {
+        candidate.retire().await;
+    } else {
+        candidate.resign().await;
+    }
+    outcome
+}

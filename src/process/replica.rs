@@ -1,0 +1,113 @@
+//! Puts the parts together, and starts those that a standby runs too.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::{
+    Options,
+    connect::Connection,
+    election::{Candidate, Leadership},
+    heartbeat::Heartbeats,
+    leader::Leader,
+};
+use crate::{
+    case,
+    cluster::{Drains, Queue, SharedIndex, Watches},
+    fleet::{Index, News},
+    telemetry::{Events, Metrics},
+};
+
+/// How long Events may wait for the work on holds to pause.
+const EVENT_PATIENCE: Duration = Duration::from_secs(2);
+/// How long the case files and the heartbeat may delay the end of the process. It is only used up while the target
+/// cluster is slow or away, and then a successor could do little either.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(3);
+
+/// One process, whose index is complete.
+pub struct Replica {
+    pub candidate: Candidate,
+    pub leader: Leader,
+    pub outbox: Arc<Outbox>,
+}
+
+impl Replica {
+    /// Returns when the index is complete.
+    pub async fn start(
+        options: &Options,
+        connection: &Connection,
+        metrics: Arc<Metrics>,
+        heartbeats: Arc<Heartbeats>,
+        tasks: &mut JoinSet<Infallible>,
+    ) -> Self {
+        let (installation, ungated) = (&options.provider, &connection.clusters);
+        let leadership = Arc::<Leadership>::default();
+        let clusters = ungated.map(|api, _| {
+            let leadership = leadership.clone();
+            api.gated(move || leadership.is_held())
+        });
+        let clock = clusters.control.clock();
+        let queue = Arc::new(Queue::new(clock.clone()));
+        let index = Index::new(&installation.namespace, connection.provider.clone());
+        let (index, news) = SharedIndex::new(index, clock.clone(), queue.clone());
+        let cases = Arc::new(case::Writer::new(clusters.target.clone(), options.cases.clone(), installation.clone()));
+        let outbox = Arc::new(Outbox {
+            leadership: leadership.clone(),
+            metrics: metrics.clone(),
+            events: Events::new(ungated.control.clone(), ungated.target.clone(), metrics.clone()),
+            cases: cases.clone(),
+            heartbeats: heartbeats.clone(),
+        });
+        tasks.spawn(outbox.clone().tell(news));
+        tasks.spawn(outbox.clone().write_events(queue.clone()));
+
+        let drains = Arc::new(Drains::new(clusters.target.clone(), index.clone(), cases.clone(), installation.clone()));
+        let watches = Watches { clusters, index, metrics };
+        watches.start(options.node_selector.as_deref(), connection.reached, tasks).await;
+        let has_two_clusters = options.target_kubeconfig.is_some();
+        Self {
+            candidate: Candidate::new(ungated.control.clone(), leadership.clone(), installation),
+            leader: Leader { leadership, watches, queue, drains, cases, heartbeats, has_two_clusters },
+            outbox,
+        }
+    }
+}
+
+/// Everything that is told: the log, the counters, the Events, the case files and the heartbeat.
+pub struct Outbox {
+    leadership: Arc<Leadership>,
+    metrics: Arc<Metrics>,
+    events: Events,
+    cases: Arc<case::Writer>,
+    heartbeats: Arc<Heartbeats>,
+}
+
+impl Outbox {
+    async fn tell(self: Arc<Self>, mut inbox: mpsc::UnboundedReceiver<News>) -> Infallible {
+        while let Some(news) = inbox.recv().await {
+            // A leader that wakes from a pause sees its successor's writes before it learns that it has one.
+            if !self.leadership.is_held() {
+                continue;
+            }
+            news.log();
+            self.metrics.count(&news.report);
+            self.events.add_news(&news);
+            self.cases.add_news(&news);
+        }
+        std::future::pending().await
+    }
+
+    async fn write_events(self: Arc<Self>, queue: Arc<Queue>) -> Infallible {
+        self.events.run(|| queue.idle(EVENT_PATIENCE)).await
+    }
+
+    /// Gives what is yet to be told a moment to be written, before the process ends.
+    pub async fn flush(&self) {
+        let cases = async {
+            // Reports that are on their way get there first.
+            tokio::task::yield_now().await;
+            tokio::join!(self.cases.flushed(), self.heartbeats.write_last(&self.leadership))
+        };
+        let _ = tokio::join!(self.events.flush(), tokio::time::timeout(FLUSH_PATIENCE, cases));
+    }
+}

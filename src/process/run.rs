@@ -1,0 +1,108 @@
+//! `machine-preserver run`: starts the tasks, and does the leader's work for as long as this replica leads.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use tokio::task::JoinSet;
+
+use super::{
+    Options,
+    connect::{Target, connect},
+    heartbeat::Heartbeats,
+    replica::Replica,
+    self_test::SelfTest,
+    stop::{first_failure, stop_signal},
+};
+use crate::{
+    cluster::{Queue, SharedIndex},
+    hold::Length,
+    telemetry::{self, Metrics},
+};
+
+/// The flags of `run`.
+#[derive(Clone, Debug, clap::Args)]
+pub struct RunOptions {
+    /// The clusters and the provider.
+    #[command(flatten)]
+    pub options: Options,
+    /// Where to serve /metrics, /healthz and /readyz, as HOST:PORT or :PORT
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    pub listen: String,
+    /// Work only while holding the Lease. Turn it off only if no second replica can ever run
+    #[arg(long, value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
+    pub leader_elect: bool,
+    /// How many machines are worked on at once in each cluster
+    #[arg(long, value_name = "N", default_value = "16", value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub workers: u16,
+    /// How often the guard is tested
+    #[arg(long, value_name = "LENGTH", default_value = "1m")]
+    pub self_test_interval: Length,
+}
+
+/// Runs the controller until SIGTERM or SIGINT.
+///
+/// # Errors
+/// If it cannot start. Once it has, it outlasts every error of a cluster.
+pub async fn run(options: RunOptions) -> anyhow::Result<()> {
+    let RunOptions { options, listen, leader_elect, workers, self_test_interval } = options;
+    let metrics = Arc::new(Metrics::new(options.provider.provider)?);
+    let mut tasks = JoinSet::new();
+    let ready = Arc::new(OnceLock::<(Arc<SharedIndex>, Arc<Queue>)>::new());
+    let listener = telemetry::listen(&listen).await?;
+    let (for_probe, for_scrape, scraped) = (ready.clone(), ready.clone(), metrics.clone());
+    tasks.spawn(telemetry::serve(
+        listener,
+        move || for_probe.get().is_some(),
+        move || {
+            let ((snapshot, extra), depth) =
+                for_scrape.get().map(|(index, queue)| (index.lock().snapshot(), queue.depth())).unwrap_or_default();
+            let mut text = scraped.render(&snapshot, depth);
+            extra.write(&snapshot, &mut text);
+            text
+        },
+    ));
+
+    let mut stop = Box::pin(stop_signal()?);
+    let start = async {
+        let connection = connect(&options, &metrics, Target::MayBeAway).await?;
+        let heartbeats = Heartbeats::new(&options, connection.clusters.clone());
+        let self_test = SelfTest {
+            clusters: connection.clusters.clone(),
+            installation: options.provider.clone(),
+            rules: connection.provider.guard(),
+            metrics: metrics.clone(),
+            heartbeats: heartbeats.clone(),
+        };
+        tasks.spawn(self_test.repeat(Duration::from_secs(self_test_interval.as_seconds().max(1).into())));
+        anyhow::Ok(Replica::start(&options, &connection, metrics, heartbeats, &mut tasks).await)
+    };
+    let Replica { mut candidate, leader, outbox } = tokio::select! {
+        started = start => started?,
+        () = &mut stop => return Ok(()),
+    };
+    let (index, _) = ready.get_or_init(|| (leader.watches.index.clone(), leader.queue.clone()));
+    tracing::info!(machines = index.lock().fleet().machines().count(), "ready");
+
+    let leadership = leader.leadership.clone();
+    tasks.spawn(leader.lead(workers));
+    let election = async {
+        if leader_elect {
+            return candidate.campaign().await;
+        }
+        leadership.assume();
+        std::future::pending().await
+    };
+    tokio::select! {
+        never = election => match never {},
+        failure = first_failure(&mut tasks) => return Err(failure),
+        () = stop => tracing::info!("stopping"),
+    }
+    outbox.flush().await;
+    tasks.shutdown().await;
+    if leader_elect {
+        candidate.resign().await;
+    }
+    Ok(())
+}

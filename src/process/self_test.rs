@@ -1,0 +1,154 @@
+//! Proves by dry run that the guard is in force.
+
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use jiff::Timestamp;
+
+use super::heartbeat::Heartbeats;
+use crate::{
+    api::{Error, pauses},
+    case::Heartbeat,
+    cluster::Clusters,
+    guard::{Guard, GuardRules, PROBE_ANSWER},
+    hold::Length,
+    installation::Installation,
+    telemetry::Metrics,
+};
+
+/// An API server renews its Lease every ten seconds.
+const CLOCK_TOLERANCE: Length = Length::minutes(1);
+/// A new policy takes a moment to come into force, so a failure this soon after the start is not reported.
+const INSTALL_GRACE: Duration = Duration::from_secs(3);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const PAUSES: ExponentialBuilder = pauses(FIRST_RETRY, Duration::from_mins(2));
+
+/// For each part of the guard, what is wrong with it.
+type Findings = BTreeMap<&'static str, Option<String>>;
+
+pub struct SelfTest {
+    pub clusters: Clusters,
+    pub installation: Installation,
+    pub rules: GuardRules,
+    pub metrics: Arc<Metrics>,
+    pub heartbeats: Arc<Heartbeats>,
+}
+
+impl SelfTest {
+    pub async fn repeat(self, interval: Duration) -> Infallible {
+        let (mut before, mut pauses, started) = (Findings::new(), PAUSES.build(), Instant::now());
+        loop {
+            let findings = self.examine_guard().await;
+            let is_sound = findings.values().all(Option::is_none);
+            if !is_sound && started.elapsed() < INSTALL_GRACE {
+                tokio::time::sleep(FIRST_RETRY).await;
+                continue;
+            }
+            for (guard, problem) in &findings {
+                self.metrics.guard_is_in_force(guard, problem.is_none());
+                match problem {
+                    _ if before.get(guard) == Some(problem) => {}
+                    Some(problem) => tracing::error!(guard, problem, "the guard is not in force"),
+                    None => tracing::info!(guard, "the guard is in force"),
+                }
+            }
+            let mut heartbeat = self.heartbeat_for(&findings, interval);
+            if let Some(problem) = self.examine_own_clock() {
+                tracing::warn!("{problem}");
+                heartbeat.findings.insert(Heartbeat::OWN_CLOCK.into(), Some(problem));
+            }
+            self.heartbeats.set(heartbeat);
+            if is_sound {
+                pauses = PAUSES.build();
+            }
+            let pause = if is_sound { None } else { pauses.next() };
+            tokio::time::sleep(pause.map_or(interval, |pause| pause.min(interval))).await;
+            before = findings;
+        }
+    }
+
+    fn heartbeat_for(&self, findings: &Findings, interval: Duration) -> Heartbeat {
+        let (version, provider) = (env!("CARGO_PKG_VERSION"), self.installation.provider.name());
+        Heartbeat {
+            controller: format!("machine-preserver {version} for {provider} in {}", self.installation.namespace),
+            has_stopped: false,
+            at: self.clusters.control.clock().now(),
+            // One beat may be missed, and the reader's clock may be a little ahead.
+            valid_for: Length::seconds((2 * interval.as_secs() + 30).try_into().unwrap_or(u32::MAX)),
+            findings: findings.iter().map(|(guard, problem)| ((*guard).into(), problem.clone())).collect(),
+        }
+    }
+
+    async fn examine_guard(&self) -> Findings {
+        let mut findings = Findings::from([("clock", None)]);
+        for guard in Guard::all(&self.rules) {
+            let cluster = guard.side().name();
+            let ticking =
+                self.probe(guard, CLOCK_TOLERANCE.before(self.clusters.api(guard.side()).clock().now())).await;
+            let is_ticking = matches!(ticking, Ok(Some(_)));
+            let answer =
+                if guard.has_clock() && !is_ticking { self.probe(guard, Timestamp::UNIX_EPOCH).await } else { ticking };
+            let problem = match &answer {
+                Ok(Some(_)) => None,
+                Ok(None) => Some(format!(
+                    "its policy or binding is missing in the {cluster} cluster{}. Apply what `machine-preserver manifests` prints",
+                    if guard.has_clock() {
+                        ", or kube-system has no API server identity Lease to serve as its clock"
+                    } else {
+                        ""
+                    }
+                )),
+                Err(error) => Some(format!("the test failed: {error}")),
+            };
+            if guard.has_clock() && !is_ticking {
+                let why = if problem.is_none() {
+                    "is over a minute behind the time there, so refusals lapse late or never. Restart the API servers"
+                } else {
+                    "cannot be read"
+                };
+                findings.insert("clock", Some(format!("its clock in the {cluster} cluster {why}")));
+            }
+            if guard == Guard::Deletion {
+                let subject = answer.ok().flatten();
+                findings.insert("subject", self.examine_subject(subject.as_deref()).await);
+            }
+            findings.insert(guard.name(), problem);
+        }
+        findings
+    }
+
+    /// What is wrong with our own clock.
+    fn examine_own_clock(&self) -> Option<String> {
+        let skew = self.clusters.control.clock().skew();
+        let length = Length::seconds(skew.abs().as_secs().try_into().unwrap_or(u32::MAX));
+        let side = if skew.is_negative() { "behind" } else { "ahead of" };
+        (!skew.is_zero()).then(|| {
+            format!("the controller's clock is {length} {side} the API server's. Holds go by the server's time; mend the skew")
+        })
+    }
+
+    /// The guard's subject, if the policy refused the probe.
+    async fn probe(&self, guard: Guard, clock_after: Timestamp) -> Result<Option<String>, Error> {
+        let api = self.clusters.api(guard.side());
+        let (path, event) = guard.probe(&self.installation, &self.rules, clock_after);
+        let Err(error) = api.create(&path, &event, true).await else { return Ok(None) };
+        let answer = if let Error::Refused { message, .. } = &error { message.split_once(PROBE_ANSWER) } else { None };
+        answer.map(|(_, subject)| Some(subject.trim().to_owned())).ok_or_else(|| error.clone())
+    }
+
+    /// A guard that refuses a user who does not exist refuses nobody. Only a service account can be looked up.
+    async fn examine_subject(&self, subject: Option<&str>) -> Option<String> {
+        let Some(subject) = subject else { return Some("the deletion policy did not name its subject".into()) };
+        let (accounts, name) = Guard::account(subject)?;
+        match self.clusters.control.get(&accounts.path_of(name)).await {
+            Ok(Some(_)) => None,
+            Ok(None) => Some(format!("{subject} does not exist. Name the pool manager's user with --manager-subject")),
+            Err(error) => Some(format!("cannot look up {subject}: {error}")),
+        }
+    }
+}
