@@ -55,6 +55,16 @@ groups:
       summary: Changes to {{ $labels.resource }} in the {{ $labels.api }} cluster do not reach machine-preserver.
       runbook_url: docs/runbooks.md#machinepreserverwatchdown
 
+  # The gauge is 0 while the clocks agree to within 5 s.
+  - alert: MachinePreserverClockSkew
+    expr: |
+      max by (cluster, namespace, job) (abs(machine_preserver_clock_skew_seconds{job=~"machine-preserver.*"})) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: A replica's clock is {{ $value | humanizeDuration }} off the API server's, so holds may end late.
+      runbook_url: docs/runbooks.md#machinepreserverclockskew
+
   - alert: MachinePreserverHoldExpiringSoon
     expr: |
       hold:machine_preserver_hold_expiry_timestamp_seconds:last_known{job=~"machine-preserver.*"} - time() > 0

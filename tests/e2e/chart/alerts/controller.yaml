@@ -53,3 +53,25 @@ tests:
   - expr: count by (resource) (ALERTS{alertname="MachinePreserverWatchDown", alertstate="firing"})
     eval_time: 15m
     exp_samples: [{labels: '{resource="nodes"}', value: 1}]
+
+- name: a clock that stays ahead or behind alerts once for each installation, and a blip does not
+  interval: 1m
+  input_series:
+  - {series: 'machine_preserver_clock_skew_seconds{job="machine-preserver", namespace="ahead", pod="a"}', values: 7200x15}
+  - {series: 'machine_preserver_clock_skew_seconds{job="machine-preserver", namespace="ahead", pod="b"}', values: 60x15}
+  - {series: 'machine_preserver_clock_skew_seconds{job="machine-preserver", namespace="behind", pod="a"}', values: -30x15}
+  - {series: 'machine_preserver_clock_skew_seconds{job="machine-preserver", namespace="behind", pod="b"}', values: 0x15}
+  - {series: 'machine_preserver_clock_skew_seconds{job="machine-preserver", namespace="blip", pod="a"}', values: 0x10 30x4}
+  - {series: 'machine_preserver_clock_skew_seconds{job="machine-preserver", namespace="well", pod="a"}', values: 0x15}
+  alert_rule_test:
+  - eval_time: 15m
+    alertname: MachinePreserverClockSkew
+    exp_alerts:
+    - exp_labels: {severity: warning, job: machine-preserver, namespace: ahead}
+      exp_annotations:
+        summary: A replica's clock is 2h 0m 0s off the API server's, so holds may end late.
+        runbook_url: docs/runbooks.md#machinepreserverclockskew
+    - exp_labels: {severity: warning, job: machine-preserver, namespace: behind}
+      exp_annotations:
+        summary: A replica's clock is 30s off the API server's, so holds may end late.
+        runbook_url: docs/runbooks.md#machinepreserverclockskew
