@@ -6,21 +6,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Context;
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
-use kube::{
-    client::Body,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Error, Meta, Resource, ServerClock, Version, error::is_word_of_absence};
+use super::{Error, Meta, Resource, ServerClock, Version, credentials::Credentials, error::is_word_of_absence};
 
 /// The name under which the API server files our writes.
 const FIELD_MANAGER: &str = "machine-preserver";
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 /// Nodes are large, and a page is held in memory whole.
 const PAGE: &str = "100";
 
@@ -53,8 +49,7 @@ struct PageMeta {
 /// A connection to one API server.
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
-    address: Arc<str>,
+    credentials: Arc<Credentials>,
     observer: Option<Observer>,
     clock: ServerClock,
     rehearses: bool,
@@ -66,40 +61,25 @@ pub struct Api {
 /// # Errors
 /// If there is no usable configuration.
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Api> {
-    let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-    let mut config = if let Some(path) = kubeconfig {
-        let failed =
-            |error| anyhow::anyhow!("cannot use the kubeconfig {}: {}", path.display(), Error::unreachable(&error));
-        let file = Kubeconfig::read_from(path).map_err(failed)?;
-        kube::Config::from_custom_kubeconfig(file, &options).await.map_err(failed)?
-    } else {
-        match kube::Config::from_kubeconfig(&options).await {
-            Ok(config) => config,
-            Err(error) => kube::Config::incluster().ok().filter(|_| context.is_none()).with_context(|| {
-                format!("found no cluster to talk to ({error}). Pass --kubeconfig, set KUBECONFIG, or run in a pod")
-            })?,
-        }
-    };
-    // The callers know which calls are worth repeating, and when.
-    config.default_retry = false;
-    config.connect_timeout = Some(TIMEOUT);
-    (config.read_timeout, config.reset_reader_on_write) = (Some(super::watch::LONGEST_SILENCE), true);
-    let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
-    config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-    let address = config.cluster_url.to_string().trim_end_matches('/').into();
-    let client = kube::Client::try_from(config).with_context(|| format!("cannot set up a client for {address}"))?;
-    Ok(Api { client, address, observer: None, clock: ServerClock::default(), rehearses: false, gate: None })
+    let credentials = Credentials::load(kubeconfig, context).await?;
+    Ok(Api {
+        credentials: Arc::new(credentials),
+        observer: None,
+        clock: ServerClock::default(),
+        rehearses: false,
+        gate: None,
+    })
 }
 
 impl Api {
     /// The server's URL.
     pub fn address(&self) -> &str {
-        &self.address
+        &self.credentials.address
     }
 
     /// The namespace of the kubeconfig's context, or of the pod.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.credentials.namespace
     }
 
     pub(crate) fn clock(&self) -> &ServerClock {
@@ -234,7 +214,8 @@ impl Api {
     async fn send(&self, verb: &str, request: http::request::Builder, body: String) -> Result<Response<Body>, Error> {
         let request = request.body(Body::from(body.into_bytes())).map_err(|error| Error::unreachable(&error))?;
         let (path, started) = (request.uri().path().to_owned(), Instant::now());
-        let outcome = in_time(self.client.send(request)).await;
+        let client = self.credentials.client().await;
+        let outcome = in_time(client.send(request)).await;
         if let Some(observer) = &self.observer {
             observer(verb, outcome.as_ref().ok().map(|response| response.status().as_u16()), started.elapsed());
         }
@@ -247,6 +228,9 @@ impl Api {
         }
         let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let code = response.status().as_u16();
+        if code == 401 {
+            self.credentials.were_rejected();
+        }
         let body = read(response).await.unwrap_or_default();
         let error = Error::refused(code, &body, seconds.map(|seconds: u64| Duration::from_secs(seconds.min(60))));
         if !error.is_not_found() {

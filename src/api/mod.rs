@@ -2,6 +2,7 @@
 
 mod client;
 mod clock;
+mod credentials;
 pub(crate) mod discovery;
 mod error;
 mod meta;
@@ -10,6 +11,7 @@ pub(crate) mod permission;
 pub(crate) mod resource;
 mod retry;
 mod watch;
+mod writers;
 
 pub use client::{Api, Observer, PatchKind, connect};
 pub use error::Error;

@@ -1,10 +1,10 @@
 //! The part of a Node that we use. Heartbeats and images are left out, so a routine status update changes nothing.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Meta, RawCondition, meta::interned, parse_time};
+use super::{Meta, RawCondition, meta::interned, parse_time, writers::Writers};
 use crate::hold::{NodeCondition, Preserved, Resources, Stored, keys};
 
 /// A Node.
@@ -66,8 +66,16 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     capacity: BTreeMap<String, String>,
-    conditions: Vec<RawCondition>,
+    conditions: Vec<ReportedCondition>,
     node_info: Info,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ReportedCondition {
+    #[serde(flatten)]
+    condition: RawCondition,
+    last_heartbeat_time: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,30 +84,44 @@ struct Info {
     boot_id: Option<String>,
 }
 
+fn dated(conditions: &[ReportedCondition], node: &str) -> Box<[NodeCondition]> {
+    let heartbeats: Vec<_> =
+        conditions.iter().map(|it| (&*it.condition.kind, it.last_heartbeat_time.as_deref())).collect();
+    // Only the age of a fault counts for anything, so a healthy Node is not read a second time.
+    let writers = LazyCell::new(|| Writers::of(node));
+    let date = |raw: &RawCondition| {
+        let mut condition = NodeCondition {
+            kind: raw.kind.clone(),
+            status: raw.truth(),
+            since: parse_time(raw.last_transition_time.as_deref()),
+        };
+        // It is the control plane that writes `Unknown`.
+        if condition.status.is_some() && !condition.is_usual() {
+            condition.since =
+                condition.since.and_then(|it| it.checked_add(writers.lag_of(&raw.kind, &heartbeats)).ok());
+        }
+        condition
+    };
+    conditions.iter().map(|it| date(&it.condition)).collect()
+}
+
 impl Node {
-    /// Reads a Node.
+    /// Reads a Node. Its conditions are dated by the API server's clock, whatever the node's own says.
     ///
     /// # Errors
     /// If the text is not a Node.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         let Raw { metadata, spec, status } = serde_json::from_str(text)?;
         let (preserved, conditions): (Vec<_>, Vec<_>) =
-            status.conditions.into_iter().partition(|condition| &*condition.kind == keys::CONDITION);
+            status.conditions.into_iter().partition(|it| &*it.condition.kind == keys::CONDITION);
         let counted = status.capacity.into_iter().filter(|(name, _)| Resources::is_counted(name));
         Ok(Self {
             record: metadata.record(),
             meta: metadata,
             taints: spec.taints,
             unschedulable: spec.unschedulable,
-            conditions: conditions
-                .iter()
-                .map(|raw| NodeCondition {
-                    kind: raw.kind.clone(),
-                    status: raw.truth(),
-                    since: parse_time(raw.last_transition_time.as_deref()),
-                })
-                .collect(),
-            preserved: preserved.into_iter().next().map(|raw| {
+            conditions: dated(&conditions, text),
+            preserved: preserved.into_iter().next().map(|ReportedCondition { condition: raw, .. }| {
                 let held = raw.truth() == Some(true);
                 Box::new(Preserved {
                     held,
@@ -112,6 +134,11 @@ impl Node {
                 .filter_map(|(name, amount)| Some((interned(&name), Resources::parse_quantity(&amount)?)))
                 .collect(),
         })
+    }
+
+    /// The name of the program through which the Node in this text was cordoned, such as `kubectl`.
+    pub(crate) fn cordoned_through(text: &str) -> Option<String> {
+        Writers::of(text).of_cordon().map(str::to_owned)
     }
 
     /// Whether it has a taint with this key.

@@ -33,6 +33,10 @@ impl Resource {
     pub const EVENTS: Self = Self::new("", "v1", "Event", "events");
     /// Leases.
     pub const LEASES: Self = Self::new("coordination.k8s.io", "v1", "Lease", "leases");
+    pub(crate) const CLAIMS: Self = Self::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+    pub(crate) const NAMESPACES: Self = Self::new("", "v1", "Namespace", "namespaces");
+    pub(crate) const REVIEWS: Self =
+        Self::new("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews");
 
     /// All objects of a kind.
     pub const fn new(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Self {

@@ -86,15 +86,15 @@ impl Call {
         Some(Self { object: Object::machine(&**provider), name: name.into(), write: Some(write) })
     }
 
-    /// A write to a Node's status can change its metadata too, so most steps take one call. Only the taint cannot go
+    /// A write to a Node's status can change its metadata too, so most steps take one call. Only the spec cannot go
     /// with the condition. It then goes alone, and the next decision brings the rest.
     pub(super) fn on_node(node: &Node, edits: &Edits, condition: Option<&ConditionEdit>, now: Timestamp) -> Self {
-        let (subresource, kind, patch) = match (edited_taints(node, edits), condition) {
+        let (subresource, kind, patch) = match (spec_patch(node, edits), condition) {
             (None, None) => ("", PatchKind::Merge, metadata_patch(edits)),
-            (Some(taints), Some(_)) => ("", PatchKind::Merge, json!({"spec": {"taints": taints}})),
-            (Some(taints), None) => {
+            (Some(spec), Some(_)) => ("", PatchKind::Merge, json!({"spec": spec})),
+            (Some(spec), None) => {
                 let mut patch = metadata_patch(edits);
-                patch["spec"] = json!({"taints": taints});
+                patch["spec"] = spec;
                 ("", PatchKind::Merge, patch)
             }
             (None, Some(condition)) => {
@@ -120,10 +120,20 @@ fn metadata_patch(edits: &Edits) -> Value {
     patch
 }
 
+fn spec_patch(node: &Node, edits: &Edits) -> Option<Value> {
+    let taints = edited_taints(node, edits).map(|taints| ("taints", json!(taints)));
+    let cordon =
+        edits.get(&Slot::Taint(keys::CORDON.into())).map(|to| ("unschedulable", json!(to.as_ref().map(|_| true))));
+    (taints.is_some() || cordon.is_some()).then(|| taints.into_iter().chain(cordon).collect())
+}
+
 fn edited_taints(node: &Node, edits: &Edits) -> Option<Vec<Taint>> {
     let mut edited = None;
     for (slot, value) in edits {
         let Slot::Taint(key) = slot else { continue };
+        if key == keys::CORDON {
+            continue;
+        }
         let taints = edited.get_or_insert_with(|| node.taints.to_vec());
         taints.retain(|taint| taint.key != *key || taint.effect != Taint::NO_SCHEDULE);
         taints.extend(value.as_ref().map(|_| Taint {
@@ -165,8 +175,8 @@ impl Index {
     pub fn see_reply(&mut self, call: &Call, text: &str) -> serde_json::Result<()> {
         match (&call.object, &call.write) {
             (Object::Machine(_), _) => self.see_machine(text),
-            (Object::Node, None) => self.see_read_node(Node::parse(text)?),
-            (Object::Node, Some(_)) => self.see_node(Node::parse(text)?),
+            (Object::Node, None) => self.see_read_node(text)?,
+            (Object::Node, Some(_)) => self.see_node(text)?,
         }
         Ok(())
     }

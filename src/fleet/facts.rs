@@ -1,11 +1,11 @@
 //! Gathers the facts about one machine from the index, and asks the core.
 
-use super::{Index, Key, Live, index::Notes, machines::claim_of};
+use super::{Index, Key, Live, index::Notes, machines::claim_of, sizes::as_size};
 use crate::{
     api::{Node, Taint},
     hold::{
         self, Action, Caution, Claim, Cordon, ExtraFacts, Facts, Health, Length, Lifecycle, MachineFacts, ManagerFacts,
-        NodeFacts, NodeWatch, Outcome, Read, Reads, Resources, Slot, Status,
+        NodeFacts, NodeWatch, Outcome, Read, Reads, Slot, Status, keys,
     },
     provider::{Fleet, Machine},
 };
@@ -16,8 +16,10 @@ const LOOK_AGAIN: Length = Length::seconds(3);
 /// What is the same of a Node under every provider.
 pub fn node_facts(node: &Node) -> NodeFacts {
     let mut found = node.meta.found();
-    let taints = node.taints.iter().filter(|taint| taint.effect == Taint::NO_SCHEDULE);
-    found.extend(taints.map(|taint| (Slot::Taint(taint.key.clone()), String::new())));
+    // The taint that mirrors a cordon comes and goes a moment after it.
+    let taints = node.taints.iter().filter(|taint| taint.effect == Taint::NO_SCHEDULE && taint.key != keys::CORDON);
+    let taints = taints.map(|taint| taint.key.as_str()).chain(node.unschedulable.then_some(keys::CORDON));
+    found.extend(taints.map(|key| (Slot::Taint(key.into()), String::new())));
     NodeFacts {
         uid: node.meta.uid.clone(),
         copy: node.record.clone(),
@@ -28,7 +30,7 @@ pub fn node_facts(node: &Node) -> NodeFacts {
         cordon: if node.unschedulable { Cordon::ByPerson } else { Cordon::None },
         deleting: node.meta.is_deleting(),
         boot_id: node.boot_id.clone(),
-        size: Resources::of_machine(node.capacity.iter().map(|(name, amount)| (name.to_string(), *amount))),
+        size: as_size(&node.capacity),
         ..NodeFacts::default()
     }
 }
@@ -56,7 +58,7 @@ impl Index {
         let cached_settings = self.pools.settings(&pool, &*self.provider, &self.fleet);
 
         let node = self.fleet.node_of(machine);
-        let (mut described, mut described_node) = (machine_facts(machine), node.map(node_facts));
+        let (mut described, mut described_node) = (machine_facts(machine), node.map(|node| self.node_facts(node)));
         self.provider.describe(&self.fleet, machine, &mut described, node.zip(described_node.as_mut()));
         if self.nodes == NodeWatch::NeverListed && live.reads.node != Read::Done(()) {
             described.vm = machine.vm;
@@ -70,7 +72,7 @@ impl Index {
                 Lifecycle::Running if self.cleanup.is_some() => Lifecycle::Uninstalling,
                 other => other,
             };
-        let facts = Facts {
+        let mut facts = Facts {
             namespace: &self.namespace,
             machine: described,
             node: described_node,
@@ -82,7 +84,13 @@ impl Index {
             pool_is_empty: self.leaves_pool_empty(machine, &pool),
             drain: self.notes.get(&key).and_then(|notes| notes.drain.clone()),
         };
+        let may_start_sick =
+            !machine.is_held() && matches!(Health::of(&facts, now), Health::Failed | Health::Unhealthy { .. });
+        if let Some((node, described)) = node.zip(facts.node.as_mut()).filter(|_| may_start_sick) {
+            described.size = self.size_of_kind(machine, node, &pool);
+        }
         let extra = ExtraFacts {
+            pinned: self.notes.get(&key).and_then(|notes| notes.pinned.clone()),
             reads: Reads { node: if machine.node.is_some() { live.reads.node } else { Read::Done(()) }, ..live.reads },
             own_clock: self.time.own(),
             nodes: self.nodes,
@@ -91,7 +99,7 @@ impl Index {
             manager,
         };
         let mut outcome = hold::plan(&facts, &extra, now);
-        let Outcome { action, decision, caution } = &mut outcome;
+        let Outcome { action, decision, caution, pods } = &mut outcome;
         if is_disputed {
             decision.wake_at = decision.wake_at.into_iter().chain([LOOK_AGAIN.after(now)]).min();
         }
@@ -106,8 +114,9 @@ impl Index {
             ));
             (notes.remark, notes.caution) = (decision.remark.clone(), caution.clone());
         }
-        notes.failed = decision.health == Health::Failed && !machine.meta.is_deleting();
+        notes.failed = decision.health == Health::Failed && !machine.meta.is_deleting() && !manager.is_parked;
         notes.drain = notes.drain.filter(|_| decision.drain.is_some() || action.is_some());
+        notes.pinned = notes.pinned.filter(|_| pods.is_some() || action.is_some());
         notes.refused_write = notes.refused_write.filter(|_| action.is_some());
         if notes != Notes::default() {
             self.notes.insert(key, notes);
@@ -125,6 +134,15 @@ impl Index {
             None => self.claim(name, &pool, stored),
         }
         Some(outcome)
+    }
+
+    fn node_facts(&self, node: &Node) -> NodeFacts {
+        let mut facts = node_facts(node);
+        facts.size = self.remembered_size(node).unwrap_or(facts.size);
+        if self.program_cordons.contains(&node.meta.name) {
+            facts.cordon = Cordon::ByProgram;
+        }
+        facts
     }
 
     /// Puts what a set wants of a machine by a `live` read in place of what it wants by the cache. Returns whether they differ.

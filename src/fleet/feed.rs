@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Index, Key, tombstones::Tombstones};
 use crate::{
-    api::{Change, Meta, Name, Node, Resource, Version},
+    api::{Change, Meta, Name, Resource, Version},
     hold::{Absence, Lifecycle, NodeWatch},
     installation::Side,
     policy::{self, Policy},
@@ -82,7 +82,7 @@ impl Content {
         match self {
             Self::Nodes => {
                 index.note_watched(Key::Node, text);
-                index.see_node(Node::parse(text)?);
+                index.see_node(text)?;
             }
             Self::Machines => {
                 index.note_watched(Key::Machine, text);

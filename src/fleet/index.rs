@@ -7,10 +7,16 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Key, effects::Pending, pools::Pools, tombstones::Tombstones};
+use super::{
+    Key,
+    effects::Pending,
+    pools::Pools,
+    sizes::{INSTANCE_TYPE, Sizes},
+    tombstones::Tombstones,
+};
 use crate::{
     api::{Name, Version},
-    hold::{Caution, Claim, Drain, Lifecycle, NodeWatch, Notice, Stored, keys},
+    hold::{Caution, Claim, Drain, Lifecycle, NodeWatch, Notice, Pinned, Stored, keys},
     policy::Policy,
     provider::{Deployment, Fleet, Machine, Manager, Set, Shrinking},
 };
@@ -35,6 +41,7 @@ impl Time {
 pub(super) struct Notes {
     pub failed: bool,
     pub drain: Option<(Timestamp, Drain)>,
+    pub pinned: Option<(Timestamp, Pinned)>,
     /// What has been said, and need not be said again.
     pub remark: Option<Notice>,
     pub caution: Option<Caution>,
@@ -67,6 +74,9 @@ pub struct Index {
     pub(super) watches_down: HashSet<&'static str>,
     /// The Machines and Nodes that have left their watch and are not known to be gone. They are read instead.
     pub(super) unwatched: HashSet<Key>,
+    /// The Nodes that a program has cordoned.
+    pub(super) program_cordons: HashSet<Name>,
+    pub(super) sizes: Sizes,
     pub(super) pending: Pending,
 }
 
@@ -86,6 +96,8 @@ impl Index {
             nodes: NodeWatch::NeverListed,
             watches_down: HashSet::new(),
             unwatched: HashSet::new(),
+            program_cordons: HashSet::new(),
+            sizes: Sizes::default(),
             pending: Pending::default(),
         }
     }
@@ -117,6 +129,7 @@ impl Index {
     pub(super) fn is_used(&self, key: &str) -> bool {
         (key.starts_with(keys::PREFIX) && key != keys::RECORD)
             || keys::REQUEST.contains(&key)
+            || key == INSTANCE_TYPE
             || self.provider.uses(key)
     }
 
@@ -207,10 +220,12 @@ impl Index {
         self.fleet.inherited = self.fleet.machines().filter(is_managers).map(|it| it.meta.name.clone()).collect();
     }
 
-    /// Takes the latest word from the drain that began with the failure at this time.
-    pub fn note_drain(&mut self, machine: &str, failure: Timestamp, progress: Drain) {
+    /// Takes the latest word from the drain that began with the failure at this time. One that evicts nothing has no
+    /// progress.
+    pub fn note_drain(&mut self, machine: &str, failure: Timestamp, progress: Option<Drain>, pinned: Pinned) {
         let key = Key::Machine(machine.into());
-        self.notes.entry(key.clone()).or_default().drain = Some((failure, progress));
+        let notes = self.notes.entry(key.clone()).or_default();
+        (notes.drain, notes.pinned) = (progress.map(|progress| (failure, progress)), Some((failure, pinned)));
         self.pending.wake.push(key);
     }
 

@@ -17,6 +17,7 @@ mod orphans;
 mod policy_status;
 mod pools;
 mod reports;
+mod sizes;
 mod snapshot;
 mod tombstones;
 

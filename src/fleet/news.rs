@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     api::{Meta, Name, Resource},
-    hold::{Caution, Fate, Message, Notice, Record},
+    hold::{Caution, Fate, Message, Notice, Record, Trigger},
 };
 
 /// An object that something is told about.
@@ -69,7 +69,18 @@ impl From<Report> for News {
 
 impl News {
     pub fn new(report: Report, fate: impl Fn(&Notice) -> Option<Fate>, cautions: &[Caution]) -> Self {
-        let notices = report.notices.iter().map(|notice| Message::of(notice, fate(notice)));
+        let is_drained = report.after.as_ref().is_some_and(|record| record.may_drain());
+        let notices = report.notices.iter().map(|notice| {
+            let mut message = Message::of(notice, fate(notice));
+            let is_answer = match notice {
+                Notice::Started { trigger, .. } => *trigger != Trigger::Automatic,
+                other => matches!(other, Notice::Armed { .. }),
+            };
+            if is_answer && is_drained {
+                message.text = format!("{}. {}", message.text, Message::DRAIN_DELETES_LOGS);
+            }
+            message
+        });
         let messages = notices.chain(cautions.iter().map(Message::from)).collect();
         Self { report, messages, doubts_node: cautions.iter().any(Caution::is_about_reach) }
     }

@@ -4,14 +4,20 @@ use super::{Index, Key, machines::differs};
 use crate::{
     api::{Meta, Node},
     hold::{Absence, Evidence, evidence_of_absence},
-    provider::Machine,
+    provider::{Machine, cordon},
 };
 
 impl Index {
-    pub(super) fn see_node(&mut self, mut node: Node) {
+    pub(super) fn see_node(&mut self, text: &str) -> serde_json::Result<()> {
+        Node::parse(text).map(|node| self.put_node(node, text))
+    }
+
+    fn put_node(&mut self, mut node: Node, text: &str) {
         if self.tombstones.has(&node.meta) {
             return;
         }
+        let has_program_cordon =
+            node.unschedulable && cordon::is_programs(&node, Node::cordoned_through(text).as_deref());
         node.meta.labels.keep(|key| self.is_used(key));
         node.meta.annotations.keep(|key| self.is_used(key));
         let name = node.meta.name.clone();
@@ -19,13 +25,22 @@ impl Index {
         if let Some(machine) = self.fleet.machine_of(&name).filter(|machine| machine.record == node.record) {
             node.record = machine.record.clone();
         }
-        let (mut changed, mut readiness_changed) = (true, true);
+        let (mut changed, mut health_changed) = (true, true);
         if let Some(old) = self.fleet.nodes.get(&name) {
             if old.meta.version >= node.meta.version {
                 return;
             }
+            if old.meta.uid == node.meta.uid {
+                keep_start_of_unreadiness(old, &mut node);
+            }
             changed = differs(&**old, &mut node, |node| &mut node.meta.version, &old.meta.version);
-            readiness_changed = old.is("Ready") != node.is("Ready");
+            health_changed = statuses(old).ne(statuses(&node));
+        }
+        self.sizes.see(self.fleet.nodes.get(&name).map(AsRef::as_ref), &node);
+        if has_program_cordon {
+            self.program_cordons.insert(name.clone());
+        } else {
+            self.program_cordons.remove(&name);
         }
         let itself = self.provider.machines().is_none().then(|| Machine::of_node(&node));
         self.fleet.put_node(node);
@@ -35,7 +50,7 @@ impl Index {
         if changed {
             self.wake_node(&name);
         }
-        if let Some(machine) = self.fleet.machine_of(&name).filter(|_| readiness_changed) {
+        if let Some(machine) = self.fleet.machine_of(&name).filter(|_| health_changed) {
             self.wake_followers(&self.pool_of(machine));
         }
     }
@@ -59,6 +74,8 @@ impl Index {
         }
         self.unwatched.remove(&Key::Node(name.into()));
         self.unmarking.remove(name);
+        self.program_cordons.remove(name);
+        self.sizes.forget(name);
         self.notes.remove(&Key::Node(name.into()));
         if self.fleet.nodes.remove(name).is_some() {
             self.wake_node(name);
@@ -66,11 +83,13 @@ impl Index {
     }
 
     /// Takes in a Node that a read has found, even if a watch has dropped it.
-    pub(super) fn see_read_node(&mut self, node: Node) {
+    pub(super) fn see_read_node(&mut self, text: &str) -> serde_json::Result<()> {
+        let node = Node::parse(text)?;
         if self.tombstones.revive(&node.meta) {
             self.unwatched.insert(Key::Node(node.meta.name.clone()));
         }
-        self.see_node(node);
+        self.put_node(node, text);
+        Ok(())
     }
 
     /// Takes in a Node from a list of the held ones, which the watch's selector may leave out.
@@ -83,6 +102,18 @@ impl Index {
             self.tombstones.revive(&node.meta);
             self.unwatched.insert(Key::Node(node.meta.name.clone()));
         }
-        self.see_node(node);
+        self.put_node(node, text);
+    }
+}
+
+fn statuses(node: &Node) -> impl Iterator<Item = (&str, Option<bool>)> {
+    node.conditions.iter().map(|condition| (&*condition.kind, condition.status))
+}
+
+/// Each change between `False` and `Unknown` dates `Ready` anew, and a node that flaps so would never count as failed.
+fn keep_start_of_unreadiness(old: &Node, new: &mut Node) {
+    let before = old.condition("Ready").filter(|ready| ready.status != Some(true)).and_then(|ready| ready.since);
+    if let Some(ready) = new.conditions.iter_mut().find(|it| &*it.kind == "Ready" && it.status != Some(true)) {
+        ready.since = ready.since.into_iter().chain(before).min();
     }
 }

@@ -55,6 +55,7 @@ pub struct PoolSample {
 pub(crate) struct ExtraSamples {
     /// One for each of the snapshot's holds.
     pub fates: Vec<Fate>,
+    pub pinned_volumes: Vec<u32>,
     pub clock_skew: SignedDuration,
 }
 
@@ -82,6 +83,7 @@ impl Index {
             let unreadable = shown.filter(|_| matches!(machine.record, Stored::Unreadable(_)));
             if let Some(deadline) = record.and_then(|record| Some(record.hold()?.deadline)).or(unreadable) {
                 extra.fates.push(machine.fate(self.fleet.node_of(machine)));
+                extra.pinned_volumes.push(machine.addendum().pinned().map_or(0, |pinned| pinned.count));
                 snapshot.holds.push(HoldSample {
                     pool: self.pool_of(machine),
                     machine: machine.meta.name.clone(),

@@ -4,6 +4,7 @@
 //! the time at which each was last renewed.
 
 pub mod cel;
+pub mod manager;
 mod rules;
 mod values;
 

@@ -6,6 +6,7 @@ use super::{
         ANNOTATIONS, DURATION_PATTERN, LABELS, NEW_ANNOTATIONS, NEW_LABELS, NOW, TIME_PATTERN, annotation,
         recorded_deadline, time_passes,
     },
+    manager::by_manager,
     rule,
     values::readable_values,
 };
@@ -34,10 +35,6 @@ fn is_armed_since(since: &str) -> String {
     let length = annotation(ANNOTATIONS, ARMED);
     let is_recent = time_passes(since, &format!("{NOW} < t + duration({length})"));
     format!("{length} != '' && {length}.matches('{DURATION_PATTERN}') && {is_recent}")
-}
-
-fn by_manager(rules: &DeletionRules) -> String {
-    format!("request.userInfo.username == '{}'", rules.subject)
 }
 
 pub(super) fn deletion(rules: &DeletionRules) -> Policy {
@@ -130,7 +127,11 @@ pub(super) fn machine_requests(rules: &DeletionRules) -> Policy {
 }
 
 pub(super) fn node_requests(rules: &GuardRules) -> Policy {
-    let managers: Vec<&String> = rules.deletion.iter().map(|rules| &rules.subject).chain(&rules.node_writers).collect();
+    let writers = rules.node_writers.iter().map(|user| format!("request.userInfo.username == '{user}'"));
+    let managers: Vec<String> = rules.deletion.iter().map(by_manager).chain(writers).collect();
+    let by_manager = if managers.is_empty() { "false".into() } else { managers.join(" || ") };
+    // A node that has cordoned itself for a reboot may come back.
+    let is_programs = format!(r#"{}.contains('"programCordon":true')"#, annotation(ANNOTATIONS, keys::ADDENDUM));
     let same = |new: &str, old: &str| {
         let ours = format!("k.startsWith('{PREFIX}') || k.startsWith('{PRESERVE_SHARED}')");
         format!(
@@ -151,7 +152,7 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
         ),
         (
             format!(
-                "!({IS_KUBELET}) || !('{PRESERVED}' in {LABELS}) || ({} == {} && ({} || !{}))",
+                "!({IS_KUBELET}) || !('{PRESERVED}' in {LABELS}) || ({} == {} && ({} || !{} || {is_programs}))",
                 condition("object"),
                 condition("oldObject"),
                 cordoned("object"),
@@ -165,7 +166,7 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
     Policy {
         matches: rule("", &["nodes", "nodes/status"], &["CREATE", "UPDATE"]),
         applies: format!(
-            "!(request.userInfo.username in {managers:?}) && ({NEW_ANNOTATIONS} != {ANNOTATIONS} \
+            "!({by_manager}) && ({NEW_ANNOTATIONS} != {ANNOTATIONS} \
              || ({IS_KUBELET} && ('{PRESERVED}' in {LABELS} || {NEW_LABELS} != {LABELS})))"
         ),
         checks,

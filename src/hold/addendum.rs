@@ -8,10 +8,11 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Caution, Length, Limits, Record, record::is_default};
+use super::{Caution, Length, Limits, Pinned, Record, record::is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(crate) struct Addendum {
     /// The start of the hold that this is about. An earlier release leaves the annotation behind when a hold ends.
     #[serde(skip_serializing_if = "is_default")]
@@ -40,6 +41,15 @@ pub(crate) struct Addendum {
     /// How far the controller's own clock was behind the API server's when the hold started.
     #[serde(skip_serializing_if = "is_default")]
     pub clock_lag: Length,
+    /// When an automatic hold ends because it pins volumes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gives_way_at: Option<Timestamp>,
+    /// Whether a program has cordoned the held Node. The guard then lets the node lift that itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub program_cordon: bool,
+    /// Whether the pool manager has yet to copy the machine's request to its Node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaits_node: bool,
     /// What a person should know.
     #[serde(skip_serializing_if = "is_default")]
     pub cautions: BTreeSet<Caution>,
@@ -51,6 +61,12 @@ impl Addendum {
         let Some((record, text)) = record.zip(text) else { return Self::default() };
         let read = serde_json::from_str::<Self>(text).ok();
         read.filter(|read| read.start == start_of(record)).unwrap_or_default()
+    }
+
+    pub fn pinned(&self) -> Option<&Pinned> {
+        self.cautions
+            .iter()
+            .find_map(|it| if let Caution::VolumesPinned { pinned, .. } = it { Some(pinned) } else { None })
     }
 
     /// The text of the annotation beside `record`, if there is anything to say.

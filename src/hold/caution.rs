@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Length, Proof, keys, printable};
+use super::{Length, Pinned, Proof, Relief, Warning, keys, printable};
 
 /// Something that a person should know. It raises one Warning Event when it becomes true.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub(crate) enum Caution {
     RequestMoved,
     DeadlineEdited,
     WriteRefused { object: String, answer: String },
+    VolumesPinned { pinned: Pinned, relief: Relief },
+    NeverReplaced,
+    OtherManager { name: String },
 }
 
 /// An edit that gets notice.
@@ -48,6 +51,9 @@ impl Caution {
             Self::RequestMoved => "RequestMoved",
             Self::DeadlineEdited => "DeadlineEdited",
             Self::WriteRefused { .. } => Self::WRITE_REFUSED,
+            Self::VolumesPinned { .. } => "VolumesPinned",
+            Self::NeverReplaced => Warning::NotReplaced.name(),
+            Self::OtherManager { .. } => "OtherManager",
         }
     }
 
@@ -105,6 +111,16 @@ impl fmt::Display for Caution {
                 "{} only shows the deadline, so an edit of it is undone. To move the deadline, set {}",
                 keys::EXPIRES_AT,
                 keys::UNTIL
+            ),
+            Self::VolumesPinned { pinned, relief } => write!(f, "{pinned}. {relief}"),
+            Self::NeverReplaced => f.write_str(
+                "The machine is not replaced, because its pool is static and counts it for as long as it exists. \
+                 Raise the pool's replicas by one to make up for it",
+            ),
+            Self::OtherManager { name } => write!(
+                f,
+                "The node is run by {}, not by the autoscaler, so --provider nodes cannot hold it",
+                printable(name)
             ),
             Self::WriteRefused { object, answer } => {
                 write!(f, "The API server refuses a write to the {object} that the hold needs: {}", printable(answer))

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::{
-    Drain, Found, Length, ManagerMarks, Origin, Preserved, Reads, Refusal, Request, Resources, Settings, Slot, Stored,
-    Usage, keys,
+    Drain, FailureCondition, Found, Length, ManagerMarks, Origin, Pinned, Preserved, Reads, Refusal, Request,
+    Resources, Settings, Slot, Stored, Usage, keys,
 };
 
 /// Everything that [`decide`](super::decide) looks at.
@@ -46,6 +46,8 @@ pub(crate) struct ExtraFacts {
     /// Whether a cleanup may destroy machines.
     pub may_destroy: bool,
     pub manager: ManagerFacts,
+    /// The drain's latest word on volumes, with the time of the failure that it belongs to.
+    pub pinned: Option<(Timestamp, Pinned)>,
 }
 
 /// How well the Nodes are known.
@@ -74,6 +76,18 @@ pub(crate) struct ManagerFacts {
     /// The set is stuck, but its own order does not explain why this machine would be the cause. That is enough to
     /// detach it, and not to displace it.
     pub pick_is_a_guess: bool,
+    /// It, or the machine's part in the cluster, rules out a drain that nobody has asked for.
+    pub spares_drain: bool,
+    /// The VM was stopped to save money, which is no failure.
+    pub is_parked: bool,
+    /// An autoscaler may copy the Node, taints and all, as the template of its group.
+    pub node_may_be_copied: bool,
+    /// It copies the machine's annotations to the Node when that registers.
+    pub copies_to_node: bool,
+    /// It counts the machine toward its pool's size even when that is detached.
+    pub never_replaces: bool,
+    /// The program that runs this node in place of the pool manager, and that no hold stops.
+    pub other_manager: Option<&'static str>,
 }
 
 /// What is happening to a pool and its cluster.
@@ -229,6 +243,22 @@ pub struct NodeCondition {
     pub status: Option<bool>,
     /// Since when it has had that status.
     pub since: Option<Timestamp>,
+}
+
+impl NodeCondition {
+    /// Whether a healthy node has it so. A condition of unknown type goes by its name, as most are named for a fault.
+    pub(crate) fn is_usual(&self) -> bool {
+        let is_named_for_health = ["Ready", "Healthy", "Available"].iter().any(|word| self.kind.ends_with(word))
+            && !self.kind.contains("Not");
+        self.status == Some(is_named_for_health)
+    }
+
+    /// Whether it is of a well-known type, and says that something is wrong.
+    pub(crate) fn is_known_fault(&self) -> bool {
+        let is_known = |kinds: &[&str]| kinds.contains(&&*self.kind);
+        !self.is_usual()
+            && (is_known(&FailureCondition::TRUE_WHEN_HEALTHY) || is_known(&FailureCondition::FALSE_WHEN_HEALTHY))
+    }
 }
 
 /// A machine's Node.

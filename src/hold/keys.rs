@@ -48,6 +48,12 @@ pub(crate) const UNHEALTHY_SINCE: &str = "machine-preserver.io/unhealthy-since";
 
 /// The `NoSchedule` taint on a failed held Node.
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
+/// Stands for `spec.unschedulable` among a Node's marks. Kubernetes mirrors that field in this taint.
+pub(crate) const CORDON: &str = "node.kubernetes.io/unschedulable";
+/// The taint with which the cloud says that a VM is stopped.
+pub(crate) const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
+/// The taint that makes Kubernetes free a node's pods and volumes at once. It is safe only on a VM that is stopped.
+pub(crate) const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 /// The type of the Node condition.
 pub const CONDITION: &str = "Preserved";
 

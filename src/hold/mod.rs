@@ -15,6 +15,7 @@ mod limits;
 mod marks;
 mod message;
 mod notice;
+mod pinned;
 mod reason;
 mod record;
 pub(crate) mod request;
@@ -57,7 +58,8 @@ pub(crate) use self::{
     fate::Fate,
     limits::Limits,
     message::Message,
+    pinned::{Pinned, Relief},
     request::EffectiveRequest,
-    step::{Action, Outcome},
+    step::{Action, Outcome, PodOrder},
 };
 pub use crate::released::hold::*;

@@ -123,6 +123,14 @@ impl Record {
         if let State::Held(hold) = &self.state { Some(hold) } else { None }
     }
 
+    /// Whether a failure would drain the node, as far as the record says.
+    pub(crate) fn may_drain(&self) -> bool {
+        match self.hold() {
+            Some(hold) => self.requests.drain(&hold.terms) != DrainMode::Never,
+            None => self.requests.both().iter().all(|request| request.drain != Some(DrainMode::Never)),
+        }
+    }
+
     /// Why the machine is not held although something asked for it.
     pub fn refusal(&self) -> Option<Refusal> {
         match self.state {

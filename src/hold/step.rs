@@ -55,6 +55,14 @@ pub(crate) struct Outcome {
     pub decision: Decision,
     /// Something to say once that no record keeps.
     pub caution: Option<Caution>,
+    pub pods: Option<PodOrder>,
+}
+
+/// The companion of [`DrainOrder`]. A node that is not drained has its pods followed all the same, for their volumes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PodOrder {
+    pub drain: DrainOrder,
+    pub evicts: bool,
 }
 
 /// The companion of [`Step`] that the controller applies. It can ask for any read, and cannot delete without evidence.

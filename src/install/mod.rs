@@ -28,7 +28,7 @@ pub struct Options {
     /// Print only the objects for one of two separate clusters [default: all, for a single cluster]
     #[arg(long)]
     pub cluster: Option<Side>,
-    /// The user whose deletions the guard refuses [default: the pool manager's usual service account]
+    /// The user, or group:NAME, whose deletions the guard refuses [default: the pool manager's usual service account]
     #[arg(long, value_name = "USER", value_parser = user_name)]
     pub manager_subject: Option<String>,
     /// Also print the service account machine-preserver with its roles, and unbound roles for the users

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{CONFIG_MAPS, Permission, Resource},
     guard::{Guard, GuardRules},
-    installation::{Installation, Side, metadata},
+    installation::{Installation, Kind, Side, metadata},
     policy,
     provider::Provider,
 };
@@ -38,13 +38,18 @@ pub(super) fn needed(
     // The Events of a cluster-scoped object go to the default namespace.
     let events = |namespace: &str| Permission::new(Resource::EVENTS.within(namespace), &["create"]);
     if side == Side::Target {
-        return vec![
+        let mut all = vec![
             Permission::new(Resource::NODES, &["get", "list", "watch", "patch"]),
             Permission::new(Resource::NODES, &["patch"]).on("status"),
             Permission::new(Resource::PODS, &["list", "watch", "delete"]),
             Permission::new(Resource::PODS, &["create"]).on("eviction"),
             events("default"),
+            Permission::new(Resource::CLAIMS, &["get"]).optional(),
         ];
+        // Cluster API's drain rules select pods by the labels of their namespace.
+        let has_drain_rules = installation.provider == Kind::ClusterApi;
+        all.extend(has_drain_rules.then(|| Permission::new(Resource::NAMESPACES, &["list"]).optional()));
+        return all;
     }
     let mut all = vec![
         Permission::watch(policy::RESOURCE.within(namespace)),
@@ -55,6 +60,7 @@ pub(super) fn needed(
     ];
     if let Some(machines) = provider.machines() {
         all.extend(machines.namespace.is_none().then(|| events("default")));
+        all.push(Permission::new(Resource::REVIEWS, &["create"]).optional());
         all.push(Permission::new(machines, &["get", "list", "watch", "patch", "delete"]));
     }
     if let Some((accounts, name)) = rules.deletion.as_ref().and_then(|rules| Guard::account(&rules.subject)) {

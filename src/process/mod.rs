@@ -10,6 +10,7 @@ mod replica;
 mod run;
 mod self_test;
 mod stop;
+mod subject;
 
 use std::path::PathBuf;
 

@@ -61,7 +61,7 @@ impl Replica {
         tasks.spawn(outbox.clone().tell(news));
         tasks.spawn(outbox.clone().write_events(queue.clone()));
 
-        let drains = Arc::new(Drains::new(clusters.target.clone(), index.clone(), cases.clone(), installation.clone()));
+        let drains = Arc::new(Drains::new(clusters.clone(), index.clone(), cases.clone(), installation.clone()));
         let watches = Watches { clusters, index, metrics };
         watches.start(options.node_selector.as_deref(), connection.reached, tasks).await;
         let has_two_clusters = options.target_kubeconfig.is_some();

@@ -10,7 +10,7 @@ use std::{
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 
-use super::heartbeat::Heartbeats;
+use super::{heartbeat::Heartbeats, subject};
 use crate::{
     api::{Error, pauses},
     case::Heartbeat,
@@ -113,9 +113,9 @@ impl SelfTest {
                 };
                 findings.insert("clock", Some(format!("its clock in the {cluster} cluster {why}")));
             }
-            if guard == Guard::Deletion {
+            if let Some(rules) = self.rules.deletion.as_ref().filter(|_| guard == Guard::Deletion) {
                 let subject = answer.ok().flatten();
-                findings.insert("subject", self.examine_subject(subject.as_deref()).await);
+                findings.insert("subject", subject::examine(&self.clusters.control, rules, subject.as_deref()).await);
             }
             findings.insert(guard.name(), problem);
         }
@@ -139,16 +139,5 @@ impl SelfTest {
         let Err(error) = api.create(&path, &event, true).await else { return Ok(None) };
         let answer = if let Error::Refused { message, .. } = &error { message.split_once(PROBE_ANSWER) } else { None };
         answer.map(|(_, subject)| Some(subject.trim().to_owned())).ok_or_else(|| error.clone())
-    }
-
-    /// A guard that refuses a user who does not exist refuses nobody. Only a service account can be looked up.
-    async fn examine_subject(&self, subject: Option<&str>) -> Option<String> {
-        let Some(subject) = subject else { return Some("the deletion policy did not name its subject".into()) };
-        let (accounts, name) = Guard::account(subject)?;
-        match self.clusters.control.get(&accounts.path_of(name)).await {
-            Ok(Some(_)) => None,
-            Ok(None) => Some(format!("{subject} does not exist. Name the pool manager's user with --manager-subject")),
-            Err(error) => Some(format!("cannot look up {subject}: {error}")),
-        }
     }
 }

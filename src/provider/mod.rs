@@ -2,6 +2,7 @@
 
 mod autoscaler;
 mod cluster_api;
+pub(crate) mod cordon;
 mod fleet;
 mod gardener;
 mod karpenter;
@@ -53,7 +54,7 @@ impl Installation {
         Ok(match self.provider {
             Kind::Gardener => Box::new(gardener::Gardener::new(self)),
             Kind::ClusterApi => Box::new(cluster_api::ClusterApi::new(self)),
-            Kind::Karpenter => Box::new(karpenter::Karpenter),
+            Kind::Karpenter => Box::new(karpenter::Karpenter::default()),
             Kind::Nodes => Box::new(nodes::Nodes::new(self)),
         })
     }
@@ -128,10 +129,21 @@ pub trait Provider: Send + Sync {
     }
 }
 
+pub(crate) struct RuleSources {
+    pub rules: Resource,
+    /// The one cluster, by whose labels a rule can select.
+    pub cluster: Resource,
+}
+
 /// The companion of [`Provider`], for what its public methods have no room for.
 pub(crate) trait Manager: Provider {
     /// What the pool manager is up to with a machine, beyond what [`Provider::describe`] says.
     fn intentions(&self, _fleet: &Fleet, _machine: &Machine) -> ManagerFacts {
         ManagerFacts::default()
+    }
+
+    /// Where the rules of the pool manager's own drain are, if it has such.
+    fn drain_rules(&self) -> Option<RuleSources> {
+        None
     }
 }

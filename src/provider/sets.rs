@@ -26,7 +26,7 @@ pub fn deployment<'a>(fleet: &'a Fleet, machine: &Machine) -> Option<&'a Deploym
 }
 
 /// The set to which a machine's pool adds machines today.
-fn current<'a>(fleet: &'a Fleet, origin: &Origin) -> Option<&'a Set> {
+pub fn current<'a>(fleet: &'a Fleet, origin: &Origin) -> Option<&'a Set> {
     let Some(deployment) = origin.deployment.as_deref() else { return fleet.set(&origin.set) };
     let alive = fleet.sets().filter(|set| set.deployment() == Some(deployment) && !set.meta.is_deleting());
     alive.max_by_key(|set| (set.revision, set.meta.created))

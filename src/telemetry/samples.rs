@@ -17,6 +17,10 @@ impl ExtraSamples {
         for (sample, fate) in snapshot.holds.iter().zip(&self.fates) {
             family.add(&sample.labels(), fate.destroys_vm().into());
         }
+        let mut family = Family::gauge(text, "hold_pinned_volumes", "Volumes that a held node keeps from moving.");
+        for (sample, count) in snapshot.holds.iter().zip(&self.pinned_volumes) {
+            family.add(&sample.labels(), (*count).into());
+        }
     }
 }
 

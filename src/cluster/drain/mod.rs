@@ -5,7 +5,9 @@
 
 mod pods;
 mod replicas;
+mod rules;
 mod treatment;
+mod volumes;
 
 use std::{
     collections::HashMap,
@@ -13,8 +15,12 @@ use std::{
     time::Duration,
 };
 
-use backon::{BackoffBuilder, ExponentialBuilder};
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use jiff::Timestamp;
+use k8s_openapi::{
+    api::policy::v1::Eviction,
+    apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions},
+};
 use serde_json::json;
 use tokio::{
     sync::{Notify, Semaphore},
@@ -22,12 +28,15 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use self::pods::{Attempt, Entry, Pods, is_forced};
-use super::{SharedIndex, lock};
+use self::{
+    pods::{Attempt, Entry, Pods, is_forced},
+    rules::DrainRules,
+};
+use super::{Clusters, SharedIndex, lock};
 use crate::{
-    api::{self, Api, Change, Error, Name, Resource, pauses},
+    api::{self, Change, Error, Name, Resource, pauses},
     case,
-    hold::{Drain, DrainOrder},
+    hold::{Drain, DrainOrder, PodOrder},
     installation::Installation,
 };
 
@@ -37,20 +46,33 @@ const PAUSES: ExponentialBuilder = pauses(Duration::from_secs(1), Duration::from
 const SETTLING: Duration = Duration::from_millis(100);
 
 pub struct Drains {
-    target: Api,
+    clusters: Clusters,
     index: Arc<SharedIndex>,
     cases: Arc<case::Writer>,
     installation: Installation,
-    running: Mutex<HashMap<String, (DrainOrder, AbortHandle)>>,
+    running: Mutex<HashMap<String, (PodOrder, AbortHandle)>>,
     permits: Semaphore,
     /// Two drains must not each evict a replica because the other's is still there.
     evicting_replica: tokio::sync::Mutex<()>,
 }
 
 impl Drains {
-    pub fn new(target: Api, index: Arc<SharedIndex>, cases: Arc<case::Writer>, installation: Installation) -> Self {
+    pub fn new(
+        clusters: Clusters,
+        index: Arc<SharedIndex>,
+        cases: Arc<case::Writer>,
+        installation: Installation,
+    ) -> Self {
         let (running, evicting_replica) = Default::default();
-        Self { target, index, cases, installation, running, permits: Semaphore::new(PARALLEL_CALLS), evicting_replica }
+        Self {
+            clusters,
+            index,
+            cases,
+            installation,
+            running,
+            permits: Semaphore::new(PARALLEL_CALLS),
+            evicting_replica,
+        }
     }
 
     pub fn stop_all(&self) {
@@ -58,7 +80,7 @@ impl Drains {
     }
 
     /// Starts, changes or stops the drain of a machine's node.
-    pub(super) fn order(self: &Arc<Self>, machine: &str, order: Option<(DrainOrder, Name)>) {
+    pub(super) fn order(self: &Arc<Self>, machine: &str, order: Option<(PodOrder, Name)>) {
         let mut running = lock(&self.running);
         if running.get(machine).map(|(order, _)| order) == order.as_ref().map(|(order, _)| order) {
             return;
@@ -70,11 +92,12 @@ impl Drains {
         }
     }
 
-    async fn drain(self: Arc<Self>, machine: String, node: Name, order: DrainOrder) {
-        let (pods, changed) = (Mutex::new(Pods::new(order, &self.installation)), Notify::new());
+    async fn drain(self: Arc<Self>, machine: String, node: Name, PodOrder { drain: order, evicts }: PodOrder) {
+        let rules = self.rules_for(&machine).await;
+        let (pods, changed) = (Mutex::new(Pods::new(order, &self.installation, rules)), Notify::new());
         let on_node = Resource::PODS.with_fields(&format!("spec.nodeName={node}"));
         let listing = self.permits.acquire().await;
-        let follow = api::watch(&self.target, &on_node, |change| {
+        let follow = api::watch(&self.clusters.target, &on_node, |change| {
             if let Change::Down(error) = change {
                 tracing::warn!(node = &*node, %error, "cannot follow the pods of a node that is being drained");
             }
@@ -86,6 +109,9 @@ impl Drains {
                 changed.notified().await;
             }
             drop(listing);
+            if !evicts {
+                return self.follow_volumes(&machine, order, &pods, &changed).await;
+            }
             let evidence = lock(&pods).take_evidence();
             let record = self.index.lock().fleet().machine(&machine).and_then(|machine| machine.record.shared());
             if let Some(record) = record {
@@ -96,6 +122,40 @@ impl Drains {
         tokio::select! {
             never = follow => match never {},
             () = evict => {}
+        }
+    }
+
+    /// No pod is evicted before it is known which ones the pool manager would spare.
+    async fn rules_for(&self, machine: &str) -> DrainRules {
+        let sources = self.index.lock().provider().drain_rules();
+        let machine = sources.as_ref().and_then(|_| self.index.lock().fleet().machine(machine).cloned());
+        let Some((sources, machine)) = sources.zip(machine) else { return DrainRules::default() };
+        let read = || DrainRules::read(&self.clusters, &sources, &machine);
+        let warn = |error: &Error, _| tracing::warn!(%error, "cannot read the drain rules, so the drain waits");
+        read.retry(PAUSES).notify(warn).await.unwrap_or_default()
+    }
+
+    async fn read_claims(&self, pods: &Mutex<Pods>, now: Timestamp) {
+        let claims = lock(pods).unread_claims(now);
+        for claim in claims {
+            let _permit = self.permits.acquire().await;
+            let access = volumes::access_of(&self.clusters.target, &claim.0, &claim.1).await;
+            lock(pods).note_access(claim, access);
+        }
+    }
+
+    /// Tells which volumes stay with a node that is not drained, for as long as it has any.
+    async fn follow_volumes(&self, machine: &str, order: DrainOrder, pods: &Mutex<Pods>, changed: &Notify) {
+        loop {
+            let now = Timestamp::now();
+            self.read_claims(pods, now).await;
+            let pinned = lock(pods).pinned(now);
+            self.index.lock().note_drain(machine, order.failure, None, pinned);
+            if !lock(pods).has_volumes() {
+                return;
+            }
+            let left = lock(pods).next_change(now).and_then(|time| Duration::try_from(now.duration_until(time)).ok());
+            let _ = timeout(left.unwrap_or(Duration::MAX), changed.notified()).await;
         }
     }
 
@@ -113,9 +173,13 @@ impl Drains {
             while timeout(SETTLING, changed.notified()).await.is_ok() && next_round > Instant::now() {}
 
             let now = Timestamp::now();
-            let progress = lock(pods).progress(now);
+            self.read_claims(pods, now).await;
+            let (progress, pinned) = {
+                let pods = lock(pods);
+                (pods.progress(now), pods.pinned(now))
+            };
             let is_done = progress == Drain::Done;
-            self.index.lock().note_drain(machine, order.failure, progress);
+            self.index.lock().note_drain(machine, order.failure, Some(progress), pinned);
             if is_done {
                 return;
             }
@@ -152,7 +216,7 @@ impl Drains {
     async fn evict_unless_last_replica(&self, pod: &Entry, force: bool) -> Result<Attempt, Error> {
         let _turn = if pod.is_replica { Some(self.evicting_replica.lock().await) } else { None };
         let _permit = self.permits.acquire().await;
-        if pod.is_replica && replicas::is_last(&self.target, &pod.namespace, &pod.uid).await? {
+        if pod.is_replica && replicas::is_last(&self.clusters.target, &pod.namespace, &pod.uid).await? {
             tracing::info!(pod = pod.name, "the controller's last replica stays until another is ready");
             return Ok(Attempt::Refused);
         }
@@ -162,14 +226,17 @@ impl Drains {
     async fn evict(&self, pod: &Entry, force: bool) -> Result<(), Error> {
         let path = Resource::PODS.within(&pod.namespace).path_of(&pod.name);
         if force {
-            return self.target.delete(&path, &pod.uid, json!({"gracePeriodSeconds": 0})).await.map(drop);
+            return self.clusters.target.delete(&path, &pod.uid, json!({"gracePeriodSeconds": 0})).await.map(drop);
         }
-        let eviction = json!({
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name, "namespace": pod.namespace},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        });
-        self.target.create(&format!("{path}/eviction"), &eviction, false).await.map(drop)
+        let preconditions = Some(Preconditions { uid: Some(pod.uid.clone()), ..Preconditions::default() });
+        let eviction = serde_json::to_value(Eviction {
+            metadata: ObjectMeta {
+                name: Some(pod.name.clone()),
+                namespace: Some(pod.namespace.clone()),
+                ..ObjectMeta::default()
+            },
+            delete_options: Some(DeleteOptions { preconditions, ..DeleteOptions::default() }),
+        })?;
+        self.clusters.target.create(&format!("{path}/eviction"), &eviction, false).await.map(drop)
     }
 }

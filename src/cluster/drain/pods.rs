@@ -1,17 +1,19 @@
 //! The pods that one drain has to deal with, and how far it is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
     replicas,
+    rules::DrainRules,
     treatment::{Pod, Treatment},
+    volumes::{Access, Volume},
 };
 use crate::{
     api::Change,
     case,
-    hold::{Drain, DrainOrder},
+    hold::{Drain, DrainOrder, Pinned},
     installation::{Installation, Kind},
 };
 
@@ -36,6 +38,7 @@ pub(super) struct Entry {
     pub name: String,
     pub is_replica: bool,
     treatment: Treatment,
+    volumes: Vec<Volume>,
     /// When it should be gone, once it has been evicted.
     gone_by: Option<Timestamp>,
     attempt: Attempt,
@@ -80,6 +83,9 @@ pub(super) fn is_forced(order: DrainOrder, now: Timestamp) -> bool {
 pub(super) struct Pods {
     order: DrainOrder,
     manager: Kind,
+    rules: DrainRules,
+    /// By namespace and name of the claim.
+    access: BTreeMap<(String, String), Access>,
     /// Where the controller's own pods are.
     namespace: String,
     /// By UID.
@@ -90,10 +96,12 @@ pub(super) struct Pods {
 }
 
 impl Pods {
-    pub fn new(order: DrainOrder, installation: &Installation) -> Self {
+    pub fn new(order: DrainOrder, installation: &Installation, rules: DrainRules) -> Self {
         Self {
             order,
             manager: installation.provider,
+            rules,
+            access: BTreeMap::new(),
             namespace: installation.namespace.clone(),
             left: BTreeMap::new(),
             is_listed: false,
@@ -125,7 +133,7 @@ impl Pods {
     }
 
     fn see(&mut self, pod: Pod) {
-        let treatment = pod.treatment(self.manager, self.order.failure);
+        let treatment = pod.treatment(self.manager, &self.rules, self.order.failure);
         if treatment == Treatment::Ignore {
             self.forget(&pod.meta.uid);
         } else if let Some(known) = self.left.get_mut(&pod.meta.uid) {
@@ -137,6 +145,7 @@ impl Pods {
                 namespace: pod.namespace,
                 name: pod.meta.name.to_string(),
                 treatment,
+                volumes: pod.volumes,
                 gone_by: pod.meta.deleted,
                 attempt: Attempt::None,
             };
@@ -168,7 +177,8 @@ impl Pods {
     }
 
     pub fn progress(&self, now: Timestamp) -> Drain {
-        if !self.left.values().any(Entry::must_leave) {
+        // On a dead node, even a pod that is spared keeps its volumes from moving.
+        if !self.left.values().any(Entry::must_leave) && self.pinned(now).count == 0 {
             return Drain::Done;
         }
         let stuck = self.names(|pod| pod.stuck_from(self.order).is_some_and(|from| from <= now));
@@ -182,6 +192,50 @@ impl Pods {
                 pods: stuck.into_iter().chain(blocked).take(NAMED_PODS).collect(),
             },
         }
+    }
+
+    /// The pods that neither work nor can leave.
+    fn stranded(&self, now: Timestamp) -> impl Iterator<Item = &Entry> {
+        let is_stuck = move |pod: &Entry| pod.stuck_from(self.order).is_some_and(|from| from <= now);
+        self.left.values().filter(move |pod| self.order.unreachable || is_stuck(pod))
+    }
+
+    fn access(&self, pod: &Entry, volume: &Volume) -> Access {
+        match volume {
+            Volume::Disk(_) => Access::OneNode,
+            Volume::Claim(name) => {
+                self.access.get(&(pod.namespace.clone(), name.clone())).copied().unwrap_or(Access::Unknown)
+            }
+        }
+    }
+
+    /// The claims of stranded pods that have yet to be read, by namespace and name.
+    pub fn unread_claims(&self, now: Timestamp) -> BTreeSet<(String, String)> {
+        let all = self.stranded(now).flat_map(|pod| pod.volumes.iter().map(move |volume| (pod, volume)));
+        let unread = all.filter(|(pod, volume)| self.access(pod, volume) == Access::Unknown);
+        unread.map(|(pod, volume)| (pod.namespace.clone(), volume.name().into())).collect()
+    }
+
+    pub fn note_access(&mut self, claim: (String, String), access: Access) {
+        self.access.insert(claim, access);
+    }
+
+    pub fn pinned(&self, now: Timestamp) -> Pinned {
+        let (mut volumes, mut pods, mut is_certain) = (BTreeSet::new(), BTreeSet::new(), false);
+        for pod in self.stranded(now) {
+            for volume in pod.volumes.iter().filter(|volume| self.access(pod, volume) != Access::ManyNodes) {
+                volumes.insert(format!("{}/{}", pod.namespace, volume.name()));
+                pods.insert(format!("{}/{}", pod.namespace, pod.name));
+                is_certain |= self.access(pod, volume) == Access::OneNode;
+            }
+        }
+        let first = |names: BTreeSet<String>| names.into_iter().take(NAMED_PODS).collect();
+        let count = u32::try_from(volumes.len()).unwrap_or(u32::MAX);
+        Pinned { count, volumes: first(volumes), pods: first(pods), is_certain }
+    }
+
+    pub fn has_volumes(&self) -> bool {
+        self.left.values().any(|pod| !pod.volumes.is_empty())
     }
 
     /// When time alone will change the progress, or what is due.

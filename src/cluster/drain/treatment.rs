@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
+use super::{rules::DrainRules, volumes::Volume};
 use crate::{
     api::{Meta, RawCondition, Taint},
     hold::keys,
@@ -30,6 +31,7 @@ pub(super) enum Treatment {
 pub(super) struct Pod {
     pub meta: Meta,
     pub namespace: String,
+    pub volumes: Vec<Volume>,
     tolerations: Vec<Toleration>,
     status: Status,
 }
@@ -67,9 +69,18 @@ impl Pod {
         struct Spec {
             #[serde(default)]
             tolerations: Vec<Toleration>,
+            #[serde(default)]
+            volumes: Vec<serde_json::Value>,
         }
         let Raw { metadata, spec, status } = serde_json::from_str(text).ok()?;
-        Some(Self { meta: Meta::of(text).ok()?, namespace: metadata.namespace, tolerations: spec.tolerations, status })
+        let volumes = spec.volumes.iter().filter_map(Volume::read).collect();
+        Some(Self {
+            volumes,
+            meta: Meta::of(text).ok()?,
+            namespace: metadata.namespace,
+            tolerations: spec.tolerations,
+            status,
+        })
     }
 
     pub fn is_ready(&self) -> bool {
@@ -77,7 +88,7 @@ impl Pod {
     }
 
     /// Its treatment on a node of this pool manager that failed at this time.
-    pub fn treatment(&self, manager: Kind, failure: Timestamp) -> Treatment {
+    pub fn treatment(&self, manager: Kind, rules: &DrainRules, failure: Timestamp) -> Treatment {
         // This is read from the pod, so that a new leader spares the same pods as the one that saw them arrive.
         let came_later = self.meta.created.is_some_and(|created| created > failure);
         let has_owner = !self.meta.owners.is_empty();
@@ -86,7 +97,8 @@ impl Pod {
             return Treatment::Ignore;
         }
 
-        let (label, on_karpenter) = (self.meta.labels.get(DRAIN_LABEL), manager == Kind::Karpenter);
+        let (label, on_karpenter) =
+            (self.meta.labels.get(DRAIN_LABEL).or_else(|| rules.label_for(self)), manager == Kind::Karpenter);
         let would_come_back = came_later && self.tolerates(keys::TAINT);
         if label == Some("skip") || would_come_back || (on_karpenter && self.tolerates(KARPENTER_TAINT)) {
             return Treatment::Skip;

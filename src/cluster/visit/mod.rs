@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::{
     api::{Error, Name, Resource},
     fleet::{Call, Index, Key, Live, Next, Write},
-    hold::{Action, Caution, DrainOrder, Length, Read},
+    hold::{Action, Caution, DrainOrder, Length, PodOrder, Read},
     installation::Side,
 };
 
@@ -33,7 +33,7 @@ pub trait Visitor {
     fn server_time(&self, side: Side) -> Option<Timestamp>;
 
     /// Starts, changes or stops the drain of a machine's node.
-    fn order_drain(&self, machine: &str, order: Option<(DrainOrder, Name)>);
+    fn order_drain(&self, machine: &str, order: Option<(PodOrder, Name)>);
 
     /// Reads one object, or `None` if the API server says that there is none.
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error>;
@@ -91,6 +91,7 @@ impl<'a, V: Visitor> Visit<'a, V> {
                 let call = outcome.as_ref().and_then(|outcome| Call::new(&index, name, outcome.action.as_ref()?));
                 (outcome, call, index.fleet().machine(name).and_then(|machine| machine.node.clone()), index.time())
             };
+            let pods = outcome.as_ref().and_then(|outcome| outcome.pods);
             let (action, decision) = outcome.map(|outcome| (outcome.action, outcome.decision)).unzip();
             self.wake_at = decision.as_ref().and_then(|decision| decision.wake_at);
             if let Some(Some(Action::Read(proof))) = action {
@@ -106,9 +107,9 @@ impl<'a, V: Visitor> Visit<'a, V> {
                 continue;
             }
             // A drain goes by our own clock.
-            let order = decision.and_then(|decision| decision.drain).map(|order| DrainOrder {
-                force_from: order.force_from.and_then(|from| from.checked_add(time.skew).ok()),
-                ..order
+            let order = pods.map(|order| {
+                let force_from = order.drain.force_from.and_then(|from| from.checked_add(time.skew).ok());
+                PodOrder { drain: DrainOrder { force_from, ..order.drain }, ..order }
             });
             self.visitor.order_drain(name, order.zip(node));
             let Some(call) = call else { break };

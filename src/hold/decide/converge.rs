@@ -11,6 +11,9 @@ use crate::hold::{
     marks::{missing, overlay},
 };
 
+/// What only the Machine carries.
+const FOR_THE_GUARD: [&str; 5] = [keys::ARMED, keys::UNHEALTHY_SINCE, keys::VERDICT, keys::GUARD_UNTIL, keys::DETACHED];
+
 impl Plan<'_> {
     pub(super) fn converge(&mut self) -> Option<Action> {
         if let Some(Last::Delete(evidence)) = self.todo.last {
@@ -128,9 +131,7 @@ impl Plan<'_> {
 
     fn mark_node(&mut self, node: &NodeFacts) -> Edits {
         let mut wanted = self.wanted(&node.marks);
-        if self.record.hold().is_some_and(|hold| hold.condition.is_failed()) {
-            wanted.insert(Slot::Taint(keys::TAINT.into()), Some(String::new()));
-        }
+        wanted.extend(self.failure_marks(node));
         let changed = &mut self.record.changed;
         if changed.node_uid.as_ref() != Some(&node.uid) {
             changed.node = Undo::default();
@@ -153,6 +154,9 @@ impl Plan<'_> {
         changed.node.retain(|slot, _| edits.contains_key(slot) || (matches!(slot, Slot::Taint(_)) && !is_copied(slot)));
         undo.include(&changed.node);
         changed.node = undo;
+        if self.extra.manager.copies_to_node {
+            edits.extend(missing(&node.found, FOR_THE_GUARD.map(|key| (Slot::annotation(key), None)).into()));
+        }
         if self.todo.last == Some(Last::Forget { withdraw_from_node: true }) {
             edits.extend(withdrawal(&node.found, &node.pinned));
         }

@@ -68,7 +68,7 @@ impl Plan<'_> {
         let by_request = approach(asked_for(hold), asked_for(&was), floor);
         let by_limit =
             approach(latest(hold), latest(&was), limit_stands_from(self.now).max(notice.unwrap_or(self.now)));
-        hold.deadline = by_request.min(by_limit);
+        hold.deadline = by_request.min(by_limit).min(self.give_way_to_volumes(hold).unwrap_or(Timestamp::MAX));
 
         if hold.deadline < was.deadline && self.look_into(Ground::OnNode).is_err() {
             // The edit stays unread, so that it is judged as an edit once the Node can be read.
@@ -154,7 +154,7 @@ impl Plan<'_> {
     }
 
     pub(super) fn warn_of_deadline(&mut self, hold: &Hold) {
-        if asked_for(hold) > hold.deadline {
+        if asked_for(hold) > hold.deadline && self.addendum.gives_way_at != Some(hold.deadline) {
             self.record.warnings.insert(Warning::Cut { limit: hold.terms.limit });
         }
         let edit = match () {

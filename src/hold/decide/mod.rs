@@ -8,6 +8,7 @@
 //! | `running` | a hold: failure, recovery, whether it ends |
 //! | `deadline` | when it ends, and the notice before that |
 //! | `placement` | detach and hand back |
+//! | `workloads` | the drain, the volumes that it pins, the marks of a failed node |
 //! | `ending` | after it: delete, withdraw the request, forget |
 //! | `converge` | the writes |
 //! | `orphan` | a Node without a machine |
@@ -20,6 +21,7 @@ mod placement;
 mod requests;
 mod running;
 mod waiting;
+mod workloads;
 
 use std::borrow::Cow;
 
@@ -28,8 +30,9 @@ use jiff::Timestamp;
 pub(crate) use self::orphan::answer_without_machine;
 pub use self::orphan::unmark_orphan;
 use super::{
-    Action, Addendum, Caution, Decision, EndReason, Evidence, ExtraFacts, Facts, Fate, Found, Health, Hold, Length,
-    Lifecycle, MachineFacts, NodeWatch, Notice, Outcome, Proof, Read, Reads, Record, Slot, State, Status, Stored,
+    Action, Addendum, Caution, Decision, EffectiveRequest, EndReason, Evidence, ExtraFacts, Facts, Fate, Found, Health,
+    Hold, Length, Lifecycle, MachineFacts, NodeWatch, Notice, Outcome, PodOrder, Proof, Read, Reads, Record, Slot,
+    State, Status, Stored,
     evidence::{Ground, Lack, evidence},
     keys,
     time::whole_seconds,
@@ -54,7 +57,7 @@ pub(crate) fn plan(facts: &Facts, extra: &ExtraFacts, now: Timestamp) -> Outcome
     if let (Stored::Unreadable(why), _) | (_, Status::Unreadable(why)) = (&facts.machine.record, &facts.machine.status)
     {
         decision.remark = Some(Notice::LeftAlone(why.clone()));
-        return Outcome { action: None, decision, caution: None };
+        return Outcome { action: None, decision, caution: None, pods: None };
     }
 
     let stored = recall(facts);
@@ -84,10 +87,11 @@ pub(crate) fn plan(facts: &Facts, extra: &ExtraFacts, now: Timestamp) -> Outcome
         stored_addendum,
         decision,
         caution: None,
+        pods: None,
         todo,
     };
     let action = plan.next_action();
-    Outcome { action, decision: plan.decision, caution: plan.caution }
+    Outcome { action, decision: plan.decision, caution: plan.caution, pods: plan.pods }
 }
 
 /// The record to start from. If somebody has removed it from a Machine that still shows a hold, the Node's copy stands
@@ -127,6 +131,7 @@ struct Plan<'a> {
     addendum: Addendum,
     decision: Decision,
     caution: Option<Caution>,
+    pods: Option<PodOrder>,
     todo: Todo,
 }
 
@@ -187,7 +192,20 @@ impl Plan<'_> {
         if matches!(self.record.state, State::Held(_) | State::Ending(_)) {
             self.addendum.cautions.extend(self.todo.waits_for.map(|proof| Caution::EndingWaits { proof }));
         }
+        self.note_manager();
         self.converge()
+    }
+
+    /// Notes what the pool manager, or a program in its place, will do about a request.
+    fn note_manager(&mut self) {
+        let (manager, requests) = (&self.extra.manager, &self.record.requests);
+        self.addendum.awaits_node = manager.copies_to_node
+            && requests.machine != EffectiveRequest::default()
+            && self.facts.node.is_none()
+            && (self.facts.machine.status == Status::Starting || self.stored_addendum.awaits_node);
+        if let Some(name) = manager.other_manager.filter(|_| !self.record.is_blank()) {
+            self.addendum.cautions.insert(Caution::OtherManager { name: name.into() });
+        }
     }
 
     fn health(&self) -> Health {

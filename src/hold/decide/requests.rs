@@ -48,6 +48,10 @@ impl Plan<'_> {
             let record = machine.record.record().cloned().map(Box::new);
             return Some(Action::Machine { edits: on_machine, owners: None, record });
         }
+        // The copy is made before the Machine names its Node, but a cache may not show it yet.
+        if self.stored_addendum.awaits_node && self.facts.node.is_some() && !self.has_read_node() {
+            return None;
+        }
         let edits = Some(self.leftovers_on_node()).filter(|edits| !edits.is_empty())?;
         self.has_read_node().then_some(Action::Node { edits, condition: None })
     }
@@ -58,6 +62,11 @@ impl Plan<'_> {
         let registered_anew = before.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
         if registered_anew || node.deleting {
             Edits::new()
+        } else if self.stored_addendum.awaits_node {
+            // Left there, the pool manager's copy of the Machine's request would outlast its release.
+            let is_copy =
+                |slot: &Slot| node.found.get(slot).is_some_and(|it| self.facts.machine.found.get(slot) == Some(it));
+            keys::REQUEST.into_iter().map(Slot::annotation).filter(is_copy).map(|slot| (slot, None)).collect()
         } else {
             leftovers(&node.request, &node.pinned, &before.node)
         }

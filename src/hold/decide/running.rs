@@ -5,14 +5,10 @@ use super::{
     deadline::{asked_for, latest},
 };
 use crate::hold::{
-    Caution, Condition, Cordon, Drain, DrainMode, DrainOrder, EffectiveRequest, EndReason, Health, Hold, Length,
-    Lifecycle, Mode, NodeWatch, Slot, State, Trigger, Vm, Warning,
+    Caution, Condition, Cordon, Drain, EffectiveRequest, EndReason, Health, Hold, Length, Lifecycle, Mode, NodeWatch,
+    State, Trigger, Vm, Warning,
     evidence::{Ground, limit_stands_from},
-    keys,
 };
-
-/// How long a node must have been not ready before `force` deletes its pods.
-const FORCE_AFTER: Length = Length::minutes(5);
 
 /// A reason to end a hold, with what suggests it.
 pub(super) type Suspicion = (EndReason, Ground);
@@ -150,7 +146,7 @@ impl Plan<'_> {
         if self.extra.nodes == NodeWatch::NeverListed {
             return;
         }
-        let skip_drain = facts.node.is_none() || self.record.requests.drain(&hold.terms) == DrainMode::Never;
+        let skip_drain = facts.node.is_none() || !self.evicts(hold);
         let Condition::Failed { since, drain, healthy_since } = &mut hold.condition else { return };
         match &facts.drain {
             _ if *drain == Drain::Done => {}
@@ -196,27 +192,7 @@ impl Plan<'_> {
             self.record.warnings.insert(Warning::PoolEmpty);
         }
         self.decision.follows_pool |= !hold.trigger.is_manual() || hold.condition != Condition::Healthy;
-        self.decision.drain = self.drain_order(&hold);
+        self.mind_workloads(&hold);
         self.record.state = State::Held(Box::new(hold));
-    }
-
-    fn drain_order(&self, hold: &Hold) -> Option<DrainOrder> {
-        let node = self.facts.node.as_ref()?;
-        let Condition::Failed { since, drain: Drain::Pending | Drain::Waiting { .. }, healthy_since: None } =
-            hold.condition
-        else {
-            return None;
-        };
-        // Without the taint, an evicted pod could come straight back.
-        if self.is_frozen() || !node.found.contains_key(&Slot::Taint(keys::TAINT.into())) {
-            return None;
-        }
-        let not_ready = node.condition("Ready").filter(|ready| ready.status != Some(true));
-        let forced = not_ready.filter(|_| self.record.requests.drain(&hold.terms) == DrainMode::Force);
-        Some(DrainOrder {
-            failure: since,
-            force_from: forced.map(|ready| FORCE_AFTER.after(ready.since.unwrap_or(since))),
-            unreachable: not_ready.is_some_and(|ready| ready.status.is_none()),
-        })
     }
 }

@@ -47,7 +47,9 @@ impl Plan<'_> {
     }
 
     fn wants_automatic_hold(&self) -> bool {
-        self.may_hold_unasked() && (self.facts.settings.auto_preserve_max.value > 0 || self.is_inherited())
+        self.may_hold_unasked()
+            && !self.extra.manager.is_parked
+            && (self.facts.settings.auto_preserve_max.value > 0 || self.is_inherited())
     }
 
     fn wants_cordon_hold(&self) -> bool {

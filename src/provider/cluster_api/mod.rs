@@ -8,11 +8,14 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use futures::future::BoxFuture;
 
-use super::{Fleet, Machine, Manager, NO_POOL, Provider, Related, autoscaler, sets};
+use super::{Fleet, Machine, Manager, NO_POOL, Provider, Related, RuleSources, autoscaler, sets};
 use crate::{
     api::{Api, Meta, Node, Owner, Permission, Resource, is_served},
     guard::{DeletionRules, GuardRules, cel::LABELS},
-    hold::{Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit, Refusal, SetFacts, Slot, Status},
+    hold::{
+        Lifecycle, MachineFacts, ManagerFacts, ManagerMarks, NodeFacts, Origin, OwnersEdit, Refusal, SetFacts, Slot,
+        Status,
+    },
     installation::Installation,
 };
 
@@ -30,6 +33,7 @@ const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
 const MACHINE_OF_NODE: &str = "cluster.x-k8s.io/machine";
 const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
 const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
+const NO_DRAIN: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
 const HEALTH_CHECK: &str = "HealthCheckSucceeded";
 const NODE_HEALTHY: &str = "NodeHealthy";
 
@@ -37,11 +41,17 @@ pub struct ClusterApi {
     namespace: String,
     cluster: Option<String>,
     version: &'static str,
+    has_drain_rules: bool,
 }
 
 impl ClusterApi {
     pub fn new(options: &Installation) -> Self {
-        Self { namespace: options.namespace.clone(), cluster: options.cluster_name.clone(), version: VERSIONS[0] }
+        Self {
+            namespace: options.namespace.clone(),
+            cluster: options.cluster_name.clone(),
+            version: VERSIONS[0],
+            has_drain_rules: false,
+        }
     }
 
     fn all(&self, kind: &'static str, plural: &'static str) -> Resource {
@@ -51,6 +61,15 @@ impl ClusterApi {
     fn of_cluster(&self, kind: &'static str, plural: &'static str) -> Resource {
         let all = self.all(kind, plural);
         self.cluster.iter().fold(all, |all, name| all.with_labels(&format!("{CLUSTER_NAME}={name}")))
+    }
+
+    fn the_cluster(&self) -> Resource {
+        let name = self.cluster.as_deref().unwrap_or_default();
+        self.all("Cluster", "clusters").with_fields(&format!("metadata.name={name}"))
+    }
+
+    fn rules(&self) -> Resource {
+        self.all("MachineDrainRule", "machinedrainrules")
     }
 
     fn api_version(&self) -> String {
@@ -88,10 +107,28 @@ impl ClusterApi {
     }
 }
 
+/// Takes a detached machine out of its deployment's selector, whatever that is, since an upgrade waits for all that it
+/// selects. A health check may go by the same labels and must pass a returning machine, so those come back first.
+fn leave_selector(fleet: &Fleet, machine: &Machine, origin: &Origin, marks: &mut ManagerMarks) {
+    let set = fleet.set(&origin.set).or_else(|| sets::current(fleet, origin));
+    // A set that no deployment made may have only labels of its own, and would adopt the machine at once.
+    let has_membership = set.is_none_or(|set| MEMBERSHIP.iter().any(|key| set.selector.has(key)));
+    let removed = if has_membership { &mut marks.detached } else { &mut marks.outside };
+    let keys = set.into_iter().flat_map(|set| set.selector.iter()).map(|(key, _)| key);
+    removed.extend(keys.filter(|key| *key != CLUSTER_NAME).map(|key| (Slot::label(key), None)));
+    sets::keep_removed_labels(machine, removed);
+}
+
 impl Manager for ClusterApi {
+    fn drain_rules(&self) -> Option<RuleSources> {
+        self.has_drain_rules.then(|| RuleSources { rules: self.rules(), cluster: self.the_cluster() })
+    }
+
     fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
         ManagerFacts {
             pick_is_a_guess: removal::pick(fleet, machine).is_some_and(|pick| pick.is_a_guess),
+            spares_drain: machine.meta.annotations.has(NO_DRAIN),
+            node_may_be_copied: true,
             updates_in_place: machine.meta.annotations.has(UPDATE_IN_PROGRESS),
             ..ManagerFacts::default()
         }
@@ -104,6 +141,7 @@ impl Provider for ClusterApi {
             for version in VERSIONS {
                 self.version = version;
                 if is_served(control, &self.all("Machine", "machines")).await? {
+                    self.has_drain_rules = is_served(control, &self.rules()).await?;
                     return self.find_cluster(control).await;
                 }
             }
@@ -120,15 +158,11 @@ impl Provider for ClusterApi {
     }
 
     fn surroundings(&self) -> Vec<Related> {
-        let name = self.cluster.as_deref().unwrap_or_default();
         vec![
             Related::Sets(self.all("MachineSet", "machinesets")),
             // Not by label: one that lacked it would look deleted.
             Related::Deployments(self.all("MachineDeployment", "machinedeployments"), objects::deployment),
-            Related::Cluster(
-                self.all("Cluster", "clusters").with_fields(&format!("metadata.name={name}")),
-                objects::lifecycle,
-            ),
+            Related::Cluster(self.the_cluster(), objects::lifecycle),
         ]
     }
 
@@ -138,7 +172,7 @@ impl Provider for ClusterApi {
 
     fn uses(&self, key: &str) -> bool {
         [autoscaler::SCALE_DOWN_DISABLED, SKIP_REMEDIATION, MACHINE_OF_NODE, CLUSTER_NAME].contains(&key)
-            || [UPDATE_IN_PROGRESS, Machine::MOVE_PENDING].contains(&key)
+            || [UPDATE_IN_PROGRESS, NO_DRAIN, Machine::MOVE_PENDING].contains(&key)
     }
 
     fn manages(&self, node: &Node) -> bool {
@@ -173,7 +207,9 @@ impl Provider for ClusterApi {
         facts.unsupported = (labels.has(CONTROL_PLANE).then_some(Refusal::ControlPlane))
             .or(labels.has(MACHINE_POOL).then_some(Refusal::NotReplaceable));
         facts.set = self.set_facts(fleet, machine);
-        facts.cannot_stop = Some("cloud-side repair, or the loss of a spot instance");
+        facts.cannot_stop = Some(
+            "a health check's external remediation, an in-place update, cloud-side repair, or the loss of a spot instance",
+        );
         // The health check is frozen for a detached machine, and the guard does not wait for those we cannot hold.
         if machine.origin().is_some() || facts.unsupported.is_some() {
             facts.status = Status::Unwatched;
@@ -182,13 +218,10 @@ impl Provider for ClusterApi {
         facts.marks.detached.insert(Slot::annotation(SKIP_REMEDIATION), Some(String::new()));
         if let Some(set) = machine.set().and_then(|set| fleet.set(set)) {
             facts.pinned = set.template.as_annotations();
-            // A set that no deployment made can select by labels of its own.
-            if !MEMBERSHIP.iter().any(|key| set.selector.has(key)) {
-                let keys = set.selector.iter().map(|(key, _)| key).filter(|key| *key != CLUSTER_NAME);
-                facts.marks.outside.extend(keys.map(|key| (Slot::label(key), None)));
-            }
         }
-        sets::keep_removed_labels(machine, &mut facts.marks.outside);
+        if let Some(set) = &facts.set {
+            leave_selector(fleet, machine, &set.origin, &mut facts.marks);
+        }
         if let Some((node, node_facts)) = node {
             autoscaler::describe(node, node_facts);
             // Here the autoscaler deletes through the set, so the guard can still save a machine that has failed.
@@ -229,6 +262,8 @@ impl Provider for ClusterApi {
     fn permissions(&self) -> Vec<Permission> {
         [("MachineSet", "machinesets"), ("MachineDeployment", "machinedeployments"), ("Cluster", "clusters")]
             .map(|(kind, plural)| Permission::watch(self.all(kind, plural)))
-            .into()
+            .into_iter()
+            .chain([Permission::new(self.rules(), &["list"]).optional()])
+            .collect()
     }
 }

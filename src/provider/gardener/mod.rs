@@ -103,6 +103,7 @@ impl Manager for Gardener {
         let is_candidate =
             |node: &Node| [CANDIDATE_FOR_UPDATE, SELECTED_FOR_UPDATE].iter().any(|key| node.meta.labels.has(key));
         ManagerFacts {
+            node_may_be_copied: true,
             erases_request: peer::has_node_spoken(machine),
             updates_in_place: fleet.node_of(machine).is_some_and(is_candidate),
             // The autoscaler condemns a machine before it lowers the set's size, and may not get that far.

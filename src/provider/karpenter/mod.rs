@@ -1,17 +1,21 @@
 //! Karpenter: `NodeClaim`s at v1.
 
+mod repair;
+
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use serde::Deserialize;
 
-use super::{Fleet, Machine, Manager, NO_POOL, Provider, autoscaler};
+use super::{Fleet, Machine, Manager, NO_POOL, Provider, Related, autoscaler};
 use crate::{
-    api::{Meta, Node, RawCondition, Resource, parse_time},
+    api::{Api, Meta, Node, Permission, RawCondition, Resource},
     guard::{DeletionRules, GuardRules, cel::ANNOTATIONS},
     hold::{Length, MachineFacts, ManagerFacts, NodeFacts, Origin, Owners, SetFacts, Slot, Status, Vm, keys},
 };
 
 const CLAIMS: Resource = Resource::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims");
+const POOLS: Resource = Resource::new("karpenter.sh", "v1", "NodePool", "nodepools");
 /// Karpenter counts a pool's unhealthy nodes by this label, and stops repairing and consolidating if there are many.
 const POOL: &str = "karpenter.sh/nodepool";
 /// Stops consolidation and drift. Repair and expiry take the guard.
@@ -22,24 +26,44 @@ const DISRUPTED: &str = "karpenter.sh/disrupted";
 /// machine that recovers, it would make a later deletion ignore disruption budgets.
 const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 
-pub struct Karpenter;
-
-/// Whether the node has got well since repair gave it up.
-fn has_recovered(machine: &Machine, node: &Node) -> bool {
-    let given_up = parse_time(machine.meta.annotations.get(TERMINATION));
-    // Which conditions repair looks at is up to the cloud provider, so on a ready node any later change counts. If it
-    // was not the one, repair writes its annotation again.
-    let ready = node.condition("Ready").filter(|ready| ready.status == Some(true));
-    ready.is_some_and(|ready| ready.since >= given_up || node.conditions.iter().any(|other| other.since > given_up))
+#[derive(Default)]
+pub struct Karpenter {
+    /// Roles from an earlier release do not let us read the pools, and holds work without.
+    cannot_read_pools: bool,
 }
 
 impl Manager for Karpenter {
-    fn intentions(&self, _: &Fleet, machine: &Machine) -> ManagerFacts {
-        ManagerFacts { retires_from: machine.gives_up_at, ignores_readiness: true, ..ManagerFacts::default() }
+    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
+        ManagerFacts {
+            retires_from: machine.gives_up_at,
+            ignores_readiness: true,
+            copies_to_node: true,
+            // Only a static pool has replicas.
+            never_replaces: fleet.set(&self.pool(fleet, machine)).is_some_and(|pool| pool.replicas > 0),
+            ..ManagerFacts::default()
+        }
     }
 }
 
 impl Provider for Karpenter {
+    fn discover<'a>(&'a mut self, control: &'a Api) -> BoxFuture<'a, anyhow::Result<()>> {
+        Box::pin(async {
+            if let Err(error) = control.list(&POOLS, |_| {}).await {
+                tracing::warn!(%error, "cannot list the NodePools, so a hold will not say if its pool is static");
+                self.cannot_read_pools = true;
+            }
+            Ok(())
+        })
+    }
+
+    fn surroundings(&self) -> Vec<Related> {
+        if self.cannot_read_pools { Vec::new() } else { vec![Related::Sets(POOLS)] }
+    }
+
+    fn permissions(&self) -> Vec<Permission> {
+        vec![Permission::watch(POOLS).optional()]
+    }
+
     fn machines(&self) -> Option<Resource> {
         Some(CLAIMS)
     }
@@ -121,11 +145,14 @@ impl Provider for Karpenter {
             }
             return;
         };
-        if matches!(machine.status, Status::Failed { .. }) && has_recovered(machine, node) {
+        if matches!(machine.status, Status::Failed { .. }) && repair::has_recovered(machine, node) {
             facts.status = Status::Unwatched;
         }
         node_facts.marks.held.insert(Slot::annotation(DO_NOT_DISRUPT), Some("true".into()));
-        node_facts.marks.outside.insert(Slot::label(POOL), None);
+        // Without the label a node loses its DaemonSets, and its pool's limits miss it.
+        if machine.origin().is_some() && repair::is_blocked(fleet, machine) {
+            node_facts.marks.outside.insert(Slot::label(POOL), None);
+        }
         node_facts.doomed = node.has_taint(DISRUPTED);
         autoscaler::blame_program(node_facts, node_facts.doomed);
     }

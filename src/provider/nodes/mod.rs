@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::{Fleet, Machine, Manager, NO_POOL, Provider, autoscaler};
 use crate::{
-    api::{Node, Resource},
+    api::{Node, Pairs, Resource},
     guard::GuardRules,
-    hold::{MachineFacts, NodeFacts, Request},
+    hold::{MachineFacts, ManagerFacts, NodeFacts, Refusal, Request, keys},
     installation::Installation,
 };
 
@@ -18,6 +18,17 @@ const POOL_LABELS: [&str; 5] = [
     "kubernetes.azure.com/agentpool",
     "kops.k8s.io/instancegroup",
 ];
+
+const CONTROL_PLANE: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+/// A label, its value unless any will do, and the program that it shows.
+const OTHER_MANAGERS: [(&str, Option<&str>, &str); 4] = [
+    ("karpenter.sh/nodepool", None, "Karpenter (use --provider karpenter)"),
+    ("karpenter.sh/registered", None, "Karpenter (use --provider karpenter)"),
+    ("eks.amazonaws.com/compute-type", Some("fargate"), "Fargate"),
+    ("type", Some("virtual-kubelet"), "a virtual kubelet"),
+];
+/// What shows that a node has a Machine, whose manager deletes it when it fails.
+const HAS_MACHINE: [&str; 2] = ["cluster.x-k8s.io/machine", "node.gardener.cloud/machine-name"];
 
 pub struct Nodes {
     pool_labels: Vec<String>,
@@ -31,7 +42,27 @@ impl Nodes {
     }
 }
 
-impl Manager for Nodes {}
+/// The program that runs a node and removes it by itself, whatever the autoscaler is told.
+fn other_manager(labels: &Pairs) -> Option<&'static str> {
+    let has = |(key, value, _): &&(&str, Option<&str>, _)| {
+        labels.get(key).is_some_and(|it| value.is_none_or(|value| it == value))
+    };
+    OTHER_MANAGERS.iter().find(has).map(|(.., name)| *name)
+}
+
+impl Manager for Nodes {
+    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
+        let labels = &machine.meta.labels;
+        ManagerFacts {
+            spares_drain: CONTROL_PLANE.iter().any(|key| labels.has(key)),
+            // AKS can scale down by stopping a VM, whose Node stays.
+            is_parked: fleet.node_of(machine).is_some_and(|node| node.has_taint(keys::SHUTDOWN)),
+            node_may_be_copied: true,
+            other_manager: other_manager(labels),
+            ..ManagerFacts::default()
+        }
+    }
+}
 
 impl Provider for Nodes {
     fn machines(&self) -> Option<Resource> {
@@ -43,7 +74,11 @@ impl Provider for Nodes {
     }
 
     fn uses(&self, key: &str) -> bool {
-        key == autoscaler::SCALE_DOWN_DISABLED || self.pool_labels.iter().any(|label| label == key)
+        key == autoscaler::SCALE_DOWN_DISABLED
+            || CONTROL_PLANE.contains(&key)
+            || HAS_MACHINE.contains(&key)
+            || OTHER_MANAGERS.iter().any(|(label, ..)| *label == key)
+            || self.pool_labels.iter().any(|label| label == key)
     }
 
     fn manages(&self, _: &Node) -> bool {
@@ -54,10 +89,16 @@ impl Provider for Nodes {
         self.pool_labels.iter().find_map(|key| machine.meta.labels.get(key)).unwrap_or(NO_POOL).into()
     }
 
-    fn describe(&self, _: &Fleet, _: &Machine, facts: &mut MachineFacts, node: Option<(&Node, &mut NodeFacts)>) {
+    fn describe(&self, _: &Fleet, machine: &Machine, facts: &mut MachineFacts, node: Option<(&Node, &mut NodeFacts)>) {
         // The one object's request counts once, as the Node's.
         facts.request = Request::default();
-        facts.cannot_stop = Some("cloud-side repair, upgrades or rebalancing, or the loss of a spot instance");
+        let meta = &machine.meta;
+        facts.unsupported = other_manager(&meta.labels).map(|_| Refusal::NoMachine);
+        facts.cannot_stop = Some(if HAS_MACHINE.iter().any(|key| meta.labels.has(key) || meta.annotations.has(key)) {
+            "Cluster API or MCM from replacing this node, since --provider nodes holds off only the autoscaler"
+        } else {
+            "cloud-side repair, upgrades or rebalancing, or the loss of a spot instance"
+        });
         if let Some((node, node_facts)) = node {
             autoscaler::describe(node, node_facts);
         }

@@ -1,0 +1,128 @@
+//! The client that a kubeconfig gives. It is built anew when the file changes, or when the server rejects it.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, anyhow};
+use http::header;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use super::{Error, client::TIMEOUT, watch::LONGEST_SILENCE};
+
+/// The file is looked at no more often than this.
+const LOOK: Duration = Duration::from_secs(1);
+
+pub(super) struct Credentials {
+    /// The server's URL.
+    pub address: String,
+    pub namespace: String,
+    source: Source,
+    current: Mutex<Current>,
+}
+
+struct Source {
+    path: Option<PathBuf>,
+    options: KubeConfigOptions,
+}
+
+struct Current {
+    client: kube::Client,
+    /// The content that it was built from.
+    files: Vec<u8>,
+    looked_at: Instant,
+    is_rejected: bool,
+}
+
+impl Credentials {
+    pub async fn load(path: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
+        let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+        let source = Source { path: path.map(Into::into), options };
+        let files = source.files();
+        let (client, address) = source.client().await?;
+        let namespace = client.default_namespace().into();
+        let current = Mutex::new(Current { client, files, looked_at: Instant::now(), is_rejected: false });
+        Ok(Self { address, namespace, source, current })
+    }
+
+    fn current(&self) -> MutexGuard<'_, Current> {
+        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The kubeconfig may name files that have changed, such as a certificate's.
+    pub fn were_rejected(&self) {
+        self.current().is_rejected = true;
+    }
+
+    /// A kubeconfig that cannot be used, perhaps because it is half written, leaves the last client in use.
+    pub async fn client(&self) -> kube::Client {
+        if self.is_outdated() {
+            match Box::pin(self.source.client()).await {
+                Ok((client, _)) => self.current().client = client,
+                Err(error) => tracing::warn!("{error:#}. The last credentials stay in use"),
+            }
+        }
+        self.current().client.clone()
+    }
+
+    /// Says yes once for each change.
+    fn is_outdated(&self) -> bool {
+        let mut current = self.current();
+        if current.looked_at.elapsed() < LOOK {
+            return false;
+        }
+        let files = self.source.files();
+        let is_outdated = std::mem::take(&mut current.is_rejected) || files != current.files;
+        (current.files, current.looked_at) = (files, Instant::now());
+        is_outdated
+    }
+}
+
+impl Source {
+    fn files(&self) -> Vec<u8> {
+        let paths: Vec<PathBuf> = match (&self.path, std::env::var_os("KUBECONFIG")) {
+            (Some(path), _) => vec![path.clone()],
+            (None, Some(list)) => std::env::split_paths(&list).collect(),
+            (None, None) => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+        };
+        // A pipe, as from a shell's process substitution, can be read only once.
+        paths.iter().filter(|path| path.is_file()).flat_map(std::fs::read).flatten().collect()
+    }
+
+    async fn config(&self) -> anyhow::Result<kube::Config> {
+        if let Some(path) = &self.path {
+            let failed =
+                |error| anyhow!("cannot use the kubeconfig {}: {}", path.display(), Error::unreachable(&error));
+            let file = Kubeconfig::read_from(path).map_err(failed)?;
+            return kube::Config::from_custom_kubeconfig(file, &self.options).await.map_err(failed);
+        }
+        kube::Config::from_kubeconfig(&self.options).await.or_else(|error| {
+            kube::Config::incluster().ok().filter(|_| self.options.context.is_none()).with_context(|| {
+                format!("found no cluster to talk to ({error}). Pass --kubeconfig, set KUBECONFIG, or run in a pod")
+            })
+        })
+    }
+
+    /// A client, and its server's URL.
+    async fn client(&self) -> anyhow::Result<(kube::Client, String)> {
+        let mut config = self.config().await?;
+        // The callers know which calls are worth repeating, and when.
+        config.default_retry = false;
+        config.connect_timeout = Some(TIMEOUT);
+        (config.read_timeout, config.reset_reader_on_write) = (Some(LONGEST_SILENCE), true);
+        let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
+        let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
+        let client = kube::Client::try_from(config).with_context(|| match plugin {
+            Some(command) => format!(
+                "cannot get credentials for {address} from the kubeconfig's exec plugin {command:?}. The controller's \
+                 image has no other program in it: use a kubeconfig with a token, a tokenFile or a client certificate"
+            ),
+            None => format!("cannot set up a client for {address}"),
+        })?;
+        Ok((client, address))
+    }
+}

@@ -1,0 +1,111 @@
+//! Cluster API's `MachineDrainRule`s, which spare pods from its drain and so from ours.
+
+use std::collections::{BTreeMap, HashMap};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
+
+use super::treatment::Pod;
+use crate::{
+    api::{Error, Meta, Pairs, Resource},
+    cluster::Clusters,
+    hold::Slot,
+    provider::{Machine, RuleSources},
+};
+
+type Labels = BTreeMap<String, String>;
+
+/// The rules for one machine, in order of name, which is the order in which they are tried.
+#[derive(Default)]
+pub(super) struct DrainRules {
+    rules: Vec<Spec>,
+    namespaces: HashMap<String, Labels>,
+}
+
+#[derive(Deserialize)]
+struct Rule {
+    spec: Spec,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    drain: Drain,
+    #[serde(default)]
+    machines: Vec<Term>,
+    #[serde(default)]
+    pods: Vec<Term>,
+}
+
+#[derive(Deserialize)]
+struct Drain {
+    behavior: String,
+}
+
+#[derive(Deserialize)]
+struct Term {
+    selector: Option<LabelSelector>,
+    /// Selects the Cluster of a machine, or the namespace of a pod.
+    #[serde(rename = "clusterSelector", alias = "namespaceSelector")]
+    outer: Option<LabelSelector>,
+}
+
+/// Without terms everything is selected, and otherwise what any of them selects.
+fn selects(terms: &[Term], own: &Labels, outer: &Labels) -> bool {
+    let matches = |selector: &Option<LabelSelector>, labels| {
+        selector.clone().is_none_or(|it| Selector::try_from(it).is_ok_and(|it| it.matches(labels)))
+    };
+    terms.is_empty() || terms.iter().any(|term| matches(&term.selector, own) && matches(&term.outer, outer))
+}
+
+fn labels(pairs: &Pairs) -> Labels {
+    pairs.iter().map(|(key, value)| (key.into(), value.into())).collect()
+}
+
+impl DrainRules {
+    /// Rules that do not exist here, or that we are not allowed to read, are none.
+    pub async fn read(clusters: &Clusters, sources: &RuleSources, machine: &Machine) -> Result<Self, Error> {
+        let mut all = Self::default();
+        match all.fill(clusters, sources, machine).await {
+            Err(error) if error.code() == Some(403) => tracing::warn!(%error, "cannot read all that drain rules need"),
+            other => other?,
+        }
+        Ok(all)
+    }
+
+    async fn fill(&mut self, clusters: &Clusters, sources: &RuleSources, machine: &Machine) -> Result<(), Error> {
+        let mut rules = Vec::new();
+        clusters.control.list(&sources.rules, |text| rules.extend(serde_json::from_str::<Rule>(text))).await?;
+        if rules.is_empty() {
+            return Ok(());
+        }
+        let mut cluster = Labels::new();
+        clusters
+            .control
+            .list(&sources.cluster, |text| cluster.extend(Meta::of(text).iter().flat_map(|it| labels(&it.labels))))
+            .await?;
+        // A detached machine is selected by the labels that it had.
+        let mut own = labels(&machine.meta.labels);
+        for (slot, change) in machine.record.record().iter().flat_map(|record| record.changed.machine.iter()) {
+            if let (Slot::Label(key), Some(value)) = (slot, &change.from) {
+                own.insert(key.clone(), value.clone());
+            }
+        }
+        self.rules =
+            rules.into_iter().map(|rule| rule.spec).filter(|it| selects(&it.machines, &own, &cluster)).collect();
+        let keep =
+            |text: &str| self.namespaces.extend(Meta::of(text).map(|it| (it.name.to_string(), labels(&it.labels))));
+        clusters.target.list(&Resource::NAMESPACES, keep).await.map(drop)
+    }
+
+    /// The value of the drain label that has the same effect as the first rule for this pod.
+    pub fn label_for(&self, pod: &Pod) -> Option<&'static str> {
+        let (own, unknown) = (labels(&pod.meta.labels), Labels::new());
+        let namespace = self.namespaces.get(&pod.namespace).unwrap_or(&unknown);
+        match self.rules.iter().find(|rule| selects(&rule.pods, &own, namespace))?.drain.behavior.as_str() {
+            "Skip" => Some("skip"),
+            "WaitCompleted" => Some("wait-completed"),
+            _ => None,
+        }
+    }
+}

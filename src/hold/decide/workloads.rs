@@ -1,0 +1,118 @@
+//! What a hold does to the pods on its node, and how it keeps from harming them.
+
+use jiff::Timestamp;
+
+use super::{Plan, deadline::asked_for};
+use crate::hold::{
+    Caution, Condition, Cordon, Drain, DrainMode, DrainOrder, Hold, Length, Marks, NodeFacts, NodeWatch, Pinned,
+    PodOrder, Relief, Slot, Trigger, keys,
+};
+
+/// How long a node must have been not ready before `force` deletes its pods.
+const FORCE_AFTER: Length = Length::minutes(5);
+/// The notice that an automatic hold gives before it ends for the sake of the volumes that it pins.
+const VOLUME_NOTICE: Length = Length::minutes(15);
+
+fn taint(key: &str) -> Slot {
+    Slot::Taint(key.into())
+}
+
+fn is_ready(node: &NodeFacts) -> bool {
+    node.condition("Ready").is_some_and(|ready| ready.status == Some(true))
+}
+
+impl Plan<'_> {
+    fn drain_mode(&self, hold: &Hold) -> DrainMode {
+        self.record.requests.drain(&hold.terms)
+    }
+
+    /// Whether the node is drained if it fails.
+    pub(super) fn evicts(&self, hold: &Hold) -> bool {
+        let is_asked_for = self.record.requests.both().iter().any(|request| request.drain.is_some());
+        self.drain_mode(hold) != DrainMode::Never && (is_asked_for || !self.extra.manager.spares_drain)
+    }
+
+    /// Orders the drain, and says what the hold keeps from moving.
+    pub(super) fn mind_workloads(&mut self, hold: &Hold) {
+        self.pods = self.pod_order(hold);
+        self.decision.drain = self.pods.filter(|order| order.evicts).map(|order| order.drain);
+        let relief = match self.addendum.gives_way_at {
+            Some(_) => Relief::VmGoes(hold.deadline),
+            None if self.pods.is_some_and(|order| order.drain.force_from.is_some()) => Relief::PodsAreDeleted,
+            None => Relief::PodsWait,
+        };
+        self.addendum.cautions.extend(self.pinned(hold).map(|pinned| Caution::VolumesPinned { pinned, relief }));
+        if self.extra.manager.never_replaces && hold.condition.is_down() {
+            self.addendum.cautions.insert(Caution::NeverReplaced);
+        }
+        let is_programs = |node: &NodeFacts| node.cordon == Cordon::ByProgram && !self.has_cordoned();
+        self.addendum.program_cordon =
+            hold.trigger != Trigger::Cordon && self.facts.node.as_ref().is_some_and(is_programs);
+    }
+
+    fn pod_order(&self, hold: &Hold) -> Option<PodOrder> {
+        let node = self.facts.node.as_ref()?;
+        let Condition::Failed { since, drain, healthy_since: None } = &hold.condition else { return None };
+        let not_ready = node.condition("Ready").filter(|ready| ready.status != Some(true));
+        let evicts = match drain {
+            Drain::Pending | Drain::Waiting { .. } => true,
+            Drain::Skipped if not_ready.is_some() => false,
+            Drain::Skipped | Drain::Done => return None,
+        };
+        // Without the taint, an evicted pod could come straight back.
+        if self.is_frozen() || !node.found.contains_key(&taint(keys::TAINT)) {
+            return None;
+        }
+        let forced = not_ready.filter(|_| evicts && self.drain_mode(hold) == DrainMode::Force);
+        let drain = DrainOrder {
+            failure: *since,
+            force_from: forced.map(|ready| FORCE_AFTER.after(ready.since.unwrap_or(*since))),
+            unreachable: not_ready.is_some_and(|ready| ready.status.is_none()),
+        };
+        Some(PodOrder { drain, evicts })
+    }
+
+    /// Until a drain has had its first look, as after a restart, what was stored stands.
+    fn pinned(&self, hold: &Hold) -> Option<Pinned> {
+        let Condition::Failed { since, drain, healthy_since: None } = &hold.condition else { return None };
+        let may_pin = match &self.facts.node {
+            None => self.extra.nodes == NodeWatch::NeverListed,
+            Some(node) => *drain != Drain::Done && !(*drain == Drain::Skipped && is_ready(node)),
+        };
+        let seen = self.extra.pinned.as_ref().filter(|(failure, _)| failure == since).map(|(_, pinned)| pinned);
+        seen.or(self.stored_addendum.pinned()).filter(|pinned| may_pin && pinned.count > 0).cloned()
+    }
+
+    /// When the hold must end so that its volumes move, as they would have without us. That is so only while no person
+    /// has chosen otherwise. A hold that an earlier release started, which has no admission, was promised its deadline.
+    pub(super) fn give_way_to_volumes(&mut self, hold: &Hold) -> Option<Timestamp> {
+        let is_extended = hold.adopted.is_some() || asked_for(hold) != hold.terms.timeout.after(hold.start);
+        let is_unasked = hold.trigger == Trigger::Automatic && self.addendum.admitted_under.is_some() && !is_extended;
+        let must_give_way = is_unasked
+            && self.drain_mode(hold) == DrainMode::Evict
+            && !self.is_frozen()
+            && self.pinned(hold).is_some_and(|pinned| pinned.is_certain);
+        self.addendum.gives_way_at =
+            must_give_way.then(|| self.addendum.gives_way_at.unwrap_or(VOLUME_NOTICE.after(self.now)));
+        self.addendum.gives_way_at
+    }
+
+    fn has_cordoned(&self) -> bool {
+        self.record.changed.node.contains_key(&taint(keys::CORDON))
+    }
+
+    /// The marks of a failed held Node.
+    pub(super) fn failure_marks(&self, node: &NodeFacts) -> Marks {
+        let Some(hold) = self.record.hold().filter(|hold| hold.condition.is_failed()) else { return Marks::new() };
+        // An autoscaler takes no cordoned node for a template, so its new nodes do not seem to come with our taint. A
+        // pool manager that shares the hold would lift the cordon again.
+        let could_be_copied = self.extra.manager.node_may_be_copied && (is_ready(node) || self.has_cordoned());
+        let cordons = could_be_copied && hold.trigger != Trigger::Cordon && self.facts.machine.peer.is_none();
+        let is_off = !is_ready(node) && node.found.contains_key(&taint(keys::SHUTDOWN));
+        [(keys::TAINT, true), (keys::CORDON, cordons), (keys::OUT_OF_SERVICE, is_off && self.evicts(hold))]
+            .into_iter()
+            .filter(|(_, applies)| *applies)
+            .map(|(key, _)| (taint(key), Some(String::new())))
+            .collect()
+    }
+}
