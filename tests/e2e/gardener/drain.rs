@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use sandbox::{Kind, Object, Workload};
-use serde_json::json;
+use sandbox::{Kind, Machine, Object, Options, Provider, Workload};
+use serde_json::{Value, json};
 
-use crate::support::{A_WHILE, DRAIN, Recorded, Site, TAINT};
+use crate::support::{A_WHILE, DRAIN, Recorded, Site, TAINT, in_seconds};
 
 const BUDGET: Kind = Kind::namespaced("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
@@ -15,6 +15,29 @@ async fn protect(site: &Site, pod: &str) {
     let is_counted =
         async || site.target().get(BUDGET, pod).await.unwrap().unwrap().count("/status/currentHealthy") == 1;
     site.eventually("the budget counts its pod", is_counted).await;
+}
+
+/// Runs a pod that has no owner, with this metadata and these tolerations.
+async fn run_pod(site: &Site, machine: &Machine, metadata: Value, tolerations: Value) {
+    let containers = json!([{"name": "main", "image": "sandbox.test/pause"}]);
+    let spec = json!({"nodeName": machine.node, "containers": containers, "tolerations": tolerations});
+    let pod = site.target().create(Kind::POD, json!({"metadata": metadata, "spec": spec})).await.unwrap();
+    site.eventually("the pod runs", async || site.pod(pod.name()).await.phase() == "Running").await;
+}
+
+/// Runs a pod of a `StatefulSet`, and merges a patch into it.
+async fn run_stateful_pod(site: &Site, machine: &Machine, name: &str, patch: Value) {
+    site.create_pod(machine, name, Workload::StatefulSet).await;
+    site.target().patch(Kind::POD, name, patch).await.unwrap();
+}
+
+/// A patch that adds the label by which Cluster API's drain spares a pod.
+fn drain_label(value: &str) -> Value {
+    json!({"metadata": {"labels": {"cluster.x-k8s.io/drain": value}}})
+}
+
+async fn complete(site: &Site, pod: &str) {
+    site.target().patch_status(Kind::POD, pod, json!({"status": {"phase": "Succeeded"}})).await.unwrap();
 }
 
 async fn until_pod_gone(site: &Site, pod: &str) {
@@ -116,4 +139,146 @@ async fn never_evicts_nothing_and_a_reboot_is_recorded() {
     assert_eq!(site.until_event(&machine, "NodeRebooted").await["type"], "Warning");
     assert_ne!(site.machine(&machine).await.record()["bootId"], before.record()["bootId"]);
     pods_stay(&site, &["evidence"]).await;
+}
+
+#[tokio::test]
+async fn a_shell_on_the_node_is_spared_even_by_force() {
+    let (site, [machine]) = Site::gardener().await;
+    let labelled = json!({"name": "labelled", "labels": {"app.kubernetes.io/managed-by": "kubectl-debug"}});
+    run_pod(&site, &machine, labelled, json!([])).await;
+    run_pod(&site, &machine, json!({"name": "node-debugger-x"}), json!([])).await;
+    run_pod(&site, &machine, json!({"name": "k9s-shell"}), json!([{"operator": "Exists"}])).await;
+    run_pod(&site, &machine, json!({"name": "nsenter"}), json!([{"operator": "Exists", "effect": "NoExecute"}])).await;
+    run_pod(&site, &machine, json!({"name": "gpu-job"}), json!([{"key": "gpu", "operator": "Exists"}])).await;
+    run_stateful_pod(&site, &machine, "tolerant", json!({"spec": {"tolerations": [{"operator": "Exists"}]}})).await;
+    site.annotate_node(&machine, &[(DRAIN, "force")]).await;
+    site.arm(&machine).await;
+
+    site.fail_since(&machine, Duration::from_mins(6)).await;
+
+    site.until_event(&machine, "Drained").await;
+    pods_stay(&site, &["labelled", "node-debugger-x", "k9s-shell", "nsenter"]).await;
+    assert_eq!(site.pods_on(&machine).await.len(), 4);
+}
+
+#[tokio::test]
+async fn a_pod_that_was_started_on_the_failed_node_stays_when_the_controller_restarts() {
+    let (mut site, [machine]) = Site::gardener().await;
+    site.create_pod(&machine, "quorum", Workload::StatefulSet).await;
+    protect(&site, "quorum").await;
+    site.hold_failed(&machine).await;
+    site.until_event(&machine, "DrainBlocked").await;
+    // A pod's time of creation has no fraction.
+    let next_second = in_seconds(1);
+    site.eventually("the next second has begun", async || jiff::Timestamp::now() > next_second).await;
+    site.create_pod(&machine, "tcpdump", Workload::Bare).await;
+    let toleration = json!({"key": TAINT, "operator": "Exists"});
+    run_stateful_pod(&site, &machine, "collector", json!({"spec": {"tolerations": [toleration]}})).await;
+
+    site.controller.restart().await;
+    site.target().delete(BUDGET, "quorum").await.unwrap();
+
+    site.until_event(&machine, "Drained").await;
+    assert!(site.pod("quorum").await.is_null());
+    pods_stay(&site, &["tcpdump", "collector"]).await;
+}
+
+#[tokio::test]
+async fn the_drain_label_of_cluster_api_skips_a_pod_or_waits_until_it_completes() {
+    let site = Site::start(Options::new(Provider::ClusterApi)).await;
+    let [machine] = site.pool("web").await;
+    for (name, value) in [("skipped", "skip"), ("awaited", "wait-completed"), ("misspelt", "skipp")] {
+        run_stateful_pod(&site, &machine, name, drain_label(value)).await;
+    }
+
+    site.hold_failed(&machine).await;
+
+    site.until_told(&machine, "DrainBlocked", "/awaited").await;
+    until_pod_gone(&site, "misspelt").await;
+    pods_stay(&site, &["skipped", "awaited"]).await;
+    assert_eq!(site.told(&machine, "Drained").await, 0);
+    complete(&site, "awaited").await;
+    site.until_event(&machine, "Drained").await;
+    pods_stay(&site, &["skipped", "awaited"]).await;
+}
+
+#[tokio::test]
+async fn force_frees_an_awaited_pod_and_a_skipped_one_that_is_stuck_terminating() {
+    let (site, [machine]) = Site::gardener().await;
+    for (name, value) in [("skipped", "skip"), ("terminating", "skip"), ("awaited", "wait-completed")] {
+        run_stateful_pod(&site, &machine, name, drain_label(value)).await;
+    }
+    site.arm(&machine).await;
+    site.unreachable_since(&machine, Duration::from_mins(6)).await;
+    site.until_told(&machine, "DrainBlocked", "/awaited").await;
+
+    // As Kubernetes does on a node that has been unreachable for five minutes.
+    site.target().delete(Kind::POD, "terminating").await.unwrap();
+    site.until_told(&machine, "PodsStuck", "/terminating").await;
+    site.annotate_node(&machine, &[(DRAIN, "force")]).await;
+
+    site.until_event(&machine, "Drained").await;
+    assert_eq!(site.pods_on(&machine).await.len(), 1);
+    pods_stay(&site, &["skipped"]).await;
+}
+
+/// Pods that Karpenter's drain would skip, wait for, wait an hour for, and wait no longer for.
+async fn run_pods_marked_for_karpenter(site: &Site, machine: &Machine) {
+    let toleration = json!({"key": "karpenter.sh/disrupted", "operator": "Exists", "effect": "NoSchedule"});
+    run_stateful_pod(site, machine, "tolerant", json!({"spec": {"tolerations": [toleration]}})).await;
+    for (name, value) in [("protected", "true"), ("young", "1h"), ("old", "30s")] {
+        let annotations = json!({"karpenter.sh/do-not-disrupt": value});
+        run_stateful_pod(site, machine, name, json!({"metadata": {"annotations": annotations}})).await;
+        site.target().patch_status(Kind::POD, name, json!({"status": {"startTime": in_seconds(-60)}})).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn on_karpenter_the_drain_spares_what_its_own_drain_spares() {
+    let site = Site::start(Options::new(Provider::Karpenter)).await;
+    let [machine] = site.pool("web").await;
+    run_pods_marked_for_karpenter(&site, &machine).await;
+
+    site.hold_failed(&machine).await;
+
+    site.until_told(&machine, "DrainBlocked", "/protected").await;
+    until_pod_gone(&site, "old").await;
+    pods_stay(&site, &["tolerant", "protected", "young"]).await;
+
+    let protection = "karpenter.sh/do-not-disrupt";
+    site.target().annotate(Kind::POD, "protected", &[(protection, None)]).await.unwrap();
+    site.target().annotate(Kind::POD, "young", &[(protection, Some("1m10s"))]).await.unwrap();
+    site.until_event(&machine, "Drained").await;
+    assert_eq!(site.pods_on(&machine).await.len(), 1);
+    pods_stay(&site, &["tolerant"]).await;
+}
+
+#[tokio::test]
+async fn elsewhere_what_is_marked_for_karpenter_is_evicted() {
+    let (site, [machine]) = Site::gardener().await;
+    run_pods_marked_for_karpenter(&site, &machine).await;
+
+    site.hold_failed(&machine).await;
+
+    site.until_event(&machine, "Drained").await;
+    assert!(site.pods_on(&machine).await.is_empty());
+}
+
+#[tokio::test]
+async fn when_the_nodes_of_both_replicas_fail_one_replica_stays() {
+    let (site, machines) = Site::gardener::<2>().await;
+    let replicas = ["replica-a", "replica-b"];
+    for (machine, name) in machines.iter().zip(replicas) {
+        let labels = json!({"app.kubernetes.io/name": "machine-preserver"});
+        run_pod(&site, machine, json!({"name": name, "labels": labels}), json!([])).await;
+        site.arm(machine).await;
+    }
+
+    futures::future::join_all(machines.iter().map(|machine| site.fail_held(machine))).await;
+
+    let is_blocked = async |index: usize| site.told(&machines[index], "DrainBlocked").await > 0;
+    let blocked = async || if is_blocked(0).await { Some(0) } else { is_blocked(1).await.then_some(1) };
+    let last = site.eventually("one drain is blocked", blocked).await;
+    until_pod_gone(&site, replicas[1 - last]).await;
+    pods_stay(&site, &[replicas[last]]).await;
 }

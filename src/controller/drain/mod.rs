@@ -1,0 +1,175 @@
+//! Drains failed held nodes, each in a task of its own, so that a pod that will not leave delays nothing else.
+//!
+//! Unlike `kubectl drain`, this evicts pods that have no controller or use `emptyDir` (the node has failed, and its
+//! pool manager would do the same), leaves finished pods as evidence, and never gives up on a disruption budget.
+
+mod pods;
+mod replicas;
+mod treatment;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::{
+    sync::{Notify, Semaphore},
+    task::AbortHandle,
+    time::{Instant, timeout},
+};
+
+use self::pods::{Attempt, Entry, Pods, is_forced};
+use super::{Controller, lock, queue::Key};
+use crate::{
+    api::{self, Change, Error, Name, Resource},
+    hold::{Drain, DrainOrder},
+};
+
+/// For lists of pods and for evictions, over all drains.
+const PARALLEL_CALLS: usize = 8;
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_mins(1);
+const SETTLING: Duration = Duration::from_millis(100);
+
+pub struct Drains {
+    running: Mutex<HashMap<String, (DrainOrder, AbortHandle)>>,
+    permits: Semaphore,
+    /// Two drains must not each evict a replica because the other's is still there.
+    evicting_replica: tokio::sync::Mutex<()>,
+}
+
+impl Default for Drains {
+    fn default() -> Self {
+        Self {
+            running: Mutex::default(),
+            permits: Semaphore::new(PARALLEL_CALLS),
+            evicting_replica: tokio::sync::Mutex::default(),
+        }
+    }
+}
+
+impl Drains {
+    pub fn stop_all(&self) {
+        lock(&self.running).drain().for_each(|(_, (_, task))| task.abort());
+    }
+}
+
+impl Controller {
+    /// Starts, changes or stops the drain of a machine's node.
+    pub(super) fn order_drain(self: &Arc<Self>, machine: &str, order: Option<(DrainOrder, Name)>) {
+        let mut running = lock(&self.drains.running);
+        if running.get(machine).map(|(order, _)| order) == order.as_ref().map(|(order, _)| order) {
+            return;
+        }
+        running.remove(machine).inspect(|(_, task)| task.abort());
+        if let Some((order, node)) = order {
+            let task = tokio::spawn(self.clone().drain(machine.to_owned(), node, order));
+            running.insert(machine.into(), (order, task.abort_handle()));
+        }
+    }
+
+    async fn drain(self: Arc<Self>, machine: String, node: Name, order: DrainOrder) {
+        let (pods, changed) = (Mutex::new(Pods::new(order, &self.options.provider)), Notify::new());
+        let on_node = Resource::PODS.with_fields(&format!("spec.nodeName={node}"));
+        let listing = self.drains.permits.acquire().await;
+        let follow = api::watch(&self.target, &on_node, |change| {
+            if let Change::Down(error) = change {
+                tracing::warn!(node = &*node, %error, "cannot follow the pods of a node that is being drained");
+            }
+            lock(&pods).take_in(&change);
+            changed.notify_one();
+        });
+        let evict = async {
+            while !lock(&pods).is_listed() {
+                changed.notified().await;
+            }
+            drop(listing);
+            let evidence = lock(&pods).take_evidence();
+            self.file_pods(&machine, &node, order.failure, evidence).await;
+            self.evict_until_empty(&machine, order, &pods, &changed).await;
+        };
+        tokio::select! {
+            never = follow => match never {},
+            () = evict => {}
+        }
+    }
+
+    async fn evict_until_empty(&self, machine: &str, order: DrainOrder, pods: &Mutex<Pods>, changed: &Notify) {
+        let (mut next_round, mut pause, mut was_forced) = (Instant::now(), FIRST_RETRY, false);
+        loop {
+            let now = Timestamp::now();
+            let force = is_forced(order, now);
+            if next_round <= Instant::now() || (force && !was_forced) || lock(pods).has_newly_due(now) {
+                let asked_to_wait = self.evict_round(pods, order, now).await;
+                next_round = Instant::now() + pause.max(asked_to_wait);
+                (pause, was_forced) = ((pause * 2).min(LONGEST_RETRY), force);
+            }
+            // The watch brings a round's results one pod at a time. They are told together.
+            while timeout(SETTLING, changed.notified()).await.is_ok() && next_round > Instant::now() {}
+
+            let now = Timestamp::now();
+            let progress = lock(pods).progress(now);
+            let is_done = progress == Drain::Done;
+            let key = Key::Machine(machine.into());
+            self.index().notes.entry(key.clone()).or_default().drain = Some((order.failure, progress));
+            self.queue.add(key);
+            if is_done {
+                return;
+            }
+            if lock(pods).has_newly_due(now) {
+                continue;
+            }
+            let changes_at = lock(pods).next_change(now);
+            let until_change = changes_at.and_then(|time| Duration::try_from(now.duration_until(time)).ok());
+            let until_round = next_round.saturating_duration_since(Instant::now());
+            let _ = timeout(until_change.map_or(until_round, |time| time.min(until_round)), changed.notified()).await;
+        }
+    }
+
+    /// Asks once for each pod that needs it. Returns how long the API server wants us to wait.
+    async fn evict_round(&self, pods: &Mutex<Pods>, order: DrainOrder, now: Timestamp) -> Duration {
+        let due = lock(pods).due(now);
+        let asks = due.iter().map(|pod| async move {
+            let outcome = self.evict_unless_last_replica(pod, is_forced(order, now)).await;
+            let mut pods = lock(pods);
+            match outcome {
+                Ok(attempt) => pods.note(&pod.uid, attempt),
+                Err(error) if error.is_not_found() => pods.forget(&pod.uid),
+                Err(error) => {
+                    tracing::info!(namespace = pod.namespace, pod = pod.name, %error, "cannot evict a pod yet");
+                    pods.note(&pod.uid, if error.code().is_some() { Attempt::Refused } else { Attempt::Unanswered });
+                    return error.retry_after().unwrap_or_default();
+                }
+            }
+            Duration::ZERO
+        });
+        futures::future::join_all(asks).await.into_iter().max().unwrap_or_default()
+    }
+
+    async fn evict_unless_last_replica(&self, pod: &Entry, force: bool) -> Result<Attempt, Error> {
+        let _turn = if pod.is_replica { Some(self.drains.evicting_replica.lock().await) } else { None };
+        let _permit = self.drains.permits.acquire().await;
+        if pod.is_replica && replicas::is_last(&self.target, &pod.namespace, &pod.uid).await? {
+            tracing::info!(pod = pod.name, "the controller's last replica stays until another is ready");
+            return Ok(Attempt::Refused);
+        }
+        self.evict(pod, force).await.map(|()| Attempt::Accepted)
+    }
+
+    async fn evict(&self, pod: &Entry, force: bool) -> Result<(), Error> {
+        let path = Resource::PODS.within(&pod.namespace).path_of(&pod.name);
+        if force {
+            return self.target.delete(&path, &pod.uid, json!({"gracePeriodSeconds": 0})).await.map(drop);
+        }
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        });
+        self.target.create(&format!("{path}/eviction"), &eviction, false).await.map(drop)
+    }
+}
