@@ -51,23 +51,29 @@ jobs:
         path: dist/*.tar.gz
 
   image:
-    needs: ci
+    needs: programs
     if: vars.IMAGE_REPOSITORY != ''
     runs-on: ubuntu-24.04
-    timeout-minutes: 180
+    timeout-minutes: 15
     env:
       IMAGE: ${{ vars.IMAGE_REPOSITORY }}
     steps:
     - uses: actions/checkout@v4
       with:
         persist-credentials: false
-    - uses: docker/setup-qemu-action@v3
+    - uses: actions/download-artifact@v4
+      with:
+        pattern: linux-*
+        path: dist
+    - run: |
+        for platform in dist/linux-*; do tar -xzf "$platform"/*.tar.gz -C "$platform"; done
+        config/stage-image.sh target/image dist/linux-*/machine-preserver
     - uses: docker/setup-buildx-action@v3
     - env:
         REGISTRY_USER: ${{ secrets.REGISTRY_USER }}
         REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
       run: docker login "${IMAGE%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$REGISTRY_PASSWORD"
-    - run: docker buildx build --platform linux/amd64,linux/arm64 --tag "$IMAGE:${GITHUB_REF_NAME#v}" --push .
+    - run: docker buildx build --platform linux/amd64,linux/arm64 --tag "$IMAGE:${GITHUB_REF_NAME#v}" --push target/image
 
   release:
     needs: programs

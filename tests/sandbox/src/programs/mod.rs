@@ -20,6 +20,8 @@ pub enum Program {
     Etcd,
     ApiServer,
     ControllerManager,
+    Scheduler,
+    Kubelet,
     Kubectl,
     Helm,
     Kustomize,
@@ -33,6 +35,8 @@ impl Program {
             Self::Etcd => "etcd",
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
+            Self::Kubelet => "kubelet",
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
             Self::Kustomize => "kustomize",
@@ -50,11 +54,17 @@ impl Program {
     fn package(self, version: &str) -> String {
         match self {
             Self::Etcd | Self::Kustomize => self.name().into(),
-            Self::ApiServer | Self::ControllerManager => format!("kubernetes-server={version}"),
+            Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubelet => {
+                format!("kubernetes-server={version}")
+            }
             Self::Kubectl => format!("kubernetes-client={DEFAULT_VERSION}"),
             Self::Helm => "kubernetes-helm".into(),
             Self::Prometheus | Self::Promtool => "prometheus".into(),
         }
+    }
+
+    fn is_kubernetes_server(self) -> bool {
+        matches!(self, Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubelet)
     }
 
     /// conda-forge's Prometheus has no promtool.
@@ -75,7 +85,7 @@ pub struct Programs {
     pub cache: PathBuf,
     /// The Kubernetes version to install.
     pub version: String,
-    /// Whether to pass over an API server or controller manager of another version.
+    /// Whether to pass over Kubernetes' server programs if they are of another version.
     pub exact: bool,
     /// The address of the list of envtest archives and their checksums.
     pub envtest_index: String,
@@ -130,7 +140,7 @@ impl Programs {
     }
 
     fn find(&self, program: Program) -> Option<PathBuf> {
-        let versioned = self.exact && matches!(program, Program::ApiServer | Program::ControllerManager);
+        let versioned = self.exact && program.is_kubernetes_server();
         let mut given =
             self.search.iter().map(|directory| directory.join(program.name())).filter(|path| path.is_file());
         given.find(|path| !versioned || has_version(path, &self.version)).or_else(|| {

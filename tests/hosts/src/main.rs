@@ -1,0 +1,35 @@
+//! The program behind `cargo cluster`.
+
+use anyhow::Result;
+use clap::Parser;
+use hosts::{Cluster, NAMESPACE, SHELL_IMAGE};
+
+/// Starts a cluster with real kubelets, installs the chart, and leaves it running until Ctrl-C. It needs root.
+#[derive(Parser)]
+#[command(name = "cargo cluster", bin_name = "cargo cluster")]
+struct Arguments {
+    /// How many nodes there are.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=20))]
+    workers: u8,
+    /// Leave the chart out. The nodes have its image all the same.
+    #[arg(long)]
+    no_install: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let cluster = Cluster::start(arguments.workers).await?;
+    if !arguments.no_install {
+        cluster.tools.install_chart(&[])?;
+        println!("machine-preserver runs in the namespace {NAMESPACE}.");
+    }
+    println!("The cluster stays up until Ctrl-C. Its logs are in {}/shared/logs.", cluster.directory().display());
+    println!("For a shell on a host:\n");
+    for worker in cluster.workers() {
+        println!("  {}    # {}", worker.enter_command(), worker.name());
+    }
+    println!("\nFor kubectl:\n\n  export KUBECONFIG={}", cluster.kubeconfig().display());
+    println!("  kubectl debug node/worker-1 -it --image={SHELL_IMAGE} -- sh");
+    Ok(tokio::signal::ctrl_c().await?)
+}

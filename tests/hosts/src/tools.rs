@@ -1,0 +1,78 @@
+//! kubectl and helm, as a cluster's admin.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use sandbox::{Program, Programs};
+
+use crate::command::{PATIENCE, output};
+use crate::{images, source, worker::POOL_LABEL};
+
+/// The name of the chart's release, and of its Deployment and its Lease.
+pub const RELEASE: &str = "machine-preserver";
+/// The release's namespace.
+pub const NAMESPACE: &str = "preserver";
+
+pub struct Tools {
+    kubectl: PathBuf,
+    helm: PathBuf,
+    kubeconfig: PathBuf,
+    /// Their caches go here, and not into the user's home.
+    home: PathBuf,
+}
+
+impl Tools {
+    pub(crate) fn new(kubeconfig: &Path, home: &Path) -> Result<Self> {
+        std::fs::create_dir(home)?;
+        let programs = Programs::from_env();
+        let (kubectl, helm) = (programs.get(Program::Kubectl)?, programs.get(Program::Helm)?);
+        Ok(Self { kubectl, helm, kubeconfig: kubeconfig.into(), home: home.into() })
+    }
+
+    /// kubectl with these arguments, which are split at spaces.
+    pub fn kubectl_command(&self, arguments: &str) -> Command {
+        self.command(&self.kubectl, arguments)
+    }
+
+    /// Runs [`Tools::kubectl_command`], and returns its output.
+    pub fn kubectl(&self, arguments: &str) -> Result<String> {
+        output(&mut self.kubectl_command(arguments))
+    }
+
+    /// `kubectl apply` for YAML or JSON.
+    pub fn apply(&self, manifests: &str) -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.home)?;
+        file.write_all(manifests.as_bytes())?;
+        output(self.kubectl_command("apply --filename").arg(file.path())).map(drop)
+    }
+
+    /// Installs or upgrades the release with the image built here, and waits until it is ready. All other values are
+    /// the chart's defaults, or these, as `--set` takes them.
+    pub fn install_chart(&self, values: &[&str]) -> Result<()> {
+        let (repository, tag) = (images::PRODUCT_REPOSITORY, images::TAG);
+        let mut helm = self.helm(&format!("upgrade --install --create-namespace --wait {RELEASE}"));
+        helm.arg(source("../../charts/machine-preserver"));
+        helm.arg(format!("--set=provider=nodes,poolLabel={POOL_LABEL},image.repository={repository},image.tag={tag}"));
+        output(helm.args(values.iter().map(|value| format!("--set={value}")))).map(drop)
+    }
+
+    pub fn uninstall_chart(&self) -> Result<()> {
+        output(&mut self.helm(&format!("uninstall {RELEASE}"))).map(drop)
+    }
+
+    fn helm(&self, arguments: &str) -> Command {
+        self.command(&self.helm, &format!("{arguments} --namespace={NAMESPACE} --timeout={}s", PATIENCE.as_secs()))
+    }
+
+    fn command(&self, program: &Path, arguments: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .args(arguments.split_whitespace())
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.env("KUBECONFIG", &self.kubeconfig).env("HOME", &self.home);
+        command
+    }
+}

@@ -1,0 +1,187 @@
+//! A cluster with the chart installed, and the steps that the tests share.
+
+use std::ops::{Deref, DerefMut};
+
+use anyhow::{Context, Result};
+use hosts::{Cluster, NAMESPACE, RELEASE, output, until};
+use sandbox::Object;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
+pub const PRESERVE: &str = "machine-preserver.io/preserve";
+/// A condition such as node-problem-detector reports. With it a node fails while its kubelet works.
+const PROBLEM: &str = "KernelDeadlock";
+
+/// Waits until the machine has room for one more cluster.
+pub async fn take_turn() -> SemaphorePermit<'static> {
+    static CLUSTERS: Semaphore = Semaphore::const_new(2);
+    CLUSTERS.acquire().await.expect("nothing closes it")
+}
+
+pub struct Site {
+    cluster: Cluster,
+    _turn: SemaphorePermit<'static>,
+}
+
+impl Site {
+    /// Three workers, and a release with these values that leads.
+    pub async fn start(values: &[&str]) -> Self {
+        let turn = take_turn().await;
+        let site = Self { cluster: Cluster::start(3).await.unwrap(), _turn: turn };
+        site.tools.install_chart(values).unwrap();
+        site.set_failed_after("5m");
+        site.leader().await;
+        site
+    }
+
+    pub fn kubectl(&self, arguments: &str) -> String {
+        self.tools.kubectl(arguments).unwrap()
+    }
+
+    /// Writes the pool's policy. It holds no node unasked.
+    pub fn set_failed_after(&self, length: &str) {
+        let policy = json!({
+            "apiVersion": "machine-preserver.io/v1alpha1",
+            "kind": "PreservationPolicy",
+            "metadata": {"name": "workers", "namespace": NAMESPACE},
+            "spec": {
+                "autoPreserveMax": 0,
+                "failedAfter": length,
+                "recoveryGrace": "10s",
+                "failureConditions": [{"type": PROBLEM, "status": "True", "for": "1s"}],
+            },
+        });
+        self.tools.apply(&policy.to_string()).unwrap();
+    }
+
+    pub async fn node(&self, name: &str) -> Value {
+        self.read(&format!("/api/v1/nodes/{name}")).await.unwrap()
+    }
+
+    pub async fn until_node(&self, name: &str, goal: &str, test: impl Fn(&Value) -> bool) -> Value {
+        self.until(&format!("/api/v1/nodes/{name}"), goal, test).await.unwrap()
+    }
+
+    /// Asks for `now`, and returns the held Node.
+    pub async fn hold(&self, node: &str) -> Value {
+        self.kubectl(&format!("annotate node {node} {PRESERVE}=now"));
+        self.until_node(node, "is held", |node| node.is_held() && node.condition_status("Preserved") == "True").await
+    }
+
+    /// Asks for `when-failed`.
+    pub async fn arm(&self, node: &str) {
+        self.kubectl(&format!("annotate node {node} {PRESERVE}=when-failed"));
+        self.until_node(node, "is armed", |node| node.annotation("machine-preserver.io/state") == Some("armed")).await;
+    }
+
+    /// Arms a node, and fails it while its kubelet works.
+    pub async fn hold_with_problem(&self, node: &str) {
+        self.arm(node).await;
+        self.set_problem(node, "True");
+        self.until_held_as_failed(node).await;
+    }
+
+    pub fn set_problem(&self, node: &str, status: &str) {
+        let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+        let patch = json!({"status": {"conditions": [{"type": PROBLEM, "status": status, "lastTransitionTime": now}]}});
+        self.kubectl(&format!("patch node {node} --subresource=status --patch={patch}"));
+    }
+
+    pub async fn until_held_as_failed(&self, node: &str) -> Value {
+        self.until_node(node, "is held and tainted", |node| node.is_held() && node.has_taint(TAINT)).await
+    }
+
+    /// Waits for an Event on a node with this reason, whose message has this text.
+    pub async fn until_told(&self, node: &str, reason: &str, text: &str) {
+        let events =
+            format!("/api/v1/namespaces/default/events?fieldSelector=involvedObject.name={node},reason={reason}");
+        let has_text = |list: &Value| list.items("/items").iter().any(|event| event.text("/message").contains(text));
+        self.until(&events, &format!("has one that says {text:?}"), has_text).await.unwrap();
+    }
+
+    async fn list_pods(&self, namespace: &str, selector: &str) -> Result<Vec<Value>> {
+        let list = self.read(&format!("/api/v1/namespaces/{namespace}/pods?labelSelector={selector}")).await?;
+        Ok(list.items("/items").to_vec())
+    }
+
+    /// The pods of the namespace `default` with the label `app=APP`.
+    pub async fn pods(&self, app: &str) -> Vec<Value> {
+        self.list_pods("default", &format!("app={app}")).await.unwrap()
+    }
+
+    /// Waits for a pod with the label `app=APP` that serves and passes a test.
+    pub async fn until_serving(&self, app: &str, goal: &str, test: impl Fn(&Value) -> bool) -> Value {
+        let found = async || Ok(self.pods(app).await.into_iter().find(|pod| is_serving(pod) && test(pod)));
+        until(&format!("a pod of {app} serves {goal}"), found).await.unwrap()
+    }
+
+    /// The controller's pods.
+    pub async fn replicas(&self) -> Vec<Value> {
+        self.list_pods(NAMESPACE, "app.kubernetes.io/component=controller").await.unwrap()
+    }
+
+    /// Waits until a pod that serves has the Lease, and returns it.
+    pub async fn leader(&self) -> Value {
+        let leader = async || {
+            let lease =
+                self.read(&format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/{RELEASE}")).await?;
+            let (name, _) = lease.text("/spec/holderIdentity").split_once('_').context("nobody has the Lease")?;
+            Ok(self.replicas().await.into_iter().find(|pod| pod.name() == name && is_serving(pod)))
+        };
+        until("a replica leads", leader).await.unwrap()
+    }
+
+    /// The workers on which no replica runs.
+    pub async fn spare_workers(&self) -> Vec<String> {
+        let replicas = self.replicas().await;
+        let names = self.workers().iter().map(|worker| worker.name().to_owned());
+        names.filter(|name| replicas.iter().all(|pod| node_of(pod) != name)).collect()
+    }
+
+    /// Applies manifests while only one node takes pods, and waits until each of these apps serves there.
+    pub async fn deploy_on(&self, node: &str, manifests: &str, apps: &[&str]) {
+        let others = format!("--selector=kubernetes.io/hostname!={node}");
+        self.kubectl(&format!("cordon {others}"));
+        self.tools.apply(manifests).unwrap();
+        for app in apps {
+            self.until_serving(app, &format!("on {node}"), |pod| node_of(pod) == node).await;
+        }
+        self.kubectl(&format!("uncordon {others}"));
+    }
+
+    /// Runs a shell script in a pod of the namespace `default`.
+    pub fn exec(&self, pod: &str, script: &str) -> String {
+        output(self.tools.kubectl_command(&format!("exec {pod} -- sh -ec")).arg(script)).unwrap()
+    }
+}
+
+pub fn node_of(pod: &Value) -> &str {
+    pod.text("/spec/nodeName")
+}
+
+pub fn is_serving(pod: &Value) -> bool {
+    pod.is_ready() && !pod.is_deleting()
+}
+
+impl Deref for Site {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl DerefMut for Site {
+    fn deref_mut(&mut self) -> &mut Cluster {
+        &mut self.cluster
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.report());
+        }
+    }
+}
