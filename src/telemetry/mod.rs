@@ -5,6 +5,7 @@ mod exposition;
 mod http;
 mod logs;
 mod metrics;
+mod pool_counter;
 mod report;
 mod samples;
 
@@ -16,3 +17,4 @@ pub use self::{
     report::{Report, Subject},
     samples::{HoldSample, PoolSample, Snapshot},
 };
+pub(crate) use self::{report::News, samples::ExtraSamples};

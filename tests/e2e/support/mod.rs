@@ -1,5 +1,6 @@
 //! What the tests of holds share: a world with a running controller, and the steps of a hold in it.
 
+mod commands;
 mod reading;
 mod site;
 
@@ -14,6 +15,11 @@ pub const MCM_PRESERVE: &str = "node.machine.sapcloud.io/preserve";
 pub const FOR: &str = "machine-preserver.io/for";
 pub const UNTIL: &str = "machine-preserver.io/until";
 pub const DRAIN: &str = "machine-preserver.io/drain";
+pub const OWNER: &str = "machine-preserver.io/owner";
+pub const REASON: &str = "machine-preserver.io/reason";
+pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
+pub const GUARD_UNTIL: &str = "machine-preserver.io/guard-until";
+pub const ARMED: &str = "machine-preserver.io/armed";
 pub const RECORD: &str = "machine-preserver.io/record";
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
@@ -27,14 +33,7 @@ pub fn in_seconds(seconds: i64) -> jiff::Timestamp {
     jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + seconds).expect("a time near now")
 }
 
-/// The folder of other projects' files. Where it is absent, this says that the calling test has nothing to meet.
-pub fn reference() -> Option<std::path::PathBuf> {
-    use std::io::Write;
-    let directory = sandbox::reference_directory();
-    if directory.is_none() {
-        let thread = std::thread::current();
-        // The test harness would swallow what `eprintln!` prints in a test that passes.
-        writeln!(std::io::stderr(), "NOT CHECKED, for lack of ../shared/reference: {}", thread.name()?).ok()?;
-    }
-    directory
+/// The folder of other projects' files. A test that calls this is `#[ignore]`d, and has `reference` in its path.
+pub fn reference() -> std::path::PathBuf {
+    sandbox::reference_directory().expect("the folder ../shared/reference")
 }
