@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prepares the context from which docker or buildah builds the image, with one static Linux binary for each architecture.
+# Prepares what the Dockerfile takes as its context `files`, with one static Linux binary for each architecture.
 # The root certificates are this machine's, or those in the file that CA_BUNDLE names.
 #
 # Usage: config/stage-image.sh DIRECTORY BINARY...
@@ -27,5 +27,5 @@ for binary; do
   install -m 755 "$binary" "$context/$architecture/machine-preserver"
 done
 
-install -m 644 "$root/Dockerfile" "$root/LICENSE" "$context"
+install -m 644 "$root/LICENSE" "$context"
 install -m 644 "${CA_BUNDLE:-/etc/ssl/certs/ca-certificates.crt}" "$context/ca-certificates.crt"

@@ -10,7 +10,9 @@ use serde_json::Value;
 
 use crate::command::until;
 use crate::tools::{NAMESPACE, Tools};
-use crate::{Worker, control_plane::ControlPlane, footprint::Footprint, host::Host, images, network, requirements};
+use crate::{
+    Worker, binaries, control_plane::ControlPlane, footprint::Footprint, host::Host, images, network, requirements,
+};
 
 /// Everything stops and is removed when it is dropped, in the order of these fields.
 pub struct Cluster {
@@ -25,7 +27,7 @@ impl Cluster {
     /// Builds the images, and starts `worker-1` and so on. Returns when pods can run on all.
     pub async fn start(workers: u8) -> Result<Self> {
         requirements::check()?;
-        images::static_binary()?;
+        binaries::static_controller()?;
         let footprint = Footprint::new()?;
         for program in
             [Program::Etcd, Program::ApiServer, Program::ControllerManager, Program::Scheduler, Program::Kubelet]

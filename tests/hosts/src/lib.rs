@@ -14,12 +14,15 @@
 //! | `control_plane.rs`, `worker.rs` | What runs on each kind of host |
 //! | `host.rs`, `scripts/power-on.sh`, `scripts/init.sh` | One host |
 //! | `network.rs` | The bridge between the hosts, and their addresses |
-//! | `images.rs` | The static binary, its image, and a shell's |
+//! | `binaries.rs`, `images.rs` | The static binary, its image, and a shell's |
+//! | `by_hand/` | `cargo cluster` |
 //! | `footprint.rs`, `cgroups.rs`, `scripts/janitor.sh` | All that a cluster adds to the machine, and its removal |
 //! | `requirements.rs` | Says why a machine cannot run a cluster |
 
 #![allow(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
+mod binaries;
+mod by_hand;
 mod cgroups;
 mod cluster;
 mod command;
@@ -32,9 +35,11 @@ mod requirements;
 mod tools;
 mod worker;
 
+pub use binaries::{cluster_program, static_controller};
+pub use by_hand::run_by_hand;
 pub use cluster::Cluster;
 pub use command::{output, until};
-pub use images::{SHELL_IMAGE, static_binary};
+pub use images::SHELL_IMAGE;
 pub use tools::{NAMESPACE, RELEASE, Tools};
 pub use worker::Worker;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Context;
-use hosts::{output, static_binary, until};
+use hosts::{cluster_program, output, static_controller, until};
 use sandbox::Process;
 
 use crate::site::take_turn;
@@ -36,8 +36,8 @@ fn processes_of(cluster: &Path) -> Vec<PathBuf> {
 async fn a_cluster_changes_nothing_on_the_machine_and_leaves_nothing_after_sigkill() {
     let _turn = take_turn().await;
     let (before, log) = (machine_state(), tempfile::NamedTempFile::new().unwrap());
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cluster"));
-    command.arg("--workers=1").env("HOSTS_BINARY", static_binary().unwrap());
+    let mut command = Command::new(cluster_program().unwrap());
+    command.arg("--workers=1").env("HOSTS_BINARY", static_controller().unwrap());
     let mut owner = Process::spawn(&mut command, log.path()).unwrap();
     let printed = || fs::read_to_string(&log).unwrap();
     let has_settled = async || Ok(printed().contains("kubectl debug") || owner.exit_status().is_some());

@@ -1,8 +1,9 @@
-//! The program behind `cargo cluster`.
+//! `cargo cluster`: a cluster to try things on by hand.
 
 use anyhow::Result;
 use clap::Parser;
-use hosts::{Cluster, NAMESPACE, SHELL_IMAGE};
+
+use crate::{Cluster, NAMESPACE, SHELL_IMAGE};
 
 /// Starts a cluster with real kubelets, installs the chart, and leaves it running until Ctrl-C. It needs root.
 #[derive(Parser)]
@@ -16,8 +17,8 @@ struct Arguments {
     no_install: bool,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+/// Reads the command line, and runs a cluster until Ctrl-C.
+pub async fn run_by_hand() -> Result<()> {
     let arguments = Arguments::parse();
     let cluster = Cluster::start(arguments.workers).await?;
     if !arguments.no_install {
