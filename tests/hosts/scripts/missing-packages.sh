@@ -3,8 +3,8 @@
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
-for need in buildah=buildah ctr=containerd file=file ip=iproute2 nsenter=util-linux openssl=openssl runc=runc socat=socat \
-  /usr/lib/cni/bridge=containernetworking-plugins; do
+for need in buildah=buildah ctr=containerd dnsmasq=dnsmasq-base file=file ip=iproute2 nsenter=util-linux openssl=openssl \
+  runc=runc socat=socat /usr/lib/cni/bridge=containernetworking-plugins; do
   command -v "${need%=*}" >/dev/null || printf '%s ' "${need#*=}"
 done
 [[ -e ${CA_BUNDLE:-/etc/ssl/certs/ca-certificates.crt} ]] || printf 'ca-certificates '

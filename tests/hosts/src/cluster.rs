@@ -65,6 +65,11 @@ impl Cluster {
         self.footprint.directory()
     }
 
+    /// The log of a program on a host.
+    pub fn log(&self, host: &str, program: &str) -> Result<String> {
+        Ok(fs::read_to_string(self.footprint.shared(&format!("logs/{host}-{program}.log")))?)
+    }
+
     pub fn workers(&self) -> &[Worker] {
         &self.workers
     }
@@ -103,6 +108,7 @@ impl Cluster {
 
 async fn start_programs(footprint: &Footprint, host: &Host, count: u8) -> Result<(ControlPlane, Vec<Worker>)> {
     network::make_bridge(host)?;
+    network::start_name_server(host)?;
     images::build(footprint, host)?;
     let names: Vec<_> = (1..=count).map(Worker::name_of).collect();
     let control_plane = ControlPlane::start(footprint, host, &names).await?;

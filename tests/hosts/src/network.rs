@@ -1,7 +1,7 @@
 //! The hosts' network. It has no way out, and nothing of it is in the machine's own network namespace.
 //!
 //! The control plane's host has the bridge, and routes between the workers' pods. It also answers at the address of
-//! the Service `kubernetes`, so no kube-proxy runs, and no other Service works.
+//! the Service `kubernetes`, and gives the pods that name in DNS. No kube-proxy runs, so no other Service works.
 
 use std::process::Command;
 
@@ -11,6 +11,7 @@ use crate::{command::output, host::Host, requirements::PATH};
 
 pub const CONTROL_PLANE: &str = "10.95.0.254";
 pub const SERVICES: &str = "10.96.0.0/24";
+pub const DOMAIN: &str = "cluster.local";
 const KUBERNETES_SERVICE: &str = "10.96.0.1";
 
 pub fn worker_address(number: u8) -> String {
@@ -31,6 +32,23 @@ pub fn make_bridge(control_plane: &Host) -> Result<()> {
          echo 1 >/proc/sys/net/ipv4/ip_forward"
     ))?;
     Ok(())
+}
+
+pub fn start_name_server(control_plane: &Host) -> Result<()> {
+    control_plane.start(
+        "dnsmasq",
+        &[
+            "--no-daemon",
+            "--user=root",
+            "--group=root",
+            "--conf-file=/dev/null",
+            "--no-hosts",
+            "--no-resolv",
+            "--local=/#/",
+            &format!("--host-record=kubernetes.default.svc.{DOMAIN},{KUBERNETES_SERVICE}"),
+            "--log-queries",
+        ],
+    )
 }
 
 pub fn connect(control_plane: &Host, worker: &Host, number: u8) -> Result<()> {

@@ -52,6 +52,8 @@ impl Worker {
                 "--config=/etc/kubelet.yaml",
                 &format!("--kubeconfig=/shared/{}.kubeconfig", self.name()),
                 &format!("--node-ip={}", network::worker_address(self.number)),
+                &format!("--cluster-dns={}", network::CONTROL_PLANE),
+                &format!("--cluster-domain={}", network::DOMAIN),
                 &format!("--node-labels={POOL_LABEL}=workers"),
             ],
         )

@@ -1,6 +1,11 @@
-//! The image and the chart on real nodes. Each test has a cluster of its own, and `cargo real-nodes` runs them.
+//! The image and the chart on real nodes. `cargo real-nodes` runs these tests.
+//!
+//! A cluster is slow to start, so each test is one story of several steps on a cluster of its own.
 
-mod drain;
+mod dead_kubelet;
+mod debugging;
 mod isolation;
+mod leader;
+mod manifests;
 mod release;
 mod site;

@@ -6,31 +6,22 @@ use anyhow::{Context, Result};
 use hosts::{Cluster, NAMESPACE, RELEASE, output, until};
 use sandbox::Object;
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
 pub const PRESERVE: &str = "machine-preserver.io/preserve";
 /// A condition such as node-problem-detector reports. With it a node fails while its kubelet works.
 const PROBLEM: &str = "KernelDeadlock";
 
-/// Waits until the machine has room for one more cluster.
-pub async fn take_turn() -> SemaphorePermit<'static> {
-    static CLUSTERS: Semaphore = Semaphore::const_new(2);
-    CLUSTERS.acquire().await.expect("nothing closes it")
-}
-
 pub struct Site {
     cluster: Cluster,
-    _turn: SemaphorePermit<'static>,
 }
 
 impl Site {
     /// Three workers, and a release with these values that leads.
     pub async fn start(values: &[&str]) -> Self {
-        let turn = take_turn().await;
-        let site = Self { cluster: Cluster::start(3).await.unwrap(), _turn: turn };
+        let site = Self { cluster: Cluster::start(3).await.unwrap() };
         site.tools.install_chart(values).unwrap();
-        site.set_failed_after("5m");
+        site.write_policy();
         site.leader().await;
         site
     }
@@ -40,19 +31,24 @@ impl Site {
     }
 
     /// Writes the pool's policy. It holds no node unasked.
-    pub fn set_failed_after(&self, length: &str) {
+    fn write_policy(&self) {
         let policy = json!({
             "apiVersion": "machine-preserver.io/v1alpha1",
             "kind": "PreservationPolicy",
             "metadata": {"name": "workers", "namespace": NAMESPACE},
             "spec": {
                 "autoPreserveMax": 0,
-                "failedAfter": length,
                 "recoveryGrace": "10s",
                 "failureConditions": [{"type": PROBLEM, "status": "True", "for": "1s"}],
             },
         });
         self.tools.apply(&policy.to_string()).unwrap();
+    }
+
+    /// Changes these fields of the pool's policy.
+    pub fn change_policy(&self, fields: &Value) {
+        let patch = json!({"spec": fields});
+        self.kubectl(&format!("patch preservationpolicy workers --namespace={NAMESPACE} --type=merge --patch={patch}"));
     }
 
     pub async fn node(&self, name: &str) -> Value {
@@ -121,6 +117,15 @@ impl Site {
         self.list_pods(NAMESPACE, "app.kubernetes.io/component=controller").await.unwrap()
     }
 
+    /// Waits until the controller has just two pods, which serve and pass a test.
+    pub async fn until_two_replicas(&self, goal: &str, test: impl Fn(&Value) -> bool) {
+        let are_there = async || {
+            let replicas = self.replicas().await;
+            Ok(replicas.len() == 2 && replicas.iter().all(|pod| is_serving(pod) && test(pod)))
+        };
+        until(&format!("two replicas {goal}"), are_there).await.unwrap();
+    }
+
     /// Waits until a pod that serves has the Lease, and returns it.
     pub async fn leader(&self) -> Value {
         let leader = async || {
@@ -150,10 +155,23 @@ impl Site {
         self.kubectl(&format!("uncordon {others}"));
     }
 
+    /// Asserts that nobody has evicted a pod, and that its container has not restarted.
+    pub async fn assert_untouched(&self, pod: &Value) {
+        let path = format!("/api/v1/namespaces/{}/pods/{}", pod.text("/metadata/namespace"), pod.name());
+        let now = self.read(&path).await.unwrap();
+        assert!(now.uid() == pod.uid() && !now.is_deleting(), "{} was evicted", pod.name());
+        assert_eq!(now["status"]["containerStatuses"][0]["restartCount"], 0, "{} has restarted", pod.name());
+    }
+
     /// Runs a shell script in a pod of the namespace `default`.
     pub fn exec(&self, pod: &str, script: &str) -> String {
         output(self.tools.kubectl_command(&format!("exec {pod} -- sh -ec")).arg(script)).unwrap()
     }
+}
+
+/// All of a Node that a hold may change.
+pub fn marks(node: &Value) -> Value {
+    json!([node["metadata"]["labels"], node["metadata"]["annotations"], node["spec"], node.condition("Preserved")])
 }
 
 pub fn node_of(pod: &Value) -> &str {

@@ -1,0 +1,58 @@
+//! What the hold of a node whose kubelet is dead does to the workloads on it.
+
+use sandbox::Object;
+use serde_json::{Value, json};
+
+use crate::manifests::{AGENT, DATABASE, QUORUM, WEB};
+use crate::site::{Site, node_of};
+
+const BUDGET: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets/quorum";
+const DATA: &str = "written before the failure";
+
+#[tokio::test]
+#[ignore = "needs root: run `cargo real-nodes`"]
+async fn a_kubelet_dies_under_workloads_and_its_node_returns_to_service_once_repaired() {
+    let mut site = Site::start(&[]).await;
+    let node = &site.spare_workers().await[0];
+    let manifests = [WEB, QUORUM, AGENT, DATABASE].join("---\n");
+    site.deploy_on(node, &manifests, &["web", "quorum", "agent", "database"]).await;
+    let agent = site.until_serving("agent", "there", |pod| node_of(pod) == node).await;
+    let (quorum, database) = (site.pods("quorum").await.remove(0), site.pods("database").await.remove(0));
+    site.exec("database-0", &format!("echo -n {DATA} >/data/file"));
+    site.arm(node).await;
+    site.until(BUDGET, "counts its pod", |budget| budget["status"]["currentHealthy"] == 1).await.unwrap();
+
+    site.worker(node).unwrap().kill_kubelet().unwrap();
+    // A budget lets an unready pod go until it has noticed. Under the usual `failedAfter` it has minutes for that.
+    site.until(BUDGET, "misses its pod", |budget| budget["status"]["currentHealthy"] == 0).await.unwrap();
+    site.change_policy(&json!({"failedAfter": "1s"}));
+
+    site.until_held_as_failed(node).await;
+    site.until_serving("web", "elsewhere", |pod| node_of(pod) != node).await;
+    site.until_told(node, "PodsStuck", "default/database-0").await;
+    site.until_told(node, "PodsStuck", quorum.name()).await;
+    site.assert_untouched(&quorum).await;
+    site.assert_untouched(&agent).await;
+    assert_is_stuck(&site, &database).await;
+
+    site.worker(node).unwrap().start_kubelet().unwrap();
+
+    until_replaced_with_its_data(&site, &database).await;
+    let is_back = |node: &Value| node.is_ready() && !node.is_held() && node.items("/spec/taints").is_empty();
+    site.until_node(node, "is back in service", is_back).await;
+    site.deploy_on(node, &WEB.replace("web", "newcomer"), &["newcomer"]).await;
+    site.assert_untouched(&quorum).await;
+    site.assert_untouched(&agent).await;
+}
+
+async fn assert_is_stuck(site: &Site, database: &Value) {
+    let now = site.pods("database").await.remove(0);
+    assert!(now.uid() == database.uid() && now.is_deleting(), "no twin may start while the first may run");
+}
+
+/// Returns the new pod.
+async fn until_replaced_with_its_data(site: &Site, database: &Value) -> Value {
+    let successor = site.until_serving("database", "again", |pod| pod.uid() != database.uid()).await;
+    assert_eq!(site.exec("database-0", "cat /data/file"), DATA);
+    successor
+}

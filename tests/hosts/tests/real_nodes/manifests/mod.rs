@@ -1,0 +1,10 @@
+//! The workloads. Each has the label `app` with its name in lower case.
+
+/// A Deployment.
+pub const WEB: &str = include_str!("web.yaml");
+/// A Deployment whose disruption budget lets no pod go.
+pub const QUORUM: &str = include_str!("quorum.yaml");
+/// A `DaemonSet`.
+pub const AGENT: &str = include_str!("agent.yaml");
+/// A `StatefulSet` with a `ReadWriteOnce` volume.
+pub const DATABASE: &str = include_str!("database.yaml");
