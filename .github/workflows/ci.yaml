@@ -31,19 +31,13 @@ jobs:
         key: sandbox-${{ matrix.kubernetes }}-${{ hashFiles('tests/sandbox/src/programs/**') }}
     - run: .ci/run
 
-  # With musl and docker, as a release builds it. The tests use glibc and buildah.
+  # The tests build the image from a binary that is ready. Here the Dockerfile compiles it too, with musl.
   image:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
-    env:
-      TARGET: x86_64-unknown-linux-musl
     steps:
     - uses: actions/checkout@v4
       with:
         persist-credentials: false
-    - run: sudo apt-get update && sudo apt-get install --yes musl-tools
-    - run: rustup toolchain install 1.95 --profile minimal --target "$TARGET"
-    - run: cargo +1.95 build --locked --bin machine-preserver --target "$TARGET"
-    - run: config/stage-image.sh target/image "target/$TARGET/debug/machine-preserver"
-    - run: docker build --tag machine-preserver target/image
+    - run: docker build --tag machine-preserver .
     - run: docker run --rm --read-only --cap-drop ALL machine-preserver --version

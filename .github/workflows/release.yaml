@@ -1,5 +1,6 @@
 # A tag vX.Y.Z makes a draft release with the programs, the chart and the krew manifest. The image is pushed only with
-# the variable IMAGE_REPOSITORY (HOST/PATH) and the secrets REGISTRY_USER and REGISTRY_PASSWORD.
+# the variable IMAGE_REPOSITORY (HOST/PATH) and the secrets REGISTRY_USER and REGISTRY_PASSWORD, and the chart then
+# names it.
 name: Release
 on:
   push:
@@ -28,8 +29,8 @@ jobs:
         include:
         - {runner: ubuntu-24.04, target: x86_64-unknown-linux-musl, platform: linux-amd64}
         - {runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl, platform: linux-arm64}
-        - {runner: macos-14, target: x86_64-apple-darwin, platform: darwin-amd64}
-        - {runner: macos-14, target: aarch64-apple-darwin, platform: darwin-arm64}
+        - {runner: macos-15, target: x86_64-apple-darwin, platform: darwin-amd64}
+        - {runner: macos-15, target: aarch64-apple-darwin, platform: darwin-arm64}
     runs-on: ${{ matrix.runner }}
     env:
       TARGET: ${{ matrix.target }}
@@ -73,10 +74,14 @@ jobs:
         REGISTRY_USER: ${{ secrets.REGISTRY_USER }}
         REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
       run: docker login "${IMAGE%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$REGISTRY_PASSWORD"
-    - run: docker buildx build --platform linux/amd64,linux/arm64 --tag "$IMAGE:${GITHUB_REF_NAME#v}" --push target/image
+    - run: |
+        docker buildx build --platform linux/amd64,linux/arm64 --build-context files=target/image \
+          --tag "$IMAGE:${GITHUB_REF_NAME#v}" --push .
 
   release:
-    needs: programs
+    needs: [programs, image]
+    # The chart must not name an image whose push has failed. One that was skipped it does not name.
+    if: ${{ !cancelled() && needs.programs.result == 'success' && contains(fromJSON('["success", "skipped"]'), needs.image.result) }}
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -88,6 +93,14 @@ jobs:
       with:
         path: dist
         merge-multiple: true
+    - name: The chart names the image that was pushed
+      if: needs.image.result == 'success'
+      env:
+        IMAGE: ${{ vars.IMAGE_REPOSITORY }}
+      run: |
+        sed -i -e '/# No image is published/d' -e "/^image:/,/^$/s|^  repository: .*|  repository: $IMAGE|" \
+          charts/machine-preserver/values.yaml
+        helm template charts/machine-preserver | grep --fixed-strings "image: \"$IMAGE:${GITHUB_REF_NAME#v}\""
     - run: helm package charts/machine-preserver --destination dist
     - run: config/krew/render.sh "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME" dist >dist/preserve.yaml
     - run: sha256sum -- *.tar.gz *.tgz >SHA256SUMS
