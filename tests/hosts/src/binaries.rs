@@ -15,7 +15,9 @@ pub fn static_controller() -> Result<&'static Path> {
     static BINARY: OnceLock<Result<PathBuf>> = OnceLock::new();
     // Unlike RUSTFLAGS, these flags leave the dependencies as they are.
     let link = || build("static-controller", "rustc", &["--", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"]);
-    let binary = BINARY.get_or_init(|| env::var_os("HOSTS_BINARY").map_or_else(link, |path| Ok(path.into())));
+    // cargo has changed the working directory, so a relative path counts from the top of the repository.
+    let given = env::var_os("HOSTS_BINARY").map(|path| source("../..").join(path));
+    let binary = BINARY.get_or_init(|| given.map_or_else(link, Ok));
     binary.as_deref().map_err(|error| anyhow!("{error:#}"))
 }
 

@@ -1,5 +1,6 @@
 //! The test hosts themselves: they change nothing on the machine, and leave nothing behind.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -29,9 +30,18 @@ fn processes_of(cluster: &Path) -> Vec<PathBuf> {
     fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path()).filter(belongs).collect()
 }
 
-fn count_running(cluster: &Path, program: &str) -> usize {
-    let programs = processes_of(cluster).into_iter().filter_map(|process| fs::read_link(process.join("exe")).ok());
-    programs.filter(|path| path.ends_with(program)).count()
+/// Those of them that run this program.
+fn running(cluster: &Path, program: &str) -> Vec<PathBuf> {
+    let runs_it = |process: &PathBuf| fs::read_link(process.join("exe")).is_ok_and(|path| path.ends_with(program));
+    processes_of(cluster).into_iter().filter(runs_it).collect()
+}
+
+fn assert_share_no_namespace(processes: &[&Path]) {
+    for kind in ["cgroup", "ipc", "mnt", "net", "pid", "uts"] {
+        let namespaces: BTreeSet<_> =
+            processes.iter().map(|process| fs::read_link(process.join("ns").join(kind)).unwrap()).collect();
+        assert_eq!(namespaces.len(), processes.len(), "{processes:?} have only {namespaces:?}");
+    }
 }
 
 fn cgroups_of(cluster: &Path) -> Vec<PathBuf> {
@@ -60,7 +70,7 @@ async fn kill_a_starting_cluster_and_its_janitor() -> Vec<PathBuf> {
     let log = tempfile::NamedTempFile::new().unwrap();
     let mut owner = start_cluster(log.path());
     // A janitor that comes and goes at the start is that of an earlier cluster, which has no process.
-    let has_a_host = |(_, directory): &(String, PathBuf)| count_running(directory, "etcd") == 1;
+    let has_a_host = |(_, directory): &(String, PathBuf)| !running(directory, "etcd").is_empty();
     let found = until("etcd runs", async || Ok(janitor_of(&owner).filter(has_a_host))).await;
     let (janitor, directory) = found.with_context(|| fs::read_to_string(&log).unwrap()).unwrap();
     let cgroups = cgroups_of(&directory);
@@ -86,7 +96,9 @@ async fn a_cluster_changes_nothing_on_the_machine_and_leaves_nothing_after_sigki
     let kubeconfig = printed.lines().find_map(|line| line.trim().strip_prefix("export KUBECONFIG=")).expect(&printed);
     let directory = Path::new(kubeconfig).parent().unwrap();
     let cgroups = cgroups_of(directory);
-    assert_eq!(count_running(directory, "machine-preserver"), 2);
+    assert_eq!(running(directory, "machine-preserver").len(), 2);
+    let (on_control_plane, on_worker) = (&running(directory, "etcd")[0], &running(directory, "containerd")[0]);
+    assert_share_no_namespace(&[Path::new("/proc/self"), on_control_plane, on_worker]);
     assert!(!cgroups.is_empty() && cgroups.iter().all(|cgroup| cgroup.join("worker-1").is_dir()));
     assert_eq!(machine_state(), before);
 
