@@ -31,6 +31,7 @@ jobs:
         key: sandbox-${{ matrix.kubernetes }}-${{ hashFiles('tests/sandbox/src/programs/**') }}
     - run: .ci/run
 
+  # The tests build the image from a binary that is ready. Here the Dockerfile compiles it too, with musl.
   image:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
