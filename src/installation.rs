@@ -1,6 +1,6 @@
 //! What identifies one installation: its pool manager, its namespace, and the names of its objects.
 
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 /// The pool managers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -125,11 +125,12 @@ pub struct Place {
 }
 
 /// The metadata of an object that `manifests` prints.
-pub fn metadata(name: &str, namespace: Option<&str>, component: &str) -> Value {
-    let labels = json!({"app.kubernetes.io/name": "machine-preserver", "app.kubernetes.io/component": component});
-    let mut metadata = json!({"name": name, "labels": labels});
-    if let Some(namespace) = namespace {
-        metadata["namespace"] = namespace.into();
+pub fn metadata(name: &str, namespace: Option<&str>, component: &str) -> ObjectMeta {
+    let labels = [("app.kubernetes.io/name", "machine-preserver"), ("app.kubernetes.io/component", component)];
+    ObjectMeta {
+        name: Some(name.into()),
+        namespace: namespace.map(Into::into),
+        labels: Some(labels.map(|(key, value)| (key.into(), value.into())).into()),
+        ..ObjectMeta::default()
     }
-    metadata
 }

@@ -40,6 +40,13 @@ impl crate::hold::Request {
     }
 }
 
+impl crate::hold::Requests {
+    /// The trigger that they give for a machine that has, or has not, failed.
+    pub fn trigger(&self, failed: bool) -> Option<crate::hold::Trigger> {
+        if failed { self.trigger_if_failed() } else { self.trigger_if_healthy() }
+    }
+}
+
 impl hold::Asked {
     /// Whether it asks to hold a machine that has, or has not, failed.
     pub fn holds(&self, failed: bool) -> bool {

@@ -260,6 +260,14 @@ impl Api {
     }
 }
 
+#[cfg(test)]
+impl From<kube::Client> for Api {
+    fn from(client: kube::Client) -> Self {
+        let (address, clock) = ("in-process".into(), ServerClock::default());
+        Self { client, address, observer: None, clock, rehearses: false, gate: None }
+    }
+}
+
 async fn read(response: Response<Body>) -> Result<Vec<u8>, Error> {
     let (mut body, mut bytes) = (response.into_body(), Vec::new());
     while let Some(frame) = in_time(async { body.frame().await.transpose() }).await? {

@@ -6,10 +6,16 @@ pub(crate) mod discovery;
 mod error;
 mod meta;
 mod node;
+pub(crate) mod object;
 pub(crate) mod permission;
 pub(crate) mod resource;
 mod retry;
 mod watch;
+
+#[cfg(test)]
+pub(crate) mod scripted;
+#[cfg(test)]
+mod tests;
 
 pub use client::{Api, Observer, PatchKind, connect};
 pub use error::Error;

@@ -4,11 +4,15 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+};
+use serde_json::Value;
 
-use super::store::{labels, select};
+use super::store::{metadata, select};
 use crate::{
-    api::{Api, Error, Meta, PatchKind, Resource, parse_time},
+    api::{Api, Error, Meta, PatchKind, Resource, object::to_json},
     hold::Length,
     installation::Installation,
 };
@@ -62,15 +66,38 @@ impl Heartbeat {
     }
 
     fn read(text: &str) -> Option<Self> {
-        let lease: Value = serde_json::from_str(text).ok()?;
-        let spec = &lease["spec"];
+        let Lease { metadata, spec } = serde_json::from_str(text).ok()?;
+        let (annotations, spec) = metadata.annotations.zip(spec)?;
         Some(Self {
-            controller: lease["metadata"]["annotations"][CONTROLLER].as_str()?.into(),
-            has_stopped: spec["holderIdentity"].is_null(),
-            at: parse_time(spec["renewTime"].as_str())?,
-            valid_for: Length::seconds(spec["leaseDurationSeconds"].as_u64()?.try_into().ok()?),
-            findings: serde_json::from_str(lease["metadata"]["annotations"][FINDINGS].as_str()?).ok()?,
+            controller: annotations.get(CONTROLLER)?.clone(),
+            has_stopped: spec.holder_identity.is_none(),
+            at: spec.renew_time?.0,
+            valid_for: Length::seconds(spec.lease_duration_seconds?.try_into().ok()?),
+            findings: serde_json::from_str(annotations.get(FINDINGS)?).ok()?,
         })
+    }
+
+    /// The Lease, to create or to merge.
+    fn lease(&self, installation: &Installation) -> Result<Value, Error> {
+        let annotations =
+            [(CONTROLLER.into(), self.controller.clone()), (FINDINGS.into(), serde_json::to_string(&self.findings)?)];
+        let mut lease = to_json(&Lease {
+            metadata: ObjectMeta {
+                annotations: Some(annotations.into()),
+                ..metadata(&Self::name(installation), COMPONENT, installation)
+            },
+            spec: Some(LeaseSpec {
+                holder_identity: Some(installation.instance()),
+                renew_time: Some(MicroTime(self.at)),
+                lease_duration_seconds: Some(self.valid_for.as_seconds().try_into().unwrap_or(i32::MAX)),
+                ..LeaseSpec::default()
+            }),
+        });
+        if self.has_stopped {
+            // A merge patch removes a field with `null`, which the type cannot say.
+            lease["spec"]["holderIdentity"] = Value::Null;
+        }
+        Ok(lease)
     }
 
     /// Stores it. `last` is what the previous call returned, which saves a read.
@@ -85,20 +112,7 @@ impl Heartbeat {
         last: Option<Meta>,
     ) -> Result<Meta, Error> {
         let (leases, name) = (Resource::LEASES.within(namespace), Self::name(installation));
-        let lease = json!({
-            "apiVersion": leases.api_version(),
-            "kind": leases.kind,
-            "metadata": {
-                "name": name,
-                "labels": labels(installation, COMPONENT),
-                "annotations": {CONTROLLER: self.controller, FINDINGS: serde_json::to_string(&self.findings)?},
-            },
-            "spec": {
-                "holderIdentity": (!self.has_stopped).then(|| installation.instance()),
-                "renewTime": format!("{:.6}", self.at),
-                "leaseDurationSeconds": i32::try_from(self.valid_for.as_seconds()).unwrap_or(i32::MAX),
-            },
-        });
+        let lease = self.lease(installation)?;
         let last = match last {
             None => api.get(&leases.path_of(&name)).await?.as_deref().map(Meta::of).transpose()?,
             known => known,

@@ -1,14 +1,15 @@
 //! A case file as a `ConfigMap`.
 
 use jiff::Timestamp;
+use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Case;
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, Meta, Resource},
+    api::{Api, CONFIG_MAPS, Error, Meta, Resource, object::to_json},
     hold::{printable, truncated},
-    installation::Installation,
+    installation::{self, Installation},
 };
 
 const DATA: &str = "case.json";
@@ -16,14 +17,14 @@ const COMPONENT: &str = "app.kubernetes.io/component";
 const NAMESPACE: &str = "machine-preserver.io/namespace";
 const CLUSTER: &str = "machine-preserver.io/cluster-name";
 
-/// The labels of one installation's objects in the case namespace.
-pub(super) fn labels(installation: &Installation, component: &str) -> Value {
-    json!({
-        "app.kubernetes.io/name": "machine-preserver",
-        COMPONENT: component,
-        NAMESPACE: installation.namespace,
-        CLUSTER: installation.cluster_name.as_deref().unwrap_or_default(),
-    })
+/// The metadata of one of an installation's objects in the case namespace.
+pub(super) fn metadata(name: &str, component: &str, installation: &Installation) -> ObjectMeta {
+    let mut metadata = installation::metadata(name, None, component);
+    metadata.labels.get_or_insert_default().extend([
+        (NAMESPACE.into(), installation.namespace.clone()),
+        (CLUSTER.into(), installation.cluster_name.clone().unwrap_or_default()),
+    ]);
+    metadata
 }
 
 /// The objects of one component in the case namespace, of one installation or of all.
@@ -98,10 +99,9 @@ pub(super) fn read(text: &str) -> Result<Case, String> {
 
 /// The `ConfigMap`, to create or to merge.
 pub(super) fn object(name: &str, case: &Case, installation: &Installation) -> Result<Value, Error> {
-    Ok(json!({
-        "apiVersion": "v1",
-        "kind": CONFIG_MAPS.kind,
-        "metadata": {"name": name, "labels": labels(installation, "case-file")},
-        "data": {DATA: serde_json::to_string(case)?},
+    Ok(to_json(&ConfigMap {
+        metadata: metadata(name, "case-file", installation),
+        data: Some([(DATA.into(), serde_json::to_string(case)?)].into()),
+        ..ConfigMap::default()
     }))
 }

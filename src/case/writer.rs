@@ -7,9 +7,10 @@ use std::{
     time::Duration,
 };
 
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use serde_json::json;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use tokio::{
     sync::{oneshot, watch},
     time::{sleep, timeout},
@@ -22,7 +23,7 @@ use super::{
     update::{Capture, Update, file_of},
 };
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, PatchKind},
+    api::{Api, CONFIG_MAPS, Error, PatchKind, object::to_json, pauses},
     fleet::{News, Report},
     hold::{Record, State, time::whole_seconds},
     installation::Installation,
@@ -34,8 +35,7 @@ const BATCH: usize = 32;
 const PARALLEL: usize = 4;
 /// How long a drain waits for its pods to be stored.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(3);
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(250), Duration::from_secs(30));
 /// Retention goes by the wall clock and sleep does not, so the two are compared this often.
 const LONGEST_SLEEP: Duration = Duration::from_hours(1);
 
@@ -158,13 +158,12 @@ impl Writer {
         if let Some(running) = running() {
             self.catch_up(&catalog, running);
         }
-        let (mut pause, mut changes) = (FIRST_RETRY, self.backlog.subscribe());
+        let (mut pauses, mut changes) = (PAUSES.build(), self.backlog.subscribe());
         loop {
             if self.round(&mut catalog).await {
-                pause = FIRST_RETRY;
+                pauses = PAUSES.build();
             } else {
-                sleep(pause).await;
-                pause = (pause * 2).min(LONGEST_RETRY);
+                sleep(pauses.next().unwrap_or_default()).await;
             }
             let left = catalog.next_expiry().map(|time| Timestamp::now().duration_until(time));
             let left = left.map_or(LONGEST_SLEEP, |left| left.try_into().unwrap_or_default()).min(LONGEST_SLEEP);
@@ -182,21 +181,21 @@ impl Writer {
 
     /// Lists the files. Where that is not allowed, it is tried again only when there is something to write.
     async fn load(&self) -> Catalog {
-        let mut pause = FIRST_RETRY;
         loop {
-            let mut catalog = Catalog::new(self.options.case_retention, self.options.case_limit.into());
-            let listed =
-                Filed::list(&self.api, self.namespace(), Some(&self.installation), |filed| catalog.put(&filed));
-            let Err(error) = listed.await else { return catalog };
-            tracing::warn!(namespace = self.namespace(), %error, "cannot list the case files");
-            if is_lasting(&error) {
-                self.forget();
-                let _ = self.backlog.subscribe().wait_for(|backlog| !backlog.files.is_empty()).await;
-            } else {
-                sleep(pause).await;
-                pause = (pause * 2).min(LONGEST_RETRY);
+            if let Ok(catalog) = (|| self.list()).retry(PAUSES).when(|error| !is_lasting(error)).await {
+                return catalog;
             }
+            self.forget();
+            let _ = self.backlog.subscribe().wait_for(|backlog| !backlog.files.is_empty()).await;
         }
+    }
+
+    async fn list(&self) -> Result<Catalog, Error> {
+        let mut catalog = Catalog::new(self.options.case_retention, self.options.case_limit.into());
+        Filed::list(&self.api, self.namespace(), Some(&self.installation), |filed| catalog.put(&filed))
+            .await
+            .inspect_err(|error| tracing::warn!(namespace = self.namespace(), %error, "cannot list the case files"))?;
+        Ok(catalog)
     }
 
     /// Opens a file for each hold that has none, and closes those whose hold is over.
@@ -315,7 +314,8 @@ impl Writer {
     /// Deletes the files that are due. Returns whether nothing has to be tried again.
     async fn prune(&self, catalog: &mut Catalog, arriving: usize) -> bool {
         for (name, uid) in catalog.due(Timestamp::now(), arriving) {
-            match self.api.delete(&CONFIG_MAPS.within(self.namespace()).path_of(&name), &uid, json!({})).await {
+            let path = CONFIG_MAPS.within(self.namespace()).path_of(&name);
+            match self.api.delete(&path, &uid, to_json(&DeleteOptions::default())).await {
                 Err(error) if !error.is_not_found() && !error.is_conflict() => {
                     tracing::warn!(namespace = self.namespace(), name, %error, "cannot delete a case file");
                     return false;

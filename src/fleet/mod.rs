@@ -20,6 +20,9 @@ mod reports;
 mod snapshot;
 mod tombstones;
 
+#[cfg(test)]
+mod tests;
+
 pub(crate) use self::{
     call::{Call, Write},
     effects::{Effects, Key},

@@ -3,19 +3,32 @@
 //! CEL has no clock. The policies that must lapse take the API servers' identity Leases as their parameter, and read
 //! the time at which each was last renewed.
 
+mod admission;
 pub mod cel;
 mod rules;
 mod values;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::{
+    api::{
+        admissionregistration::v1::{
+            MatchCondition, MatchResources, NamedRuleWithOperations, ValidatingAdmissionPolicySpec, Validation,
+        },
+        core::v1::{Event, ObjectReference},
+    },
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use serde_json::Value;
 
+use self::admission::{clock, event_rule, labelled, rule, with_binding};
 use crate::{
-    api::Resource,
-    installation::{Installation, Side, metadata},
+    api::{
+        Resource,
+        object::{named, to_json},
+    },
+    installation::{Installation, Side},
 };
 
-const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 const IS_PROBE: &str = "request.resource.resource == 'events'";
 
 /// What a guard's refusal of a probe starts with. The user whose deletions it refuses follows.
@@ -69,7 +82,7 @@ pub enum Guard {
 
 /// What one policy says, without the frame that all share.
 struct Policy {
-    matches: Value,
+    matches: NamedRuleWithOperations,
     /// CEL: whether the policy looks at this request.
     applies: String,
     /// CEL that must be true, each with the message if it is not.
@@ -124,17 +137,15 @@ impl Guard {
     /// with no more than the right to write Events.
     pub fn probe(self, installation: &Installation, rules: &GuardRules, clock_after: Timestamp) -> (String, Value) {
         let namespace = if self.side() == Side::Control { installation.namespace.as_str() } else { "default" };
-        let mut event = json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": self.probe_name(installation)},
-            "involvedObject": {"namespace": namespace},
-            "message": clock_after,
-        });
-        if let Some((key, value)) = rules.deletion.as_ref().and_then(|rules| rules.only_labelled.as_ref()) {
-            event["metadata"]["labels"] = json!({(*key): value});
-        }
-        (Resource::EVENTS.within(namespace).path(), event)
+        let label = rules.deletion.as_ref().and_then(|rules| rules.only_labelled.clone());
+        let labels = label.map(|(key, value)| [(key.into(), value)].into());
+        let event = Event {
+            metadata: ObjectMeta { labels, ..named(self.probe_name(installation)) },
+            involved_object: ObjectReference { namespace: Some(namespace.into()), ..ObjectReference::default() },
+            message: Some(clock_after.to_string()),
+            ..Event::default()
+        };
+        (Resource::EVENTS.within(namespace).path(), to_json(&event))
     }
 
     fn objects(self, installation: &Installation, rules: &GuardRules) -> Option<[Value; 2]> {
@@ -146,62 +157,55 @@ impl Guard {
             Self::ScaleDown => rules::scale_down(rules),
             Self::NodeRequests => rules::node_requests(rules),
         };
-        let mut probes = rule("", &["events"], &["CREATE"]);
-        probes["resourceNames"] = json!([self.probe_name(installation)]);
-        let mut constraints = json!({"resourceRules": [matches, probes]});
-        if let Some(deletion) = deletion.filter(|_| self.side() == Side::Control) {
-            if let Some(namespace) = &deletion.machines.namespace {
-                constraints["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
-            }
-            if let Some((key, value)) = &deletion.only_labelled {
-                constraints["objectSelector"] = json!({"matchLabels": {(*key): value}});
-            }
-        }
+        let machines = deletion.filter(|_| self.side() == Side::Control);
+        let namespace = machines.and_then(|rules| rules.machines.namespace.as_ref());
+        let label = machines.and_then(|rules| rules.only_labelled.as_ref());
+        let constraints = MatchResources {
+            resource_rules: Some(vec![matches, event_rule(&self.probe_name(installation))]),
+            namespace_selector: namespace.map(|name| labelled("kubernetes.io/metadata.name", name)),
+            object_selector: label.map(|(key, value)| labelled(key, value)),
+            ..MatchResources::default()
+        };
 
         let probe_passes =
             if self.has_clock() { format!("{} <= timestamp(dyn(object).message)", cel::NOW) } else { "false".into() };
         let subject = deletion.map_or("nobody", |rules| &rules.subject);
-        let probe = json!({"expression": format!("!({IS_PROBE}) || {probe_passes}"), "message": format!("{PROBE_ANSWER} {subject}")});
-        let checks = checks.into_iter().map(|(expression, message)| {
-            json!({"expression": format!("{IS_PROBE} || {expression}"), "message": format!("machine-preserver: {message}"), "reason": "Forbidden"})
+        let probe = Validation {
+            expression: format!("!({IS_PROBE}) || {probe_passes}"),
+            message: Some(format!("{PROBE_ANSWER} {subject}")),
+            ..Validation::default()
+        };
+        let checks = checks.into_iter().map(|(expression, message)| Validation {
+            expression: format!("{IS_PROBE} || {expression}"),
+            message: Some(format!("machine-preserver: {message}")),
+            reason: Some("Forbidden".into()),
+            ..Validation::default()
         });
-        let spec = json!({
-            "failurePolicy": "Fail",
-            "matchConstraints": constraints,
-            "matchConditions": [{"name": "applies", "expression": format!("{IS_PROBE} || ({applies})")}],
-            "validations": std::iter::once(probe).chain(checks).collect::<Vec<_>>(),
-        });
-        Some(with_binding(&installation.cluster_wide_name(self.name()), "guard", spec, self.has_clock()))
+        let applies = MatchCondition { name: "applies".into(), expression: format!("{IS_PROBE} || ({applies})") };
+        let spec = ValidatingAdmissionPolicySpec {
+            failure_policy: Some("Fail".into()),
+            match_constraints: Some(constraints),
+            match_conditions: Some(vec![applies]),
+            param_kind: self.has_clock().then(clock),
+            validations: Some(std::iter::once(probe).chain(checks).collect()),
+            ..ValidatingAdmissionPolicySpec::default()
+        };
+        Some(with_binding(&installation.cluster_wide_name(self.name()), "guard", spec))
     }
-}
-
-fn rule(group: &str, resources: &[&str], operations: &[&str]) -> Value {
-    json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": operations})
-}
-
-fn with_binding(name: &str, component: &str, mut spec: Value, has_clock: bool) -> [Value; 2] {
-    let mut binding = json!({"policyName": name, "validationActions": ["Deny"]});
-    if has_clock {
-        spec["paramKind"] = json!({"apiVersion": Resource::LEASES.api_version(), "kind": Resource::LEASES.kind});
-        binding["paramRef"] = json!({
-            "namespace": "kube-system",
-            "selector": {"matchLabels": {"apiserver.kubernetes.io/identity": "kube-apiserver"}},
-            // A refusal that can never lapse would be worse than none.
-            "parameterNotFoundAction": "Allow",
-        });
-    }
-    [("ValidatingAdmissionPolicy", spec), ("ValidatingAdmissionPolicyBinding", binding)].map(|(kind, spec)| {
-        json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata(name, None, component), "spec": spec})
-    })
 }
 
 /// A policy that refuses nothing. Once no binding names Leases as a parameter, an API server's view of them freezes
 /// until it restarts, and a guard installed later would never lapse. This one is meant to outlast an uninstall.
 fn clock_keeper(installation: &Installation) -> [Value; 2] {
-    let mut nothing = rule("", &["events"], &["CREATE"]);
-    nothing["resourceNames"] = json!(["machine-preserver-clock"]);
-    let spec = json!({"failurePolicy": "Ignore", "matchConstraints": {"resourceRules": [nothing]}, "validations": [{"expression": "true"}]});
-    with_binding(&installation.cluster_wide_name("clock"), "clock", spec, true)
+    let nothing = vec![event_rule("machine-preserver-clock")];
+    let spec = ValidatingAdmissionPolicySpec {
+        failure_policy: Some("Ignore".into()),
+        match_constraints: Some(MatchResources { resource_rules: Some(nothing), ..MatchResources::default() }),
+        param_kind: Some(clock()),
+        validations: Some(vec![Validation { expression: "true".into(), ..Validation::default() }]),
+        ..ValidatingAdmissionPolicySpec::default()
+    };
+    with_binding(&installation.cluster_wide_name("clock"), "clock", spec)
 }
 
 pub fn objects(installation: &Installation, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {

@@ -4,6 +4,7 @@
 //! again, until there is none. All progress is kept in the [`Record`], so a crash between two steps loses nothing.
 
 mod addendum;
+mod carrier;
 mod caution;
 mod decide;
 mod evidence;
@@ -22,6 +23,7 @@ mod resources;
 mod settings;
 mod small_map;
 mod step;
+pub(crate) mod term;
 mod text;
 pub mod time;
 
@@ -50,6 +52,7 @@ pub use time::Length;
 
 pub(crate) use self::{
     addendum::Addendum,
+    carrier::Carrier,
     caution::Caution,
     decide::{answer_without_machine, plan},
     evidence::{Absence, CLOCK_TOLERANCE, Evidence, Proof, Read, Reads, evidence_of_absence},

@@ -422,12 +422,14 @@ impl Requests {
         self.both().iter().any(|asked| asked.mode == Some(mode))
     }
 
-    /// The trigger that they give for a machine that has, or has not, failed.
-    pub fn trigger(&self, failed: bool) -> Option<Trigger> {
-        if self.any(Mode::Now) {
-            return Some(Trigger::Now);
-        }
-        (failed && self.any(Mode::WhenFailed)).then_some(Trigger::WhenFailed)
+    /// The trigger that they give for a machine that has not failed.
+    pub(crate) fn trigger_if_healthy(&self) -> Option<Trigger> {
+        self.any(Mode::Now).then_some(Trigger::Now)
+    }
+
+    /// The trigger that they give for a machine that has failed.
+    pub(crate) fn trigger_if_failed(&self) -> Option<Trigger> {
+        self.trigger_if_healthy().or_else(|| self.both().into_iter().find_map(EffectiveRequest::trigger))
     }
 
     /// Who holds the machine.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Length, Warning, keys, text::truncated, time::parse_deadline};
+use super::{Length, Trigger, Warning, keys, text::truncated, time::parse_deadline};
 
 /// What a request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -223,6 +223,15 @@ impl EffectiveRequest {
     /// Whether it asks for a hold at all, now or at a failure.
     pub(crate) fn is_request(&self) -> bool {
         matches!(self.mode, Some(Mode::Now | Mode::WhenFailed))
+    }
+
+    /// The trigger of the hold that it asks for.
+    pub(crate) fn trigger(&self) -> Option<Trigger> {
+        match self.mode? {
+            Mode::Now => Some(Trigger::Now),
+            Mode::WhenFailed => Some(Trigger::WhenFailed),
+            Mode::Never | Mode::AutoPreserved => None,
+        }
     }
 
     /// The deadline that it names for a hold that starts at `start`.

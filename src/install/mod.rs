@@ -3,8 +3,10 @@
 
 mod permissions;
 mod preflight;
+mod roles;
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::Namespace;
+use serde_json::Value;
 
 pub(crate) use self::preflight::{check_control, check_target, is_outage};
 pub use self::{
@@ -13,6 +15,7 @@ pub use self::{
 };
 pub use crate::released::install::*;
 use crate::{
+    api::object::to_json,
     guard,
     installation::{Installation, Place, dns_label, metadata},
     provider::Provider,
@@ -60,12 +63,25 @@ pub fn objects(options: &Options, provider: &dyn Provider) -> Vec<Value> {
     objects.extend(guard::objects(&options.provider, &rules, &sides));
     if sides.contains(&Side::Target) {
         let cases = metadata(&options.cases.case_namespace, None, "case-file");
-        objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": cases}));
+        objects.push(to_json(&Namespace { metadata: cases, ..Namespace::default() }));
     }
     if options.rbac {
         objects.extend(permissions::objects(options, provider, &rules, &sides));
     }
     objects
+}
+
+#[test]
+fn temporary_dump() {
+    #[derive(clap::Parser)]
+    struct Cli {
+        #[command(flatten)]
+        options: Options,
+    }
+    for (n, line) in std::fs::read_to_string("/tmp/libs-cases").unwrap().lines().enumerate() {
+        let cli = <Cli as clap::Parser>::parse_from(["x"].into_iter().chain(line.split_whitespace()));
+        std::fs::write(format!("/tmp/libs-out/{n}"), manifests(&cli.options).unwrap()).unwrap();
+    }
 }
 
 /// The objects to apply, as YAML.

@@ -1,31 +1,18 @@
 //! What the controller, and a user of the plugin, must be allowed to do.
 
-use std::collections::BTreeMap;
+use k8s_openapi::api::{core::v1::ServiceAccount, rbac::v1::Subject};
+use serde_json::Value;
 
-use serde_json::{Value, json};
-
+use super::roles::roles;
 use crate::{
-    api::{CONFIG_MAPS, Permission, Resource},
+    api::{CONFIG_MAPS, Permission, Resource, object::to_json},
     guard::{Guard, GuardRules},
     installation::{Installation, Side, metadata},
     policy,
     provider::Provider,
 };
 
-const RBAC: &str = "rbac.authorization.k8s.io";
 const ACCOUNT: &str = "machine-preserver";
-
-impl Permission {
-    fn rule(&self) -> Value {
-        let plural = self.resource.plural;
-        let resource = self.subresource.map_or_else(|| plural.into(), |sub| format!("{plural}/{sub}"));
-        let mut rule = json!({"apiGroups": [self.resource.group], "resources": [resource], "verbs": self.verbs});
-        if let Some(name) = &self.name {
-            rule["resourceNames"] = json!([name]);
-        }
-        rule
-    }
-}
 
 /// Everything that the controller does in one cluster.
 pub(super) fn needed(
@@ -95,25 +82,14 @@ pub fn for_users(case_namespace: &str) -> Vec<Permission> {
     ]
 }
 
-/// A role for each namespace that the permissions name, and one for the whole cluster.
-fn roles(name: &str, component: &str, permissions: Vec<Permission>) -> impl Iterator<Item = Value> {
-    let mut scopes = BTreeMap::<Option<String>, Vec<Value>>::new();
-    for permission in permissions {
-        scopes.entry(permission.resource.namespace.clone()).or_default().push(permission.rule());
-    }
-    scopes.into_iter().map(move |(namespace, rules)| {
-        let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
-        let metadata = metadata(name, namespace.as_deref(), component);
-        json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules})
-    })
-}
-
 /// The service account with its roles, and the roles for the plugin's users.
 pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {
     let (installation, cases) = (&all.provider, all.cases.case_namespace.as_str());
     let home = all.account_namespace.as_ref().unwrap_or(&installation.namespace);
-    let mut objects =
-        vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(ACCOUNT, Some(home), "rbac")})];
+    let account = ServiceAccount { metadata: metadata(ACCOUNT, Some(home), "rbac"), ..ServiceAccount::default() };
+    let subject =
+        Subject { kind: "ServiceAccount".into(), name: ACCOUNT.into(), namespace: Some(home.clone()), api_group: None };
+    let mut objects = vec![to_json(&account)];
     for &side in sides {
         let mut permissions = needed(installation, provider, rules, side);
         if side == Side::Target {
@@ -121,20 +97,13 @@ pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &Gua
         }
         let name = installation.cluster_wide_name(side.name());
         for role in roles(&name, "rbac", permissions) {
-            let binding = json!({
-                "apiVersion": role["apiVersion"],
-                "kind": format!("{}Binding", role["kind"].as_str().unwrap_or_default()),
-                "metadata": role["metadata"],
-                "roleRef": {"apiGroup": RBAC, "kind": role["kind"], "name": name},
-                "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": home}],
-            });
-            objects.extend([role, binding]);
+            objects.extend([role.object(), role.binding(&subject)]);
         }
         let (who, permissions) = match side {
             Side::Control => ("operator", provider.machines().into_iter().flat_map(for_operators).collect()),
             Side::Target => ("user", for_users(cases)),
         };
-        objects.extend(roles(&installation.cluster_wide_name(who), "plugin", permissions));
+        objects.extend(roles(&installation.cluster_wide_name(who), "plugin", permissions).map(|role| role.object()));
     }
     objects
 }

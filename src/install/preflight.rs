@@ -2,11 +2,11 @@
 
 use anyhow::{anyhow, bail, ensure};
 use futures::future::try_join_all;
-use serde_json::{Value, json};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 
 use super::permissions::needed;
 use crate::{
-    api::{Api, Error, Permission, Resource, is_served},
+    api::{Api, Error, Permission, Resource, is_served, object::to_json},
     installation::{Installation, Side},
     policy,
     provider::Provider,
@@ -121,14 +121,21 @@ pub async fn denied(api: &Api, permission: &Permission) -> Result<Option<String>
     let Permission { resource, subresource, name, .. } = permission;
     let mut verbs = Vec::new();
     for verb in permission.verbs {
-        let attributes = json!({
-            "verb": verb, "group": resource.group, "resource": resource.plural, "subresource": subresource,
-            "namespace": resource.namespace, "name": name,
-        });
-        let review = json!({"apiVersion": REVIEWS.api_version(), "kind": REVIEWS.kind, "spec": {"resourceAttributes": attributes}});
+        let attributes = ResourceAttributes {
+            verb: Some((*verb).into()),
+            group: Some(resource.group.into()),
+            resource: Some(resource.plural.into()),
+            subresource: subresource.map(Into::into),
+            namespace: resource.namespace.clone(),
+            name: name.clone(),
+            ..ResourceAttributes::default()
+        };
+        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
+        let review = to_json(&SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() });
         // A review stores nothing. As a dry run it does not look like a write in the audit log either.
-        let answer: Value = serde_json::from_str(&api.create(&REVIEWS.path(), &review, true).await?)?;
-        verbs.extend((answer["status"]["allowed"] != true).then_some(*verb));
+        let answer: SelfSubjectAccessReview = serde_json::from_str(&api.create(&REVIEWS.path(), &review, true).await?)?;
+        let is_allowed = answer.status.is_some_and(|status| status.allowed);
+        verbs.extend((!is_allowed).then_some(*verb));
     }
     let subresource = subresource.map(|name| format!("/{name}")).unwrap_or_default();
     let place = resource.namespace.as_ref().map(|name| format!(" in the namespace {name}")).unwrap_or_default();

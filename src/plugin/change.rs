@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, convert::Infallible, future::pending, time::Duration};
 
 use anyhow::{anyhow, bail};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -11,17 +12,17 @@ use super::{
     Session, clock,
     followed::Followed,
     scope::{PARALLEL, Seen},
-    terminal::{Tone, aside},
+    terminal::{Tone, print_to_stderr},
 };
 use crate::{
-    api::PatchKind,
+    api::{PatchKind, pauses},
     hold::{Length, Stored, keys},
 };
 
-/// How often a write is tried while others keep changing the object.
-const ATTEMPTS: usize = 10;
+/// One for each attempt at a write, while others keep changing the object.
+const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(2), Duration::from_millis(100)).with_max_times(10);
 /// After this long without an answer, the user is told what the plugin waits for.
-const SILENCE: Duration = Duration::from_secs(3);
+const PROGRESS_NOTE_AFTER: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum DryRun {
@@ -92,7 +93,7 @@ pub struct Written {
 }
 
 /// The outcome for one object, when it is what the user asked for.
-pub struct News {
+pub struct Answer {
     /// Such as `held`.
     pub word: &'static str,
     /// The rest of the first line.
@@ -106,14 +107,14 @@ pub trait Action {
     fn plan(&self, seen: &Seen) -> anyhow::Result<Edit>;
 
     /// Waits for what comes of it.
-    async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<News>;
+    async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<Answer>;
 }
 
 /// How waiting ended.
 pub enum Waited {
     Answered(Seen),
     /// The object as it is when the time is up.
-    Silence(Seen),
+    TimedOut(Seen),
     Gone,
 }
 
@@ -126,20 +127,22 @@ impl Session {
         let shared_watch = self.share_watch(&written);
         let outcomes = stream::iter(written).map(|written| async move {
             let written = written?;
-            let mut news = match flags.dry_run {
+            let mut answer = match flags.dry_run {
                 DryRun::None => action.follow(&written, deadline).await?,
                 _ if written.edit.is_empty() => {
-                    News { word: "unchanged", rest: " (dry run)".into(), notes: Vec::new() }
+                    Answer { word: "unchanged", rest: " (dry run)".into(), notes: Vec::new() }
                 }
-                _ => {
-                    News { word: "would get", rest: format!(" {} (dry run)", written.edit.words()), notes: Vec::new() }
-                }
+                _ => Answer {
+                    word: "would get",
+                    rest: format!(" {} (dry run)", written.edit.words()),
+                    notes: Vec::new(),
+                },
             };
-            news.notes.splice(..0, written.edit.notes);
-            anyhow::Ok((written.before, news))
+            answer.notes.splice(..0, written.edit.notes);
+            anyhow::Ok((written.before, answer))
         });
         let tell = outcomes.buffered(PARALLEL).for_each(async |outcome| match outcome {
-            Ok((seen, News { word, rest, notes })) => {
+            Ok((seen, Answer { word, rest, notes })) => {
                 self.terminal.toned(Tone::Good, &format!("{seen} {word}"), &rest);
                 for note in notes {
                     self.terminal.line(&format!("  {note}."));
@@ -147,14 +150,14 @@ impl Session {
             }
             Err(error) => self.terminal.fail(&error),
         });
-        let reassure = async {
-            sleep(SILENCE).await;
-            aside(&format!("Waiting up to {} for the controller...", clock::brief(flags.timeout)));
+        let progress_note = async {
+            sleep(PROGRESS_NOTE_AFTER).await;
+            print_to_stderr(&format!("Waiting up to {} for the controller...", clock::brief(flags.timeout)));
             pending::<()>().await;
         };
         tokio::select! {
             () = tell => {}
-            () = reassure => {}
+            () = progress_note => {}
             never = shared_watch => match never {},
         }
     }
@@ -183,7 +186,7 @@ impl Session {
     ) -> anyhow::Result<Written> {
         let scope = &self.scope;
         let api = if dry_run == DryRun::None { scope.api.clone() } else { scope.api.rehearsing() };
-        for _ in 0..ATTEMPTS {
+        for pause in PAUSES.build() {
             if let Stored::Unreadable(why) = &seen.stored {
                 bail!("{seen} is left as it is, because {why}");
             }
@@ -198,7 +201,7 @@ impl Session {
             match api.patch(&scope.resource.path_of(&seen.meta.name), PatchKind::Merge, &seen.meta.version, patch).await
             {
                 Ok(text) => return Ok(Written { after: scope.read(&text)?, before: seen, edit }),
-                Err(error) if error.is_conflict() || error.is_not_found() => {}
+                Err(error) if error.is_conflict() || error.is_not_found() => sleep(pause).await,
                 Err(error) => return Err(scope.explain(&error).context(format!("cannot change {seen}"))),
             }
             let fresh = scope.get(&seen.meta.name).await?.filter(|fresh| fresh.meta.uid == seen.meta.uid);
@@ -235,7 +238,7 @@ impl Session {
         Ok(match latest {
             None => Waited::Gone,
             Some(now) if is_answered(&now) => Waited::Answered(now),
-            Some(now) => Waited::Silence(now),
+            Some(now) => Waited::TimedOut(now),
         })
     }
 }

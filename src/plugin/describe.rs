@@ -5,13 +5,15 @@ use super::{
     clock::brief,
     history,
     list::Item,
-    scope::{Carrier, Choice, Seen},
+    scope::{Choice, Seen},
     status,
     terminal::row,
 };
 use crate::{
     case::{Entry, Filed, name_of},
-    hold::{Condition, Drain, EffectiveRequest, Hold, Mode, Notice, Record, Refusal, State, Stored, Verdict},
+    hold::{
+        Carrier, Condition, Drain, EffectiveRequest, Hold, Mode, Notice, Record, Refusal, State, Stored, Verdict, term,
+    },
 };
 
 #[derive(clap::Args)]
@@ -33,13 +35,13 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
             fields.extend(record.requests.owner().map(|owner| ("Owner:", owner.into())));
             fields.extend(record.requests.reason().map(|reason| ("Reason:", reason.into())));
             for carrier in [Carrier::Node, Carrier::Machine] {
-                fields.extend(request(session, carrier, carrier.recorded(record)).map(|text| ("Request:", text)));
+                fields.extend(request_line(session, carrier, carrier.recorded(record)).map(|text| ("Request:", text)));
             }
             fields.extend(record.hold().into_iter().flat_map(|hold| running(session, seen, record, hold)));
             fields.extend(status::warnings(seen).map(|warning| ("Warning:", warning)));
         }
         if seen.answer().is_none() && !seen.has_no_machine() && Item::of(seen).is_some() {
-            fields.extend(request(session, seen.carrier, &seen.effective()).map(|text| ("Unanswered:", text)));
+            fields.extend(request_line(session, seen.carrier, &seen.effective()).map(|text| ("Unanswered:", text)));
         }
         let (file, timeline) = timeline(session, seen).await;
         fields.extend(file.map(|file| ("Case file:", file)));
@@ -77,12 +79,12 @@ fn refused(reason: Refusal) -> String {
     format!("refused ({}): {reason}", reason.name())
 }
 
-fn request(session: &Session, carrier: Carrier, asked: &EffectiveRequest) -> Option<String> {
-    let mode = asked.mode.and_then(|mode| Some(serde_json::to_value(mode).ok()?.as_str()?.to_owned()));
-    let until = asked.until.map(|until| format!("until {}", session.clock.show(until)));
-    let term = until.or(asked.length.map(|length| format!("for {}", brief(length))));
+fn request_line(session: &Session, carrier: Carrier, request: &EffectiveRequest) -> Option<String> {
+    let mode = request.mode.and_then(|mode| Some(serde_json::to_value(mode).ok()?.as_str()?.to_owned()));
+    let until = request.until.map(|until| format!("until {}", session.clock.show(until)));
+    let term = until.or(request.length.map(|length| format!("for {}", brief(length))));
     let parts: Vec<String> =
-        [mode, term, asked.owner.as_ref().map(|owner| format!("by {owner}"))].into_iter().flatten().collect();
+        [mode, term, request.owner.as_ref().map(|owner| format!("by {owner}"))].into_iter().flatten().collect();
     (!parts.is_empty()).then(|| format!("on the {}: {}", carrier.name(), parts.join(", ")))
 }
 
@@ -91,7 +93,7 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
     let health = match &hold.condition {
         Condition::Failed { since, healthy_since: None, .. } => format!("failed since {}", clock.show(*since)),
         Condition::Failed { healthy_since: Some(since), .. } => {
-            format!("recovering: counts as recovered at {}", clock.show(hold.terms.recovery_grace.after(*since)))
+            format!("recovering: counts as recovered at {}", clock.show(term::recovered_at(&hold.terms, *since)))
         }
         other => other.name().into(),
     };
@@ -105,7 +107,7 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
     let mut fields = vec![
         ("Trigger:", hold.trigger.name().into()),
         ("Since:", clock.show(hold.start)),
-        ("Limit:", format!("can be extended to {}", clock.show(hold.terms.limit.after(hold.start)))),
+        ("Limit:", format!("can be extended to {}", clock.show(term::latest(hold)))),
         ("Health:", format!("{health}, {place}{}", if seen.is_cordoned { ", cordoned" } else { "" })),
         ("Drain:", drain),
     ];

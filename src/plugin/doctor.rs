@@ -8,24 +8,17 @@ use super::{
     change::{DryRun, Edit},
     clock::{self, brief},
     hold::caller,
-    scope::{Carrier, Seen},
+    scope::Seen,
     terminal::Tone,
 };
 use crate::{
     api::Resource,
     case::Heartbeat,
-    hold::{Length, Slot, Stored, keys},
+    hold::{Carrier, Length, Stored, keys},
     install::{denied, for_users},
+    provider::forgotten_marks,
 };
 
-/// The marks that keep a node for as long as they are on it, each with the sign that another program looks after it.
-const MARKS: [(&str, Option<&str>); 2] = [
-    (
-        "cluster-autoscaler.kubernetes.io/scale-down-disabled",
-        Some("cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm"),
-    ),
-    ("karpenter.sh/do-not-disrupt", None),
-];
 /// The controller needs a moment to end a hold, and this computer's clock may be ahead.
 const OVERDUE_AFTER: Length = Length::minutes(2);
 
@@ -141,17 +134,8 @@ fn overdue(node: &Seen) -> Option<Finding> {
     })
 }
 
-/// A hold removes only a mark that it added, so one that was there before it is forgotten too.
 fn stray_marks(node: &Seen) -> impl Iterator<Item = Finding> {
-    let annotations = &node.meta.annotations;
-    let is_ours = |key| match &node.stored {
-        Stored::Record(record) => record.changed.node.contains_key(&Slot::annotation(key)),
-        other => *other != Stored::Nothing,
-    };
-    let is_stray = move |(key, sign): &(&'static str, Option<&str>)| {
-        annotations.get(key) == Some("true") && !is_ours(key) && !sign.is_some_and(|sign| annotations.has(sign))
-    };
-    MARKS.into_iter().filter(is_stray).map(move |(key, _)| {
+    forgotten_marks(&node.meta.annotations, &node.stored).into_iter().map(move |key| {
         let cure = format!("kubectl annotate node {} {key}-", node.meta.name);
         (Tone::Doubtful, format!("{node} has a mark that no hold owns or will remove. If nobody needs it: {cure}"))
     })

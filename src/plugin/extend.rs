@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{
     Session,
-    change::{Action, Edit, News, Waited, WriteFlags, Written, unanswered},
+    change::{Action, Answer, Edit, Waited, WriteFlags, Written, unanswered},
     clock,
     scope::{Choice, Seen},
     status,
@@ -60,7 +60,7 @@ impl Action for Extending<'_> {
         Ok(edit)
     }
 
-    async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<News> {
+    async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<Answer> {
         let (clock, until) = (&self.session.clock, written.after.effective().until);
         let was = written.before.hold().map(|hold| hold.deadline).unwrap_or_default();
         let is_answered = |seen: &Seen| {
@@ -69,7 +69,7 @@ impl Action for Extending<'_> {
         let seen = match self.session.wait(&written.after, deadline, is_answered).await? {
             Waited::Answered(seen) => seen,
             Waited::Gone => bail!("too late: {} is gone", written.after),
-            Waited::Silence(seen) => {
+            Waited::TimedOut(seen) => {
                 let meanwhile = format!("Until one does, it is guarded only until {}", clock.countdown(was));
                 return Err(unanswered(&seen, &meanwhile));
             }

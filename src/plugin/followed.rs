@@ -58,7 +58,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{hold::Stored, plugin::scope::Carrier};
+    use crate::hold::{Carrier, Stored};
 
     fn node(uid: &str, version: &str) -> Seen {
         let text = json!({"metadata": {"name": "web-1", "uid": uid, "resourceVersion": version}}).to_string();

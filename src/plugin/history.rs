@@ -9,7 +9,7 @@ use super::{
     Session,
     clock::{self, brief},
     scope::{self, suggestion},
-    terminal::{Format, aside, clipped, row},
+    terminal::{Format, clipped, print_to_stderr, row},
 };
 use crate::{
     case::{Case, End, Entry, Filed, Pod, Snapshot},
@@ -72,7 +72,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
                 session.terminal.line(&format!("configmap/{}", filed.meta.name));
             }
         }
-        _ if files.is_empty() => aside(&format!("There are no case files in the namespace {namespace}.")),
+        _ if files.is_empty() => print_to_stderr(&format!("There are no case files in the namespace {namespace}.")),
         (format, None) => print_list(session, &files, format == Some(Format::Wide)),
         (_, Some(_)) => {
             for (place, filed) in files.iter().enumerate() {

@@ -3,22 +3,23 @@
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use tokio::time::{Instant, sleep};
 
 use super::{
     Session,
-    change::{Action, DryRun, Edit, News, Waited, WriteFlags, Written, unanswered},
+    change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written, unanswered},
     clock::{self, Clock},
-    scope::{Carrier, Choice, Seen},
+    scope::{Choice, Seen},
     status,
-    terminal::aside,
+    terminal::print_to_stderr,
 };
 use crate::{
-    api::{Api, Resource},
+    api::{Api, Resource, object::to_json},
     hold::{
-        Caution, Condition, DrainMode, EffectiveRequest, Hold, Length, Mode, Notice, Refusal, Request, State, keys,
+        Carrier, Caution, DrainMode, EffectiveRequest, Hold, Length, Mode, Notice, Refusal, Request, State, keys, term,
     },
 };
 
@@ -35,6 +36,12 @@ Examples:
 
   # Hold a machine that never joined
   kubectl preserve hold --machine -n shoot--dev gpu-z1-5d8f7-x7k2p";
+
+/// The pauses between looks at an object's Events, while there is no answer.
+const EVENT_PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(2))
+    .with_max_delay(Duration::from_secs(8))
+    .without_max_times();
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -78,9 +85,8 @@ fn drain(text: &str) -> Result<DrainMode, String> {
 /// The caller's Kubernetes user.
 pub async fn caller(api: &Api) -> Option<String> {
     const REVIEWS: Resource = Resource::new("authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews");
-    let review = json!({"apiVersion": REVIEWS.api_version(), "kind": REVIEWS.kind});
-    let answer: Value = serde_json::from_str(&api.create(&REVIEWS.path(), &review, true).await.ok()?).ok()?;
-    answer["status"]["userInfo"]["username"].as_str().map(Into::into)
+    let answer = api.create(&REVIEWS.path(), &to_json(&SelfSubjectReview::default()), true).await.ok()?;
+    serde_json::from_str::<SelfSubjectReview>(&answer).ok()?.status?.user_info?.username
 }
 
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
@@ -89,7 +95,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let (objects, caller) = tokio::join!(session.choose(&options.choice), caller(&session.scope.api));
     let objects = objects?;
     if caller.is_none() && options.owner.is_none() && !objects.is_empty() {
-        aside("The cluster does not say who you are, so the hold has no owner. --owner names one.");
+        print_to_stderr("The cluster does not say who you are, so the hold has no owner. --owner names one.");
     }
     let new_request = NewRequest { options, until, caller, clock: &session.clock };
     session.carry_out(&Holding { session, new_request }, objects, &options.flags).await;
@@ -110,19 +116,19 @@ impl NewRequest<'_> {
     }
 
     fn edit(&self, seen: &Seen, now: Timestamp) -> Edit {
-        let (options, asked, hold) = (self.options, seen.effective(), seen.hold());
-        if options.when_failed && hold.is_some_and(|hold| hold.condition == Condition::Healthy) {
+        let (options, request, hold) = (self.options, seen.effective(), seen.hold());
+        if options.when_failed && hold.is_some_and(|hold| !term::has_failed(hold)) {
             // In place of `now`, it would end the hold.
             let note = "It is held already, whether it fails or not, so nothing was changed".into();
             return Edit { notes: vec![note], ..Edit::default() };
         }
         // What an earlier release left behind is not part of this request.
-        let is_live = hold.is_some() || asked.is_request();
-        let (mut edit, asked) =
-            if is_live { (Edit::default(), asked) } else { (Edit::withdrawal(), EffectiveRequest::default()) };
+        let is_live = hold.is_some() || request.is_request();
+        let (mut edit, request) =
+            if is_live { (Edit::default(), request) } else { (Edit::withdrawal(), EffectiveRequest::default()) };
         edit.annotations.retain(|key, _| key.starts_with(keys::PREFIX));
-        let waits = options.when_failed && asked.mode != Some(Mode::Now);
-        edit.set(keys::PRESERVE, if waits { "when-failed" } else { "now" });
+        let mode = if options.when_failed && !request.is_for_now() { Mode::WhenFailed } else { Mode::Now };
+        edit.set(keys::PRESERVE, if mode == Mode::Now { "now" } else { "when-failed" });
         edit.cordon = options.cordon.then_some(true);
         if let Some(drain) = options.drain {
             edit.set(keys::DRAIN, drain.name());
@@ -130,9 +136,9 @@ impl NewRequest<'_> {
         if let Some(hold) = hold {
             self.move_deadline(seen, hold, now, &mut edit);
         } else {
-            self.set_term(&asked, waits, &mut edit);
+            self.set_term(&request, mode, &mut edit);
         }
-        self.sign(seen, &asked, &mut edit);
+        self.set_owner_and_reason(seen, &request, &mut edit);
         edit
     }
 
@@ -140,8 +146,8 @@ impl NewRequest<'_> {
     fn move_deadline(&self, seen: &Seen, hold: &Hold, now: Timestamp, edit: &mut Edit) {
         let is_mine = self.is_mine(seen.record().and_then(|record| record.requests.owner()));
         let wanted = self.until.or(self.options.length.map(|length| length.after(now)));
-        let asked = seen.effective();
-        if seen.other_request().is_some() && !asked.is_request() && asked.deadline(hold.start).is_none() {
+        let request = seen.effective();
+        if seen.other_request().is_some() && !request.is_request() && term::named_by(&request, None, hold).is_none() {
             // The deadline rests on the other object's request, which no request on this one can shorten.
             return edit.annotations.extend(wanted.map(|wanted| (keys::UNTIL, Some(wanted.to_string()))));
         }
@@ -153,18 +159,18 @@ impl NewRequest<'_> {
             edit.notes.push(format!("The hold is not yours, so it was not shortened to {}", self.clock.show(wanted)));
         }
         // A new request must not put a shorter term in place of one that the record alone remembers.
-        let term = asked.deadline(hold.start).unwrap_or(hold.terms.timeout.after(hold.start));
-        if term < hold.deadline {
+        if term::given_by(&request, None, hold) < hold.deadline {
             edit.set(keys::UNTIL, &hold.deadline);
         }
     }
 
-    fn set_term(&self, asked: &EffectiveRequest, waits: bool, edit: &mut Edit) {
+    fn set_term(&self, request: &EffectiveRequest, mode: Mode, edit: &mut Edit) {
         let (length, until) = (self.options.length, self.until);
-        let is_theirs = asked.is_request() && !self.is_mine(asked.owner.as_deref());
-        if !waits && asked.mode == Some(Mode::WhenFailed) {
+        let is_theirs = request.is_request() && !self.is_mine(request.owner.as_deref());
+        if mode == Mode::Now && request.mode == Some(Mode::WhenFailed) {
             edit.notes.push("This replaces a when-failed request, which does not come back after the hold".into());
-        } else if is_theirs && ((length.is_some() && length < asked.length) || (until.is_some() && until < asked.until))
+        } else if is_theirs
+            && ((length.is_some() && length < request.length) || (until.is_some() && until < request.until))
         {
             return edit.notes.push("The request is not yours, so its longer term stays".into());
         }
@@ -175,11 +181,12 @@ impl NewRequest<'_> {
     }
 
     /// Somebody else's owner and reason stay, unless the hold is handed over.
-    fn sign(&self, seen: &Seen, asked: &EffectiveRequest, edit: &mut Edit) {
+    fn set_owner_and_reason(&self, seen: &Seen, request: &EffectiveRequest, edit: &mut Edit) {
         let options = self.options;
-        if let (Some(owner), None) = (asked.owner.as_deref().filter(|owner| !self.is_mine(Some(owner))), &options.owner)
+        if let (Some(owner), None) =
+            (request.owner.as_deref().filter(|owner| !self.is_mine(Some(owner))), &options.owner)
         {
-            let reason = asked.reason.as_ref().map(|reason| format!(" (\"{reason}\")")).unwrap_or_default();
+            let reason = request.reason.as_ref().map(|reason| format!(" (\"{reason}\")")).unwrap_or_default();
             edit.notes.push(format!("It belongs to {owner}{reason} and stays so. --owner hands it over"));
             return edit.notes.extend(options.reason.as_ref().map(|_| "Your reason was not written".into()));
         }
@@ -188,7 +195,7 @@ impl NewRequest<'_> {
         {
             edit.annotations.extend(value.map(|value| (key, Some(value.clone()))));
         }
-        if let Some(from) = asked.owner.as_ref().filter(|from| options.owner.as_ref().is_some_and(|to| to != *from)) {
+        if let Some(from) = request.owner.as_ref().filter(|from| options.owner.as_ref().is_some_and(|to| to != *from)) {
             edit.notes.push(format!("Handed over from {from}"));
         }
         let other = seen.carrier.other();
@@ -210,7 +217,7 @@ impl Action for Holding<'_> {
         Ok(self.new_request.edit(seen, clock::now()))
     }
 
-    async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<News> {
+    async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<Answer> {
         let (session, mine) = (self.session, &written.after);
         let is_answered = |seen: &Seen| {
             seen.answer().is_some_and(|record| !matches!(record.state, State::Idle | State::Ending(_)))
@@ -219,12 +226,12 @@ impl Action for Holding<'_> {
         };
         let waited = tokio::select! {
             waited = session.wait(mine, deadline, is_answered) => waited?,
-            refusal = self.told_of_obstacle(mine) => return self.take_back(written, mine.clone(), refusal?).await,
+            refusal = self.refusal_in_events(mine) => return self.take_back(written, mine.clone(), refusal?).await,
         };
         let seen = match waited {
             Waited::Answered(seen) => seen,
             Waited::Gone => bail!("{mine} is not held: too late, it is gone"),
-            Waited::Silence(seen) => {
+            Waited::TimedOut(seen) => {
                 let state = seen.hold().map_or("It is NOT held yet".into(), |hold| {
                     format!("It is still held until {}", session.clock.countdown(hold.deadline))
                 });
@@ -237,10 +244,10 @@ impl Action for Holding<'_> {
         match seen.record().map(|record| (record, &record.state, record.refusal())) {
             None if seen.has_no_machine() => self.take_back(written, seen.clone(), Refusal::NoMachine).await,
             Some((record, State::Held(hold), _)) if seen.answer().is_some() => {
-                let mut news = status::held(&session.clock, &seen, record, hold);
-                news.notes.extend(hold.cannot_stop.iter().map(|what| format!("A hold cannot stop {what}")));
-                news.notes.extend(written.edit.cordon.map(|_| "It is cordoned, and stays so after the hold".into()));
-                Ok(news)
+                let mut answer = status::held(&session.clock, &seen, record, hold);
+                answer.notes.extend(hold.cannot_stop.iter().map(|what| format!("A hold cannot stop {what}")));
+                answer.notes.extend(written.edit.cordon.map(|_| "It is cordoned, and stays so after the hold".into()));
+                Ok(answer)
             }
             Some((record, State::Armed { length }, _)) if seen.answer().is_some() => {
                 Ok(status::armed(&session.clock, &seen, record, *length))
@@ -257,11 +264,10 @@ impl Action for Holding<'_> {
 impl Holding<'_> {
     /// Waits for an answer that only an Event can give: the object cannot be written to, or a controller of an earlier
     /// release finds no machine for it.
-    async fn told_of_obstacle(&self, seen: &Seen) -> anyhow::Result<Refusal> {
-        let (no_machine, mut pause) = (Notice::Refused(Refusal::NoMachine).to_string(), Duration::from_secs(2));
+    async fn refusal_in_events(&self, seen: &Seen) -> anyhow::Result<Refusal> {
+        let (no_machine, mut pauses) = (Notice::Refused(Refusal::NoMachine).to_string(), EVENT_PAUSES.build());
         loop {
-            sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(8));
+            sleep(pauses.next().unwrap_or_default()).await;
             let Ok(events) = self.session.scope.events(seen).await else { return std::future::pending().await };
             let Some(last) = events.iter().rfind(|event| event.is_ours()) else { continue };
             ensure!(
@@ -276,7 +282,7 @@ impl Holding<'_> {
     }
 
     /// A refused request would be granted whenever the refusal lifts, long after the user was told no.
-    async fn take_back(&self, written: &Written, seen: Seen, refusal: Refusal) -> anyhow::Result<News> {
+    async fn take_back(&self, written: &Written, seen: Seen, refusal: Refusal) -> anyhow::Result<Answer> {
         let refused = format!("{seen} is not held ({}): {refusal}", refusal.name());
         let undo = |now: &Seen| {
             ensure!(now.effective() == written.after.effective() && now.hold().is_none(), "it has changed since");

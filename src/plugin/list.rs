@@ -9,13 +9,13 @@ use tokio::sync::Notify;
 use super::{
     Session,
     clock::{self, brief},
-    scope::{self, Carrier, Seen},
+    scope::{self, Seen},
     status,
-    terminal::{self, Format, aside, clipped, row},
+    terminal::{self, Format, clipped, print_to_stderr, row},
 };
 use crate::{
     api::{self, Change},
-    hold::{Length, Mode, Refusal, State, Stored, Trigger},
+    hold::{Carrier, Length, Refusal, State, Stored, Trigger},
 };
 
 const EXAMPLES: &str = "\
@@ -60,8 +60,7 @@ pub struct Item {
 impl Item {
     /// `None` for an object that is neither held nor asked about.
     pub fn of(seen: &Seen) -> Option<Self> {
-        let (name, asked) = (seen.meta.name.to_string(), seen.effective());
-        let trigger = |mode| if mode == Mode::Now { Trigger::Now } else { Trigger::WhenFailed }.name();
+        let (name, request) = (seen.meta.name.to_string(), seen.effective());
         if let Stored::Unreadable(why) = &seen.stored {
             return Some(Self { name, state: "unreadable", warnings: vec![why.clone()], ..Self::default() });
         }
@@ -72,13 +71,13 @@ impl Item {
         });
         let Some(record) = shown else {
             // The pool may keep a request on a node after its hold has ended.
-            let mode = asked.mode.filter(|_| asked.is_request() && seen.record().is_none());
-            let (owner, reason) = (asked.owner, asked.reason);
-            return mode.map(|mode| Self {
+            let trigger = request.trigger().filter(|_| seen.record().is_none());
+            let (owner, reason) = (request.owner, request.reason);
+            return trigger.map(|trigger| Self {
                 name,
                 state: if seen.has_no_machine() { "refused" } else { "pending" },
                 refusal: seen.has_no_machine().then(|| Refusal::NoMachine.name()),
-                trigger: Some(trigger(mode)),
+                trigger: Some(trigger.name()),
                 owner,
                 reason,
                 ..Self::default()
@@ -90,7 +89,7 @@ impl Item {
             machine: Some(record.machine.clone()),
             pool: Some(record.pool.clone()),
             state: if record.refusal().is_some() { "refused" } else { record.state.name() },
-            trigger: hold.map(|hold| hold.trigger).or(record.requests.trigger(true)).map(Trigger::name),
+            trigger: hold.map(|hold| hold.trigger).or(record.requests.trigger_if_failed()).map(Trigger::name),
             condition: hold.map(|hold| hold.condition.name()),
             detached: record.placement.is_outside(),
             drain: hold.and_then(|hold| hold.condition.drain()).map(crate::hold::Drain::name),
@@ -169,7 +168,11 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
             session.terminal.data(format, &Items { items: items.values().collect() })?;
         }
         None | Some(Format::Wide) if items.is_empty() && !options.watch => {
-            aside(&format!("No {}{} is held or asked about.", session.scope.carrier.name(), session.scope.place()));
+            print_to_stderr(&format!(
+                "No {}{} is held or asked about.",
+                session.scope.carrier.name(),
+                session.scope.place()
+            ));
         }
         None | Some(Format::Wide) => session.terminal.raw(&printer.table(items.values())),
         _ => items.values().try_for_each(|item| printer.one(item, &items))?,
@@ -201,7 +204,7 @@ async fn watch(printer: &Printer<'_>, options: &Options, mut shown: BTreeMap<Str
             }
             Change::Down(error) if matches!(error.code(), Some(401 | 403)) => failure = Some(scope.explain(error)),
             Change::Down(error) if !std::mem::replace(&mut is_down, true) => {
-                aside(&format!("The watch is interrupted, and will go on: {}", scope.explain(error)));
+                print_to_stderr(&format!("The watch is interrupted, and will go on: {}", scope.explain(error)));
             }
             Change::Down(_) | Change::Rewound => {}
             Change::Up => is_down = false,

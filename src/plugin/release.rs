@@ -7,13 +7,13 @@ use tokio::time::Instant;
 
 use super::{
     Session,
-    change::{Action, DryRun, Edit, News, Waited, WriteFlags, Written, unanswered},
+    change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written, unanswered},
     clock,
-    scope::{Carrier, Choice, Seen},
+    scope::{Choice, Seen},
     status,
-    terminal::{aside, confirm},
+    terminal::{confirm, print_to_stderr},
 };
-use crate::hold::{Caution, EffectiveRequest, Fate, Mode, Request, State, keys};
+use crate::hold::{Carrier, Caution, EffectiveRequest, Fate, Mode, Request, State, keys, term};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,87 +40,86 @@ pub struct Options {
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let mut objects = session.choose(&options.choice).await?;
     if let Some(selector) = &options.choice.selector {
-        objects.retain(is_wanted);
+        objects.retain(is_held_or_requested);
         if objects.is_empty() {
-            aside(&format!("Nothing that matches {selector} is held or asked about."));
+            print_to_stderr(&format!("Nothing that matches {selector} is held or asked about."));
         }
     }
-    let is_rehearsal = options.flags.dry_run != DryRun::None;
-    let may_destroy = options.yes || is_rehearsal;
-    let doomed: Vec<&Seen> = objects.iter().filter(|seen| destroys(seen)).collect();
-    if !doomed.is_empty() && !may_destroy {
-        for seen in &doomed {
+    let is_dry_run = options.flags.dry_run != DryRun::None;
+    let may_destroy = options.yes || is_dry_run;
+    let to_destroy: Vec<&Seen> = objects.iter().filter(|seen| destroys(seen)).collect();
+    if !to_destroy.is_empty() && !may_destroy {
+        for seen in &to_destroy {
             let owned = seen.record().map(status::owned).unwrap_or_default();
-            aside(&format!("{seen}{owned}: after a release {}.", seen.fate));
+            print_to_stderr(&format!("{seen}{owned}: after a release {}.", seen.fate));
         }
-        match confirm(&format!("Destroy {} VM(s), with all that is on them?", doomed.len())) {
+        match confirm(&format!("Destroy {} VM(s), with all that is on them?", to_destroy.len())) {
             Some(true) => {}
             Some(false) => bail!("nothing was released"),
             None => bail!("nothing was released: there is no terminal to ask on. To go on, add --yes"),
         }
     }
-    let confirmed = doomed.iter().map(|seen| seen.meta.uid.clone()).collect();
-    session.carry_out(&Releasing { session, may_destroy, is_rehearsal, confirmed }, objects, &options.flags).await;
+    let confirmed = to_destroy.iter().map(|seen| seen.meta.uid.clone()).collect();
+    session.carry_out(&Releasing { session, may_destroy, is_dry_run, confirmed }, objects, &options.flags).await;
     Ok(())
 }
 
 /// Whether there is anything to release.
-fn is_wanted(seen: &Seen) -> bool {
+fn is_held_or_requested(seen: &Seen) -> bool {
     seen.hold().is_some() || seen.effective().is_request()
 }
 
 /// The request on the machine's other object, if it keeps the hold going whatever is done to this one.
-fn keeper(seen: &Seen) -> Option<&EffectiveRequest> {
-    let (theirs, hold) = (seen.other_request()?, seen.hold()?);
-    let deadline = theirs.deadline(hold.start).unwrap_or(hold.terms.timeout.after(hold.start));
-    (deadline > clock::now()).then_some(theirs)
+fn lasting_other_request(seen: &Seen) -> Option<&EffectiveRequest> {
+    term::lasting_request(seen.record()?, seen.carrier.other(), clock::now())
 }
 
 fn destroys(seen: &Seen) -> bool {
-    is_wanted(seen) && keeper(seen).is_none() && seen.fate.destroys_vm()
+    is_held_or_requested(seen) && lasting_other_request(seen).is_none() && seen.fate.destroys_vm()
 }
 
 /// What the object would ask for without our key.
-fn underneath(seen: &Seen) -> EffectiveRequest {
+fn request_without_own_key(seen: &Seen) -> EffectiveRequest {
     Request::read(|key| seen.meta.annotations.get(key).filter(|_| key != keys::PRESERVE)).effective()
 }
 
 /// Whether it takes `false` to end the hold: nobody asked for it, or the pool may put the request back.
-fn needs_false(seen: &Seen) -> bool {
-    let is_plain = seen.effective().own_key && seen.effective().is_request() && underneath(seen).mode.is_none();
-    seen.hold().is_some_and(|hold| !(hold.trigger.is_manual() && is_plain)) && keeper(seen).is_none()
+fn needs_opt_out(seen: &Seen) -> bool {
+    let is_plain =
+        seen.effective().own_key && seen.effective().is_request() && request_without_own_key(seen).mode.is_none();
+    seen.hold().is_some_and(|hold| !(hold.trigger.is_manual() && is_plain)) && lasting_other_request(seen).is_none()
 }
 
 struct Releasing<'a> {
     session: &'a Session,
     may_destroy: bool,
-    is_rehearsal: bool,
+    is_dry_run: bool,
     /// The UIDs for which the user has said yes.
     confirmed: HashSet<String>,
 }
 
 impl Action for Releasing<'_> {
     fn plan(&self, seen: &Seen) -> anyhow::Result<Edit> {
-        if !is_wanted(seen) {
+        if !is_held_or_requested(seen) {
             return Ok(Edit::default());
         }
         let mut edit = Edit::withdrawal();
-        if needs_false(seen) {
+        if needs_opt_out(seen) {
             edit.set(keys::PRESERVE, "false");
         }
         if destroys(seen) {
             let is_allowed = self.may_destroy || self.confirmed.contains(&seen.meta.uid);
             ensure!(is_allowed, "{seen} was not released: it has just changed, and a release would now destroy its VM");
-            edit.notes.extend(self.is_rehearsal.then(|| format!("After a release {}", seen.fate)));
+            edit.notes.extend(self.is_dry_run.then(|| format!("After a release {}", seen.fate)));
         }
-        if self.is_rehearsal && keeper(seen).is_some() {
+        if self.is_dry_run && lasting_other_request(seen).is_some() {
             edit.notes.push(format!("The request on its {} would keep it held", seen.carrier.other().name()));
         }
         Ok(edit)
     }
 
-    async fn follow(&self, Written { before, after, .. }: &Written, deadline: Instant) -> anyhow::Result<News> {
-        let mut news = News { word: "released", rest: String::new(), notes: Vec::new() };
+    async fn follow(&self, Written { before, after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {
+        let mut answer = Answer { word: "released", rest: String::new(), notes: Vec::new() };
         let is_answered = |seen: &Seen| match seen.record().map(|record| (record, &record.state)) {
             Some((_, State::Held(_))) => seen.answer().is_some(),
             Some((_, State::Ending(_))) => seen.meta.is_deleting(),
@@ -130,13 +129,13 @@ impl Action for Releasing<'_> {
             _ => true,
         };
         let seen = match self.session.wait(after, deadline, is_answered).await? {
-            Waited::Gone => return Ok(News { rest: ", and is gone".into(), ..news }),
-            Waited::Silence(seen) if matches!(seen.record().map(|record| &record.state), Some(State::Ending(_))) => {
-                news.notes.push(format!("The controller has not finished yet: {}", before.fate));
-                news.notes.extend(opt_out_note(&seen));
-                return Ok(news);
+            Waited::Gone => return Ok(Answer { rest: ", and is gone".into(), ..answer }),
+            Waited::TimedOut(seen) if matches!(seen.record().map(|record| &record.state), Some(State::Ending(_))) => {
+                answer.notes.push(format!("The controller has not finished yet: {}", before.fate));
+                answer.notes.extend(opt_out_note(&seen));
+                return Ok(answer);
             }
-            Waited::Silence(seen) => {
+            Waited::TimedOut(seen) => {
                 let note = opt_out_note(&seen).map(|note| format!(". {note}")).unwrap_or_default();
                 return Err(unanswered(&seen, &format!("The release is written, and counts once one sees it{note}")));
             }
@@ -146,25 +145,25 @@ impl Action for Releasing<'_> {
             bail!("{seen} is still held: {}", self.why_held(&seen));
         }
         if before.hold().is_none() {
-            news.word = if is_wanted(before) { "is no longer asked for" } else { "is not held" };
+            answer.word = if is_held_or_requested(before) { "is no longer asked for" } else { "is not held" };
         } else if !before.fate.destroys_vm() || !seen.meta.is_deleting() && !is_let_go(&seen) {
-            news.notes.extend(seen.is_cordoned.then(|| {
+            answer.notes.extend(seen.is_cordoned.then(|| {
                 format!(
                     "It is still cordoned, so an autoscaler may remove it. Undo that with: kubectl uncordon {}",
                     seen.meta.name
                 )
             }));
         } else {
-            news.rest = format!(": {}", if before.fate == Fate::LetGo { Fate::LetGo } else { Fate::Deleted });
+            answer.rest = format!(": {}", if before.fate == Fate::LetGo { Fate::LetGo } else { Fate::Deleted });
         }
         if seen.record().is_some_and(|record| matches!(record.state, State::Armed { .. })) {
             let carrier = if seen.effective().is_request() { seen.carrier } else { seen.carrier.other() };
-            news.notes.push(format!("It is still armed, by a request on the {}", carrier.name()));
+            answer.notes.push(format!("It is still armed, by a request on the {}", carrier.name()));
         }
-        if needs_false(before) {
-            news.notes.extend(self.tidy(seen).await);
+        if needs_opt_out(before) {
+            answer.notes.extend(self.remove_opt_out(seen).await);
         }
-        Ok(news)
+        Ok(answer)
     }
 }
 
@@ -179,7 +178,7 @@ fn opt_out_note(seen: &Seen) -> Option<String> {
 
 impl Releasing<'_> {
     fn why_held(&self, seen: &Seen) -> String {
-        let Some((theirs, hold)) = keeper(seen).zip(seen.hold()) else {
+        let Some((theirs, hold)) = lasting_other_request(seen).zip(seen.hold()) else {
             if seen.effective().is_request() {
                 return "a new request has been made".into();
             }
@@ -204,11 +203,12 @@ impl Releasing<'_> {
     }
 
     /// Takes `false` off again, since it would rule out every later automatic hold. Returns a note if it stays.
-    async fn tidy(&self, seen: Seen) -> Option<String> {
+    async fn remove_opt_out(&self, seen: Seen) -> Option<String> {
         let is_going = seen.meta.is_deleting() || is_let_go(&seen);
         let plan = |seen: &Seen| {
-            let asked = underneath(seen);
-            ensure!(!asked.holds(is_going), "the pool has put its own request back");
+            let request = request_without_own_key(seen);
+            let would_hold_again = if is_going { request.is_request() } else { request.is_for_now() };
+            ensure!(!would_hold_again, "the pool has put its own request back");
             let mut edit = Edit::default();
             edit.annotations.extend((seen.effective().mode == Some(Mode::Never)).then_some((keys::PRESERVE, None)));
             Ok(edit)

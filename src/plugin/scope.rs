@@ -9,38 +9,13 @@ use super::{Cluster, Session};
 use crate::{
     api::{self, Api, Error, Meta, Node, Resource},
     case::{Event, events_about},
-    hold::{Addendum, Condition, EffectiveRequest, Fate, Hold, Record, Stored, keys},
+    hold::{Addendum, Carrier, EffectiveRequest, Fate, Hold, Record, Stored, keys, term},
     installation::{Installation, Kind, McmPreservation},
     provider::{Machine, Provider},
 };
 
 /// How many objects are worked on at once.
 pub const PARALLEL: usize = 16;
-
-/// Which of a machine's two objects carries a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Carrier {
-    Node,
-    Machine,
-}
-
-impl Carrier {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Node => "node",
-            Self::Machine => "machine",
-        }
-    }
-
-    pub fn other(self) -> Self {
-        if self == Self::Node { Self::Machine } else { Self::Node }
-    }
-
-    /// The request on this object, as the controller last saw it.
-    pub fn recorded(self, record: &Record) -> &EffectiveRequest {
-        if self == Self::Node { &record.requests.node } else { &record.requests.machine }
-    }
-}
 
 /// A Node or a Machine as it was read.
 #[derive(Clone, Debug)]
@@ -78,8 +53,7 @@ impl Seen {
 
     /// The request on the machine's other object, if the running hold rests on it.
     pub fn other_request(&self) -> Option<&EffectiveRequest> {
-        let has_failed = self.hold()?.condition != Condition::Healthy;
-        Some(self.carrier.other().recorded(self.record()?)).filter(|asked| asked.holds(has_failed))
+        term::supporting_request(self.record()?, self.carrier.other())
     }
 
     /// The record, if the controller wrote it after it had seen the present request.
@@ -117,7 +91,7 @@ pub fn name(text: &str) -> anyhow::Result<String> {
     Ok(name.into())
 }
 
-/// An empty selector matches everything, and is more likely an unset shell variable than a new_request.
+/// An empty selector matches everything, and is more likely an unset shell variable than what the user means.
 pub fn selector(text: &str) -> anyhow::Result<String> {
     ensure!(!text.trim().is_empty(), "expected a label selector, such as pool=gpu");
     Ok(text.into())

@@ -1,7 +1,7 @@
 //! What a record means, in words.
 
 use super::{
-    change::News,
+    change::Answer,
     clock::{Clock, brief},
     scope::Seen,
 };
@@ -20,21 +20,21 @@ pub fn warnings(seen: &Seen) -> impl Iterator<Item = String> {
 }
 
 /// A running hold.
-pub fn held(clock: &Clock, seen: &Seen, record: &Record, hold: &Hold) -> News {
+pub fn held(clock: &Clock, seen: &Seen, record: &Record, hold: &Hold) -> Answer {
     let mut notes: Vec<String> = warnings(seen).collect();
     notes.extend(seen.fate.destroys_vm().then(|| format!("At the end {}", seen.fate)));
-    News { word: "held", rest: format!(" until {}{}", clock.countdown(hold.deadline), owned(record)), notes }
+    Answer { word: "held", rest: format!(" until {}{}", clock.countdown(hold.deadline), owned(record)), notes }
 }
 
 /// A request that waits for a failure.
-pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> News {
-    let (asked, mut notes): (_, Vec<String>) = (seen.carrier.recorded(record), warnings(seen).collect());
-    if asked.length.is_some_and(|asked| asked > length) {
+pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> Answer {
+    let (request, mut notes): (_, Vec<String>) = (seen.carrier.recorded(record), warnings(seen).collect());
+    if request.length.is_some_and(|wanted| wanted > length) {
         notes.push(Warning::Cut { limit: length }.to_string());
     }
-    let term = match asked.until {
+    let term = match request.until {
         Some(until) => format!("until {}, or for {} if it fails after that", clock.show(until), brief(length)),
         None => format!("for {}", brief(length)),
     };
-    News { word: "armed", rest: format!(": if it fails, it is held {term}{}", owned(record)), notes }
+    Answer { word: "armed", rest: format!(": if it fails, it is held {term}{}", owned(record)), notes }
 }

@@ -92,7 +92,7 @@ impl Terminal {
     /// Reports an error, and makes the exit code say so. The command may go on with its other nodes.
     pub fn fail(&self, error: &anyhow::Error) {
         self.has_failed.set(true);
-        aside(&format!("error: {error:#}"));
+        print_to_stderr(&format!("error: {error:#}"));
     }
 
     pub fn exit_code(&self) -> ExitCode {
@@ -101,7 +101,7 @@ impl Terminal {
 }
 
 /// Prints a line that is not part of the result.
-pub fn aside(text: &str) {
+pub fn print_to_stderr(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 

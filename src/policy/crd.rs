@@ -1,92 +1,102 @@
 //! Generates the CRD from the types.
 
-use schemars::{JsonSchema, generate::SchemaSettings};
-use serde_json::{Value, json};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition, CustomResourceDefinition, CustomResourceDefinitionNames,
+    CustomResourceDefinitionSpec, CustomResourceDefinitionVersion, CustomResourceSubresourceStatus,
+    CustomResourceSubresources,
+};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde_json::{Map, Value};
 
 use super::{
     RESOURCE,
     types::{Spec, Status},
 };
+use crate::api::object::{named, to_json};
+
+/// Says how the machines of some pools are held.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct PreservationPolicy {
+    spec: Spec,
+    status: Option<Status>,
+}
 
 /// The `CustomResourceDefinition` of policies.
 pub fn crd() -> Value {
-    let mut spec = schema::<Spec>();
-    let others = spec["properties"].as_object().into_iter().flat_map(|keys| keys.keys()).filter(|key| *key != "frozen");
-    let rules: Vec<Value> = others
-        .map(|key| {
-            json!({
-                "rule": format!(
-                    "!has(self.frozen) || !self.frozen || \
-                     (has(self.{key}) ? has(oldSelf.{key}) && self.{key} == oldSelf.{key} : !has(oldSelf.{key}))"
-                ),
-                "message": format!("{key} cannot change while the policy is frozen, or in the write that freezes it"),
-            })
-        })
-        .collect();
-    spec["x-kubernetes-validations"] = rules.into();
-
-    let condition = |kind: &str| format!(".status.conditions[?(@.type==\"{kind}\")].status");
-    let columns = [
-        ("Pools", "string", ".spec.pools".into()),
-        ("Timeout", "string", ".spec.timeout".into()),
-        ("Auto", "integer", ".spec.autoPreserveMax".into()),
-        ("Holds", "integer", ".status.holds".into()),
-        ("Paused", "string", condition("Paused")),
-        ("Frozen", "string", condition("Frozen")),
-        ("Overridden", "string", condition("Overridden")),
-        ("Age", "date", ".metadata.creationTimestamp".into()),
-    ];
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": RESOURCE.full_name()},
-        "spec": {
-            "group": RESOURCE.group,
-            "scope": "Namespaced",
-            "names": {"kind": RESOURCE.kind, "plural": RESOURCE.plural, "singular": "preservationpolicy", "shortNames": ["ppol"]},
-            "versions": [{
-                "name": RESOURCE.version,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": columns.map(|(name, kind, path)| json!({"name": name, "type": kind, "jsonPath": path})),
-                "schema": {"openAPIV3Schema": {
-                    "type": "object",
-                    "description": "Says how the machines of some pools are held.",
-                    "required": ["spec"],
-                    "properties": {"spec": spec, "status": schema::<Status>()},
-                }},
-            }],
+    let status = CustomResourceSubresourceStatus(Map::new().into());
+    let version = CustomResourceDefinitionVersion {
+        name: RESOURCE.version.into(),
+        served: true,
+        storage: true,
+        subresources: Some(CustomResourceSubresources { status: Some(status), scale: None }),
+        additional_printer_columns: Some(columns()),
+        ..CustomResourceDefinitionVersion::default()
+    };
+    let spec = CustomResourceDefinitionSpec {
+        group: RESOURCE.group.into(),
+        scope: "Namespaced".into(),
+        names: CustomResourceDefinitionNames {
+            kind: RESOURCE.kind.into(),
+            plural: RESOURCE.plural.into(),
+            singular: Some(RESOURCE.kind.to_lowercase()),
+            short_names: Some(vec!["ppol".into()]),
+            ..CustomResourceDefinitionNames::default()
         },
-    })
+        versions: vec![version],
+        ..CustomResourceDefinitionSpec::default()
+    };
+    let mut crd = to_json(&CustomResourceDefinition { metadata: named(RESOURCE.full_name()), spec, status: None });
+    // k8s-openapi's type for a schema would print the bounds of integers as floats.
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema().to_value();
+    crd
 }
 
-fn schema<T: JsonSchema>() -> Value {
-    let settings =
-        SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    make_structural(&mut schema);
+fn columns() -> Vec<CustomResourceColumnDefinition> {
+    let column = |name: &str, kind: &str, path: &str| CustomResourceColumnDefinition {
+        name: name.into(),
+        type_: kind.into(),
+        json_path: path.into(),
+        ..CustomResourceColumnDefinition::default()
+    };
+    let condition = |kind: &str| column(kind, "string", &format!(".status.conditions[?(@.type==\"{kind}\")].status"));
+    vec![
+        column("Pools", "string", ".spec.pools"),
+        column("Timeout", "string", ".spec.timeout"),
+        column("Auto", "integer", ".spec.autoPreserveMax"),
+        column("Holds", "integer", ".status.holds"),
+        condition("Paused"),
+        condition("Frozen"),
+        condition("Overridden"),
+        column("Age", "date", ".metadata.creationTimestamp"),
+    ]
+}
+
+fn schema() -> Schema {
+    let mut schema = SchemaSettings::draft07()
+        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None))
+        .with_transform(RecursiveTransform(remove_null))
+        .with_transform(RecursiveTransform(make_signed))
+        .into_generator()
+        .into_root_schema_for::<PreservationPolicy>();
+    schema.remove("title");
     schema
 }
 
 /// Kubernetes has no `null` type, and marks an optional field only by not requiring it.
-fn make_structural(schema: &mut Value) {
-    let Value::Object(keys) = schema else { return };
-    keys.remove("title");
-    if let Some(Value::Array(types)) = keys.get("type") {
-        keys["type"] = types.first().cloned().unwrap_or_default();
+fn remove_null(schema: &mut Schema) {
+    if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
+        schema.insert("type".into(), kind);
     }
-    if let Some(Value::Array(values)) = keys.get_mut("enum") {
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
         values.retain(|value| !value.is_null());
     }
-    if keys.get("format").is_some_and(|format| format == "uint32") {
-        keys.extend([("format".into(), "int32".into()), ("maximum".into(), i32::MAX.into())]);
-    }
-    for (key, inner) in keys {
-        match (key.as_str(), inner) {
-            ("properties", Value::Object(properties)) => properties.values_mut().for_each(make_structural),
-            ("items" | "additionalProperties", inner) => make_structural(inner),
-            _ => {}
-        }
+}
+
+/// Kubernetes has no unsigned formats.
+fn make_signed(schema: &mut Schema) {
+    if schema.get("format").is_some_and(|format| format == "uint32") {
+        schema.insert("format".into(), "int32".into());
+        schema.insert("maximum".into(), i32::MAX.into());
     }
 }

@@ -2,17 +2,22 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::ValidationRule;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::hold::{
-    self, DrainMode, Length, Resources,
-    time::{LENGTH_PATTERN, MONTHS_ADVICE, MONTHS_PATTERN},
+use crate::{
+    api::object::to_json,
+    hold::{
+        self, DrainMode, Length, Resources,
+        time::{LENGTH_PATTERN, MONTHS_ADVICE, MONTHS_PATTERN},
+    },
 };
 
 /// Settings for some pools, or for all. A key that is left out comes from a weaker source, or is the default.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = forbid_changes_while_frozen)]
 pub struct Spec {
     /// The pools that this policy is for. Left out: every pool.
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 253)))]
@@ -53,6 +58,25 @@ pub struct Spec {
     pub frozen: Option<bool>,
 }
 
+fn validation(rule: String, message: String) -> ValidationRule {
+    ValidationRule { rule, message: Some(message), ..ValidationRule::default() }
+}
+
+fn forbid_changes_while_frozen(spec: &mut Schema) {
+    let rule = |key: &String| {
+        let is_same =
+            format!("has(self.{key}) ? has(oldSelf.{key}) && self.{key} == oldSelf.{key} : !has(oldSelf.{key})");
+        validation(
+            format!("!has(self.frozen) || !self.frozen || ({is_same})"),
+            format!("{key} cannot change while the policy is frozen, or in the write that freezes it"),
+        )
+    };
+    let keys =
+        spec.get("properties").and_then(serde_json::Value::as_object).into_iter().flat_map(serde_json::Map::keys);
+    let rules: Vec<_> = keys.filter(|key| *key != "frozen").map(rule).collect();
+    spec.insert("x-kubernetes-validations".into(), to_json(&rules));
+}
+
 /// A node condition that counts as a failure.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = spares_healthy_nodes()))]
@@ -69,16 +93,18 @@ pub struct FailureCondition {
     pub lasting: Option<Span<true>>,
 }
 
-fn spares_healthy_nodes() -> serde_json::Value {
+fn spares_healthy_nodes() -> [ValidationRule; 2] {
     let rule = |kinds: &[&str], healthy: &str, failed: &str| {
-        serde_json::json!({
-            "rule": format!("!(self.type in {kinds:?}) || (has(self.status) ? self.status : 'True') != '{healthy}'"),
-            "message": format!("this condition is {healthy} on every healthy node, so all would count as failed: write status: \"{failed}\""),
-        })
+        validation(
+            format!("!(self.type in {kinds:?}) || (has(self.status) ? self.status : 'True') != '{healthy}'"),
+            format!(
+                "this condition is {healthy} on every healthy node, so all would count as failed: write status: \"{failed}\""
+            ),
+        )
     };
     let (when_true, when_false) =
         (hold::FailureCondition::TRUE_WHEN_HEALTHY, hold::FailureCondition::FALSE_WHEN_HEALTHY);
-    serde_json::json!([rule(&when_true, "True", "False"), rule(&when_false, "False", "True")])
+    [rule(&when_true, "True", "False"), rule(&when_false, "False", "True")]
 }
 
 /// A length, which may or may not be zero.

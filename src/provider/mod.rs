@@ -5,11 +5,15 @@ mod cluster_api;
 mod fleet;
 mod gardener;
 mod karpenter;
+mod keep_marks;
 mod nodes;
 mod objects;
 mod order;
 pub(crate) mod related;
 mod sets;
+
+#[cfg(test)]
+pub(crate) mod fixture;
 
 use std::sync::Arc;
 
@@ -21,7 +25,7 @@ pub use self::{
     fleet::Fleet,
     objects::{Deployment, Machine, Set},
 };
-pub(crate) use self::{order::Shrinking, related::Related};
+pub(crate) use self::{keep_marks::forgotten_marks, order::Shrinking, related::Related};
 pub use crate::released::provider::*;
 use crate::{
     api::{Api, Node, Owner, Permission, Resource},

@@ -2,19 +2,28 @@
 
 use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
 
-use serde_json::{Value, json};
+use backon::{ExponentialBuilder, Retryable};
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::Metrics;
 use crate::{
-    api::Api,
+    api::{
+        Api, Error,
+        object::{named, to_json},
+        pauses,
+    },
     fleet::{News, Report, Subject},
     hold::{EffectiveRequest, Message, Record, time::whole_seconds, truncated},
 };
 
 /// Beyond this many, while a cluster is down, Events are dropped.
 const BACKLOG: usize = 10_000;
-const ATTEMPTS: u32 = 6;
+const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(500), Duration::from_secs(16)).with_max_times(5);
 /// Once the workers are idle, or have had their time, this many Events go before the next is waited for.
 const BATCH: usize = 64;
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
@@ -50,7 +59,7 @@ impl Events {
             for (place, message) in messages.iter().enumerate() {
                 if backlog.borrow().len() < BACKLOG {
                     backlog.send_modify(|backlog| {
-                        backlog.push_back((path.clone(), event(report, subject, place, message).to_string()));
+                        backlog.push_back((path.clone(), to_json(&event(report, subject, place, message)).to_string()));
                     });
                 } else {
                     self.metrics.event_dropped();
@@ -96,42 +105,44 @@ impl Events {
     }
 
     async fn send(&self, api: &Api, path: &str, event: &Value) {
-        for attempt in 1..=ATTEMPTS {
-            let error = match api.create(path, event, false).await {
-                Err(error) if !error.is_conflict() => error,
-                _ => return,
-            };
-            if attempt == ATTEMPTS || error.code().is_some_and(|code| code < 500 && code != 429) {
-                tracing::warn!(%error, "cannot write an Event");
-                return self.metrics.event_dropped();
-            }
-            tokio::time::sleep(error.retry_after().unwrap_or(Duration::from_millis(250 << attempt))).await;
+        let may_pass = |error: &Error| error.code().is_none_or(|code| code == 429 || code >= 500);
+        let written = (|| api.create(path, event, false))
+            .retry(PAUSES)
+            .when(may_pass)
+            .adjust(|error, pause| pause.map(|pause| error.retry_after().unwrap_or(pause)));
+        // A conflict means that an earlier attempt has landed.
+        if let Some(error) = written.await.err().filter(|error| !error.is_conflict()) {
+            tracing::warn!(%error, "cannot write an Event");
+            self.metrics.event_dropped();
         }
     }
 }
 
-fn event(report: &Report, subject: &Subject, place: usize, message: &Message) -> Value {
+fn event(report: &Report, subject: &Subject, place: usize, message: &Message) -> Event {
     // The name is settled here, so a write that is repeated because its reply was lost makes no second Event.
     // Events of the same second are listed by name, so the name also keeps them in order.
     let kind = truncated(subject.resource.plural, 5);
     let stem = truncated(&subject.name, 200).trim_end_matches(['-', '.']);
     let name = format!("{stem}.{:016x}{place:02x}{kind}", report.at.as_nanosecond());
     let (resource, at) = (&subject.resource, whole_seconds(report.at));
-    json!({
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"name": name},
-        "involvedObject": {
-            "apiVersion": resource.api_version(), "kind": resource.kind, "namespace": resource.namespace,
-            "name": subject.name, "uid": subject.uid,
+    Event {
+        metadata: named(name),
+        involved_object: ObjectReference {
+            api_version: Some(resource.api_version()),
+            kind: Some(resource.kind.into()),
+            namespace: resource.namespace.clone(),
+            name: Some(subject.name.to_string()),
+            uid: Some(subject.uid.clone()),
+            ..ObjectReference::default()
         },
-        "type": if message.is_warning { "Warning" } else { "Normal" },
-        "reason": message.reason,
-        "message": truncated(&message.text, 4096),
-        "source": {"component": env!("CARGO_PKG_NAME")},
-        "reportingComponent": env!("CARGO_PKG_NAME"),
-        "firstTimestamp": at,
-        "lastTimestamp": at,
-        "count": 1,
-    })
+        type_: Some(if message.is_warning { "Warning" } else { "Normal" }.into()),
+        reason: Some(message.reason.into()),
+        message: Some(truncated(&message.text, 4096).into()),
+        source: Some(EventSource { component: Some(env!("CARGO_PKG_NAME").into()), host: None }),
+        reporting_component: Some(env!("CARGO_PKG_NAME").into()),
+        first_timestamp: Some(Time(at)),
+        last_timestamp: Some(Time(at)),
+        count: Some(1),
+        ..Event::default()
+    }
 }

@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 
 use super::Plan;
+pub(super) use crate::hold::term::{latest, takes_part};
 use crate::hold::{
-    Caution, Condition, EffectiveRequest, Hold, Length, Mode, NodeWatch, PeerStamp, Reading, Warning,
+    Caution, EffectiveRequest, Hold, Length, Mode, NodeWatch, PeerStamp, Reading, Warning,
     caution::Edit,
     evidence::{Ground, LIMIT_PATIENCE, limit_stands_from},
+    term,
 };
 
 /// How far ahead the guard of an overdue hold is set, and how early that is renewed.
@@ -21,13 +23,14 @@ impl Plan<'_> {
         if self.addendum.request_weakened {
             return hold.start;
         }
-        let usual = hold.terms.timeout.after(hold.start);
         let named = self.record.requests.both().into_iter().zip(hold.joined_late).filter_map(|(asked, joined)| {
-            let until = asked.until.filter(|until| *until > hold.start);
-            let named = until.or(asked.length.map(|length| length.after(joined.unwrap_or(hold.start))));
-            if takes_part(asked, hold) { named.or(Some(usual)) } else { named.filter(|_| sets_terms(asked, hold)) }
+            if takes_part(asked, hold) {
+                Some(term::given_by(asked, joined, hold))
+            } else {
+                term::named_by(asked, joined, hold).filter(|_| sets_terms(asked, hold))
+            }
         });
-        named.max().unwrap_or(usual)
+        named.max().unwrap_or_else(|| term::usual(hold))
     }
 
     pub(super) fn set_first_deadline(&self, hold: &mut Hold) {
@@ -182,11 +185,6 @@ impl Plan<'_> {
     }
 }
 
-/// Whether the hold rests on this request.
-pub(super) fn takes_part(asked: &EffectiveRequest, hold: &Hold) -> bool {
-    if hold.condition == Condition::Healthy { asked.is_for_now() } else { asked.is_request() }
-}
-
 /// A length that stands alone applies to a hold with another cause, but not one that still waits for a failure.
 fn sets_terms(asked: &EffectiveRequest, hold: &Hold) -> bool {
     takes_part(asked, hold) || !asked.is_request()
@@ -195,9 +193,4 @@ fn sets_terms(asked: &EffectiveRequest, hold: &Hold) -> bool {
 /// The deadline before any limit.
 pub(super) fn asked_for(hold: &Hold) -> Timestamp {
     hold.adopted.unwrap_or(hold.requested)
-}
-
-/// The latest deadline that the limit allows.
-pub(super) fn latest(hold: &Hold) -> Timestamp {
-    hold.terms.limit.after(hold.start)
 }

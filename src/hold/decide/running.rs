@@ -8,7 +8,7 @@ use crate::hold::{
     Caution, Condition, Cordon, Drain, DrainMode, DrainOrder, EffectiveRequest, EndReason, Health, Hold, Length,
     Lifecycle, Mode, NodeWatch, Slot, State, Trigger, Vm, Warning,
     evidence::{Ground, limit_stands_from},
-    keys,
+    keys, term,
 };
 
 /// How long a node must have been not ready before `force` deletes its pods.
@@ -91,7 +91,7 @@ impl Plan<'_> {
     fn cause(&self, hold: &Hold) -> Result<Trigger, EndReason> {
         let requests = &self.record.requests;
         let uncordoned = self.facts.node.as_ref().is_some_and(|node| node.cordon == Cordon::None);
-        let trigger = match (requests.trigger(hold.condition != Condition::Healthy), hold.trigger) {
+        let trigger = match (term::trigger(requests, hold), hold.trigger) {
             (None, trigger) if self.addendum.request_weakened => trigger,
             (None, trigger) if trigger.is_manual() || requests.any(Mode::Never) => return Err(EndReason::Released),
             (None, Trigger::Cordon) if uncordoned && !self.addendum.cordon_lost => return Err(EndReason::Uncordoned),
@@ -170,7 +170,7 @@ impl Plan<'_> {
         if self.is_frozen() {
             return;
         }
-        let recovered_at = hold.terms.recovery_grace.after(from);
+        let recovered_at = term::recovered_at(&hold.terms, from);
         self.wake_at(recovered_at);
         if recovered_at <= self.now && self.look_into(Ground::OnNode).is_ok() {
             hold.condition = Condition::Recovered;

@@ -39,7 +39,7 @@ impl Plan<'_> {
             Health::Unhealthy { .. } => self.record.requests.any(Mode::WhenFailed) && self.confirm_wanted(),
             Health::Starting | Health::Healthy { .. } => false,
         };
-        self.record.requests.trigger(failed)
+        if failed { self.record.requests.trigger_if_failed() } else { self.record.requests.trigger_if_healthy() }
     }
 
     fn may_hold_unasked(&self) -> bool {

@@ -3,6 +3,9 @@
 mod objects;
 mod removal;
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use anyhow::{Context, bail};

@@ -4,6 +4,9 @@ mod objects;
 mod peer;
 mod settings;
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use futures::future::BoxFuture;

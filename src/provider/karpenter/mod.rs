@@ -1,5 +1,8 @@
 //! Karpenter: `NodeClaim`s at v1.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -15,7 +18,7 @@ const CLAIMS: Resource = Resource::new("karpenter.sh", "v1", "NodeClaim", "nodec
 /// Karpenter counts a pool's unhealthy nodes by this label, and stops repairing and consolidating if there are many.
 const POOL: &str = "karpenter.sh/nodepool";
 /// Stops consolidation and drift. Repair and expiry take the guard.
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub(super) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// The taint on a node whose disruption has begun.
 const DISRUPTED: &str = "karpenter.sh/disrupted";
 /// Repair writes this before its DELETE, which is the only sign of a failure that the guard can see. Left on a

@@ -1,6 +1,9 @@
 //! Plain nodes under the cluster-autoscaler. There are no machine objects and no sets, so nothing is ever detached or
 //! deleted: when a hold ends, the marks go and the autoscaler decides.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use super::{Fleet, Machine, Manager, NO_POOL, Provider, autoscaler};

@@ -1,0 +1,63 @@
+//! The admission API's objects, as far as all of our policies have them in common.
+
+use k8s_openapi::{
+    api::admissionregistration::v1::{
+        NamedRuleWithOperations, ParamKind, ParamRef, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+        ValidatingAdmissionPolicyBindingSpec, ValidatingAdmissionPolicySpec,
+    },
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use serde_json::Value;
+
+use crate::{
+    api::{
+        Resource,
+        object::{strings, to_json},
+    },
+    installation::metadata,
+};
+
+pub fn rule(group: &str, resources: &[&str], operations: &[&str]) -> NamedRuleWithOperations {
+    NamedRuleWithOperations {
+        api_groups: Some(strings(&[group])),
+        api_versions: Some(strings(&["*"])),
+        resources: Some(strings(resources)),
+        operations: Some(strings(operations)),
+        ..NamedRuleWithOperations::default()
+    }
+}
+
+/// Matches the creation of the Event with this name.
+pub fn event_rule(name: &str) -> NamedRuleWithOperations {
+    NamedRuleWithOperations { resource_names: Some(strings(&[name])), ..rule("", &["events"], &["CREATE"]) }
+}
+
+pub fn labelled(key: &str, value: &str) -> LabelSelector {
+    LabelSelector { match_labels: Some([(key.into(), value.into())].into()), match_expressions: None }
+}
+
+/// The kind of parameter that gives a policy a clock.
+pub fn clock() -> ParamKind {
+    ParamKind { api_version: Some(Resource::LEASES.api_version()), kind: Some(Resource::LEASES.kind.into()) }
+}
+
+/// A policy and its binding. One that takes the [`clock`] is bound to the API servers' Leases.
+pub fn with_binding(name: &str, component: &str, spec: ValidatingAdmissionPolicySpec) -> [Value; 2] {
+    let binding = ValidatingAdmissionPolicyBindingSpec {
+        policy_name: Some(name.into()),
+        validation_actions: Some(strings(&["Deny"])),
+        param_ref: spec.param_kind.is_some().then(|| ParamRef {
+            name: None,
+            namespace: Some("kube-system".into()),
+            selector: Some(labelled("apiserver.kubernetes.io/identity", "kube-apiserver")),
+            // A refusal that can never lapse would be worse than none.
+            parameter_not_found_action: Some("Allow".into()),
+        }),
+        match_resources: None,
+    };
+    let metadata = metadata(name, None, component);
+    [
+        to_json(&ValidatingAdmissionPolicy { metadata: metadata.clone(), spec: Some(spec), status: None }),
+        to_json(&ValidatingAdmissionPolicyBinding { metadata, spec: Some(binding) }),
+    ]
+}

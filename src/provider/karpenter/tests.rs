@@ -1,0 +1,75 @@
+//! Karpenter's objects go in, and facts come out.
+
+use super::{DISRUPTED, DO_NOT_DISRUPT, POOL, TERMINATION};
+use crate::{
+    hold::{Cordon, Slot, Status, Vm},
+    installation::Kind,
+    provider::fixture::{Object, Scene, minute},
+};
+
+fn claim() -> Object {
+    let claim = Object::new("a").label(POOL, "gpu").condition("Registered", "True", minute(0));
+    claim.with("status.providerID", "vm").with("status.nodeName", "node")
+}
+
+fn given_up() -> Object {
+    claim().annotation(TERMINATION, &minute(5).to_string())
+}
+
+fn scene(claim: &Object, node: &Object) -> Scene {
+    let mut scene = Scene::new(Kind::Karpenter);
+    scene.machine(claim).node(node);
+    scene
+}
+
+#[test]
+fn a_claim_has_failed_from_when_repair_gives_it_up_until_its_node_gets_well() {
+    let (failed, ready) = (Status::Failed { id: minute(5).to_string() }, || Object::ready_node("node"));
+    for (case, claim, node, status) in [
+        ("new", Object::new("a"), ready(), Status::Starting),
+        ("registered", claim(), ready(), Status::Unwatched),
+        ("not ready", given_up(), ready().condition("Ready", "Unknown", minute(6)), failed.clone()),
+        ("ready all along", given_up(), ready().condition("Disk", "False", minute(1)), failed),
+        ("ready again", given_up(), ready().condition("Ready", "True", minute(6)), Status::Unwatched),
+        ("another condition has changed", given_up(), ready().condition("Disk", "True", minute(6)), Status::Unwatched),
+        ("being deleted", given_up().deleting(), ready(), Status::Unwatched),
+    ] {
+        assert_eq!(scene(&claim, &node).facts("a").0.status, status, "{case}");
+    }
+}
+
+#[test]
+fn the_vm_goes_with_the_node() {
+    let vm = |claim: Object, node| scene(&claim, &Object::ready_node(node)).facts("a").0.vm;
+    assert_eq!(
+        [vm(Object::new("a"), "node"), vm(claim(), "node"), vm(claim(), "other")],
+        [Vm::Never, Vm::Exists, Vm::Gone]
+    );
+}
+
+#[test]
+fn expiry_wants_only_a_claim_that_is_not_held() {
+    let expiring = |after: &str| claim().with("spec.expireAfter", after);
+    let wanted_from = |claim: Object| scene(&claim, &Object::ready_node("node")).wanted_from("a");
+    assert_eq!(
+        [expiring("2h"), expiring("Never"), expiring("2h").held()].map(wanted_from),
+        [Some(minute(120)), None, None]
+    );
+}
+
+#[test]
+fn a_held_node_is_kept_from_disruption_and_leaves_its_pool_by_a_label() {
+    let scene = scene(&claim(), &Object::ready_node("node"));
+    let (machine, node) = scene.facts("a");
+    assert_eq!(node.marks.held, [(Slot::annotation(DO_NOT_DISRUPT), Some("true".into()))].into());
+    assert_eq!(node.marks.outside, [(Slot::label(POOL), None)].into());
+    assert_eq!(machine.marks.stale, [Slot::annotation(TERMINATION)]);
+    assert_eq!(scene.pool("a"), "gpu");
+}
+
+#[test]
+fn a_node_whose_disruption_has_begun_is_past_saving() {
+    let cordoned = Object::ready_node("node").cordoned();
+    let facts = [cordoned.clone(), cordoned.tainted(DISRUPTED)].map(|node| scene(&claim(), &node).facts("a").1);
+    assert_eq!(facts.map(|node| (node.doomed, node.cordon)), [(false, Cordon::ByPerson), (true, Cordon::ByProgram)]);
+}
