@@ -21,6 +21,9 @@ mod sizes;
 mod snapshot;
 mod tombstones;
 
+#[cfg(test)]
+mod tests;
+
 pub(crate) use self::{
     call::{Call, Write},
     effects::{Effects, Key},

@@ -8,6 +8,7 @@ use crate::hold::{
     Caution, Condition, Cordon, Drain, EffectiveRequest, EndReason, Health, Hold, Length, Lifecycle, Mode, NodeWatch,
     State, Trigger, Vm, Warning,
     evidence::{Ground, limit_stands_from},
+    term,
 };
 
 /// A reason to end a hold, with what suggests it.
@@ -87,7 +88,7 @@ impl Plan<'_> {
     fn cause(&self, hold: &Hold) -> Result<Trigger, EndReason> {
         let requests = &self.record.requests;
         let uncordoned = self.facts.node.as_ref().is_some_and(|node| node.cordon == Cordon::None);
-        let trigger = match (requests.trigger(hold.condition != Condition::Healthy), hold.trigger) {
+        let trigger = match (term::trigger(requests, hold), hold.trigger) {
             (None, trigger) if self.addendum.request_weakened => trigger,
             (None, trigger) if trigger.is_manual() || requests.any(Mode::Never) => return Err(EndReason::Released),
             (None, Trigger::Cordon) if uncordoned && !self.addendum.cordon_lost => return Err(EndReason::Uncordoned),
@@ -166,7 +167,7 @@ impl Plan<'_> {
         if self.is_frozen() {
             return;
         }
-        let recovered_at = hold.terms.recovery_grace.after(from);
+        let recovered_at = term::recovered_at(&hold.terms, from);
         self.wake_at(recovered_at);
         if recovered_at <= self.now && self.look_into(Ground::OnNode).is_ok() {
             hold.condition = Condition::Recovered;
