@@ -247,8 +247,8 @@ impl Api {
 #[cfg(test)]
 impl From<kube::Client> for Api {
     fn from(client: kube::Client) -> Self {
-        let (address, clock) = ("in-process".into(), ServerClock::default());
-        Self { client, address, observer: None, clock, rehearses: false, gate: None }
+        let credentials = Arc::new(Credentials::fixed(client));
+        Self { credentials, observer: None, clock: ServerClock::default(), rehearses: false, gate: None }
     }
 }
 

@@ -47,6 +47,14 @@ impl Credentials {
         Ok(Self { address, namespace, source, current })
     }
 
+    /// Around a client that no file describes.
+    #[cfg(test)]
+    pub fn fixed(client: kube::Client) -> Self {
+        let source = Source { path: Some(PathBuf::new()), options: KubeConfigOptions::default() };
+        let current = Mutex::new(Current { client, files: vec![], looked_at: Instant::now(), is_rejected: false });
+        Self { address: "in-process".into(), namespace: "default".into(), source, current }
+    }
+
     fn current(&self) -> MutexGuard<'_, Current> {
         self.current.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -5,7 +5,7 @@ use super::{
     deadline::{asked_for, latest},
 };
 use crate::hold::{
-    Caution, Condition, Cordon, Drain, EffectiveRequest, EndReason, Health, Hold, Length, Lifecycle, Mode, NodeWatch,
+    Caution, Condition, Cordon, Drain, EffectiveRequest, EndReason, Health, Hold, Lifecycle, Mode, NodeWatch,
     State, Trigger, Vm, Warning,
     evidence::{Ground, limit_stands_from},
     term,
