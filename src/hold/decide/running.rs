@@ -5,8 +5,8 @@ use super::{
     deadline::{asked_for, latest},
 };
 use crate::hold::{
-    Caution, Condition, Cordon, Drain, EffectiveRequest, EndReason, Health, Hold, Lifecycle, Mode, NodeWatch,
-    State, Trigger, Vm, Warning,
+    Caution, Condition, Cordon, Drain, EffectiveRequest, EndReason, Health, Hold, Lifecycle, Mode, NodeWatch, State,
+    Trigger, Vm, Warning,
     evidence::{Ground, limit_stands_from},
     term,
 };

@@ -56,8 +56,10 @@ spec:
   failurePolicy: Fail
   matchConditions:
   - expression: >-
-      request.resource.resource == 'events' || (request.userInfo.username ==
-      'system:serviceaccount:placeholder-home:placeholder-manager')
+      request.resource.resource == 'events' || ((request.userInfo.username in
+      ['system:serviceaccount:placeholder-home:placeholder-manager'] ||
+      request.userInfo.groups.exists(g, 'group:' + g in
+      ['system:serviceaccount:placeholder-home:placeholder-manager'])))
     name: applies
   matchConstraints:
     namespaceSelector:
@@ -129,7 +131,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: "request.resource.resource == 'events' || (!(request.userInfo.username == 'system:serviceaccount:placeholder-home:placeholder-manager') && dyn(object).metadata.?annotations.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
+  - expression: "request.resource.resource == 'events' || (!((request.userInfo.username in ['system:serviceaccount:placeholder-home:placeholder-manager'] || request.userInfo.groups.exists(g, 'group:' + g in ['system:serviceaccount:placeholder-home:placeholder-manager']))) && dyn(object).metadata.?annotations.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
     name: applies
   matchConstraints:
     namespaceSelector:
@@ -223,7 +225,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: "request.resource.resource == 'events' || (request.userInfo.username == 'system:serviceaccount:placeholder-home:placeholder-manager' && 'machine-preserver.io/detached' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
+  - expression: "request.resource.resource == 'events' || ((request.userInfo.username in ['system:serviceaccount:placeholder-home:placeholder-manager'] || request.userInfo.groups.exists(g, 'group:' + g in ['system:serviceaccount:placeholder-home:placeholder-manager'])) && 'machine-preserver.io/detached' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
     name: applies
   matchConstraints:
     namespaceSelector:
@@ -279,6 +281,37 @@ metadata:
   labels:
     app.kubernetes.io/component: rbac
     app.kubernetes.io/name: machine-preserver
+  name: machine-preserver
+  namespace: placeholder-account
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver-placeholder-cluster.placeholder-namespace.control
+rules:
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver-placeholder-cluster.placeholder-namespace.control
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: machine-preserver-placeholder-cluster.placeholder-namespace.control
+subjects:
+- kind: ServiceAccount
   name: machine-preserver
   namespace: placeholder-account
 ---
@@ -391,6 +424,12 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - machinedrainrules
+  verbs:
+  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

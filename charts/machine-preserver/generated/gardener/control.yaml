@@ -56,8 +56,10 @@ spec:
   failurePolicy: Fail
   matchConditions:
   - expression: >-
-      request.resource.resource == 'events' || (request.userInfo.username ==
-      'system:serviceaccount:placeholder-home:placeholder-manager')
+      request.resource.resource == 'events' || ((request.userInfo.username in
+      ['system:serviceaccount:placeholder-home:placeholder-manager'] ||
+      request.userInfo.groups.exists(g, 'group:' + g in
+      ['system:serviceaccount:placeholder-home:placeholder-manager'])))
     name: applies
   matchConstraints:
     namespaceSelector:
@@ -126,7 +128,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: "request.resource.resource == 'events' || (!(request.userInfo.username == 'system:serviceaccount:placeholder-home:placeholder-manager') && dyn(object).metadata.?annotations.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
+  - expression: "request.resource.resource == 'events' || (!((request.userInfo.username in ['system:serviceaccount:placeholder-home:placeholder-manager'] || request.userInfo.groups.exists(g, 'group:' + g in ['system:serviceaccount:placeholder-home:placeholder-manager']))) && dyn(object).metadata.?annotations.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
     name: applies
   matchConstraints:
     namespaceSelector:
@@ -224,6 +226,12 @@ metadata:
     app.kubernetes.io/name: machine-preserver
   name: machine-preserver.placeholder-namespace.control
 rules:
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
 - apiGroups:
   - apiextensions.k8s.io
   resourceNames:

@@ -56,8 +56,12 @@ spec:
   failurePolicy: Fail
   matchConditions:
   - expression: >-
-      request.resource.resource == 'events' || (request.userInfo.username ==
-      'system:serviceaccount:placeholder-home:placeholder-manager')
+      request.resource.resource == 'events' || ((request.userInfo.username in
+      ['system:serviceaccount:placeholder-home:placeholder-manager',
+      'system:serviceaccount:kube-system:karpenter-sa', 'system:serviceaccount:karpenter:karpenter',
+      'group:eks:managed'] || request.userInfo.groups.exists(g, 'group:' + g in
+      ['system:serviceaccount:placeholder-home:placeholder-manager',
+      'system:serviceaccount:kube-system:karpenter-sa', 'system:serviceaccount:karpenter:karpenter', 'group:eks:managed'])))
     name: applies
   matchConstraints:
     resourceRules:
@@ -123,7 +127,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-  - expression: "request.resource.resource == 'events' || (!(request.userInfo.username == 'system:serviceaccount:placeholder-home:placeholder-manager') && dyn(object).metadata.?annotations.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
+  - expression: "request.resource.resource == 'events' || (!((request.userInfo.username in ['system:serviceaccount:placeholder-home:placeholder-manager', 'system:serviceaccount:kube-system:karpenter-sa', 'system:serviceaccount:karpenter:karpenter', 'group:eks:managed'] || request.userInfo.groups.exists(g, 'group:' + g in ['system:serviceaccount:placeholder-home:placeholder-manager', 'system:serviceaccount:kube-system:karpenter-sa', 'system:serviceaccount:karpenter:karpenter', 'group:eks:managed']))) && dyn(object).metadata.?annotations.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
     name: applies
   matchConstraints:
     resourceRules:
@@ -219,6 +223,12 @@ metadata:
   name: machine-preserver.placeholder-namespace.control
 rules:
 - apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+- apiGroups:
   - karpenter.sh
   resources:
   - nodeclaims
@@ -228,6 +238,13 @@ rules:
   - watch
   - patch
   - delete
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodepools
+  verbs:
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
