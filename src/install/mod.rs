@@ -71,19 +71,6 @@ pub fn objects(options: &Options, provider: &dyn Provider) -> Vec<Value> {
     objects
 }
 
-#[test]
-fn temporary_dump() {
-    #[derive(clap::Parser)]
-    struct Cli {
-        #[command(flatten)]
-        options: Options,
-    }
-    for (n, line) in std::fs::read_to_string("/tmp/libs-cases").unwrap().lines().enumerate() {
-        let cli = <Cli as clap::Parser>::parse_from(["x"].into_iter().chain(line.split_whitespace()));
-        std::fs::write(format!("/tmp/libs-out/{n}"), manifests(&cli.options).unwrap()).unwrap();
-    }
-}
-
 /// The objects to apply, as YAML.
 ///
 /// # Errors

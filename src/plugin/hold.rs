@@ -246,11 +246,14 @@ impl Action for Holding<'_> {
             Some((record, State::Held(hold), _)) if seen.answer().is_some() => {
                 let mut answer = status::held(&session.clock, &seen, record, hold);
                 answer.notes.extend(hold.cannot_stop.iter().map(|what| format!("A hold cannot stop {what}")));
+                answer.notes.extend(status::loss_of_logs(record));
                 answer.notes.extend(written.edit.cordon.map(|_| "It is cordoned, and stays so after the hold".into()));
                 Ok(answer)
             }
             Some((record, State::Armed { length }, _)) if seen.answer().is_some() => {
-                Ok(status::armed(&session.clock, &seen, record, *length))
+                let mut answer = status::armed(&session.clock, &seen, record, *length);
+                answer.notes.extend(status::loss_of_logs(record));
+                Ok(answer)
             }
             Some((_, _, Some(refusal))) => self.take_back(written, seen.clone(), refusal).await,
             _ => bail!(
@@ -283,7 +286,9 @@ impl Holding<'_> {
 
     /// A refused request would be granted whenever the refusal lifts, long after the user was told no.
     async fn take_back(&self, written: &Written, seen: Seen, refusal: Refusal) -> anyhow::Result<Answer> {
-        let refused = format!("{seen} is not held ({}): {refusal}", refusal.name());
+        let cause = seen.addendum().cautions.into_iter().find(|it| matches!(it, Caution::OtherManager { .. }));
+        let cause = cause.map_or_else(|| refusal.to_string(), |cause| cause.to_string());
+        let refused = format!("{seen} is not held ({}): {cause}", refusal.name());
         let undo = |now: &Seen| {
             ensure!(now.effective() == written.after.effective() && now.hold().is_none(), "it has changed since");
             let before = |key| (key, written.before.meta.annotations.get(key).map(str::to_owned));

@@ -47,6 +47,9 @@ pub fn crd() -> Value {
         ..CustomResourceDefinitionSpec::default()
     };
     let mut crd = to_json(&CustomResourceDefinition { metadata: named(RESOURCE.full_name()), spec, status: None });
+    // `clusterctl move` finds a kind by the first label, and by the second takes its objects though no Cluster owns them.
+    crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = "".into();
+    crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io/move"] = "".into();
     // k8s-openapi's type for a schema would print the bounds of integers as floats.
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema().to_value();
     crd

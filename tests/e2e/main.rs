@@ -9,6 +9,7 @@ mod faults;
 mod gardener;
 mod plugin;
 mod support;
+mod workloads;
 
 /// The controller under test.
 const CONTROLLER: &str = env!("CARGO_BIN_EXE_machine-preserver");

@@ -138,6 +138,18 @@ groups:
       summary: '{{ $value }} evicted pod(s) stay Terminating on the held node {{ $labels.node }}.'
       runbook_url: docs/runbooks.md#machinepreserverpodsstuck
 
+  # It waits only briefly, because an automatic hold gives way to its volumes after 15 minutes.
+  - alert: MachinePreserverVolumesPinned
+    expr: |
+      max by (cluster, namespace, job, pool, machine, node) (
+        machine_preserver_hold_pinned_volumes{job=~"machine-preserver.*"}
+      ) > 0
+    for: 1m
+    labels: {severity: warning}
+    annotations:
+      summary: The held node {{ $labels.node }} keeps {{ $value }} volume(s) from moving.
+      runbook_url: docs/runbooks.md#machinepreservervolumespinned
+
   - alert: MachinePreserverPoolFrozen
     expr: |
       pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"} == 1

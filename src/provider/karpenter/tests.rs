@@ -25,13 +25,16 @@ fn scene(claim: &Object, node: &Object) -> Scene {
 #[test]
 fn a_claim_has_failed_from_when_repair_gives_it_up_until_its_node_gets_well() {
     let (failed, ready) = (Status::Failed { id: minute(5).to_string() }, || Object::ready_node("node"));
+    let healed = || ready().condition("DiskReady", "True", minute(6));
     for (case, claim, node, status) in [
         ("new", Object::new("a"), ready(), Status::Starting),
         ("registered", claim(), ready(), Status::Unwatched),
         ("not ready", given_up(), ready().condition("Ready", "Unknown", minute(6)), failed.clone()),
-        ("ready all along", given_up(), ready().condition("Disk", "False", minute(1)), failed),
+        ("ready all along", given_up(), ready().condition("DiskReady", "False", minute(1)), failed.clone()),
         ("ready again", given_up(), ready().condition("Ready", "True", minute(6)), Status::Unwatched),
-        ("another condition has changed", given_up(), ready().condition("Disk", "True", minute(6)), Status::Unwatched),
+        ("its condition has healed", given_up(), healed(), Status::Unwatched),
+        ("a second one is bad", given_up(), healed().condition("GpuXid", "True", minute(7)), failed.clone()),
+        ("a second one has turned bad", given_up(), ready().condition("GpuXid", "True", minute(7)), failed),
         ("being deleted", given_up().deleting(), ready(), Status::Unwatched),
     ] {
         assert_eq!(scene(&claim, &node).facts("a").0.status, status, "{case}");
@@ -58,13 +61,25 @@ fn expiry_wants_only_a_claim_that_is_not_held() {
 }
 
 #[test]
-fn a_held_node_is_kept_from_disruption_and_leaves_its_pool_by_a_label() {
+fn a_held_node_is_kept_from_disruption() {
     let scene = scene(&claim(), &Object::ready_node("node"));
     let (machine, node) = scene.facts("a");
     assert_eq!(node.marks.held, [(Slot::annotation(DO_NOT_DISRUPT), Some("true".into()))].into());
-    assert_eq!(node.marks.outside, [(Slot::label(POOL), None)].into());
     assert_eq!(machine.marks.stale, [Slot::annotation(TERMINATION)]);
     assert_eq!(scene.pool("a"), "gpu");
+}
+
+#[test]
+fn a_failed_node_leaves_its_pool_by_a_label_only_while_it_blocks_the_repair_of_another() {
+    let sick = |name| Object::ready_node(name).condition("Ready", "False", minute(1));
+    let marks = |other_claim: Object, other_node: Object| {
+        let mut scene = scene(&claim().detached(), &sick("node"));
+        scene.machine(&other_claim.with("metadata.name", "b").with("status.nodeName", "other")).node(&other_node);
+        scene.facts("a").1.marks.outside
+    };
+    assert_eq!(marks(claim(), sick("other")), [(Slot::label(POOL), None)].into());
+    assert!(marks(claim(), Object::ready_node("other")).is_empty());
+    assert!(marks(claim().held(), sick("other")).is_empty());
 }
 
 #[test]

@@ -75,7 +75,7 @@ async fn a_node_that_recovers_or_is_released_healthy_rejoins_its_pool_without_th
     }
     site.controller.restart().await;
     for machine in &machines {
-        site.until_node(machine, "has left its pool", |node| node.label(NODE_POOL).is_none()).await;
+        site.until_node(machine, "is tainted", |node| node.has_taint(TAINT)).await;
         assert!(site.machine(machine).await.annotation(TERMINATION).is_some());
     }
     // Or it would consolidate the released node, now that there is one too many.

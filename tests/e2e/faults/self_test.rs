@@ -67,7 +67,7 @@ async fn a_stopped_or_missing_clock_is_reported_until_it_ticks_again() {
     });
     guard.world.control().in_namespace("kube-system").create(Kind::LEASE, lease).await.unwrap();
     guard.use_clock(&name).await;
-    guard.until_broken(&["clock"], "behind ours").await;
+    guard.until_broken(&["clock"], "behind the time there").await;
 
     guard.use_clock("nobody").await;
     guard.until_broken(&["deletion", "clock", "subject"], "no API server identity Lease").await;
@@ -81,4 +81,20 @@ async fn a_subject_that_does_not_exist_is_reported() {
     let guard = Guard::in_force().await;
     guard.world.control().delete(Kind::SERVICE_ACCOUNT, "machine-controller-manager").await.unwrap();
     guard.until_broken(&["subject"], "machine-controller-manager does not exist").await;
+}
+
+#[tokio::test]
+async fn a_subject_that_may_not_delete_machines_is_reported() {
+    for subject in ["system:serviceaccount:kube-system:bystander", "mcm-typo", "group:nobody"] {
+        let guard = Guard::in_force().await;
+        let (control, name) = (guard.world.control(), guard.name("deletion"));
+        let bystander = json!({"metadata": {"name": "bystander"}});
+        control.in_namespace("kube-system").apply(Kind::SERVICE_ACCOUNT, bystander).await.unwrap();
+        let spec = control.get(Kind::ADMISSION_POLICY, &name).await.unwrap().unwrap()["spec"].to_string();
+        let spec: Value = serde_json::from_str(&spec.replace(&guard.world.manager().user, subject)).unwrap();
+
+        control.patch(Kind::ADMISSION_POLICY, &name, json!({"spec": spec})).await.unwrap();
+
+        guard.until_broken(&["subject"], &format!("{subject} may not delete machines")).await;
+    }
 }

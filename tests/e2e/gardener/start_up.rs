@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use sandbox::{Fault, Identity, Kind, Object, Options, Provider, Proxy, World};
-use serde_json::json;
+use sandbox::{Fault, Identity, Kind, Object, Options, Pool, Provider, Proxy, World};
+use serde_json::{Value, json};
 
 use crate::CONTROLLER;
-use crate::support::{A_WHILE, PRESERVE, Site};
+use crate::support::{A_WHILE, PRESERVE, REASON, Site, in_seconds};
 
 /// What `run` prints before it fails.
 async fn failure(world: &World, kubeconfig: &Path, arguments: &[&str]) -> String {
@@ -49,7 +49,7 @@ async fn a_missing_permission_is_named_with_its_cure() {
 }
 
 #[tokio::test]
-async fn an_unreachable_cluster_is_named_with_its_flag() {
+async fn an_unreachable_control_cluster_is_named_with_its_flag() {
     let world = World::start(Provider::Gardener).await;
     // Bound and not listening: the port is ours, and refuses every connection.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
@@ -66,9 +66,51 @@ async fn an_unreachable_cluster_is_named_with_its_flag() {
 
     let said = failure(&world, &dead, &["--provider=gardener"]).await;
     assert_says(&said, &["cannot reach the control cluster", &address, "--kubeconfig"]);
-    let arguments = ["--provider=gardener", "--target-kubeconfig", dead.to_str().unwrap()];
-    let said = failure(&world, &world.kubeconfig(), &arguments).await;
-    assert_says(&said, &["cannot reach the target cluster", &address, "--target-kubeconfig"]);
+}
+
+#[tokio::test]
+async fn an_exec_plugin_that_is_not_there_is_named_with_its_cure() {
+    let world = World::start(Provider::Gardener).await;
+    let mut config: Value = serde_json::from_str(&std::fs::read_to_string(world.kubeconfig()).unwrap()).unwrap();
+    let command = world.scratch_path("cloud-login");
+    config["users"][0]["user"] = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": command}});
+    let file = world.scratch_path("with-plugin");
+    std::fs::write(&file, config.to_string()).unwrap();
+
+    let said = failure(&world, &file, &["--provider=gardener"]).await;
+
+    assert_says(&said, &["exec plugin", "cloud-login", "a token, a tokenFile or a client certificate"]);
+}
+
+#[tokio::test]
+async fn a_token_that_is_replaced_inside_the_kubeconfig_is_taken_up_and_half_a_file_is_not() {
+    let world = World::start(Provider::Gardener).await;
+    let [first, second] = world.create_pool(Pool::new("web", 2)).await.try_into().unwrap();
+    let proxy = Proxy::start(world.control_plane());
+    let site = Site { controller: world.controller(CONTROLLER).through(&proxy).start().await, world };
+    let file = site.controller.kubeconfig();
+    let mut config: Value = serde_json::from_str(&std::fs::read_to_string(&file).unwrap()).unwrap();
+    let write_to =
+        async |machine| site.annotate_node(machine, &[(PRESERVE, "now"), (REASON, &in_seconds(0).to_string())]).await;
+
+    for _ in 0..2 {
+        let token = site.control_plane().token(site.namespace(), "machine-preserver").await.unwrap();
+        config["users"][0]["user"] = json!({"token": token});
+        std::fs::write(&file, config.to_string()).unwrap();
+        let is_used = async || {
+            write_to(&first).await;
+            proxy.log().iter().any(|call| call.token == token)
+        };
+        site.eventually("the new token is used", is_used).await;
+    }
+
+    std::fs::write(&file, &config.to_string()[..40]).unwrap();
+    let is_told = async || {
+        write_to(&first).await;
+        site.controller.logs().contains("The last credentials stay in use")
+    };
+    site.eventually("the log names the broken file", is_told).await;
+    site.hold(&second).await;
 }
 
 #[tokio::test]

@@ -21,6 +21,7 @@ pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
 pub const GUARD_UNTIL: &str = "machine-preserver.io/guard-until";
 pub const ARMED: &str = "machine-preserver.io/armed";
 pub const RECORD: &str = "machine-preserver.io/record";
+pub const ADDENDUM: &str = "machine-preserver.io/addendum";
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const TO_BE_DELETED: &str = "ToBeDeletedByClusterAutoscaler";

@@ -240,6 +240,11 @@ impl Controller {
         format!("127.0.0.1:{}", self.port)
     }
 
+    /// The file that its `--kubeconfig` names.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.log.with_file_name("kubeconfig")
+    }
+
     /// Its output so far, over all restarts.
     pub fn logs(&self) -> String {
         fs::read_to_string(&self.log).unwrap_or_default()

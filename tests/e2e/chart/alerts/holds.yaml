@@ -75,6 +75,20 @@ tests:
         summary: 2 evicted pod(s) stay Terminating on the held node stuck.
         runbook_url: docs/runbooks.md#machinepreserverpodsstuck
 
+- name: a pinned volume alerts well within the notice that it causes
+  interval: 1m
+  input_series:
+  - {series: 'machine_preserver_hold_pinned_volumes{job="machine-preserver", node="pinning"}', values: 1x5}
+  - {series: 'machine_preserver_hold_pinned_volumes{job="machine-preserver", node="freed"}', values: 1 0x4}
+  alert_rule_test:
+  - eval_time: 2m
+    alertname: MachinePreserverVolumesPinned
+    exp_alerts:
+    - exp_labels: {severity: warning, job: machine-preserver, node: pinning}
+      exp_annotations:
+        summary: The held node pinning keeps 1 volume(s) from moving.
+        runbook_url: docs/runbooks.md#machinepreservervolumespinned
+
 - name: an ending that takes an hour alerts
   interval: 1m
   input_series:

@@ -1,0 +1,196 @@
+//! What gives when a failed held node keeps a volume from moving.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use sandbox::{Kind, Machine, Object};
+use serde_json::{Value, json};
+
+use crate::support::{A_WHILE, ADDENDUM, DRAIN, FOR, Recorded, Site, TAINT};
+
+const CLAIM: Kind = Kind::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
+const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+
+/// A machine in a pool with automatic holds. It runs the pod `db-0`, whose claim `data` has this access mode.
+async fn database(access: &str, drain: &str) -> (Site, Machine) {
+    let (site, [machine]) = Site::gardener().await;
+    site.set_policy("all", json!({"autoPreserveMax": 1, "drain": drain})).await;
+    let spec = json!({"accessModes": [access], "resources": {"requests": {"storage": "1Gi"}}});
+    site.target().create(CLAIM, json!({"metadata": {"name": "data"}, "spec": spec})).await.unwrap();
+    let spec = json!({
+        "nodeName": machine.node,
+        "containers": [{"name": "main", "image": "sandbox.test/pause"}],
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+    });
+    site.target().create(Kind::POD, json!({"metadata": {"name": "db-0"}, "spec": spec})).await.unwrap();
+    site.eventually("the pod runs", async || site.pod("db-0").await.phase() == "Running").await;
+    (site, machine)
+}
+
+/// The node dies, and its automatic hold gives notice.
+async fn on_notice() -> (Site, Machine) {
+    let (site, machine) = database("ReadWriteOnce", "evict").await;
+    site.unreachable(&machine).await;
+    site.until_node(&machine, "is on notice", |node| node.is_held() && node.length().as_hours() == 0).await;
+    (site, machine)
+}
+
+async fn until_full_length(site: &Site, machine: &Machine) {
+    site.until_node(machine, "has its full length", |node| node.is_held() && node.length().as_hours() == 72).await;
+    site.stay_held(&[machine]).await;
+}
+
+/// Kills the controller, and edits what it remembers beside the record.
+async fn edit_addendum(site: &mut Site, machine: &Machine, edit: impl Fn(&mut Value)) {
+    site.controller.kill();
+    let object = site.machine(machine).await;
+    let mut addendum: Value = serde_json::from_str(object.annotation(ADDENDUM).unwrap()).unwrap();
+    edit(&mut addendum);
+    site.annotate_machine(machine, &[(ADDENDUM, &addendum.to_string())]).await;
+    site.annotate_node(machine, &[(ADDENDUM, &addendum.to_string())]).await;
+}
+
+#[tokio::test]
+async fn an_automatic_hold_that_pins_a_volume_says_so_and_gives_way_after_fifteen_minutes() {
+    let (mut site, machine) = on_notice().await;
+
+    let deadline = site.node(&machine).await.expires_at().unwrap();
+    assert_eq!(deadline.duration_since(Timestamp::now() - SignedDuration::from_mins(1)).as_mins(), 15);
+    let event = site.until_warned(&machine, "VolumesPinned").await;
+    let described = site.plugin(&format!("describe {}", machine.node)).await.unwrap();
+    for part in ["/data", "/db-0", "the VM is destroyed", "preserve=now", "drain=force"] {
+        assert!(event.text("/message").contains(part) && described.contains(part), "{part}: {event} {described}");
+    }
+    site.until_gauge("hold_pinned_volumes", &[("node", &machine.node)], |volumes| volumes > 0.0).await;
+    site.controller.restart().await;
+    site.stay_held(&[&machine]).await;
+    assert_eq!(site.node(&machine).await.expires_at(), Some(deadline), "a restart moves nothing");
+
+    let by = SignedDuration::from_mins(16);
+    site.backdate(&[&machine], by).await;
+    edit_addendum(&mut site, &machine, |addendum| {
+        for time in ["start", "givesWayAt"] {
+            addendum[time] = json!(addendum.time(&format!("/{time}")).unwrap() - by);
+        }
+    })
+    .await;
+    site.controller.restart().await;
+
+    site.until_gone(&machine).await;
+    site.eventually("the pod is free to start elsewhere", async || site.pod("db-0").await.is_null()).await;
+}
+
+#[tokio::test]
+async fn the_notice_is_withdrawn_when_the_volumes_are_free() {
+    let (site, machine) = on_notice().await;
+
+    site.target().delete_with(Kind::POD, "db-0", json!({"gracePeriodSeconds": 0})).await.unwrap();
+
+    until_full_length(&site, &machine).await;
+    site.until_gauge("hold_pinned_volumes", &[("node", &machine.node)], |volumes| volumes < 1.0).await;
+}
+
+#[tokio::test]
+async fn the_notice_is_withdrawn_when_a_person_asks_for_the_machine() {
+    let (site, machine) = on_notice().await;
+
+    site.plugin(&format!("hold {}", machine.node)).await.unwrap();
+
+    until_full_length(&site, &machine).await;
+    site.until_told(&machine, "VolumesPinned", "They wait").await;
+}
+
+#[tokio::test]
+async fn the_notice_is_withdrawn_when_a_person_names_a_length_or_another_drain() {
+    for annotation in [(FOR, "72h1m"), (DRAIN, "never"), (DRAIN, "force")] {
+        let (site, machine) = on_notice().await;
+
+        site.annotate_node(&machine, &[annotation]).await;
+
+        until_full_length(&site, &machine).await;
+    }
+}
+
+#[tokio::test]
+async fn under_force_the_pod_gives_way_and_the_vm_stays() {
+    let (site, machine) = database("ReadWriteOnce", "force").await;
+
+    site.unreachable_since(&machine, Duration::from_mins(6)).await;
+
+    site.eventually("the pod is gone", async || site.pod("db-0").await.is_null()).await;
+    until_full_length(&site, &machine).await;
+}
+
+#[tokio::test]
+async fn under_never_and_for_a_manual_hold_the_pod_waits_with_a_warning() {
+    for (drain, is_manual) in [("never", false), ("evict", true)] {
+        let (site, machine) = database("ReadWriteOnce", drain).await;
+        if is_manual {
+            site.arm(&machine).await;
+        }
+
+        site.unreachable(&machine).await;
+
+        site.until_told(&machine, "VolumesPinned", "They wait").await;
+        until_full_length(&site, &machine).await;
+        assert_eq!(site.pod("db-0").await.is_deleting(), drain == "evict");
+    }
+}
+
+#[tokio::test]
+async fn a_hold_that_an_earlier_release_started_is_only_warned() {
+    let (mut site, machine) = database("ReadWriteOnce", "evict").await;
+    site.annotate_node(&machine, &[(DRAIN, "never")]).await;
+    site.fail_held(&machine).await;
+    edit_addendum(&mut site, &machine, |addendum| *addendum = json!({})).await;
+    site.unannotate_node(&machine, &[DRAIN]).await;
+    site.unreachable(&machine).await;
+
+    site.controller.restart().await;
+
+    site.eventually("the pod is evicted", async || site.pod("db-0").await.is_deleting()).await;
+    site.until_told(&machine, "VolumesPinned", "They wait").await;
+    until_full_length(&site, &machine).await;
+}
+
+#[tokio::test]
+async fn a_volume_that_many_nodes_can_attach_costs_no_vm() {
+    let (site, machine) = database("ReadWriteMany", "evict").await;
+
+    site.unreachable(&machine).await;
+
+    site.until_told(&machine, "PodsStuck", "/db-0").await;
+    until_full_length(&site, &machine).await;
+    assert_eq!(site.told(&machine, "VolumesPinned").await, 0);
+}
+
+#[tokio::test]
+async fn a_node_is_put_out_of_service_only_while_the_cloud_says_that_it_is_shut_down() {
+    let (site, machine) = on_notice().await;
+    let is_in_service = async || !site.node(&machine).await.has_taint(OUT_OF_SERVICE);
+    site.consistently(A_WHILE, "a VM that may run is in service", is_in_service).await;
+    let taint = |key| json!({"key": key, "effect": "NoSchedule"});
+
+    site.patch_node(&machine, json!({"spec": {"taints": [taint(TAINT), taint(SHUTDOWN)]}})).await;
+    let node = site.until_node(&machine, "is out of service", |node| node.has_taint(OUT_OF_SERVICE)).await;
+
+    let others: Vec<_> = node.items("/spec/taints").iter().filter(|taint| taint["key"] != SHUTDOWN).collect();
+    site.patch_node(&machine, json!({"spec": {"taints": others}})).await;
+    site.eventually("a VM that has started again is in service", is_in_service).await;
+}
+
+#[tokio::test]
+async fn whoever_asks_for_a_hold_is_told_that_a_drain_deletes_logs_and_how_to_keep_them() {
+    let (site, [held, armed, spared]) = Site::gardener().await;
+
+    for (machine, flags, reason) in [(&held, "", "HoldStarted"), (&armed, "--when-failed", "Armed")] {
+        let said = site.plugin(&format!("hold {} {flags}", machine.node)).await.unwrap();
+        assert!(said.contains("deletes its containers' logs") && said.contains("--drain never"), "{said}");
+        site.until_told(machine, reason, "drain=never").await;
+    }
+
+    let said = site.plugin(&format!("hold {} --drain never", spared.node)).await.unwrap();
+    let event = site.until_event(&spared, "HoldStarted").await;
+    assert!(!said.contains("logs") && !event.text("/message").contains("logs"), "{said} {event}");
+}
