@@ -115,7 +115,7 @@ impl fmt::Display for Caution {
             Self::VolumesPinned { pinned, relief } => write!(f, "{pinned}. {relief}"),
             Self::NeverReplaced => f.write_str(
                 "The machine is not replaced, because its pool is static and counts it for as long as it exists. \
-                 Raise the pool's replicas by one to make up for it",
+                 Raise the pool's replicas by one to make up for it. A scale-down may wait until the hold ends",
             ),
             Self::OtherManager { name } => write!(
                 f,

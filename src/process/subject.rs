@@ -28,6 +28,8 @@ async fn problem_with(control: &Api, usual: &DeletionRules, subject: &str) -> Op
         match control.get(&accounts.path_of(name)).await {
             Ok(Some(_)) if subject == usual.subject => return None,
             Ok(Some(_)) => {}
+            // Our role names the account that the guard had when both were applied.
+            Err(error) if error.code() == Some(403) && subject != usual.subject => {}
             Ok(None) => return Some(format!("{subject} does not exist, {cure}")),
             Err(error) => return Some(format!("cannot look up {subject}: {error}")),
         }

@@ -58,8 +58,10 @@ impl Manager for Nodes {
         let labels = &machine.meta.labels;
         ManagerFacts {
             spares_drain: CONTROL_PLANE.iter().any(|key| labels.has(key)),
-            // AKS can scale down by stopping a VM, whose Node stays.
-            is_parked: fleet.node_of(machine).is_some_and(|node| node.has_taint(keys::SHUTDOWN)),
+            // AKS can scale down by stopping a VM, and Google's cloud by suspending one. Its Node stays.
+            is_parked: fleet
+                .node_of(machine)
+                .is_some_and(|node| node.has_taint(keys::SHUTDOWN) || node.is("Suspended")),
             node_may_be_copied: true,
             other_manager: other_manager(labels),
             ..ManagerFacts::default()

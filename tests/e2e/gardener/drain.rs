@@ -150,7 +150,9 @@ async fn a_shell_on_the_node_is_spared_even_by_force() {
     run_pod(&site, &machine, json!({"name": "k9s-shell"}), json!([{"operator": "Exists"}])).await;
     run_pod(&site, &machine, json!({"name": "nsenter"}), json!([{"operator": "Exists", "effect": "NoExecute"}])).await;
     run_pod(&site, &machine, json!({"name": "gpu-job"}), json!([{"key": "gpu", "operator": "Exists"}])).await;
-    run_stateful_pod(&site, &machine, "tolerant", json!({"spec": {"tolerations": [{"operator": "Exists"}]}})).await;
+    let stateful = site.create_pod(&machine, "tolerant", Workload::StatefulSet).await;
+    let tolerations = [stateful.items("/spec/tolerations"), &[json!({"operator": "Exists"})]].concat();
+    site.target().patch(Kind::POD, "tolerant", json!({"spec": {"tolerations": tolerations}})).await.unwrap();
     site.annotate_node(&machine, &[(DRAIN, "force")]).await;
     site.arm(&machine).await;
 

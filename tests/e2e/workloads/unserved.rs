@@ -26,14 +26,17 @@ async fn a_control_plane_node_is_drained_only_when_a_request_says_so() {
 #[tokio::test]
 async fn a_parked_vm_leaves_the_automatic_slot_to_a_failure() {
     let site = plain_nodes().await;
-    let [parked, failed] = site.pool("web").await;
+    let [parked, suspended, failed] = site.pool("web").await;
     site.set_policy("all", json!({"autoPreserveMax": 1})).await;
     let shutdown = json!({"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"});
 
     site.patch_node(&parked, json!({"spec": {"taints": [shutdown]}})).await;
     site.unreachable(&parked).await;
+    site.set_condition(&suspended, "Suspended", "True").await;
+    site.unreachable(&suspended).await;
 
     site.stays_unheld(&parked).await;
+    site.stays_unheld(&suspended).await;
     site.fail_held(&failed).await;
     site.hold(&parked).await;
 }
