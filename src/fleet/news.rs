@@ -73,7 +73,7 @@ impl News {
         let notices = report.notices.iter().map(|notice| {
             let mut message = Message::of(notice, fate(notice));
             let is_answer = match notice {
-                Notice::Started { trigger, .. } => *trigger != Trigger::Automatic,
+                Notice::Started { trigger, .. } => matches!(trigger, Trigger::Now | Trigger::Cordon),
                 other => matches!(other, Notice::Armed { .. }),
             };
             if is_answer && is_drained {

@@ -199,7 +199,7 @@ impl Provider for Gardener {
             let is_mcms = node.is("Terminating") || node.meta.labels.has(SELECTED_FOR_UPDATE) || facts.peer.is_some();
             autoscaler::blame_program(node_facts, is_mcms);
             node_facts.pinned = machine.node_template.as_annotations();
-            peer::cover_on_node(fleet, machine, node, node_facts);
+            self.peer.cover_on_node(fleet, machine, node, node_facts);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Living beside the preservation that MCM has had of its own since 0.62.
 //!
 //! A seed's CRDs can be newer than a shoot's MCM. So the CRD decides only what is harmless if it misleads: the default
-//! length, and the `false` on a machine that is let go. A hold counts as shared once MCM has stamped it.
+//! length, and our `false` on a failed machine. A hold counts as shared once MCM has stamped it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -72,15 +72,30 @@ impl Detector {
         let on_node = node.and_then(|node| node.meta.annotations.get(keys::PRESERVE_SHARED));
         let node_rules = on_node.is_some() || has_node_spoken(machine);
         let seen_by_mcm = if node_rules { on_node } else { machine.meta.annotations.get(keys::PRESERVE_SHARED) };
-        if mcm_picks(fleet, machine) || matches!(seen_by_mcm, Some("now" | "when-failed" | "auto-preserved")) {
+        if mcm_picks(fleet, machine) || is_request(seen_by_mcm) {
             facts.fallback_timeout = Some(MCM_DEFAULT_TIMEOUT);
         }
         // Otherwise MCM would pick the machine for a hold of its own. While the Node rules, MCM would remove this.
         if !node_rules {
             facts.marks.let_go.extend([keep_out()]);
-            facts.marks.held.extend(must_go_first(machine, |record| &record.changed.machine).then(keep_out));
+            let covers = must_go_first(machine, is_request(seen_by_mcm), |record| &record.changed.machine);
+            facts.marks.held.extend(covers.then(keep_out));
         }
     }
+
+    /// Covers a request on the Node. Not one that MCM would put back from the pool's template, and not where MCM picks
+    /// machines itself: it would pick this one and erase that again for the Node's `false`, without end.
+    pub fn cover_on_node(&self, fleet: &Fleet, machine: &Machine, node: &Node, facts: &mut NodeFacts) {
+        let value = node.meta.annotations.get(keys::PRESERVE_SHARED);
+        let can_cover =
+            value.is_some() && !machine.node_template.has(keys::PRESERVE_SHARED) && !mcm_picks(fleet, machine);
+        let covers = must_go_first(machine, self.is_active() && is_request(value), |record| &record.changed.node);
+        facts.marks.held.extend((can_cover && covers).then(keep_out));
+    }
+}
+
+fn is_request(value: Option<&str>) -> bool {
+    matches!(value, Some("now" | "when-failed" | "auto-preserved"))
 }
 
 /// Whether MCM has taken the Node's request in place of the Machine's, and so erases any on the Machine.
@@ -98,23 +113,15 @@ fn mcm_picks(fleet: &Fleet, machine: &Machine) -> bool {
         .is_some_and(|deployment| deployment.settings.iter().any(|(key, _)| *key == MCM_COUNT))
 }
 
-/// Covers a request on the Node. Not one that MCM would put back from the pool's template, and not where MCM picks
-/// machines itself: it would pick this one and erase that again for the Node's `false`, without end.
-pub fn cover_on_node(fleet: &Fleet, machine: &Machine, node: &Node, facts: &mut NodeFacts) {
-    let can_cover = node.meta.annotations.has(keys::PRESERVE_SHARED)
-        && !machine.node_template.has(keys::PRESERVE_SHARED)
-        && !mcm_picks(fleet, machine);
-    facts.marks.held.extend((can_cover && must_go_first(machine, |record| &record.changed.node)).then(keep_out));
-}
-
 /// MCM removes a machine that it preserves last of all, whatever its priority, and so would give up a healthy machine for
 /// a failed hold that counts as a replica. Such a hold's request is covered with `false`, and the guard alone keeps it.
-fn must_go_first(machine: &Machine, undo: fn(&Record) -> &Undo) -> bool {
+/// That is done as soon as MCM `will_stamp` it, since MCM can take seconds to clear a stamp again.
+fn must_go_first(machine: &Machine, will_stamp: bool, undo: fn(&Record) -> &Undo) -> bool {
     machine.record.record().is_some_and(|record| {
         let is_covered = undo(record).contains_key(&keep_out().0);
         record.hold().is_some_and(|hold| hold.condition.is_down())
             && record.warnings.contains(&Warning::NotReplaced)
-            && (machine.peer_deadline.is_some() || is_covered)
+            && (will_stamp || machine.peer_deadline.is_some() || is_covered)
     })
 }
 

@@ -52,6 +52,26 @@ async fn a_request_that_mcm_erases_from_the_machine_is_put_back_under_our_key() 
 }
 
 #[tokio::test]
+async fn the_request_of_a_failed_hold_that_is_not_replaced_is_covered_before_mcm_takes_it_up() {
+    let site = Site::start(gardener().native_preservation()).await;
+    let conditions = json!([{"type": "KernelDeadlock", "status": "True", "for": "0s"}]);
+    site.set_policy("all", json!({"maxReplacements": 0, "failureConditions": conditions})).await;
+    let [by_machine, by_node] = site.pool("web").await;
+    site.pause_manager().await;
+    site.annotate_machine(&by_machine, &[(MCM_PRESERVE, "when-failed")]).await;
+    site.annotate_node(&by_node, &[(MCM_PRESERVE, "when-failed")]).await;
+
+    for machine in [&by_machine, &by_node] {
+        site.set_condition(machine, "KernelDeadlock", "True").await;
+    }
+
+    let is_covered = |object: &serde_json::Value| object.annotation(MCM_PRESERVE) == Some("false");
+    site.until_machine(&by_machine, "is covered", is_covered).await;
+    site.until_node(&by_node, "is covered", is_covered).await;
+    site.stay_held(&[&by_machine, &by_node]).await;
+}
+
+#[tokio::test]
 async fn a_failed_hold_that_mcm_preserves_too_is_displaced_before_a_healthy_machine_is_deleted() {
     let site = Site::start(gardener().native_preservation()).await;
     site.set_policy("all", json!({"maxReplacements": 0})).await;

@@ -31,6 +31,7 @@ async fn a_kubelet_dies_under_workloads_and_its_node_returns_to_service_once_rep
     site.until_serving("web", "elsewhere", |pod| node_of(pod) != node).await;
     site.until_told(node, "PodsStuck", "default/database-0").await;
     site.until_told(node, "PodsStuck", quorum.name()).await;
+    site.until_told(node, "VolumesPinned", "They wait").await;
     site.assert_untouched(&quorum).await;
     site.assert_untouched(&agent).await;
     assert_is_stuck(&site, &database).await;
@@ -43,6 +44,30 @@ async fn a_kubelet_dies_under_workloads_and_its_node_returns_to_service_once_rep
     site.deploy_on(node, &WEB.replace("web", "newcomer"), &["newcomer"]).await;
     site.assert_untouched(&quorum).await;
     site.assert_untouched(&agent).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root: run `cargo real-nodes`"]
+async fn a_volume_that_an_automatic_hold_pins_moves_once_the_vm_is_shut_down_and_the_notice_is_withdrawn() {
+    let mut site = Site::start(&[]).await;
+    let node = &site.spare_workers().await[0];
+    site.deploy_on(node, DATABASE, &["database"]).await;
+    let database = site.pods("database").await.remove(0);
+    site.exec("database-0", &format!("echo -n {DATA} >/data/file"));
+    site.change_policy(&json!({"autoPreserveMax": 1, "failedAfter": "1s"}));
+    let hours_left = |node: &Value| node.expires_at().map(|end| end.duration_since(jiff::Timestamp::now()).as_hours());
+
+    site.worker(node).unwrap().kill_kubelet().unwrap();
+
+    site.until_told(node, "VolumesPinned", "default/data-database-0").await;
+    site.until_node(node, "is on notice", |node| hours_left(node) == Some(0)).await;
+    assert_is_stuck(&site, &database).await;
+
+    // As the cloud's controller does.
+    site.kubectl(&format!("taint node {node} node.cloudprovider.kubernetes.io/shutdown:NoSchedule"));
+
+    assert_ne!(node_of(&until_replaced_with_its_data(&site, &database).await), node);
+    site.until_node(node, "has its old deadline", |node| hours_left(node) == Some(71)).await;
 }
 
 async fn assert_is_stuck(site: &Site, database: &Value) {
