@@ -54,9 +54,11 @@ impl Fleet {
         let desired = deployment.count("/spec/replicas");
         let old_replicas: usize = old.iter().map(|set| set.count("/spec/replicas")).sum();
         let has = current.first().map_or(0, |set| set.count("/spec/replicas"));
-        let moves_machines = mcm_in_place::applies_to(deployment) && old_replicas > 0;
-        let replicas =
-            if moves_machines { has } else { (desired + 1).saturating_sub(old_replicas).max(has).min(desired) };
+        // Once the new set is full, what a surge has left in the old ones is deleted as in any rollout.
+        let moves_machines = mcm_in_place::applies_to(deployment) && old_replicas > 0 && has < desired;
+        let least =
+            if moves_machines { mcm_in_place::surge(deployment) } else { (desired + 1).saturating_sub(old_replicas) };
+        let replicas = least.max(has).min(desired);
 
         let revision_key = self.annotation_key("revision");
         let revision_of = |set: &Shared| set.annotation(&revision_key)?.parse::<usize>().ok();

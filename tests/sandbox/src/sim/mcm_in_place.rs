@@ -1,6 +1,7 @@
 //! MCM's in-place updates: one machine at a time is drained, updated, and moved to the new set with its VM.
 //!
-//! No DELETE is sent, and neither priority nor preservation exempts a machine.
+//! Neither priority nor preservation exempts a machine. With a surge the new set starts with new machines, and as many
+//! old ones are left over and deleted. Without one no DELETE is sent.
 
 use std::time::Duration;
 
@@ -24,6 +25,11 @@ const STEP: Duration = Duration::from_millis(500);
 
 pub(super) fn applies_to(deployment: &Value) -> bool {
     deployment.text("/spec/strategy/type") == "InPlaceUpdate"
+}
+
+/// How many new machines the new set starts with.
+pub(super) fn surge(deployment: &Value) -> usize {
+    deployment.count("/spec/strategy/inPlaceUpdate/maxSurge")
 }
 
 pub(super) struct InPlaceUpdates {
@@ -59,6 +65,9 @@ impl InPlaceUpdates {
         for machine in &waiting {
             self.patch_node(machine, json!({"metadata": {"labels": {CANDIDATE: "true"}}})).await?;
         }
+        if current.count("/spec/replicas") >= deployment.count("/spec/replicas") {
+            return Ok(());
+        }
         match waiting.first() {
             Some(machine) if machine.phase() != UPDATING => self.begin(machine).await,
             Some(machine) if self.timers.held_for(machine.uid(), true, STEP) => self.move_to(machine, current).await,
@@ -72,7 +81,10 @@ impl InPlaceUpdates {
         for pod in self.fleet.scene.movable_pods(&self.fleet.scene.node_name(machine.name())) {
             let _ = self.target.evict(&pod).await;
         }
-        self.fleet.machines.patch_status(machine, phase_status(UPDATING, "InPlaceUpdate", "Processing")).await.map(drop)
+        let mut status = phase_status(UPDATING, "InPlaceUpdate", "Processing");
+        // MCM writes this phase without the deadline of its own preservation, and then stamps a new one.
+        status["currentStatus"]["preserveExpiryTime"] = Value::Null;
+        self.fleet.machines.patch_status(machine, status).await.map(drop)
     }
 
     async fn move_to(&self, machine: &Shared, set: &Value) -> ApiResult<()> {
