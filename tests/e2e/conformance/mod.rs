@@ -2,6 +2,7 @@
 
 mod cluster_api;
 mod karpenter;
+mod karpenter_marks;
 mod nodes;
 mod page;
 mod promises;

@@ -17,7 +17,10 @@ const FINALIZER: &str = "karpenter.sh/termination";
 const NODE_POOL: &str = "karpenter.sh/nodepool";
 const DISRUPTED: &str = "karpenter.sh/disrupted";
 const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
-/// How long `Ready` must have been other than true, by its own transition time, before a node is repaired.
+/// The conditions that a node is repaired for, which are up to the cloud provider.
+const REPAIRED_FOR: [(&str, &str); 4] =
+    [("Ready", "False"), ("Ready", "Unknown"), ("AcceleratedHardwareReady", "False"), ("StorageReady", "False")];
+/// How long such a condition must have stood, by its own transition time, before a node is repaired.
 pub(crate) const REPAIR_TOLERATION: SignedDuration = SignedDuration::from_mins(10);
 const RETRY: Duration = Duration::from_millis(333);
 
@@ -70,22 +73,29 @@ impl Karpenter {
         let mut spare = Vec::new();
         for node_pool in self.pools.all() {
             let Some(pool) = self.scene.pools().get(node_pool.name()).cloned() else { continue };
-            let balance = self.scene.balance(&pool, |node| self.nodes.get(node));
-            let awaits_vm = |claim: &&Shared| {
-                let launched =
-                    !claim.text("/status/providerID").is_empty() || self.scene.cloud.get(claim.name()).is_some();
-                claim.label(NODE_POOL) == Some(&pool.name) && !launched
+            let mut claims = self.claims.all();
+            claims.retain(|claim| claim.label(NODE_POOL) == Some(&pool.name));
+            let missing = if is_static(&node_pool) {
+                // Every claim is a replica, whatever the state of its Node.
+                claims.retain(|claim| !claim.is_deleting());
+                node_pool.count("/spec/replicas").saturating_sub(claims.len())
+            } else {
+                let balance = self.scene.balance(&pool, |node| self.nodes.get(node));
+                spare.extend(balance.spare);
+                balance.missing.saturating_sub(claims.iter().filter(|claim| self.awaits_vm(claim)).count())
             };
-            let missing = balance.missing.saturating_sub(self.claims.all().iter().filter(awaits_vm).count());
             let mut owner = self.pools.reference(&node_pool);
             owner["blockOwnerDeletion"] = true.into();
             for name in self.scene.new_machine_names(&pool, missing) {
                 let metadata = json!({"name": name, "labels": {NODE_POOL: pool.name}, "finalizers": [FINALIZER], "ownerReferences": [owner]});
                 let _ = self.claims.create(json!({"metadata": metadata, "spec": claim_spec(&pool)})).await;
             }
-            spare.extend(balance.spare);
         }
         spare
+    }
+
+    fn awaits_vm(&self, claim: &Value) -> bool {
+        claim.text("/status/providerID").is_empty() && self.scene.cloud.get(claim.name()).is_none()
     }
 
     async fn reconcile(&self, claim: Shared, spare: &[String]) -> ApiResult<()> {
@@ -108,23 +118,32 @@ impl Karpenter {
             // Expiry asks nothing about health, and repair goes on beside an expiry that is refused.
             let was_refused = self.refused.lock().unwrap().contains(claim.uid());
             return match node {
-                Some(node) if has_expired && was_refused && !node.is_ready() => self.repair(&claim, &node).await,
+                Some(node) if has_expired && was_refused && is_unhealthy(&node) => self.repair(&claim, &node).await,
                 _ => Ok(()),
             };
         }
         match node {
             None => Ok(()),
             Some(node) if claim.text("/status/nodeName").is_empty() => self.register(&claim, &node).await,
-            Some(node) if !node.is_ready() => self.repair(&claim, &node).await,
+            Some(node) if is_unhealthy(&node) => self.repair(&claim, &node).await,
             Some(node) => self.disrupt(&claim, &node, spare).await,
         }
     }
 
+    /// Copies the claim's labels and annotations over the Node's, this once.
     async fn register(&self, claim: &Shared, node: &Shared) -> ApiResult<()> {
         let mut owner = self.claims.reference(claim);
         owner["blockOwnerDeletion"] = true.into();
-        let labels = json!({"karpenter.sh/registered": "true", "karpenter.sh/initialized": "true"});
-        let metadata = json!({"labels": labels, "finalizers": [FINALIZER], "ownerReferences": [owner]});
+        let copy = |field| Value::from(claim["metadata"][field].as_object().cloned().unwrap_or_default());
+        let mut metadata = json!({
+            "labels": copy("labels"),
+            "annotations": copy("annotations"),
+            "finalizers": [FINALIZER],
+            "ownerReferences": [owner],
+        });
+        for label in ["karpenter.sh/registered", "karpenter.sh/initialized"] {
+            metadata["labels"][label] = "true".into();
+        }
         self.nodes.patch(node, json!({"metadata": metadata})).await?;
         let conditions = conditions(&["Launched", "Registered", "Initialized", "Ready"]);
         self.claims.patch_status(claim, json!({"nodeName": node.name(), "conditions": conditions})).await.map(drop)
@@ -138,13 +157,13 @@ impl Karpenter {
 
     /// Ignores `do-not-disrupt`, but stops while over a fifth of the Nodes with the pool's label are unhealthy.
     async fn repair(&self, claim: &Shared, node: &Value) -> ApiResult<()> {
-        let since = node.condition("Ready").and_then(|ready| ready.time("/lastTransitionTime"));
+        let since = faults(node).filter_map(|fault| fault.time("/lastTransitionTime")).min();
         if since.is_none_or(|since| since + REPAIR_TOLERATION > Timestamp::now()) {
             return Ok(());
         }
         let mut siblings = self.nodes.all();
         siblings.retain(|sibling| sibling.label(NODE_POOL) == claim.label(NODE_POOL));
-        if siblings.iter().filter(|sibling| !sibling.is_ready()).count() > siblings.len().div_ceil(5) {
+        if siblings.iter().filter(|sibling| is_unhealthy(sibling)).count() > siblings.len().div_ceil(5) {
             self.scene.record(claim.name(), Act::RepairBlocked);
             return Ok(());
         }
@@ -194,6 +213,20 @@ impl Karpenter {
             self.scene.wake.soon();
         }
     }
+}
+
+fn is_static(node_pool: &Value) -> bool {
+    !node_pool["spec"]["replicas"].is_null()
+}
+
+/// The Node's conditions that call for a repair.
+fn faults(node: &Value) -> impl Iterator<Item = &Value> {
+    let is_fault = |condition: &&Value| REPAIRED_FOR.contains(&(condition.text("/type"), condition.text("/status")));
+    node.items("/status/conditions").iter().filter(is_fault)
+}
+
+fn is_unhealthy(node: &Value) -> bool {
+    faults(node).next().is_some()
 }
 
 fn conditions(kinds: &[&str]) -> Vec<Value> {

@@ -170,6 +170,11 @@ impl World {
         self.report(machine, condition(kind, status, kind, Timestamp::now())).await;
     }
 
+    /// Sets a condition such as `StorageReady` to `False`, dated back as [`Self::fail`] dates `Ready`.
+    pub async fn fail_condition(&self, machine: &Machine, kind: &str) {
+        self.report(machine, condition(kind, "False", kind, Timestamp::now() - self.failure_age())).await;
+    }
+
     /// The cloud takes the VM away, as it does a spot instance.
     pub async fn lose_vm(&self, machine: &Machine) {
         self.unreachable_since(machine, Duration::ZERO).await;

@@ -35,6 +35,14 @@ impl World {
         self.eventually("the pool's machines exist", created).await
     }
 
+    /// Karpenter: like [`Self::create_pool`], for a NodePool with `spec.replicas`, which [`Self::scale`] leaves alone.
+    pub async fn create_static_pool(&self, pool: Pool) -> Vec<Machine> {
+        let mut node_pool = karpenter::node_pool(&pool);
+        node_pool["spec"]["replicas"] = pool.size.into();
+        done("create a static pool", self.control.create(Kind::NODE_POOL, node_pool).await);
+        self.create_pool(pool).await
+    }
+
     /// Changes a pool, and does not wait for its manager.
     pub async fn update_pool(&self, name: &str, change: impl FnOnce(&mut Pool)) {
         let mut pool = self.pool(name);
