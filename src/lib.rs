@@ -21,5 +21,7 @@ pub mod telemetry;
 
 #[cfg(test)]
 mod layers;
+#[cfg(test)]
+mod simulation;
 
 pub use self::released::controller;

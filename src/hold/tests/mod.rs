@@ -1,4 +1,4 @@
-//! Tests of the core: tables for its rules, properties for its parsers, and a simulation for its promises.
+//! Tests of the core: tables for its rules, and properties for its parsers.
 
 mod deadlines;
 mod drain;
@@ -17,5 +17,4 @@ mod placement;
 mod records;
 mod requests;
 mod settings;
-mod simulation;
 mod starts;

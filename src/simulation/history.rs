@@ -1,0 +1,286 @@
+//! One history: a pool is set up, things happen to it and to the controller, and then everything comes to rest.
+
+use serde_json::json;
+
+use super::{
+    PROVIDERS,
+    controller::{Controller, Faults},
+    dice::Dice,
+    events::POLICIES,
+    manager::{HEALTH_TIMEOUT, Manager},
+    object::{EXPIRES_AT, FOR, Kind, Object, PRESERVE, PRIORITY, Seconds, UNTIL},
+    oracle::{self, Oracle},
+    server::{Actor, Server},
+};
+use crate::{fleet::Key, installation::Kind as Provider};
+
+/// Longer than any pause before a retry, any poll, and the time that a lower limit must stand.
+const SHORT_WAIT: Seconds = 12;
+/// Longer than any pool manager waits before it removes a broken machine.
+const LONG_WAIT: Seconds = 3600;
+const MOST_ROUNDS: usize = 60;
+
+type Turn = fn(&mut History);
+
+/// Each with its weight.
+const TURNS: &[(usize, Turn)] = &[
+    (56, History::something_happens),
+    (10, History::fail_machine),
+    (3, History::recover_machine),
+    (8, |history| history.server.now += history.dice.pick(&[1, 4, 11, 40, 100, 700, 4000])),
+    (4, |history| history.server.now = history.server.now.max(history.controller.next_timer().unwrap_or(0))),
+    (2, |history| history.controller.is_dead = true),
+    (1, |history| history.restart(true)),
+    (2, |history| history.faults.is_target_down ^= history.manager.has_sets()),
+    (2, |history| history.faults.skew = history.dice.pick(&[7200, 7200, -7200, 30, 3, -3])),
+    (4, History::disturb_watch),
+    (3, History::rest_and_go_on),
+];
+
+pub struct History {
+    pub dice: Dice,
+    pub server: Server,
+    pub manager: Manager,
+    pub controller: Controller,
+    pub faults: Faults,
+    pub oracle: Oracle,
+}
+
+impl History {
+    /// Panics if a promise is broken.
+    pub fn play(seed: u64, tracing: bool) -> Self {
+        let mut history = Self::set_up(seed, tracing);
+        let diligence = history.dice.pick(&[50, 90, 100]);
+        for _ in 0..4 + history.dice.below(12) {
+            history.dice.weighted(TURNS)(&mut history);
+            history.react(diligence);
+        }
+        history.wind_up();
+        history
+    }
+
+    fn set_up(seed: u64, tracing: bool) -> Self {
+        let (mut dice, server) = (Dice(seed), Server::new(tracing));
+        let manager = Manager::new(dice.pick(&PROVIDERS), dice.pick(&[1, 2, 2, 3]), dice.pick(&[0, 0, 30]));
+        let faults = Faults { errors: dice.pick(&[0, 5, 20]), races: dice.pick(&[0, 5, 20]), ..Faults::default() };
+        server.trace(format_args!("seed {seed}: {:?}, {faults:?}", manager.provider));
+        let controller = Controller::start(&manager, &server, faults, false);
+        let mut new = Self { dice, server, manager, controller, faults, oracle: Oracle::default() };
+
+        let spec = json!({
+            "autoPreserveMax": new.dice.below(3),
+            "cordonedMax": new.dice.below(2),
+            "maxReplacements": new.dice.pick(&[0, 1, 3]),
+            "budget": new.dice.percent(30).then(|| json!({"cpu": new.dice.pick(&["4", "8"])})),
+            "timeout": new.dice.pick(&["5400s", "90000s"]),
+            "failedAfter": format!("{HEALTH_TIMEOUT}s"),
+            "recoveryGrace": "30s",
+        });
+        new.write_policy(POLICIES[0], spec);
+        new.manager.create_pool(&mut new.server, &mut new.dice);
+        if new.dice.percent(20) {
+            new.befall_one(Self::mark_as_somebody_else);
+        }
+        if new.dice.percent(30) {
+            new.disturb_watch();
+        }
+        let first = new.dice.pick(&[Self::ask, Self::ask, Self::toggle_cordon, Self::break_node]);
+        new.befall_one(first);
+        new.react(90);
+        new
+    }
+
+    /// Sets the marks that a hold would set too.
+    fn mark_as_somebody_else(&mut self, machine: &Object) {
+        if self.manager.provider == Provider::Gardener {
+            self.server.annotate(Actor::Person, machine, PRIORITY, Some("4"));
+        }
+        if let Some(node) = self.server.world.node(&machine.name).cloned() {
+            self.server.annotate(Actor::Person, &node, self.manager.protection(), Some("true"));
+        }
+    }
+
+    pub fn controller_time(&self) -> Seconds {
+        self.faults.time(self.server.now).now.as_second()
+    }
+
+    /// The controller and the pool manager each get their turn with this chance.
+    fn react(&mut self, diligence: usize) {
+        self.server.trace(format_args!("{:?}", self.faults));
+        if self.controller.is_dead && self.dice.percent(60) {
+            self.restart(false);
+        }
+        for _ in 0..2 {
+            if self.dice.percent(diligence) {
+                self.deliver_some();
+                self.work();
+            }
+            if self.dice.percent(40) {
+                self.manager.reconcile(&mut self.server, &mut self.dice);
+            }
+        }
+    }
+
+    fn work(&mut self) {
+        for _ in 0..500 {
+            if !self.visit_next() {
+                return;
+            }
+        }
+        panic!("the controller keeps waking itself");
+    }
+
+    pub fn deliver_some(&mut self) {
+        let (dice, end) = (&mut self.dice, self.server.log.len());
+        self.controller.advance_watches(&self.server, self.faults, |watch| {
+            let to = if dice.percent(85) { end } else { watch.position + dice.below(end - watch.position + 1) };
+            (to, 1 + usize::from(dice.percent(5)))
+        });
+        if self.dice.percent(30) {
+            self.controller.finish_drains();
+        }
+    }
+
+    fn disturb_watch(&mut self) {
+        let which = self.dice.below(self.controller.watches.len());
+        let watch = &mut self.controller.watches[which];
+        watch.is_stalled = !watch.is_stalled;
+        watch.must_list |= self.dice.percent(40);
+        self.server.trace(format_args!("the watch on each {:?} is stalled: {}", watch.kind, watch.is_stalled));
+    }
+
+    fn fail_machine(&mut self) {
+        self.befall_one(Self::break_node);
+        self.manager.reconcile(&mut self.server, &mut self.dice);
+        self.react(30);
+        self.server.now += HEALTH_TIMEOUT;
+        self.manager.reconcile(&mut self.server, &mut self.dice);
+    }
+
+    fn recover_machine(&mut self) {
+        self.befall_one(Self::heal_node);
+        self.manager.reconcile(&mut self.server, &mut self.dice);
+        self.react(90);
+        self.server.now += 40;
+    }
+
+    fn restart(&mut self, is_cleanup: bool) {
+        self.faults.is_target_down &= !is_cleanup;
+        // A Machine that does not name the Cluster is not a new controller's to look after.
+        if self.manager.provider == Provider::ClusterApi || is_cleanup {
+            self.return_to_watch();
+        }
+        self.controller = Controller::start(&self.manager, &self.server, self.faults, is_cleanup);
+    }
+
+    fn return_to_watch(&mut self) {
+        let Some((key, value)) = self.watch_label() else { return };
+        for machine in self.server.world.clone().all(self.manager.machine_kind()) {
+            self.server.label(Actor::Person, machine, key, Some(value));
+        }
+    }
+
+    fn rest_and_go_on(&mut self) {
+        let faults = self.faults;
+        self.rest();
+        self.faults = faults;
+    }
+
+    /// Ends the faults, and lets everybody act until nobody has anything to do.
+    fn rest(&mut self) {
+        self.server.trace(format_args!("the faults end"));
+        self.faults = Faults::default();
+        if self.controller.is_dead {
+            self.restart(false);
+        }
+        for watch in &mut self.controller.watches {
+            watch.is_stalled = false;
+        }
+        let mut has_waited = false;
+        for _ in 0..MOST_ROUNDS {
+            let changes = self.server.log.len();
+            self.controller.advance_watches(&self.server, self.faults, |_| (changes, 1));
+            self.work();
+            self.manager.reconcile(&mut self.server, &mut self.dice);
+            if self.server.log.len() > changes {
+                has_waited = false;
+            } else if !has_waited && self.controller.next_timer().is_some_and(|at| at <= self.server.now + SHORT_WAIT) {
+                self.server.now += SHORT_WAIT;
+                has_waited = true;
+            } else {
+                return self.check_rest();
+            }
+        }
+        panic!("the pool does not come to rest");
+    }
+
+    fn check_rest(&mut self) {
+        self.oracle.read(&self.server, &self.manager);
+        let (world, changes) = (self.server.world.clone(), self.server.log.len());
+        for machine in world.staying(self.manager.machine_kind()) {
+            if machine.is_held() || self.is_watched(machine) {
+                self.oracle.check_at_rest(&self.server, &self.manager, machine, self.controller.is_cleanup);
+            }
+            // A visit that nothing has called for must find nothing to do.
+            if machine.state().is_some() {
+                self.visit(&Key::Machine((*machine.name).into()));
+                assert_eq!(self.server.log.len(), changes, "nothing woke {}", machine.name);
+            }
+        }
+    }
+
+    /// Waits for every hold to end, takes back every request, and checks that no trace is left.
+    fn wind_up(&mut self) {
+        self.rest();
+        if self.controller.is_cleanup {
+            self.restart(false);
+        }
+        let (world, kind) = (self.server.world.clone(), self.manager.machine_kind());
+        for policy in world.all(Kind::Policy).filter(|policy| policy.json["spec"]["frozen"] == true) {
+            self.write_policy(&policy.name, json!({"frozen": false}));
+        }
+        self.manager.slow_starts = 0;
+        self.manager.unregistered.clear();
+        // The autoscaler would keep these for ever.
+        for node in world.all(Kind::Node).filter(|node| self.oracle.is_protected_by_a_person(node)) {
+            self.heal_node(node);
+        }
+        for round in 0.. {
+            assert!(round < MOST_ROUNDS, "a hold or a broken machine stays for ever");
+            let world = &self.server.world;
+            let deadline = world.all(kind).filter_map(|machine| machine.time(EXPIRES_AT)).min();
+            let is_broken = world.all(Kind::Node).any(|node| !node.is_ready());
+            let Some(time) = deadline.or(is_broken.then_some(self.server.now + LONG_WAIT)) else { break };
+            self.server.now = self.server.now.max(time);
+            self.rest();
+        }
+
+        self.return_to_watch();
+        self.withdraw_every_request();
+        oracle::check_as_found(&self.server.world, &self.manager, &self.oracle);
+        let changes = self.server.log.len();
+        self.restart(false);
+        self.work();
+        assert_eq!(self.server.log.len(), changes, "an idle controller writes");
+    }
+
+    fn withdraw_every_request(&mut self) {
+        let world = self.server.world.clone();
+        // Nothing but `false` withdraws a request whose Node has registered anew.
+        for machine in world.all(Kind::Machine).filter(|machine| machine.state().is_some()) {
+            if let Some(node) = world.node(&machine.name).filter(|node| node.annotation(PRESERVE).is_none()) {
+                self.server.annotate(Actor::Person, node, PRESERVE, Some("false"));
+                self.rest();
+            }
+        }
+        for object in self.server.world.clone().0.iter() {
+            if object.is_cordoned() {
+                self.toggle_cordon(object);
+            }
+            for key in [PRESERVE, FOR, UNTIL] {
+                self.server.annotate(Actor::Person, object, key, None);
+            }
+        }
+        self.rest();
+    }
+}

@@ -1,0 +1,84 @@
+//! What must be true once the faults have stopped and nobody has anything left to do.
+
+use super::{Oracle, asks, is_pool_going, starts::cpu_of};
+use crate::simulation::{
+    manager::Manager,
+    object::{
+        EXPIRES_AT, GUARD_UNTIL, HOLD_TAINT, Kind, OUR_PREFIX, Object, POOL, PRESERVED, PRIORITY, VERDICT, World,
+    },
+    server::Server,
+};
+
+impl Oracle {
+    pub fn check_at_rest(&self, server: &Server, manager: &Manager, machine: &Object, is_cleanup: bool) {
+        let name = &machine.name;
+        let node = server.world.node(name).map(AsRef::as_ref);
+        if is_cleanup || is_pool_going(&server.world, manager) {
+            return assert!(!machine.is_held() && !machine.is_detached(), "promise 2: {name} outlasts a teardown");
+        }
+        if machine.is_held() {
+            return self.check_hold(server, manager, machine, node);
+        }
+        assert!(!machine.is_detached(), "promise 3: the VM of {name} has leaked");
+        assert_ne!(machine.state(), Some("ending"), "promise 3: the ending of {name} does not finish");
+        let shows_hold = |node: &Object| node.label(PRESERVED).is_some() || node.has_taint(HOLD_TAINT);
+        assert!(!node.is_some_and(shows_hold), "promise 6: the Node of {name} shows a hold that is over");
+
+        let is_broken = node.is_some_and(|node| !node.is_ready());
+        let failure = machine.failure().filter(|_| is_broken);
+        assert!(failure.is_none() || machine.annotation(VERDICT) == failure, "promise 2: {name} gets no verdict");
+        let is_asked = |has_failed| asks(Some(machine), has_failed) || asks(node, has_failed);
+        assert!(!is_asked(true) || machine.state().is_some(), "promise 6: the request for {name} has no answer");
+        let may_be_refused = self.settings.current().cpu_budget < u64::MAX
+            || node.is_none_or(|node| node.is_chosen() || node.is_deleting());
+        assert!(!is_asked(failure.is_some()) || may_be_refused, "promise 1: {name} is asked for and not held");
+    }
+
+    fn check_hold(&self, server: &Server, manager: &Manager, machine: &Object, node: Option<&Object>) {
+        let (name, deadline) = (&machine.name, machine.time(EXPIRES_AT));
+        if self.settings.current().is_frozen {
+            let is_guarded = deadline.max(machine.time(GUARD_UNTIL)) > Some(server.now);
+            return assert!(is_guarded, "promise 5: the frozen hold of {name} is not guarded");
+        }
+        assert!(deadline > Some(server.now), "promise 3: the hold of {name} outlasts its deadline");
+        assert!(machine.label(PRESERVED).is_some(), "promise 6: {name} does not show its hold");
+        let Some(node) = node else { return };
+        let has_failed = machine.record()["condition"]["is"] == "failed";
+        assert_eq!(node.time(EXPIRES_AT), deadline, "promise 6: the Node of {name} shows another deadline");
+        assert_eq!(node.has_taint(HOLD_TAINT), has_failed, "promise 6: the taint of {name} is wrong");
+        let is_marked = node.label(PRESERVED).is_some()
+            && node.annotation(manager.protection()).is_some()
+            && matches!(node.condition("Preserved"), Some(("True", _)));
+        assert!(is_marked, "promise 6: the Node of {name} lacks a mark");
+        let cpus: u64 = node.json["status"]["capacity"]["cpu"].as_str().unwrap().parse().unwrap();
+        assert!(cpu_of(machine) >= cpus * 1000, "promise 2: {name} takes less of the budget than its size");
+    }
+}
+
+/// Checks a pool whose holds have all ended, and whose requests have all been taken back.
+pub fn check_as_found(world: &World, manager: &Manager, oracle: &Oracle) {
+    for object in world.all(Kind::Machine).chain(world.all(Kind::Node)) {
+        let keys = ["labels", "annotations"].into_iter().filter_map(|field| object.meta(field).as_object()).flatten();
+        let ours: Vec<_> = keys.filter(|(key, _)| key.starts_with(OUR_PREFIX)).collect();
+        assert!(ours.is_empty(), "promise 3: {:?} {} keeps {ours:?}", object.kind, object.name);
+    }
+    for node in world.all(Kind::Node) {
+        let is_as_found = node.taints().is_empty()
+            && node.condition("Preserved").is_none()
+            && node.label(manager.pool_label()) == Some(POOL)
+            && node.annotation(manager.protection()).is_some() == oracle.is_protected_by_a_person(node);
+        assert!(is_as_found, "promise 3: a Node is not as it was found: {}", node.text());
+    }
+    if !manager.has_sets() {
+        return;
+    }
+    let size = if is_pool_going(world, manager) { 0 } else { manager.size };
+    assert_eq!(world.all(Kind::Machine).count(), size, "promise 2: a VM has leaked, or the pool is short");
+    for machine in world.all(Kind::Machine) {
+        let is_as_found = machine.set() == Some(&manager.current_set())
+            && machine.owners().len() == 1
+            && machine.annotation("cluster.x-k8s.io/skip-remediation").is_none()
+            && machine.annotation(PRIORITY) == oracle.pasts[&machine.name].their_priority.as_deref();
+        assert!(is_as_found, "promise 3: a Machine is not as it was found: {}", machine.text());
+    }
+}

@@ -1,0 +1,113 @@
+//! What the policies have said over time, merged as the page on pool settings says.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::simulation::{
+    events::POLICIES,
+    object::{Kind, Seconds, length_of},
+    server::Change,
+};
+
+const HOUR: Seconds = 3600;
+/// No policy in the simulation sets it.
+pub const EXPIRY_WARNING: Seconds = 2 * HOUR;
+
+#[derive(Clone, Copy)]
+pub struct Count {
+    pub value: usize,
+    /// Where in the log a person wrote it. A default has no such place.
+    pub written: Option<usize>,
+}
+
+pub struct Settings {
+    /// From which position of the log, and from when, they were in force.
+    pub position: usize,
+    pub since: Seconds,
+    pub timeout: Seconds,
+    pub max_timeout: Seconds,
+    pub recovery_grace: Seconds,
+    pub automatic: Count,
+    pub cordoned: Count,
+    pub replacements: usize,
+    /// In thousandths, as in a record.
+    pub cpu_budget: u64,
+    pub is_paused: bool,
+    pub is_frozen: bool,
+}
+
+impl Settings {
+    /// The count that a hold with this trigger is subject to.
+    pub fn count(&self, trigger: &Value) -> Option<Count> {
+        match trigger.as_str() {
+            Some("automatic") => Some(self.automatic),
+            Some("cordon") => Some(self.cordoned),
+            _ => None,
+        }
+    }
+}
+
+/// For each policy, the stronger first: its keys, each with its value and where in the log that was written.
+type Policies = [BTreeMap<String, (Value, usize)>; 2];
+
+pub struct Timeline {
+    policies: Policies,
+    all: Vec<Settings>,
+}
+
+impl Default for Timeline {
+    fn default() -> Self {
+        let policies = Policies::default();
+        Self { all: vec![merge(&policies, 0, 0)], policies }
+    }
+}
+
+impl Timeline {
+    pub fn note(&mut self, change: &Change, position: usize) {
+        assert_eq!(change.object().kind, Kind::Policy);
+        let keys = &mut self.policies[POLICIES.iter().position(|name| **name == *change.object().name).unwrap()];
+        let spec = change.after.iter().filter_map(|policy| policy.json["spec"].as_object()).flatten();
+        *keys = spec
+            .map(|(key, value)| {
+                let unchanged = keys.remove(key).filter(|(old, _)| old == value);
+                (key.clone(), unchanged.unwrap_or_else(|| (value.clone(), position)))
+            })
+            .collect();
+        self.all.push(merge(&self.policies, position + 1, change.at));
+    }
+
+    /// Those in force at this position, and all later ones.
+    pub fn since(&self, position: usize) -> &[Settings] {
+        &self.all[self.all.iter().rposition(|settings| settings.position <= position).unwrap()..]
+    }
+
+    pub fn current(&self) -> &Settings {
+        self.all.last().unwrap()
+    }
+}
+
+fn merge(policies: &Policies, position: usize, since: Seconds) -> Settings {
+    let written = |key: &'static str| policies.iter().filter_map(move |policy| policy.get(key));
+    let lengths = |key| written(key).map(|(value, _)| length_of(value.as_str().unwrap()));
+    let count = |key, default| match written(key).next() {
+        Some((value, at)) => Count { value: value.as_u64().unwrap().try_into().unwrap(), written: Some(*at) },
+        None => Count { value: default, written: None },
+    };
+    let is_set = |key| written(key).next().is_some_and(|(value, _)| *value == true);
+    let cpus = written("budget").map(|(budget, _)| budget["cpu"].as_str().unwrap().parse::<u64>().unwrap());
+    let automatic = count("autoPreserveMax", lengths("timeout").count().min(1));
+    Settings {
+        position,
+        since,
+        timeout: lengths("timeout").next().unwrap_or(72 * HOUR),
+        max_timeout: lengths("maxTimeout").min().unwrap_or(14 * 24 * HOUR),
+        recovery_grace: lengths("recoveryGrace").next().unwrap_or(600),
+        automatic,
+        cordoned: count("cordonedMax", 0),
+        replacements: count("maxReplacements", automatic.value + 3).value,
+        cpu_budget: cpus.min().map_or(u64::MAX, |cpus| cpus * 1000),
+        is_paused: is_set("paused"),
+        is_frozen: is_set("frozen"),
+    }
+}

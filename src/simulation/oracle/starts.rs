@@ -1,0 +1,67 @@
+//! What a hold may take when it starts or leaves its set, and when a failed machine may be let go.
+
+use super::{Write, asks, recorded_time, settings::Settings};
+use crate::simulation::object::{EXPIRES_AT, Kind, Object, World};
+
+pub(super) fn cpu_of(machine: &Object) -> u64 {
+    machine.record()["size"]["cpu"].as_u64().unwrap_or(0)
+}
+
+/// How many machines a set has too many.
+pub(super) fn surplus(world: &World, set: &str) -> usize {
+    world.get(Kind::Set, set).map_or(0, |it| world.members(set).count().saturating_sub(it.replicas()))
+}
+
+impl Write<'_> {
+    /// The settings that the controller's cache may have.
+    pub(super) fn known_settings(&self) -> impl Iterator<Item = &Settings> {
+        self.oracle.settings.since(self.knowledge.policies).iter()
+    }
+
+    pub(super) fn check_admission(&self) {
+        let trigger = &self.after.record()["trigger"];
+        let held = || self.others().filter(|other| other.is_held());
+        let alike = held().filter(|other| other.record()["trigger"] == *trigger).count();
+        let (own, taken) = (cpu_of(self.after), held().map(|other| cpu_of(other)).sum::<u64>());
+        let has_slot = |it: &Settings| it.count(trigger).is_none_or(|count| alike < count.value && !it.is_paused);
+        assert!(self.known_settings().any(has_slot), "promise 2: a hold is admitted past its count");
+        let fits = |settings: &Settings| own == 0 || own + taken <= settings.cpu_budget;
+        assert!(self.known_settings().any(fits), "promise 2: a hold is admitted past the budget");
+        assert!(!self.knowledge.is_cleanup, "a hold starts during a cleanup");
+
+        let (start, deadline) = (recorded_time(self.after, "start"), self.after.time(EXPIRES_AT).unwrap());
+        let length = deadline - start;
+        assert!(self.known_settings().any(|settings| length <= settings.max_timeout), "a hold is longer than allowed");
+        let is_named = self.past.lengths.contains(&length)
+            || self.past.deadlines.contains(&deadline)
+            || self.known_settings().any(|settings| [settings.timeout, settings.max_timeout].contains(&length));
+        assert!(is_named, "promise 3: a hold has a deadline that nobody named");
+    }
+
+    pub(super) fn check_placement(&self) {
+        if !self.manager.has_sets() {
+            return;
+        }
+        let is_selected = self.after.label(self.manager.deployment_label()).is_some();
+        let is_whole = if self.after.is_detached() { !is_selected && self.after.set().is_none() } else { is_selected };
+        assert!(is_whole || self.after.is_deleting(), "promise 2: a machine is half detached");
+        if self.before.is_detached() || !self.after.is_detached() {
+            return;
+        }
+        let detached = self.others().filter(|other| other.is_detached()).count();
+        assert!(self.known_settings().any(|it| detached < it.replacements), "promise 2: too many replacements");
+        // The end of its hold will now destroy it.
+        let is_needed = self.after.record()["condition"]["is"] == "failed"
+            || self.before.set().is_some_and(|set| self.ever(|world| surplus(world, set) > 0));
+        assert!(is_needed, "promise 7: a healthy machine is detached from a set that is not over its size");
+    }
+
+    pub(super) fn check_verdict(&self) {
+        let is_unasked =
+            |machine: &Object| machine.state() == Some("let-go") && machine.record()["verdict"].is_string();
+        if is_unasked(self.after) && !is_unasked(self.before) && !self.is_pool_going() {
+            let has_no_request = !asks(self.machine(), true) && self.node_ever(|node| !asks(node, true));
+            assert!(has_no_request, "promise 1: a request lost the race");
+        }
+    }
+}
