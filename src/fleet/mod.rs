@@ -17,8 +17,12 @@ mod orphans;
 mod policy_status;
 mod pools;
 mod reports;
+mod sizes;
 mod snapshot;
 mod tombstones;
+
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::{
     call::{Call, Write},
