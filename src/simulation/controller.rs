@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     fleet::{Cleanup, Index, Key, Time},
-    hold::{CLOCK_TOLERANCE, Drain},
+    hold::{CLOCK_TOLERANCE, Drain, Pinned, PodOrder},
     installation::{Installation, Kind as Provider, McmPreservation},
 };
 
@@ -47,8 +47,8 @@ pub struct Controller {
     pub is_cleanup: bool,
     /// The keys that are being visited.
     pub running: Vec<Key>,
-    /// The failure for which each machine's node is being drained.
-    pub drains: BTreeMap<String, Timestamp>,
+    /// What the drain of each machine's node has been told to do.
+    pub drains: BTreeMap<String, PodOrder>,
     /// Sorted, since the order in which the index wakes keys differs from run to run.
     waiting: BTreeSet<Key>,
     timers: BTreeMap<Key, Seconds>,
@@ -113,8 +113,8 @@ impl Controller {
     }
 
     pub fn finish_drains(&mut self) {
-        for (machine, failure) in std::mem::take(&mut self.drains) {
-            self.index.note_drain(&machine, failure, Drain::Done);
+        for (machine, order) in std::mem::take(&mut self.drains) {
+            self.index.note_drain(&machine, order.drain.failure, order.evicts.then_some(Drain::Done), Pinned::default());
         }
     }
 

@@ -242,8 +242,10 @@ impl History {
         self.manager.slow_starts = 0;
         self.manager.unregistered.clear();
         // The autoscaler would keep these for ever.
-        for node in world.all(Kind::Node).filter(|node| self.oracle.is_protected_by_a_person(node)) {
-            self.heal_node(node);
+        for node in world.all(Kind::Node) {
+            if self.oracle.is_protected_by_a_person(node) {
+                self.heal_node(node);
+            }
         }
         for round in 0.. {
             assert!(round < MOST_ROUNDS, "a hold or a broken machine stays for ever");

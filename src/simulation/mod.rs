@@ -43,11 +43,12 @@ fn the_promises_hold_in_every_history() {
     let (mut by_reason, mut by_provider) = (BTreeMap::<String, u64>::new(), BTreeMap::<&str, u64>::new());
     let started = Instant::now();
     for (done, seed) in (1..=count).zip(first..) {
-        let history = panic::catch_unwind(|| History::play(seed, false)).unwrap_or_else(|_| {
+        let Ok(history) = panic::catch_unwind(|| History::play(seed, false)) else {
             println!("History {done} failed. To repeat it: FIRST_SEED={seed} HISTORIES=1");
+            if env::var_os("KEEP_GOING").is_some() { continue }
             History::play(seed, true);
             panic!("seed {seed} does not repeat");
-        });
+        };
         for reason in history.oracle.endings {
             *by_reason.entry(reason).or_default() += 1;
             *by_provider.entry(history.manager.provider.name()).or_default() += 1;

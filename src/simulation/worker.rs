@@ -18,7 +18,7 @@ use crate::{
     api::{Error, Name, PatchKind, Resource},
     cluster::visit::{Visit, Visitor},
     fleet::{Index, Key, Write},
-    hold::DrainOrder,
+    hold::PodOrder,
     installation::Side,
 };
 
@@ -117,10 +117,10 @@ impl Visitor for Worker<'_> {
         Timestamp::from_second(self.history.borrow().server.now).ok()
     }
 
-    fn order_drain(&self, machine: &str, order: Option<(DrainOrder, Name)>) {
+    fn order_drain(&self, machine: &str, order: Option<(PodOrder, Name)>) {
         let drains = &mut self.history.borrow_mut().controller.drains;
         drains.remove(machine);
-        drains.extend(order.map(|(order, _)| (machine.to_owned(), order.failure)));
+        drains.extend(order.map(|(order, _)| (machine.to_owned(), order)));
     }
 
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error> {
