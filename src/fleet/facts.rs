@@ -95,6 +95,7 @@ impl Index {
             own_clock: self.time.own(),
             nodes: self.nodes,
             pool_in_doubt: !self.watches_down.is_empty() || self.fleet.lacks_owner_of(machine),
+            is_cleanup: self.cleanup.is_some(),
             may_destroy: self.cleanup.is_some_and(|cleanup| cleanup.may_destroy),
             manager,
         };

@@ -43,6 +43,8 @@ pub(crate) struct ExtraFacts {
     pub nodes: NodeWatch,
     /// Whether the cache may lack something that says how the pool's machines are held.
     pub pool_in_doubt: bool,
+    /// Whether a cleanup is under way, which the life cycle does not show during a teardown.
+    pub is_cleanup: bool,
     /// Whether a cleanup may destroy machines.
     pub may_destroy: bool,
     pub manager: ManagerFacts,

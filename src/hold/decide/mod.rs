@@ -65,7 +65,8 @@ pub(crate) fn plan(facts: &Facts, extra: &ExtraFacts, now: Timestamp) -> Outcome
     let mut todo = Todo::default();
     if is_pool_going(facts.lifecycle) && extra.reads.pool == Read::Failed {
         // A teardown that only the cache shows is none.
-        (facts.to_mut().lifecycle, todo.waits_for) = (Lifecycle::Running, Some(Proof::Pool));
+        let lifecycle = if extra.is_cleanup { Lifecycle::Uninstalling } else { Lifecycle::Running };
+        (facts.to_mut().lifecycle, todo.waits_for) = (lifecycle, Some(Proof::Pool));
     }
     requests::uncover(&mut facts, stored);
     let facts = &*facts;

@@ -55,6 +55,13 @@ fn a_teardown_that_cannot_be_confirmed_lets_no_armed_machine_go() {
 }
 
 #[test]
+fn a_teardown_that_cannot_be_confirmed_does_not_suspend_a_cleanup() {
+    let case = Case::new().ask("now").during(Lifecycle::Deleting);
+    let case = case.with(|case| (case.extra.is_cleanup, case.unreadable) = (true, Some(Proof::Pool)));
+    assert!(!case.settle().is_held());
+}
+
+#[test]
 fn a_verdict_needs_the_node_and_where_the_cache_may_lack_the_settings_those_too() {
     assert_eq!(Case::new().fail().settle().reads, [Proof::Node]);
     for proof in [Proof::Node, Proof::Pool] {
