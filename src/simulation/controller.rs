@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     dice::Dice,
+    drains::Drains,
     manager::{CLUSTER_NAME, Manager, WATCHED},
     object::{Kind, NAMESPACE, PRESERVED, Seconds},
     server::Server,
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     fleet::{Cleanup, Index, Key, Time},
-    hold::{CLOCK_TOLERANCE, Drain, Pinned, PodOrder},
+    hold::CLOCK_TOLERANCE,
     installation::{Installation, Kind as Provider, McmPreservation},
 };
 
@@ -47,8 +48,7 @@ pub struct Controller {
     pub is_cleanup: bool,
     /// The keys that are being visited.
     pub running: Vec<Key>,
-    /// What the drain of each machine's node has been told to do.
-    pub drains: BTreeMap<String, PodOrder>,
+    pub drains: Drains,
     /// Sorted, since the order in which the index wakes keys differs from run to run.
     waiting: BTreeSet<Key>,
     timers: BTreeMap<Key, Seconds>,
@@ -75,7 +75,7 @@ impl Controller {
             is_dead: false,
             is_cleanup,
             running: Vec::new(),
-            drains: BTreeMap::new(),
+            drains: Drains::default(),
             waiting: BTreeSet::new(),
             timers: BTreeMap::new(),
             failures: BTreeMap::new(),
@@ -109,12 +109,6 @@ impl Controller {
                 let (to, times) = how_far(watch);
                 watch.advance(&mut self.index, server, to, times);
             }
-        }
-    }
-
-    pub fn finish_drains(&mut self) {
-        for (machine, order) in std::mem::take(&mut self.drains) {
-            self.index.note_drain(&machine, order.drain.failure, order.evicts.then_some(Drain::Done), Pinned::default());
         }
     }
 

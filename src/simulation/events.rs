@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{
     history::History,
-    manager::{CLUSTER_NAME, WATCHED},
-    object::{FOR, HOLD_TAINT, Kind, NAMESPACE, Object, POOL, PRESERVE, PRESERVED, UNTIL, stamp},
+    manager::{CLUSTER_NAME, HEALTH_TIMEOUT, WATCHED},
+    object::{DEADLOCK, FOR, HOLD_TAINT, Kind, NAMESPACE, Object, POOL, PRESERVE, PRESERVED, UNTIL, stamp},
     server::Actor,
 };
 use crate::installation::Kind as Provider;
@@ -15,7 +15,7 @@ use crate::installation::Kind as Provider;
 /// The policy that names the pool, and the one for every pool.
 pub const POLICIES: [&str; 2] = ["pool", "general"];
 
-type Event = fn(&mut History, &Object);
+pub type Event = fn(&mut History, &Object);
 
 /// Each with its weight. It is given one of the machines.
 const EVENTS: &[(usize, Event)] = &[
@@ -24,8 +24,11 @@ const EVENTS: &[(usize, Event)] = &[
     (5, History::release),
     (8, History::edit_terms),
     (6, History::break_node),
+    (2, History::deadlock_node),
     (5, History::heal_node),
     (6, History::toggle_cordon),
+    (1, |history, machine| history.toggle_cordon_as(Actor::Cloud, machine)),
+    (2, History::toggle_volume),
     (4, History::register_or_grow),
     (2, History::lose_node),
     (2, History::delete),
@@ -108,12 +111,30 @@ impl History {
     pub fn heal_node(&mut self, machine: &Object) {
         let Some(node) = self.node_of(machine) else { return };
         self.server.report(Actor::Cloud, &node, "Ready", "True");
+        if node.is_deadlocked() {
+            self.server.report(Actor::Cloud, &node, DEADLOCK, "False");
+        }
+    }
+
+    pub fn deadlock_node(&mut self, machine: &Object) {
+        let Some(node) = self.node_of(machine) else { return };
+        self.server.report(Actor::Cloud, &node, DEADLOCK, "True");
+    }
+
+    pub fn toggle_volume(&mut self, machine: &Object) {
+        let Some(node) = self.node_of(machine) else { return };
+        let volumes = (!node.has_volume()).then(|| json!([{"name": "data"}]));
+        self.server.patch(Actor::Cloud, Kind::Node, &node.name, &json!({"status": {"volumesAttached": volumes}}));
     }
 
     pub fn toggle_cordon(&mut self, machine: &Object) {
+        self.toggle_cordon_as(Actor::Person, machine);
+    }
+
+    fn toggle_cordon_as(&mut self, actor: Actor, machine: &Object) {
         let Some(node) = self.node_of(machine) else { return };
         let patch = json!({"spec": {"unschedulable": !node.is_cordoned()}});
-        self.server.patch(Actor::Person, Kind::Node, &node.name, &patch);
+        self.server.patch(actor, Kind::Node, &node.name, &patch);
     }
 
     /// Either way a hold may come to take more of its budget.
@@ -201,6 +222,7 @@ impl History {
             return self.server.patch(Actor::Person, Kind::Policy, name, &json!({"spec": spec}));
         }
         spec.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+        spec["failureConditions"] = json!([{"type": DEADLOCK, "status": "True", "for": format!("{HEALTH_TIMEOUT}s")}]);
         if name == POLICIES[0] {
             spec["pools"] = json!([POOL]);
         }

@@ -6,7 +6,7 @@ use super::{
     PROVIDERS,
     controller::{Controller, Faults},
     dice::Dice,
-    events::POLICIES,
+    events::{Event, POLICIES},
     manager::{HEALTH_TIMEOUT, Manager},
     object::{EXPIRES_AT, FOR, Kind, Object, PRESERVE, PRIORITY, Seconds, UNTIL},
     oracle::{self, Oracle},
@@ -25,8 +25,8 @@ type Turn = fn(&mut History);
 /// Each with its weight.
 const TURNS: &[(usize, Turn)] = &[
     (56, History::something_happens),
-    (10, History::fail_machine),
-    (3, History::recover_machine),
+    (8, History::fail_machine),
+    (6, History::recover_machine),
     (8, |history| history.server.now += history.dice.pick(&[1, 4, 11, 40, 100, 700, 4000])),
     (4, |history| history.server.now = history.server.now.max(history.controller.next_timer().unwrap_or(0))),
     (2, |history| history.controller.is_dead = true),
@@ -81,12 +81,19 @@ impl History {
         if new.dice.percent(20) {
             new.befall_one(Self::mark_as_somebody_else);
         }
+        if new.dice.percent(20) {
+            new.befall_one(Self::toggle_volume);
+        }
         if new.dice.percent(30) {
             new.disturb_watch();
         }
         let first = new.dice.pick(&[Self::ask, Self::ask, Self::toggle_cordon, Self::break_node]);
         new.befall_one(first);
         new.react(90);
+        if new.dice.percent(30) {
+            new.fail_machine();
+            new.react(90);
+        }
         new
     }
 
@@ -137,7 +144,7 @@ impl History {
             (to, 1 + usize::from(dice.percent(5)))
         });
         if self.dice.percent(30) {
-            self.controller.finish_drains();
+            self.controller.drains.report(&mut self.controller.index, &self.server.world);
         }
     }
 
@@ -150,7 +157,8 @@ impl History {
     }
 
     fn fail_machine(&mut self) {
-        self.befall_one(Self::break_node);
+        let failure = self.dice.weighted(&[(5, Self::break_node as Event), (1, Self::deadlock_node)]);
+        self.befall_one(failure);
         self.manager.reconcile(&mut self.server, &mut self.dice);
         self.react(30);
         self.server.now += HEALTH_TIMEOUT;
@@ -158,7 +166,12 @@ impl History {
     }
 
     fn recover_machine(&mut self) {
-        self.befall_one(Self::heal_node);
+        let broken: Vec<_> = self.server.world.staying(Kind::Node).filter(|node| !node.is_well()).cloned().collect();
+        if broken.is_empty() {
+            return self.fail_machine();
+        }
+        let node = self.dice.pick(&broken);
+        self.heal_node(&node);
         self.manager.reconcile(&mut self.server, &mut self.dice);
         self.react(90);
         self.server.now += 40;
@@ -200,6 +213,7 @@ impl History {
         for _ in 0..MOST_ROUNDS {
             let changes = self.server.log.len();
             self.controller.advance_watches(&self.server, self.faults, |_| (changes, 1));
+            self.controller.drains.report(&mut self.controller.index, &self.server.world);
             self.work();
             self.manager.reconcile(&mut self.server, &mut self.dice);
             if self.server.log.len() > changes {
@@ -241,9 +255,9 @@ impl History {
         }
         self.manager.slow_starts = 0;
         self.manager.unregistered.clear();
-        // The autoscaler would keep these for ever.
+        // The pool manager would keep these for ever.
         for node in world.all(Kind::Node) {
-            if self.oracle.is_protected_by_a_person(node) {
+            if self.oracle.is_protected_by_a_person(node) || node.is_deadlocked() {
                 self.heal_node(node);
             }
         }

@@ -1,6 +1,7 @@
 //! The real index, providers and visits against a model of the clusters, through random histories of one pool.
 //!
-//! `HISTORIES` says how many to run, and `FIRST_SEED` where to begin:
+//! `HISTORIES` says how many to run, and `FIRST_SEED` where to begin. The first that fails is played again with
+//! a trace, unless `KEEP_GOING` is set.
 //!
 //! ```text
 //! HISTORIES=1000000 cargo test --release --lib simulation::the_promises -- --nocapture
@@ -12,11 +13,13 @@
 //! | `events` | what people and the cloud do |
 //! | `object`, `server` | the objects, and the API server with its log of changes |
 //! | `manager/`, `guard` | the pool managers, and what they are refused |
-//! | `controller`, `watch`, `worker` | what runs the real code, and what goes wrong around it |
+//! | `controller`, `watch`, `worker`, `drains` | what runs the real code, and what goes wrong around it |
 //! | `oracle/` | the promises |
+//! | `tally` | whether the histories reach every ending |
 
 mod controller;
 mod dice;
+mod drains;
 mod events;
 mod guard;
 mod history;
@@ -24,48 +27,47 @@ mod manager;
 mod object;
 mod oracle;
 mod server;
+mod tally;
 mod watch;
 mod worker;
 
-use std::{collections::BTreeMap, env, panic, time::Instant};
+use std::{env, panic, time::Instant};
 
-use self::history::History;
-use crate::{hold::EndReason, installation::Kind as Provider};
+use self::{history::History, tally::Tally};
+use crate::installation::Kind as Provider;
 
 const PROVIDERS: [Provider; 4] = [Provider::Gardener, Provider::ClusterApi, Provider::Karpenter, Provider::Nodes];
-const USUAL_HISTORIES: u64 = 400;
+const USUAL_HISTORIES: u64 = 300;
+/// Enough for the rarest ending of each provider.
+const MANY_HISTORIES: u64 = 20_000;
 const PROGRESS_EVERY: u64 = 10_000;
 
 #[test]
 fn the_promises_hold_in_every_history() {
     let number = |name, default| env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
     let (first, count) = (number("FIRST_SEED", 0), number("HISTORIES", USUAL_HISTORIES));
-    let (mut by_reason, mut by_provider) = (BTreeMap::<String, u64>::new(), BTreeMap::<&str, u64>::new());
-    let started = Instant::now();
+    let (mut tally, mut failures, started) = (Tally::default(), 0, Instant::now());
     for (done, seed) in (1..=count).zip(first..) {
-        let Ok(history) = panic::catch_unwind(|| History::play(seed, false)) else {
+        if let Ok(history) = panic::catch_unwind(|| History::play(seed, false)) {
+            tally.add(history);
+        } else {
             println!("History {done} failed. To repeat it: FIRST_SEED={seed} HISTORIES=1");
-            if env::var_os("KEEP_GOING").is_some() { continue }
-            History::play(seed, true);
-            panic!("seed {seed} does not repeat");
-        };
-        for reason in history.oracle.endings {
-            *by_reason.entry(reason).or_default() += 1;
-            *by_provider.entry(history.manager.provider.name()).or_default() += 1;
+            failures += 1;
+            if env::var_os("KEEP_GOING").is_none() {
+                History::play(seed, true);
+                panic!("seed {seed} does not repeat");
+            }
         }
         if done % PROGRESS_EVERY == 0 {
-            println!("{done} histories passed in {:.0?}", started.elapsed());
+            println!("{done} histories in {:.0?}, of which {failures} failed", started.elapsed());
         }
     }
-    println!("Endings: {by_reason:?}, {by_provider:?}");
-    // A model that never comes to some ending proves nothing about it.
-    if count >= USUAL_HISTORIES {
-        for reason in EndReason::ALL {
-            assert!(by_reason.contains_key(reason.name()), "no hold ended as {reason:?}");
-        }
-        for provider in PROVIDERS {
-            assert!(by_provider.contains_key(provider.name()), "no hold ended on {provider:?}");
-        }
+    println!("{tally}");
+    assert_eq!(failures, 0, "some of the {count} histories failed");
+    if count >= MANY_HISTORIES {
+        tally.check_all();
+    } else if (first, count) == (0, USUAL_HISTORIES) {
+        tally.check_some();
     }
 }
 

@@ -25,6 +25,9 @@ pub const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const CHOSEN: &str = "ToBeDeletedByClusterAutoscaler";
 pub const DISRUPTED: &str = "karpenter.sh/disrupted";
 
+/// The condition that every policy counts as a failure. It leaves a Node ready.
+pub const DEADLOCK: &str = "KernelDeadlock";
+
 /// Seconds since the epoch.
 pub type Seconds = i64;
 
@@ -145,6 +148,23 @@ impl Object {
 
     pub fn is_ready(&self) -> bool {
         matches!(self.condition("Ready"), Some(("True", _)))
+    }
+
+    pub fn is_deadlocked(&self) -> bool {
+        matches!(self.condition(DEADLOCK), Some(("True", _)))
+    }
+
+    pub fn is_well(&self) -> bool {
+        self.is_ready() && !self.is_deadlocked()
+    }
+
+    pub fn has_volume(&self) -> bool {
+        !items(&self.json["status"]["volumesAttached"]).is_empty()
+    }
+
+    /// Whether a pod with a volume can neither run on this Node nor leave it.
+    pub fn pins_volume(&self) -> bool {
+        self.has_volume() && !self.is_ready()
     }
 
     pub fn unready_since(&self) -> Option<Seconds> {

@@ -15,8 +15,19 @@ pub enum Actor {
     Person,
     /// A pool manager, the autoscaler or the garbage collector.
     Manager,
-    /// The cloud or a kubelet.
+    /// The cloud, or a program on a node.
     Cloud,
+}
+
+impl Actor {
+    fn field_manager(self) -> &'static str {
+        match self {
+            Self::Controller(_) => "machine-preserver",
+            Self::Person => "kubectl",
+            Self::Manager => "manager",
+            Self::Cloud => "kured",
+        }
+    }
 }
 
 /// What the controller can be expected to know when it writes. Positions count the changes in the log.
@@ -84,6 +95,11 @@ impl Server {
         let Some(old) = self.world.get(kind, name) else { return };
         let mut json = old.json.clone();
         merge(&mut json, patch);
+        let is_cordoned = json["spec"]["unschedulable"] == true;
+        if is_cordoned != old.is_cordoned() {
+            let writer = json!({"manager": actor.field_manager(), "fieldsV1": {"f:spec": {"f:unschedulable": {}}}});
+            json["metadata"]["managedFields"] = is_cordoned.then_some(writer).into_iter().collect();
+        }
         if json != old.json {
             self.trace(format_args!("{actor:?} patches {kind:?} {name}: {patch}"));
             self.store(actor, kind, name, Some(json));

@@ -17,7 +17,7 @@ pub fn kind_of(resource: &Resource) -> Kind {
     match resource.kind {
         "Node" => Kind::Node,
         "Machine" | "NodeClaim" => Kind::Machine,
-        "MachineSet" => Kind::Set,
+        "MachineSet" | "NodePool" => Kind::Set,
         "MachineDeployment" => Kind::Deployment,
         "Cluster" => Kind::Cluster,
         "PreservationPolicy" => Kind::Policy,

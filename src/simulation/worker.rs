@@ -118,9 +118,7 @@ impl Visitor for Worker<'_> {
     }
 
     fn order_drain(&self, machine: &str, order: Option<(PodOrder, Name)>) {
-        let drains = &mut self.history.borrow_mut().controller.drains;
-        drains.remove(machine);
-        drains.extend(order.map(|(order, _)| (machine.to_owned(), order)));
+        self.history.borrow_mut().controller.drains.order(machine, order.map(|(order, _)| order));
     }
 
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error> {

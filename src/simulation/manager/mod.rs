@@ -62,6 +62,8 @@ impl Manager {
     pub fn create_pool(&mut self, server: &mut Server, dice: &mut Dice) {
         if self.has_sets() {
             self.create_deployment(server);
+        } else if self.provider == Provider::Karpenter {
+            server.create(Actor::Person, Kind::Set, POOL, json!({"spec": {}}));
         }
         self.reconcile(server, dice);
     }

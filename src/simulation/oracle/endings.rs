@@ -15,8 +15,10 @@ use crate::simulation::{
 const LIMIT_PATIENCE: Seconds = 10;
 /// An `until` that is no further back than this means "now".
 const ABOUT_NOW: Seconds = 60;
+/// The notice that an automatic hold gives before it ends for the sake of a volume.
+pub(super) const VOLUME_NOTICE: Seconds = 15 * 60;
 /// How far a clock can be off without that being noticed.
-const CLOCK_TOLERANCE: Seconds = 5;
+pub(super) const CLOCK_TOLERANCE: Seconds = 5;
 
 /// Checks a change that a pool manager or the garbage collector has made to a machine.
 pub(super) fn check_removal(change: &Change, manager: &Manager) {
@@ -74,7 +76,8 @@ impl Write<'_> {
         let settings = self.settings_of_hold().iter().flat_map(|settings| [settings.timeout, settings.max_timeout]);
         let lengths = settings.chain(self.past.lengths.iter().copied()).map(|length| start + length);
         let is_named = lengths.chain(self.past.deadlines.iter().copied()).any(|named| named <= deadline);
-        let is_harmless = !self.before.is_detached() && self.node_ever(|node| node.is_some_and(Object::is_ready));
+        let is_harmless =
+            !self.before.is_detached() && self.node_ever(|node| node.is_some_and(|node| self.may_seem_well(node)));
         let is_typed_on = |object: Option<&Object>| {
             let until = object.and_then(|object| object.time(UNTIL));
             let length = object.and_then(|object| object.annotation(FOR)).map(length_of);
@@ -84,7 +87,15 @@ impl Write<'_> {
         };
         let is_deliberate = is_typed_on(self.machine()) || self.node_ever(is_typed_on) || self.releases_one_request();
         let is_on_notice = deadline >= seen_at + EXPIRY_WARNING;
-        (is_named && (is_harmless || is_deliberate)) || is_on_notice
+        let frees_volume = self.past.has_pinned_volume
+            && self.after.record()["trigger"] == "automatic"
+            && deadline >= seen_at + VOLUME_NOTICE;
+        (is_named && (is_harmless || is_deliberate)) || is_on_notice || frees_volume
+    }
+
+    /// A deadlock is a failure only while a policy says so.
+    fn may_seem_well(&self, node: &Object) -> bool {
+        node.is_well() || (node.is_ready() && self.known_settings().any(|settings| !settings.counts_deadlock))
     }
 
     /// Whether an object that carried a request no longer does, so that the other one's deadline counts.
@@ -170,9 +181,11 @@ impl Write<'_> {
 
     fn has_been_well(&self) -> bool {
         let grace = self.settings_of_hold().iter().map(|settings| settings.recovery_grace).min().unwrap();
-        self.node_ever(|node| match node.and_then(|node| node.condition("Ready")) {
-            Some(("True", since)) => time_of(since) + grace <= self.now + CLOCK_TOLERANCE,
-            _ => false,
+        self.node_ever(|node| {
+            match node.filter(|node| self.may_seem_well(node)).and_then(|node| node.condition("Ready")) {
+                Some(("True", since)) => time_of(since) + grace <= self.now + CLOCK_TOLERANCE,
+                _ => false,
+            }
         })
     }
 

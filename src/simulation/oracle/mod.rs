@@ -25,7 +25,7 @@ pub use self::rest::check_as_found;
 use self::settings::Timeline;
 use super::{
     manager::Manager,
-    object::{FOR, Kind, Object, PRESERVE, PRIORITY, Seconds, UNTIL, World, length_of, time_of},
+    object::{FOR, HOLD_TAINT, Kind, Object, PRESERVE, PRIORITY, Seconds, UNTIL, World, length_of, time_of},
     server::{Actor, Change, Knowledge, Server},
 };
 
@@ -37,9 +37,11 @@ struct Past {
     /// Every `for` and `until` that was ever written to it.
     lengths: Vec<Seconds>,
     deadlines: Vec<Seconds>,
-    /// Where in the log a person last changed or removed a request, and last uncordoned it.
+    /// Where in the log its request was last changed or removed, and where it was last uncordoned.
     request_changed: Option<usize>,
     uncordoned: Option<usize>,
+    was_cordoned_by_a_person: bool,
+    has_pinned_volume: bool,
     their_priority: Option<String>,
 }
 
@@ -56,6 +58,8 @@ pub struct Oracle {
     ever_detached: BTreeSet<Rc<str>>,
     /// The UIDs of the Nodes that a person has protected from scale-down.
     protected: BTreeSet<String>,
+    /// The Nodes whose present cordon is the controller's.
+    cordoned: BTreeSet<Rc<str>>,
 }
 
 /// One write of the controller's to the object that carries a machine's record.
@@ -138,9 +142,19 @@ impl Oracle {
     fn note(&mut self, change: &Change, manager: &Manager) {
         let object = change.object();
         let past = self.pasts.entry(object.name.clone()).or_default();
-        let is_unwell = object.failure().is_some() || object.unready_since().is_some() || change.after.is_none();
+        let is_unwell = object.failure().is_some()
+            || object.unready_since().is_some()
+            || object.is_deadlocked()
+            || change.after.is_none();
         past.is_of_interest |= is_unwell || object.is_cordoned() || object.annotation(PRESERVE).is_some();
+        past.has_pinned_volume |= object.pins_volume();
+        if object.kind == Kind::Node && !object.is_cordoned() {
+            self.cordoned.remove(&object.name);
+        }
         let Some(before) = &change.before else { return };
+        if before.is_cordoned() && !object.is_cordoned() {
+            past.uncordoned = Some(self.position);
+        }
         match change.actor {
             Actor::Person => {
                 let written = |key: &str| object.annotation(key).filter(|new| before.annotation(key) != Some(*new));
@@ -149,9 +163,7 @@ impl Oracle {
                 if before.annotation(PRESERVE) != object.annotation(PRESERVE) {
                     past.request_changed = Some(self.position);
                 }
-                if before.is_cordoned() && !object.is_cordoned() {
-                    past.uncordoned = Some(self.position);
-                }
+                past.was_cordoned_by_a_person |= !before.is_cordoned() && object.is_cordoned();
                 if let Some(priority) = written(PRIORITY) {
                     past.their_priority = Some(priority.into());
                 }
@@ -168,7 +180,14 @@ impl Oracle {
         let (before, after) = (change.before.as_ref().unwrap(), change.object());
         let past = &self.pasts[&before.name];
         assert!(past.is_of_interest, "promise 4: a write to a machine that nobody asked about");
-        assert_eq!(before.is_cordoned(), after.is_cordoned(), "a hold cordons or uncordons");
+        match (before.is_cordoned(), after.is_cordoned()) {
+            (false, true) => {
+                assert!(after.has_taint(HOLD_TAINT), "promise 8: a node that has not failed is cordoned");
+                self.cordoned.insert(after.name.clone());
+            }
+            (true, false) => assert!(self.cordoned.remove(&after.name), "promise 3: somebody else's cordon is lifted"),
+            _ => {}
+        }
         assert_eq!(before.is_chosen(), after.is_chosen(), "promise 3: somebody else's taint is lost");
         let keeps_protection =
             !self.is_protected_by_a_person(after) || after.annotation(manager.protection()).is_some();

@@ -1,6 +1,11 @@
 //! What must be true once the faults have stopped and nobody has anything left to do.
 
-use super::{Oracle, asks, is_pool_going, starts::cpu_of};
+use super::{
+    Oracle, asks,
+    endings::{CLOCK_TOLERANCE, VOLUME_NOTICE},
+    is_pool_going,
+    starts::cpu_of,
+};
 use crate::simulation::{
     manager::Manager,
     object::{
@@ -23,6 +28,7 @@ impl Oracle {
         assert_ne!(machine.state(), Some("ending"), "promise 3: the ending of {name} does not finish");
         let shows_hold = |node: &Object| node.label(PRESERVED).is_some() || node.has_taint(HOLD_TAINT);
         assert!(!node.is_some_and(shows_hold), "promise 6: the Node of {name} shows a hold that is over");
+        assert!(node.is_none() || !self.cordoned.contains(name), "promise 3: the Node of {name} stays cordoned");
 
         let is_broken = node.is_some_and(|node| !node.is_ready());
         let failure = machine.failure().filter(|_| is_broken);
@@ -51,7 +57,15 @@ impl Oracle {
             && matches!(node.condition("Preserved"), Some(("True", _)));
         assert!(is_marked, "promise 6: the Node of {name} lacks a mark");
         let cpus: u64 = node.json["status"]["capacity"]["cpu"].as_str().unwrap().parse().unwrap();
-        assert!(cpu_of(machine) >= cpus * 1000, "promise 2: {name} takes less of the budget than its size");
+        let is_counted = cpu_of(machine) >= cpus * 1000 || !node.is_ready();
+        assert!(is_counted, "promise 2: {name} takes less of the budget than its size");
+
+        let past = &self.pasts[name];
+        let is_unasked =
+            machine.record()["trigger"] == "automatic" && past.lengths.is_empty() && past.deadlines.is_empty();
+        let is_stuck = node.pins_volume() && machine.record()["condition"]["drain"]["is"] == "waiting";
+        let gives_way = deadline <= Some(server.now + VOLUME_NOTICE + CLOCK_TOLERANCE);
+        assert!(!is_unasked || !is_stuck || gives_way, "promise 8: {name} pins a volume, and nobody chose that");
     }
 }
 

@@ -33,6 +33,7 @@ pub struct Settings {
     pub replacements: usize,
     /// In thousandths, as in a record.
     pub cpu_budget: u64,
+    pub counts_deadlock: bool,
     pub is_paused: bool,
     pub is_frozen: bool,
 }
@@ -96,7 +97,7 @@ fn merge(policies: &Policies, position: usize, since: Seconds) -> Settings {
     };
     let is_set = |key| written(key).next().is_some_and(|(value, _)| *value == true);
     let cpus = written("budget").map(|(budget, _)| budget["cpu"].as_str().unwrap().parse::<u64>().unwrap());
-    let automatic = count("autoPreserveMax", lengths("timeout").count().min(1));
+    let automatic = count("autoPreserveMax", written("failureConditions").count().min(1));
     Settings {
         position,
         since,
@@ -107,6 +108,7 @@ fn merge(policies: &Policies, position: usize, since: Seconds) -> Settings {
         cordoned: count("cordonedMax", 0),
         replacements: count("maxReplacements", automatic.value + 3).value,
         cpu_budget: cpus.min().map_or(u64::MAX, |cpus| cpus * 1000),
+        counts_deadlock: written("failureConditions").next().is_some(),
         is_paused: is_set("paused"),
         is_frozen: is_set("frozen"),
     }

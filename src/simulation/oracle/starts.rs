@@ -27,6 +27,7 @@ impl Write<'_> {
         assert!(self.known_settings().any(has_slot), "promise 2: a hold is admitted past its count");
         let fits = |settings: &Settings| own == 0 || own + taken <= settings.cpu_budget;
         assert!(self.known_settings().any(fits), "promise 2: a hold is admitted past the budget");
+        assert!(trigger != "cordon" || self.past.was_cordoned_by_a_person, "a program's cordon takes a person's slot");
         assert!(!self.knowledge.is_cleanup, "a hold starts during a cleanup");
 
         let (start, deadline) = (recorded_time(self.after, "start"), self.after.time(EXPIRES_AT).unwrap());

@@ -1,0 +1,40 @@
+//! Stands in for the drains. There are no pods: a drain is done at once, unless its node pins a volume.
+
+use std::collections::BTreeMap;
+
+use super::object::World;
+use crate::{
+    fleet::Index,
+    hold::{Drain, Pinned, PodOrder},
+};
+
+struct Task {
+    order: PodOrder,
+    /// Whether the node pinned a volume when it last reported.
+    reported: Option<bool>,
+}
+
+#[derive(Default)]
+pub struct Drains(BTreeMap<String, Task>);
+
+impl Drains {
+    pub fn order(&mut self, machine: &str, order: Option<PodOrder>) {
+        if self.0.get(machine).map(|task| task.order) != order {
+            self.0.remove(machine);
+            self.0.extend(order.map(|order| (machine.to_owned(), Task { order, reported: None })));
+        }
+    }
+
+    /// Each tells the index what has changed. One that has found its node empty is over.
+    pub fn report(&mut self, index: &mut Index, world: &World) {
+        for (machine, task) in self.0.iter_mut().filter(|(_, task)| task.reported != Some(false)) {
+            let pins = world.node(machine).is_some_and(|node| node.pins_volume());
+            if task.reported.replace(pins) != Some(pins) {
+                let progress =
+                    if pins { Drain::Waiting { blocked: 0, stuck: 1, pods: Vec::new() } } else { Drain::Done };
+                let pinned = Pinned { count: pins.into(), is_certain: pins, ..Pinned::default() };
+                index.note_drain(machine, task.order.drain.failure, task.order.evicts.then_some(progress), pinned);
+            }
+        }
+    }
+}
