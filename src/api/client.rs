@@ -15,7 +15,7 @@ use serde_json::{Value, value::RawValue};
 use super::{Error, Meta, Resource, ServerClock, Version, credentials::Credentials, error::is_word_of_absence};
 
 /// The name under which the API server files our writes.
-const FIELD_MANAGER: &str = "machine-preserver";
+pub(crate) const FIELD_MANAGER: &str = "machine-preserver";
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 /// Nodes are large, and a page is held in memory whole.
 const PAGE: &str = "100";

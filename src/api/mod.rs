@@ -27,6 +27,6 @@ pub use resource::Resource;
 pub use watch::{Change, watch, watch_for_cache};
 
 pub(crate) use self::{
-    clock::ServerClock, discovery::is_served, permission::Permission, resource::CONFIG_MAPS, retry::pauses,
-    watch::watch_since,
+    client::FIELD_MANAGER, clock::ServerClock, discovery::is_served, permission::Permission, resource::CONFIG_MAPS,
+    retry::pauses, watch::watch_since,
 };

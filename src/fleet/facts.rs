@@ -96,6 +96,7 @@ impl Index {
             nodes: self.nodes,
             pool_in_doubt: !self.watches_down.is_empty() || self.fleet.lacks_owner_of(machine),
             is_cleanup: self.cleanup.is_some(),
+            cordon_is_anothers: node.and_then(|it| self.cordons.get(&it.meta.name)).is_some_and(|it| it.is_another),
             may_destroy: self.cleanup.is_some_and(|cleanup| cleanup.may_destroy),
             manager,
         };
@@ -140,7 +141,7 @@ impl Index {
     fn node_facts(&self, node: &Node) -> NodeFacts {
         let mut facts = node_facts(node);
         facts.size = self.remembered_size(node).unwrap_or(facts.size);
-        if self.program_cordons.contains(&node.meta.name) {
+        if self.cordons.get(&node.meta.name).is_some_and(|author| author.is_program) {
             facts.cordon = Cordon::ByProgram;
         }
         facts

@@ -18,7 +18,7 @@ use crate::{
     api::{Name, Version},
     hold::{Caution, Claim, Drain, Lifecycle, NodeWatch, Notice, Pinned, Stored, keys},
     policy::Policy,
-    provider::{Deployment, Fleet, Machine, Manager, Set, Shrinking},
+    provider::{Deployment, Fleet, Machine, Manager, Set, Shrinking, cordon},
 };
 
 /// The time, as the index is told it.
@@ -74,8 +74,8 @@ pub struct Index {
     pub(super) watches_down: HashSet<&'static str>,
     /// The Machines and Nodes that have left their watch and are not known to be gone. They are read instead.
     pub(super) unwatched: HashSet<Key>,
-    /// The Nodes that a program has cordoned.
-    pub(super) program_cordons: HashSet<Name>,
+    /// Who has cordoned each cordoned Node.
+    pub(super) cordons: HashMap<Name, cordon::Author>,
     pub(super) sizes: Sizes,
     pub(super) pending: Pending,
 }
@@ -96,7 +96,7 @@ impl Index {
             nodes: NodeWatch::NeverListed,
             watches_down: HashSet::new(),
             unwatched: HashSet::new(),
-            program_cordons: HashSet::new(),
+            cordons: HashMap::new(),
             sizes: Sizes::default(),
             pending: Pending::default(),
         }

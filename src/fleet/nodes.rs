@@ -16,8 +16,7 @@ impl Index {
         if self.tombstones.has(&node.meta) {
             return;
         }
-        let has_program_cordon =
-            node.unschedulable && cordon::is_programs(&node, Node::cordoned_through(text).as_deref());
+        let author = node.unschedulable.then(|| cordon::Author::of(&node, Node::cordoned_through(text).as_deref()));
         node.meta.labels.keep(|key| self.is_used(key));
         node.meta.annotations.keep(|key| self.is_used(key));
         let name = node.meta.name.clone();
@@ -37,11 +36,8 @@ impl Index {
             health_changed = statuses(old).ne(statuses(&node));
         }
         self.sizes.see(self.fleet.nodes.get(&name).map(AsRef::as_ref), &node);
-        if has_program_cordon {
-            self.program_cordons.insert(name.clone());
-        } else {
-            self.program_cordons.remove(&name);
-        }
+        changed |= self.cordons.remove(&name) != author;
+        self.cordons.extend(author.map(|author| (name.clone(), author)));
         let itself = self.provider.machines().is_none().then(|| Machine::of_node(&node));
         self.fleet.put_node(node);
         if let Some(machine) = itself {
@@ -74,7 +70,7 @@ impl Index {
         }
         self.unwatched.remove(&Key::Node(name.into()));
         self.unmarking.remove(name);
-        self.program_cordons.remove(name);
+        self.cordons.remove(name);
         self.sizes.forget(name);
         self.notes.remove(&Key::Node(name.into()));
         if self.fleet.nodes.remove(name).is_some() {

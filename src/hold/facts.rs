@@ -35,6 +35,7 @@ pub struct Facts<'a> {
 
 /// What the public [`Facts`] have no room for.
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(crate) struct ExtraFacts {
     /// What has just been read live. It stands in for [`Facts::node_is_fresh`].
     pub reads: Reads,
@@ -47,6 +48,8 @@ pub(crate) struct ExtraFacts {
     pub is_cleanup: bool,
     /// Whether a cleanup may destroy machines.
     pub may_destroy: bool,
+    /// Whether the Node's cordon is known to be somebody else's.
+    pub cordon_is_anothers: bool,
     pub manager: ManagerFacts,
     /// The drain's latest word on volumes, with the time of the failure that it belongs to.
     pub pinned: Option<(Timestamp, Pinned)>,

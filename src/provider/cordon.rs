@@ -4,7 +4,7 @@
 //! evidence. So a cordon is a person's unless there is a sign of a program: in the name of whatever wrote the field, or
 //! in an annotation.
 
-use crate::api::Node;
+use crate::api::{FIELD_MANAGER, Node};
 
 /// Parts of the names of programs that cordon nodes, in lower case.
 const PROGRAM_WORDS: [&str; 28] = [
@@ -43,8 +43,22 @@ const TOOLS: [&str; 4] = ["kubectl", "k9s", "mozilla", "headlamp"];
 const SIGNS: [&str; 2] = ["talos.dev/cordoned", "weave.works/kured-reboot-in-progress"];
 const OPENSHIFT_DRAIN: &str = "machineconfiguration.openshift.io/desiredDrain";
 
-/// Whether a program has cordoned this Node, which still has all its annotations. `writer` is the field's manager.
-pub fn is_programs(node: &Node, writer: Option<&str>) -> bool {
+/// What is known of whoever cordoned a Node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Author {
+    pub is_program: bool,
+    /// Whether the API server names somebody other than this controller.
+    pub is_another: bool,
+}
+
+impl Author {
+    /// The Node must still have all its annotations. `writer` is the field's manager.
+    pub fn of(node: &Node, writer: Option<&str>) -> Self {
+        Self { is_program: is_programs(node, writer), is_another: writer.is_some_and(|name| name != FIELD_MANAGER) }
+    }
+}
+
+fn is_programs(node: &Node, writer: Option<&str>) -> bool {
     let (annotations, writer) = (&node.meta.annotations, writer.unwrap_or_default().to_ascii_lowercase());
     let is_tool = TOOLS.iter().any(|tool| writer.starts_with(tool));
     (!is_tool && PROGRAM_WORDS.iter().any(|word| writer.contains(word)))
@@ -73,6 +87,12 @@ mod tests {
         {
             assert!(is_programs(program), "{program}");
         }
+    }
+
+    #[test]
+    fn a_cordon_is_anothers_only_if_the_api_server_names_another() {
+        let is_anothers = |writer| Author::of(&node(&json!({})), writer).is_another;
+        assert_eq!([Some("kubectl"), Some(FIELD_MANAGER), None].map(is_anothers), [true, false, false]);
     }
 
     #[test]

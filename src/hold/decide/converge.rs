@@ -147,6 +147,10 @@ impl Plan<'_> {
         if let Some(copy) = node.copy.record() {
             changed.node.include(&copy.changed.node);
         }
+        // The record names our cordon before it is written, and somebody else's may have got there first.
+        if self.extra.cordon_is_anothers {
+            changed.node.retain(|slot, _| !matches!(slot, Slot::Taint(key) if key == keys::CORDON));
+        }
         let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
         // A change stays in the record until the Node shows it undone. The taint is written ahead of the copy, so
         // its absence shows nothing until the copy names it.

@@ -4,7 +4,7 @@ use super::{
     fixture::{Case, On, at},
     objects::{NO_SCALE_DOWN, PRIORITY, Style},
 };
-use crate::hold::{Lifecycle, Preserved, Refusal, Slot, keys, unmark_orphan};
+use crate::hold::{Lifecycle, Preserved, Refusal, Slot, Status, keys, unmark_orphan};
 
 #[test]
 fn any_one_mark_that_goes_missing_is_put_back() {
@@ -135,4 +135,22 @@ fn a_cache_that_missed_the_taint_leaves_no_taint_behind() {
 fn a_machine_that_goes_back_while_its_record_is_missing_gets_its_owner() {
     let case = Case::automatic().recover().with_room().remove(On::Machine, keys::RECORD).settle();
     assert!(case.is_as_found());
+}
+
+#[test]
+fn a_cordon_that_somebody_else_set_just_before_ours_outlasts_the_hold() {
+    let cordon = Slot::Taint(keys::CORDON.into());
+    let ready_and_failed = |case: &mut Case| {
+        case.extra.manager.node_may_be_copied = true;
+        case.machine.status = Status::Failed { id: "1".into() };
+    };
+    let intended = Case::new().without_replacements().ask("now").with(ready_and_failed).step();
+    let is_cordoned_afterwards = |case: Case| {
+        let held = case.settle();
+        assert!(held.node().meta.found.contains_key(&cordon));
+        held.release().settle().node().meta.found.contains_key(&cordon)
+    };
+    let overtaken = intended.clone().with_node(|node| drop(node.meta.found.insert(cordon.clone(), String::new())));
+    assert!(is_cordoned_afterwards(overtaken.with(|case| case.extra.cordon_is_anothers = true)));
+    assert!(!is_cordoned_afterwards(intended));
 }
