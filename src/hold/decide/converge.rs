@@ -23,7 +23,9 @@ impl Plan<'_> {
         let machine_edits = self.mark_machine();
         let node_edits = self.facts.node.as_ref().map(|node| self.mark_node(node));
         let forgetting = matches!(self.todo.last, Some(Last::Forget { .. }));
-        if forgetting || self.record.changed.node.is_empty() {
+        // A cordon hold must know its Node even with nothing to undo, to tell an uncordon from a Node that is new.
+        let rests_on_cordon = self.record.hold().is_some_and(|hold| hold.trigger == Trigger::Cordon);
+        if forgetting || (self.record.changed.node.is_empty() && !rests_on_cordon) {
             (self.record.changed.node, self.record.changed.node_uid) = (Undo::default(), None);
         }
         let record = Some(&self.record).filter(|record| !record.is_blank());

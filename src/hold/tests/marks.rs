@@ -2,9 +2,9 @@
 
 use super::{
     fixture::{Case, On, at},
-    objects::{NO_SCALE_DOWN, PRIORITY, Style},
+    objects::{NO_SCALE_DOWN, Node, PRIORITY, Style},
 };
-use crate::hold::{Lifecycle, Preserved, Refusal, Slot, Status, keys, unmark_orphan};
+use crate::hold::{Cordon, Lifecycle, Preserved, Refusal, Slot, Status, keys, unmark_orphan};
 
 #[test]
 fn any_one_mark_that_goes_missing_is_put_back() {
@@ -153,4 +153,11 @@ fn a_cordon_that_somebody_else_set_just_before_ours_outlasts_the_hold() {
     let overtaken = intended.clone().with_node(|node| drop(node.meta.found.insert(cordon.clone(), String::new())));
     assert!(is_cordoned_afterwards(overtaken.with(|case| case.extra.cordon_is_anothers = true)));
     assert!(!is_cordoned_afterwards(intended));
+}
+
+#[test]
+fn a_cordon_hold_with_no_mark_to_undo_outlasts_its_node_registering_anew() {
+    let protected = Case::new().annotate(On::Node, NO_SCALE_DOWN, "true");
+    let held = protected.policy(|v| v.cordoned_max = Some(1)).cordon(Cordon::ByPerson).settle();
+    assert!(held.with(|case| case.node = Some(Node::ready("uid-2", case.now))).settle().is_held());
 }
