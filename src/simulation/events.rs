@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     history::History,
     manager::{CLUSTER_NAME, HEALTH_TIMEOUT, WATCHED},
-    object::{DEADLOCK, FOR, HOLD_TAINT, Kind, NAMESPACE, Object, POOL, PRESERVE, PRESERVED, UNTIL, stamp},
+    object::{DEADLOCK, FOR, GPU, HOLD_TAINT, Kind, NAMESPACE, Object, POOL, PRESERVE, PRESERVED, UNTIL, stamp},
     server::Actor,
 };
 use crate::installation::Kind as Provider;
@@ -137,10 +137,10 @@ impl History {
         self.server.patch(actor, Kind::Node, &node.name, &patch);
     }
 
-    /// Either way a hold may come to take more of its budget.
+    /// A Node registers, or its device plugin reports its GPUs. Either way a hold may come to take more of its budget.
     fn register_or_grow(&mut self, machine: &Object) {
         if self.manager.unregistered.pop_first().is_none() {
-            self.server.patch(Actor::Cloud, Kind::Node, &machine.name, &json!({"status": {"capacity": {"cpu": "8"}}}));
+            self.server.patch(Actor::Cloud, Kind::Node, &machine.name, &json!({"status": {"capacity": {GPU: "4"}}}));
         }
     }
 
@@ -163,8 +163,7 @@ impl History {
         }
     }
 
-    /// The request, if there is one, comes a moment too late.
-    fn choose_for_removal(&mut self, machine: &Object) {
+    pub fn choose_for_removal(&mut self, machine: &Object) {
         let Some(node) = self.node_of(machine) else { return };
         self.manager.try_to_choose(&mut self.server, &node);
     }
@@ -207,7 +206,7 @@ impl History {
             0..=2 => ("autoPreserveMax", json!(dice.pick(&[0, 0, 1, 2]))),
             3 => ("cordonedMax", json!(dice.below(3))),
             4..=5 => ("maxReplacements", json!(dice.pick(&[0, 0, 1]))),
-            6..=7 => ("budget", json!({"cpu": dice.pick(&["0", "4", "8", "8"])})),
+            6..=7 => ("budget", json!({GPU: dice.pick(&["0", "4", "8", "8"])})),
             8..=9 => ("maxTimeout", json!(dice.pick(&["2s", "900s", "90000s"]))),
             10 => ("timeout", json!(dice.pick(&["600s", "5400s"]))),
             11 => ("paused", json!(dice.percent(50))),
@@ -232,7 +231,9 @@ impl History {
     fn resize(&mut self) {
         let size = self.manager.size;
         self.manager.size = if self.dice.percent(60) { size.saturating_sub(1) } else { (size + 1).min(3) };
-        self.manager.scale_sets(&mut self.server);
+        if self.manager.has_sets() {
+            self.manager.scale_sets(&mut self.server);
+        }
     }
 
     fn hibernate_or_tear_down(&mut self) {

@@ -8,7 +8,7 @@ use super::{
     dice::Dice,
     events::{Event, POLICIES},
     manager::{HEALTH_TIMEOUT, Manager},
-    object::{EXPIRES_AT, FOR, Kind, Object, PRESERVE, PRIORITY, Seconds, UNTIL},
+    object::{EXPIRES_AT, FOR, GPU, Kind, Object, PRESERVE, PRIORITY, Seconds, UNTIL},
     oracle::{self, Oracle},
     server::{Actor, Server},
 };
@@ -27,6 +27,7 @@ const TURNS: &[(usize, Turn)] = &[
     (56, History::something_happens),
     (8, History::fail_machine),
     (6, History::recover_machine),
+    (2, |history| history.befall_one(History::ask_too_late)),
     (8, |history| history.server.now += history.dice.pick(&[1, 4, 11, 40, 100, 700, 4000])),
     (4, |history| history.server.now = history.server.now.max(history.controller.next_timer().unwrap_or(0))),
     (2, |history| history.controller.is_dead = true),
@@ -71,13 +72,16 @@ impl History {
             "autoPreserveMax": new.dice.below(3),
             "cordonedMax": new.dice.below(2),
             "maxReplacements": new.dice.pick(&[0, 1, 3]),
-            "budget": new.dice.percent(30).then(|| json!({"cpu": new.dice.pick(&["4", "8"])})),
+            "budget": new.dice.percent(30).then(|| json!({GPU: new.dice.pick(&["4", "8"])})),
             "timeout": new.dice.pick(&["5400s", "90000s"]),
             "failedAfter": format!("{HEALTH_TIMEOUT}s"),
             "recoveryGrace": "30s",
         });
         new.write_policy(POLICIES[0], spec);
         new.manager.create_pool(&mut new.server, &mut new.dice);
+        if new.dice.percent(30) {
+            new.befall_one(Self::hide_gpus);
+        }
         if new.dice.percent(20) {
             new.befall_one(Self::mark_as_somebody_else);
         }
@@ -95,6 +99,10 @@ impl History {
             new.react(90);
         }
         new
+    }
+
+    fn hide_gpus(&mut self, machine: &Object) {
+        self.server.patch(Actor::Cloud, Kind::Node, &machine.name, &json!({"status": {"capacity": {GPU: null}}}));
     }
 
     /// Sets the marks that a hold would set too.
@@ -175,6 +183,14 @@ impl History {
         self.manager.reconcile(&mut self.server, &mut self.dice);
         self.react(90);
         self.server.now += 40;
+    }
+
+    /// The Node is chosen for removal after the controller has heard of the request, and before it has acted.
+    fn ask_too_late(&mut self, machine: &Object) {
+        self.server.annotate(Actor::Person, machine, PRESERVE, Some("now"));
+        self.deliver_some();
+        self.choose_for_removal(machine);
+        self.work();
     }
 
     fn restart(&mut self, is_cleanup: bool) {
@@ -265,7 +281,7 @@ impl History {
             assert!(round < MOST_ROUNDS, "a hold or a broken machine stays for ever");
             let world = &self.server.world;
             let deadline = world.all(kind).filter_map(|machine| machine.time(EXPIRES_AT)).min();
-            let is_broken = world.all(Kind::Node).any(|node| !node.is_ready());
+            let is_broken = world.all(Kind::Node).any(|node| !node.is_ready() || node.is_chosen());
             let Some(time) = deadline.or(is_broken.then_some(self.server.now + LONG_WAIT)) else { break };
             self.server.now = self.server.now.max(time);
             self.rest();

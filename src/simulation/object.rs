@@ -7,6 +7,8 @@ use serde_json::Value;
 
 pub const NAMESPACE: &str = "shoot";
 pub const POOL: &str = "gpu";
+/// The resource that budgets limit.
+pub const GPU: &str = "nvidia.com/gpu";
 
 pub const OUR_PREFIX: &str = "machine-preserver.io/";
 pub const PRESERVE: &str = "machine-preserver.io/preserve";

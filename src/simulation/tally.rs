@@ -47,6 +47,8 @@ fn is_possible(reason: EndReason, provider: Provider) -> bool {
         EndReason::Teardown | EndReason::Displaced => matches!(provider, Provider::Gardener | Provider::ClusterApi),
         // Elsewhere it is the machine itself that vanishes, and no object is left to record that on.
         EndReason::Lost => provider == Provider::Karpenter,
+        // One write both starts the hold of a plain node and marks it.
+        EndReason::TooLate => provider != Provider::Nodes,
         _ => true,
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{
     dice::Dice,
     guard,
-    object::{CHOSEN, DISRUPTED, DO_NOT_DISRUPT, Kind, NO_SCALE_DOWN, Object, POOL, Seconds, stamp},
+    object::{CHOSEN, DISRUPTED, DO_NOT_DISRUPT, GPU, Kind, NO_SCALE_DOWN, Object, POOL, Seconds, stamp},
     server::{Actor, Server},
 };
 use crate::installation::Kind as Provider;
@@ -134,7 +134,7 @@ impl Manager {
         let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": stamp(server.now)});
         let node = json!({
             "metadata": {"labels": {WATCHED.0: WATCHED.1, self.pool_label(): POOL}, "finalizers": [FINALIZER]},
-            "status": {"capacity": {"cpu": "4"}, "conditions": [ready]},
+            "status": {"capacity": {GPU: "4"}, "conditions": [ready]},
         });
         server.create(Actor::Cloud, Kind::Node, name, node);
         if server.world.get(Kind::Machine, name).is_some_and(|machine| !has_had_node(machine)) {

@@ -3,7 +3,7 @@
 use super::{
     Write, asks, is_pool_going, is_torn_down, recorded_time,
     settings::{EXPIRY_WARNING, Settings},
-    starts::{cpu_of, surplus},
+    starts::{gpus_of, surplus},
 };
 use crate::simulation::{
     manager::{HEALTH_TIMEOUT, Manager},
@@ -203,20 +203,20 @@ impl Write<'_> {
         let Some(count) = admitting().filter_map(|settings| Some(settings.count(trigger)?.value)).max() else {
             return false;
         };
-        let budget = admitting().map(|settings| settings.cpu_budget).max().unwrap();
+        let budget = admitting().map(|settings| settings.gpu_budget).max().unwrap();
         let is_lower_count = |settings: &Settings| {
             settings.count(trigger).is_some_and(|it| it.value < count && it.written >= Some(admission.policies))
         };
         let has_stood = self.settings_of_hold().iter().any(|settings| {
-            (is_lower_count(settings) || settings.cpu_budget < budget)
+            (is_lower_count(settings) || settings.gpu_budget < budget)
                 && settings.since + LIMIT_PATIENCE <= self.now + CLOCK_TOLERANCE
         });
         let is_over = |settings: &Settings, world: &World| {
             let held = || world.all(self.before.kind).filter(|machine| machine.is_held());
             let alike = held().filter(|machine| machine.record()["trigger"] == *trigger).count();
-            let cpu: u64 = held().map(|machine| cpu_of(machine)).sum();
+            let gpus: u64 = held().map(|machine| gpus_of(machine)).sum();
             (is_lower_count(settings) && settings.count(trigger).is_some_and(|count| alike > count.value))
-                || (settings.cpu_budget < budget && cpu > settings.cpu_budget)
+                || (settings.gpu_budget < budget && gpus > settings.gpu_budget)
         };
         let mut live = self.oracle.settings.since(self.knowledge.visit).iter();
         has_stood && live.any(|settings| self.ever(|world| is_over(settings, world)))

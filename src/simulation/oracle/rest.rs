@@ -4,12 +4,12 @@ use super::{
     Oracle, asks,
     endings::{CLOCK_TOLERANCE, VOLUME_NOTICE},
     is_pool_going,
-    starts::cpu_of,
+    starts::gpus_of,
 };
 use crate::simulation::{
     manager::Manager,
     object::{
-        EXPIRES_AT, GUARD_UNTIL, HOLD_TAINT, Kind, OUR_PREFIX, Object, POOL, PRESERVED, PRIORITY, VERDICT, World,
+        EXPIRES_AT, GPU, GUARD_UNTIL, HOLD_TAINT, Kind, OUR_PREFIX, Object, POOL, PRESERVED, PRIORITY, VERDICT, World,
     },
     server::Server,
 };
@@ -35,7 +35,7 @@ impl Oracle {
         assert!(failure.is_none() || machine.annotation(VERDICT) == failure, "promise 2: {name} gets no verdict");
         let is_asked = |has_failed| asks(Some(machine), has_failed) || asks(node, has_failed);
         assert!(!is_asked(true) || machine.state().is_some(), "promise 6: the request for {name} has no answer");
-        let may_be_refused = self.settings.current().cpu_budget < u64::MAX
+        let may_be_refused = self.settings.current().gpu_budget < u64::MAX
             || node.is_none_or(|node| node.is_chosen() || node.is_deleting());
         assert!(!is_asked(failure.is_some()) || may_be_refused, "promise 1: {name} is asked for and not held");
     }
@@ -56,8 +56,8 @@ impl Oracle {
             && node.annotation(manager.protection()).is_some()
             && matches!(node.condition("Preserved"), Some(("True", _)));
         assert!(is_marked, "promise 6: the Node of {name} lacks a mark");
-        let cpus: u64 = node.json["status"]["capacity"]["cpu"].as_str().unwrap().parse().unwrap();
-        let is_counted = cpu_of(machine) >= cpus * 1000 || !node.is_ready();
+        let gpus: u64 = node.json["status"]["capacity"][GPU].as_str().map_or(0, |text| text.parse().unwrap());
+        let is_counted = gpus_of(machine) >= gpus * 1000 || !node.is_ready();
         assert!(is_counted, "promise 2: {name} takes less of the budget than its size");
 
         let past = &self.pasts[name];

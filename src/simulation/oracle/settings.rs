@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::simulation::{
     events::POLICIES,
-    object::{Kind, Seconds, length_of},
+    object::{GPU, Kind, Seconds, length_of},
     server::Change,
 };
 
@@ -32,7 +32,7 @@ pub struct Settings {
     pub cordoned: Count,
     pub replacements: usize,
     /// In thousandths, as in a record.
-    pub cpu_budget: u64,
+    pub gpu_budget: u64,
     pub counts_deadlock: bool,
     pub is_paused: bool,
     pub is_frozen: bool,
@@ -96,7 +96,7 @@ fn merge(policies: &Policies, position: usize, since: Seconds) -> Settings {
         None => Count { value: default, written: None },
     };
     let is_set = |key| written(key).next().is_some_and(|(value, _)| *value == true);
-    let cpus = written("budget").map(|(budget, _)| budget["cpu"].as_str().unwrap().parse::<u64>().unwrap());
+    let gpus = written("budget").map(|(budget, _)| budget[GPU].as_str().unwrap().parse::<u64>().unwrap());
     let automatic = count("autoPreserveMax", written("failureConditions").count().min(1));
     Settings {
         position,
@@ -107,7 +107,7 @@ fn merge(policies: &Policies, position: usize, since: Seconds) -> Settings {
         automatic,
         cordoned: count("cordonedMax", 0),
         replacements: count("maxReplacements", automatic.value + 3).value,
-        cpu_budget: cpus.min().map_or(u64::MAX, |cpus| cpus * 1000),
+        gpu_budget: gpus.min().map_or(u64::MAX, |gpus| gpus * 1000),
         counts_deadlock: written("failureConditions").next().is_some(),
         is_paused: is_set("paused"),
         is_frozen: is_set("frozen"),

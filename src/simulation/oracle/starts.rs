@@ -1,10 +1,10 @@
 //! What a hold may take when it starts or leaves its set, and when a failed machine may be let go.
 
 use super::{Write, asks, recorded_time, settings::Settings};
-use crate::simulation::object::{EXPIRES_AT, Kind, Object, World};
+use crate::simulation::object::{EXPIRES_AT, GPU, Kind, Object, World};
 
-pub(super) fn cpu_of(machine: &Object) -> u64 {
-    machine.record()["size"]["cpu"].as_u64().unwrap_or(0)
+pub(super) fn gpus_of(machine: &Object) -> u64 {
+    machine.record()["size"][GPU].as_u64().unwrap_or(0)
 }
 
 /// How many machines a set has too many.
@@ -22,10 +22,10 @@ impl Write<'_> {
         let trigger = &self.after.record()["trigger"];
         let held = || self.others().filter(|other| other.is_held());
         let alike = held().filter(|other| other.record()["trigger"] == *trigger).count();
-        let (own, taken) = (cpu_of(self.after), held().map(|other| cpu_of(other)).sum::<u64>());
+        let (own, taken) = (gpus_of(self.after), held().map(|other| gpus_of(other)).sum::<u64>());
         let has_slot = |it: &Settings| it.count(trigger).is_none_or(|count| alike < count.value && !it.is_paused);
         assert!(self.known_settings().any(has_slot), "promise 2: a hold is admitted past its count");
-        let fits = |settings: &Settings| own == 0 || own + taken <= settings.cpu_budget;
+        let fits = |settings: &Settings| own == 0 || own + taken <= settings.gpu_budget;
         assert!(self.known_settings().any(fits), "promise 2: a hold is admitted past the budget");
         assert!(trigger != "cordon" || self.past.was_cordoned_by_a_person, "a program's cordon takes a person's slot");
         assert!(!self.knowledge.is_cleanup, "a hold starts during a cleanup");
