@@ -1,5 +1,7 @@
 //! A running hold: follow the machine's fate, and see whether the hold is over.
 
+use jiff::Timestamp;
+
 use super::{
     Plan,
     deadline::{asked_for, latest},
@@ -95,11 +97,19 @@ impl Plan<'_> {
             (Some(trigger), _) | (None, trigger) => trigger,
         };
         // A detached machine stays held, since the end of its hold would destroy it.
-        let recovered = hold.condition == Condition::Recovered && !self.record.placement.is_outside();
+        let recovered = hold.condition == Condition::Recovered
+            && !self.record.placement.is_outside()
+            && self.well_from(hold).is_some_and(|from| from <= self.now);
         if recovered && matches!(trigger, Trigger::WhenFailed | Trigger::Automatic) {
             return Err(EndReason::Recovered);
         }
         Ok(trigger)
+    }
+
+    /// From when a healthy machine's grace is over. One that recovered long ago may have relapsed since.
+    fn well_from(&self, hold: &Hold) -> Option<Timestamp> {
+        let Health::Healthy { since } = self.health() else { return None };
+        Some(since.filter(|since| *since <= self.now).map_or(self.now, |since| term::recovered_at(&hold.terms, since)))
     }
 
     /// An ending that comes from outside.
@@ -146,6 +156,9 @@ impl Plan<'_> {
         }
         if self.extra.nodes == NodeWatch::NeverListed {
             return;
+        }
+        if let Some(from) = self.well_from(hold).filter(|_| hold.condition == Condition::Recovered) {
+            self.wake_at(from);
         }
         let skip_drain = facts.node.is_none() || !self.evicts(hold);
         let Condition::Failed { since, drain, healthy_since } = &mut hold.condition else { return };

@@ -62,6 +62,16 @@ fn a_teardown_that_cannot_be_confirmed_does_not_suspend_a_cleanup() {
 }
 
 #[test]
+fn a_machine_that_recovered_and_relapsed_must_be_well_for_its_grace_again() {
+    let recovered = Case::held().without_replacements().fail().settle().recover();
+    let relapsed = recovered.sicken().ask("when-failed").settle();
+    assert!(relapsed.is_held());
+    let healed = relapsed.heal().settle();
+    assert_eq!((healed.is_held(), healed.wake_at()), (true, Some(at("20m"))));
+    assert_eq!(healed.after("10m").endings(), [EndReason::Recovered]);
+}
+
+#[test]
 fn a_verdict_needs_the_node_and_where_the_cache_may_lack_the_settings_those_too() {
     assert_eq!(Case::new().fail().settle().reads, [Proof::Node]);
     for proof in [Proof::Node, Proof::Pool] {
