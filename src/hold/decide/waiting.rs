@@ -36,10 +36,17 @@ impl Plan<'_> {
     pub(super) fn requested_trigger(&mut self) -> Option<Trigger> {
         let failed = match self.health() {
             Health::Failed => true,
-            Health::Unhealthy { .. } => self.record.requests.any(Mode::WhenFailed) && self.confirm_wanted(),
+            Health::Unhealthy { .. } => {
+                self.record.requests.any(Mode::WhenFailed) && (self.stays_refused() || self.confirm_wanted())
+            }
             Health::Starting | Health::Healthy { .. } => false,
         };
         if failed { self.record.requests.trigger_if_failed() } else { self.record.requests.trigger_if_healthy() }
+    }
+
+    /// A refusal lifts the guard, so the set is no longer stuck on the machine. To arm it for that would go in circles.
+    fn stays_refused(&self) -> bool {
+        matches!(self.record.state, State::Refused { .. }) && self.refusal(Trigger::WhenFailed).is_some()
     }
 
     fn may_hold_unasked(&self) -> bool {

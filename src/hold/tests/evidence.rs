@@ -72,6 +72,14 @@ fn a_machine_that_recovered_and_relapsed_must_be_well_for_its_grace_again() {
 }
 
 #[test]
+fn an_unhealthy_machine_that_was_refused_is_armed_again_only_when_the_obstacle_goes() {
+    let armed = Case::new().policy(|v| v.budget = budget("machines", 0)).ask("when-failed").settle();
+    let refused = armed.sicken().wanted().settle().with(|case| case.wanted_from = None).settle();
+    assert_eq!(refused.state().name(), "refused");
+    assert_eq!(refused.with(|case| case.layers.clear()).settle().state().name(), "armed");
+}
+
+#[test]
 fn a_verdict_needs_the_node_and_where_the_cache_may_lack_the_settings_those_too() {
     assert_eq!(Case::new().fail().settle().reads, [Proof::Node]);
     for proof in [Proof::Node, Proof::Pool] {
