@@ -63,6 +63,9 @@ impl Index {
         if self.nodes == NodeWatch::NeverListed && live.reads.node != Read::Done(()) {
             described.vm = machine.vm;
         }
+        if let Some((set, pool)) = described.set.as_mut().filter(|set| set.replaces).zip(live.pool.as_ref()) {
+            set.has_room &= pool.fleet.is_in_use(&set.origin);
+        }
         let mut manager = self.provider.intentions(&self.fleet, machine);
         let members = live.pool.as_ref().filter(|_| live.reads.members == Read::Done(()));
         let is_disputed =

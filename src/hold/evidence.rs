@@ -99,6 +99,8 @@ pub(super) enum Ground {
     Surplus,
     /// The same, or the machine keeps a sibling from being replaced, and no replacement is left.
     Displacement,
+    /// The set that a detached machine has left is still its pool's current one.
+    Return,
     /// The machine has failed, and nothing holds it.
     Verdict,
     /// The hold is over, and no new request has come since.
@@ -137,7 +139,7 @@ pub(super) fn evidence(ground: Ground, facts: &Facts, extra: &ExtraFacts, now: T
     };
     match ground {
         Ground::Deletion => {}
-        Ground::Teardown => pool()?,
+        Ground::Teardown | Ground::Return => pool()?,
         Ground::Cleanup(fate) if fate.destroys_vm() && !extra.may_destroy => return Err(Lack::Consent),
         Ground::Cleanup(_) => {}
         Ground::OnNode | Ground::Ended => unless_going(&node)?,

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Deployment, Machine, Set, Shrinking};
+use super::{Deployment, Machine, Set, Shrinking, sets};
 use crate::{
     api::{Name, Node, Version},
-    hold::{Lifecycle, State, Status},
+    hold::{Lifecycle, Origin, State, Status},
 };
 
 /// The index of a pool manager's objects.
@@ -93,6 +93,11 @@ impl Fleet {
         machine.set().is_some_and(|set| {
             self.set(set).is_none_or(|set| set.deployment().is_some_and(|name| !self.deployments.contains_key(name)))
         })
+    }
+
+    /// Whether the set that a machine has left is the one to which its pool adds machines, and wants any.
+    pub(crate) fn is_in_use(&self, origin: &Origin) -> bool {
+        sets::current(self, origin).is_some_and(|set| *set.meta.name == origin.set && set.replicas > 0)
     }
 
     /// The machines that count toward a set.

@@ -76,8 +76,10 @@ impl Plan<'_> {
         self.decision.follows_pool = true;
         let pool_goes_on = matches!(self.facts.lifecycle, Lifecycle::Running | Lifecycle::Uninstalling);
         let is_ordinary = matches!(ending.reason, Expired | Released | Uncordoned | LimitLowered | Cleanup);
-        self.hand_back(pool_goes_on && is_ordinary && Fate::by(true, self.is_at_risk()) == Fate::DeletedUnlessNeeded);
-        if matches!(self.record.placement, Placement::Detached { .. }) {
+        let may_return = pool_goes_on && is_ordinary && Fate::by(true, self.is_at_risk()) == Fate::DeletedUnlessNeeded;
+        if !self.hand_back(may_return) {
+            self.prove(Ground::Return);
+        } else if matches!(self.record.placement, Placement::Detached { .. }) {
             self.todo.last = self.prove(Ground::Ended).map(Last::Delete);
         }
     }

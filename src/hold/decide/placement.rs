@@ -45,13 +45,18 @@ impl Plan<'_> {
     }
 
     /// Moves a detached machine toward its set if it `may` go there and the set can use it, and away from it if not.
-    pub(super) fn hand_back(&mut self, may: bool) {
+    /// Returns whether that could be decided.
+    pub(super) fn hand_back(&mut self, may: bool) -> bool {
         let (from, waiting_since) = match self.record.placement.clone() {
-            Placement::Member | Placement::Detached { rejected: true, .. } => return,
+            Placement::Member | Placement::Detached { rejected: true, .. } => return true,
             Placement::Detached { from, .. } => (from, self.now),
             Placement::Returning { from, since } => (from, since),
         };
         let welcome = self.facts.machine.set.as_ref().filter(|set| may && set.has_room && self.health().is_healthy());
+        // A set that is gone would leave the machine to the garbage collector, or to nobody.
+        if welcome.is_some_and(|set| set.replaces) && self.look_into(Ground::Return).is_err() {
+            return false;
+        }
         self.record.placement = match welcome {
             None => Placement::Detached { from, rejected: false },
             Some(set) if set.would_keep => Placement::Member,
@@ -61,5 +66,6 @@ impl Plan<'_> {
                 Placement::Returning { from, since: waiting_since }
             }
         };
+        true
     }
 }

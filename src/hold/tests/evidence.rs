@@ -80,6 +80,17 @@ fn an_unhealthy_machine_that_was_refused_is_armed_again_only_when_the_obstacle_g
 }
 
 #[test]
+fn a_machine_is_neither_handed_back_nor_deleted_while_its_set_cannot_be_read() {
+    let unread = |case: Case| case.with_room().with(|case| case.unreadable = Some(Proof::Pool));
+    let ended = unread(Case::held().wanted().settle()).release().settle();
+    for case in [unread(Case::automatic()).recover(), ended] {
+        assert!(case.is_detached() && !case.is_deleted());
+        let case = case.with(|case| case.unreadable = None).settle();
+        assert!(!case.is_detached() && !case.is_deleted());
+    }
+}
+
+#[test]
 fn a_verdict_needs_the_node_and_where_the_cache_may_lack_the_settings_those_too() {
     assert_eq!(Case::new().fail().settle().reads, [Proof::Node]);
     for proof in [Proof::Node, Proof::Pool] {
