@@ -31,23 +31,24 @@ mod tally;
 mod watch;
 mod worker;
 
-use std::{env, panic, time::Instant};
+use std::{env, ops::RangeInclusive, panic, time::Instant};
 
 use self::{history::History, tally::Tally};
 use crate::installation::Kind as Provider;
 
 const PROVIDERS: [Provider; 4] = [Provider::Gardener, Provider::ClusterApi, Provider::Karpenter, Provider::Nodes];
-const USUAL_HISTORIES: u64 = 300;
+/// Without `HISTORIES`, a run goes on from the first of these until it has seen every ending, and fails at the last.
+const USUAL_HISTORIES: RangeInclusive<u64> = 150..=2000;
 /// Enough for the rarest ending of each provider.
 const MANY_HISTORIES: u64 = 20_000;
 const PROGRESS_EVERY: u64 = 10_000;
 
 #[test]
 fn the_promises_hold_in_every_history() {
-    let number = |name, default| env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
-    let (first, count) = (number("FIRST_SEED", 0), number("HISTORIES", USUAL_HISTORIES));
+    let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    let (first, count) = (number("FIRST_SEED").unwrap_or(0), number("HISTORIES"));
     let (mut tally, mut failures, started) = (Tally::default(), 0, Instant::now());
-    for (done, seed) in (1..=count).zip(first..) {
+    for (done, seed) in (1..=count.unwrap_or(*USUAL_HISTORIES.end())).zip(first..) {
         if let Ok(history) = panic::catch_unwind(|| History::play(seed, false)) {
             tally.add(history);
         } else {
@@ -61,13 +62,15 @@ fn the_promises_hold_in_every_history() {
         if done % PROGRESS_EVERY == 0 {
             println!("{done} histories in {:.0?}, of which {failures} failed", started.elapsed());
         }
+        if count.is_none() && USUAL_HISTORIES.contains(&done) && tally.has_every_ending() {
+            break;
+        }
     }
     println!("{tally}");
-    assert_eq!(failures, 0, "some of the {count} histories failed");
-    if count >= MANY_HISTORIES {
+    assert_eq!(failures, 0, "some histories failed");
+    assert!(count.is_some() || tally.has_every_ending(), "some ending was never reached");
+    if count >= Some(MANY_HISTORIES) {
         tally.check_all();
-    } else if (first, count) == (0, USUAL_HISTORIES) {
-        tally.check_some();
     }
 }
 

@@ -21,14 +21,10 @@ impl Tally {
         self.0.get(reason.name()).copied().unwrap_or_default()
     }
 
-    /// Every ending has come about, and every provider has had a hold.
-    pub fn check_some(&self) {
-        for reason in EndReason::ALL.iter().copied() {
-            assert!(self.row(reason).iter().any(|count| *count > 0), "no hold ended as {reason:?}");
-        }
-        for (provider, count) in PROVIDERS.into_iter().zip(self.row(EndReason::Expired)) {
-            assert!(count > 0, "no hold expired on {provider:?}");
-        }
+    /// Whether every ending has come about, and a hold has expired under every provider.
+    pub fn has_every_ending(&self) -> bool {
+        EndReason::ALL.iter().all(|reason| self.row(*reason).iter().any(|count| *count > 0))
+            && !self.row(EndReason::Expired).contains(&0)
     }
 
     /// Every provider has had just the endings that it can have.

@@ -33,11 +33,21 @@ pub struct Manager {
     pub slow_starts: usize,
     machines_made: usize,
     revision: usize,
+    /// When a set was last scaled to zero.
+    emptied_at: Seconds,
 }
 
 impl Manager {
     pub fn new(provider: Provider, size: usize, slow_starts: usize) -> Self {
-        Self { provider, size, unregistered: BTreeSet::new(), slow_starts, machines_made: 0, revision: 0 }
+        Self {
+            provider,
+            size,
+            unregistered: BTreeSet::new(),
+            slow_starts,
+            machines_made: 0,
+            revision: 0,
+            emptied_at: 0,
+        }
     }
 
     pub fn has_sets(&self) -> bool {

@@ -5,11 +5,13 @@ use serde_json::{Value, json};
 use super::{CLUSTER_NAME, FINALIZER, HEALTH_TIMEOUT, Manager, Provider, has_had_node, try_to_delete};
 use crate::simulation::{
     dice::Dice,
-    object::{Kind, NAMESPACE, Object, POOL, PRIORITY, stamp, time_of},
+    object::{Kind, NAMESPACE, Object, POOL, PRIORITY, Seconds, stamp, time_of},
     server::{Actor, Server},
 };
 
 const TEMPLATE_HASH: &str = "machine-template-hash";
+/// A set is not scaled to zero and deleted between two calls of one visit. No read could guard against that.
+const SET_LINGERS: Seconds = 20;
 
 fn owner(kind: &str, object: &Object, is_controller: bool) -> Value {
     let mut owner = json!({"apiVersion": "v1", "kind": kind, "name": &*object.name, "uid": object.meta("uid")});
@@ -53,12 +55,15 @@ impl Manager {
         self.scale_sets(server);
     }
 
-    pub fn scale_sets(&self, server: &mut Server) {
+    pub fn scale_sets(&mut self, server: &mut Server) {
         let world = server.world.clone();
         let is_running = world.staying(Kind::Deployment).next().is_some() && !world.is_hibernating();
         for set in world.all(Kind::Set) {
             let replicas = if is_running && *set.name == self.current_set() { self.size } else { 0 };
             if set.replicas() != replicas {
+                if replicas == 0 {
+                    self.emptied_at = server.now;
+                }
                 let generation = set.meta("generation").as_u64().unwrap() + 1;
                 let patch = json!({"metadata": {"generation": generation}, "spec": {"replicas": replicas}});
                 server.patch(Actor::Manager, Kind::Set, &set.name, &patch);
@@ -167,7 +172,8 @@ impl Manager {
         let world = server.world.clone();
         let is_torn_down = world.staying(Kind::Deployment).next().is_none();
         for set in world.all(Kind::Set).filter(|set| is_torn_down || *set.name != self.current_set()) {
-            if !world.all(Kind::Machine).any(|machine| machine.set() == Some(&set.name)) {
+            let is_empty = !world.all(Kind::Machine).any(|machine| machine.set() == Some(&set.name));
+            if is_empty && self.emptied_at + SET_LINGERS <= server.now {
                 server.remove(Actor::Manager, Kind::Set, &set.name);
             }
         }

@@ -77,7 +77,7 @@ pub fn check_as_found(world: &World, manager: &Manager, oracle: &Oracle) {
         assert!(ours.is_empty(), "promise 3: {:?} {} keeps {ours:?}", object.kind, object.name);
     }
     for node in world.all(Kind::Node) {
-        let is_as_found = node.taints().is_empty()
+        let is_as_found = node.taints().len() == usize::from(node.is_chosen())
             && node.condition("Preserved").is_none()
             && node.label(manager.pool_label()) == Some(POOL)
             && node.annotation(manager.protection()).is_some() == oracle.is_protected_by_a_person(node);

@@ -46,6 +46,11 @@ impl Write<'_> {
         let is_selected = self.after.label(self.manager.deployment_label()).is_some();
         let is_whole = if self.after.is_detached() { !is_selected && self.after.set().is_none() } else { is_selected };
         assert!(is_whole || self.after.is_deleting(), "promise 2: a machine is half detached");
+        if self.before.is_detached() && !self.after.is_detached() && !self.after.is_deleting() {
+            let set = self.before.record()["placement"]["from"]["set"].as_str().unwrap();
+            let is_in_use = |world: &World| world.get(Kind::Set, set).is_some_and(|set| set.replicas() > 0);
+            assert!(self.ever(is_in_use), "promise 7: a machine is handed back to a set that wants none");
+        }
         if self.before.is_detached() || !self.after.is_detached() {
             return;
         }
