@@ -91,6 +91,8 @@ pub(crate) struct ManagerFacts {
     pub copies_to_node: bool,
     /// It counts the machine toward its pool's size even when that is detached.
     pub never_replaces: bool,
+    /// It has no machine objects, so the Node stands for itself.
+    pub has_only_nodes: bool,
     /// The program that runs this node in place of the pool manager, and that no hold stops.
     pub other_manager: Option<&'static str>,
 }

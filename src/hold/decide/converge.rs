@@ -199,6 +199,10 @@ impl Plan<'_> {
             (Slot::annotation(keys::GUARD_UNTIL), overtime.map(|time| time.to_string())),
             (Slot::annotation(keys::DETACHED), self.record.placement.is_outside().then(|| "true".to_owned())),
         ]);
+        // A new leader finds a Node outside its selector by the label, which must therefore be the last mark to go.
+        if self.extra.manager.has_only_nodes && matches!(self.record.state, State::Ending(_)) {
+            own.remove(&Slot::label(keys::PRESERVED));
+        }
         edits.extend(missing(&machine.found, own));
         if stored != record {
             edits.insert(Slot::annotation(keys::RECORD), record.map(Record::to_json));

@@ -161,3 +161,11 @@ fn a_cordon_hold_with_no_mark_to_undo_outlasts_its_node_registering_anew() {
     let held = protected.policy(|v| v.cordoned_max = Some(1)).cordon(Cordon::ByPerson).settle();
     assert!(held.with(|case| case.node = Some(Node::ready("uid-2", case.now))).settle().is_held());
 }
+
+#[test]
+fn a_plain_node_keeps_its_label_until_its_other_marks_are_off() {
+    let plain = Case::of(Style::NodesOnly).with(|case| case.extra.manager.has_only_nodes = true);
+    let ending = plain.ask("now").settle().release().step();
+    assert!(ending.state().name() == "ending" && ending.node().meta.has_label(keys::PRESERVED));
+    assert!(ending.step().is_as_found());
+}

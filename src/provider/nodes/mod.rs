@@ -63,6 +63,7 @@ impl Manager for Nodes {
                 .node_of(machine)
                 .is_some_and(|node| node.has_taint(keys::SHUTDOWN) || node.is("Suspended")),
             node_may_be_copied: true,
+            has_only_nodes: true,
             other_manager: other_manager(labels),
             ..ManagerFacts::default()
         }
