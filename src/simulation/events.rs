@@ -140,8 +140,16 @@ impl History {
     /// A Node registers, or its device plugin reports its GPUs. Either way a hold may come to take more of its budget.
     fn register_or_grow(&mut self, machine: &Object) {
         if self.manager.unregistered.pop_first().is_none() {
-            self.server.patch(Actor::Cloud, Kind::Node, &machine.name, &json!({"status": {"capacity": {GPU: "4"}}}));
+            self.show_gpus(machine);
         }
+    }
+
+    pub fn hide_gpus(&mut self, machine: &Object) {
+        self.server.patch(Actor::Cloud, Kind::Node, &machine.name, &json!({"status": {"capacity": {GPU: null}}}));
+    }
+
+    pub fn show_gpus(&mut self, machine: &Object) {
+        self.server.patch(Actor::Cloud, Kind::Node, &machine.name, &json!({"status": {"capacity": {GPU: "4"}}}));
     }
 
     /// The Node goes without a deletionTimestamp, and its kubelet registers it anew, at once or later.

@@ -28,12 +28,16 @@ const TURNS: &[(usize, Turn)] = &[
     (8, History::fail_machine),
     (6, History::recover_machine),
     (2, |history| history.befall_one(History::ask_too_late)),
+    (2, History::hold_and_grow),
     (8, |history| history.server.now += history.dice.pick(&[1, 4, 11, 40, 100, 700, 4000])),
     (4, |history| history.server.now = history.server.now.max(history.controller.next_timer().unwrap_or(0))),
     (2, |history| history.controller.is_dead = true),
     (1, |history| history.restart(true)),
     (2, |history| history.faults.is_target_down ^= history.manager.has_sets()),
-    (2, |history| history.faults.skew = history.dice.pick(&[7200, 7200, -7200, 30, 3, -3])),
+    (2, |history| {
+        let skew = history.dice.pick(&[7200, 7200, -7200, 30, 3, -3]);
+        history.set_faults(Faults { skew, ..history.faults });
+    }),
     (4, History::disturb_watch),
     (3, History::rest_and_go_on),
 ];
@@ -99,10 +103,6 @@ impl History {
             new.react(90);
         }
         new
-    }
-
-    fn hide_gpus(&mut self, machine: &Object) {
-        self.server.patch(Actor::Cloud, Kind::Node, &machine.name, &json!({"status": {"capacity": {GPU: null}}}));
     }
 
     /// Sets the marks that a hold would set too.
@@ -193,6 +193,18 @@ impl History {
         self.work();
     }
 
+    /// A machine is held while it shows no GPUs, and then takes more of the budget than it was admitted with.
+    fn hold_and_grow(&mut self) {
+        let world = self.server.world.clone();
+        let Some(node) = world.staying(Kind::Node).find(|node| node.is_well() && node.state().is_none()) else {
+            return;
+        };
+        self.hide_gpus(node);
+        self.server.annotate(Actor::Person, node, PRESERVE, Some("now"));
+        self.react(90);
+        self.show_gpus(node);
+    }
+
     fn restart(&mut self, is_cleanup: bool) {
         self.faults.is_target_down &= !is_cleanup;
         // A Machine that does not name the Cluster is not a new controller's to look after.
@@ -212,13 +224,20 @@ impl History {
     fn rest_and_go_on(&mut self) {
         let faults = self.faults;
         self.rest();
+        self.set_faults(faults);
+    }
+
+    /// A small skew is corrected by slowing the clock, so the time that holds go by never runs backwards.
+    fn set_faults(&mut self, faults: Faults) {
+        let before = self.controller_time();
         self.faults = faults;
+        self.server.now += (before - self.controller_time()).max(0);
     }
 
     /// Ends the faults, and lets everybody act until nobody has anything to do.
     fn rest(&mut self) {
         self.server.trace(format_args!("the faults end"));
-        self.faults = Faults::default();
+        self.set_faults(Faults::default());
         if self.controller.is_dead {
             self.restart(false);
         }
@@ -229,6 +248,7 @@ impl History {
         for _ in 0..MOST_ROUNDS {
             let changes = self.server.log.len();
             self.controller.advance_watches(&self.server, self.faults, |_| (changes, 1));
+            self.work();
             self.controller.drains.report(&mut self.controller.index, &self.server.world);
             self.work();
             self.manager.reconcile(&mut self.server, &mut self.dice);
@@ -277,6 +297,7 @@ impl History {
                 self.heal_node(node);
             }
         }
+        self.rest();
         for round in 0.. {
             assert!(round < MOST_ROUNDS, "a hold or a broken machine stays for ever");
             let world = &self.server.world;

@@ -145,7 +145,12 @@ impl Write<'_> {
         let start = self.start();
         let reaches_further = |object: Option<&Object>| {
             let Some(object) = object.filter(|_| asks(object, self.has_failed())) else { return false };
-            let until = object.time(UNTIL).filter(|until| *until > start);
+            // An `until` from before the start is ignored, which leaves in force the one that it replaced.
+            let is_ignored = object.time(UNTIL).is_some_and(|until| until <= start);
+            if is_ignored && self.past.deadlines.iter().any(|earlier| (start + 1..=self.now).contains(earlier)) {
+                return false;
+            }
+            let until = object.time(UNTIL).filter(|_| !is_ignored);
             until.or(object.annotation(FOR).map(|length| start + length_of(length))) > Some(self.now)
         };
         let is_limited = self.settings_of_hold().iter().any(|settings| start + settings.max_timeout <= self.now);
