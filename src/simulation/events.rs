@@ -82,7 +82,7 @@ impl History {
         self.server.patch(Actor::Person, object.kind, &object.name, &json!({"metadata": {"annotations": request}}));
     }
 
-    fn ask_for_every_machine(&mut self, machine: &Object) {
+    pub fn ask_for_every_machine(&mut self, machine: &Object) {
         for other in self.server.world.clone().staying(machine.kind) {
             self.server.annotate(Actor::Person, other, PRESERVE, Some("now"));
         }
@@ -238,7 +238,12 @@ impl History {
 
     fn resize(&mut self) {
         let size = self.manager.size;
-        self.manager.size = if self.dice.percent(60) { size.saturating_sub(1) } else { (size + 1).min(3) };
+        let size = if self.dice.percent(60) { size.saturating_sub(1) } else { (size + 1).min(3) };
+        self.resize_to(size);
+    }
+
+    pub fn resize_to(&mut self, size: usize) {
+        self.manager.size = size;
         if self.manager.has_sets() {
             self.manager.scale_sets(&mut self.server);
         }

@@ -29,6 +29,7 @@ const TURNS: &[(usize, Turn)] = &[
     (6, History::recover_machine),
     (2, |history| history.befall_one(History::ask_too_late)),
     (2, History::hold_and_grow),
+    (1, |history| history.befall_one(History::hold_all_and_shrink)),
     (8, |history| history.server.now += history.dice.pick(&[1, 4, 11, 40, 100, 700, 4000])),
     (4, |history| history.server.now = history.server.now.max(history.controller.next_timer().unwrap_or(0))),
     (2, |history| history.controller.is_dead = true),
@@ -203,6 +204,14 @@ impl History {
         self.server.annotate(Actor::Person, node, PRESERVE, Some("now"));
         self.react(90);
         self.show_gpus(node);
+    }
+
+    /// The set must lose one of several equal holds, and can replace none.
+    fn hold_all_and_shrink(&mut self, machine: &Object) {
+        self.write_policy(POLICIES[0], json!({"maxReplacements": 0}));
+        self.ask_for_every_machine(machine);
+        self.react(90);
+        self.resize_to(self.manager.size.saturating_sub(1));
     }
 
     fn restart(&mut self, is_cleanup: bool) {
