@@ -63,6 +63,9 @@ impl Index {
         if self.nodes == NodeWatch::NeverListed && live.reads.node != Read::Done(()) {
             described.vm = machine.vm;
         }
+        if let Some((set, pool)) = described.set.as_mut().filter(|set| set.replaces).zip(live.pool.as_ref()) {
+            set.has_room &= pool.fleet.is_in_use(&set.origin);
+        }
         let mut manager = self.provider.intentions(&self.fleet, machine);
         let members = live.pool.as_ref().filter(|_| live.reads.members == Read::Done(()));
         let is_disputed =
@@ -95,6 +98,8 @@ impl Index {
             own_clock: self.time.own(),
             nodes: self.nodes,
             pool_in_doubt: !self.watches_down.is_empty() || self.fleet.lacks_owner_of(machine),
+            is_cleanup: self.cleanup.is_some(),
+            cordon_is_anothers: node.and_then(|it| self.cordons.get(&it.meta.name)).is_some_and(|it| it.is_another),
             may_destroy: self.cleanup.is_some_and(|cleanup| cleanup.may_destroy),
             manager,
         };
@@ -139,7 +144,7 @@ impl Index {
     fn node_facts(&self, node: &Node) -> NodeFacts {
         let mut facts = node_facts(node);
         facts.size = self.remembered_size(node).unwrap_or(facts.size);
-        if self.program_cordons.contains(&node.meta.name) {
+        if self.cordons.get(&node.meta.name).is_some_and(|author| author.is_program) {
             facts.cordon = Cordon::ByProgram;
         }
         facts

@@ -35,6 +35,7 @@ pub struct Facts<'a> {
 
 /// What the public [`Facts`] have no room for.
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(crate) struct ExtraFacts {
     /// What has just been read live. It stands in for [`Facts::node_is_fresh`].
     pub reads: Reads,
@@ -43,8 +44,12 @@ pub(crate) struct ExtraFacts {
     pub nodes: NodeWatch,
     /// Whether the cache may lack something that says how the pool's machines are held.
     pub pool_in_doubt: bool,
+    /// Whether a cleanup is under way, which the life cycle does not show during a teardown.
+    pub is_cleanup: bool,
     /// Whether a cleanup may destroy machines.
     pub may_destroy: bool,
+    /// Whether the Node's cordon is known to be somebody else's.
+    pub cordon_is_anothers: bool,
     pub manager: ManagerFacts,
     /// The drain's latest word on volumes, with the time of the failure that it belongs to.
     pub pinned: Option<(Timestamp, Pinned)>,
@@ -86,6 +91,8 @@ pub(crate) struct ManagerFacts {
     pub copies_to_node: bool,
     /// It counts the machine toward its pool's size even when that is detached.
     pub never_replaces: bool,
+    /// It has no machine objects, so the Node stands for itself.
+    pub has_only_nodes: bool,
     /// The program that runs this node in place of the pool manager, and that no hold stops.
     pub other_manager: Option<&'static str>,
 }

@@ -23,7 +23,9 @@ impl Plan<'_> {
         let machine_edits = self.mark_machine();
         let node_edits = self.facts.node.as_ref().map(|node| self.mark_node(node));
         let forgetting = matches!(self.todo.last, Some(Last::Forget { .. }));
-        if forgetting || self.record.changed.node.is_empty() {
+        // A cordon hold must know its Node even with nothing to undo, to tell an uncordon from a Node that is new.
+        let rests_on_cordon = self.record.hold().is_some_and(|hold| hold.trigger == Trigger::Cordon);
+        if forgetting || (self.record.changed.node.is_empty() && !rests_on_cordon) {
             (self.record.changed.node, self.record.changed.node_uid) = (Undo::default(), None);
         }
         let record = Some(&self.record).filter(|record| !record.is_blank());
@@ -147,6 +149,10 @@ impl Plan<'_> {
         if let Some(copy) = node.copy.record() {
             changed.node.include(&copy.changed.node);
         }
+        // The record names our cordon before it is written, and somebody else's may have got there first.
+        if self.extra.cordon_is_anothers {
+            changed.node.retain(|slot, _| !matches!(slot, Slot::Taint(key) if key == keys::CORDON));
+        }
         let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
         // A change stays in the record until the Node shows it undone. The taint is written ahead of the copy, so
         // its absence shows nothing until the copy names it.
@@ -193,6 +199,10 @@ impl Plan<'_> {
             (Slot::annotation(keys::GUARD_UNTIL), overtime.map(|time| time.to_string())),
             (Slot::annotation(keys::DETACHED), self.record.placement.is_outside().then(|| "true".to_owned())),
         ]);
+        // A new leader finds a Node outside its selector by the label, which must therefore be the last mark to go.
+        if self.extra.manager.has_only_nodes && matches!(self.record.state, State::Ending(_)) {
+            own.remove(&Slot::label(keys::PRESERVED));
+        }
         edits.extend(missing(&machine.found, own));
         if stored != record {
             edits.insert(Slot::annotation(keys::RECORD), record.map(Record::to_json));

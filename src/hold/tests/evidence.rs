@@ -55,6 +55,42 @@ fn a_teardown_that_cannot_be_confirmed_lets_no_armed_machine_go() {
 }
 
 #[test]
+fn a_teardown_that_cannot_be_confirmed_does_not_suspend_a_cleanup() {
+    let case = Case::new().ask("now").during(Lifecycle::Deleting);
+    let case = case.with(|case| (case.extra.is_cleanup, case.unreadable) = (true, Some(Proof::Pool)));
+    assert!(!case.settle().is_held());
+}
+
+#[test]
+fn a_machine_that_recovered_and_relapsed_must_be_well_for_its_grace_again() {
+    let recovered = Case::held().without_replacements().fail().settle().recover();
+    let relapsed = recovered.sicken().ask("when-failed").settle();
+    assert!(relapsed.is_held());
+    let healed = relapsed.heal().settle();
+    assert_eq!((healed.is_held(), healed.wake_at()), (true, Some(at("20m"))));
+    assert_eq!(healed.after("10m").endings(), [EndReason::Recovered]);
+}
+
+#[test]
+fn an_unhealthy_machine_that_was_refused_is_armed_again_only_when_the_obstacle_goes() {
+    let armed = Case::new().policy(|v| v.budget = budget("machines", 0)).ask("when-failed").settle();
+    let refused = armed.sicken().wanted().settle().with(|case| case.wanted_from = None).settle();
+    assert_eq!(refused.state().name(), "refused");
+    assert_eq!(refused.with(|case| case.layers.clear()).settle().state().name(), "armed");
+}
+
+#[test]
+fn a_machine_is_neither_handed_back_nor_deleted_while_its_set_cannot_be_read() {
+    let unread = |case: Case| case.with_room().with(|case| case.unreadable = Some(Proof::Pool));
+    let ended = unread(Case::held().wanted().settle()).release().settle();
+    for case in [unread(Case::automatic()).recover(), ended] {
+        assert!(case.is_detached() && !case.is_deleted());
+        let case = case.with(|case| case.unreadable = None).settle();
+        assert!(!case.is_detached() && !case.is_deleted());
+    }
+}
+
+#[test]
 fn a_verdict_needs_the_node_and_where_the_cache_may_lack_the_settings_those_too() {
     assert_eq!(Case::new().fail().settle().reads, [Proof::Node]);
     for proof in [Proof::Node, Proof::Pool] {

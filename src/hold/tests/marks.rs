@@ -2,9 +2,9 @@
 
 use super::{
     fixture::{Case, On, at},
-    objects::{NO_SCALE_DOWN, PRIORITY, Style},
+    objects::{NO_SCALE_DOWN, Node, PRIORITY, Style},
 };
-use crate::hold::{Lifecycle, Preserved, Refusal, Slot, keys, unmark_orphan};
+use crate::hold::{Cordon, Lifecycle, Preserved, Refusal, Slot, Status, keys, unmark_orphan};
 
 #[test]
 fn any_one_mark_that_goes_missing_is_put_back() {
@@ -135,4 +135,37 @@ fn a_cache_that_missed_the_taint_leaves_no_taint_behind() {
 fn a_machine_that_goes_back_while_its_record_is_missing_gets_its_owner() {
     let case = Case::automatic().recover().with_room().remove(On::Machine, keys::RECORD).settle();
     assert!(case.is_as_found());
+}
+
+#[test]
+fn a_cordon_that_somebody_else_set_just_before_ours_outlasts_the_hold() {
+    let cordon = Slot::Taint(keys::CORDON.into());
+    let ready_and_failed = |case: &mut Case| {
+        case.extra.manager.node_may_be_copied = true;
+        case.machine.status = Status::Failed { id: "1".into() };
+    };
+    let intended = Case::new().without_replacements().ask("now").with(ready_and_failed).step();
+    let is_cordoned_afterwards = |case: Case| {
+        let held = case.settle();
+        assert!(held.node().meta.found.contains_key(&cordon));
+        held.release().settle().node().meta.found.contains_key(&cordon)
+    };
+    let overtaken = intended.clone().with_node(|node| drop(node.meta.found.insert(cordon.clone(), String::new())));
+    assert!(is_cordoned_afterwards(overtaken.with(|case| case.extra.cordon_is_anothers = true)));
+    assert!(!is_cordoned_afterwards(intended));
+}
+
+#[test]
+fn a_cordon_hold_with_no_mark_to_undo_outlasts_its_node_registering_anew() {
+    let protected = Case::new().annotate(On::Node, NO_SCALE_DOWN, "true");
+    let held = protected.policy(|v| v.cordoned_max = Some(1)).cordon(Cordon::ByPerson).settle();
+    assert!(held.with(|case| case.node = Some(Node::ready("uid-2", case.now))).settle().is_held());
+}
+
+#[test]
+fn a_plain_node_keeps_its_label_until_its_other_marks_are_off() {
+    let plain = Case::of(Style::NodesOnly).with(|case| case.extra.manager.has_only_nodes = true);
+    let ending = plain.ask("now").settle().release().step();
+    assert!(ending.state().name() == "ending" && ending.node().meta.has_label(keys::PRESERVED));
+    assert!(ending.step().is_as_found());
 }
