@@ -49,7 +49,7 @@ impl fmt::Display for Fate {
             Self::Unmarked => "the node stays in its pool, and the hold's marks are removed",
             Self::DeletedUnlessNeeded => "the VM is deleted, unless its set is short of machines and takes it back",
             Self::LetGo => {
-                "the node is unhealthy or due for removal, so its pool manager or the autoscaler deletes the VM"
+                "the node is unhealthy or due for removal, so its pool manager or the autoscaler may delete the VM at once"
             }
             Self::Deleted => "the VM is deleted",
         })

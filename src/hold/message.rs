@@ -11,7 +11,7 @@ pub(crate) struct Message {
 
 impl Message {
     /// What whoever asks for a hold is told, unless it is never drained.
-    pub const DRAIN_DELETES_LOGS: &str = "If the node fails it is drained, which deletes its containers' logs. \
+    pub const DRAIN_DELETES_LOGS: &str = "Draining a failed node deletes its containers' logs. \
         To keep them, set machine-preserver.io/drain=never";
 
     /// Whatever names a deadline or an ending also says what that does to the VM, where the `fate` is known.

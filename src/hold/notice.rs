@@ -119,7 +119,7 @@ impl fmt::Display for Notice {
             Self::Drained => f.write_str("The node is drained"),
             Self::DrainWaiting { blocked, stuck: 0, pods } => write!(
                 f,
-                "Cannot evict {blocked} pod(s), most likely because of a disruption budget: {}",
+                "Cannot evict {blocked} pod(s), because of a disruption budget or a mark that protects them: {}",
                 printable(&pods.join(", "))
             ),
             Self::DrainWaiting { blocked, stuck, pods } => write!(

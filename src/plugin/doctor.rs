@@ -74,7 +74,7 @@ async fn permissions(session: &Session) -> anyhow::Result<Vec<Finding>> {
 
 /// Whether a controller runs, and what it found when it last tested the guard.
 async fn controllers(session: &Session) -> Vec<Finding> {
-    let (namespace, now) = (&session.case_namespace, clock::now());
+    let namespace = &session.case_namespace;
     let heartbeats = match Heartbeat::all(&session.scope.api, namespace).await {
         Ok(heartbeats) if heartbeats.is_empty() => {
             let hint = "It is not installed, may not write there, or has another --case-namespace";
@@ -83,6 +83,8 @@ async fn controllers(session: &Session) -> Vec<Finding> {
         Ok(heartbeats) => heartbeats,
         Err(error) => return vec![(Tone::Doubtful, format!("whether a controller runs is unknown: {error}"))],
     };
+    // A heartbeat is dated by the API server's clock.
+    let now = session.scope.api.clock().now();
     let silence = if heartbeats.iter().any(|heartbeat| heartbeat.is_alive(now)) { Tone::Doubtful } else { Tone::Bad };
     let mut findings = Vec::new();
     for heartbeat in &heartbeats {

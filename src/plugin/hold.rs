@@ -1,6 +1,6 @@
 //! `kubectl preserve hold`.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use anyhow::{bail, ensure};
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -19,7 +19,8 @@ use super::{
 use crate::{
     api::{Api, Resource, object::to_json},
     hold::{
-        Carrier, Caution, DrainMode, EffectiveRequest, Hold, Length, Mode, Notice, Refusal, Request, State, keys, term,
+        Carrier, Caution, DrainMessage, EffectiveRequest, Hold, Length, Mode, Notice, Refusal, Request, State, keys,
+        term,
     },
 };
 
@@ -98,7 +99,11 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
         print_to_stderr("The cluster does not say who you are, so the hold has no owner. --owner names one.");
     }
     let new_request = NewRequest { options, until, caller, clock: &session.clock };
-    session.carry_out(&Holding { session, new_request }, objects, &options.flags).await;
+    let holding = Holding { session, new_request, may_lose_logs: Cell::new(false) };
+    session.carry_out(&holding, objects, &options.flags).await;
+    if holding.may_lose_logs.get() {
+        print_to_stderr(&format!("{}, or pass --drain never.", Message::DRAIN_DELETES_LOGS));
+    }
     Ok(())
 }
 
@@ -209,6 +214,8 @@ impl NewRequest<'_> {
 struct Holding<'a> {
     session: &'a Session,
     new_request: NewRequest<'a>,
+    /// Whether any of the nodes is drained if it fails, which is told once.
+    may_lose_logs: Cell<bool>,
 }
 
 impl Action for Holding<'_> {
@@ -246,14 +253,13 @@ impl Action for Holding<'_> {
             Some((record, State::Held(hold), _)) if seen.answer().is_some() => {
                 let mut answer = status::held(&session.clock, &seen, record, hold);
                 answer.notes.extend(hold.cannot_stop.iter().map(|what| format!("A hold cannot stop {what}")));
-                answer.notes.extend(status::loss_of_logs(record));
+                self.may_lose_logs.update(|may| may || record.may_drain());
                 answer.notes.extend(written.edit.cordon.map(|_| "It is cordoned, and stays so after the hold".into()));
                 Ok(answer)
             }
             Some((record, State::Armed { length }, _)) if seen.answer().is_some() => {
-                let mut answer = status::armed(&session.clock, &seen, record, *length);
-                answer.notes.extend(status::loss_of_logs(record));
-                Ok(answer)
+                self.may_lose_logs.update(|may| may || record.may_drain());
+                Ok(status::armed(&session.clock, &seen, record, *length))
             }
             Some((_, _, Some(refusal))) => self.take_back(written, seen.clone(), refusal).await,
             _ => bail!(

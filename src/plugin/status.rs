@@ -5,7 +5,7 @@ use super::{
     clock::{Clock, brief},
     scope::Seen,
 };
-use crate::hold::{Hold, Length, Message, Record, Warning};
+use crate::hold::{Hold, Length, Record, Warning};
 
 /// ", owner NAME", if there is one.
 pub fn owned(record: &Record) -> String {
@@ -17,11 +17,6 @@ pub fn warnings(seen: &Seen) -> impl Iterator<Item = String> {
     let warnings = seen.record().into_iter().flat_map(|record| &record.warnings);
     let warnings = warnings.filter(|warning| !matches!(warning, Warning::ExpiresSoon { .. })).map(Warning::to_string);
     warnings.chain(seen.addendum().cautions.into_iter().map(|caution| caution.to_string()))
-}
-
-/// What whoever asks for a hold must know while there is still time to act on it.
-pub fn loss_of_logs(record: &Record) -> Option<String> {
-    record.may_drain().then(|| format!("{}, or pass --drain never", Message::DRAIN_DELETES_LOGS))
 }
 
 /// A running hold.

@@ -59,9 +59,17 @@ impl Entry {
     }
 
     /// Force passes over a wait as it does over a disruption budget: a pod on a dead node never completes.
-    fn is_due(&self, order: DrainOrder, now: Timestamp) -> bool {
+    fn is_due(&self, order: DrainOrder, turn: i32, now: Timestamp) -> bool {
         let is_leaving = self.gone_by.is_some() || self.attempt == Attempt::Accepted;
-        self.must_leave() && (is_forced(order, now) || !(is_leaving || self.is_awaited(now)))
+        self.must_leave() && (is_forced(order, now) || !(is_leaving || self.is_awaited(now) || self.turn() > turn))
+    }
+
+    fn turn(&self) -> i32 {
+        if let Treatment::Evict { order } = self.treatment { order } else { 0 }
+    }
+
+    fn is_stuck(&self, order: DrainOrder, now: Timestamp) -> bool {
+        self.stuck_from(order).is_some_and(|from| from <= now)
     }
 
     fn is_blocked(&self, now: Timestamp) -> bool {
@@ -159,12 +167,20 @@ impl Pods {
 
     /// The pods to evict or delete now.
     pub fn due(&self, now: Timestamp) -> Vec<Entry> {
-        self.left.values().filter(|pod| pod.is_due(self.order, now)).cloned().collect()
+        let turn = self.turn(now);
+        self.left.values().filter(|pod| pod.is_due(self.order, turn, now)).cloned().collect()
+    }
+
+    /// The lowest order among the pods that have yet to leave. One that is stuck keeps no other waiting.
+    fn turn(&self, now: Timestamp) -> i32 {
+        let waited_for = self.left.values().filter(|pod| pod.must_leave() && !pod.is_stuck(self.order, now));
+        waited_for.map(Entry::turn).min().unwrap_or_default()
     }
 
     /// Whether one is due for the first time, as when its wait has just ended.
     pub fn has_newly_due(&self, now: Timestamp) -> bool {
-        self.left.values().any(|pod| pod.attempt == Attempt::None && pod.is_due(self.order, now))
+        let turn = self.turn(now);
+        self.left.values().any(|pod| pod.attempt == Attempt::None && pod.is_due(self.order, turn, now))
     }
 
     pub fn note(&mut self, uid: &str, attempt: Attempt) {
@@ -181,7 +197,7 @@ impl Pods {
         if !self.left.values().any(Entry::must_leave) && self.pinned(now).count == 0 {
             return Drain::Done;
         }
-        let stuck = self.names(|pod| pod.stuck_from(self.order).is_some_and(|from| from <= now));
+        let stuck = self.names(|pod| pod.is_stuck(self.order, now));
         let blocked = self.names(|pod| pod.is_blocked(now));
         let count = |names: &[String]| u32::try_from(names.len()).unwrap_or(u32::MAX);
         match (count(&blocked), count(&stuck)) {
@@ -196,8 +212,7 @@ impl Pods {
 
     /// The pods that neither work nor can leave.
     fn stranded(&self, now: Timestamp) -> impl Iterator<Item = &Entry> {
-        let is_stuck = move |pod: &Entry| pod.stuck_from(self.order).is_some_and(|from| from <= now);
-        self.left.values().filter(move |pod| self.order.unreachable || is_stuck(pod))
+        self.left.values().filter(move |pod| self.order.unreachable || pod.is_stuck(self.order, now))
     }
 
     fn access(&self, pod: &Entry, volume: &Volume) -> Access {

@@ -40,6 +40,27 @@ struct Spec {
 #[derive(Deserialize)]
 struct Drain {
     behavior: String,
+    #[serde(default)]
+    order: i32,
+}
+
+/// What a rule, or a pod's own label, asks of a drain.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Behavior {
+    Drain { order: i32 },
+    Skip,
+    WaitCompleted,
+}
+
+impl Behavior {
+    /// Cluster API takes these in any case, and with or without the hyphen. Any other value says nothing.
+    pub fn of_label(value: &str) -> Option<Self> {
+        match value.replace('-', "").to_ascii_lowercase().as_str() {
+            "skip" => Some(Self::Skip),
+            "waitcompleted" => Some(Self::WaitCompleted),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -98,14 +119,12 @@ impl DrainRules {
         clusters.target.list(&Resource::NAMESPACES, keep).await.map(drop)
     }
 
-    /// The value of the drain label that has the same effect as the first rule for this pod.
-    pub fn label_for(&self, pod: &Pod) -> Option<&'static str> {
+    /// What the first rule for this pod says.
+    pub fn behavior_for(&self, pod: &Pod) -> Behavior {
         let (own, unknown) = (labels(&pod.meta.labels), Labels::new());
         let namespace = self.namespaces.get(&pod.namespace).unwrap_or(&unknown);
-        match self.rules.iter().find(|rule| selects(&rule.pods, &own, namespace))?.drain.behavior.as_str() {
-            "Skip" => Some("skip"),
-            "WaitCompleted" => Some("wait-completed"),
-            _ => None,
-        }
+        let drain = self.rules.iter().find(|rule| selects(&rule.pods, &own, namespace)).map(|rule| &rule.drain);
+        let spared = drain.and_then(|drain| Behavior::of_label(&drain.behavior));
+        spared.unwrap_or(Behavior::Drain { order: drain.map_or(0, |drain| drain.order) })
     }
 }

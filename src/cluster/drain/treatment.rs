@@ -3,7 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::{rules::DrainRules, volumes::Volume};
+use super::{
+    rules::{Behavior, DrainRules},
+    volumes::Volume,
+};
 use crate::{
     api::{Meta, RawCondition, Taint},
     hold::keys,
@@ -24,7 +27,8 @@ pub(super) enum Treatment {
     Skip,
     /// Waits for it to complete, and evicts it only from this time on.
     WaitUntil(Timestamp),
-    Evict,
+    /// Evicts it once those of a lower order have left.
+    Evict { order: i32 },
 }
 
 /// The fields of a pod that a drain reads.
@@ -97,16 +101,14 @@ impl Pod {
             return Treatment::Ignore;
         }
 
-        let (label, on_karpenter) =
-            (self.meta.labels.get(DRAIN_LABEL).or_else(|| rules.label_for(self)), manager == Kind::Karpenter);
+        let label = self.meta.labels.get(DRAIN_LABEL).and_then(Behavior::of_label);
+        let (behavior, on_karpenter) = (label.unwrap_or_else(|| rules.behavior_for(self)), manager == Kind::Karpenter);
         let would_come_back = came_later && self.tolerates(keys::TAINT);
-        if label == Some("skip") || would_come_back || (on_karpenter && self.tolerates(KARPENTER_TAINT)) {
+        if behavior == Behavior::Skip || would_come_back || (on_karpenter && self.tolerates(KARPENTER_TAINT)) {
             return Treatment::Skip;
         }
-        if label == Some("wait-completed") {
-            return Treatment::WaitUntil(Timestamp::MAX);
-        }
-        self.protected_until().filter(|_| on_karpenter).map_or(Treatment::Evict, Treatment::WaitUntil)
+        let Behavior::Drain { order } = behavior else { return Treatment::WaitUntil(Timestamp::MAX) };
+        self.protected_until().filter(|_| on_karpenter).map_or(Treatment::Evict { order }, Treatment::WaitUntil)
     }
 
     fn belongs_to_node(&self) -> bool {

@@ -52,7 +52,12 @@ async fn assert_restricted(world: &World, workload: &Value) {
 async fn assert_the_clock_ticks(world: &World, held: &Machine) {
     assert!(!world.manager_may_delete(held).await);
     let now = format!("{:.0}", Timestamp::now());
-    world.annotate_machine(held, &[("machine-preserver.io/expires-at", &now)]).await;
+    // The guard refuses this edit to anybody else.
+    let manager = world.control().acting_as(&world.manager());
+    manager
+        .annotate(world.machine_kind(), &held.name, &[("machine-preserver.io/expires-at", Some(&now))])
+        .await
+        .unwrap();
     world.eventually("the refusal lapses", async || world.manager_may_delete(held).await).await;
 }
 

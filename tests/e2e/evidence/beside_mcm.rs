@@ -1,6 +1,6 @@
 //! What MCM does to a held machine without asking the guard.
 
-use sandbox::{Machine, Object, Pool};
+use sandbox::{Kind, Machine, Object, Pool};
 use serde_json::json;
 
 use super::gardener;
@@ -86,4 +86,29 @@ async fn a_failed_hold_that_mcm_preserves_too_is_displaced_before_a_healthy_mach
     assert_eq!(site.vms(), [healthy.name.as_str()]);
     assert_eq!(site.until_settled("web").await, [healthy]);
     site.until_ended(&failed, "Displaced").await;
+}
+
+#[tokio::test]
+async fn an_in_place_update_with_a_surge_detaches_only_the_hold_that_it_leaves_over() {
+    let site = Site::start(gardener().native_preservation()).await;
+    let machines = site.create_pool(Pool { updates_in_place: true, ..Pool::new("web", 2) }).await;
+    let mut deadlines = Vec::new();
+    for machine in &machines {
+        site.annotate_node(machine, &[(MCM_PRESERVE, "now")]).await;
+        deadlines.push(site.until_held(machine).await.expires_at());
+    }
+    site.pause_manager().await;
+    site.rollout("web").await;
+    let surge = json!({"spec": {"strategy": {"inPlaceUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}});
+    let deployment = site.deployments("web").await.remove(0);
+    site.control().patch(Kind::GARDENER_DEPLOYMENT, deployment.name(), surge).await.unwrap();
+    site.resume_manager();
+
+    let members = site.until_settled("web").await;
+
+    assert_eq!(machines.iter().filter(|machine| members.contains(machine)).count(), 1);
+    site.stay_held(&[&machines[0], &machines[1]]).await;
+    for (machine, deadline) in machines.iter().zip(deadlines) {
+        assert_eq!(site.machine(machine).await.expires_at(), deadline);
+    }
 }

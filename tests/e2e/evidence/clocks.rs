@@ -30,7 +30,7 @@ async fn a_clock_that_is_two_hours_off_ends_no_hold_and_is_reported() {
     let is_logged = async || site.controller.logs()[logged..].lines().any(is_about_skew);
     site.eventually("the log says so", is_logged).await;
     let is_diagnosed = async || {
-        let (Ok(said) | Err(said)) = site.plugin("doctor").await;
+        let (Ok(said) | Err(said)) = site.plugin_through(&proxy, "doctor").await;
         said.lines().any(|line| is_about_skew(line) && !line.starts_with("ok"))
     };
     site.eventually("doctor says so", is_diagnosed).await;

@@ -1,7 +1,7 @@
 //! A garbled mark neither makes the guard refuse for ever nor lifts it early.
 
 use jiff::SignedDuration;
-use sandbox::{Kind, Machine, Object, Provider};
+use sandbox::{Identity, Kind, Machine, Object, Provider};
 use serde_json::json;
 
 use super::{forbearing, gardener, refusal};
@@ -12,9 +12,11 @@ const GARBAGE: [&str; 2] = ["monday", "2030-13-45T99:00:00Z"];
 
 /// Writes to both objects as the pool manager, whom the guard lets write anything.
 async fn garble(site: &Site, machine: &Machine, key: &str, value: &str) {
-    let manager = site.control().acting_as(&site.manager());
-    for (kind, name) in [(Kind::GARDENER_MACHINE, &machine.name), (Kind::NODE, &machine.node)] {
-        manager.annotate(kind, name, &[(key, Some(value))]).await.unwrap();
+    let in_shoot = Identity::service_account("kube-system", "machine-controller-manager").with_all_rights();
+    for (user, kind, name) in
+        [(site.manager(), Kind::GARDENER_MACHINE, &machine.name), (in_shoot, Kind::NODE, &machine.node)]
+    {
+        site.control().acting_as(&user).annotate(kind, name, &[(key, Some(value))]).await.unwrap();
     }
 }
 

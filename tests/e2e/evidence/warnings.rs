@@ -85,7 +85,7 @@ async fn assert_both_commands_warn(provider: Provider) {
 
     let said = site.cleanup(&["--dry-run"]).await.unwrap();
     assert!(said.contains(&machine.name) && !said.contains("no machine"), "{said}");
-    let foresees = async || site.plugin(&format!("{release} --dry-run")).await.unwrap().contains("deletes the VM");
+    let foresees = async || site.plugin(&format!("{release} --dry-run")).await.unwrap().contains("may delete the VM");
     site.eventually("the Machine shows that its node is not Ready", foresees).await;
 
     for said in [site.cleanup(&[]).await, site.plugin(&release).await] {

@@ -143,9 +143,13 @@ async fn a_shared_hold_that_ends_in_its_set_is_not_kept_on_by_mcm() {
     let automatic = site.create_pool(Pool { auto_preserve_max: Some(1), ..Pool::new("counted", 1) }).await.remove(0);
     site.annotate_node(&on_node, &[(MCM_PRESERVE, "when-failed")]).await;
 
+    site.fail_held(&on_node).await;
+    site.fail_held(&automatic).await;
+    // MCM sees the request on the Node covered, and so shares only the other hold.
+    site.until_quiet(&on_node).await;
+    until_agreed(&site, &automatic).await;
+
     for machine in [&on_node, &automatic] {
-        site.fail_held(machine).await;
-        until_agreed(&site, machine).await;
         site.expire(machine).await;
         site.until_gone(machine).await;
     }

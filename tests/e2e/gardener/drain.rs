@@ -189,7 +189,7 @@ async fn a_pod_that_was_started_on_the_failed_node_stays_when_the_controller_res
 async fn the_drain_label_of_cluster_api_skips_a_pod_or_waits_until_it_completes() {
     let site = Site::start(Options::new(Provider::ClusterApi)).await;
     let [machine] = site.pool("web").await;
-    for (name, value) in [("skipped", "skip"), ("awaited", "wait-completed"), ("misspelt", "skipp")] {
+    for (name, value) in [("skipped", "Skip"), ("awaited", "WaitCompleted"), ("misspelt", "skipp")] {
         run_stateful_pod(&site, &machine, name, drain_label(value)).await;
     }
 

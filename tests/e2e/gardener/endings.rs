@@ -25,7 +25,7 @@ impl Holds {
     async fn start(cause: impl AsyncFn(&Site, &Machine)) -> Self {
         let site = Site::start(Options::new(Provider::Gardener)).await;
         let [healthy, failed, detached, bystander] = site.singles(["healthy", "failed", "detached", "bystander"]).await;
-        site.policy("all", json!({"cordonedMax": 1})).await;
+        site.policy("all", json!({"cordonedMax": 1, "expiryWarning": "0s"})).await;
         site.set_policy("in-set", json!({"pools": ["failed"], "maxReplacements": 0})).await;
         let healthy_before = site.surfaces(&healthy).await;
         for machine in [&healthy, &failed, &detached, &bystander] {

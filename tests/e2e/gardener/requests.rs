@@ -223,5 +223,6 @@ async fn a_request_on_a_node_of_no_machine_is_told_that_it_has_no_effect() {
 
     site.until_told(&stranger, "HoldRefused", "NoMachine").await;
 
-    assert!(site.writes_to(&stranger).is_empty());
+    let node = site.until_node(&stranger, "shows the refusal", |node| node.state() == "refused").await;
+    assert!(!node.is_held());
 }

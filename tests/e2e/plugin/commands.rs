@@ -133,7 +133,8 @@ async fn a_machine_without_a_node_is_held_through_the_control_cluster() {
         .await
         .says(&[&format!("machine/{name} held")]);
     ann.run("list --machine -o name").await.says(&[&format!("machine/{name}")]);
-    ann.run(&format!("release --machine {name}")).await.says(&["released"]);
+    ann.run(&format!("release --machine {name}")).await.fails_with(&["may delete the VM", "--yes"]);
+    ann.run(&format!("release --machine {name} --yes")).await.says(&["released"]);
     assert!(!world.machine(&machines[0]).await.is_held());
     world
         .eventually("there is a case file", async || {
