@@ -76,7 +76,7 @@ impl From<serde_json::Error> for Error {
 /// kind that it has not loaded yet, so it takes a `Status` that names an object of the path. Only API groups have none.
 pub(super) fn is_word_of_absence(path: &str, body: &[u8]) -> bool {
     let steps: Vec<&str> = path.trim_start_matches('/').split('/').collect();
-    if matches!(steps.as_slice(), ["api", _] | ["apis", _] | ["apis", _, _]) {
+    if matches!(steps.as_slice(), ["api" | "apis", _] | ["apis", _, _]) {
         return true;
     }
     let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();

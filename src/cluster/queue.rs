@@ -213,7 +213,9 @@ mod tests {
 
     fn queue_of(keys: &[(&str, Lane)]) -> Queue {
         let queue = Queue::default();
-        keys.iter().for_each(|(name, lane)| queue.add(key(name), *lane));
+        for (name, lane) in keys {
+            queue.add(key(name), *lane);
+        }
         queue
     }
 
@@ -243,7 +245,9 @@ mod tests {
     #[test]
     fn a_key_that_waits_for_the_target_cluster_comes_back_for_a_change_and_keeps_its_place() {
         let queue = queue_of(&[("a", Lane::Urgent), ("b", Lane::Urgent)]);
-        take_all(&queue, Side::Control).iter().for_each(|name| queue.pass_on(key(name), None));
+        for name in take_all(&queue, Side::Control) {
+            queue.pass_on(key(&name), None);
+        }
         assert!(take_all(&queue, Side::Control).is_empty());
 
         queue.add(key("a"), Lane::Urgent);

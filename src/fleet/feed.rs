@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Index, Key, tombstones::Tombstones};
 use crate::{
     api::{Change, Meta, Name, Resource, Version},
-    hold::{Absence, Lifecycle, NodeWatch},
+    hold::{Absence, NodeWatch},
     installation::Side,
     policy::{self, Policy},
     provider::{Related, Shrinking},
@@ -98,7 +98,7 @@ impl Content {
                 read(text).map(|deployment| index.put_deployment(&deployment.meta.name.clone(), Some(deployment)))?;
             }
             Self::Related(Related::Cluster(_, read)) => {
-                index.put_lifecycle(read(&serde_json::from_str::<Value>(text)?));
+                index.put_lifecycle(Some(read(&serde_json::from_str::<Value>(text)?)));
             }
         }
         Ok(())
@@ -112,9 +112,7 @@ impl Content {
             Self::Policies => index.put_policy(&last.name, None),
             Self::Related(Related::Sets(_)) => index.put_set(&last.name, None),
             Self::Related(Related::Deployments(..)) => index.put_deployment(&last.name, None),
-            // A cluster that moved away is deleted here, and that is no reason to clean up after it.
-            Self::Related(Related::Cluster(..)) if index.fleet.lifecycle == Lifecycle::Moving => {}
-            Self::Related(Related::Cluster(..)) => index.put_lifecycle(Lifecycle::Running),
+            Self::Related(Related::Cluster(..)) => index.put_lifecycle(None),
         }
     }
 

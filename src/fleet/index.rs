@@ -70,6 +70,8 @@ pub struct Index {
     pub(super) leading: bool,
     pub(super) cleanup: Option<Cleanup>,
     pub(super) nodes: NodeWatch,
+    /// Whether the watch on the Cluster has shown that there is none.
+    pub(super) lacks_cluster: bool,
     /// The watches on the control cluster that are down.
     pub(super) watches_down: HashSet<&'static str>,
     /// The Machines and Nodes that have left their watch and are not known to be gone. They are read instead.
@@ -94,6 +96,7 @@ impl Index {
             leading: false,
             cleanup: None,
             nodes: NodeWatch::NeverListed,
+            lacks_cluster: false,
             watches_down: HashSet::new(),
             unwatched: HashSet::new(),
             cordons: HashMap::new(),
@@ -186,9 +189,16 @@ impl Index {
         }
     }
 
-    pub(super) fn put_lifecycle(&mut self, lifecycle: Lifecycle) {
-        if std::mem::replace(&mut self.fleet.lifecycle, lifecycle) != lifecycle {
+    /// Takes what the Cluster says, or that there is none.
+    pub(super) fn put_lifecycle(&mut self, said: Option<Lifecycle>) {
+        let before = (self.fleet.lifecycle, self.lacks_cluster);
+        // A cluster that moved away is deleted here, and that is no reason to clean up after it.
+        let lifecycle = said.or(Some(before.0).filter(|it| *it == Lifecycle::Moving)).unwrap_or(Lifecycle::Running);
+        (self.fleet.lifecycle, self.lacks_cluster) = (lifecycle, said.is_none());
+        if before.0 != lifecycle {
             tracing::info!(?lifecycle, "the cluster's life cycle changed");
+        }
+        if before != (lifecycle, self.lacks_cluster) {
             self.wake_all();
         }
     }

@@ -67,8 +67,12 @@ impl Index {
             return left != [None, None];
         }
         let [machine, node] = left;
-        node.iter().for_each(|last| self.node_gone(last, Absence::Unwatched));
-        machine.iter().for_each(|last| self.machine_gone(last, Absence::Unwatched));
+        if let Some(last) = node {
+            self.node_gone(&last, Absence::Unwatched);
+        }
+        if let Some(last) = machine {
+            self.machine_gone(&last, Absence::Unwatched);
+        }
         false
     }
 

@@ -33,7 +33,9 @@ impl Index {
     pub fn missing_machine(&self, name: &str) -> Option<String> {
         let node = self.fleet.nodes.get(name).filter(|_| self.fleet.machine_of(name).is_none())?;
         let copy = node.record.record().filter(|copy| copy.namespace == self.namespace)?;
-        let is_missing = self.fleet.lifecycle != Lifecycle::Moving && self.fleet.machine(&copy.machine).is_none();
+        let is_missing = self.fleet.lifecycle != Lifecycle::Moving
+            && !self.is_elsewhere()
+            && self.fleet.machine(&copy.machine).is_none();
         is_missing.then(|| copy.machine.clone())
     }
 
@@ -43,7 +45,8 @@ impl Index {
         let notes = self.notes.remove(&key).unwrap_or_default();
         let node = self.fleet.nodes.get(name).filter(|_| self.fleet.machine_of(name).is_none());
         // A Node with a record is some controller's to look after.
-        let Some(node) = node.filter(|node| node.record == Stored::Nothing) else { return Next::Wait(None) };
+        let node = node.filter(|node| node.record == Stored::Nothing && !self.is_elsewhere());
+        let Some(node) = node else { return Next::Wait(None) };
         self.unmarking.remove(name);
         if !node.meta.request().effective().is_request() || self.cleanup.is_some() {
             return self.write_to_orphan(name, false);
@@ -57,6 +60,11 @@ impl Index {
         }
         self.notes.insert(key, Notes { remark, asked_since: Some(asked_since), ..notes });
         if due <= now { self.write_to_orphan(name, true) } else { Next::Wait(Some(due)) }
+    }
+
+    /// With neither the Cluster nor a machine here, the Nodes are another controller's, as before and after a move.
+    fn is_elsewhere(&self) -> bool {
+        self.lacks_cluster && self.cleanup.is_none() && self.fleet.machines().next().is_none()
     }
 
     fn write_to_orphan(&self, name: &str, is_refused: bool) -> Next {

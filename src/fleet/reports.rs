@@ -26,8 +26,9 @@ impl Index {
 
     /// Something about a machine that its record does not show.
     pub(super) fn news_of(&self, machine: &Machine, notice: Option<Notice>, caution: Option<Caution>) -> Option<News> {
-        (notice.is_some() || caution.is_some())
-            .then(|| News::new(self.about(machine, notice.into_iter().collect()), |_| None, caution.as_slice()))
+        let (notices, cautions) = (Vec::from_iter(notice), Vec::from_iter(caution));
+        (!notices.is_empty() || !cautions.is_empty())
+            .then(|| News::new(self.about(machine, notices), |_| None, &cautions))
     }
 
     fn about(&self, machine: &Machine, notices: Vec<Notice>) -> Report {

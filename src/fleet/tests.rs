@@ -1,6 +1,6 @@
 //! What watches report goes into an index with a real provider, and effects come out.
 
-use super::{Index, Key, Lane, Live, Time};
+use super::{Index, Key, Lane, Live, Time, orphans::Next};
 use crate::{
     api::{Change, Error, Meta},
     hold::{EndReason, Length, NodeWatch, Notice, Record, State, Status, keys},
@@ -8,6 +8,7 @@ use crate::{
     provider::fixture::{NAMESPACE, Object, installation, minute},
 };
 
+const CLUSTERS: &str = "clusters";
 const MACHINES: &str = "machines";
 const NODES: &str = "nodes";
 const SETS: &str = "machinesets";
@@ -270,4 +271,21 @@ fn verdicts_and_requests_are_urgent_and_a_settled_hold_is_not() {
         let mut rig = Rig::leader(&[machine]);
         assert_eq!(rig.see(NODES, &node.version(11)).0.lane(&Key::Machine("a".into())), lane, "{case}");
     }
+}
+
+#[test]
+fn a_control_cluster_with_neither_the_cluster_nor_a_machine_leaves_the_nodes_to_another() {
+    let mut rig = Rig::standby(Kind::ClusterApi);
+    rig.list(NODES, 10, &[marked_node("held").held(), Object::ready_node("asked").annotation(keys::PRESERVE, "now")]);
+    rig.list(MACHINES, 10, &[]);
+    rig.list(CLUSTERS, 10, &[]);
+    rig.0.lead();
+    rig.0.take_effects();
+
+    assert_eq!(rig.0.missing_machine("held"), None);
+    assert!(matches!(rig.0.answer_request("asked"), Next::Wait(None)));
+
+    assert_eq!(rig.see(CLUSTERS, &Object::new("cluster")).woken(), ["asked", "held"]);
+    assert_eq!(rig.0.missing_machine("held").as_deref(), Some("held"));
+    assert!(matches!(rig.0.answer_request("asked"), Next::Call(_)));
 }

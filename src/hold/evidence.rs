@@ -132,8 +132,8 @@ pub(super) fn evidence(ground: Ground, facts: &Facts, extra: &ExtraFacts, now: T
     let members = || have(reads.members, Proof::Members);
     // Nothing on a Node can save a machine whose pool is going, and that must finish even if the Node's cluster has gone.
     let unless_going = |otherwise: &dyn Fn() -> Result<(), Lack>| match facts.lifecycle {
-        _ if facts.machine.deleting => Ok(()),
         Lifecycle::Uninstalling => Ok(()),
+        _ if facts.machine.deleting => Ok(()),
         Lifecycle::Hibernating | Lifecycle::Deleting => pool(),
         Lifecycle::Running | Lifecycle::Moving => otherwise(),
     };
@@ -176,7 +176,7 @@ pub(crate) enum Absence {
     Unwatched,
     /// The same, and it had a deletionTimestamp.
     Deleted,
-    /// The API server has answered a read of it with NotFound, or has shown another object under its name.
+    /// The API server has answered a read of it with `NotFound`, or has shown another object under its name.
     NotFound,
 }
 

@@ -19,8 +19,8 @@ use super::{
 use crate::{
     api::{Api, Resource, object::to_json},
     hold::{
-        Carrier, Caution, DrainMessage, EffectiveRequest, Hold, Length, Mode, Notice, Refusal, Request, State, keys,
-        term,
+        Carrier, Caution, DrainMode, EffectiveRequest, Hold, Length, Message, Mode, Notice, Refusal, Request, State,
+        keys, term,
     },
 };
 

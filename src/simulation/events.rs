@@ -10,7 +10,7 @@ use super::{
     object::{DEADLOCK, FOR, GPU, HOLD_TAINT, Kind, NAMESPACE, Object, POOL, PRESERVE, PRESERVED, UNTIL, stamp},
     server::Actor,
 };
-use crate::installation::Kind as Provider;
+use crate::{installation::Kind as Provider, provider::Machine};
 
 /// The policy that names the pool, and the one for every pool.
 pub const POLICIES: [&str; 2] = ["pool", "general"];
@@ -202,7 +202,7 @@ impl History {
     /// A machine that the controller knows to be held leaves its watch, or comes back. A set would put the label back.
     fn toggle_watched(&mut self, machine: &Object) {
         let Some((key, value)) = self.watch_label() else { return };
-        let is_known = self.controller.index.fleet().machine(&machine.name).is_some_and(|known| known.is_held());
+        let is_known = self.controller.index.fleet().machine(&machine.name).is_some_and(Machine::is_held);
         let may_leave = is_known && machine.is_held() && machine.label(PRESERVED).is_some() && machine.set().is_none();
         let leaves = may_leave && self.is_watched(machine);
         self.server.label(Actor::Person, machine, key, (!leaves).then_some(value));

@@ -12,7 +12,9 @@ impl Plan<'_> {
     /// Whether the machine's set wants to remove it, as a live read shows.
     pub(super) fn confirm_wanted(&mut self) -> bool {
         let from = self.facts.machine.set.as_ref().and_then(|set| set.wanted_from);
-        from.into_iter().for_each(|from| self.wake_at(from));
+        if let Some(from) = from {
+            self.wake_at(from);
+        }
         self.has_come(from) && self.look_into(Ground::Surplus).is_ok()
     }
 

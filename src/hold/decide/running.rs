@@ -176,7 +176,9 @@ impl Plan<'_> {
         // The node's own word counts only against it: it shows a relapse that we did not see.
         let seen = healthy_since.unwrap_or(self.now);
         let from = *healthy_since.insert(ready_since.filter(|ready| *ready <= self.now).map_or(seen, |r| r.max(seen)));
-        ready_since.into_iter().for_each(|ready| self.wake_at(ready));
+        if let Some(ready) = ready_since {
+            self.wake_at(ready);
+        }
         if self.is_frozen() {
             return;
         }

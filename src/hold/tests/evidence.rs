@@ -13,7 +13,9 @@ fn lowered(case: Case) -> Case {
 }
 
 /// A hold that is about to end, the reason, and all that must be read first.
-const ENDINGS: [(fn() -> Case, EndReason, &[Proof]); 8] = [
+type Ending = (fn() -> Case, EndReason, &'static [Proof]);
+
+const ENDINGS: [Ending; 8] = [
     (|| Case::automatic().sleep("72h"), EndReason::Expired, &[Proof::Node, Proof::Clock]),
     (|| Case::held().fail().settle().release(), EndReason::Released, &[Proof::Node]),
     (|| Case::cordoned().fail().settle().cordon(Cordon::None), EndReason::Uncordoned, &[Proof::Node]),

@@ -82,13 +82,13 @@ struct Server {
 
 impl Server {
     fn respond(&mut self, call: &Call) -> Response {
-        let is_current = call.body["metadata"]["resourceVersion"] == self.version.to_string();
+        let is_current = call.body["metadata"]["resourceVersion"] == json!(self.version.to_string());
         match (call.method.as_str(), &mut self.spec) {
             ("GET" | "PATCH", None) => return not_found("lease"),
             ("GET", Some(_)) => {}
             ("POST", None) => self.spec = Some(call.body["spec"].clone()),
             ("PATCH", Some(Value::Object(spec))) if is_current => {
-                spec.extend(call.body["spec"].as_object().unwrap().clone())
+                spec.extend(call.body["spec"].as_object().unwrap().clone());
             }
             _ => return response(409, "conflict"),
         }

@@ -16,7 +16,7 @@ fn sources(directory: &Path) -> String {
 fn every_test_that_the_page_on_promises_names_exists() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let page = fs::read_to_string(root.join("docs/promises.md")).unwrap();
-    let code = sources(&root.join("tests/e2e")) + &sources(&root.join("src/hold/tests"));
+    let code = sources(&root.join("tests/e2e")) + &sources(&root.join("src"));
 
     let names: Vec<_> = page.split('`').skip(1).step_by(2).filter(|span| span.matches('_').count() >= 3).collect();
     let missing: Vec<_> = names.iter().filter(|name| !code.contains(&format!("fn {name}("))).collect();

@@ -40,6 +40,7 @@ impl Kind {
     pub const CAPI_SET: Self = Self::namespaced(CLUSTER_API, "MachineSet", "machinesets");
     pub const CAPI_DEPLOYMENT: Self = Self::namespaced(CLUSTER_API, "MachineDeployment", "machinedeployments");
     pub const CAPI_CLUSTER: Self = Self::namespaced(CLUSTER_API, "Cluster", "clusters");
+    pub const CAPI_DRAIN_RULE: Self = Self::namespaced(CLUSTER_API, "MachineDrainRule", "machinedrainrules");
 
     pub const NODE_CLAIM: Self = Self::cluster_wide("karpenter.sh/v1", "NodeClaim", "nodeclaims");
     pub const NODE_POOL: Self = Self::cluster_wide("karpenter.sh/v1", "NodePool", "nodepools");

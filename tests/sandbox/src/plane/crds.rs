@@ -40,7 +40,8 @@ impl Crds {
 
     pub(super) fn definitions(self) -> Result<Vec<Value>> {
         let mcm = [Kind::GARDENER_MACHINE, Kind::GARDENER_SET, Kind::GARDENER_DEPLOYMENT, Kind::GARDENER_CLUSTER];
-        let capi = [Kind::CAPI_MACHINE, Kind::CAPI_SET, Kind::CAPI_DEPLOYMENT, Kind::CAPI_CLUSTER];
+        let capi =
+            [Kind::CAPI_MACHINE, Kind::CAPI_SET, Kind::CAPI_DEPLOYMENT, Kind::CAPI_CLUSTER, Kind::CAPI_DRAIN_RULE];
         let (folder, kinds): (_, &[Kind]) = match self {
             Self::None => return Ok(Vec::new()),
             Self::Gardener => ("gardener-v0.62.1", &mcm),

@@ -3,15 +3,26 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use serde_json::json;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 
 use super::cloud::{Kubelet, Vm};
 use super::store::{Shared, Store};
 use super::timing::Timers;
 use super::{Actor, Fleet, Scene};
-use crate::{Act, ApiResult, Identity, Object};
+use crate::{Act, ApiResult, Identity, Object, Pool};
 
 const TO_BE_DELETED: &str = "ToBeDeletedByClusterAutoscaler";
+/// It drops these from a node that it copies. `node.kubernetes.io/out-of-service` is not among them.
+const PASSING_TAINTS: [&str; 5] = [
+    TO_BE_DELETED,
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/unschedulable",
+    "node.cloudprovider.kubernetes.io/shutdown",
+];
+/// How long a node must have been Ready to be a good example of its pool.
+const STABLE_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) struct Autoscaler {
     scene: Arc<Scene>,
@@ -73,12 +84,38 @@ impl Autoscaler {
         let mut spare = Vec::new();
         for pool in pools {
             let balance = scene.balance(&pool, |node| self.nodes.get(node));
-            for name in scene.new_machine_names(&pool, balance.missing) {
-                scene.launch(&name);
+            match self.example_node(&pool).filter(|node| self.copy_repels_pods(node)) {
+                Some(node) if balance.missing > 0 => scene.record(node.name(), Act::ScaleUpBlocked),
+                _ => {
+                    for name in scene.new_machine_names(&pool, balance.missing) {
+                        scene.launch(&name);
+                    }
+                }
             }
             spare.extend(balance.spare);
         }
         spare
+    }
+
+    /// The node that it expects the pool's new nodes to be like, unless it goes by the cloud's template.
+    ///
+    /// The order is: a good example, the last good example that it saw, the cloud's template, any node. Of several good
+    /// examples the real one can take the same for dozens of scans. This one takes the worst, so no test passes by luck.
+    fn example_node(&self, pool: &Pool) -> Option<Shared> {
+        let mut nodes: Vec<_> = self.scene.vms_of(pool).iter().filter_map(|vm| self.nodes.get(&vm.node)).collect();
+        nodes.sort_by_key(|node| !self.copy_repels_pods(node));
+        let remembered = &mut self.scene.switches().example_nodes;
+        if let Some(node) = nodes.iter().find(|node| is_good_example(node)) {
+            remembered.insert(pool.name.clone(), node.clone());
+        }
+        remembered.get(&pool.name).or(nodes.first().filter(|_| !pool.has_cloud_template)).cloned()
+    }
+
+    /// A copy keeps the cordon and every taint that it has not been told to drop.
+    fn copy_repels_pods(&self, node: &Value) -> bool {
+        let is_dropped = |key| PASSING_TAINTS.contains(&key) || self.scene.options.status_taint == Some(key);
+        let repels = |taint| Value::text(taint, "/effect") != "PreferNoSchedule" && !is_dropped(taint.text("/key"));
+        node.is_cordoned() || node.items("/spec/taints").iter().any(repels)
     }
 
     async fn choose(&self, vm: &Vm, node: &Shared) {
@@ -117,6 +154,13 @@ impl Autoscaler {
             .await
             .map(drop)
     }
+}
+
+/// A node that has been Ready ever since it registered is spared the wait, which would outlast most tests.
+fn is_good_example(node: &Value) -> bool {
+    let ready_since = node.condition("Ready").and_then(|ready| ready.time("/lastTransitionTime"));
+    let is_stable = ready_since <= node.time("/metadata/creationTimestamp").max(Some(Timestamp::now() - STABLE_AFTER));
+    node.is_ready() && is_stable && !node.is_cordoned() && !node.has_taint(TO_BE_DELETED)
 }
 
 /// Follows the first owner, whether or not it is the controller.

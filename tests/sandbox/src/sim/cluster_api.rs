@@ -19,11 +19,17 @@ const CLUSTER_FINALIZER: &str = "cluster.cluster.x-k8s.io";
 const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
 const SET_NAME: &str = "cluster.x-k8s.io/set-name";
+const TOPOLOGY_OWNED: &str = "topology.cluster.x-k8s.io/owned";
+const TOPOLOGY_DEPLOYMENT: &str = "topology.cluster.x-k8s.io/deployment-name";
+const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
 const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
 const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
 const HEALTHY: &str = "HealthCheckSucceeded";
 const REMEDIATED: &str = "OwnerRemediated";
+const EXTERNALLY_REMEDIATED: &str = "ExternallyRemediated";
 const SCALING_DOWN: &str = "ScalingDown";
+/// How long the in-place update of one machine takes.
+const UPDATE_TIME: Duration = Duration::from_secs(3);
 pub(crate) const TEMPLATE_IDENTITY: &str = "/spec/bootstrap/dataSecretName";
 
 static DIALECT: Dialect = Dialect {
@@ -51,16 +57,22 @@ pub(crate) fn deployment(pool: &Pool, namespace: &str, crds: Crds) -> Value {
     } else {
         infrastructure["apiGroup"] = "infrastructure.cluster.x-k8s.io".into();
     }
+    let selector = if pool.from_cluster_class {
+        json!({CLUSTER_NAME: namespace, TOPOLOGY_OWNED: "", TOPOLOGY_DEPLOYMENT: name})
+    } else {
+        json!({CLUSTER_NAME: namespace, DEPLOYMENT_NAME: name})
+    };
+    let mut labels = selector.clone();
+    labels[DEPLOYMENT_NAME] = name.as_str().into();
+    labels[Provider::ClusterApi.pool_label()] = name.as_str().into();
     json!({
         "metadata": {"name": name, "labels": {CLUSTER_NAME: namespace}},
         "spec": {
             "clusterName": namespace,
             "replicas": pool.size,
-            "selector": {"matchLabels": {CLUSTER_NAME: namespace, DEPLOYMENT_NAME: name}},
+            "selector": {"matchLabels": selector},
             "template": {
-                "metadata": {
-                    "labels": {CLUSTER_NAME: namespace, DEPLOYMENT_NAME: name, Provider::ClusterApi.pool_label(): pool.name},
-                },
+                "metadata": {"labels": labels},
                 "spec": {
                     "clusterName": namespace,
                     "bootstrap": {"dataSecretName": pool.template_name()},
@@ -151,7 +163,9 @@ impl Actor for ClusterApi {
     async fn pass(&self) {
         self.act_on_stale_cache().await;
         // Before the health check, so that a machine handed back while still marked unhealthy is deleted.
-        self.fleet.reconcile_sets(self).await;
+        if self.update_in_place().await.is_ok() {
+            self.fleet.reconcile_sets(self).await;
+        }
         self.remember_members();
         in_parallel(self.fleet.machines.all().into_iter().map(|machine| self.reconcile(machine)).collect()).await;
         self.check_health().await;
@@ -208,6 +222,48 @@ impl ClusterApi {
         }
     }
 
+    /// Moves the machines that old sets would delete to the current one, for as long as that is short. No DELETE is
+    /// sent, and the updater's work is only a wait.
+    async fn update_in_place(&self) -> ApiResult<()> {
+        let fleet = &self.fleet;
+        for machine in fleet.machines.all() {
+            let is_updating = machine.annotation(UPDATE_IN_PROGRESS).is_some();
+            if self.timers.held_for(&format!("update of {}", machine.uid()), is_updating, UPDATE_TIME) {
+                fleet
+                    .machines
+                    .patch(&machine, json!({"metadata": {"annotations": {UPDATE_IN_PROGRESS: null}}}))
+                    .await?;
+            }
+        }
+        for deployment in fleet.deployments.all() {
+            if self.scene.pools().get(deployment.name()).is_some_and(|pool| pool.updates_in_place) {
+                self.move_surplus(&deployment).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn move_surplus(&self, deployment: &Value) -> ApiResult<()> {
+        let fleet = &self.fleet;
+        let (current, old): (Vec<_>, Vec<_>) =
+            fleet.sets.controlled_by(deployment).into_iter().partition(|set| fleet.is_current(set, deployment));
+        let Some(mut current) = current.into_iter().next() else { return Ok(()) };
+        for set in old {
+            let mut members = fleet.members(&set);
+            self.sort_for_removal(&mut members, &set);
+            let surplus = members.len().saturating_sub(set.count("/spec/replicas"));
+            let room = deployment.count("/spec/replicas").saturating_sub(current.count("/spec/replicas"));
+            for machine in members.iter().take(surplus.min(room)).filter(|machine| !self.must_go(machine)) {
+                let mut moved = fleet.desired_machine(machine.name(), &current, self);
+                moved["metadata"]["annotations"] = json!({UPDATE_IN_PROGRESS: ""});
+                fleet.machines.patch(machine, moved).await?;
+                let replicas = current.count("/spec/replicas") + 1;
+                current = fleet.sets.patch(&current, json!({"spec": {"replicas": replicas}})).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn reconcile(&self, mut machine: Shared) -> ApiResult<()> {
         let machines = &self.fleet.machines;
         if machine.is_deleting() {
@@ -250,13 +306,28 @@ impl ClusterApi {
         machines.patch_status(&machine, status).await.map(drop)
     }
 
-    /// The MachineHealthCheck of each pool. It selects by the pool's label, and so sees detached machines too.
+    /// Whether the machine's health check looks at it. One that selects by the pool's label sees detached machines too.
+    /// That of a ClusterClass selects by the topology's labels.
+    fn is_checked(&self, machine: &Value) -> bool {
+        let by_topology = self.scene.pool_of(machine.name()).is_some_and(|pool| pool.from_cluster_class);
+        let is_selected =
+            !by_topology || [TOPOLOGY_OWNED, TOPOLOGY_DEPLOYMENT].iter().all(|key| machine.label(key).is_some());
+        is_selected && !machine.is_deleting() && machine.annotation(SKIP_REMEDIATION).is_none()
+    }
+
+    /// The MachineHealthCheck of each pool.
     async fn check_health(&self) {
         let mut checked = self.fleet.machines.all();
-        checked.retain(|machine| !machine.is_deleting() && machine.annotation(SKIP_REMEDIATION).is_none());
+        checked.retain(|machine| self.is_checked(machine));
         let verdicts: Vec<_> = checked.iter().filter_map(|machine| Some((machine, self.health(machine)?))).collect();
         let pool_label = Provider::ClusterApi.pool_label();
         for &(machine, healthy) in &verdicts {
+            let pool = self.scene.pool_of(machine.name());
+            let is_external = pool.as_ref().is_some_and(|pool| pool.remediates_externally);
+            // A check that remediates externally writes nothing about a machine until that has failed once.
+            if healthy && is_external && machine.condition(HEALTHY).is_none() {
+                continue;
+            }
             let mut changes = vec![(HEALTHY, Some(healthy))];
             if healthy {
                 changes.push((REMEDIATED, None));
@@ -264,9 +335,11 @@ impl ClusterApi {
                 let is_unhealthy_sibling = |(other, healthy): &&(&Shared, bool)| {
                     !healthy && other.label(pool_label) == machine.label(pool_label)
                 };
-                let limit = self.scene.pool_of(machine.name()).and_then(|pool| pool.max_unhealthy);
+                let limit = pool.and_then(|pool| pool.max_unhealthy);
                 if limit.is_some_and(|limit| verdicts.iter().filter(is_unhealthy_sibling).count() > limit) {
                     self.scene.record(machine.name(), Act::RepairBlocked);
+                } else if is_external {
+                    changes.push((EXTERNALLY_REMEDIATED, Some(false)));
                 } else {
                     changes.push((REMEDIATED, Some(false)));
                 }
@@ -322,7 +395,7 @@ fn conditions(machine: &Value, changes: &[(&str, Option<bool>)]) -> Vec<Value> {
             (_, None) => continue,
             (_, Some(true)) => kind,
             (HEALTHY, _) => "UnhealthyNode",
-            (REMEDIATED, _) => "WaitingForRemediation",
+            (REMEDIATED | EXTERNALLY_REMEDIATED, _) => "WaitingForRemediation",
             _ => "NotReady",
         };
         conditions.push(

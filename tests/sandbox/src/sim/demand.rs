@@ -67,7 +67,7 @@ impl Scene {
         }
     }
 
-    fn vms_of(&self, pool: &Pool) -> Vec<Vm> {
+    pub(super) fn vms_of(&self, pool: &Pool) -> Vec<Vm> {
         self.cloud.all().into_iter().filter(|vm| vm.pool.name == pool.name).collect()
     }
 

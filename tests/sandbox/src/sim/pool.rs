@@ -16,6 +16,7 @@ pub enum Launch {
 
 /// Set the rarer fields with `Pool { zones: 3, ..Pool::new("web", 6) }`.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a choice of its own")]
 pub struct Pool {
     pub name: String,
     /// The number of machines, spread over the zones.
@@ -32,12 +33,18 @@ pub struct Pool {
     pub auto_preserve_max: Option<usize>,
     /// Gardener: `machinePreserveTimeout`.
     pub preserve_timeout: Option<String>,
-    /// Gardener: a rollout updates the machines where they are.
+    /// Gardener and Cluster API: a rollout updates the machines where they are.
     pub updates_in_place: bool,
     /// Cluster API: nothing is remediated while more machines than this are unhealthy.
     pub max_unhealthy: Option<usize>,
+    /// Cluster API: its deployment and health check select by the labels of a ClusterClass's topology.
+    pub from_cluster_class: bool,
+    /// Cluster API: its health check leaves a failed machine to another controller, and its set deletes nothing.
+    pub remediates_externally: bool,
     /// Karpenter: `expireAfter` of new claims, in whole seconds.
     pub expire_after: Option<Duration>,
+    /// Plain nodes: the cloud can tell the autoscaler what a new node would be like.
+    pub has_cloud_template: bool,
 }
 
 impl Pool {
@@ -56,7 +63,10 @@ impl Pool {
             preserve_timeout: None,
             updates_in_place: false,
             max_unhealthy: None,
+            from_cluster_class: false,
+            remediates_externally: false,
             expire_after: None,
+            has_cloud_template: true,
         }
     }
 

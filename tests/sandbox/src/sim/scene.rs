@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use super::cloud::Cloud;
-use super::store::Store;
+use super::store::{Shared, Store};
 use super::timing::Wake;
 use crate::{Api, Kind, Object, Options, Pool, Provider};
 
@@ -22,6 +22,8 @@ pub enum Act {
     DeleteRefused,
     /// It was due for scale-down, consolidation or drift, and passed over for its annotation.
     ScaleDownSkipped,
+    /// Its pool is short, but the autoscaler expects new nodes to be like this one, which takes no pods.
+    ScaleUpBlocked,
     /// An admission policy refused the autoscaler's taint.
     TaintRefused,
     /// Gardener's autoscaler found no MachineSet as the first owner.
@@ -41,6 +43,8 @@ pub(crate) struct Switches {
     pub autoscaler_started: bool,
     /// Machines that the autoscaler or Karpenter finds underused.
     pub idle: BTreeSet<String>,
+    /// For each pool, the last node that the autoscaler took for a good example. Only a restart clears it.
+    pub example_nodes: BTreeMap<String, Shared>,
 }
 
 pub(crate) struct Scene {

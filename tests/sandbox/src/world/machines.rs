@@ -248,7 +248,11 @@ impl World {
                 Provider::Gardener => {
                     object.phase() == "Running" && node.label("node.gardener.cloud/machine-name").is_some()
                 }
-                Provider::ClusterApi => object.is_ready() && object.condition_status("HealthCheckSucceeded") == "True",
+                Provider::ClusterApi => {
+                    let is_external = self.scene.pool_of(object.name()).is_some_and(|pool| pool.remediates_externally);
+                    let check = object.condition_status("HealthCheckSucceeded");
+                    object.is_ready() && (check == "True" || (is_external && check.is_empty()))
+                }
                 Provider::Karpenter | Provider::Nodes => object.is_ready(),
             }
     }

@@ -159,6 +159,12 @@ impl World {
         self.scene.wake.now();
     }
 
+    /// The autoscaler forgets what the nodes of each pool used to be like.
+    pub fn restart_autoscaler(&self) {
+        self.scene.switches().example_nodes.clear();
+        self.scene.wake.now();
+    }
+
     /// Applies YAML documents to the control cluster, by default in the world's namespace.
     pub async fn apply(&self, yaml: &str) -> Vec<Value> {
         done("apply", self.control.apply_yaml(yaml).await)

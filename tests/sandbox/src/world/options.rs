@@ -26,6 +26,8 @@ pub struct Options {
     pub creation_timeout: Duration,
     /// How long a node is unneeded before the autoscaler or Karpenter picks it. Two seconds by default.
     pub unneeded_time: Duration,
+    /// The autoscaler's `--status-taint`: a key that it drops from the nodes that it copies.
+    pub status_taint: Option<&'static str>,
 }
 
 impl Options {
@@ -47,6 +49,7 @@ impl Options {
             health_timeout: Duration::ZERO,
             creation_timeout: Duration::from_secs(1),
             unneeded_time: Duration::from_secs(2),
+            status_taint: None,
         }
     }
 

@@ -244,8 +244,8 @@ impl World {
             };
             let (deployments, sets) = (self.deployments(name).await, self.sets(name).await);
             let is_current = |template: &Value| template.text(identity) == pool.template_name();
-            // A machine that was updated in place keeps the class that it was made from.
-            let is_updated = if pool.updates_in_place {
+            // A machine that MCM has updated in place keeps the class that it was made from.
+            let is_updated = if pool.updates_in_place && self.provider() == Provider::Gardener {
                 sets.iter().all(|set| is_current(&set["spec"]["template"]))
             } else {
                 members.iter().all(|member| is_current(&machines[&member.name]))
