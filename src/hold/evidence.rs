@@ -132,10 +132,9 @@ pub(super) fn evidence(ground: Ground, facts: &Facts, extra: &ExtraFacts, now: T
     let members = || have(reads.members, Proof::Members);
     // Nothing on a Node can save a machine whose pool is going, and that must finish even if the Node's cluster has gone.
     let unless_going = |otherwise: &dyn Fn() -> Result<(), Lack>| match facts.lifecycle {
-        Lifecycle::Uninstalling => Ok(()),
-        _ if facts.machine.deleting => Ok(()),
-        Lifecycle::Hibernating | Lifecycle::Deleting => pool(),
-        Lifecycle::Running | Lifecycle::Moving => otherwise(),
+        Lifecycle::Hibernating | Lifecycle::Deleting if !facts.machine.deleting => pool(),
+        Lifecycle::Running | Lifecycle::Moving if !facts.machine.deleting => otherwise(),
+        _ => Ok(()),
     };
     match ground {
         Ground::Deletion => {}
