@@ -160,7 +160,7 @@ async fn a_drain_label_counts_in_any_case_and_one_that_means_nothing_leaves_the_
     }
     add_rule(&site, "skip", "Skip", json!({"selector": {}}), labelled("app", "ruled")).await;
 
-    site.hold_detached(&machine).await;
+    site.hold_failed(&machine).await;
 
     until_only_pods_left(&site, &machine, &["awaited", "ruled", "skipped"]).await;
 }
@@ -175,7 +175,7 @@ async fn a_pod_of_a_higher_order_stays_until_the_others_have_left() {
     let last = json!({"drain": {"behavior": "Drain", "order": 100}, "pods": [labelled("app", "agent")]});
     create_rule(&site, "last", last).await;
 
-    site.hold_detached(&machine).await;
+    site.hold_failed(&machine).await;
     until_only_pods_left(&site, &machine, &["agent", "job"]).await;
 
     site.target().patch_status(Kind::POD, "job", json!({"status": {"phase": "Succeeded"}})).await.unwrap();

@@ -118,8 +118,9 @@ async fn a_for_that_is_used_up_counts_from_the_edit_also_on_an_automatic_hold() 
     age(&mut site, &[&requested, &automatic], 1).await;
 
     let check = async |machine| {
-        assert_moves(&site, machine, SignedDuration::from_mins(30), site.annotate_node(machine, &[(FOR, "30m")])).await;
+        // The second length counts from the first edit, unless it is used up too.
         let due = in_seconds(4);
+        assert_moves(&site, machine, SignedDuration::from_mins(30), site.annotate_node(machine, &[(FOR, "30m")])).await;
         site.annotate_node(machine, &[(FOR, "4s")]).await;
         site.until_gone(machine).await;
         assert!(in_seconds(0) >= due, "{machine} went early");

@@ -145,11 +145,9 @@ async fn a_shared_hold_that_ends_in_its_set_is_not_kept_on_by_mcm() {
 
     site.fail_held(&on_node).await;
     site.fail_held(&automatic).await;
-    // MCM sees the request on the Node covered, and so shares only the other hold.
-    site.until_quiet(&on_node).await;
-    until_agreed(&site, &automatic).await;
 
     for machine in [&on_node, &automatic] {
+        site.until_quiet(machine).await;
         site.expire(machine).await;
         site.until_gone(machine).await;
     }

@@ -1,5 +1,8 @@
 //! What each actor asked of the API server, read from its audit log.
 
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -55,19 +58,48 @@ pub(super) fn policy(quiet_readers: &[&str]) -> Value {
     })
 }
 
-/// Panics if there is no log to read, which is not the same as a user who asked for nothing.
-pub(super) fn requests_by(log: &Path, user: &str) -> Vec<Request> {
-    let bytes = std::fs::read(log).unwrap_or_else(|error| panic!("cannot read the audit log: {error}"));
-    assert!(!bytes.is_empty(), "the audit log is empty. A bare control plane keeps none");
-    let text = String::from_utf8_lossy(&bytes);
-    let needle = format!(r#""username":"{user}""#);
-    // The last line may be half written, and then does not parse.
-    let events = text.lines().filter(|line| line.contains(&needle)).filter_map(|line| serde_json::from_str(line).ok());
-    events.filter(|event| actor(event) == user).map(|event| request(&event)).collect()
+/// The audit log, read once and sorted by actor. Tests poll it, and a shared one grows to hundreds of megabytes.
+#[derive(Default)]
+pub(super) struct Log {
+    bytes_read: u64,
+    actors: HashMap<String, Actor>,
 }
 
-fn actor(event: &Value) -> &str {
-    event["impersonatedUser"]["username"].as_str().unwrap_or(event.text("/user/username"))
+#[derive(Default)]
+struct Actor {
+    requests: Vec<Request>,
+    unparsed: Vec<String>,
+}
+
+impl Log {
+    /// Panics if there is no log to read, which is not the same as a user who asked for nothing.
+    pub fn requests_by(&mut self, file: &Path, user: &str) -> Vec<Request> {
+        self.read_on(file).unwrap_or_else(|error| panic!("cannot read the audit log: {error}"));
+        assert!(self.bytes_read > 0, "the audit log is empty. A bare control plane keeps none");
+        let Actor { requests, unparsed } = self.actors.entry(user.into()).or_default();
+        requests.extend(unparsed.drain(..).filter_map(|line| serde_json::from_str(&line).ok()).map(|it| request(&it)));
+        requests.clone()
+    }
+
+    fn read_on(&mut self, file: &Path) -> io::Result<()> {
+        let mut reader = BufReader::new(File::open(file)?);
+        reader.seek(SeekFrom::Start(self.bytes_read))?;
+        loop {
+            let mut line = String::new();
+            let length = reader.read_line(&mut line)?;
+            // The last line may be half written.
+            if !line.ends_with('\n') {
+                return Ok(());
+            }
+            self.bytes_read += length as u64;
+            self.actors.entry(actor(&line).into()).or_default().unparsed.push(line);
+        }
+    }
+}
+
+/// An impersonated user comes after the real one.
+fn actor(line: &str) -> &str {
+    line.rsplit_once(r#""username":""#).and_then(|(_, rest)| rest.split('"').next()).unwrap_or_default()
 }
 
 fn request(event: &Value) -> Request {
@@ -86,13 +118,13 @@ fn request(event: &Value) -> Request {
 
 #[cfg(test)]
 mod tests {
-    use super::requests_by;
+    use super::Log;
 
     #[test]
     fn a_log_that_is_missing_or_empty_is_an_error() {
         let directory = tempfile::tempdir().unwrap();
         let log = directory.path().join("audit.log");
-        let count = || std::panic::catch_unwind(|| requests_by(&log, "alice").len()).ok();
+        let count = || std::panic::catch_unwind(|| Log::default().requests_by(&log, "alice").len()).ok();
         assert_eq!(count(), None);
         std::fs::write(&log, "").unwrap();
         assert_eq!(count(), None);

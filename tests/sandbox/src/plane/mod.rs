@@ -37,6 +37,7 @@ pub struct ControlPlane {
     controller_manager: Option<Process>,
     api_server: Mutex<Option<Process>>,
     etcd: Mutex<Etcd>,
+    audit: Mutex<audit::Log>,
     api_server_program: PathBuf,
     port: u16,
     /// Each static token is this secret followed by a user's name.
@@ -57,6 +58,7 @@ impl ControlPlane {
         let mut plane = Self {
             controller_manager: None,
             api_server: Mutex::new(None),
+            audit: Mutex::default(),
             api_server_program: programs.get(Program::ApiServer)?,
             etcd: Mutex::new(Etcd::start(programs.get(Program::Etcd)?, &scratch)?),
             port: free_port(),
@@ -133,7 +135,7 @@ impl ControlPlane {
 
     /// All requests of one user so far, oldest first.
     pub fn requests_by(&self, user: &str) -> Vec<Request> {
-        audit::requests_by(&self.scratch.path("audit.log"), user)
+        self.audit.lock().unwrap().requests_by(&self.scratch.path("audit.log"), user)
     }
 
     /// Kills the API server. Its data stays in etcd.
