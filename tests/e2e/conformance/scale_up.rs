@@ -27,6 +27,13 @@ async fn hold_ready_node(site: &Site, machine: &Machine) {
     site.until_node(machine, "is held and tainted", |node| node.is_held() && node.has_taint(TAINT)).await;
 }
 
+/// Once the hold has all its marks, and the paused autoscaler's cache with it.
+async fn restart_autoscaler(site: &Site, held: &Machine) {
+    site.until_quiet(held).await;
+    site.restart_autoscaler();
+    site.resume_manager();
+}
+
 #[tokio::test]
 async fn a_ready_node_that_is_held_is_replaced_whether_or_not_it_has_siblings() {
     let check = async |pool| {
@@ -47,8 +54,7 @@ async fn a_restarted_autoscaler_replaces_a_held_node_from_a_sibling_or_the_cloud
         site.pause_manager().await;
         hold_ready_node(&site, &machine).await;
 
-        site.restart_autoscaler();
-        site.resume_manager();
+        restart_autoscaler(&site, &machine).await;
 
         site.until_replaced(&machine).await;
     };
@@ -63,8 +69,7 @@ async fn a_restarted_autoscaler_with_only_a_held_ready_node_to_copy_adds_none_un
     site.pause_manager().await;
     hold_ready_node(&site, &machine).await;
 
-    site.restart_autoscaler();
-    site.resume_manager();
+    restart_autoscaler(&site, &machine).await;
     site.until_observed(&machine, Act::ScaleUpBlocked).await;
 
     site.request(&machine, "false").await;
@@ -79,8 +84,7 @@ async fn a_restarted_autoscaler_can_copy_a_held_node_that_is_not_ready_only_if_t
         let (site, machine) = site_with(options, lone_node_without_template()).await;
         site.pause_manager().await;
         site.fail_held(&machine).await;
-        site.restart_autoscaler();
-        site.resume_manager();
+        restart_autoscaler(&site, &machine).await;
         (site, machine)
     };
     let ((untold, stuck), (told, replaced)) = tokio::join!(hold_and_restart(None), hold_and_restart(Some(TAINT)));

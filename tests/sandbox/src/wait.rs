@@ -34,6 +34,6 @@ pub async fn poll<O: Outcome>(limit: Duration, mut check: impl AsyncFnMut() -> O
         if value.is_some() || last_try {
             return value;
         }
-        tokio::time::sleep((start.elapsed() / 4).clamp(Duration::from_millis(25), Duration::from_millis(300))).await;
+        tokio::time::sleep((start.elapsed() / 2).clamp(Duration::from_millis(50), Duration::from_millis(400))).await;
     }
 }

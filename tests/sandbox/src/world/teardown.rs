@@ -1,4 +1,4 @@
-//! Clears a finished world out of a shared control plane, where its guard and its Nodes would burden later tests.
+//! Clears a finished world out of a shared control plane, where its guard, bindings and Nodes would burden later tests.
 
 use serde_json::json;
 use tokio::sync::{Mutex, MutexGuard};
@@ -41,9 +41,8 @@ impl Drop for World {
         let (api, installed) = (self.control.clone(), self.installed.take().unwrap_or_default());
         let own_nodes = format!("labelSelector={}", self.node_selector());
         RUNTIME.spawn(async move {
-            for object in
-                installed.iter().filter(|object| object.text("/kind").starts_with(Kind::ADMISSION_POLICY.name))
-            {
+            let is_burden = |kind: &str| kind.starts_with(Kind::ADMISSION_POLICY.name) || kind == "ClusterRoleBinding";
+            for object in installed.iter().filter(|object| is_burden(object.text("/kind"))) {
                 let _ = api.delete_object(object).await;
             }
             let _ = remove_all(&api, Kind::NODE, &own_nodes).await;
