@@ -69,16 +69,20 @@ pub(super) async fn follow(api: &Api, kind: Kind, mut each: impl FnMut(Seen) + S
     }
     let (api, collection) = (api.clone(), api.collection(kind));
     let list = api.read(&format!("{collection}?limit=1")).await?;
-    let path = format!("{collection}?watch=true&resourceVersion={}", list.resource_version());
-    let stream = Task::spawn(async move { api.stream(&path).await.map(Box::pin) }).join().await?;
+    let mut version = list.resource_version().to_owned();
     Ok(Task::spawn(async move {
-        let mut lines = stream.lines();
-        while let Some(Ok(line)) = lines.next().await {
-            match serde_json::from_str::<Event>(&line) {
-                Ok(event) => each(event.object),
-                Err(_) => eprintln!("a watch on {} failed: {line}", kind.plural),
+        // The API server closes a watch that falls behind in a burst.
+        while let Ok(stream) = api.stream(&format!("{collection}?watch=true&resourceVersion={version}")).await {
+            let mut lines = Box::pin(stream).lines();
+            while let Some(Ok(line)) = lines.next().await {
+                let Ok(Event { object }) = serde_json::from_str(&line) else {
+                    return eprintln!("a watch on {} failed: {line}", kind.plural);
+                };
+                version.clone_from(&object.metadata.resource_version);
+                each(object);
             }
         }
+        eprintln!("a watch on {} could not be opened", kind.plural);
     }))
 }
 
