@@ -137,10 +137,9 @@ pub(super) fn evidence(ground: Ground, facts: &Facts, extra: &ExtraFacts, now: T
         _ => Ok(()),
     };
     match ground {
-        Ground::Deletion => {}
         Ground::Teardown | Ground::Return => pool()?,
         Ground::Cleanup(fate) if fate.destroys_vm() && !extra.may_destroy => return Err(Lack::Consent),
-        Ground::Cleanup(_) => {}
+        Ground::Deletion | Ground::Cleanup(_) => {}
         Ground::OnNode | Ground::Ended => unless_going(&node)?,
         Ground::Verdict => unless_going(&|| if extra.pool_in_doubt { pool().and_then(|()| node()) } else { node() })?,
         Ground::Surplus => members()?,
