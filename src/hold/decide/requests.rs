@@ -128,11 +128,17 @@ impl Plan<'_> {
         }
     }
 
-    /// Whether the Node still carries the request of a hold that has ended.
+    /// Whether the Node still carries the request of a hold that has ended, or its terms alone: MCM removes its key at
+    /// the same deadline.
     pub(super) fn is_withdrawing(&self, node: &NodeFacts) -> bool {
         let State::Ending(ending) = &self.record.state else { return false };
         let cleaned = ending.node_marked && !node.shows_hold();
-        !cleaned && ending.withdraw.as_ref().is_some_and(|ended| ended.is_same(&node.request.effective()))
+        let asked = node.request.effective();
+        let is_left = |ended: &EffectiveRequest| match node.request.mode {
+            Reading::Absent => (ended.length, ended.until) == (asked.length, asked.until),
+            _ => ended.is_same(&asked),
+        };
+        !cleaned && ending.withdraw.as_ref().is_some_and(is_left)
     }
 }
 

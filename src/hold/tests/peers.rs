@@ -116,3 +116,13 @@ fn a_request_under_our_own_key_counts_after_we_wrote_false() {
     assert!(let_go.clone().annotate(On::Machine, keys::PRESERVE, "now").settle().is_held());
     assert!(let_go.annotate(On::Machine, keys::PRESERVE_SHARED, "now").settle().is_held());
 }
+
+#[test]
+fn the_terms_go_with_the_hold_even_if_the_manager_removes_the_request_in_the_middle_of_the_ending() {
+    let case = shared().lasting("2h").annotate(On::Node, keys::DRAIN, "never").settle().sleep("2h").step();
+    assert_eq!(case.state().name(), "ending");
+    let case = case.remove(On::Node, keys::PRESERVE_SHARED);
+    let ended = case.clone().settle();
+    assert_eq!([keys::FOR, keys::DRAIN].map(|key| ended.get(On::Node, key)), [None, None]);
+    assert_eq!(case.lasting("5h").settle().get(On::Node, keys::FOR), Some("5h"));
+}
