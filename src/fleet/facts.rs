@@ -1,5 +1,7 @@
 //! Gathers the facts about one machine from the index, and asks the core.
 
+use std::cell::LazyCell;
+
 use super::{Index, Key, Live, index::Notes, machines::claim_of, sizes::as_size};
 use crate::{
     api::{Node, Taint},
@@ -75,7 +77,7 @@ impl Index {
                 Lifecycle::Running if self.cleanup.is_some() => Lifecycle::Uninstalling,
                 other => other,
             };
-        let mut facts = Facts {
+        let facts = Facts {
             namespace: &self.namespace,
             machine: described,
             node: described_node,
@@ -89,9 +91,7 @@ impl Index {
         };
         let may_start_sick =
             !machine.is_held() && matches!(Health::of(&facts, now), Health::Failed | Health::Unhealthy { .. });
-        if let Some((node, described)) = node.zip(facts.node.as_mut()).filter(|_| may_start_sick) {
-            described.size = self.size_of_kind(machine, node, &pool);
-        }
+        let size = LazyCell::new(|| node.filter(|_| may_start_sick).map(|it| self.size_of_kind(machine, it, &pool)));
         let extra = ExtraFacts {
             pinned: self.notes.get(&key).and_then(|notes| notes.pinned.clone()),
             reads: Reads { node: if machine.node.is_some() { live.reads.node } else { Read::Done(()) }, ..live.reads },
@@ -103,7 +103,7 @@ impl Index {
             may_destroy: self.cleanup.is_some_and(|cleanup| cleanup.may_destroy),
             manager,
         };
-        let mut outcome = hold::plan(&facts, &extra, now);
+        let mut outcome = hold::plan(&facts, &extra, &|| size.clone(), now);
         let Outcome { action, decision, caution, pods } = &mut outcome;
         if is_disputed {
             decision.wake_at = decision.wake_at.into_iter().chain([LOOK_AGAIN.after(now)]).min();

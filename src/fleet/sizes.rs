@@ -52,7 +52,7 @@ impl Index {
         self.sizes.0.get(&node.meta.name).map(|capacity| as_size(capacity))
     }
 
-    /// The size of a sick node. This takes a pass over its pool.
+    /// The size of a sick node. This takes a pass over the fleet.
     pub(super) fn size_of_kind(&self, machine: &Machine, node: &Node, pool: &str) -> Resources {
         let kind = node.meta.labels.get(INSTANCE_TYPE);
         let own = self.sizes.0.get(&node.meta.name).or(node.is("Ready").then_some(&node.capacity));

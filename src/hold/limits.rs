@@ -157,7 +157,7 @@ impl Usage {
         &self,
         machine: &str,
         trigger: Trigger,
-        size: &Resources,
+        size: impl Fn() -> Resources,
         settings: &Settings,
     ) -> Option<Refusal> {
         let own = self.hold_of(machine);
@@ -169,7 +169,8 @@ impl Usage {
         }
         let over = settings.budget.iter().any(|(name, limit)| {
             let others = self.total_of(name) - own.map_or(0, |(_, _, size)| u128::from(size.get(name)));
-            size.get(name) > 0 && others + u128::from(size.get(name)) > u128::from(limit.value)
+            let share = size().get(name);
+            share > 0 && others + u128::from(share) > u128::from(limit.value)
         });
         over.then_some(Refusal::OverBudget)
     }

@@ -31,8 +31,8 @@ pub(crate) use self::orphan::answer_without_machine;
 pub use self::orphan::unmark_orphan;
 use super::{
     Action, Addendum, Caution, Decision, EffectiveRequest, EndReason, Evidence, ExtraFacts, Facts, Fate, Found, Health,
-    Hold, Length, Lifecycle, MachineFacts, NodeWatch, Notice, Outcome, PodOrder, Proof, Read, Reads, Record, Slot,
-    State, Status, Stored,
+    Hold, Length, Lifecycle, MachineFacts, NodeWatch, Notice, Outcome, PodOrder, Proof, Read, Reads, Record, Resources,
+    Slot, State, Status, Stored,
     evidence::{Ground, Lack, evidence},
     keys,
     time::whole_seconds,
@@ -46,12 +46,16 @@ pub fn decide(facts: &Facts, now: Timestamp) -> Decision {
     let node = if facts.node_is_fresh { Read::Done(()) } else { Read::NotTried };
     let reads = Reads { node, clock: Read::Done(now), pool: Read::Done(()), members: Read::Done(()) };
     let extra = ExtraFacts { reads, own_clock: now, may_destroy: true, ..ExtraFacts::default() };
-    let Outcome { action, decision, .. } = plan(facts, &extra, now);
+    let Outcome { action, decision, .. } = plan(facts, &extra, &|| None, now);
     Decision { step: action.map(Action::into_step), ..decision }
 }
 
+/// What a node counts for, where its own word is not enough. To find that out takes a pass over the fleet, so it is
+/// asked only for a budget or for a hold that starts.
+type TrueSize<'a> = &'a dyn Fn() -> Option<Resources>;
+
 /// Decides the next action for one machine.
-pub(crate) fn plan(facts: &Facts, extra: &ExtraFacts, now: Timestamp) -> Outcome {
+pub(crate) fn plan(facts: &Facts, extra: &ExtraFacts, true_size: TrueSize, now: Timestamp) -> Outcome {
     let health = Health::of(facts, now);
     let mut decision = Decision { step: None, wake_at: None, follows_pool: false, drain: None, remark: None, health };
     if let (Stored::Unreadable(why), _) | (_, Status::Unreadable(why)) = (&facts.machine.record, &facts.machine.status)
@@ -81,6 +85,7 @@ pub(crate) fn plan(facts: &Facts, extra: &ExtraFacts, now: Timestamp) -> Outcome
     let mut plan = Plan {
         facts,
         extra,
+        true_size,
         now: whole_seconds(now),
         stored,
         record: stored.cloned().unwrap_or_else(|| Record::blank(facts.namespace, &facts.machine.name, &facts.pool)),
@@ -123,6 +128,7 @@ fn annotation<'a>(found: &'a Found, key: &str) -> Option<&'a str> {
 struct Plan<'a> {
     facts: &'a Facts<'a>,
     extra: &'a ExtraFacts,
+    true_size: TrueSize<'a>,
     now: Timestamp,
     /// What the record and its addendum say.
     stored: Option<&'a Record>,

@@ -90,13 +90,14 @@ impl Plan<'_> {
             } else if !trigger.is_manual() && facts.machine.vm == Vm::Never {
                 Some(Refusal::NoVm)
             } else {
-                facts.usage.refuses(&facts.machine.name, trigger, &self.size(), facts.settings)
+                facts.usage.refuses(&facts.machine.name, trigger, || self.size(), facts.settings)
             }
         })
     }
 
     pub(super) fn size(&self) -> Resources {
-        self.facts.node.as_ref().map_or_else(|| Resources::of_machine([]), |node| node.size.clone())
+        let reported = || self.facts.node.as_ref().map(|node| node.size.clone());
+        (self.true_size)().or_else(reported).unwrap_or_else(|| Resources::of_machine([]))
     }
 
     fn start_or_refuse(&mut self, trigger: Trigger) {
@@ -195,8 +196,7 @@ impl Plan<'_> {
             (Some(length), None) => State::Armed { length: length.min(facts.settings.max_timeout.value) },
         };
         if matches!(self.record.state, State::Armed { .. }) {
-            let size = self.size();
-            let exceeded = facts.settings.budget.iter().find(|(name, limit)| size.get(name) > limit.value);
+            let exceeded = facts.settings.budget.iter().find(|(name, limit)| self.size().get(name) > limit.value);
             self.addendum.cautions.extend(exceeded.map(|(name, _)| Caution::WillBeRefused { resource: name.clone() }));
         }
     }

@@ -262,7 +262,7 @@ impl Case {
         let mut reads = Reads::default();
         while allowed > 0 {
             self.usage.set(&self.machine.name, self.claim());
-            let Outcome { action, caution, .. } = self.plan(reads);
+            let Outcome { action, caution, .. } = self.plan(reads, &|| None);
             if let Some(Action::Read(proof)) = action {
                 reads = self.read(proof, reads);
                 continue;
@@ -323,9 +323,21 @@ impl Case {
         })
     }
 
-    fn plan(&self, reads: Reads) -> Outcome {
+    /// Whether the next decision on a fresh Node asks for the node's true size.
+    pub fn is_weighed(&self) -> bool {
+        let is_asked = std::cell::Cell::new(false);
+        self.plan(Reads { node: Read::Done(()), ..Reads::default() }, &|| {
+            is_asked.set(true);
+            None
+        });
+        is_asked.get()
+    }
+
+    fn plan(&self, reads: Reads, true_size: &dyn Fn() -> Option<Resources>) -> Outcome {
         let own_clock = self.now + jiff::SignedDuration::from_secs(self.skew);
-        self.with_facts(|facts| plan(facts, &ExtraFacts { reads, own_clock, ..self.extra.clone() }, self.now))
+        self.with_facts(|facts| {
+            plan(facts, &ExtraFacts { reads, own_clock, ..self.extra.clone() }, true_size, self.now)
+        })
     }
 
     fn with_facts<T>(&self, judge: impl FnOnce(&mut Facts) -> T) -> T {

@@ -30,6 +30,17 @@ fn past_the_count_a_failure_is_let_go_with_the_reason_and_a_request_is_held() {
 }
 
 #[test]
+fn a_sick_node_is_weighed_only_for_a_budget_or_a_hold_that_starts() {
+    let budgeted = || Case::new().policy(|v| v.budget = budget("cpu", 64));
+    let full = budgeted().policy(count(1)).beside("other", &Case::automatic());
+    for unheld in [budgeted().fail(), full.fail(), Case::new().ask("when-failed").sicken()] {
+        assert!(!unheld.is_weighed());
+    }
+    assert!(Case::new().policy(count(1)).fail().is_weighed());
+    assert!(budgeted().ask("when-failed").sicken().is_weighed());
+}
+
+#[test]
 fn requests_and_cordons_take_no_automatic_slot() {
     let case = Case::new().policy(count(1)).beside("a", &Case::held()).beside("b", &Case::cordoned());
     assert!(case.fail().settle().is_held());
@@ -148,7 +159,7 @@ fn usage_adds_up_claims_and_gives_them_back() {
     assert_eq!((usage.total().get("cpu"), usage.total().get(Resources::MACHINES)), (8000, 2000));
     usage.set("a", Claim::default());
     assert_eq!((usage.holds(), usage.detached(), usage.total().get("cpu")), (1, 0, 4000));
-    assert_eq!(usage.refuses("c", Trigger::Now, &usage.total(), &Settings::default()), None);
+    assert_eq!(usage.refuses("c", Trigger::Now, || usage.total(), &Settings::default()), None);
 }
 
 #[test]
