@@ -57,6 +57,12 @@ impl Index {
         machine.into_iter().chain(node.map(Call::read_node)).collect()
     }
 
+    /// The read that tells whether a write has landed, if one has failed and its reservation still stands.
+    pub fn reservation_read(&self, name: &str) -> Option<Call> {
+        let is_unsettled = *self.pools.claim_by(name)? != claim_of(self.fleet.machine(name)?);
+        is_unsettled.then(|| Call::read_machine(&*self.provider, name.into()))
+    }
+
     /// Forgets a machine's objects that have left their watch, if there is no more to do to them. Returns whether there is.
     pub fn drop_unwatched(&mut self, name: &str) -> bool {
         let Some(machine) = self.fleet.machine(name) else { return false };

@@ -98,6 +98,11 @@ impl Pools {
         changed
     }
 
+    /// What a machine takes from its pool, if anything.
+    pub fn claim_by(&self, machine: &str) -> Option<&Claim> {
+        self.get(self.claims.get(machine)?)?.usage.claim(machine)
+    }
+
     /// Sets the pool that a machine follows, if any.
     pub fn follow(&mut self, machine: &str, pool: Option<&Arc<str>>) {
         if let Some(before) = self.follows.remove(machine).and_then(|before| self.by_name.get_mut(&before)) {

@@ -144,6 +144,10 @@ impl Usage {
         Resources(self.total.iter().map(|(name, n)| (name.clone(), u64::try_from(*n).unwrap_or(u64::MAX))).collect())
     }
 
+    pub(crate) fn claim(&self, machine: &str) -> Option<&Claim> {
+        self.claims.get(machine)
+    }
+
     fn hold_of(&self, machine: &str) -> Option<&(Trigger, Timestamp, Resources)> {
         self.claims.get(machine)?.hold.as_ref()
     }

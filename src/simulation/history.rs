@@ -312,6 +312,10 @@ impl History {
             let world = &self.server.world;
             let deadline = world.all(kind).filter_map(|machine| machine.time(EXPIRES_AT)).min();
             let is_broken = world.all(Kind::Node).any(|node| !node.is_ready() || node.is_chosen());
+            if deadline.is_none() {
+                // The guard keeps a Node with a request that no controller sees.
+                self.return_to_watch();
+            }
             let Some(time) = deadline.or(is_broken.then_some(self.server.now + LONG_WAIT)) else { break };
             self.server.now = self.server.now.max(time);
             self.rest();

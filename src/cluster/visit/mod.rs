@@ -82,6 +82,11 @@ impl<'a, V: Visitor> Visit<'a, V> {
     }
 
     async fn settle_machine(&mut self, name: &str) -> Result<(), Unfinished> {
+        // A write whose reply was lost may have landed. Its reservation must not be given up on the cache's word.
+        let read = self.visitor.index().reservation_read(name);
+        if let Some(read) = read {
+            self.apply(&read).await?;
+        }
         let (mut live, mut unread) = (Live::default(), self.read_unwatched(name).await);
         loop {
             let (outcome, call, node, time) = {

@@ -96,8 +96,12 @@ impl Plan<'_> {
     }
 
     pub(super) fn size(&self) -> Resources {
-        let reported = || self.facts.node.as_ref().map(|node| node.size.clone());
-        (self.true_size)().or_else(reported).unwrap_or_else(|| Resources::of_machine([]))
+        let mut size = (self.true_size)().unwrap_or_else(|| Resources::of_machine([]));
+        // It is admitted with all that it will count for, such as a device that the others of its kind have lost.
+        if let Some(node) = &self.facts.node {
+            size.0.include(&node.size.0);
+        }
+        size
     }
 
     fn start_or_refuse(&mut self, trigger: Trigger) {

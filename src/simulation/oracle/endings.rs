@@ -231,10 +231,12 @@ impl Write<'_> {
         self.known_settings().any(|settings| settings.replacements <= self.oracle.ever_detached.len())
     }
 
-    /// Whether its set is still over its size once those that have given way are gone.
+    /// Whether its set is still over its size once those that have given way are gone. MCM takes such a machine in any
+    /// case. Cluster API keeps one that has recovered, and is then stuck on the next.
     fn is_surplus(&self) -> bool {
         let Some(set) = self.before.set() else { return false };
-        self.ever(|world| surplus(world, set) > world.members(set).filter(|member| has_given_way(member)).count())
+        let is_going = |it: &Object| has_given_way(it) && (it.phase().is_some() || it.failure().is_some());
+        self.ever(|world| surplus(world, set) > world.members(set).filter(|member| is_going(member)).count())
     }
 
     fn blocks_a_sibling(&self) -> bool {
