@@ -132,7 +132,7 @@ impl Index {
         self.pools.follow(name, follows.then_some(&pool));
         match action {
             Some(Action::Machine { record: Some(record), .. }) => {
-                self.claim(name, &pool, stored.or(Claim::of(record, deleting)));
+                self.claim(name, &pool, stored.reserve(Claim::of(record, deleting)));
             }
             // A write that timed out may still land, so its reservation stands while it is tried again.
             Some(_) => {}

@@ -114,6 +114,9 @@ impl Index {
             let set = machine.set().map(str::to_owned);
             self.wake_followers(&pool);
             self.wake_set(set.as_deref());
+        } else if old.is_some_and(|old| old.is_held() != machine.is_held()) {
+            // The counts have not changed if the hold was reserved.
+            self.wake_followers(&pool);
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{Index, Key, Lane, Live, Time, orphans::Next};
 use crate::{
     api::{Change, Error, Meta},
-    hold::{EndReason, Length, NodeWatch, Notice, Record, State, Status, keys},
+    hold::{Action, EndReason, Length, NodeWatch, Notice, Record, State, Status, keys},
     installation::Kind,
     provider::fixture::{NAMESPACE, Object, installation, minute},
 };
@@ -97,6 +97,10 @@ fn failed(name: &str) -> Object {
 
 fn marked_node(name: &str) -> Object {
     Object::ready_node(name).label(keys::PRESERVED, "true")
+}
+
+fn deployment() -> Object {
+    Object::new("pool").label("worker.gardener.cloud/pool", "pool").with("spec", serde_json::json!({}))
 }
 
 fn policy(timeout: &str) -> Object {
@@ -288,4 +292,29 @@ fn a_control_cluster_with_neither_the_cluster_nor_a_machine_leaves_the_nodes_to_
     assert_eq!(rig.see(CLUSTERS, &Object::new("cluster")).woken(), ["asked", "held"]);
     assert_eq!(rig.0.missing_machine("held").as_deref(), Some("held"));
     assert!(matches!(rig.0.answer_request("asked"), Next::Call(_)));
+}
+
+#[test]
+fn a_reservation_calls_for_a_read_until_its_machine_has_a_new_version() {
+    let asked = running("a").annotation(keys::PRESERVE, "now");
+    let mut rig = Rig::leader(&[asked.clone(), running("b").held()]);
+    rig.see("machinedeployments", &deployment());
+    assert!(rig.0.reservation_read("a").is_none());
+    rig.0.decide("a", &Live::default()).unwrap();
+    assert_eq!(rig.counts("pool"), (2, 0));
+    assert!(rig.0.reservation_read("a").is_some_and(|call| call.write.is_none()));
+    assert!(rig.0.reservation_read("b").is_none());
+    assert!(rig.see(MACHINES, &asked.held().version(11)).0.reservation_read("a").is_none());
+}
+
+#[test]
+fn a_detached_machine_is_woken_when_a_reserved_hold_begins() {
+    let asked = running("b").annotation(keys::PRESERVE, "now");
+    let mut rig = Rig::leader(&[running("a").detached(), asked.clone()]);
+    rig.see("machinedeployments", &deployment());
+    rig.0.decide("a", &Live::default()).unwrap();
+    let action = rig.0.decide("b", &Live::default()).unwrap().action;
+    let Some(Action::Machine { record: Some(record), .. }) = action else { panic!("no hold starts") };
+    rig.0.take_effects();
+    assert_eq!(rig.see(MACHINES, &asked.record(&record).version(11)).woken(), ["a", "b"]);
 }

@@ -43,6 +43,8 @@ impl Limits {
 pub struct Claim {
     hold: Option<(Trigger, Timestamp, Resources)>,
     detached: bool,
+    /// Whether a write that detaches it, or hands it back, may yet fail.
+    is_moving: bool,
     /// Whether its hold is the pool manager's own, which no count of ours has admitted.
     is_inherited: bool,
     /// `None` for a request, and for a hold that an earlier release started.
@@ -55,6 +57,7 @@ impl Claim {
         Self {
             hold: record.hold().map(|hold| (hold.trigger, hold.deadline, hold.size.clone())),
             detached: record.placement.is_outside() && !deleting,
+            is_moving: false,
             is_inherited: record.hold().is_some_and(|hold| hold.adopted.is_some() && hold.adopted != hold.peer_edit),
             admitted_under: None,
         }
@@ -64,6 +67,12 @@ impl Claim {
     #[must_use]
     pub(crate) fn with(self, addendum: &Addendum) -> Self {
         Self { admitted_under: addendum.admitted_under.clone().map(Box::new), ..self }
+    }
+
+    /// What it reserves for a write that would give it the `next` claim.
+    #[must_use]
+    pub(crate) fn reserve(self, next: Self) -> Self {
+        Self { is_moving: self.detached != next.detached, ..self.or(next) }
     }
 
     /// What it takes while a write is under way, which may or may not land.
@@ -79,6 +88,7 @@ impl Claim {
         Self {
             hold,
             detached: self.detached || other.detached,
+            is_moving: false,
             is_inherited: self.is_inherited || other.is_inherited,
             admitted_under: self.admitted_under.or(other.admitted_under),
         }
@@ -185,9 +195,9 @@ impl Usage {
         self.detached - u32::from(own) < settings.max_replacements.value
     }
 
-    /// Whether a detached machine is about to go, which frees its replacement.
+    /// Whether a replacement may be free in a moment: its machine is about to go, or has only reserved it.
     pub(super) fn frees_replacement(&self) -> bool {
-        self.claims.values().any(|claim| claim.detached && claim.hold.is_none())
+        self.claims.values().any(|claim| claim.is_moving || (claim.detached && claim.hold.is_none()))
     }
 
     /// Whether a lowered count or budget has no room for this hold. Of the holds that a higher value admitted, those

@@ -155,9 +155,12 @@ impl Plan<'_> {
         }
         let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
         // A change stays in the record until the Node shows it undone. The taint is written ahead of the copy, so
-        // its absence shows nothing until the copy names it.
+        // its absence shows nothing until the copy names it. The record of a deleted Machine is not written again just
+        // to drop it, and would put it back into the copy for ever.
         let is_copied = |slot: &Slot| node.copy.record().is_some_and(|copy| copy.changed.node.contains_key(slot));
-        changed.node.retain(|slot, _| edits.contains_key(slot) || (matches!(slot, Slot::Taint(_)) && !is_copied(slot)));
+        let may_be_ahead =
+            |slot: &Slot| matches!(slot, Slot::Taint(_)) && !is_copied(slot) && !self.facts.machine.deleting;
+        changed.node.retain(|slot, _| edits.contains_key(slot) || may_be_ahead(slot));
         undo.include(&changed.node);
         changed.node = undo;
         if self.extra.manager.copies_to_node {

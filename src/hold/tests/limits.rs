@@ -183,3 +183,14 @@ fn a_hold_follows_its_pool_unless_it_is_manual_and_healthy() {
     let cases = [Case::held(), Case::cordoned(), Case::held().fail().settle()];
     assert_eq!(cases.map(|case| case.follows_pool()), [false, true, true]);
 }
+
+#[test]
+fn no_hold_gives_way_for_a_replacement_that_is_only_reserved() {
+    let detached = Claim::of(Case::automatic().record().unwrap(), false);
+    let beside = |claim: Claim| {
+        let case = Case::held().policy(|v| v.max_replacements = Some(1)).wanted();
+        case.with(|c| assert!(c.usage.set("other", claim))).settle().endings()
+    };
+    assert_eq!(beside(Claim::default().reserve(detached.clone())), []);
+    assert_eq!(beside(detached), [EndReason::Displaced]);
+}

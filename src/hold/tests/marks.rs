@@ -4,7 +4,10 @@ use super::{
     fixture::{Case, On, at},
     objects::{NO_SCALE_DOWN, Node, PRIORITY, Style},
 };
-use crate::hold::{Cordon, Lifecycle, Preserved, Refusal, Slot, Status, keys, unmark_orphan};
+use crate::hold::{
+    Cordon, EndReason, Lifecycle, Placement, Preserved, Record, Refusal, Slot, State, Status, Verdict, keys,
+    unmark_orphan,
+};
 
 #[test]
 fn any_one_mark_that_goes_missing_is_put_back() {
@@ -168,4 +171,14 @@ fn a_plain_node_keeps_its_label_until_its_other_marks_are_off() {
     let ending = plain.ask("now").settle().release().step();
     assert!(ending.state().name() == "ending" && ending.node().meta.has_label(keys::PRESERVED));
     assert!(ending.step().is_as_found());
+}
+
+#[test]
+fn the_writes_end_when_a_deleted_machine_names_a_taint_that_is_gone() {
+    let held = Case::new().ask("when-failed").fail().settle();
+    let state = State::LetGo { verdict: Verdict::Ended(EndReason::Teardown) };
+    let record = Record { state, placement: Placement::Member, ..held.record().unwrap().clone() };
+    let case = Case::new().ask("when-failed").annotate(On::Machine, keys::RECORD, &record.to_json());
+    let case = case.with(|c| c.machine.meta.deleting = true).settle();
+    assert!(case.get(On::Node, keys::RECORD).is_some() && case.writes.len() < 5);
 }
