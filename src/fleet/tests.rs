@@ -309,7 +309,8 @@ fn a_reservation_calls_for_a_read_until_its_machine_has_a_new_version() {
 
 #[test]
 fn a_detached_machine_is_woken_when_a_reserved_hold_begins() {
-    let asked = running("b").annotation(keys::PRESERVE, "now");
+    let armed = Record { state: State::Armed { length: Length::hours(1) }, ..Record::blank(NAMESPACE, "b", "pool") };
+    let asked = running("b").record(&armed).annotation(keys::PRESERVE, "now");
     let mut rig = Rig::leader(&[running("a").detached(), asked.clone()]);
     rig.see("machinedeployments", &deployment());
     rig.0.decide("a", &Live::default()).unwrap();
