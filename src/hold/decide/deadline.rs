@@ -138,7 +138,7 @@ impl Plan<'_> {
             let is_new = asked.length != before.length || from == Some(self.now);
             is_released || names_time || (is_new && by_length == Some(deadline))
         });
-        by_request || (hold.peer_edit != was.peer_edit && is_plausible)
+        (by_request && !self.addendum.request_weakened) || (hold.peer_edit != was.peer_edit && is_plausible)
     }
 
     /// Keeps the guard up for a hold that outlasts its deadline, because it is frozen or its ending lacks evidence.

@@ -192,3 +192,12 @@ fn a_request_that_the_manager_erases_is_put_back_under_our_key() {
         assert!(case.is_held() && case.remove(On::Machine, keys::PRESERVE).settle().is_deleted());
     }
 }
+
+#[test]
+fn a_weakened_request_gives_notice_even_if_the_other_one_is_released_with_it() {
+    let both = Case::held().annotate(On::Machine, keys::PRESERVE, "now").wanted().settle();
+    assert!(both.is_detached());
+    let case = both.annotate(On::Machine, keys::PRESERVE, "when-failed").ask("false").settle();
+    assert!(case.is_held() && !case.is_deleted());
+    assert!(case.after("2h").is_deleted());
+}
