@@ -114,9 +114,6 @@ impl Index {
             let set = machine.set().map(str::to_owned);
             self.wake_followers(&pool);
             self.wake_set(set.as_deref());
-        } else if old.is_some_and(|old| old.is_held() != machine.is_held()) {
-            // The counts have not changed if the hold was reserved.
-            self.wake_followers(&pool);
         }
     }
 
@@ -179,7 +176,9 @@ fn matters_to_others(old: &Machine, new: &Machine) -> bool {
     let standing = |it: &Machine| {
         (it.meta.deleted, it.gives_up_at, it.removal_rank, it.is_changing_sets(), it.is_asked_for(), it.is_displaced())
     };
-    (&old.status, old.set(), &old.node, standing(old)) != (&new.status, new.set(), &new.node, standing(new))
+    // The counts say nothing of a hold that begins, if it was reserved.
+    old.is_held() != new.is_held()
+        || (&old.status, old.set(), &old.node, standing(old)) != (&new.status, new.set(), &new.node, standing(new))
 }
 
 pub fn claim_of(machine: &Machine) -> Claim {
