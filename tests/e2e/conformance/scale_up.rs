@@ -101,6 +101,8 @@ async fn without_its_cordon_a_held_node_stops_the_scale_up_until_the_controller_
     site.controller.kill();
 
     site.uncordon(&machine).await;
+    // The paused autoscaler's cache must show it.
+    site.until_quiet(&machine).await;
     site.resume_manager();
     site.until_observed(&machine, Act::ScaleUpBlocked).await;
     site.consistently(A_WHILE, "no node is added", async || site.vms().len() == 2).await;
