@@ -319,3 +319,18 @@ fn a_detached_machine_is_woken_when_a_reserved_hold_begins() {
     rig.0.take_effects();
     assert_eq!(rig.see(MACHINES, &asked.record(&record).version(11)).woken(), ["a", "b"]);
 }
+
+#[test]
+fn a_sick_node_is_admitted_with_a_device_that_only_it_reports() {
+    let is_held_under = |gpus: u32| {
+        let mut rig = Rig::leader(&[failed("a").annotation(keys::PRESERVE, "when-failed"), running("b")]);
+        let sick = Object::new("a").condition("Ready", "False", minute(1)).version(11);
+        let sick =
+            sick.with("metadata.uid", "anew").with("status.capacity", serde_json::json!({"nvidia.com/gpu": "4"}));
+        let policy = policy("1h").with("spec.budget", serde_json::json!({"nvidia.com/gpu": gpus}));
+        rig.see("machinedeployments", &deployment()).see(NODES, &sick).see(POLICIES, &policy);
+        rig.0.decide("a", &Live::default()).unwrap();
+        rig.counts("pool").0 == 1
+    };
+    assert_eq!([3, 4].map(is_held_under), [false, true]);
+}
