@@ -1,4 +1,16 @@
 //! What each policy of the guard refuses, in CEL.
+//!
+//! | Policy | Refuses | Until |
+//! |---|---|---|
+//! | `deletion` | The pool manager's DELETE of a held machine | Its deadline, or `guard-until` if that is later |
+//! | | … of an unhealthy machine that is armed | One hold's length after it turned unhealthy |
+//! | | … of any other failed machine | Its verdict, or 5 minutes after the failure |
+//! | `scale-down` | The taint that begins a node's removal, on a held Node | Its deadline, or `guard-until` |
+//! | | … on a plain node that is armed and not ready | One hold's length after it stopped being ready |
+//! | | … on a Node with an unanswered `now` | The controller answers, since a request has no time of its own |
+//!
+//! No garbled value makes a refusal last for ever. For a missing or garbled `expires-at` the deadline is the record's,
+//! and any other garbled time or length protects nothing.
 
 use super::{
     DeletionRules, GuardRules, Policy,

@@ -3,6 +3,17 @@
 //! A cache can only raise the suspicion that a hold is over. [`evidence`] then names what must be read from an API
 //! server, the caller reads it and decides again from what it read, and only a conclusion that survives this gets an
 //! [`Evidence`]. Nothing else can make one, and no hold ends and no machine is deleted or let go without one.
+//!
+//! | Read live | Before |
+//! |---|---|
+//! | The Node | Every ending but a teardown, a cleanup or the Machine's deletion; a verdict; an earlier deadline |
+//! | The API server's clock | An expiry, which needs our clock too, less the lag that ours had when the hold started |
+//! | The cluster, deployments, sets and policies | A teardown; an ending by a lowered limit; a hand-back; a verdict while the cache may lack the settings |
+//! | Those, and the members of the set and its siblings | A displacement; detaching a machine that has not failed |
+//!
+//! A hold that starts or runs needs no read. A read that keeps failing is told as `EndingWaits` and tried again, and
+//! `guard-until` keeps the guard up meanwhile. If the Node first becomes unreadable at the deadline, the pool manager
+//! can win that race. A 404 that is not the API server's own is an outage.
 
 use std::fmt;
 

@@ -1,4 +1,7 @@
 //! Whether a machine has failed.
+//!
+//! A condition is dated by the API server's clock if the node's is more than 30 s off. Going between `Ready=False` and
+//! `Unknown` does not restart `failedAfter`, though a new process counts from the last such change.
 
 use jiff::Timestamp;
 

@@ -1,4 +1,10 @@
 //! Counts a pool's holds, and says what its limits allow.
+//!
+//! A step reserves its slot under the same lock as its decision, so counts hold under parallel workers. If its write
+//! fails, the slot stays reserved until the machine has been read, and no hold gives way for it.
+//!
+//! A lower count or budget ends a hold only if the written value is below the one that admitted that hold, and a first
+//! budget counts as a lower one. A machine whose Node has never been seen counts toward a budget's `machines` only.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,7 @@
 //! Puts marks on an object, and takes off only those that we put there.
+//!
+//! A mark that somebody else sets during a hold, to the value that we gave it, cannot be told from ours and goes with
+//! the hold.
 
 use std::collections::BTreeMap;
 

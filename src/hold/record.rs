@@ -1,6 +1,13 @@
 //! The record: everything the controller remembers about one machine, in one annotation.
 //!
 //! This is a stored format. Whatever one release wrote, every later release must read.
+//!
+//! It stands on the Machine, or on the Node where there are no machine objects. The Node carries a copy, for those who
+//! see only its cluster. The copy also stands in for a record that somebody removed from a held Machine, and says what
+//! to undo on a Node whose Machine has vanished.
+//!
+//! A record of a later version, or a damaged one, is never written over. Its machine stays guarded until its
+//! `expires-at`, and a detached one is kept until a person deletes it or its pool goes.
 
 use std::{collections::BTreeSet, sync::Arc};
 

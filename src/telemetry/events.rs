@@ -1,4 +1,7 @@
 //! Writes an Event for each notice, in order and off the path that protects a machine.
+//!
+//! Events go to the Node. They also go to the Machine if it has no Node or carries the request, and so do those that
+//! say that the Node's cluster may be out of reach. One is lost if the process dies between a write and its Event.
 
 use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
 

@@ -1,6 +1,15 @@
 //! Gives one text to every parser. None may panic, and what one accepts must read the same once it is written.
 //!
 //! Built without the fuzzer, it checks the files named on its command line, such as one that the fuzzer saved.
+//!
+//! Fuzzing needs `cargo install cargo-fuzz` and a C++ compiler:
+//!
+//! ```text
+//! mkdir -p target/corpus
+//! cargo fuzz run --fuzz-dir tests/fuzz --sanitizer none --debug-assertions parsers \
+//!   target/corpus tests/fuzz/seeds src/hold/tests/golden src/case/golden -- -max_total_time=300
+//! cargo run -p fuzz FILE    # repeats a finding
+//! ```
 #![cfg_attr(fuzzing, no_main)]
 
 use jiff::Timestamp;

@@ -1,5 +1,8 @@
 //! One visit to a key: decide, make one call, take in the reply, and decide again until nothing is left to do. Every
 //! write to a Machine or a Node is made here.
+//!
+//! Every patch names the `resourceVersion` that was decided on, and every delete also a UID. No write sends back a
+//! whole object.
 
 mod reads;
 

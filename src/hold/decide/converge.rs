@@ -2,6 +2,13 @@
 //!
 //! The Machine comes first, because its record says how to undo what is then done to the Node. At the very end the
 //! order is reversed, so that the record outlives the marks.
+//!
+//! | Change | Writes, in order |
+//! |---|---|
+//! | A healthy hold starts | Machine (record, label, priority); Node status, which carries its metadata too |
+//! | A verdict on a machine that nobody asked about | Machine |
+//! | A failed machine is held | Machine (record and detach in one); Node taint; Node status; then the drain |
+//! | A hold ends | Machine (state `ending`, which makes it final); DELETE if detached; Node; Machine (record removed) |
 
 use super::{Last, Plan, annotation};
 use crate::hold::{

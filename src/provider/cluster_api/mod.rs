@@ -1,4 +1,12 @@
 //! Cluster API: the worker Machines of one Cluster.
+//!
+//! A detached machine gets `skip-remediation`, which freezes its health check, so its health is read from its Node. To
+//! go back it first loses that annotation, and gets its labels once the check has passed. A check that selects by
+//! `cluster.x-k8s.io/deployment-name` cannot see it then, so after a minute it stays detached.
+//!
+//! External remediation is not stopped: the request for it is made before the detach, and the remediator's own DELETE
+//! passes the guard. A controller that finds neither its Cluster nor any Machine leaves the Nodes alone, since after
+//! `clusterctl move` another may be serving them.
 
 mod objects;
 mod removal;

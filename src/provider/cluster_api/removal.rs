@@ -1,5 +1,8 @@
 //! Whether a set with a surplus is stuck on a machine that the guard keeps. Nothing makes a machine its set's last
 //! choice here, and a refused DELETE leaves no trace on it, so this follows the set's own order.
+//!
+//! A held machine that this order picks is detached after 3 s. If the set still has a surplus after 30 s, one that may
+//! be its pick is detached too, but never displaced.
 
 use jiff::Timestamp;
 

@@ -1,4 +1,13 @@
 //! Karpenter: `NodeClaim`s at v1.
+//!
+//! - Karpenter copies a claim's annotations to its Node when that registers. The copy of a request is removed, so that
+//!   a release on the claim ends the hold.
+//! - The guard's refusal of the taint `karpenter.sh/disrupted` only bridges the time until a held Node has its mark. A
+//!   consolidation that has got past that is not fought.
+//! - A claim whose Node has vanished is let go as `Lost`. If the cloud's controller deletes the Node of a lost VM, that
+//!   shows as `Deleted`. If nothing removes the Node, the hold runs to its end.
+//! - Once Karpenter has found its repair blocked by too many unhealthy nodes, it looks again only after 5 minutes, also
+//!   if the pool's label has left a held Node meanwhile.
 
 mod repair;
 #[cfg(test)]

@@ -1,4 +1,14 @@
 //! One test host: a PID 1 in namespaces and cgroups of its own.
+//!
+//! | Part | On a host |
+//! |---|---|
+//! | Processes | One PID 1 in new PID, mount, network, UTS, IPC and cgroup namespaces. Its end is a power cut. |
+//! | Files | A root in memory, with the machine's `/usr` read-only. All hosts have one `/shared`. |
+//! | Cgroups | One in each hierarchy, below the caller's. With cgroup v2, below the nearest that delegates controllers. |
+//! | Kernel settings | Read-only, except for its own network's. The six that a kubelet insists on are plain files bound over the real ones. |
+//!
+//! A host lives for as long as a pipe from its owner is open, so it ends even after SIGKILL. A janitor process then
+//! removes the cluster's cgroups and its directory. If the janitor is killed too, the next cluster does that.
 
 use std::fs::{self, File};
 use std::io::Write;

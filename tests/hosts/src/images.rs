@@ -1,4 +1,7 @@
 //! The images that every worker has: the product's, and a shell.
+//!
+//! Like a release, this gives a static binary to `config/stage-image.sh` and builds the last stage of the `Dockerfile`.
+//! It links the debug build with glibc and uses buildah, where a release links with musl and uses docker.
 
 use std::fs;
 use std::os::unix::fs::symlink;

@@ -1,4 +1,6 @@
 //! Running Gardener machines with Nodes of real size. No pool manager looks after them.
+//!
+//! A pool has 100 machines unless a row says otherwise, and each Node lists 50 images.
 
 use std::ops::Range;
 

@@ -1,4 +1,13 @@
 //! The floor: a client that decides nothing and keeps nothing, and makes its calls as soon as its watch shows a cause.
+//!
+//! It runs just before the controller, with the same identity and as many calls at a time, and writes no Events and no
+//! case files.
+//!
+//! | For | Its calls |
+//! |---|---|
+//! | A request | It patches the Machine, the Node's status and the Node's metadata. The controller needs two writes, so it can be faster. |
+//! | A failure | It reads the Node, and patches the Machine. |
+//! | An ending | It reads the Node, and patches the Machine, the Node's status and the Machine again. |
 
 use std::collections::HashSet;
 use std::sync::Arc;

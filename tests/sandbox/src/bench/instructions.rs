@@ -1,5 +1,7 @@
 //! The instructions that the controller runs for each event, by valgrind's count. Unlike CPU time, that does not depend
 //! on what else the computer is doing.
+//!
+//! The count is callgrind's, over 300 Node heartbeats, and leaves out the kernel's work.
 
 use std::path::Path;
 

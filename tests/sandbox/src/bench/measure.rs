@@ -1,4 +1,8 @@
 //! The timed measures. Each is taken from outside: from sending a cause until a watch shows its effect.
+//!
+//! Single requests and failures are sent one at a time, and a burst 16 at a time. A request counts as answered when its
+//! Node has `scale-down-disabled`. A failure's time runs from the phase `Failed` to the verdict that lets the machine
+//! go, which is all that the guard adds to a replacement.
 
 use std::time::{Duration, Instant};
 

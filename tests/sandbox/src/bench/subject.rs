@@ -1,4 +1,11 @@
 //! The controller under measurement: its start, its calls, its CPU time, and a standby's takeover.
+//!
+//! It runs under its own RBAC, with the guard installed and case files on. It has leader election only in the rows
+//! `takeover` and `silence`, so that elsewhere every call is for a machine or a policy. A new one starts at each size
+//! of the fleet. Its memory is its `VmHWM`, and it is ready when `/readyz` says so.
+//!
+//! A takeover is timed once for each signal. Its length depends on where the signal falls between the standby's looks
+//! at the Lease, which are 2 s apart.
 
 use std::fs;
 use std::path::Path;

@@ -1,4 +1,6 @@
 //! The pool managers' CRDs: the real ones where they are at hand, else minimal ones of our own.
+//!
+//! Our own accept any field. `SANDBOX_MINIMAL_CRDS`, if it is set, picks them even where the real ones are at hand.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,14 @@
 //! Finds the real Kubernetes and Prometheus programs, and installs those that are missing.
+//!
+//! It takes the first of:
+//! 1. The directory `KUBEBUILDER_ASSETS`, then `PATH`, then the cache.
+//! 2. conda-forge, through micromamba, mamba, conda or pixi.
+//! 3. The Kubernetes project's envtest archive of the same minor version, fetched with curl and checked against its
+//!    SHA-512. It has no controller manager, helm or kustomize, so tests that need garbage collection, a
+//!    PodDisruptionBudget or the chart fail.
+//!
+//! Prometheus and promtool are looked for in the same directories, and else unpacked into the cache from the system's
+//! package with `apt-get download`. Without apt, put them on `PATH`.
 
 mod conda;
 mod debian;

@@ -1,4 +1,10 @@
 //! The cluster-autoscaler. Beside a pool manager it only scales down; on plain nodes it is the pool manager.
+//!
+//! It taints and then removes a node that is not Ready, or empty and cordoned, idle or surplus, unless that has
+//! `scale-down-disabled`. It follows a Machine's first owner. It takes a node as a pool's template, and keeps of its
+//! taints and cordon what the real one keeps.
+//!
+//! Left out: batches, utilisation, the halt when too many nodes are unready, and scale-up beside MCM or Cluster API.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};

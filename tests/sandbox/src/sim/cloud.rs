@@ -1,4 +1,6 @@
 //! The fake cloud: which VMs exist.
+//!
+//! A VM can start, never start, never join its cluster, or vanish.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

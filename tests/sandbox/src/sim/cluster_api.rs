@@ -1,4 +1,14 @@
 //! Cluster API's core controllers, for worker machines.
+//!
+//! Modelled, at v1beta2 and v1beta1:
+//! - Health checks, `skip-remediation`, the limit on unhealthy machines, and the backoff after a refused DELETE.
+//! - A set's order of deletion and its `ScalingDown` condition, and rollouts that leave their old sets.
+//! - A ClusterClass's labels, external remediation and in-place updates.
+//! - The apply that undoes 9 of 10 detaches, and the DELETE that comes after a detach.
+//! - The Cluster as an owner, and its deletion.
+//!
+//! Left out: control-plane Machines, MachinePools, MachineHealthCheck and infrastructure objects, `maxInFlight`,
+//! draining, hooks, and the seconds that a health check takes to pass again.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};

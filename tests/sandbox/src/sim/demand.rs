@@ -1,4 +1,7 @@
 //! Pools without replica counts. Their size stands for pending pods: so many nodes must be able to take work.
+//!
+//! That many up-to-date nodes must be Ready, uncordoned and untainted, and more are started until they are. A rollout
+//! starts new nodes, and leaves the old ones to scale-down.
 
 use serde_json::Value;
 

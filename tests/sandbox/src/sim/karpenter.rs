@@ -1,4 +1,13 @@
 //! Karpenter: provisioning, repair, expiry, consolidation, drift and garbage collection of NodeClaims.
+//!
+//! Modelled:
+//! - Repair, with its termination timestamp and its limit of 20%.
+//! - Expiry whatever the health, with repair going on beside an expiry that is refused.
+//! - Consolidation and drift, with their taint and `do-not-disrupt`.
+//! - A claim whose VM is gone, the copy of a claim's marks to its Node, and static pools.
+//!
+//! Left out: disruption budgets, instance types, draining, the growing pause after a refused repair, and the collection
+//! of a claim whose Node alone is gone.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};

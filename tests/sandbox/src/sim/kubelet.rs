@@ -1,4 +1,10 @@
 //! The kubelets: they register Nodes, start pods and finish their deletion.
+//!
+//! Modelled: Nodes that are Ready, not ready or unreachable; reboots; pods that stay Terminating on an unreachable
+//! node.
+//!
+//! Left out: scheduling, workload controllers, heartbeats, and the `not-ready` and `unreachable` taints with their
+//! evictions.
 
 use std::sync::Arc;
 

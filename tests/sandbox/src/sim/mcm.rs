@@ -1,4 +1,14 @@
 //! Gardener's machine-controller-manager.
+//!
+//! Modelled:
+//! - Phases and recovery. DELETE comes right after `Failed`, and after a refusal only on the next write.
+//! - The broken sibling that a failed machine keeps from being replaced.
+//! - Scale-down by priority, phase and age, with ties that fall differently each time.
+//! - Adoption and release, rollouts with their `scale-down-disabled`, and node templates.
+//! - Finalizers, the deletion of a Node, and hibernation.
+//!
+//! Left out: draining, MachineClasses, the retry after 8 minutes, the safety controller, and the Terminating machine
+//! that 0.61 still counts as a replica.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};

@@ -1,4 +1,11 @@
 //! The preservation that MCM has had of its own since 0.62.
+//!
+//! Modelled: requests, `preserveExpiryTime`, the condition, the drain, the lifted cordon and the automatic count. The
+//! Node's request erases the Machine's, preserved machines go last in a scale-down, and an expiry is noticed only on
+//! the next write.
+//!
+//! Left out: the resync that notices an expiry minutes late, and the seconds between MCM's stamp and the clearing of
+//! it.
 
 use std::collections::HashMap;
 use std::sync::Mutex;

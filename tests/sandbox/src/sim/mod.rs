@@ -1,6 +1,9 @@
 //! The simulated actors: cloud, kubelets, pool managers and autoscaler.
 //!
 //! Each actor is a loop that looks over watched objects whenever one changes, and writes under its own identity.
+//!
+//! Timeouts of minutes are cut to seconds or to zero. Each actor's file says what it models and what it leaves out, and
+//! `tests/managers.rs` shows each at work without the controller.
 
 pub(crate) mod autoscaler;
 pub(crate) mod cloud;
