@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, fs, path::Path, sync::LazyLock};
 use regex::Regex;
 
 /// From the top down. A module may use those in the rows below it, and not the others in its own.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
+    &["command_line"],
     &["plugin"],
     &["process"],
     &["cluster"],

@@ -7,6 +7,8 @@
 pub mod api;
 pub mod case;
 mod cluster;
+#[doc(hidden)]
+pub mod command_line;
 mod fleet;
 mod guard;
 pub mod hold;

@@ -1,52 +1,5 @@
-//! The command line of the controller.
+//! The controller's program.
 
-use std::{
-    io::{ErrorKind, Write},
-    process::ExitCode,
-};
-
-use clap::Parser;
-use machine_preserver::{controller, install, telemetry::LogOptions};
-
-/// Holds failed or suspicious machines for debugging while their pool keeps working.
-#[derive(Parser)]
-#[command(version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    log: LogOptions,
-}
-
-#[derive(clap::Subcommand)]
-enum Command {
-    /// Run the controller
-    Run(controller::RunOptions),
-    /// Print the CRD, the guard and the namespace for case files, as YAML
-    Manifests(install::Options),
-    /// End every hold and remove every mark, before uninstalling
-    Cleanup(controller::CleanupOptions),
-}
-
-// The work is waiting on API servers, and one thread keeps memory low.
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    let cli = Cli::parse();
-    cli.log.install();
-    let output = match cli.command {
-        Command::Run(options) => controller::run(options).await.map(|()| String::new()),
-        Command::Manifests(options) => install::manifests(&options),
-        Command::Cleanup(options) => controller::cleanup(options).await.map(|summary| summary + "\n"),
-    };
-    let printed = output.and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    });
-    printed.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+fn main() -> std::process::ExitCode {
+    machine_preserver::command_line::main()
 }

@@ -1,5 +1,5 @@
-//! The paths and names under which items were released, where they have since moved. Nothing in this package uses them
-//! but `main.rs`, and nothing is added here but an item that moves.
+//! The paths and names under which items were released, where they have since moved. Nothing in this package uses them,
+//! and nothing is added here but an item that moves.
 
 /// Runs the core against real clusters: watch → facts → decide → step → apply.
 pub mod controller {

@@ -7,9 +7,10 @@ use std::{
 
 use jiff::Timestamp;
 
+use super::Index;
 use crate::{
     api::Name,
-    hold::{Claim, Settings, Usage},
+    hold::{Claim, DrainMode, Settings, Usage},
     policy::Policy,
     provider::{Fleet, Provider},
 };
@@ -42,6 +43,15 @@ pub struct Pools {
     /// The pool in which each machine has its claim, and that in which it follows.
     claims: HashMap<String, Arc<str>>,
     follows: HashMap<String, Arc<str>>,
+    default_drain: Option<DrainMode>,
+}
+
+impl Index {
+    /// With another drain for the pools whose settings name none.
+    pub fn with_default_drain(mut self, drain: Option<DrainMode>) -> Self {
+        self.pools.default_drain = drain;
+        self
+    }
 }
 
 impl Pools {
@@ -63,11 +73,12 @@ impl Pools {
     }
 
     pub fn settings(&mut self, pool: &Arc<str>, provider: &dyn Provider, fleet: &Fleet) -> Arc<Settings> {
-        let policies = &self.policies;
+        let (policies, default_drain) = (&self.policies, self.default_drain);
         let merge = || {
             let own = provider.own_settings(fleet, pool);
-            let settings =
+            let mut settings =
                 Settings::merge(policies.values().filter(|policy| policy.covers(pool)).map(|p| &p.layer).chain(&own));
+            settings.drain.value = settings.drain.written().or(default_drain).unwrap_or(settings.drain.value);
             for problem in &settings.problems {
                 tracing::warn!(pool = &**pool, problem, "a setting is ignored");
             }

@@ -9,7 +9,7 @@ use anyhow::{anyhow, ensure};
 use tokio::task::JoinSet;
 
 use super::{
-    Options,
+    MoreRunOptions, Options,
     cleanup_plan::{describe, doomed, leftovers},
     connect::{Target, connect},
     heartbeat::Heartbeats,
@@ -49,7 +49,7 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     let connection = connect(&options, &metrics, Target::Required).await?;
     let (mut tasks, heartbeats) = (JoinSet::new(), Heartbeats::new(&options, connection.clusters.clone()));
     let Replica { mut candidate, leader, outbox } =
-        Replica::start(&options, &connection, metrics, heartbeats, &mut tasks).await;
+        Replica::start(&options, &MoreRunOptions::default(), &connection, metrics, heartbeats, &mut tasks).await;
     let index = leader.watches.index.clone();
     let plan = describe(&index.lock(), yes || dry_run)?;
     if dry_run {

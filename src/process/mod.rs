@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 pub use self::{
     cleanup::{CleanupOptions, cleanup},
-    run::{RunOptions, run},
+    run::{MoreRunOptions, RunOptions, run, run_with},
 };
 use crate::{case, installation::Installation};
 

@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
-    Options,
+    MoreRunOptions, Options,
     connect::Connection,
     election::{Candidate, Leadership},
     heartbeat::Heartbeats,
@@ -35,6 +35,7 @@ impl Replica {
     /// Returns when the index is complete.
     pub async fn start(
         options: &Options,
+        more: &MoreRunOptions,
         connection: &Connection,
         metrics: Arc<Metrics>,
         heartbeats: Arc<Heartbeats>,
@@ -48,7 +49,8 @@ impl Replica {
         });
         let clock = clusters.control.clock();
         let queue = Arc::new(Queue::new(clock.clone()));
-        let index = Index::new(&installation.namespace, connection.provider.clone());
+        let index =
+            Index::new(&installation.namespace, connection.provider.clone()).with_default_drain(more.default_drain);
         let (index, news) = SharedIndex::new(index, clock.clone(), queue.clone());
         let cases = Arc::new(case::Writer::new(clusters.target.clone(), options.cases.clone(), installation.clone()));
         let outbox = Arc::new(Outbox {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::{Queue, SharedIndex},
-    hold::Length,
+    hold::{DrainMode, Length},
     telemetry::{self, Metrics},
 };
 
@@ -41,11 +41,24 @@ pub struct RunOptions {
     pub self_test_interval: Length,
 }
 
+/// The flags of `run` for which [`RunOptions`], being public, has no room.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct MoreRunOptions {
+    /// How a failed held node is drained where no policy or request says: evict, force or never [default: evict]
+    #[arg(long, value_name = "MODE", value_parser = |text: &str| DrainMode::parse(text).ok_or("expected evict, force or never"))]
+    pub default_drain: Option<DrainMode>,
+}
+
 /// Runs the controller until SIGTERM or SIGINT.
 ///
 /// # Errors
 /// If it cannot start. Once it has, it outlasts every error of a cluster.
 pub async fn run(options: RunOptions) -> anyhow::Result<()> {
+    run_with(options, MoreRunOptions::default()).await
+}
+
+pub async fn run_with(options: RunOptions, more: MoreRunOptions) -> anyhow::Result<()> {
     let RunOptions { options, listen, leader_elect, workers, self_test_interval } = options;
     let metrics = Arc::new(Metrics::new(options.provider.provider)?);
     let mut tasks = JoinSet::new();
@@ -76,7 +89,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
             heartbeats: heartbeats.clone(),
         };
         tasks.spawn(self_test.repeat(Duration::from_secs(self_test_interval.as_seconds().max(1).into())));
-        anyhow::Ok(Replica::start(&options, &connection, metrics, heartbeats, &mut tasks).await)
+        anyhow::Ok(Replica::start(&options, &more, &connection, metrics, heartbeats, &mut tasks).await)
     };
     let Replica { mut candidate, leader, outbox } = tokio::select! {
         started = start => started?,

@@ -1,0 +1,59 @@
+//! The command line of `machine-preserver`. It is in the library so that its commands need not be public.
+
+use std::{
+    io::{ErrorKind, Write},
+    process::ExitCode,
+};
+
+use clap::Parser;
+
+use crate::{install, process, telemetry::LogOptions};
+
+/// Holds failed or suspicious machines for debugging while their pool keeps working.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    log: LogOptions,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run the controller
+    Run {
+        #[command(flatten)]
+        options: process::RunOptions,
+        #[command(flatten)]
+        more: process::MoreRunOptions,
+    },
+    /// Print the CRD, the guard and the namespace for case files, as YAML
+    Manifests(install::Options),
+    /// End every hold and remove every mark, before uninstalling
+    Cleanup(process::CleanupOptions),
+}
+
+/// Runs the program.
+// The work is waiting on API servers, and one thread keeps memory low.
+#[tokio::main(flavor = "current_thread")]
+pub async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.log.install();
+    let output = match cli.command {
+        Command::Run { options, more } => process::run_with(options, more).await.map(|()| String::new()),
+        Command::Manifests(options) => install::manifests(&options),
+        Command::Cleanup(options) => process::cleanup(options).await.map(|summary| summary + "\n"),
+    };
+    let printed = output.and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    });
+    printed.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
