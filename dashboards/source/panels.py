@@ -1,0 +1,262 @@
+"""The dashboard. Its first section fills a screen of 1600 by 900."""
+
+import queries as q
+from model import GRAY, Column, Graph, Level, Query, Section, Stat, Table
+
+HOUR = 3600
+UNKNOWN = Level(q.UNKNOWN, GRAY, "unknown")
+PLAIN = (UNKNOWN, Level(0, "dark-blue"))
+ANY_IS_NOTABLE = (UNKNOWN, Level(0, "dark-green"), Level(1, "dark-orange"))
+ANY_IS_BAD = (UNKNOWN, Level(0, "dark-green"), Level(1, "dark-red"))
+GUARD = (UNKNOWN, Level(0, "dark-red", "NOT in force"), Level(1, "dark-green", "in force"))
+FATES = (
+    Level(q.Fate.NOTHING_HELD, "transparent", "-"),
+    Level(q.Fate.STAYS_LAST_KNOWN, GRAY, "stays (last known)"),
+    Level(q.Fate.STAYS, "dark-green", "VM stays"),
+    Level(q.Fate.FROZEN, "dark-blue", "frozen"),
+    Level(q.Fate.DESTROYED_LAST_KNOWN, GRAY, "destroyed (last known)"),
+    Level(q.Fate.DESTROYED, "dark-purple", "VM is destroyed"),
+    Level(q.Fate.NO_LEADER, GRAY, "unknown"),
+)
+# The first level also colours a row that has no time, so it lies before any deadline.
+TIMES_LEFT = (
+    Level(-(2**32), "transparent"),
+    Level(-(2**31), "dark-red"),
+    Level(2 * HOUR, "dark-orange"),
+    Level(24 * HOUR, "dark-green"),
+)
+
+
+def counted(title: str, description: str, label: str, metric: str) -> Table:
+    rows = q.history(f"round({q.increases(f'pool, {label}', metric)})")
+    columns = [Column("pool"), Column(label), Column("Value", "holds", 70, "none")]
+    return Table(title, description, (7, 7), [Query(rows)], columns, ["-holds"])
+
+
+def quantile(fraction: float, by: str, histogram: str) -> str:
+    return f"histogram_quantile({fraction}, {q.rate(by, f'{histogram}_bucket')})"
+
+
+FIRST_SCREEN = [
+    Stat(
+        "Guard",
+        "Whether every part of the guard passed its last self-test. While one fails, a held machine may be deleted.",
+        (4, 3),
+        [Query(q.GUARD)],
+        GUARD,
+    ),
+    Stat(
+        "VMs destroyed within a day",
+        "Holds that end in the next 24 hours and take their VM with them. `kubectl preserve extend` moves a deadline.",
+        (5, 3),
+        [Query(q.DESTROYED_WITHIN_A_DAY)],
+        ANY_IS_BAD,
+    ),
+    Stat(
+        "Held machines",
+        "Running holds.",
+        (4, 3),
+        [Query(q.total_of_pools("pool_held_resources", 'resource="machines"'))],
+        PLAIN,
+    ),
+    Stat(
+        "Failed and not held",
+        "Machines that have failed and are neither held nor being deleted.",
+        (4, 3),
+        [Query(q.total_of_pools("pool_unheld_failed_machines"))],
+        ANY_IS_NOTABLE,
+    ),
+    Stat(
+        "Stuck pods",
+        "Evicted pods that stay Terminating on held nodes.",
+        (3, 3),
+        [Query(q.total(f"sum({q.once('machine', q.of_pools('hold_stuck_pods'))})"))],
+        ANY_IS_NOTABLE,
+    ),
+    Stat(
+        "Controllers down",
+        "Installations without a leader. Their machines stay guarded until their deadlines, but no hold starts or "
+        "ends. One that was removed counts for another hour.",
+        (4, 3),
+        [Query(q.WITHOUT_LEADER)],
+        ANY_IS_BAD,
+    ),
+    Table(
+        "Holds",
+        "The fate is what the end of the hold does to the VM. The time left is red under 2 hours and orange under a "
+        "day. `kubectl preserve describe NODE` tells more. While a controller is down, the recording rules supply "
+        "its last known holds.",
+        (24, 17),
+        [Query(q.TIME_LEFT), Query(q.FATE)],
+        [
+            Column("Value #A", "time left", 170, "dtdurations", 1, TIMES_LEFT),
+            Column("Value #B", "fate", 170, "none", levels=FATES),
+            Column("node", width=370),
+            Column("owner", width=150),
+            Column("cause", width=300),
+            Column("pool", width=110),
+            Column("trigger", width=100),
+            Column("cluster"),
+        ],
+        ["-fate", "time left"],
+    ),
+]
+
+POOLS = [
+    Table(
+        "Drains and replacements",
+        "How each held machine has fared. A detached machine (1) is out of its set, which has replaced it.",
+        (24, 8),
+        [Query(q.HELD_FOR)],
+        [
+            Column("pool", width=110),
+            Column("node", width=370),
+            Column("machine", width=370),
+            Column("state", width=100),
+            Column("drain", width=90),
+            Column("detached", width=90),
+            Column("Value", "held for", 170, "dtdurations", 1),
+            Column("cluster"),
+        ],
+        ["-held for"],
+    ),
+    Graph("Held machines by pool", "Running holds.", (10, 8), [Query(q.held("machines"), "{{pool}}")], decimals=0),
+    Table(
+        "Slots",
+        "Automatic holds (autoPreserveMax), cordon holds (cordonedMax) and replacements (maxReplacements), where a "
+        "pool allows any.",
+        (8, 8),
+        [Query(q.SLOTS_USED), Query(q.SLOTS_ALLOWED)],
+        [
+            Column("pool", width=110),
+            Column("slot", width=110),
+            Column("Value #A", "used", 70, "none"),
+            Column("Value #B", "allowed", 80, "none"),
+            Column("cluster", width=110),
+        ],
+        ["-used"],
+    ),
+    Stat(
+        "Paused pools",
+        "Pools that start no automatic holds.",
+        (3, 8),
+        [Query(q.total_of_pools("pool_paused"))],
+        ANY_IS_NOTABLE,
+    ),
+    Stat(
+        "Frozen pools",
+        "Pools whose running holds are not repaired, drained or ended.",
+        (3, 8),
+        [Query(q.total_of_pools("pool_frozen"))],
+        ANY_IS_NOTABLE,
+    ),
+]
+
+_lost = q.of_pools("holds_ended_total", 'reason="Lost"')
+HISTORY = [
+    Stat(
+        "Lost",
+        "Held machines that vanished in the time range, most often taken by the cloud.",
+        (3, 7),
+        [Query(q.or_unknown(f"round(sum(increase({_lost}[$__range])))"))],
+        ANY_IS_BAD,
+    ),
+    counted("Refused", "Holds that did not start in the time range, and why.", "reason", "holds_refused_total"),
+    counted("Ended", "Holds that ended in the time range, and why.", "reason", "holds_ended_total"),
+    counted("Started", "Holds that started in the time range, and why.", "trigger", "holds_started_total"),
+]
+
+COST = [
+    Table(
+        "Machine-hours",
+        "The time for which machines were held in the time range. Time without a leader is not counted.",
+        (6, 7),
+        [Query(q.history(f"{q.increases('pool', 'pool_held_machine_seconds_total')} / {HOUR}"))],
+        [Column("pool"), Column("Value", "hours", 90, "none", 1)],
+        ["-hours"],
+    ),
+    Graph("Held CPU", "The cores of the held nodes.", (6, 7), [Query(q.held("cpu"), "{{pool}}")]),
+    Graph("Held memory", "The memory of the held nodes.", (6, 7), [Query(q.held("memory"), "{{pool}}")], "bytes"),
+    Graph(
+        "Held GPUs and other devices",
+        "The extended resources of the held nodes.",
+        (6, 7),
+        [Query(q.HELD_DEVICES, "{{pool}} {{resource}}")],
+    ),
+]
+
+
+def by_label(label: str, numbers: str) -> Query:
+    return Query(f"{numbers} or on () {q.labelled(f'vector({q.UNKNOWN})', **{label: 'all'})}", "{{" + label + "}}")
+
+
+CONTROLLER = [
+    Stat(
+        "Parts of the guard",
+        "Each part's last self-test, at its worst over all replicas and clusters.",
+        (14, 3),
+        [by_label("guard", f"min by (guard) ({q.of_replicas('guard_in_force')})")],
+        GUARD,
+    ),
+    Stat(
+        "Replicas",
+        "The replicas that Prometheus reaches, by version.",
+        (4, 3),
+        [by_label("version", f"count by (version) ({q.of_replicas('build_info')})")],
+        PLAIN,
+    ),
+    Stat(
+        "Watches down",
+        "Resources whose changes do not reach a replica, over all replicas.",
+        (3, 3),
+        [Query(q.or_unknown(f"sum(1 - {q.of_replicas('watch_up')})"))],
+        ANY_IS_BAD,
+    ),
+    Stat(
+        "Dropped Events",
+        "Events that could not be written in the time range. No hold depends on them.",
+        (3, 3),
+        [Query(q.or_unknown(f"round(sum(increase({q.of_replicas('events_dropped_total')}[$__range])))"))],
+        ANY_IS_NOTABLE,
+    ),
+    Graph(
+        "Reconciles",
+        "Looks at one machine or node. An idle controller makes none.",
+        (8, 7),
+        [Query(q.rate("result", "reconciles_total"), "{{result}}")],
+        "ops",
+    ),
+    Graph(
+        "Reconcile time",
+        "How long a look took, its writes included.",
+        (8, 7),
+        [
+            Query(quantile(0.5, "le", "reconcile_duration_seconds"), "median"),
+            Query(quantile(0.99, "le", "reconcile_duration_seconds"), "99th percentile"),
+        ],
+        "s",
+    ),
+    Graph("Queue", "Machines that wait for a worker.", (8, 7), [Query(f"sum({q.of_replicas('queue_depth')})", "waiting")]),
+    Graph(
+        "API calls",
+        "Calls to the API servers. The guard's self-test expects to be refused, and 409 is a write that is tried again.",
+        (12, 7),
+        [Query(q.rate("api, code", "api_requests_total"), "{{api}} {{code}}")],
+        "reqps",
+    ),
+    Graph(
+        "API latency",
+        "The 99th percentile of the time that an API server took to answer.",
+        (12, 7),
+        [Query(quantile(0.99, "api, le", "api_request_duration_seconds"), "{{api}}")],
+        "s",
+    ),
+]
+
+SECTIONS = [
+    Section("", [*FIRST_SCREEN]),
+    Section("How do the pools fare?", [*POOLS]),
+    Section("What was refused or lost?", [*HISTORY]),
+    Section("What does it cost?", [*COST]),
+    Section("Is the controller well?", [*CONTROLLER]),
+]
