@@ -47,9 +47,12 @@ for provider in gardener cluster-api karpenter nodes; do
       write "$chart/generated/$provider/defaults.yaml"
     flags+=(--manager-subject system:serviceaccount:placeholder-home:placeholder-manager)
   fi
-  flags+=(--rbac --account-namespace placeholder-account --case-namespace placeholder-cases)
+  flags+=(--rbac --account-namespace placeholder-account)
   manifests "${flags[@]}" --cluster control | without_crd | write "$chart/generated/$provider/control.yaml"
-  manifests "${flags[@]}" --cluster target | write "$chart/generated/$provider/target.yaml"
+  manifests "${flags[@]}" --cluster target --case-namespace placeholder-cases |
+    write "$chart/generated/$provider/target.yaml"
+  manifests "${flags[@]}" --cluster target --case-namespace kube-system |
+    write "$chart/generated/$provider/target-kube-system.yaml"
 done
 write "$chart/generated/alerts.yaml" <"$root/config/prometheus/alerts.yaml"
 cp "$root/dashboards/machine-preserver.json" "$chart/generated/dashboard.json"

@@ -115,13 +115,25 @@ impl Side {
     }
 }
 
+/// Where the case files are, unless a flag says otherwise.
+pub(crate) const USUAL_CASE_NAMESPACE: &str = "machine-preserver";
+/// Where they are in a Gardener shoot, because Gardener's resource manager reaches no namespace of ours there.
+pub(crate) const SYSTEM_NAMESPACE: &str = "kube-system";
+
 /// Where the case files are.
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Place {
     /// The namespace of the case files and the controller's heartbeat, in the cluster with the nodes
-    #[arg(long, global = true, value_name = "NS", default_value = "machine-preserver", value_parser = dns_label)]
+    #[arg(long, global = true, value_name = "NS", default_value = USUAL_CASE_NAMESPACE, value_parser = dns_label)]
     pub case_namespace: String,
+}
+
+impl Place {
+    /// Whether the namespace is the cluster's own, which we neither create nor have to ourselves.
+    pub(crate) fn is_system(&self) -> bool {
+        self.case_namespace == SYSTEM_NAMESPACE
+    }
 }
 
 /// The metadata of an object that `manifests` prints.

@@ -38,6 +38,7 @@ gardener:
 
 caseFiles:
   # In the cluster of the Nodes. It is created if it is missing, and an uninstall leaves it.
+  # With gardener.enabled it is always kube-system.
   namespace: machine-preserver
   retention: 30d
   limit: 200

@@ -6,6 +6,7 @@
 mod admission;
 pub mod cel;
 pub mod manager;
+pub mod own_objects;
 mod rules;
 mod values;
 

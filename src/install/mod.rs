@@ -61,7 +61,7 @@ pub fn objects(options: &Options, provider: &dyn Provider) -> Vec<Value> {
     let mut objects = Vec::new();
     objects.extend(sides.contains(&Side::Control).then(crate::policy::crd));
     objects.extend(guard::objects(&options.provider, &rules, &sides));
-    if sides.contains(&Side::Target) {
+    if sides.contains(&Side::Target) && !options.cases.is_system() {
         let cases = metadata(&options.cases.case_namespace, None, "case-file");
         objects.push(to_json(&Namespace { metadata: cases, ..Namespace::default() }));
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::roles::roles;
 use crate::{
     api::{CONFIG_MAPS, Permission, Resource, object::to_json},
-    guard::{Guard, GuardRules},
+    guard::{Guard, GuardRules, own_objects},
     installation::{Installation, Kind, Side, metadata},
     policy,
     provider::Provider,
@@ -88,6 +88,22 @@ pub fn for_users(case_namespace: &str) -> Vec<Permission> {
     ]
 }
 
+/// Permissions in the target cluster, as they are granted for the place of the case files.
+fn placed(all: &super::Options, mut permissions: Vec<Permission>) -> Vec<Permission> {
+    if !all.cases.is_system() {
+        return permissions;
+    }
+    let cases = &all.cases.case_namespace;
+    if all.provider.provider == Kind::Gardener {
+        // Gardener's resource manager cannot put a Role into a shoot's other namespaces.
+        for permission in &mut permissions {
+            permission.resource.namespace.take_if(|namespace| namespace != cases);
+        }
+    }
+    permissions.push(own_objects::mark(cases));
+    permissions
+}
+
 /// The service account with its roles, and the roles for the plugin's users.
 pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {
     let (installation, cases) = (&all.provider, all.cases.case_namespace.as_str());
@@ -96,10 +112,14 @@ pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &Gua
     let subject =
         Subject { kind: "ServiceAccount".into(), name: ACCOUNT.into(), namespace: Some(home.clone()), api_group: None };
     let mut objects = vec![to_json(&account)];
+    if sides.contains(&Side::Target) && all.cases.is_system() {
+        objects.extend(own_objects::objects(installation, cases, &format!("system:serviceaccount:{home}:{ACCOUNT}")));
+    }
     for &side in sides {
         let mut permissions = needed(installation, provider, rules, side);
         if side == Side::Target {
             permissions.extend(for_cases(installation, cases));
+            permissions = placed(all, permissions);
         }
         let name = installation.cluster_wide_name(side.name());
         for role in roles(&name, "rbac", permissions) {
@@ -107,7 +127,7 @@ pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &Gua
         }
         let (who, permissions) = match side {
             Side::Control => ("operator", provider.machines().into_iter().flat_map(for_operators).collect()),
-            Side::Target => ("user", for_users(cases)),
+            Side::Target => ("user", placed(all, for_users(cases))),
         };
         objects.extend(roles(&installation.cluster_wide_name(who), "plugin", permissions).map(|role| role.object()));
     }

@@ -11,8 +11,10 @@ the sides (control, target) and the namespace of the service account.
 {{- $manager := ternary (splitList ":" $subject) (list "" "" "" "") $isAccount -}}
 {{- $account := .account -}}
 {{- $objects := dict -}}
+{{- $cases := include "machine-preserver.caseNamespace" $ -}}
 {{- range .sides -}}
-  {{- range $.Files.Get (printf "%s/%s.yaml" $folder .) | splitList "\n---\n" | rest -}}
+  {{- $file := ternary "target-kube-system" . (and (eq . "target") (eq $cases "kube-system")) -}}
+  {{- range $.Files.Get (printf "%s/%s.yaml" $folder $file) | splitList "\n---\n" | rest -}}
     {{- $template := fromYaml . -}}
     {{- /* As JSON, so that a name such as 123 stays a string. */ -}}
     {{- $object := toJson $template
@@ -22,7 +24,7 @@ the sides (control, target) and the namespace of the service account.
       | replace "placeholder-namespace" $.Release.Namespace
       | replace "placeholder-cluster" $.Values.clusterName
       | replace "placeholder-account" $account
-      | replace "placeholder-cases" $.Values.caseFiles.namespace
+      | replace "placeholder-cases" $cases
       | fromJson -}}
     {{- $key := printf "%s/%s/%s" $object.kind (get $object.metadata "namespace") $object.metadata.name -}}
     {{- if and (hasKey $objects $key) (eq $object.kind "Role") -}}

@@ -1,3 +1,8 @@
+{{/* Gardener's resource manager can give us a Role in no other namespace of a shoot. */}}
+{{- define "machine-preserver.caseNamespace" -}}
+{{- ternary "kube-system" .Values.caseFiles.namespace .Values.gardener.enabled -}}
+{{- end -}}
+
 {{/* The flags that say which installation this is. `manifests` takes them too. */}}
 {{- define "machine-preserver.placeFlags" -}}
 - --provider={{ .Values.provider }}
@@ -5,7 +10,7 @@
 {{- with .Values.clusterName }}
 - --cluster-name={{ . }}
 {{- end }}
-- --case-namespace={{ .Values.caseFiles.namespace }}
+- --case-namespace={{ include "machine-preserver.caseNamespace" . }}
 {{- end -}}
 
 {{- define "machine-preserver.targetDirectory" -}}

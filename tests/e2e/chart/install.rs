@@ -193,7 +193,9 @@ async fn the_gardener_preset_holds_a_machine_across_seed_and_shoot() {
     let applied = world.target().apply_yaml(&shoot_objects(&objects)).await.unwrap();
     let kept = applied.iter().filter(|object| object.annotation("resources.gardener.cloud/keep-object").is_some());
     let kept: Vec<_> = kept.map(|object| object.text("/kind")).collect();
-    assert_eq!(kept, [Kind::NAMESPACE.name, Kind::ADMISSION_POLICY.name, Kind::ADMISSION_BINDING.name]);
+    assert_eq!(kept, [Kind::ADMISSION_POLICY.name, Kind::ADMISSION_BINDING.name]);
+    let reached = |object: &Value| matches!(object.text("/metadata/namespace"), "" | "kube-system");
+    assert!(applied.iter().all(reached), "it reaches no other namespace: {applied:#?}");
     let _pod = Pod::lead(&world, &deployment).await;
     hold_failed(&world, &machine).await;
 

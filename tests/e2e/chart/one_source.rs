@@ -58,6 +58,8 @@ fn the_chart_renders_what_manifests_prints_for_each_provider() {
         let values = format!("provider={name},clusterName={cluster},caseFiles.namespace=cases");
         // YAML would take this namespace for a number.
         assert_same(render("123", &[&values]), &format!("--provider {name} -n 123 --case-namespace cases {flag}"));
+        let chart = render("kube-system", &[&values, "caseFiles.namespace=kube-system"]);
+        assert_same(chart, &format!("--provider {name} -n kube-system --case-namespace kube-system {flag}"));
     }
 }
 
@@ -75,7 +77,8 @@ fn the_chart_renders_what_manifests_prints_for_any_subject() {
 fn the_chart_renders_what_manifests_prints_for_separate_clusters() {
     let preset = render("shoot--a--b", &["gardener.enabled=true", "gardener.genericKubeconfigSecret=generic"]);
     let flags = "--provider gardener -n shoot--a--b --cluster";
-    assert_same(documents(&shoot_objects(&preset)), &format!("{flags} target --account-namespace kube-system"));
+    let places = "--account-namespace kube-system --case-namespace kube-system";
+    assert_same(documents(&shoot_objects(&preset)), &format!("{flags} target {places}"));
     assert_same(preset, &format!("{flags} control"));
 
     let chart = render("pools", &["provider=cluster-api", "clusterName=east", "target.kubeconfigSecret=east"]);

@@ -1,0 +1,467 @@
+# Written by config/generate.sh. Do not edit.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: clock
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.clock
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-clock
+      resources:
+      - events
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: "true"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: clock
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.clock
+spec:
+  paramRef:
+    namespace: kube-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        apiserver.kubernetes.io/identity: kube-apiserver
+  policyName: machine-preserver.placeholder-namespace.clock
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.scale-down
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.resource.resource == 'events' ||
+      (dyn(object).spec.?taints.orValue([]).exists(t, t.key in ["ToBeDeletedByClusterAutoscaler"]) &&
+      !dyn(oldObject).spec.?taints.orValue([]).exists(t, t.key in ["ToBeDeletedByClusterAutoscaler"]) &&
+      !has(dyn(oldObject).metadata.deletionTimestamp))
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - nodes
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-probe.placeholder-namespace.scale-down
+      resources:
+      - events
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: "!(request.resource.resource == 'events') || timestamp(dyn(params).spec.renewTime) <= timestamp(dyn(object).message)"
+    message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
+  - expression: "request.resource.resource == 'events' || !(('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('')) == 'held') && ([string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')).matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ? string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')) : string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/record'].orValue('')).find('\"deadline\": *\"[^\"]*').find('[0-9].*'))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t)) || [string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/guard-until'].orValue('')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t))))"
+    message: "machine-preserver: this node is held until the time in its annotation machine-preserver.io/expires-at"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || !((dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/preserve'] : dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'].orValue('')).trim().lowerAscii() in ['now', 'true'] && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('armed') == 'armed')"
+    message: "machine-preserver: this node has a request to be held now"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || !dyn(oldObject).?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) != null && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')) != '' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')).matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$') && [string(c.lastTransitionTime)].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t + duration(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue(''))))))"
+    message: "machine-preserver: this node is not ready and has a when-failed request"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.scale-down
+spec:
+  paramRef:
+    namespace: kube-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        apiserver.kubernetes.io/identity: kube-apiserver
+  policyName: machine-preserver.placeholder-namespace.scale-down
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.node-requests
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: "request.resource.resource == 'events' || (!((request.userInfo.username in ['system:serviceaccount:placeholder-home:placeholder-manager'] || request.userInfo.groups.exists(g, 'group:' + g in ['system:serviceaccount:placeholder-home:placeholder-manager'])) || request.userInfo.username == 'system:serviceaccount:kube-system:machine-controller-manager') && (dyn(object).metadata.?annotations.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) || ('system:nodes' in request.userInfo.groups && ('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || dyn(object).metadata.?labels.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))))))"
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - nodes
+      - nodes/status
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-probe.placeholder-namespace.node-requests
+      resources:
+      - events
+  validations:
+  - expression: "!(request.resource.resource == 'events') || false"
+    message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
+  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && dyn(object).metadata.?labels.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[k] == dyn(object).metadata.?labels.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?labels.orValue({})))"
+    message: "machine-preserver: a kubelet may not change a request or the state of a hold"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || !('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))) || (dyn(object).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) == dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) && (dyn(object).?spec.?unschedulable.orValue(false) || !dyn(oldObject).?spec.?unschedulable.orValue(false) || string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/addendum'].orValue('')).contains('\"programCordon\":true')))"
+    message: "machine-preserver: a kubelet may not uncordon its held node or change its Preserved condition"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/preserve'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\\s*$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/preserve takes now, when-failed or false"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'] || [string(dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\\s*$')))"
+    message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve takes now, when-failed or false"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve-when-failed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve-when-failed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve-when-failed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(true|false)\\s*$')))"
+    message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve-when-failed takes true or false"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/for'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*([0-9]{1,9}([.][0-9]{1,9})? *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\\s*$') && v.matches('[1-9]')))"
+    message: "machine-preserver: the annotation machine-preserver.io/for takes a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/until'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/until'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/until'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])\\s*$') && !v.matches(r'-(02-3[01]|(0[469]|11)-31)[tT ]')))"
+    message: "machine-preserver: the annotation machine-preserver.io/until takes an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/reason'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/reason'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/reason'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || true))"
+    message: "machine-preserver: the annotation machine-preserver.io/reason takes text of at most 1 KiB"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/owner'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/owner'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || true))"
+    message: "machine-preserver: the annotation machine-preserver.io/owner takes text of at most 1 KiB"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/drain'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(never|evict|force)\\s*$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/drain takes evict, force or never"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/for'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || !v.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')))"
+    message: "machine-preserver: in the annotation machine-preserver.io/for, 1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/expires-at'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/expires-at'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/record'].orValue('')).find('\"deadline\": *\"[^\"]*').find('[0-9].*') in ['', v]))"
+    message: "machine-preserver: the annotation machine-preserver.io/expires-at only shows the deadline. To move it, set machine-preserver.io/until to an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/guard-until'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/guard-until'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/guard-until'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/guard-until is the controller's, and takes a time such as 2030-01-31T09:00:00Z. People set machine-preserver.io/for or machine-preserver.io/until"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/unhealthy-since'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/unhealthy-since'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/unhealthy-since'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/unhealthy-since is the controller's, and takes a time such as 2030-01-31T09:00:00Z. People set machine-preserver.io/for or machine-preserver.io/until"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/armed is the controller's, and takes a length such as 72h. People set machine-preserver.io/for or machine-preserver.io/until"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.node-requests
+spec:
+  policyName: machine-preserver.placeholder-namespace.node-requests
+  validationActions:
+  - Deny
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver
+  namespace: placeholder-account
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.own-objects
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.userInfo.username ==
+      'system:serviceaccount:placeholder-account:machine-preserver' || (request.resource.resource == 'configmaps' &&
+      !authorizer.requestResource.check('update').allowed() &&
+      authorizer.requestResource.check('write-only-case-files').allowed())
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: kube-system
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - configmaps
+    - apiGroups:
+      - coordination.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      - DELETE
+      resources:
+      - leases
+  validations:
+  - expression: >-
+      (oldObject == null ||
+      (dyn(oldObject).metadata.name.matches('^machine-preserver([.-]|$)|-[0-9]{8}-[0-9]{6}-[0-9a-f]{4}([.-]|$)') &&
+      dyn(oldObject).metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'machine-preserver')) && (object ==
+      null ||
+      (dyn(object).metadata.name.matches('^machine-preserver([.-]|$)|-[0-9]{8}-[0-9]{6}-[0-9a-f]{4}([.-]|$)') &&
+      dyn(object).metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'machine-preserver'))
+    message: "machine-preserver: in kube-system, its roles may change only its own objects"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.own-objects
+spec:
+  policyName: machine-preserver.placeholder-namespace.own-objects
+  validationActions:
+  - Deny
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.target
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - nodes/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.target
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: machine-preserver.placeholder-namespace.target
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: placeholder-account
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.target
+  namespace: kube-system
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - machine-preserver.placeholder-namespace.heartbeat
+  resources:
+  - leases
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - write-only-case-files
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.target
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: machine-preserver.placeholder-namespace.target
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: placeholder-account
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.user
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.user
+  namespace: kube-system
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - write-only-case-files
