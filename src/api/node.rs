@@ -5,7 +5,7 @@ use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{Meta, RawCondition, meta::interned, parse_time, writers::Writers};
-use crate::hold::{NodeCondition, Preserved, Resources, Stored, keys};
+use crate::hold::{Cause, NodeCondition, Preserved, Resources, Stored, keys};
 
 /// A Node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -111,11 +111,16 @@ impl Node {
     /// # Errors
     /// If the text is not a Node.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
+        Self::parse_with_symptoms(text).map(|(node, _)| node)
+    }
+
+    /// Also returns the reasons and messages of those conditions that could be the cause of a failure.
+    pub(crate) fn parse_with_symptoms(text: &str) -> serde_json::Result<(Self, Vec<Cause>)> {
         let Raw { metadata, spec, status } = serde_json::from_str(text)?;
         let (preserved, conditions): (Vec<_>, Vec<_>) =
             status.conditions.into_iter().partition(|it| &*it.condition.kind == keys::CONDITION);
         let counted = status.capacity.into_iter().filter(|(name, _)| Resources::is_counted(name));
-        Ok(Self {
+        let node = Self {
             record: metadata.record(),
             meta: metadata,
             taints: spec.taints,
@@ -133,7 +138,13 @@ impl Node {
             capacity: counted
                 .filter_map(|(name, amount)| Some((interned(&name), Resources::parse_quantity(&amount)?)))
                 .collect(),
-        })
+        };
+        let telling = node.conditions.iter().zip(conditions).filter(|(condition, _)| !condition.is_known_health());
+        let symptoms = telling.map(|(condition, ReportedCondition { condition: raw, .. })| {
+            Cause::of_condition(condition, &raw.reason.unwrap_or_default(), &raw.message.unwrap_or_default())
+        });
+        let symptoms = symptoms.collect();
+        Ok((node, symptoms))
     }
 
     /// The name of the program through which the Node in this text was cordoned, such as `kubectl`.

@@ -102,6 +102,7 @@ impl Index {
             cordon_is_anothers: node.and_then(|it| self.cordons.get(&it.meta.name)).is_some_and(|it| it.is_another),
             may_destroy: self.cleanup.is_some_and(|cleanup| cleanup.may_destroy),
             manager,
+            symptoms: self.symptoms.of(machine),
         };
         let mut outcome = hold::plan(&facts, &extra, &|| size.clone(), now);
         let Outcome { action, decision, caution, pods } = &mut outcome;

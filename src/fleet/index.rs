@@ -12,6 +12,7 @@ use super::{
     effects::Pending,
     pools::Pools,
     sizes::{INSTANCE_TYPE, Sizes},
+    symptoms::KnownSymptoms,
     tombstones::Tombstones,
 };
 use crate::{
@@ -79,6 +80,7 @@ pub struct Index {
     /// Who has cordoned each cordoned Node.
     pub(super) cordons: HashMap<Name, cordon::Author>,
     pub(super) sizes: Sizes,
+    pub(super) symptoms: KnownSymptoms,
     pub(super) pending: Pending,
 }
 
@@ -101,6 +103,7 @@ impl Index {
             unwatched: HashSet::new(),
             cordons: HashMap::new(),
             sizes: Sizes::default(),
+            symptoms: KnownSymptoms::default(),
             pending: Pending::default(),
         }
     }

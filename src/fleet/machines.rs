@@ -6,7 +6,7 @@ use crate::{
     hold::{
         self, Absence, Claim, EndReason, Evidence, Lifecycle, Notice, State, Status, Stored, evidence_of_absence, keys,
     },
-    provider::Machine,
+    provider::{Machine, complaint},
 };
 
 /// Whether `new` says anything that `old` does not. It may be only a later version of the same.
@@ -35,6 +35,11 @@ impl Index {
 
     pub fn see_machine(&mut self, text: &str) {
         if let Some(machine) = self.read_machine(text).filter(|machine| !self.tombstones.has(&machine.meta)) {
+            let Machine { meta, status, .. } = &machine;
+            if self.fleet.machine(&meta.name).is_none_or(|old| old.meta.version < meta.version) {
+                let is_unwell = matches!(status, Status::Unhealthy | Status::Failed { .. });
+                self.symptoms.put_machine(&meta.name, is_unwell.then(|| complaint(text)).flatten());
+            }
             self.put_machine(machine);
         }
     }
@@ -151,6 +156,7 @@ impl Index {
         let old = self.fleet.put_machine(name, None, self.time.now);
         self.claim(name, &pool, Claim::default());
         self.pools.follow(name, None);
+        self.symptoms.put_machine(name, None);
         self.notes.remove(&Key::Machine(name.into()));
         if self.leading {
             self.pending.wake.push(Key::Machine(name.into()));

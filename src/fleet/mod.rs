@@ -19,6 +19,7 @@ mod pools;
 mod reports;
 mod sizes;
 mod snapshot;
+mod symptoms;
 mod tombstones;
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     api::{Meta, Name, Resource},
-    hold::{Caution, Fate, Message, Notice, Record, Trigger},
+    hold::{Cause, Caution, Fate, Message, Notice, Record, Trigger},
 };
 
 /// An object that something is told about.
@@ -59,6 +59,8 @@ pub(crate) struct News {
     pub messages: Vec<Message>,
     /// Whether the Node's cluster may be away, so that the Machine should have the Events too.
     pub doubts_node: bool,
+    /// Why the machine has failed, if that is among the news.
+    pub cause: Option<Cause>,
 }
 
 impl From<Report> for News {
@@ -82,6 +84,17 @@ impl News {
             message
         });
         let messages = notices.chain(cautions.iter().map(Message::from)).collect();
-        Self { report, messages, doubts_node: cautions.iter().any(Caution::is_about_reach) }
+        Self { report, messages, doubts_node: cautions.iter().any(Caution::is_about_reach), cause: None }
+    }
+
+    /// Names the cause of a failure that it tells of: there, and in the first Event of a hold that starts with it.
+    pub fn with_cause(mut self, cause: Option<Cause>) -> Self {
+        self.cause = cause.filter(|_| self.report.notices.contains(&Notice::Failed));
+        for (notice, message) in self.report.notices.iter().zip(&mut self.messages) {
+            if let (Notice::Started { .. } | Notice::Failed, Some(cause)) = (notice, &self.cause) {
+                message.text = format!("{}. Cause: {cause}", message.text);
+            }
+        }
+        self
     }
 }

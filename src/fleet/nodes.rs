@@ -3,16 +3,16 @@
 use super::{Index, Key, machines::differs};
 use crate::{
     api::{Meta, Node},
-    hold::{Absence, Evidence, evidence_of_absence},
+    hold::{Absence, Cause, Evidence, evidence_of_absence},
     provider::{Machine, cordon},
 };
 
 impl Index {
     pub(super) fn see_node(&mut self, text: &str) -> serde_json::Result<()> {
-        Node::parse(text).map(|node| self.put_node(node, text))
+        Node::parse_with_symptoms(text).map(|(node, symptoms)| self.put_node(node, symptoms, text))
     }
 
-    fn put_node(&mut self, mut node: Node, text: &str) {
+    fn put_node(&mut self, mut node: Node, symptoms: Vec<Cause>, text: &str) {
         if self.tombstones.has(&node.meta) {
             return;
         }
@@ -36,6 +36,7 @@ impl Index {
             health_changed = statuses(old).ne(statuses(&node));
         }
         self.sizes.see(self.fleet.nodes.get(&name).map(AsRef::as_ref), &node);
+        self.symptoms.put_node(&name, symptoms);
         changed |= self.cordons.remove(&name) != author;
         self.cordons.extend(author.map(|author| (name.clone(), author)));
         let itself = self.provider.machines().is_none().then(|| Machine::of_node(&node));
@@ -72,6 +73,7 @@ impl Index {
         self.unmarking.remove(name);
         self.cordons.remove(name);
         self.sizes.forget(name);
+        self.symptoms.put_node(name, Vec::new());
         self.notes.remove(&Key::Node(name.into()));
         if self.fleet.nodes.remove(name).is_some() {
             self.wake_node(name);
@@ -80,17 +82,17 @@ impl Index {
 
     /// Takes in a Node that a read has found, even if a watch has dropped it.
     pub(super) fn see_read_node(&mut self, text: &str) -> serde_json::Result<()> {
-        let node = Node::parse(text)?;
+        let (node, symptoms) = Node::parse_with_symptoms(text)?;
         if self.tombstones.revive(&node.meta) {
             self.unwatched.insert(Key::Node(node.meta.name.clone()));
         }
-        self.put_node(node, text);
+        self.put_node(node, symptoms, text);
         Ok(())
     }
 
     /// Takes in a Node from a list of the held ones, which the watch's selector may leave out.
     pub fn see_held_node(&mut self, text: &str) {
-        let Ok(node) = Node::parse(text) else { return };
+        let Ok((node, symptoms)) = Node::parse_with_symptoms(text) else { return };
         if !self.fleet.nodes.contains_key(&node.meta.name) {
             if node.record.record().is_none_or(|record| record.namespace != self.namespace) {
                 return;
@@ -98,7 +100,7 @@ impl Index {
             self.tombstones.revive(&node.meta);
             self.unwatched.insert(Key::Node(node.meta.name.clone()));
         }
-        self.put_node(node, text);
+        self.put_node(node, symptoms, text);
     }
 }
 

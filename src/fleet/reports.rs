@@ -21,7 +21,7 @@ impl Index {
             let machine = if matches!(notice, Notice::Ended(_)) { old? } else { new };
             Some(machine.fate(self.fleet.node_of(new)))
         };
-        Some(News::new(Report { before, ..self.about(new, notices) }, fate, &cautions))
+        Some(News::new(Report { before, ..self.about(new, notices) }, fate, &cautions).with_cause(new.addendum().cause))
     }
 
     /// Something about a machine that its record does not show.

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Caution, Length, Limits, Pinned, Record, record::is_default};
+use super::{Cause, Caution, Length, Limits, Pinned, Record, record::is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -50,6 +50,9 @@ pub(crate) struct Addendum {
     /// Whether the pool manager has yet to copy the machine's request to its Node.
     #[serde(skip_serializing_if = "is_default")]
     pub awaits_node: bool,
+    /// Why the machine last failed. It stays when the machine recovers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cause: Option<Cause>,
     /// What a person should know.
     #[serde(skip_serializing_if = "is_default")]
     pub cautions: BTreeSet<Caution>,

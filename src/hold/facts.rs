@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     Drain, FailureCondition, Found, Length, ManagerMarks, Origin, Pinned, Preserved, Reads, Refusal, Request,
-    Resources, Settings, Slot, Stored, Usage, keys,
+    Resources, Settings, Slot, Stored, Symptoms, Usage, keys,
 };
 
 /// Everything that [`decide`](super::decide) looks at.
@@ -51,6 +51,7 @@ pub(crate) struct ExtraFacts {
     /// Whether the Node's cordon is known to be somebody else's.
     pub cordon_is_anothers: bool,
     pub manager: ManagerFacts,
+    pub symptoms: Symptoms,
     /// The drain's latest word on volumes, with the time of the failure that it belongs to.
     pub pinned: Option<(Timestamp, Pinned)>,
 }
@@ -262,9 +263,17 @@ impl NodeCondition {
 
     /// Whether it is of a well-known type, and says that something is wrong.
     pub(crate) fn is_known_fault(&self) -> bool {
-        let is_known = |kinds: &[&str]| kinds.contains(&&*self.kind);
-        !self.is_usual()
-            && (is_known(&FailureCondition::TRUE_WHEN_HEALTHY) || is_known(&FailureCondition::FALSE_WHEN_HEALTHY))
+        !self.is_usual() && self.is_well_known()
+    }
+
+    /// Whether it is of a well-known type, and says that nothing is wrong.
+    pub(crate) fn is_known_health(&self) -> bool {
+        self.is_usual() && self.is_well_known()
+    }
+
+    fn is_well_known(&self) -> bool {
+        let is_among = |kinds: &[&str]| kinds.contains(&&*self.kind);
+        is_among(&FailureCondition::TRUE_WHEN_HEALTHY) || is_among(&FailureCondition::FALSE_WHEN_HEALTHY)
     }
 }
 

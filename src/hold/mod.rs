@@ -5,6 +5,7 @@
 
 mod addendum;
 mod carrier;
+mod cause;
 mod caution;
 mod decide;
 mod evidence;
@@ -54,6 +55,7 @@ pub use time::Length;
 pub(crate) use self::{
     addendum::Addendum,
     carrier::Carrier,
+    cause::{Cause, Symptoms},
     caution::Caution,
     decide::{answer_without_machine, plan},
     evidence::{Absence, CLOCK_TOLERANCE, Evidence, Proof, Read, Reads, evidence_of_absence},

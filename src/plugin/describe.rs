@@ -30,6 +30,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
         session.terminal.raw(if place > 0 { "\n" } else { "" });
         let mut fields = vec![("Name:", seen.to_string()), ("State:", state(session, seen))];
         if let Some(record) = seen.record() {
+            fields.extend(seen.addendum().cause.map(|cause| ("Cause:", cause.to_string())));
             fields.push(("Pool:", record.pool.clone()));
             fields.push(("Machine:", format!("{}/{}", record.namespace, record.machine)));
             fields.extend(record.requests.owner().map(|owner| ("Owner:", owner.into())));

@@ -2,6 +2,7 @@
 
 mod autoscaler;
 mod cluster_api;
+mod complaint;
 pub(crate) mod cordon;
 mod fleet;
 mod gardener;
@@ -22,11 +23,11 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub(crate) use self::{complaint::complaint, keep_marks::forgotten_marks, order::Shrinking, related::Related};
 pub use self::{
     fleet::Fleet,
     objects::{Deployment, Machine, Set},
 };
-pub(crate) use self::{keep_marks::forgotten_marks, order::Shrinking, related::Related};
 pub use crate::released::provider::*;
 use crate::{
     api::{Api, Node, Owner, Permission, Resource},

@@ -51,7 +51,7 @@ impl Events {
         self.add_news(&report.clone().into());
     }
 
-    pub(crate) fn add_news(&self, News { report, messages, doubts_node }: &News) {
+    pub(crate) fn add_news(&self, News { report, messages, doubts_node, .. }: &News) {
         let asked_on_machine = |record: &Arc<Record>| record.requests.machine != EffectiveRequest::default();
         let on_machine =
             report.node.is_none() || *doubts_node || report.before.iter().chain(&report.after).any(asked_on_machine);

@@ -7,8 +7,8 @@ use super::{
     deadline::{asked_for, latest},
 };
 use crate::hold::{
-    Caution, Condition, Cordon, Drain, EffectiveRequest, EndReason, Health, Hold, Lifecycle, Mode, NodeWatch, State,
-    Trigger, Vm, Warning,
+    Cause, Caution, Condition, Cordon, Drain, EffectiveRequest, EndReason, Health, Hold, Lifecycle, Mode, NodeWatch,
+    State, Trigger, Vm, Warning,
     evidence::{Ground, limit_stands_from},
     term,
 };
@@ -139,7 +139,8 @@ impl Plan<'_> {
         Some((reason, Ground::OnNode))
     }
 
-    pub(super) fn new_failure(&self) -> Condition {
+    pub(super) fn new_failure(&mut self) -> Condition {
+        self.addendum.cause = Some(Cause::of(self.facts, &self.extra.symptoms, self.now));
         Condition::Failed { since: self.now, drain: Drain::Pending, healthy_since: None }
     }
 

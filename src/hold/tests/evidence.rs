@@ -181,8 +181,9 @@ fn a_hold_of_an_earlier_release_follows_a_lower_count_and_no_budget() {
 #[test]
 fn a_damaged_addendum_or_that_of_another_hold_ends_nothing() {
     for text in ["{", r#"{"start":"2029-01-01T00:00:00Z","requestWeakened":true,"formerLimit":"1s"}"#] {
-        let case = Case::held().fail().settle().annotate(On::Machine, keys::ADDENDUM, text).after("3h");
-        assert_eq!((case.hold().deadline, case.get(On::Machine, keys::ADDENDUM)), (at("72h"), None));
+        let before = Case::held().fail().settle();
+        let case = before.clone().annotate(On::Machine, keys::ADDENDUM, text).after("3h");
+        assert_eq!((case.hold().deadline, case.addendum()), (at("72h"), before.addendum()));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tests of the core: tables for its rules, and properties for its parsers.
 
+mod causes;
 mod deadlines;
 mod drain;
 mod endings;
