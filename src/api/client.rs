@@ -12,7 +12,7 @@ use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Error, Meta, Resource, ServerClock, Version, credentials::Credentials, error::is_word_of_absence};
+use super::{Access, Error, Meta, Resource, ServerClock, Version, credentials::Credentials, error::is_word_of_absence};
 
 /// The name under which the API server files our writes.
 pub(crate) const FIELD_MANAGER: &str = "machine-preserver";
@@ -61,17 +61,20 @@ pub struct Api {
 /// # Errors
 /// If there is no usable configuration.
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Api> {
-    let credentials = Credentials::load(kubeconfig, context).await?;
-    Ok(Api {
-        credentials: Arc::new(credentials),
-        observer: None,
-        clock: ServerClock::default(),
-        rehearses: false,
-        gate: None,
+    Api::connect(Access {
+        kubeconfig: kubeconfig.map(Into::into),
+        context: context.map(Into::into),
+        ..Access::default()
     })
+    .await
 }
 
 impl Api {
+    pub(crate) async fn connect(access: Access) -> anyhow::Result<Self> {
+        let credentials = Arc::new(Credentials::load(access).await?);
+        Ok(Self { credentials, observer: None, clock: ServerClock::default(), rehearses: false, gate: None })
+    }
+
     /// The server's URL.
     pub fn address(&self) -> &str {
         &self.credentials.address
@@ -203,7 +206,8 @@ impl Api {
             request = request.header(header::CONTENT_TYPE, content_type);
         }
         let response = self.send(method.as_str(), request, body.map(Value::to_string).unwrap_or_default()).await?;
-        String::from_utf8(read(response).await?).map_err(|error| Error::Malformed(error.to_string()))
+        String::from_utf8(read(self.credentials.patience(), response).await?)
+            .map_err(|error| Error::Malformed(error.to_string()))
     }
 
     /// Starts a watch, and returns its stream of lines.
@@ -215,7 +219,7 @@ impl Api {
         let request = request.body(Body::from(body.into_bytes())).map_err(|error| Error::unreachable(&error))?;
         let (path, started) = (request.uri().path().to_owned(), Instant::now());
         let client = self.credentials.client().await;
-        let outcome = in_time(client.send(request)).await;
+        let outcome = in_time(self.credentials.patience(), client.send(request)).await;
         if let Some(observer) = &self.observer {
             observer(verb, outcome.as_ref().ok().map(|response| response.status().as_u16()), started.elapsed());
         }
@@ -231,7 +235,7 @@ impl Api {
         if code == 401 {
             self.credentials.were_rejected();
         }
-        let body = read(response).await.unwrap_or_default();
+        let body = read(self.credentials.patience(), response).await.unwrap_or_default();
         let error = Error::refused(code, &body, seconds.map(|seconds: u64| Duration::from_secs(seconds.min(60))));
         if !error.is_not_found() {
             return Err(error);
@@ -252,17 +256,17 @@ impl From<kube::Client> for Api {
     }
 }
 
-async fn read(response: Response<Body>) -> Result<Vec<u8>, Error> {
+async fn read(patience: Duration, response: Response<Body>) -> Result<Vec<u8>, Error> {
     let (mut body, mut bytes) = (response.into_body(), Vec::new());
-    while let Some(frame) = in_time(async { body.frame().await.transpose() }).await? {
+    while let Some(frame) = in_time(patience, async { body.frame().await.transpose() }).await? {
         bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
     }
     Ok(bytes)
 }
 
-async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    match tokio::time::timeout(TIMEOUT, call).await {
+async fn in_time<T>(patience: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    match tokio::time::timeout(patience, call).await {
         Ok(outcome) => outcome.map_err(|error| Error::unreachable(&error)),
-        Err(_) => Err(Error::Unreachable(format!("no answer within {} s", TIMEOUT.as_secs()))),
+        Err(_) => Err(Error::Unreachable(format!("no answer within {} s", patience.as_secs_f64()))),
     }
 }

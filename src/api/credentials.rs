@@ -1,16 +1,14 @@
 //! The client that a kubeconfig gives. It is built anew when the file changes, or when the server rejects it.
 
 use std::{
-    path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use http::header;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use super::{Error, client::TIMEOUT, watch::LONGEST_SILENCE};
+use super::{Access, client::TIMEOUT, watch::LONGEST_SILENCE};
 
 /// The file is looked at no more often than this.
 const LOOK: Duration = Duration::from_secs(1);
@@ -19,13 +17,8 @@ pub(super) struct Credentials {
     /// The server's URL.
     pub address: String,
     pub namespace: String,
-    source: Source,
+    source: Access,
     current: Mutex<Current>,
-}
-
-struct Source {
-    path: Option<PathBuf>,
-    options: KubeConfigOptions,
 }
 
 struct Current {
@@ -37,9 +30,7 @@ struct Current {
 }
 
 impl Credentials {
-    pub async fn load(path: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-        let source = Source { path: path.map(Into::into), options };
+    pub async fn load(source: Access) -> anyhow::Result<Self> {
         let files = source.files();
         let (client, address) = source.client().await?;
         let namespace = client.default_namespace().into();
@@ -50,9 +41,14 @@ impl Credentials {
     /// Around a client that no file describes.
     #[cfg(test)]
     pub fn fixed(client: kube::Client) -> Self {
-        let source = Source { path: Some(PathBuf::new()), options: KubeConfigOptions::default() };
+        let source = Access { kubeconfig: Some("".into()), ..Access::default() };
         let current = Mutex::new(Current { client, files: vec![], looked_at: Instant::now(), is_rejected: false });
         Self { address: "in-process".into(), namespace: "default".into(), source, current }
+    }
+
+    /// How long a call may take to be answered.
+    pub fn patience(&self) -> Duration {
+        self.source.request_timeout.unwrap_or(TIMEOUT)
     }
 
     fn current(&self) -> MutexGuard<'_, Current> {
@@ -88,29 +84,10 @@ impl Credentials {
     }
 }
 
-impl Source {
+impl Access {
     fn files(&self) -> Vec<u8> {
-        let paths: Vec<PathBuf> = match (&self.path, std::env::var_os("KUBECONFIG")) {
-            (Some(path), _) => vec![path.clone()],
-            (None, Some(list)) => std::env::split_paths(&list).collect(),
-            (None, None) => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
-        };
         // A pipe, as from a shell's process substitution, can be read only once.
-        paths.iter().filter(|path| path.is_file()).flat_map(std::fs::read).flatten().collect()
-    }
-
-    async fn config(&self) -> anyhow::Result<kube::Config> {
-        if let Some(path) = &self.path {
-            let failed =
-                |error| anyhow!("cannot use the kubeconfig {}: {}", path.display(), Error::unreachable(&error));
-            let file = Kubeconfig::read_from(path).map_err(failed)?;
-            return kube::Config::from_custom_kubeconfig(file, &self.options).await.map_err(failed);
-        }
-        kube::Config::from_kubeconfig(&self.options).await.or_else(|error| {
-            kube::Config::incluster().ok().filter(|_| self.options.context.is_none()).with_context(|| {
-                format!("found no cluster to talk to ({error}). Pass --kubeconfig, set KUBECONFIG, or run in a pod")
-            })
-        })
+        self.paths().iter().filter(|path| path.is_file()).flat_map(std::fs::read).flatten().collect()
     }
 
     /// A client, and its server's URL.
@@ -118,8 +95,9 @@ impl Source {
         let mut config = self.config().await?;
         // The callers know which calls are worth repeating, and when.
         config.default_retry = false;
-        config.connect_timeout = Some(TIMEOUT);
-        (config.read_timeout, config.reset_reader_on_write) = (Some(LONGEST_SILENCE), true);
+        let patience = self.request_timeout.unwrap_or(TIMEOUT);
+        config.connect_timeout = Some(patience);
+        (config.read_timeout, config.reset_reader_on_write) = (Some(LONGEST_SILENCE.max(patience)), true);
         let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
         let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();

@@ -1,5 +1,6 @@
 //! Talks to an API server, and reads only the fields that we use.
 
+mod access;
 mod client;
 mod clock;
 mod credentials;
@@ -27,6 +28,6 @@ pub use resource::Resource;
 pub use watch::{Change, watch, watch_for_cache};
 
 pub(crate) use self::{
-    client::FIELD_MANAGER, clock::ServerClock, discovery::is_served, permission::Permission, resource::CONFIG_MAPS,
-    retry::pauses, watch::watch_since,
+    access::Access, client::FIELD_MANAGER, clock::ServerClock, discovery::is_served, permission::Permission,
+    resource::CONFIG_MAPS, retry::pauses, watch::watch_since,
 };
