@@ -1,5 +1,6 @@
 //! The heartbeat: a Lease in the target cluster that the leader renews after each test of the guard. It is how someone
-//! who sees only that cluster can tell that a controller runs, and what it found. Nothing else depends on it.
+//! who sees only that cluster can tell that a controller runs, and what it found. It also carries the
+//! [`Overview`] of the pools. No hold depends on it.
 
 use std::collections::BTreeMap;
 
@@ -13,13 +14,17 @@ use serde_json::Value;
 use super::store::{metadata, select};
 use crate::{
     api::{Api, Error, Meta, PatchKind, Resource, object::to_json},
-    hold::Length,
+    hold::{Length, time::whole_seconds},
     installation::Installation,
+    policy::Overview,
 };
 
 const COMPONENT: &str = "heartbeat";
 const CONTROLLER: &str = "machine-preserver.io/controller";
 const FINDINGS: &str = "machine-preserver.io/findings";
+const OVERVIEW: &str = "machine-preserver.io/overview";
+/// The renewal that the overview came with. An earlier release renews the Lease and leaves the overview as it is.
+const OVERVIEW_AT: &str = "machine-preserver.io/overview-at";
 
 /// For each part of the guard, what is wrong with it.
 pub type Findings = BTreeMap<String, Option<String>>;
@@ -58,32 +63,46 @@ impl Heartbeat {
     /// # Errors
     /// If they cannot be listed.
     pub async fn all(api: &Api, namespace: &str) -> Result<Vec<Self>, Error> {
+        Ok(Self::with_overviews(api, namespace).await?.into_iter().map(|(heartbeat, _)| heartbeat).collect())
+    }
+
+    /// [`Heartbeat::all`], each with the overview that it carries.
+    pub(crate) async fn with_overviews(api: &Api, namespace: &str) -> Result<Vec<(Self, Option<Overview>)>, Error> {
         let mut all = Vec::new();
         let leases = select(Resource::LEASES.within(namespace), COMPONENT, None);
         api.list(&leases, |text| all.extend(Self::read(text))).await?;
-        all.sort_by_key(|heartbeat| std::cmp::Reverse(heartbeat.at));
+        all.sort_by_key(|(heartbeat, _)| std::cmp::Reverse(heartbeat.at));
         Ok(all)
     }
 
-    fn read(text: &str) -> Option<Self> {
+    fn read(text: &str) -> Option<(Self, Option<Overview>)> {
         let Lease { metadata, spec } = serde_json::from_str(text).ok()?;
         let (annotations, spec) = metadata.annotations.zip(spec)?;
-        Some(Self {
+        let heartbeat = Self {
             controller: annotations.get(CONTROLLER)?.clone(),
             has_stopped: spec.holder_identity.is_none(),
             at: spec.renew_time?.0,
             valid_for: Length::seconds(spec.lease_duration_seconds?.try_into().ok()?),
             findings: serde_json::from_str(annotations.get(FINDINGS)?).ok()?,
-        })
+        };
+        let is_current = annotations.get(OVERVIEW_AT) == Some(&whole_seconds(heartbeat.at).to_string());
+        let overview = annotations.get(OVERVIEW).filter(|_| is_current);
+        Some((heartbeat, overview.and_then(|text| serde_json::from_str(text).ok())))
     }
 
     /// The Lease, to create or to merge.
-    fn lease(&self, installation: &Installation) -> Result<Value, Error> {
-        let annotations =
-            [(CONTROLLER.into(), self.controller.clone()), (FINDINGS.into(), serde_json::to_string(&self.findings)?)];
+    fn lease(&self, installation: &Installation, overview: Option<&str>) -> Result<Value, Error> {
+        let mut annotations = BTreeMap::from([
+            (CONTROLLER.into(), self.controller.clone()),
+            (FINDINGS.into(), serde_json::to_string(&self.findings)?),
+        ]);
+        if let Some(overview) = overview {
+            annotations
+                .extend([(OVERVIEW.into(), overview.into()), (OVERVIEW_AT.into(), whole_seconds(self.at).to_string())]);
+        }
         let mut lease = to_json(&Lease {
             metadata: ObjectMeta {
-                annotations: Some(annotations.into()),
+                annotations: Some(annotations),
                 ..metadata(&Self::name(installation), COMPONENT, installation)
             },
             spec: Some(LeaseSpec {
@@ -111,8 +130,20 @@ impl Heartbeat {
         installation: &Installation,
         last: Option<Meta>,
     ) -> Result<Meta, Error> {
+        self.write_with(None, api, namespace, installation, last).await
+    }
+
+    /// [`Heartbeat::write`], with the text of an overview.
+    pub(crate) async fn write_with(
+        &self,
+        overview: Option<&str>,
+        api: &Api,
+        namespace: &str,
+        installation: &Installation,
+        last: Option<Meta>,
+    ) -> Result<Meta, Error> {
         let (leases, name) = (Resource::LEASES.within(namespace), Self::name(installation));
-        let lease = self.lease(installation)?;
+        let lease = self.lease(installation, overview)?;
         let last = match last {
             None => api.get(&leases.path_of(&name)).await?.as_deref().map(Meta::of).transpose()?,
             known => known,

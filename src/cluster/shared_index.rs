@@ -19,13 +19,15 @@ pub struct SharedIndex {
     queue: Arc<Queue>,
     news: mpsc::UnboundedSender<News>,
     pools_changed: Notify,
+    overview_changed: Notify,
 }
 
 impl SharedIndex {
     /// The receiver gets what there is to tell.
     pub fn new(index: Index, clock: ServerClock, queue: Arc<Queue>) -> (Arc<Self>, mpsc::UnboundedReceiver<News>) {
         let (news, inbox) = mpsc::unbounded_channel();
-        (Arc::new(Self { index: Mutex::new(index), clock, queue, news, pools_changed: Notify::new() }), inbox)
+        let (pools_changed, overview_changed) = Default::default();
+        (Arc::new(Self { index: Mutex::new(index), clock, queue, news, pools_changed, overview_changed }), inbox)
     }
 
     pub fn lock(&self) -> Locked<'_> {
@@ -37,6 +39,11 @@ impl SharedIndex {
     /// Notified when a policy's status may have changed.
     pub(super) fn pools_changed(&self) -> &Notify {
         &self.pools_changed
+    }
+
+    /// Notified when the overview of the pools may have changed.
+    pub fn overview_changed(&self) -> &Notify {
+        &self.overview_changed
     }
 }
 
@@ -72,6 +79,7 @@ impl Drop for Locked<'_> {
         }
         if pools_changed {
             self.shared.pools_changed.notify_one();
+            self.shared.overview_changed.notify_one();
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use super::{Index, Key, Live, index::Notes, machines::claim_of, sizes::as_size};
+use super::{Index, Key, Live, index::Notes, machines::claim_of, sizes::as_size, vacancy::vacancy};
 use crate::{
     api::{Node, Taint},
     hold::{
@@ -77,6 +77,7 @@ impl Index {
                 Lifecycle::Running if self.cleanup.is_some() => Lifecycle::Uninstalling,
                 other => other,
             };
+        let vacancy = vacancy(&self.fleet, live, machine, &described);
         let facts = Facts {
             namespace: &self.namespace,
             machine: described,
@@ -102,6 +103,7 @@ impl Index {
             cordon_is_anothers: node.and_then(|it| self.cordons.get(&it.meta.name)).is_some_and(|it| it.is_another),
             may_destroy: self.cleanup.is_some_and(|cleanup| cleanup.may_destroy),
             manager,
+            vacancy,
             symptoms: self.symptoms.of(machine),
         };
         let mut outcome = hold::plan(&facts, &extra, &|| size.clone(), now);

@@ -159,6 +159,8 @@ impl Index {
             return self.wake_set(Some(name).filter(|_| shrinks_otherwise));
         }
         let is_new = self.fleet.set(name).is_none();
+        // A set can be a pool.
+        self.pending.pools_changed |= is_new || set.is_none();
         self.fleet.put_set(name, set, self.time.now);
         if is_new {
             self.wake(|fleet| fleet.members(name).map(|machine| machine.meta.name.clone()).collect());

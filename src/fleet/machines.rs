@@ -110,11 +110,13 @@ impl Index {
         self.claim(&name, &pool, claim);
         let Some(machine) = self.fleet.machine(&name).filter(|_| changed && self.leading) else { return };
 
+        let is_only_in_overview =
+            self.unseen_record(machine).or(old.as_deref().and_then(|old| self.unseen_record(old))).is_some();
         if old.as_deref().is_none_or(is_comparable) && is_comparable(machine) {
             self.pending.news.extend(self.news_of_change(old.as_deref(), machine));
         }
         self.pending.wake.push(Key::Machine(name.clone()));
-        self.pending.pools_changed |= old.is_none();
+        self.pending.pools_changed |= old.is_none() || is_only_in_overview;
         if old.as_deref().is_none_or(|old| matters_to_others(old, machine)) {
             let set = machine.set().map(str::to_owned);
             self.wake_followers(&pool);

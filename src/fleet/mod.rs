@@ -14,6 +14,7 @@ mod machines;
 mod news;
 mod nodes;
 mod orphans;
+mod overview;
 mod policy_status;
 mod pools;
 mod reports;
@@ -21,6 +22,7 @@ mod sizes;
 mod snapshot;
 mod symptoms;
 mod tombstones;
+mod vacancy;
 
 #[cfg(test)]
 mod tests;

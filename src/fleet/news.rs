@@ -55,7 +55,7 @@ pub struct Report {
 #[derive(Clone, Debug)]
 pub(crate) struct News {
     pub report: Report,
-    /// One for each of the report's notices, and then one for each caution.
+    /// One for each of the report's notices, and then one for each caution and each step of an order.
     pub messages: Vec<Message>,
     /// Whether the Node's cluster may be away, so that the Machine should have the Events too.
     pub doubts_node: bool,

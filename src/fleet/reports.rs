@@ -14,14 +14,21 @@ impl Index {
         let notices = hold::notices(before.as_deref(), new.record.record());
         let told = old.map(|old| old.addendum().cautions).unwrap_or_default();
         let cautions: Vec<Caution> = new.addendum().cautions.difference(&told).cloned().collect();
-        if notices.is_empty() && cautions.is_empty() {
+        let orders =
+            new.record.record().and_then(hold::Record::hold).map(|hold| {
+                new.addendum().orders.news(&old.map(|old| old.addendum().orders).unwrap_or_default(), hold)
+            });
+        let orders = orders.unwrap_or_default();
+        if notices.is_empty() && cautions.is_empty() && orders.is_empty() {
             return None;
         }
         let fate = |notice: &Notice| {
             let machine = if matches!(notice, Notice::Ended(_)) { old? } else { new };
             Some(machine.fate(self.fleet.node_of(new)))
         };
-        Some(News::new(Report { before, ..self.about(new, notices) }, fate, &cautions).with_cause(new.addendum().cause))
+        let mut news = News::new(Report { before, ..self.about(new, notices) }, fate, &cautions);
+        news.messages.extend(orders);
+        Some(news.with_cause(new.addendum().cause))
     }
 
     /// Something about a machine that its record does not show.

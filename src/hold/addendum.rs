@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Caution, Length, Limits, Pinned, Record, record::is_default};
+use super::{Cause, Caution, Length, Limits, Orders, Pinned, Record, record::is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -53,6 +53,9 @@ pub(crate) struct Addendum {
     /// Why the machine last failed. It stays when the machine recovers.
     #[serde(skip_serializing_if = "is_default")]
     pub cause: Option<Cause>,
+    /// How far a drain or a return is that a person has ordered.
+    #[serde(skip_serializing_if = "is_default")]
+    pub orders: Orders,
     /// What a person should know.
     #[serde(skip_serializing_if = "is_default")]
     pub cautions: BTreeSet<Caution>,

@@ -106,7 +106,7 @@ pub(super) enum Ground {
     Cleanup(Fate),
     /// A written count or budget, below the one that admitted the hold, has had no room for it since then.
     LowerLimit { since: Timestamp },
-    /// The set is over its size, and cannot shrink without this machine.
+    /// The set is over its size, and cannot shrink without this machine. For one that returns: it can, or need not.
     Surplus,
     /// The same, or the machine keeps a sibling from being replaced, and no replacement is left.
     Displacement,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     Drain, FailureCondition, Found, Length, ManagerMarks, Origin, Pinned, Preserved, Reads, Refusal, Request,
-    Resources, Settings, Slot, Stored, Symptoms, Usage, keys,
+    Resources, Settings, Slot, Stored, Symptoms, Usage, Vacancy, keys,
 };
 
 /// Everything that [`decide`](super::decide) looks at.
@@ -51,6 +51,8 @@ pub(crate) struct ExtraFacts {
     /// Whether the Node's cordon is known to be somebody else's.
     pub cordon_is_anothers: bool,
     pub manager: ManagerFacts,
+    /// Known only for a machine that is to return to service.
+    pub vacancy: Vacancy,
     pub symptoms: Symptoms,
     /// The drain's latest word on volumes, with the time of the failure that it belongs to.
     pub pinned: Option<(Timestamp, Pinned)>,

@@ -17,6 +17,7 @@ mod limits;
 mod marks;
 mod message;
 mod notice;
+mod order;
 mod pinned;
 mod reason;
 mod record;
@@ -63,6 +64,7 @@ pub(crate) use self::{
     fate::Fate,
     limits::Limits,
     message::Message,
+    order::{Obstacle, Order, OrderedDrain, Orders, Return, Vacancy},
     pinned::{Pinned, Relief},
     request::EffectiveRequest,
     step::{Action, Outcome, PodOrder},

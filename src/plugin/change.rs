@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     api::{PatchKind, pauses},
-    hold::{Length, Stored, keys},
+    hold::{Length, Record, Stored, keys},
 };
 
 /// One for each attempt at a write, while others keep changing the object.
@@ -185,6 +185,12 @@ impl Session {
         plan: impl Fn(&Seen) -> anyhow::Result<Edit>,
     ) -> anyhow::Result<Written> {
         let scope = &self.scope;
+        if let Some(record) = seen.record().filter(|_| seen.carrier != scope.carrier) {
+            let Record { namespace, machine, .. } = record;
+            bail!(
+                "{seen} has no Node. Change it in the pool manager's cluster, with: --machine -n {namespace} {machine}"
+            );
+        }
         let api = if dry_run == DryRun::None { scope.api.clone() } else { scope.api.rehearsing() };
         for pause in PAUSES.build() {
             if let Stored::Unreadable(why) = &seen.stored {

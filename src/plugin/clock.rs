@@ -2,17 +2,16 @@
 
 use anyhow::{Context, anyhow, bail, ensure};
 use jiff::{
-    Timestamp, ToSpan,
-    civil::{Date, DateTime, Time},
+    Timestamp,
+    civil::DateTime,
     tz::{AmbiguousOffset, TimeZone},
 };
 
+use super::dates::{Looking, Typed};
 use crate::hold::{
     Length,
     time::{MONTHS_ADVICE, looks_like_months, parse_deadline, whole_seconds},
 };
-
-const EXPECTED: &str = "expected a time such as '2030-01-31 09:00', with or without a zone, or 'monday 09:00'";
 
 /// The user's time zone.
 pub struct Clock(TimeZone);
@@ -73,61 +72,35 @@ impl Clock {
     /// # Errors
     /// If the text is no time, could be several, or is past.
     pub fn deadline(&self, text: &str, now: Timestamp) -> anyhow::Result<Timestamp> {
-        let read = parse_deadline(text).map_or_else(|| self.read(text, now), Ok);
-        let time = read.with_context(|| format!("cannot use the time '{text}'"))?;
+        let time = self.read(text, now, Looking::Ahead).with_context(|| format!("cannot use the time '{text}'"))?;
         ensure!(time > now, "'{text}' is in the past: it is {} now", self.show(now));
         Ok(time)
     }
 
-    fn read(&self, text: &str, now: Timestamp) -> anyhow::Result<Timestamp> {
-        let mut words: Vec<&str> = text.split_whitespace().collect();
-        if let Some((date, time)) = words.first().and_then(|first| first.split_once(['T', 't']))
-            && date.starts_with(|c: char| c.is_ascii_digit())
-        {
-            words.splice(..1, [date, time]);
-        }
-        let Some(place) = words.iter().position(|word| word.contains(':')) else {
-            Self::day(&words, &self.0, now)?;
-            bail!("it names no time of day. Add one, such as 09:00");
-        };
-        let (name, time) = match words[place..] {
-            [time] => (None, time),
-            [time, zone] => (Some(zone), time),
-            _ => bail!(EXPECTED),
-        };
-        ensure!(time.chars().all(|c| c.is_ascii_digit() || c == ':'), EXPECTED);
-        let padding = if time.find(':') == Some(1) { "0" } else { "" };
-        let time: Time = format!("{padding}{time}").parse().map_err(|_| anyhow!("{time} is not a time of day"))?;
-
-        let named = name.map(named_zone).transpose()?.flatten();
-        let zone = named.as_ref().unwrap_or(&self.0);
-        let local = Self::day(&words[..place], zone, now)?.to_datetime(time);
-        resolve(local, zone, name.filter(|_| named.is_none()))
+    /// Reads a time that is likely past. A day alone stands for its start.
+    #[allow(dead_code)]
+    pub(super) fn moment(&self, text: &str, now: Timestamp) -> anyhow::Result<Timestamp> {
+        self.read(text, now, Looking::Back).with_context(|| format!("cannot use the time '{text}'"))
     }
 
-    fn day(words: &[&str], zone: &TimeZone, now: Timestamp) -> anyhow::Result<Date> {
-        let today = now.to_zoned(zone.clone()).date();
-        let is_called = |date: Date, word: &str| {
-            word.len() >= 3 && date.strftime("%A").to_string().to_lowercase().starts_with(&word.to_lowercase())
-        };
-        match *words {
-            [] => bail!("it names no day. Add one, such as today, tomorrow or {today}"),
-            [word] if word.eq_ignore_ascii_case("today") => Ok(today),
-            [word] if word.eq_ignore_ascii_case("tomorrow") => Ok(today.tomorrow()?),
-            [word] if is_called(today, word) => bail!("that is today, or a week from now. Write today, or the date"),
-            [word] if word.starts_with(char::is_alphabetic) => {
-                today.series(1.day()).take(7).find(|date| is_called(*date, word)).context(EXPECTED)
-            }
-            [word] if word.split(['/', '.', '-']).count() > 1 && word.find(['/', '.', '-']) < Some(3) => {
-                bail!("either number could be the month. Write the year first, as in {today}")
-            }
-            [word] if word.len() == 10 => word.parse().map_err(|_| anyhow!("{word} is not a date such as {today}")),
-            [weekday, word] if weekday.starts_with(char::is_alphabetic) => {
-                let date = Self::day(&[word], zone, now)?;
-                ensure!(is_called(date, weekday), "{date} is a {}", date.strftime("%A"));
-                Ok(date)
-            }
-            _ => bail!(EXPECTED),
+    fn read(&self, text: &str, now: Timestamp, looking: Looking) -> anyhow::Result<Timestamp> {
+        if let Some(time) = parse_deadline(text) {
+            return Ok(time);
+        }
+        if let Some(ahead) = text.trim().strip_prefix("in ") {
+            return Ok(length(ahead)?.after(now));
+        }
+        if let Some(back) = text.trim().strip_suffix(" ago") {
+            return Ok(length(back)?.before(now));
+        }
+        let typed = Typed::read(text)?;
+        let named = typed.zone.as_deref().map(named_zone).transpose()?.flatten();
+        let zone = named.as_ref().unwrap_or(&self.0);
+        let day = typed.day(now.to_zoned(zone.clone()).date(), looking)?;
+        match (typed.time, looking) {
+            (Some(time), _) => resolve(day.to_datetime(time), zone, typed.zone.as_deref().filter(|_| named.is_none())),
+            (None, Looking::Back) => Ok(day.to_zoned(zone.clone())?.timestamp()),
+            (None, Looking::Ahead) => bail!("it names no time of day. Add one, such as 09:00"),
         }
     }
 }
@@ -137,7 +110,6 @@ fn named_zone(word: &str) -> anyhow::Result<Option<TimeZone>> {
     if ["utc", "gmt", "z"].contains(&word.to_lowercase().as_str()) {
         return Ok(Some(TimeZone::UTC));
     }
-    ensure!(!["am", "pm"].contains(&word.to_lowercase().as_str()), "write the time on the 24-hour clock");
     if word.contains('/') || word.starts_with(['+', '-']) {
         let zone = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(word);
         return zone.map(Some).map_err(|_| anyhow!("{word} is not a time zone that this computer knows"));
@@ -195,11 +167,40 @@ mod tests {
             "2026-12-28 13:30 +05:30",
             "Monday 09:00",
             "mon 11:00 +03",
+            "28.12.2026 09:00",
+            "28.12.26, 9:00",
+            "28.12. 9am",
+            "12/28/2026 9:00 AM",
+            "28/12 9 a.m.",
+            "2026/12/28 at 9am",
+            "Dec 28th, 2026 at 9am",
+            "28 December 09:00",
+            "28-Dec-2026 09:00",
+            "Mon Dec 28 09:00:00 CET 2026",
+            "8am on Monday UTC",
+            "monday 1.30pm +05:30",
+            "in 68h",
         ] {
             assert_eq!(read(text).as_deref(), Ok("2026-12-28T08:00:00Z"), "{text}");
         }
         assert_eq!(read("today 17:00").unwrap(), "2026-12-25T16:00:00Z");
         assert_eq!(read("tomorrow 00:30").unwrap(), "2026-12-25T23:30:00Z");
+        assert_eq!(read("tomorrow 9am").unwrap(), "2026-12-26T08:00:00Z");
+        assert_eq!(read("tomorrow 12:30am").unwrap(), "2026-12-25T23:30:00Z");
+        assert_eq!(read("tomorrow 12pm"), read("noon tomorrow"));
+        for text in ["4.1.2027 9pm", "Jan 4 21:00", "2027-1-4 21:00"] {
+            assert_eq!(read(text).as_deref(), Ok("2027-01-04T20:00:00Z"), "{text}");
+        }
+    }
+
+    #[test]
+    fn looking_back_a_day_is_the_last_of_its_name_and_stands_for_its_start() {
+        let moment = |text| berlin().moment(text, NOW.parse().unwrap()).map(|time| time.to_string());
+        for text in ["yesterday", "thursday", "24.12.", "2026-12-24 00:00", "37h ago"] {
+            assert_eq!(moment(text).unwrap(), "2026-12-23T23:00:00Z", "{text}");
+        }
+        assert_eq!(moment("Jan 4").unwrap(), "2026-01-03T23:00:00Z");
+        assert!(format!("{:#}", moment("03/04").unwrap_err()).contains("could be the month"));
     }
 
     #[test]
@@ -220,7 +221,18 @@ mod tests {
             ("friday 17:00", "a week from now"),
             ("2026-12-28 09:00 IST", "several zones"),
             ("2026-12-28 09:00 Mars/Base", "not a time zone"),
-            ("2026-12-28 9:00 pm", "24-hour"),
+            ("03/04", "could be the month"),
+            ("03-04-2027 9am", "could be the month"),
+            ("27/12/28 9am", "could be the year"),
+            ("12.28.2026 9am", "not a date"),
+            ("Dec 24 9am", "in the past"),
+            ("next monday 9am", "the one after it"),
+            ("tomorrow midnight", "start or the end"),
+            ("tomorrow 13pm", "not a time of day"),
+            ("tomorrow 9:5", "not a time of day"),
+            ("tomorrow 9", "expected a time"),
+            ("tomorrow 9am 5pm", "expected a time"),
+            ("in 1M", "minutes or months"),
             ("Tue 2026-12-28 09:00", "is a Monday"),
             ("2027-02-30 09:00", "not a date"),
             ("2026-12-28 25:00", "not a time of day"),

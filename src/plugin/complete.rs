@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::{Arg, CommandFactory, FromArgMatches};
 
-use super::{Cli, Cluster, history, list::Item, scope::Scope};
-use crate::hold::printable;
+use super::{Cli, Cluster, case_namespace, history, list::Item, scope::Scope};
+use crate::{case::Heartbeat, hold::printable};
 
 /// The hidden command that the script calls.
 pub const COMMAND: &str = "__complete";
@@ -38,6 +38,7 @@ pub async fn answer(mut words: Vec<String>) -> String {
     let candidates: Vec<String> = match words.last().and_then(|last| flags.find(|flag| is_named(flag, last))) {
         Some(flag) if flag.get_id() == "kubeconfig" => return FILES.into(),
         Some(flag) if flag.get_id() == "drain" => ["evict", "force", "never"].map(Into::into).into(),
+        Some(flag) if flag.get_id() == "pool" => from_cluster("policy", &words).await,
         Some(flag) => flag.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
         None if partial.starts_with('-') => {
             command.get_arguments().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect()
@@ -46,12 +47,14 @@ pub async fn answer(mut words: Vec<String>) -> String {
             command.get_subcommands().map(|command| command.get_name().into()).collect()
         }
         None if command.get_positionals().next().is_none() => Vec::new(),
-        None => {
-            tokio::time::timeout(PATIENCE, names(command.get_name(), &words)).await.ok().flatten().unwrap_or_default()
-        }
+        None => from_cluster(command.get_name(), &words).await,
     };
     let fitting = candidates.iter().filter(|candidate| candidate.starts_with(&partial) && !words.contains(candidate));
     fitting.map(|candidate| printable(candidate) + "\n").chain([NO_FILES.into()]).collect()
+}
+
+async fn from_cluster(command: &str, words: &[String]) -> Vec<String> {
+    tokio::time::timeout(PATIENCE, Box::pin(names(command, words))).await.ok().flatten().unwrap_or_default()
 }
 
 /// The names for which a command makes sense.
@@ -60,16 +63,23 @@ async fn names(command: &str, words: &[String]) -> Option<Vec<String>> {
     let line = ["kubectl-preserve"].into_iter().chain(words.iter().map(String::as_str)).chain(["name"]);
     let matches = Cli::command().ignore_errors(true).try_get_matches_from(line).ok()?;
     let cluster = Cluster::from_arg_matches(&matches).ok()?;
-    let scope = Scope::connect(&cluster).await.ok()?;
+    let scope = Scope::connect(&cluster, cluster.usual_carrier()).await.ok()?;
+    let namespace = async || case_namespace::find(&scope, cluster.case_namespace.as_deref()).await.ok();
+    if command == "policy" {
+        let all = Heartbeat::with_overviews(&scope.api, &namespace().await?).await.ok()?;
+        return Some(
+            all.into_iter().filter_map(|(_, overview)| overview).flat_map(|it| it.pools).map(|it| it.name).collect(),
+        );
+    }
     if command == "history" {
-        let files = history::files(&scope, &cluster.cases.case_namespace).await.ok()?;
+        let files = history::files(&scope, &namespace().await?).await.ok()?;
         let names =
             files.iter().filter_map(|filed| filed.case.as_ref().ok()).map(|case| history::subject(case).to_owned());
         return Some(names.collect::<std::collections::BTreeSet<_>>().into_iter().collect());
     }
     let mut all = scope.list(None).await.ok()?;
     all.retain(|seen| match command {
-        "extend" => seen.hold().is_some(),
+        "extend" | "drain" | "return" => seen.hold().is_some(),
         "release" => Item::of(seen).is_some(),
         _ => true,
     });
@@ -86,7 +96,7 @@ mod tests {
 
     #[tokio::test]
     async fn commands_flags_and_their_values_are_completed_without_a_cluster() {
-        assert_eq!(complete("d").await, "describe\ndoctor\n:4\n");
+        assert_eq!(complete("d").await, "describe\ndrain\ndoctor\n:4\n");
         assert_eq!(complete("hold node-7 --wh").await, "--when-failed\n:4\n");
         assert_eq!(complete("hold --drain f").await, "force\n:4\n");
         assert_eq!(complete("--context prod list -o ").await, "wide\njson\nyaml\nname\n:4\n");

@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 use futures::future::try_join_all;
+use serde::Serialize;
 
 use super::{
     Session,
@@ -9,7 +10,7 @@ use super::{
     clock::{self, brief},
     hold::caller,
     scope::Seen,
-    terminal::Tone,
+    terminal::{DataOutput, Items, Tone},
 };
 use crate::{
     api::Resource,
@@ -24,7 +25,29 @@ const OVERDUE_AFTER: Length = Length::minutes(2);
 
 type Finding = (Tone, String);
 
-pub async fn run(session: &Session) -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    output: DataOutput,
+}
+
+/// A finding as data.
+#[derive(Serialize)]
+struct Item<'a> {
+    /// `ok`, `warn` or `fail`.
+    result: String,
+    message: &'a str,
+}
+
+fn word(tone: Tone) -> &'static str {
+    match tone {
+        Tone::Good => "ok",
+        Tone::Doubtful => "warn",
+        Tone::Bad => "FAIL",
+    }
+}
+
+pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     ensure!(session.scope.carrier == Carrier::Node, "doctor looks at the cluster with the nodes. Leave out --machine");
     let mut findings = permissions(session).await?;
     findings.extend(controllers(session).await);
@@ -42,13 +65,13 @@ pub async fn run(session: &Session) -> anyhow::Result<()> {
         }
         Err(_) => findings.push((Tone::Doubtful, "the nodes cannot be listed, so their marks are unknown".into())),
     }
-    for (tone, text) in &findings {
-        let word = match tone {
-            Tone::Good => "ok  ",
-            Tone::Doubtful => "warn",
-            Tone::Bad => "FAIL",
-        };
-        session.terminal.toned(*tone, word, &format!("  {text}"));
+    if let Some(format) = options.output.format() {
+        let items = findings.iter().map(|(tone, message)| Item { result: word(*tone).to_lowercase(), message });
+        session.terminal.data(format, &Items { items: items.collect() })?;
+    } else {
+        for (tone, text) in &findings {
+            session.terminal.toned(*tone, &format!("{:4}", word(*tone)), &format!("  {text}"));
+        }
     }
     let failed = findings.iter().filter(|(tone, _)| *tone == Tone::Bad).count();
     ensure!(failed == 0, "{failed} check(s) failed");

@@ -36,7 +36,7 @@ pub struct Options {
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let until = options.until.as_ref().map(|text| session.clock.deadline(text, clock::now())).transpose()?;
     let extending = Extending { session, by: options.by.unwrap_or_default(), until };
-    session.carry_out(&extending, session.choose(&options.choice).await?, &options.flags).await;
+    session.carry_out(&extending, session.choose_held(&options.choice).await?, &options.flags).await;
     Ok(())
 }
 

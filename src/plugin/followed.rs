@@ -58,18 +58,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::hold::{Carrier, Stored};
+    use crate::{hold::Carrier, provider::Machine};
 
     fn node(uid: &str, version: &str) -> Seen {
         let text = json!({"metadata": {"name": "web-1", "uid": uid, "resourceVersion": version}}).to_string();
         let meta = Meta::of(&text).unwrap();
-        Seen {
-            carrier: Carrier::Node,
-            meta,
-            stored: Stored::Nothing,
-            is_cordoned: false,
-            fate: crate::hold::Fate::Unmarked,
-        }
+        Seen::of(Carrier::Node, Machine::new(meta), None)
     }
 
     #[test]

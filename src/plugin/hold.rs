@@ -30,7 +30,7 @@ Examples:
   kubectl preserve hold node-7 --until 'monday 09:00' --cordon --reason 'disk hangs'
 
   # Catch the next failure anywhere in a pool
-  kubectl preserve hold -l pool=gpu --when-failed --for 2d
+  kubectl preserve hold --pool gpu --when-failed --for 2d
 
   # Hand a hold over
   kubectl preserve hold node-7 --owner next-shift

@@ -20,7 +20,7 @@ Examples:
   kubectl preserve release node-7
 
   # See what would happen to a whole pool
-  kubectl preserve release -l pool=gpu --dry-run
+  kubectl preserve release --pool gpu --dry-run
 
   # In a script, even if that deletes the VM
   kubectl preserve release node-7 --yes";
@@ -39,19 +39,23 @@ pub struct Options {
 
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let mut objects = session.choose(&options.choice).await?;
-    if let Some(selector) = &options.choice.selector {
+    if options.choice.is_wholesale() {
         objects.retain(is_held_or_requested);
         if objects.is_empty() {
-            print_to_stderr(&format!("Nothing that matches {selector} is held or asked about."));
+            print_to_stderr("None of them is held or asked about.");
         }
     }
     let is_dry_run = options.flags.dry_run != DryRun::None;
     let may_destroy = options.yes || is_dry_run;
-    let to_destroy: Vec<&Seen> = objects.iter().filter(|seen| destroys(seen)).collect();
+    let to_destroy: Vec<&Seen> =
+        objects.iter().filter(|seen| seen.carrier == session.scope.carrier && destroys(seen)).collect();
     if !to_destroy.is_empty() && !may_destroy {
         for seen in &to_destroy {
             let owned = seen.record().map(status::owned).unwrap_or_default();
             print_to_stderr(&format!("{seen}{owned}: after a release {}.", seen.fate));
+        }
+        if to_destroy.iter().any(|seen| seen.fate == Fate::DeletedUnlessNeeded) {
+            print_to_stderr("To keep a healthy one in service instead, use: kubectl preserve return");
         }
         match confirm(&format!("Destroy {} VM(s), with all that is on them?", to_destroy.len())) {
             Some(true) => {}
@@ -90,7 +94,7 @@ fn needs_opt_out(seen: &Seen) -> bool {
     seen.hold().is_some_and(|hold| !(hold.trigger.is_manual() && is_plain)) && lasting_other_request(seen).is_none()
 }
 
-struct Releasing<'a> {
+pub struct Releasing<'a> {
     session: &'a Session,
     may_destroy: bool,
     is_dry_run: bool,
@@ -147,12 +151,7 @@ impl Action for Releasing<'_> {
         if before.hold().is_none() {
             answer.word = if is_held_or_requested(before) { "is no longer asked for" } else { "is not held" };
         } else if !before.fate.destroys_vm() || !seen.meta.is_deleting() && !is_let_go(&seen) {
-            answer.notes.extend(seen.is_cordoned.then(|| {
-                format!(
-                    "It is still cordoned, so an autoscaler may remove it. Undo that with: kubectl uncordon {}",
-                    seen.meta.name
-                )
-            }));
+            answer.notes.extend(cordon_note(&seen));
         } else {
             answer.rest = format!(": {}", if before.fate == Fate::LetGo { Fate::LetGo } else { Fate::Deleted });
         }
@@ -167,6 +166,11 @@ impl Action for Releasing<'_> {
     }
 }
 
+pub fn cordon_note(seen: &Seen) -> Option<String> {
+    let cure = format!("kubectl uncordon {}", seen.meta.name);
+    seen.is_cordoned.then(|| format!("It is still cordoned, so an autoscaler may remove it. Undo that with: {cure}"))
+}
+
 fn is_let_go(seen: &Seen) -> bool {
     seen.record().is_some_and(|record| matches!(record.state, State::LetGo { .. }))
 }
@@ -176,7 +180,12 @@ fn opt_out_note(seen: &Seen) -> Option<String> {
         .then(|| format!("{}=false stays on it, and rules out automatic holds until you remove it", keys::PRESERVE))
 }
 
-impl Releasing<'_> {
+impl<'a> Releasing<'a> {
+    /// A release that is refused if it would destroy the VM.
+    pub fn harmless(session: &'a Session) -> Self {
+        Self { session, may_destroy: false, is_dry_run: false, confirmed: HashSet::new() }
+    }
+
     fn why_held(&self, seen: &Seen) -> String {
         let Some((theirs, hold)) = lasting_other_request(seen).zip(seen.hold()) else {
             if seen.effective().is_request() {

@@ -5,7 +5,7 @@ use super::{
     clock::{Clock, brief},
     scope::Seen,
 };
-use crate::hold::{Hold, Length, Record, Warning};
+use crate::hold::{Drain, Hold, Length, Notice, Record, Warning};
 
 /// ", owner NAME", if there is one.
 pub fn owned(record: &Record) -> String {
@@ -37,4 +37,15 @@ pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> Ans
         None => format!("for {}", brief(length)),
     };
     Answer { word: "armed", rest: format!(": if it fails, it is held {term}{}", owned(record)), notes }
+}
+
+/// A drain or a return that a person has ordered, as fields of a description.
+#[allow(dead_code)]
+pub fn orders(seen: &Seen) -> impl Iterator<Item = (&'static str, String)> + use<> {
+    let orders = seen.addendum().orders;
+    let drain = seen.hold().and_then(|hold| orders.drain_progress(hold)).map(|progress| match progress.clone() {
+        Drain::Waiting { blocked, stuck, pods } => format!("drain: {}", Notice::DrainWaiting { blocked, stuck, pods }),
+        other => format!("drain: {}", other.name()),
+    });
+    drain.into_iter().chain(orders.back.map(|state| format!("return: {state}"))).map(|text| ("Ordered:", text))
 }

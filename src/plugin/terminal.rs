@@ -20,6 +20,48 @@ pub enum Format {
     Name,
 }
 
+/// The flags of a command that prints a table.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Output {
+    /// The form of the output
+    #[arg(long = "output", short = 'o', value_name = "FORMAT", ignore_case = true)]
+    pub format: Option<Format>,
+    /// Print a table without its header
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set, hide_default_value = true, hide_possible_values = true)]
+    pub no_headers: bool,
+}
+
+/// The flag of a command that prints a text for people, or else data.
+#[derive(Clone, Copy, clap::Args)]
+#[group(skip)]
+pub struct DataOutput {
+    /// Print data in this form
+    #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
+    output: Option<Data>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Data {
+    Json,
+    Yaml,
+}
+
+impl DataOutput {
+    pub fn format(self) -> Option<Format> {
+        self.output.map(|data| match data {
+            Data::Json => Format::Json,
+            Data::Yaml => Format::Yaml,
+        })
+    }
+}
+
+/// Several things as data. As in kubectl, one that was asked for by name is printed without this.
+#[derive(Serialize)]
+pub struct Items<T> {
+    pub items: Vec<T>,
+}
+
 /// How good a piece of news is. The numbers are ANSI colours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
@@ -76,6 +118,11 @@ impl Terminal {
 
     pub fn table(&self, indent: usize, rows: &[Vec<String>]) {
         self.raw(&table(indent, rows));
+    }
+
+    /// Prints a table whose first row is its header.
+    pub fn listing(&self, output: &Output, rows: &[Vec<String>]) {
+        self.table(0, rows.get(usize::from(output.no_headers)..).unwrap_or_default());
     }
 
     /// Prints JSON, or YAML if that is asked for.

@@ -71,6 +71,7 @@ fn columns() -> Vec<CustomResourceColumnDefinition> {
         condition("Paused"),
         condition("Frozen"),
         condition("Overridden"),
+        condition("Matched"),
         column("Age", "date", ".metadata.creationTimestamp"),
     ]
 }

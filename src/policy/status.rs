@@ -13,7 +13,7 @@ use super::{
     Policy,
     types::{Condition, PoolStatus, SettingStatus, Status},
 };
-use crate::hold::{Resources, Setting, Settings, Source, Trigger, Usage, time::whole_seconds, truncated};
+use crate::hold::{Resources, Setting, Settings, Source, Trigger, Usage, printable, time::whole_seconds, truncated};
 
 /// One pool, as a status describes it.
 pub struct PoolView<'a> {
@@ -39,6 +39,11 @@ impl StatusDigest {
 
 /// The status that `policy` should have, given every pool.
 pub fn status(policy: &Policy, pools: &[PoolView], now: Timestamp) -> Value {
+    status_among(policy, pools, &[], now)
+}
+
+/// [`status`], where some pools exist that have no machines at present.
+pub(crate) fn status_among(policy: &Policy, pools: &[PoolView], empty: &[Arc<str>], now: Timestamp) -> Value {
     let pools: Vec<&PoolView> = pools.iter().filter(|pool| policy.covers(&pool.name)).collect();
     let named = |test: fn(&Settings) -> bool| -> Vec<String> {
         pools.iter().filter(|pool| test(&pool.settings)).map(|pool| format!("pool {}", pool.name)).collect()
@@ -47,7 +52,12 @@ pub fn status(policy: &Policy, pools: &[PoolView], now: Timestamp) -> Value {
     let mut problems: Vec<String> = pools.iter().flat_map(|pool| pool.settings.problems.clone()).collect();
     problems.extend(policy.layer.problems.iter().map(|problem| format!("{}: {problem}", policy.layer.source)));
     let missing = policy.pools.iter().flatten().filter(|name| !pools.iter().any(|pool| *pool.name == ***name));
-    problems.extend(missing.map(|name| format!("the pool {} has no machines", crate::hold::printable(name))));
+    problems.extend(missing.clone().map(|name| format!("the pool {} has no machines", printable(name))));
+    let is_matched = !pools.is_empty() || empty.iter().any(|pool| policy.covers(pool));
+    let unknown = missing.filter(|name| !empty.iter().any(|pool| **pool == ***name));
+    let unknown = unknown.map(|name| format!("there is no pool {}", printable(name)));
+    let unmatched: Vec<String> =
+        (!is_matched).then(|| "it matches no pool".into()).into_iter().chain(unknown).collect();
     problems.sort();
     problems.dedup();
 
@@ -75,6 +85,7 @@ pub fn status(policy: &Policy, pools: &[PoolView], now: Timestamp) -> Value {
             condition("Paused", !paused.is_empty(), ["NotPaused", "Paused"], &paused),
             condition("Frozen", !frozen.is_empty(), ["NotFrozen", "Frozen"], &frozen),
             condition("Overridden", !overridden.is_empty(), ["InForce", "StrongerSource"], &overridden),
+            condition("Matched", is_matched, ["NoMatchingPool", "PoolFound"], &unmatched),
         ],
     };
     serde_json::to_value(status).unwrap_or_default()
@@ -110,7 +121,7 @@ fn pool_status(pool: &PoolView) -> PoolStatus {
 }
 
 /// Each setting's key, value and source.
-fn in_force(settings: &Settings) -> Vec<(String, String, Option<&Source>)> {
+pub(super) fn in_force(settings: &Settings) -> Vec<(String, String, Option<&Source>)> {
     fn row<'a, T>(
         key: &str,
         setting: &'a Setting<T>,
@@ -156,6 +167,21 @@ mod tests {
         let usage = &Usage::default();
         let pool = |number| PoolView { name: format!("pool-{number}").into(), settings: Arc::default(), usage };
         status(policy, &(0..pools).map(pool).collect::<Vec<_>>(), Timestamp::from_second(second).unwrap())
+    }
+
+    #[test]
+    fn a_policy_says_which_of_its_pools_do_not_exist_and_whether_any_does() {
+        let matched = |named: &[&str]| {
+            let policy =
+                Policy { pools: Some(named.iter().map(|&name| name.into()).collect()), ..kept_with(&Value::Null) };
+            let web = PoolView { name: "web".into(), settings: Arc::default(), usage: &Usage::default() };
+            let status = status_among(&policy, &[web], &["asleep".into()], Timestamp::UNIX_EPOCH);
+            let condition = status["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Matched").unwrap();
+            ["status", "message"].map(|key| condition[key].as_str().unwrap().to_owned())
+        };
+        assert_eq!(matched(&["wbe"]), ["False", "it matches no pool; there is no pool wbe"]);
+        assert_eq!(matched(&["web", "gpu"]), ["True", "there is no pool gpu"]);
+        assert_eq!(matched(&["asleep"]), ["True", ""]);
     }
 
     #[test]

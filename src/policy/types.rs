@@ -194,7 +194,7 @@ pub struct Status {
     pub holds: u32,
     /// Each pool that has machines.
     pub pools: Vec<PoolStatus>,
-    /// Valid, Paused, Frozen and Overridden.
+    /// Valid, Paused, Frozen, Overridden and Matched.
     pub conditions: Vec<Condition>,
 }
 

@@ -1,6 +1,7 @@
-//! Writes the heartbeat, from which the plugin learns that a controller runs and what its self-test found.
+//! Writes the heartbeat, from which the plugin learns that a controller runs, what its self-test found, and how the
+//! pools stand.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 
@@ -8,9 +9,13 @@ use super::{Options, election::Leadership};
 use crate::{
     api::{Error, Meta},
     case::Heartbeat,
-    cluster::Clusters,
+    cluster::{Clusters, SharedIndex},
     installation::Installation,
+    policy::Overview,
 };
+
+/// The changes to the pools within this long make one write.
+const PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Heartbeats {
     clusters: Clusters,
@@ -18,6 +23,8 @@ pub struct Heartbeats {
     installation: Installation,
     /// The outcome of the latest test of the guard.
     latest: watch::Sender<Option<Heartbeat>>,
+    /// The text of the latest overview.
+    overview: watch::Sender<Option<Arc<str>>>,
     /// Ends the renewals, so that none follows the last.
     is_stopping: watch::Sender<bool>,
 }
@@ -25,37 +32,47 @@ pub struct Heartbeats {
 impl Heartbeats {
     pub fn new(options: &Options, clusters: Clusters) -> Arc<Self> {
         let (namespace, installation) = (options.cases.place.case_namespace.clone(), options.provider.clone());
-        let (latest, is_stopping) = Default::default();
-        Arc::new(Self { clusters, namespace, installation, latest, is_stopping })
+        let (latest, overview, is_stopping) = Default::default();
+        Arc::new(Self { clusters, namespace, installation, latest, overview, is_stopping })
     }
 
     pub fn set(&self, heartbeat: Heartbeat) {
         self.latest.send_replace(Some(heartbeat));
     }
 
-    /// Renews the heartbeat after each test of the guard, until the last one is due.
-    pub async fn renew(self: Arc<Self>, leadership: Arc<Leadership>) -> Infallible {
+    /// Renews the heartbeat after each test of the guard and each change to the overview, until the last one is due.
+    pub async fn renew(self: Arc<Self>, leadership: Arc<Leadership>, index: Arc<SharedIndex>) -> Infallible {
         let mut stopping = self.is_stopping.subscribe();
         tokio::select! {
             biased;
             _ = stopping.wait_for(|is_stopping| *is_stopping) => {}
-            never = self.follow_tests(&leadership) => match never {},
+            never = self.follow(&leadership, &index) => match never {},
         }
         std::future::pending().await
     }
 
-    async fn follow_tests(&self, leadership: &Arc<Leadership>) -> Infallible {
-        let (mut tests, mut last, mut was_told) = (self.latest.subscribe(), None, false);
+    async fn follow(&self, leadership: &Arc<Leadership>, index: &SharedIndex) -> Infallible {
+        let (mut tests, mut last, mut was_told, mut is_due) = (self.latest.subscribe(), None, false, true);
         loop {
-            let heartbeat = tests.borrow_and_update().clone();
-            if let Some(heartbeat) = heartbeat {
+            let overview = index.lock().overview(self.installation.blank_overview());
+            let overview: Option<Arc<str>> = overview.map(Overview::into_text).map(Into::into);
+            is_due |= self.overview.send_replace(overview.clone()) != overview;
+            let heartbeat = tests.borrow().clone();
+            if let Some(heartbeat) = heartbeat.filter(|_| is_due) {
                 let written = self.write(heartbeat, last, leadership).await;
                 if let Some(error) = written.as_ref().err().filter(|_| !was_told) {
                     tracing::warn!(%error, "cannot write the heartbeat, so `kubectl preserve doctor` will not see us");
                 }
                 (was_told, last) = (written.is_err(), written.ok());
             }
-            let _ = tests.changed().await;
+            let pools_changed = async {
+                index.overview_changed().notified().await;
+                tokio::time::sleep(PAUSE).await;
+            };
+            is_due = tokio::select! {
+                _ = tests.changed() => true,
+                () = pools_changed => last.is_none(),
+            };
         }
     }
 
@@ -79,8 +96,9 @@ impl Heartbeats {
     ) -> Result<Meta, Error> {
         let leadership = leadership.clone();
         let target = self.clusters.target.gated(move || leadership.is_held());
+        let overview = self.overview.borrow().clone();
         Heartbeat { at: self.clusters.control.clock().now(), ..heartbeat }
-            .write(&target, &self.namespace, &self.installation, last)
+            .write_with(overview.as_deref(), &target, &self.namespace, &self.installation, last)
             .await
     }
 }

@@ -64,7 +64,7 @@ impl Leader {
         let mut tasks = JoinSet::new();
         let Watches { clusters, index, metrics } = self.watches.clone();
         tasks.spawn(PolicyStatuses { control: clusters.control.clone(), index: index.clone() }.write());
-        tasks.spawn(self.heartbeats.clone().renew(self.leadership.clone()));
+        tasks.spawn(self.heartbeats.clone().renew(self.leadership.clone(), index.clone()));
         let (cases, seen, queue) = (self.cases.clone(), index.clone(), self.queue.clone());
         tasks
             .spawn(async move { cases.run(|| running_holds(seen.lock().fleet()), || queue.idle(CASE_PATIENCE)).await });

@@ -78,13 +78,14 @@ impl Fleet {
         self.sets.values()
     }
 
-    /// The set that a machine is in, and the others of its deployment that have members.
+    /// The set that a machine is in or has left, and the others of its deployment that have members.
     pub(crate) fn sets_around<'a>(&'a self, machine: &'a Machine) -> impl Iterator<Item = &'a Set> {
-        let deployment = machine.set().and_then(|set| self.set(set)?.deployment());
+        let own = machine.set().or(machine.origin().map(|origin| origin.set.as_str()));
+        let deployment = own.and_then(|set| self.set(set)?.deployment());
         self.sets().filter(move |set| {
             let is_sibling =
                 deployment.is_some() && set.deployment() == deployment && self.members.contains_key(&*set.meta.name);
-            is_sibling || machine.set() == Some(&set.meta.name)
+            is_sibling || own == Some(&set.meta.name)
         })
     }
 
@@ -97,7 +98,11 @@ impl Fleet {
 
     /// Whether the set that a machine has left is the one to which its pool adds machines, and wants any.
     pub(crate) fn is_in_use(&self, origin: &Origin) -> bool {
-        sets::current(self, origin).is_some_and(|set| *set.meta.name == origin.set && set.replicas > 0)
+        self.is_current(origin) && self.set(&origin.set).is_some_and(|set| set.replicas > 0)
+    }
+
+    pub(crate) fn is_current(&self, origin: &Origin) -> bool {
+        sets::current(self, origin).is_some_and(|set| *set.meta.name == origin.set)
     }
 
     /// The machines that count toward a set.

@@ -115,7 +115,7 @@ impl Plan<'_> {
         if machine.deleting {
             return Edits::new();
         }
-        let mut removed = Edits::new();
+        let mut removed = self.spent_orders(&machine.found);
         if self.todo.withdraw_from_machine {
             removed.extend(withdrawal(&machine.found, &machine.pinned));
             // A request that a mark of ours covers goes too.
@@ -173,6 +173,7 @@ impl Plan<'_> {
         if self.extra.manager.copies_to_node {
             edits.extend(missing(&node.found, FOR_THE_GUARD.map(|key| (Slot::annotation(key), None)).into()));
         }
+        edits.extend(self.spent_orders(&node.found));
         if self.todo.last == Some(Last::Forget { withdraw_from_node: true }) {
             edits.extend(withdrawal(&node.found, &node.pinned));
         }

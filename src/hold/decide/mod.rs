@@ -8,6 +8,7 @@
 //! | `running` | a hold: failure, recovery, whether it ends |
 //! | `deadline` | when it ends, and the notice before that |
 //! | `placement` | detach and hand back |
+//! | `orders` | a drain or a return that a person has ordered |
 //! | `workloads` | the drain, the volumes that it pins, the marks of a failed node |
 //! | `ending` | after it: delete, withdraw the request, forget |
 //! | `converge` | the writes |
@@ -16,6 +17,7 @@
 mod converge;
 mod deadline;
 mod ending;
+mod orders;
 mod orphan;
 mod placement;
 mod requests;
@@ -245,7 +247,9 @@ impl Plan<'_> {
         if self.extra.nodes == NodeWatch::NeverListed && self.facts.machine.status == Status::Running {
             return self.stored_addendum.at_risk;
         }
-        !self.health().is_healthy() || self.extra.manager.retires_from.is_some_and(|from| from <= self.now)
+        !self.health().is_healthy()
+            || self.awaits_place()
+            || self.extra.manager.retires_from.is_some_and(|from| from <= self.now)
     }
 
     fn fate(&self, hold: &Hold) -> Fate {

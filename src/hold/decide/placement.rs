@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Plan, running::Suspicion};
-use crate::hold::{Condition, EndReason, Hold, Length, Placement, Warning, evidence::Ground};
+use crate::hold::{Condition, EndReason, Hold, Length, Placement, SetFacts, Warning, evidence::Ground};
 
 /// How long a pool manager gets to see that a returning machine is healthy.
 const RETURN_PATIENCE: Length = Length::minutes(1);
@@ -27,7 +27,8 @@ impl Plan<'_> {
         let facts = self.facts;
         let set = facts.machine.set.as_ref()?;
         if self.record.placement.is_outside() {
-            self.hand_back(hold.condition == Condition::Recovered && !self.is_frozen());
+            let is_ordered_back = self.addendum.orders.is_returning() && !hold.condition.is_failed();
+            self.hand_back(is_ordered_back || (hold.condition == Condition::Recovered && !self.is_frozen()));
             return None;
         }
         if !hold.condition.is_down() && !self.confirm_wanted() {
@@ -54,9 +55,12 @@ impl Plan<'_> {
             Placement::Detached { from, .. } => (from, self.now),
             Placement::Returning { from, since } => (from, since),
         };
-        let welcome = self.facts.machine.set.as_ref().filter(|set| may && set.has_room && self.health().is_healthy());
+        // A return that is not refused has room, or has leave to make it.
+        let has_room = |set: &SetFacts| set.has_room || self.addendum.orders.is_returning();
+        let welcome = self.facts.machine.set.as_ref().filter(|set| may && has_room(set) && self.health().is_healthy());
+        let ground = if welcome.is_some_and(|set| !set.has_room) { Ground::Surplus } else { Ground::Return };
         // A set that is gone would leave the machine to the garbage collector, or to nobody.
-        if welcome.is_some_and(|set| set.replaces) && self.look_into(Ground::Return).is_err() {
+        if welcome.is_some_and(|set| set.replaces) && self.look_into(ground).is_err() {
             return false;
         }
         self.record.placement = match welcome {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::hold::{
     Cause, Caution, Condition, Cordon, Drain, EffectiveRequest, EndReason, Health, Hold, Lifecycle, Mode, NodeWatch,
-    State, Trigger, Vm, Warning,
+    Return, State, Trigger, Vm, Warning,
     evidence::{Ground, limit_stands_from},
     term,
 };
@@ -19,6 +19,7 @@ pub(super) type Suspicion = (EndReason, Ground);
 impl Plan<'_> {
     pub(super) fn run(&mut self, mut hold: Hold) {
         self.observe(&mut hold);
+        self.follow_orders(&mut hold);
         self.note_false_releases(&hold);
         let cause = self.cause(&hold);
         hold.trigger = cause.unwrap_or(hold.trigger);
@@ -97,9 +98,13 @@ impl Plan<'_> {
             (Some(trigger), _) | (None, trigger) => trigger,
         };
         // A detached machine stays held, since the end of its hold would destroy it.
-        let recovered = hold.condition == Condition::Recovered
-            && !self.record.placement.is_outside()
-            && self.well_from(hold).is_some_and(|from| from <= self.now);
+        let has_proved_itself = match self.addendum.orders.back {
+            Some(Return::Done) => true,
+            Some(Return::UnderWay | Return::AwaitsPlace) => false,
+            Some(Return::Refused(_)) | None => self.well_from(hold).is_some_and(|from| from <= self.now),
+        };
+        let recovered =
+            hold.condition == Condition::Recovered && !self.record.placement.is_outside() && has_proved_itself;
         if recovered && matches!(trigger, Trigger::WhenFailed | Trigger::Automatic) {
             return Err(EndReason::Recovered);
         }

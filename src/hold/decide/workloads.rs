@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Plan, deadline::asked_for};
 use crate::hold::{
-    Caution, Condition, Cordon, Drain, DrainMode, DrainOrder, Hold, Length, Marks, NodeFacts, NodeWatch, Pinned,
+    Caution, Condition, Cordon, Drain, DrainMode, DrainOrder, Hold, Length, Marks, NodeFacts, NodeWatch, Order, Pinned,
     PodOrder, Relief, Slot, Trigger, keys,
 };
 
@@ -28,7 +28,8 @@ impl Plan<'_> {
 
     /// Whether the node is drained if it fails.
     pub(super) fn evicts(&self, hold: &Hold) -> bool {
-        let is_asked_for = self.record.requests.both().iter().any(|request| request.drain.is_some());
+        let is_asked_for = self.record.requests.both().iter().any(|request| request.drain.is_some())
+            || self.is_ordered(Order::Drain, hold);
         self.drain_mode(hold) != DrainMode::Never && (is_asked_for || !self.extra.manager.spares_drain)
     }
 
@@ -52,7 +53,10 @@ impl Plan<'_> {
 
     fn pod_order(&self, hold: &Hold) -> Option<PodOrder> {
         let node = self.facts.node.as_ref()?;
-        let Condition::Failed { since, drain, healthy_since: None } = &hold.condition else { return None };
+        let (since, drain) = match (&hold.condition, &self.addendum.orders.drain) {
+            (Condition::Failed { since, drain, healthy_since: None }, _) => (since, drain),
+            (_, ordered) => ordered.as_ref().map(|ordered| (&ordered.since, &ordered.progress))?,
+        };
         let not_ready = node.condition("Ready").filter(|ready| ready.status != Some(true));
         let evicts = match drain {
             Drain::Pending | Drain::Waiting { .. } => true,
@@ -87,7 +91,8 @@ impl Plan<'_> {
     /// has chosen otherwise. A hold that an earlier release started, which has no admission, was promised its deadline.
     pub(super) fn give_way_to_volumes(&mut self, hold: &Hold) -> Option<Timestamp> {
         let is_extended = hold.adopted.is_some() || asked_for(hold) != hold.terms.timeout.after(hold.start);
-        let is_unasked = hold.trigger == Trigger::Automatic && self.addendum.admitted_under.is_some() && !is_extended;
+        let is_attended = is_extended || self.addendum.orders.drain.is_some();
+        let is_unasked = hold.trigger == Trigger::Automatic && self.addendum.admitted_under.is_some() && !is_attended;
         let must_give_way = is_unasked
             && self.drain_mode(hold) == DrainMode::Evict
             && !self.is_frozen()
@@ -101,9 +106,10 @@ impl Plan<'_> {
         self.record.changed.node.contains_key(&taint(keys::CORDON))
     }
 
-    /// The marks of a failed held Node.
+    /// The marks of a held Node that has failed, or is drained by order.
     pub(super) fn failure_marks(&self, node: &NodeFacts) -> Marks {
-        let Some(hold) = self.record.hold().filter(|hold| hold.condition.is_failed()) else { return Marks::new() };
+        let is_drained = |hold: &&Hold| hold.condition.is_failed() || self.addendum.orders.drain.is_some();
+        let Some(hold) = self.record.hold().filter(is_drained) else { return Marks::new() };
         // An autoscaler takes no cordoned node for a template, so its new nodes do not seem to come with our taint. A
         // pool manager that shares the hold would lift the cordon again.
         let could_be_copied = self.extra.manager.node_may_be_copied && (is_ready(node) || self.has_cordoned());

@@ -12,6 +12,7 @@ mod marks;
 mod notice_period;
 mod notices;
 mod objects;
+mod orders;
 mod parsers;
 mod peers;
 mod placement;

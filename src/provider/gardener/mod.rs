@@ -35,7 +35,7 @@ const HELD_PRIORITY: &str = "1000";
 /// The priority of a machine that Gardener's autoscaler has asked MCM to delete.
 const CONDEMNED: i64 = 1;
 const MACHINE_NAME: &str = "node.gardener.cloud/machine-name";
-const POOL: &str = "worker.gardener.cloud/pool";
+pub(super) const POOL: &str = "worker.gardener.cloud/pool";
 /// On every node that an in-place update has yet to reach.
 const CANDIDATE_FOR_UPDATE: &str = "node.machine.sapcloud.io/candidate-for-update";
 /// On a node that MCM is about to cordon for an in-place update.

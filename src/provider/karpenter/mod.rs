@@ -28,7 +28,7 @@ use crate::{
 const CLAIMS: Resource = Resource::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims");
 const POOLS: Resource = Resource::new("karpenter.sh", "v1", "NodePool", "nodepools");
 /// Karpenter counts a pool's unhealthy nodes by this label, and stops repairing and consolidating if there are many.
-const POOL: &str = "karpenter.sh/nodepool";
+pub(super) const POOL: &str = "karpenter.sh/nodepool";
 /// Stops consolidation and drift. Repair and expiry take the guard.
 pub(super) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// The taint on a node whose disruption has begun.

@@ -1,6 +1,7 @@
 //! Plain nodes under the cluster-autoscaler. There are no machine objects and no sets, so nothing is ever detached or
 //! deleted: when a hold ends, the marks go and the autoscaler decides.
 
+mod pool_signs;
 #[cfg(test)]
 mod tests;
 

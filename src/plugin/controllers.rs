@@ -1,0 +1,83 @@
+//! What the controllers of this cluster say about their pools, which someone who sees only the Nodes cannot look up.
+
+use super::{Session, clock::brief, scope::Seen, terminal::print_to_stderr};
+use crate::{
+    api::{Error, Meta},
+    case::Heartbeat,
+    hold::{Carrier, Length, Stored, keys},
+    policy::{MachineOverview, Overview},
+    provider::Machine,
+};
+
+/// Those that are running. If none is, the one that was heard of last.
+#[derive(Default)]
+pub struct Controllers {
+    pub all: Vec<(Heartbeat, Option<Overview>)>,
+    /// For how long none has been running.
+    silence: Option<Length>,
+    /// Whether the user may not read what they say.
+    pub is_hidden: bool,
+}
+
+impl Session {
+    pub async fn controllers(&self) -> Result<Controllers, Error> {
+        let mut all = Heartbeat::with_overviews(&self.scope.api, &self.case_namespace).await?;
+        // A heartbeat is dated by the API server's clock.
+        let now = self.scope.api.clock().now();
+        if all.iter().any(|(heartbeat, _)| heartbeat.is_alive(now)) {
+            all.retain(|(heartbeat, _)| heartbeat.is_alive(now));
+            return Ok(Controllers { all, ..Controllers::default() });
+        }
+        all.truncate(1);
+        Ok(Controllers {
+            silence: all.first().map(|(heartbeat, _)| Length::between(heartbeat.at, now)),
+            all,
+            is_hidden: false,
+        })
+    }
+
+    /// For a command that can do without: whoever may only work on Nodes, or sees the Machines themselves, gets none.
+    pub async fn controllers_if_readable(&self) -> anyhow::Result<Controllers> {
+        if self.scope.carrier == Carrier::Machine {
+            return Ok(Controllers::default());
+        }
+        match self.controllers().await {
+            Err(error) if error.code() == Some(403) => Ok(Controllers { is_hidden: true, ..Controllers::default() }),
+            outcome => outcome.map_err(|error| self.scope.explain(&error)),
+        }
+    }
+}
+
+impl Controllers {
+    pub fn overviews(&self) -> Vec<&Overview> {
+        self.all.iter().filter_map(|(_, overview)| overview.as_ref()).collect()
+    }
+
+    /// Says that `what` may be out of date, if it may.
+    pub fn warn_of_silence(&self, what: &str) {
+        if let Some(silence) = self.silence {
+            print_to_stderr(&format!("No controller is running. {what} as they were {} ago.", brief(silence)));
+        }
+    }
+
+    /// That of a record comes first, since a hold keeps its pool when the labels go.
+    pub fn pool_of<'a>(&'a self, seen: &'a Seen) -> Option<&'a str> {
+        seen.record().map(|record| record.pool.as_str()).or_else(|| match seen.carrier {
+            Carrier::Node => Overview::pool_of_node(&seen.meta, &self.overviews()),
+            Carrier::Machine => seen.pool.as_deref(),
+        })
+    }
+
+    /// The machines that are held or asked about, and have no Node.
+    pub fn machines(&self) -> Vec<Seen> {
+        let machines = self.overviews().into_iter().flat_map(|overview| &overview.machines);
+        machines.filter_map(machine).collect()
+    }
+}
+
+fn machine(MachineOverview { name, record, addendum }: &MachineOverview) -> Option<Seen> {
+    let annotations: serde_json::Value = addendum.iter().map(|text| (keys::ADDENDUM, text.as_str())).collect();
+    let meta =
+        Meta { name: name.as_str().into(), annotations: serde_json::from_value(annotations).ok()?, ..Meta::default() };
+    Some(Seen::of(Carrier::Machine, Machine { meta, record: Stored::parse(Some(record)), ..Machine::default() }, None))
+}

@@ -1,0 +1,155 @@
+//! `kubectl preserve drain`. The controller does the work, so it takes no more rights than a hold.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use tokio::time::Instant;
+
+use super::{
+    Session,
+    change::{Action, Answer, Edit, Waited, WriteFlags, Written, unanswered},
+    scope::{Choice, Seen},
+    status,
+};
+use crate::hold::{Drain, DrainMode, Notice, Order, keys};
+
+const EXAMPLES: &str = "\
+An evicted pod's logs and emptyDir data are deleted. `collect` saves the logs first.
+
+Examples:
+  # Move the pods off a held node, whether it has failed or not
+  kubectl preserve drain node-7
+
+  # Let pods onto a healthy one again
+  kubectl preserve drain node-7 --cancel";
+
+/// Pods may take minutes to leave, but a controller that has not begun by now is not there.
+const FIRST_ANSWER: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("timeout", |timeout| timeout.default_value("5m")))]
+pub struct Options {
+    #[command(flatten)]
+    choice: Choice,
+    /// Also delete the pods that are left once the node has been not ready for five minutes, at the risk of a twin
+    #[arg(long)]
+    force: bool,
+    /// Take the order back
+    #[arg(long, conflicts_with = "force")]
+    cancel: bool,
+    #[command(flatten)]
+    flags: WriteFlags,
+}
+
+pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
+    let objects = session.choose_held(&options.choice).await?;
+    if options.cancel {
+        session.carry_out(&Cancelling { session }, objects, &options.flags).await;
+    } else {
+        session.carry_out(&Draining { session, is_forced: options.force }, objects, &options.flags).await;
+    }
+    Ok(())
+}
+
+fn progress(seen: &Seen) -> Option<Drain> {
+    seen.addendum().orders.drain_progress(seen.hold()?).cloned()
+}
+
+fn is_frozen(seen: &Seen) -> bool {
+    seen.addendum().orders.drain.is_some_and(|ordered| ordered.is_frozen)
+}
+
+struct Draining<'a> {
+    session: &'a Session,
+    is_forced: bool,
+}
+
+impl Action for Draining<'_> {
+    fn plan(&self, seen: &Seen) -> anyhow::Result<Edit> {
+        let (record, hold) = seen.record().zip(seen.hold()).with_context(|| {
+            format!("{seen} is not held. Hold it first, so that no autoscaler removes it once it is empty")
+        })?;
+        let (other, wanted) = (seen.carrier.other(), if self.is_forced { DrainMode::Force } else { DrainMode::Evict });
+        let theirs = other.recorded(record).drain;
+        if let Some(mode) = theirs.filter(|mode| *mode < wanted) {
+            bail!(
+                "{seen} is not drained: the request on its {} says drain={}, and the gentler mode counts",
+                other.name(),
+                mode.name()
+            );
+        }
+        let mut edit = Edit::default();
+        edit.annotations.extend([Order::Return, Order::MakeRoom].map(|order| (order.key(), None)));
+        edit.set(Order::Drain.key(), &hold.start);
+        let mode = seen.effective().drain.or(theirs).unwrap_or(hold.terms.drain);
+        if mode < wanted {
+            edit.set(keys::DRAIN, wanted.name());
+            edit.notes.push(format!("Its drain mode changes from {} to {}", mode.name(), wanted.name()));
+        }
+        Ok(edit)
+    }
+
+    async fn follow(&self, Written { after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {
+        let has_begun = |seen: &Seen| seen.hold().is_none() || (seen.answer().is_some() && progress(seen).is_some());
+        let seen = match self.session.wait(after, deadline.min(Instant::now() + FIRST_ANSWER), has_begun).await? {
+            Waited::Answered(seen) => seen,
+            Waited::Gone => bail!("too late: {after} is gone"),
+            Waited::TimedOut(seen) => return Err(unanswered(&seen, "The order stays, and counts once one sees it")),
+        };
+        // Pods that are stuck on a dead node do not leave by waiting.
+        let is_over = |seen: &Seen| {
+            is_frozen(seen) || !matches!(progress(seen), Some(Drain::Pending | Drain::Waiting { stuck: 0, .. }))
+        };
+        let (Waited::Answered(seen) | Waited::TimedOut(seen)) = self.session.wait(&seen, deadline, is_over).await?
+        else {
+            bail!("too late: {after} is gone");
+        };
+        let goes_on = "The controller goes on, and `kubectl preserve describe` shows how far it is";
+        match progress(&seen) {
+            Some(Drain::Done) => {
+                Ok(Answer { word: "drained", rest: String::new(), notes: status::warnings(&seen).collect() })
+            }
+            None => bail!("{seen} is not drained: its hold has ended, or somebody took the order back"),
+            Some(Drain::Skipped) => bail!("{seen} is not drained: it has no Node, or a request says drain=never"),
+            _ if is_frozen(&seen) => {
+                bail!("{seen} is not drained yet: its pool is frozen. The order counts when that is over")
+            }
+            Some(Drain::Pending) => bail!("{seen} is not empty yet. {goes_on}"),
+            Some(Drain::Waiting { blocked, stuck, pods }) => {
+                bail!("{seen} is not empty yet. {}. {goes_on}", Notice::DrainWaiting { blocked, stuck, pods })
+            }
+        }
+    }
+}
+
+struct Cancelling<'a> {
+    session: &'a Session,
+}
+
+impl Action for Cancelling<'_> {
+    fn plan(&self, seen: &Seen) -> anyhow::Result<Edit> {
+        let (key, other) = (Order::Drain.key(), seen.carrier.other().name());
+        ensure!(
+            seen.meta.annotations.has(key) || progress(seen).is_none(),
+            "the order to drain {seen} is on its {other}"
+        );
+        Ok(Edit { annotations: [(key, None)].into(), ..Edit::default() })
+    }
+
+    async fn follow(&self, Written { after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {
+        let seen = match self.session.wait(after, deadline, |seen| progress(seen).is_none()).await? {
+            Waited::Answered(seen) => seen,
+            Waited::Gone => bail!("too late: {after} is gone"),
+            Waited::TimedOut(seen) => {
+                return Err(unanswered(&seen, "The order is removed, and the taint is still there"));
+            }
+        };
+        let has_failed = seen.hold().is_some_and(|hold| hold.condition.is_failed());
+        let note = "It has failed, so it stays tainted, and is drained unless you hold it with --drain never";
+        Ok(Answer {
+            word: "has no order to drain",
+            rest: String::new(),
+            notes: Vec::from_iter(has_failed.then(|| note.into())),
+        })
+    }
+}
