@@ -35,6 +35,9 @@ write "$destination/config/base/manifests.yaml" <<<"$base"
 only_crd <<<"$base" | write "$destination/config/crd/preservationpolicies.yaml"
 only_crd <<<"$base" | write "$chart/crds/preservationpolicies.yaml"
 
+manifests --provider gardener --namespace placeholder-namespace --shared --rbac |
+  "$root/config/generate-extension.sh" "$destination"
+
 # templates/_objects.tpl fills in the placeholders.
 rm -rf "$chart/generated"
 for provider in gardener cluster-api karpenter nodes; do

@@ -7,7 +7,7 @@ use std::{
 
 use clap::Parser;
 
-use crate::{install, process, telemetry::LogOptions};
+use crate::{extension, install, process, telemetry::LogOptions};
 
 /// Holds failed or suspicious machines for debugging while their pool keeps working.
 #[derive(Parser)]
@@ -29,7 +29,15 @@ enum Command {
         more: process::MoreRunOptions,
     },
     /// Print the CRD, the guard and the namespace for case files, as YAML
-    Manifests(install::Options),
+    Manifests {
+        #[command(flatten)]
+        options: install::Options,
+        /// Print one guard for a whole Gardener seed, and with --rbac the extension's roles. NS is the extension's
+        #[arg(long)]
+        shared: bool,
+    },
+    /// Run the Gardener extension, which gives each shoot that asks for it a controller
+    Extension(extension::Options),
     /// End every hold and remove every mark, before uninstalling
     Cleanup(process::CleanupOptions),
 }
@@ -42,7 +50,9 @@ pub async fn main() -> ExitCode {
     cli.log.install();
     let output = match cli.command {
         Command::Run { options, more } => process::run_with(options, more).await.map(|()| String::new()),
-        Command::Manifests(options) => install::manifests(&options),
+        Command::Manifests { options, shared: false } => install::manifests(&options),
+        Command::Manifests { options, shared: true } => extension::shared_manifests(&options),
+        Command::Extension(options) => Box::pin(extension::run(options)).await.map(|()| String::new()),
         Command::Cleanup(options) => process::cleanup(options).await.map(|summary| summary + "\n"),
     };
     let printed = output.and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {

@@ -7,7 +7,7 @@ use regex::Regex;
 /// From the top down. A module may use those in the rows below it, and not the others in its own.
 const LAYERS: [&[&str]; 11] = [
     &["command_line"],
-    &["plugin"],
+    &["plugin", "extension"],
     &["process"],
     &["cluster"],
     &["case", "telemetry", "install"],

@@ -9,6 +9,7 @@ pub mod case;
 mod cluster;
 #[doc(hidden)]
 pub mod command_line;
+mod extension;
 mod fleet;
 mod guard;
 pub mod hold;

@@ -53,6 +53,7 @@ pub struct Api {
     observer: Option<Observer>,
     clock: ServerClock,
     rehearses: bool,
+    lists_metadata: bool,
     gate: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
 
@@ -72,7 +73,14 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow
 impl Api {
     pub(crate) async fn connect(access: Access) -> anyhow::Result<Self> {
         let credentials = Arc::new(Credentials::load(access).await?);
-        Ok(Self { credentials, observer: None, clock: ServerClock::default(), rehearses: false, gate: None })
+        Ok(Self {
+            credentials,
+            observer: None,
+            clock: ServerClock::default(),
+            rehearses: false,
+            lists_metadata: false,
+            gate: None,
+        })
     }
 
     /// The server's URL.
@@ -105,6 +113,11 @@ impl Api {
     #[must_use]
     pub fn rehearsing(&self) -> Self {
         Self { rehearses: true, ..self.clone() }
+    }
+
+    /// The same connection for a watch that needs only the objects' metadata, and is sent nothing else.
+    pub(crate) fn metadata_only(&self) -> Self {
+        Self { lists_metadata: true, ..self.clone() }
     }
 
     /// Reads one object. Whatever else comes back in its place, as from a proxy, is an error.
@@ -178,8 +191,32 @@ impl Api {
             PatchKind::Merge => "application/merge-patch+json",
             PatchKind::Strategic => "application/strategic-merge-patch+json",
         };
-        let path = format!("{path}?fieldManager={FIELD_MANAGER}{}", if self.rehearses { "&dryRun=All" } else { "" });
+        let path = format!("{path}?{}", self.write_query());
         self.call(Method::PATCH, &path, content_type, Some(&body)).await
+    }
+
+    /// Creates or changes an object by a server-side apply, and returns it as stored.
+    pub(crate) async fn apply(&self, resource: &Resource, name: &str, object: &Value) -> Result<String, Error> {
+        let path = format!("{}?{}&force=true", resource.path_of(name), self.write_query());
+        self.call(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await
+    }
+
+    /// Replaces an object that names its version, or creates one that does not. An unknown field is an error.
+    pub(crate) async fn store_strictly(
+        &self,
+        resource: &Resource,
+        name: &str,
+        object: &Value,
+    ) -> Result<String, Error> {
+        let is_new = object["metadata"]["resourceVersion"].is_null();
+        let (method, path) =
+            if is_new { (Method::POST, resource.path()) } else { (Method::PUT, resource.path_of(name)) };
+        let path = format!("{path}?{}&fieldValidation=Strict", self.write_query());
+        self.call(method, &path, "application/json", Some(object)).await
+    }
+
+    fn write_query(&self) -> String {
+        format!("fieldManager={FIELD_MANAGER}{}", if self.rehearses { "&dryRun=All" } else { "" })
     }
 
     /// Deletes the object at `path` if it has this UID, with further `DeleteOptions`.
@@ -215,7 +252,18 @@ impl Api {
         Ok(self.send("WATCH", Request::get(path), String::new()).await?.into_body())
     }
 
-    async fn send(&self, verb: &str, request: http::request::Builder, body: String) -> Result<Response<Body>, Error> {
+    pub(super) async fn send(
+        &self,
+        verb: &str,
+        request: http::request::Builder,
+        body: String,
+    ) -> Result<Response<Body>, Error> {
+        let request = if self.lists_metadata {
+            let kind = if verb == "WATCH" { "PartialObjectMetadata" } else { "PartialObjectMetadataList" };
+            request.header(header::ACCEPT, format!("application/json;as={kind};g=meta.k8s.io;v=v1"))
+        } else {
+            request
+        };
         let request = request.body(Body::from(body.into_bytes())).map_err(|error| Error::unreachable(&error))?;
         let (path, started) = (request.uri().path().to_owned(), Instant::now());
         let client = self.credentials.client().await;
@@ -252,7 +300,14 @@ impl Api {
 impl From<kube::Client> for Api {
     fn from(client: kube::Client) -> Self {
         let credentials = Arc::new(Credentials::fixed(client));
-        Self { credentials, observer: None, clock: ServerClock::default(), rehearses: false, gate: None }
+        Self {
+            credentials,
+            observer: None,
+            clock: ServerClock::default(),
+            rehearses: false,
+            lists_metadata: false,
+            gate: None,
+        }
     }
 }
 

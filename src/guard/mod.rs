@@ -7,27 +7,23 @@ mod admission;
 pub mod cel;
 pub mod manager;
 pub mod own_objects;
+pub mod probe;
 mod rules;
+pub mod shared;
 mod values;
 
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::{
-        admissionregistration::v1::{
-            MatchCondition, MatchResources, NamedRuleWithOperations, ValidatingAdmissionPolicySpec, Validation,
-        },
-        core::v1::{Event, ObjectReference},
+    api::admissionregistration::v1::{
+        MatchCondition, MatchResources, NamedRuleWithOperations, ValidatingAdmissionPolicySpec, Validation,
     },
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 use serde_json::Value;
 
 use self::admission::{clock, event_rule, labelled, rule, with_binding};
 use crate::{
-    api::{
-        Resource,
-        object::{named, to_json},
-    },
+    api::{Resource, object::named},
     installation::{Installation, Side},
 };
 
@@ -91,6 +87,22 @@ struct Policy {
     checks: Vec<(String, String)>,
 }
 
+/// Where a policy applies, and under which names.
+struct Scope {
+    name: String,
+    probe_name: String,
+    namespaces: Option<LabelSelector>,
+    objects: Option<LabelSelector>,
+    subject: Subject,
+}
+
+/// Whose deletions the guard refuses, as it tells a probe.
+enum Subject {
+    Named(String),
+    /// CEL that gives the name.
+    Computed(&'static str),
+}
+
 impl Guard {
     /// The policies that these rules call for.
     pub fn all(rules: &GuardRules) -> Vec<Self> {
@@ -141,40 +153,50 @@ impl Guard {
         let namespace = if self.side() == Side::Control { installation.namespace.as_str() } else { "default" };
         let label = rules.deletion.as_ref().and_then(|rules| rules.only_labelled.clone());
         let labels = label.map(|(key, value)| [(key.into(), value)].into());
-        let event = Event {
-            metadata: ObjectMeta { labels, ..named(self.probe_name(installation)) },
-            involved_object: ObjectReference { namespace: Some(namespace.into()), ..ObjectReference::default() },
-            message: Some(clock_after.to_string()),
-            ..Event::default()
-        };
-        (Resource::EVENTS.within(namespace).path(), to_json(&event))
+        probe::event(ObjectMeta { labels, ..named(self.probe_name(installation)) }, namespace, clock_after)
     }
 
     fn objects(self, installation: &Installation, rules: &GuardRules) -> Option<[Value; 2]> {
         let deletion = rules.deletion.as_ref();
-        let Policy { matches, applies, checks } = match self {
+        let policy = match self {
             Self::Deletion => rules::deletion(deletion?),
             Self::Adoption => rules::adoption(deletion?),
-            Self::MachineRequests => rules::machine_requests(deletion?),
+            Self::MachineRequests => rules::machine_requests(deletion?, &manager::by_manager(deletion?)),
             Self::ScaleDown => rules::scale_down(rules),
             Self::NodeRequests => rules::node_requests(rules),
         };
         let machines = deletion.filter(|_| self.side() == Side::Control);
         let namespace = machines.and_then(|rules| rules.machines.namespace.as_ref());
         let label = machines.and_then(|rules| rules.only_labelled.as_ref());
+        let scope = Scope {
+            name: installation.cluster_wide_name(self.name()),
+            probe_name: self.probe_name(installation),
+            namespaces: namespace.map(|name| labelled("kubernetes.io/metadata.name", name)),
+            objects: label.map(|(key, value)| labelled(key, value)),
+            subject: Subject::Named(deletion.map_or("nobody", |rules| &rules.subject).into()),
+        };
+        Some(self.frame(policy, scope))
+    }
+
+    /// The policy with its probe, and its binding.
+    fn frame(self, Policy { matches, applies, checks }: Policy, scope: Scope) -> [Value; 2] {
         let constraints = MatchResources {
-            resource_rules: Some(vec![matches, event_rule(&self.probe_name(installation))]),
-            namespace_selector: namespace.map(|name| labelled("kubernetes.io/metadata.name", name)),
-            object_selector: label.map(|(key, value)| labelled(key, value)),
+            resource_rules: Some(vec![matches, event_rule(&scope.probe_name)]),
+            namespace_selector: scope.namespaces,
+            object_selector: scope.objects,
             ..MatchResources::default()
         };
 
         let probe_passes =
             if self.has_clock() { format!("{} <= timestamp(dyn(object).message)", cel::NOW) } else { "false".into() };
-        let subject = deletion.map_or("nobody", |rules| &rules.subject);
+        let (message, message_expression) = match scope.subject {
+            Subject::Named(name) => (Some(format!("{PROBE_ANSWER} {name}")), None),
+            Subject::Computed(name) => (None, Some(format!("'{PROBE_ANSWER} ' + {name}"))),
+        };
         let probe = Validation {
             expression: format!("!({IS_PROBE}) || {probe_passes}"),
-            message: Some(format!("{PROBE_ANSWER} {subject}")),
+            message,
+            message_expression,
             ..Validation::default()
         };
         let checks = checks.into_iter().map(|(expression, message)| Validation {
@@ -192,13 +214,13 @@ impl Guard {
             validations: Some(std::iter::once(probe).chain(checks).collect()),
             ..ValidatingAdmissionPolicySpec::default()
         };
-        Some(with_binding(&installation.cluster_wide_name(self.name()), "guard", spec))
+        with_binding(&scope.name, "guard", spec)
     }
 }
 
 /// A policy that refuses nothing. Once no binding names Leases as a parameter, an API server's view of them freezes
 /// until it restarts, and a guard installed later would never lapse. This one is meant to outlast an uninstall.
-fn clock_keeper(installation: &Installation) -> [Value; 2] {
+fn clock_keeper(name: &str) -> [Value; 2] {
     let nothing = vec![event_rule("machine-preserver-clock")];
     let spec = ValidatingAdmissionPolicySpec {
         failure_policy: Some("Ignore".into()),
@@ -207,12 +229,12 @@ fn clock_keeper(installation: &Installation) -> [Value; 2] {
         validations: Some(vec![Validation { expression: "true".into(), ..Validation::default() }]),
         ..ValidatingAdmissionPolicySpec::default()
     };
-    with_binding(&installation.cluster_wide_name("clock"), "clock", spec)
+    with_binding(name, "clock", spec)
 }
 
 pub fn objects(installation: &Installation, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {
     let here = Guard::all(rules).into_iter().filter(|guard| sides.contains(&guard.side()));
-    clock_keeper(installation)
+    clock_keeper(&installation.cluster_wide_name("clock"))
         .into_iter()
         .chain(here.filter_map(|guard| guard.objects(installation, rules)).flatten())
         .collect()

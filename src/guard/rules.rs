@@ -129,11 +129,11 @@ pub(super) fn scale_down(rules: &GuardRules) -> Policy {
     }
 }
 
-pub(super) fn machine_requests(rules: &DeletionRules) -> Policy {
+pub(super) fn machine_requests(rules: &DeletionRules, by_manager: &str) -> Policy {
     Policy {
         matches: rule(rules.machines.group, &[rules.machines.plural], &["CREATE", "UPDATE"]),
         // The pool manager copies annotations from a template. Refusing it would stop the pool.
-        applies: format!("!({}) && {NEW_ANNOTATIONS} != {ANNOTATIONS}", by_manager(rules)),
+        applies: format!("!({by_manager}) && {NEW_ANNOTATIONS} != {ANNOTATIONS}"),
         checks: readable_values(),
     }
 }

@@ -8,10 +8,13 @@ mod roles;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 
-pub(crate) use self::preflight::{check_control, check_target, is_outage};
 pub use self::{
     permissions::for_users,
     preflight::{check, denied},
+};
+pub(crate) use self::{
+    permissions::{account_with, needed},
+    preflight::{check_control, check_target, is_outage},
 };
 pub use crate::released::install::*;
 use crate::{
@@ -53,6 +56,11 @@ fn user_name(text: &str) -> Result<String, &'static str> {
 
 /// The objects to apply, in order.
 pub fn objects(options: &Options, provider: &dyn Provider) -> Vec<Value> {
+    objects_for("machine-preserver", options, provider)
+}
+
+/// The same, with this name for the service account.
+pub(crate) fn objects_for(account: &str, options: &Options, provider: &dyn Provider) -> Vec<Value> {
     let sides = options.cluster.map_or_else(|| vec![Side::Control, Side::Target], |side| vec![side]);
     let mut rules = provider.guard();
     if let (Some(deletion), Some(subject)) = (&mut rules.deletion, &options.manager_subject) {
@@ -66,7 +74,7 @@ pub fn objects(options: &Options, provider: &dyn Provider) -> Vec<Value> {
         objects.push(to_json(&Namespace { metadata: cases, ..Namespace::default() }));
     }
     if options.rbac {
-        objects.extend(permissions::objects(options, provider, &rules, &sides));
+        objects.extend(permissions::objects(account, options, provider, &rules, &sides));
     }
     objects
 }
@@ -82,10 +90,14 @@ pub fn manifests(options: &Options) -> anyhow::Result<String> {
         "--manager-subject has no use with --provider {}, which has no machines to delete",
         options.provider.provider.name()
     );
+    to_yaml(&objects(options, &*provider))
+}
+
+pub(crate) fn to_yaml(objects: &[Value]) -> anyhow::Result<String> {
     let mut yaml = String::new();
-    for object in objects(options, &*provider) {
+    for object in objects {
         yaml.push_str("---\n");
-        yaml.push_str(&serde_saphyr::to_string(&object)?);
+        yaml.push_str(&serde_saphyr::to_string(object)?);
     }
     Ok(yaml)
 }

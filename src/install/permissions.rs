@@ -12,15 +12,8 @@ use crate::{
     provider::Provider,
 };
 
-const ACCOUNT: &str = "machine-preserver";
-
 /// Everything that the controller does in one cluster.
-pub(super) fn needed(
-    installation: &Installation,
-    provider: &dyn Provider,
-    rules: &GuardRules,
-    side: Side,
-) -> Vec<Permission> {
+pub fn needed(installation: &Installation, provider: &dyn Provider, rules: &GuardRules, side: Side) -> Vec<Permission> {
     let namespace = &installation.namespace;
     // The Events of a cluster-scoped object go to the default namespace.
     let events = |namespace: &str| Permission::new(Resource::EVENTS.within(namespace), &["create"]);
@@ -104,16 +97,35 @@ fn placed(all: &super::Options, mut permissions: Vec<Permission>) -> Vec<Permiss
     permissions
 }
 
+/// A service account, and the subject that names it.
+fn service_account(name: &str, home: &str) -> (Value, Subject) {
+    let account = ServiceAccount { metadata: metadata(name, Some(home), "rbac"), ..ServiceAccount::default() };
+    let subject =
+        Subject { kind: "ServiceAccount".into(), name: name.into(), namespace: Some(home.into()), api_group: None };
+    (to_json(&account), subject)
+}
+
+/// A service account with roles of the same name.
+pub fn account_with(name: &str, home: &str, permissions: Vec<Permission>) -> Vec<Value> {
+    let (account, subject) = service_account(name, home);
+    let roles = roles(name, "rbac", permissions).flat_map(|role| [role.object(), role.binding(&subject)]);
+    std::iter::once(account).chain(roles).collect()
+}
+
 /// The service account with its roles, and the roles for the plugin's users.
-pub(super) fn objects(all: &super::Options, provider: &dyn Provider, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {
+pub(super) fn objects(
+    account: &str,
+    all: &super::Options,
+    provider: &dyn Provider,
+    rules: &GuardRules,
+    sides: &[Side],
+) -> Vec<Value> {
     let (installation, cases) = (&all.provider, all.cases.case_namespace.as_str());
     let home = all.account_namespace.as_ref().unwrap_or(&installation.namespace);
-    let account = ServiceAccount { metadata: metadata(ACCOUNT, Some(home), "rbac"), ..ServiceAccount::default() };
-    let subject =
-        Subject { kind: "ServiceAccount".into(), name: ACCOUNT.into(), namespace: Some(home.clone()), api_group: None };
-    let mut objects = vec![to_json(&account)];
+    let (object, subject) = service_account(account, home);
+    let mut objects = vec![object];
     if sides.contains(&Side::Target) && all.cases.is_system() {
-        objects.extend(own_objects::objects(installation, cases, &format!("system:serviceaccount:{home}:{ACCOUNT}")));
+        objects.extend(own_objects::objects(installation, cases, &format!("system:serviceaccount:{home}:{account}")));
     }
     for &side in sides {
         let mut permissions = needed(installation, provider, rules, side);

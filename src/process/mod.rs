@@ -16,7 +16,9 @@ use std::path::PathBuf;
 
 pub use self::{
     cleanup::{CleanupOptions, cleanup},
+    election::{Candidate, Leadership},
     run::{MoreRunOptions, RunOptions, run, run_with},
+    stop::stop_signal,
 };
 use crate::{case, installation::Installation};
 

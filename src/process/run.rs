@@ -98,17 +98,9 @@ pub async fn run_with(options: RunOptions, more: MoreRunOptions) -> anyhow::Resu
     let (index, _) = ready.get_or_init(|| (leader.watches.index.clone(), leader.queue.clone()));
     tracing::info!(machines = index.lock().fleet().machines().count(), "ready");
 
-    let leadership = leader.leadership.clone();
     tasks.spawn(leader.lead(workers));
-    let election = async {
-        if leader_elect {
-            return candidate.campaign().await;
-        }
-        leadership.assume();
-        std::future::pending().await
-    };
     tokio::select! {
-        never = election => match never {},
+        never = candidate.lead_if(leader_elect) => match never {},
         failure = first_failure(&mut tasks) => return Err(failure),
         () = stop => tracing::info!("stopping"),
     }

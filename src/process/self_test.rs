@@ -15,9 +15,9 @@ use crate::{
     api::{Error, pauses},
     case::Heartbeat,
     cluster::Clusters,
-    guard::{Guard, GuardRules, PROBE_ANSWER},
+    guard::{Guard, GuardRules, probe, shared},
     hold::Length,
-    installation::Installation,
+    installation::{Installation, Kind, Side},
     telemetry::Metrics,
 };
 
@@ -132,12 +132,13 @@ impl SelfTest {
         })
     }
 
-    /// The guard's subject, if the policy refused the probe.
+    /// The guard's subject, if the policy refused the probe: our own, or else the one that a seed shares.
     async fn probe(&self, guard: Guard, clock_after: Timestamp) -> Result<Option<String>, Error> {
         let api = self.clusters.api(guard.side());
-        let (path, event) = guard.probe(&self.installation, &self.rules, clock_after);
-        let Err(error) = api.create(&path, &event, true).await else { return Ok(None) };
-        let answer = if let Error::Refused { message, .. } = &error { message.split_once(PROBE_ANSWER) } else { None };
-        answer.map(|(_, subject)| Some(subject.trim().to_owned())).ok_or_else(|| error.clone())
+        let answer = probe::send(api, guard.probe(&self.installation, &self.rules, clock_after)).await?;
+        if answer.is_none() && self.installation.provider == Kind::Gardener && guard.side() == Side::Control {
+            return probe::send(api, shared::probe(guard, &self.installation.namespace, clock_after)).await;
+        }
+        Ok(answer)
     }
 }

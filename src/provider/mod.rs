@@ -5,7 +5,7 @@ mod cluster_api;
 mod complaint;
 pub(crate) mod cordon;
 mod fleet;
-mod gardener;
+pub(crate) mod gardener;
 mod karpenter;
 mod keep_marks;
 mod nodes;

@@ -43,10 +43,23 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn new(api: Api, leadership: Arc<Leadership>, installation: &Installation) -> Self {
+        Self::for_lease(api, leadership, &installation.namespace, &installation.instance())
+    }
+
+    pub fn for_lease(api: Api, leadership: Arc<Leadership>, namespace: &str, name: &str) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| env!("CARGO_PKG_NAME").into());
         let identity = format!("{host}_{:016x}", std::hash::RandomState::new().hash_one(std::process::id()));
-        let (leases, name) = (Resource::LEASES.within(&installation.namespace), installation.instance());
+        let (leases, name) = (Resource::LEASES.within(namespace), name.into());
         Self { api, leadership, leases, name, view: View::new(identity) }
+    }
+
+    /// Campaigns if there is an election, and otherwise leads unopposed.
+    pub async fn lead_if(&mut self, has_election: bool) -> Infallible {
+        if has_election {
+            return self.campaign().await;
+        }
+        self.leadership.assume();
+        std::future::pending().await
     }
 
     /// Takes the Lease when it is free, and keeps it.

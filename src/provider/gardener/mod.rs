@@ -13,6 +13,7 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub use self::objects::lifecycle;
 use super::{Fleet, Machine, Manager, NO_POOL, Provider, Related, Set, autoscaler, sets};
 use crate::{
     api::{Api, Node, Owner, Permission, Resource, is_served},
@@ -23,7 +24,7 @@ use crate::{
 
 const GROUP: &str = "machine.sapcloud.io";
 const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
-const MACHINES: Resource = Resource::new(GROUP, "v1alpha1", "Machine", "machines");
+pub const MACHINES: Resource = Resource::new(GROUP, "v1alpha1", "Machine", "machines");
 const SETS: Resource = Resource::new(GROUP, "v1alpha1", "MachineSet", "machinesets");
 const DEPLOYMENTS: Resource = Resource::new(GROUP, "v1alpha1", "MachineDeployment", "machinedeployments");
 const CLUSTERS: Resource = Resource::new("extensions.gardener.cloud", "v1alpha1", "Cluster", "clusters");

@@ -1,11 +1,11 @@
 //! The chart, the kustomize base, `cleanup`, the metrics, the alerts and the dashboard.
 
 mod alerts;
-mod cleanup;
+pub mod cleanup;
 mod dashboard;
 mod install;
 mod one_source;
-mod pod;
+pub mod pod;
 mod scrape;
 pub mod tools;
 mod values;

@@ -52,12 +52,16 @@ impl Pod {
             let path = deployment["spec"]["template"]["spec"]["containers"][0][probe].text("/httpGet/path");
             world.eventually(&format!("the pod passes its {probe}"), async || get(pod.port, path).await).await;
         }
+        pod.until_leading(world).await
+    }
+
+    pub async fn until_leading(self, world: &World) -> Self {
         let leads = async || {
-            let Some(metrics) = get(pod.port, "/metrics").await.map(Metrics::parse) else { return false };
+            let Some(metrics) = get(self.port, "/metrics").await.map(Metrics::parse) else { return false };
             metrics.guard_in_force() && metrics.count("leader", &[]) == 1
         };
         world.eventually("the pod leads, and has proven the guard", leads).await;
-        pod
+        self
     }
 
     /// Whether it succeeded.

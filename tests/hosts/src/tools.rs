@@ -58,6 +58,17 @@ impl Tools {
         output(helm.args(values.iter().map(|value| format!("--set={value}")))).map(drop)
     }
 
+    /// Renders the Gardener extension's chart and applies it, as gardenlet does, and waits until it is ready.
+    pub fn install_extension(&self) -> Result<()> {
+        let (repository, tag) = (images::PRODUCT_REPOSITORY, images::TAG);
+        let mut helm =
+            self.helm(&format!("template --kube-version=1.30.0 --set=image.repository={repository},image.tag={tag}"));
+        self.kubectl(&format!("create namespace {NAMESPACE}"))?;
+        self.apply(&output(helm.arg(source("../../charts/machine-preserver-extension")))?)?;
+        let wait = format!("--namespace={NAMESPACE} --timeout={}s", PATIENCE.as_secs());
+        self.kubectl(&format!("rollout status deployment/machine-preserver-extension {wait}")).map(drop)
+    }
+
     pub fn uninstall_chart(&self) -> Result<()> {
         output(&mut self.helm(&format!("uninstall {RELEASE}"))).map(drop)
     }

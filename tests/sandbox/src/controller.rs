@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -230,9 +230,7 @@ impl Controller {
 
     /// The most memory that it has had resident.
     pub fn peak_kibibytes(&self) -> Result<u32> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).context("this needs Linux's /proc")?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        Ok(peak.context("the kernel does not tell the peak")?.parse()?)
+        self.process.peak_kibibytes()
     }
 
     /// Where it serves `/metrics`, `/healthz` and `/readyz`.

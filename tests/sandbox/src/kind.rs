@@ -35,6 +35,10 @@ impl Kind {
     pub const GARDENER_SET: Self = Self::namespaced(GARDENER, "MachineSet", "machinesets");
     pub const GARDENER_DEPLOYMENT: Self = Self::namespaced(GARDENER, "MachineDeployment", "machinedeployments");
     pub const GARDENER_CLUSTER: Self = Self::cluster_wide("extensions.gardener.cloud/v1alpha1", "Cluster", "clusters");
+    pub const EXTENSION: Self = Self::namespaced("extensions.gardener.cloud/v1alpha1", "Extension", "extensions");
+    pub const MANAGED_RESOURCE: Self =
+        Self::namespaced("resources.gardener.cloud/v1alpha1", "ManagedResource", "managedresources");
+    pub const SHOOT: Self = Self::namespaced("core.gardener.cloud/v1beta1", "Shoot", "shoots");
 
     pub const CAPI_MACHINE: Self = Self::namespaced(CLUSTER_API, "Machine", "machines");
     pub const CAPI_SET: Self = Self::namespaced(CLUSTER_API, "MachineSet", "machinesets");

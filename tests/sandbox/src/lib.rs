@@ -46,6 +46,7 @@ mod background;
 pub mod bench;
 mod controller;
 pub mod demo;
+pub mod gardenlet;
 mod kind;
 mod metrics;
 mod object;

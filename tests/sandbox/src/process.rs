@@ -59,6 +59,13 @@ impl Process {
     }
 
     /// How the program ended, or `None` while it runs.
+    /// The most memory that it has had resident.
+    pub fn peak_kibibytes(&self) -> Result<u32> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).context("this needs Linux's /proc")?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+        Ok(peak.context("the kernel does not tell the peak")?.parse()?)
+    }
+
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().ok().flatten()?;
         // The process ID is free for reuse from here on.

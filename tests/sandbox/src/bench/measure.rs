@@ -32,7 +32,7 @@ pub(super) struct Server {
 pub(super) struct Timings(Vec<Duration>);
 
 impl Timings {
-    fn new(mut all: Vec<Duration>) -> Result<Self> {
+    pub fn new(mut all: Vec<Duration>) -> Result<Self> {
         ensure!(!all.is_empty(), "nothing was measured");
         all.sort();
         Ok(Self(all))

@@ -8,6 +8,7 @@ mod instructions;
 mod load;
 mod measure;
 mod relay;
+mod seed;
 mod subject;
 mod table;
 mod watch;
@@ -49,7 +50,7 @@ struct Arguments {
     /// How many deadlines fall on each second
     #[arg(long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u32).range(1..))]
     expiries_per_second: u32,
-    /// The size of the rows mass-expiry, policies and plugin, as a share of their full size
+    /// The size of the rows mass-expiry, policies, plugin and seed, as a share of their full size
     #[arg(long, value_name = "PERCENT", default_value = "100", value_parser = clap::value_parser!(u32).range(1..=1000))]
     load: u32,
     /// The program to measure, with kubectl-preserve beside it [default: the one that cargo has built]
@@ -94,6 +95,8 @@ enum Row {
     Pools,
     /// `kubectl preserve hold -l` on 300 nodes, beside `kubectl annotate`
     Plugin,
+    /// The Gardener extension and its shared guard, on a seed of 250 shoots
+    Seed,
 }
 
 impl Row {

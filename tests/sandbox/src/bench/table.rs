@@ -153,6 +153,34 @@ impl Line {
             Self::new(Row::Plugin, format!("`kubectl preserve hold -l` on {nodes} nodes"), 2 * nodes, show(took));
         line.beside(took, annotate, 1.0, "`kubectl annotate`")
     }
+
+    pub fn server_memory(shoots: u32, with: f64, without: f64) -> Self {
+        let figure = format!("{:.0} MiB, against {:.0} MiB", with / 1_048_576.0, without / 1_048_576.0);
+        let line = Self::new(Row::Seed, "The API server's memory under the shared guard", shoots, figure);
+        line.at_most(with / without, 1.15, "that without")
+    }
+
+    pub fn guarded(write: &str, shoots: u32, with: Duration, without: Duration, limit: f64) -> Self {
+        let line = Self::new(Row::Seed, format!("{write} under the shared guard, median"), shoots, show(with));
+        line.beside(with, without, limit, "that without")
+    }
+
+    pub fn extension(shoots: u32, kibibytes: u32, took: Duration, idle_writes: f64) -> Self {
+        let line = Self::mebibytes(Row::Seed, "The extension's peak memory", shoots, kibibytes, None);
+        let figure = format!("{}; every shoot served in {}; {idle_writes} writes when idle", line.figure, show(took));
+        Self { figure, ..line }
+            .goal("at most 50 MiB, and no writes but Leases", kibibytes <= 50 * 1024 && idle_writes < 1.0)
+    }
+
+    /// The requests are in MiB, and `used` is the peak of one controller in KiB.
+    pub fn requests(shoots: u32, [extension, controllers]: [u32; 2], machines: u32, used: u32) -> Self {
+        let (all, each, used) =
+            (f64::from(extension + controllers) / 1024.0, controllers / shoots, f64::from(used) / 1024.0);
+        let figure =
+            format!("{all:.1} GiB; {each} MiB for each controller, which uses {used:.1} MiB for {machines} machines");
+        let line = Self::new(Row::Seed, "Memory requested for all our pods", shoots, figure);
+        line.goal("at most 8 GiB, and no less than is used", all <= 8.0 && used <= f64::from(each))
+    }
 }
 
 pub(super) fn print(mut lines: Vec<Line>, kubernetes: &str, took: Duration) {

@@ -52,6 +52,15 @@ impl Crds {
             Self::ClusterApi | Self::ClusterApiV1beta1 => ("cluster-api", &capi),
             Self::Karpenter => ("karpenter", &[Kind::NODE_CLAIM, Kind::NODE_POOL]),
         };
+        self.definitions_in(folder, kinds)
+    }
+
+    /// Those of further kinds, from Gardener itself.
+    pub(crate) fn definitions_of(self, kinds: &[Kind]) -> Result<Vec<Value>> {
+        self.definitions_in("gardener-v1.150", kinds)
+    }
+
+    fn definitions_in(self, folder: &str, kinds: &[Kind]) -> Result<Vec<Value>> {
         let forced_minimal = std::env::var_os("SANDBOX_MINIMAL_CRDS").is_some_and(|value| !value.is_empty());
         let reference = reference_directory().filter(|_| !forced_minimal);
         let definition = |kind: Kind| {

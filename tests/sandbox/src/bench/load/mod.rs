@@ -17,7 +17,7 @@ use super::table::Line;
 use crate::{ControllerSetup, Options, Provider, World};
 
 /// The rows that need the computer for themselves.
-pub(super) const TIMED: [Row; 4] = [Row::Overtake, Row::MassExpiry, Row::Hang, Row::Plugin];
+pub(super) const TIMED: [Row; 5] = [Row::Overtake, Row::MassExpiry, Row::Hang, Row::Plugin, Row::Seed];
 /// The rows that mostly wait, or measure no time, and so can run side by side.
 pub(super) const SIDE_BY_SIDE: [Row; 3] = [Row::Silence, Row::Policies, Row::Pools];
 
@@ -40,7 +40,7 @@ impl<'a> Setup<'a> {
         self.world.controller(self.binary)
     }
 
-    async fn start_controller(&self) -> Result<Subject> {
+    pub async fn start_controller(&self) -> Result<Subject> {
         Ok(Subject::start(self.controller()).await?.0)
     }
 }
@@ -57,6 +57,7 @@ pub(super) async fn measure(row: Row, binary: &Path, plugin: &Path, percent: u32
         Row::Policies => policies::both_shapes(setup, scaled(1000)).await?,
         Row::Pools => pools::come_and_go(setup).await?,
         Row::Plugin => vec![plugin::hold_many(setup, plugin, scaled(300)).await?],
+        Row::Seed => super::seed::measure(setup, binary, scaled(250)).await?,
         _ => unreachable!("{row:?} is measured on the growing fleet"),
     })
 }

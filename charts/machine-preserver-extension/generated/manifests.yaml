@@ -1,0 +1,993 @@
+# Written by config/generate.sh. Do not edit.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+    clusterctl.cluster.x-k8s.io/move: ""
+  name: preservationpolicies.machine-preserver.io
+spec:
+  group: machine-preserver.io
+  names:
+    kind: PreservationPolicy
+    plural: preservationpolicies
+    shortNames:
+    - ppol
+    singular: preservationpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.pools
+      name: Pools
+      type: string
+    - jsonPath: .spec.timeout
+      name: Timeout
+      type: string
+    - jsonPath: .spec.autoPreserveMax
+      name: Auto
+      type: integer
+    - jsonPath: .status.holds
+      name: Holds
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Paused")].status
+      name: Paused
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Frozen")].status
+      name: Frozen
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Overridden")].status
+      name: Overridden
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Matched")].status
+      name: Matched
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Says how the machines of some pools are held.
+        properties:
+          spec:
+            description: >-
+              Settings for some pools, or for all. A key that is left out comes from a weaker
+              source, or is the default.
+            properties:
+              autoPreserveMax:
+                description: >-
+                  How many failed machines are held unasked, across all zones. Default 1 if
+                  timeout or failureConditions is set, else 0.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              budget:
+                additionalProperties:
+                  maxLength: 32
+                  minimum: 0
+                  pattern: ^[0-9]+([.][0-9]+)?(m|[kMGTPE]|[KMGTPE]i)?$
+                  x-kubernetes-int-or-string: true
+                description: "A limit on all of a pool's holds together: machines, cpu, memory or an extended resource. The strictest written value wins."
+                maxProperties: 16
+                type: object
+                x-kubernetes-validations:
+                - message: >-
+                    a budget counts machines, cpu, memory, and extended resources such as
+                    nvidia.com/gpu
+                  rule: self.all(k, k in ['machines', 'cpu', 'memory'] || k.contains('/'))
+              cordonedMax:
+                description: How many nodes are held unasked because a person cordoned them. Default 0.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              drain:
+                description: >-
+                  How a failed held node is drained. force also deletes the pods that a node
+                  still has after 5 minutes of not being ready. Default evict.
+                enum:
+                - evict
+                - force
+                - never
+                type: string
+              expiryWarning:
+                description: >-
+                  How long before a hold's deadline a Warning Event is raised. 0s raises none.
+                  Default 2h.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                    *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+                - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                  rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
+              failedAfter:
+                description: >-
+                  How long a node must be not ready to have failed, where no pool manager
+                  declares failure. Default 5m.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                    *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+                - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                  rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
+              failureConditions:
+                description: >-
+                  Other node conditions that count as a failure, such as those of
+                  node-problem-detector.
+                items:
+                  description: A node condition that counts as a failure.
+                  properties:
+                    for:
+                      description: How long the condition must have had that status. Default 0s.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                        rule: >-
+                          self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                          *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+                      - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                        rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
+                    status:
+                      description: The status that means failure, in quotes. Default "True".
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The condition's type.
+                      maxLength: 316
+                      minLength: 1
+                      type: string
+                  required:
+                  - type
+                  type: object
+                  x-kubernetes-validations:
+                  - message: "this condition is True on every healthy node, so all would count as failed: write status: \"False\""
+                    rule: "!(self.type in [\"Ready\", \"KernelReady\", \"ContainerRuntimeReady\", \"NetworkingReady\", \"StorageReady\", \"AcceleratedHardwareReady\"]) || (has(self.status) ? self.status : 'True') != 'True'"
+                  - message: "this condition is False on every healthy node, so all would count as failed: write status: \"True\""
+                    rule: "!(self.type in [\"MemoryPressure\", \"DiskPressure\", \"PIDPressure\", \"NetworkUnavailable\", \"KernelDeadlock\", \"ReadonlyFilesystem\", \"CorruptDockerOverlay2\", \"FrequentUnregisterNetDevice\", \"FrequentKubeletRestart\", \"FrequentDockerRestart\", \"FrequentContainerdRestart\", \"KubeletUnhealthy\", \"ContainerRuntimeUnhealthy\"]) || (has(self.status) ? self.status : 'True') != 'False'"
+                maxItems: 32
+                type: array
+              frozen:
+                description: >-
+                  Do not repair, drain or end running holds, except for a teardown. No other
+                  field can change while this is true.
+                type: boolean
+              maxReplacements:
+                description: >-
+                  How many held machines may be detached and replaced. Further ones count as
+                  replicas. Default autoPreserveMax + 3.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              maxTimeout:
+                description: >-
+                  The longest a hold may last, from its start. The strictest written value wins.
+                  Default 14d.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                    *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') && self.matches('[1-9]')
+                - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                  rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
+              paused:
+                description: Start no automatic holds. Running holds and requests go on.
+                type: boolean
+              pools:
+                description: "The pools that this policy is for. Left out: every pool."
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                minItems: 1
+                type: array
+              recoveryGrace:
+                description: How long a failed machine must be healthy to have recovered. Default 10m.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                    *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$')
+                - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                  rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
+              timeout:
+                description: The length of a hold that names none. Default 72h.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})?
+                    *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') && self.matches('[1-9]')
+                - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+                  rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
+            type: object
+            x-kubernetes-validations:
+            - message: >-
+                autoPreserveMax cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.autoPreserveMax) ? has(oldSelf.autoPreserveMax) && self.autoPreserveMax == oldSelf.autoPreserveMax : !has(oldSelf.autoPreserveMax))"
+            - message: budget cannot change while the policy is frozen, or in the write that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.budget) ? has(oldSelf.budget) && self.budget == oldSelf.budget : !has(oldSelf.budget))"
+            - message: >-
+                cordonedMax cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.cordonedMax) ? has(oldSelf.cordonedMax) && self.cordonedMax == oldSelf.cordonedMax : !has(oldSelf.cordonedMax))"
+            - message: drain cannot change while the policy is frozen, or in the write that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.drain) ? has(oldSelf.drain) && self.drain == oldSelf.drain : !has(oldSelf.drain))"
+            - message: >-
+                expiryWarning cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.expiryWarning) ? has(oldSelf.expiryWarning) && self.expiryWarning == oldSelf.expiryWarning : !has(oldSelf.expiryWarning))"
+            - message: >-
+                failedAfter cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.failedAfter) ? has(oldSelf.failedAfter) && self.failedAfter == oldSelf.failedAfter : !has(oldSelf.failedAfter))"
+            - message: >-
+                failureConditions cannot change while the policy is frozen, or in the write
+                that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.failureConditions) ? has(oldSelf.failureConditions) && self.failureConditions == oldSelf.failureConditions : !has(oldSelf.failureConditions))"
+            - message: >-
+                maxReplacements cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.maxReplacements) ? has(oldSelf.maxReplacements) && self.maxReplacements == oldSelf.maxReplacements : !has(oldSelf.maxReplacements))"
+            - message: >-
+                maxTimeout cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.maxTimeout) ? has(oldSelf.maxTimeout) && self.maxTimeout == oldSelf.maxTimeout : !has(oldSelf.maxTimeout))"
+            - message: paused cannot change while the policy is frozen, or in the write that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.paused) ? has(oldSelf.paused) && self.paused == oldSelf.paused : !has(oldSelf.paused))"
+            - message: pools cannot change while the policy is frozen, or in the write that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.pools) ? has(oldSelf.pools) && self.pools == oldSelf.pools : !has(oldSelf.pools))"
+            - message: >-
+                recoveryGrace cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.recoveryGrace) ? has(oldSelf.recoveryGrace) && self.recoveryGrace == oldSelf.recoveryGrace : !has(oldSelf.recoveryGrace))"
+            - message: >-
+                timeout cannot change while the policy is frozen, or in the write that freezes
+                it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.timeout) ? has(oldSelf.timeout) && self.timeout == oldSelf.timeout : !has(oldSelf.timeout))"
+          status:
+            description: What is in force for the pools that this policy is for.
+            properties:
+              conditions:
+                description: Valid, Paused, Frozen, Overridden and Matched.
+                items:
+                  description: A condition of the policy.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Its type.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+              holds:
+                description: How many holds are running in these pools.
+                format: int32
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this describes.
+                format: int64
+                type: integer
+              pools:
+                description: Each pool that has machines.
+                items:
+                  description: One pool.
+                  properties:
+                    automatic:
+                      description: How many count against autoPreserveMax.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    cordoned:
+                      description: How many count against cordonedMax.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    detached:
+                      description: How many machines count against maxReplacements.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    holds:
+                      description: How many holds are running.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0
+                      type: integer
+                    name:
+                      description: Its name.
+                      type: string
+                    settings:
+                      description: The settings in force.
+                      items:
+                        description: A setting in force.
+                        properties:
+                          key:
+                            description: Its key.
+                            type: string
+                          source:
+                            description: "Where it comes from: policy/NAME, pool annotation, pool manager or default."
+                            type: string
+                          value:
+                            description: Its value.
+                            type: string
+                        required:
+                        - key
+                        - value
+                        - source
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  - holds
+                  - automatic
+                  - cordoned
+                  - detached
+                  - settings
+                  type: object
+                type: array
+            required:
+            - observedGeneration
+            - holds
+            - pools
+            - conditions
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: clock
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.shared-clock
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-clock
+      resources:
+      - events
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: "true"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: clock
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.shared-clock
+spec:
+  paramRef:
+    namespace: kube-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        apiserver.kubernetes.io/identity: kube-apiserver
+  policyName: machine-preserver.shared-clock
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.shared-deletion
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.resource.resource == 'events' ||
+      (request.userInfo.username.startsWith('system:serviceaccount:') &&
+      request.userInfo.username.endsWith(':machine-controller-manager'))
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        machine-preserver.io/guarded: "true"
+    resourceRules:
+    - apiGroups:
+      - machine.sapcloud.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - machines
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-probe.shared-deletion
+      resources:
+      - events
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: "!(request.resource.resource == 'events') || timestamp(dyn(params).spec.renewTime) <= timestamp(dyn(object).message)"
+    messageExpression: "'machine-preserver probe answered for: ' + 'system:serviceaccount:' + request.namespace + ':machine-controller-manager'"
+  - expression: "request.resource.resource == 'events' || has(dyn(oldObject).metadata.deletionTimestamp) || (dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'force-deletion'].orValue('') == 'True') || !(('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('')) == 'held') && ([string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')).matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ? string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')) : string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/record'].orValue('')).find('\"deadline\": *\"[^\"]*').find('[0-9].*'))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t)) || [string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/guard-until'].orValue('')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t))))"
+    message: "machine-preserver: this machine is held until the time in its annotation machine-preserver.io/expires-at"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || has(dyn(oldObject).metadata.deletionTimestamp) || (dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'force-deletion'].orValue('') == 'True') || !(!((dyn(oldObject).?status.?currentStatus.?phase.orValue('') in ['Failed'] ? string(dyn(oldObject).?status.?currentStatus.?lastUpdateTime.orValue('')) : '') != '' && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/verdict'].orValue('') == (dyn(oldObject).?status.?currentStatus.?phase.orValue('') in ['Failed'] ? string(dyn(oldObject).?status.?currentStatus.?lastUpdateTime.orValue('')) : '')) && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')) != '' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')).matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$') && [string(((dyn(oldObject).?status.?currentStatus.?phase.orValue('') in ['Failed'] ? string(dyn(oldObject).?status.?currentStatus.?lastUpdateTime.orValue('')) : '') != '' ? (dyn(oldObject).?status.?currentStatus.?phase.orValue('') in ['Failed'] ? string(dyn(oldObject).?status.?currentStatus.?lastUpdateTime.orValue('')) : '') : (dyn(oldObject).?status.?currentStatus.?phase.orValue('') in ['Unknown', 'CrashLoopBackOff'] ? string(dyn(oldObject).?status.?currentStatus.?lastUpdateTime.orValue('')) : '')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t + duration(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue(''))))))"
+    message: "machine-preserver: this machine is unhealthy and has a when-failed request"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || has(dyn(oldObject).metadata.deletionTimestamp) || (dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'force-deletion'].orValue('') == 'True') || !(!('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('')) == 'held') && !((dyn(oldObject).?status.?currentStatus.?phase.orValue('') in ['Failed'] ? string(dyn(oldObject).?status.?currentStatus.?lastUpdateTime.orValue('')) : '') != '' && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/verdict'].orValue('') == (dyn(oldObject).?status.?currentStatus.?phase.orValue('') in ['Failed'] ? string(dyn(oldObject).?status.?currentStatus.?lastUpdateTime.orValue('')) : '')) && [string((dyn(oldObject).?status.?currentStatus.?phase.orValue('') in ['Failed'] ? string(dyn(oldObject).?status.?currentStatus.?lastUpdateTime.orValue('')) : ''))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t + duration('5m'))))"
+    message: "machine-preserver: this machine has failed, and waits up to 5m for a verdict"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.shared-deletion
+spec:
+  paramRef:
+    namespace: kube-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        apiserver.kubernetes.io/identity: kube-apiserver
+  policyName: machine-preserver.shared-deletion
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.shared-machine-requests
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: "request.resource.resource == 'events' || (!(request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':machine-controller-manager') && dyn(object).metadata.?annotations.orValue({}) != dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})))"
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        machine-preserver.io/guarded: "true"
+    resourceRules:
+    - apiGroups:
+      - machine.sapcloud.io
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - machines
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-probe.shared-machine-requests
+      resources:
+      - events
+  validations:
+  - expression: "!(request.resource.resource == 'events') || false"
+    messageExpression: "'machine-preserver probe answered for: ' + 'system:serviceaccount:' + request.namespace + ':machine-controller-manager'"
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/preserve'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\\s*$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/preserve takes now, when-failed or false"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'] || [string(dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(now|true|when[-_ ]?failed|false|auto[-_ ]?preserved)\\s*$')))"
+    message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve takes now, when-failed or false"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve-when-failed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve-when-failed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'node.machine.sapcloud.io/preserve-when-failed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(true|false)\\s*$')))"
+    message: "machine-preserver: the annotation node.machine.sapcloud.io/preserve-when-failed takes true or false"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/for'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*([0-9]{1,9}([.][0-9]{1,9})? *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\\s*$') && v.matches('[1-9]')))"
+    message: "machine-preserver: the annotation machine-preserver.io/for takes a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/until'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/until'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/until'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])\\s*$') && !v.matches(r'-(02-3[01]|(0[469]|11)-31)[tT ]')))"
+    message: "machine-preserver: the annotation machine-preserver.io/until takes an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/reason'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/reason'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/reason'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || true))"
+    message: "machine-preserver: the annotation machine-preserver.io/reason takes text of at most 1 KiB"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/owner'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/owner'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || true))"
+    message: "machine-preserver: the annotation machine-preserver.io/owner takes text of at most 1 KiB"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/drain'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(never|evict|force)\\s*$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/drain takes evict, force or never"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/for'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || !v.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')))"
+    message: "machine-preserver: in the annotation machine-preserver.io/for, 1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/expires-at'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/expires-at'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/record'].orValue('')).find('\"deadline\": *\"[^\"]*').find('[0-9].*') in ['', v]))"
+    message: "machine-preserver: the annotation machine-preserver.io/expires-at only shows the deadline. To move it, set machine-preserver.io/until to an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/guard-until'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/guard-until'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/guard-until'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/guard-until is the controller's, and takes a time such as 2030-01-31T09:00:00Z. People set machine-preserver.io/for or machine-preserver.io/until"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/unhealthy-since'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/unhealthy-since'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/unhealthy-since'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/unhealthy-since is the controller's, and takes a time such as 2030-01-31T09:00:00Z. People set machine-preserver.io/for or machine-preserver.io/until"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/armed is the controller's, and takes a length such as 72h. People set machine-preserver.io/for or machine-preserver.io/until"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: guard
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.shared-machine-requests
+spec:
+  policyName: machine-preserver.shared-machine-requests
+  validationActions:
+  - Deny
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver-extension
+  namespace: placeholder-namespace
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver-extension
+rules:
+- apiGroups:
+  - extensions.gardener.cloud
+  resourceNames:
+  - machine-preserver
+  resources:
+  - extensions
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - extensions.gardener.cloud
+  resourceNames:
+  - machine-preserver
+  resources:
+  - extensions/status
+  verbs:
+  - patch
+- apiGroups:
+  - extensions.gardener.cloud
+  resources:
+  - clusters
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - preservationpolicies
+  verbs:
+  - create
+  - update
+  - delete
+- apiGroups:
+  - apps
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - deployments
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - resources.gardener.cloud
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - managedresources
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterroles
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resources:
+  - clusterrolebindings
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - roles
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - rolebindings
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - machine-preserver-gardener-access
+  resources:
+  - secrets
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - machine-preserver-gardener-objects
+  resources:
+  - secrets
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - resources.gardener.cloud
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - managedresources
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - apps
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - deployments
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - batch
+  resourceNames:
+  - machine-preserver-gardener-cleanup
+  resources:
+  - jobs
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - autoscaling.k8s.io
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - verticalpodautoscalers
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - services
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - machine-preserver-gardener-dashboard
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - monitoring.coreos.com
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - servicemonitors
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - monitoring.coreos.com
+  resourceNames:
+  - machine-preserver-gardener
+  resources:
+  - prometheusrules
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - preservationpolicies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - preservationpolicies/status
+  verbs:
+  - patch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - machine-preserver
+  resources:
+  - leases
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machines
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - machine-controller-manager
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machinesets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machinedeployments
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machinesets/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - machine.sapcloud.io
+  resources:
+  - machines/status
+  verbs:
+  - patch
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - machines.machine.sapcloud.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+- apiGroups:
+  - extensions.gardener.cloud
+  resources:
+  - clusters
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver-extension
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: machine-preserver-extension
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver-extension
+  namespace: placeholder-namespace
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver-extension
+  namespace: placeholder-namespace
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - machine-preserver-extension
+  resources:
+  - leases
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - gardener-extension-heartbeat
+  resources:
+  - leases
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver-extension
+  namespace: placeholder-namespace
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: machine-preserver-extension
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver-extension
+  namespace: placeholder-namespace

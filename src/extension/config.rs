@@ -1,0 +1,109 @@
+//! Reads a Shoot's `providerConfig`. The policies' own fields are left for the API server to check, against the CRD.
+
+use serde_json::{Map, Value, json};
+
+use crate::hold::{printable, truncated};
+
+const API_VERSION: &str = "machine-preserver.io/v1alpha1";
+const KIND: &str = "PreservationConfig";
+/// Every shoot owner writes into the same seed.
+const MOST_POLICIES: usize = 64;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    pub policies: Vec<NamedSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamedSpec {
+    pub name: String,
+    pub spec: Map<String, Value>,
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", printable(truncated(text, 64)))
+}
+
+impl Config {
+    /// The error names the field.
+    pub fn parse(written: &Value) -> Result<Self, String> {
+        for (key, value) in written.as_object().into_iter().flatten() {
+            let expected = match key.as_str() {
+                "apiVersion" => API_VERSION,
+                "kind" => KIND,
+                "policies" => continue,
+                _ => return Err(format!("providerConfig has no field {}: settings go under policies", quoted(key))),
+            };
+            if value != expected {
+                return Err(format!("providerConfig.{key} must be {expected}"));
+            }
+        }
+        let listed = match &written["policies"] {
+            Value::Null => &[][..],
+            Value::Array(listed) if listed.len() <= MOST_POLICIES => listed,
+            _ => return Err(format!("providerConfig.policies must be a list of at most {MOST_POLICIES} policies")),
+        };
+        let mut policies = Vec::<NamedSpec>::new();
+        for (index, policy) in listed.iter().enumerate() {
+            let mut spec = policy.as_object().cloned().unwrap_or_default();
+            // A key with nothing after it is left out, as it is in any Kubernetes object.
+            spec.retain(|_, value| !value.is_null());
+            let name = match spec.remove("name") {
+                Some(Value::String(name)) if !name.is_empty() => name,
+                _ => return Err(format!("providerConfig.policies[{index}].name is missing, or is not text")),
+            };
+            if policies.iter().any(|earlier| earlier.name == name) {
+                return Err(format!("providerConfig.policies[{index}].name: {} stands twice", quoted(&name)));
+            }
+            policies.push(NamedSpec { name, spec });
+        }
+        Ok(Self { policies })
+    }
+
+    /// What [`Self::parse`] reads.
+    pub fn to_json(&self) -> Value {
+        let written = |NamedSpec { name, spec }: &NamedSpec| {
+            spec.clone().into_iter().chain([("name".into(), name.as_str().into())]).collect::<Value>()
+        };
+        json!({"apiVersion": API_VERSION, "kind": KIND, "policies": self.policies.iter().map(written).collect::<Value>()})
+    }
+}
+
+/// Says of the policy at `index` what is wrong with it. The API server calls its fields `spec`, and the Shoot does not.
+pub fn problem(index: usize, policy: &NamedSpec, why: &str) -> String {
+    let why = why.replace("spec.", "").replace("metadata.name", "name");
+    format!("providerConfig.policies[{index}], {}: {why}", quoted(&policy.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_config_is_read_back_as_it_was_stored() {
+        let written = json!({"policies": [{"name": "gpu", "pools": ["a"], "timeout": "48h", "drain": null}]});
+        let config = Config::parse(&written).unwrap();
+        assert_eq!(Value::from(config.policies[0].spec.clone()), json!({"pools": ["a"], "timeout": "48h"}));
+        assert_eq!(Config::parse(&config.to_json()), Ok(config));
+        for empty in [json!(null), json!({}), json!({"kind": KIND, "policies": null})] {
+            assert_eq!(Config::parse(&empty), Ok(Config::default()));
+        }
+    }
+
+    #[test]
+    fn each_mistake_names_its_field() {
+        for (written, field) in [
+            (json!({"timeout": "48h"}), "no field \"timeout\""),
+            (json!({"kind": "PreservationPolicy"}), "providerConfig.kind must be PreservationConfig"),
+            (json!({"apiVersion": "v1"}), "providerConfig.apiVersion"),
+            (json!({"policies": {"name": "a"}}), "providerConfig.policies must be a list"),
+            (json!({"policies": vec![json!({"name": "a"}); 65]}), "at most 64"),
+            (json!({"policies": [{"name": "a"}, "b"]}), "policies[1].name"),
+            (json!({"policies": [{"name": 1}]}), "policies[0].name"),
+            (json!({"policies": [{"name": "a"}, {"name": "a"}]}), "policies[1].name: \"a\" stands twice"),
+        ] {
+            let error = Config::parse(&written).unwrap_err();
+            assert!(error.contains(field), "{error}");
+        }
+    }
+}

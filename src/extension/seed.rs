@@ -1,0 +1,115 @@
+//! The extension's calls to the seed.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::objects::{DIGEST, Object};
+use crate::{
+    api::{Api, Meta, PatchKind, Resource, is_served},
+    guard::{self, Guard, shared::GUARDED},
+};
+
+/// What all shoots share.
+pub struct Seed {
+    /// It writes only while this replica leads.
+    pub api: Api,
+    pub image: String,
+    pub runbook_url: Option<String>,
+    pub hibernation_wait: Duration,
+}
+
+/// When an object is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Write {
+    /// As on each of gardenlet's operations. It undoes edits by hand.
+    Always,
+    /// If it is missing, or should now be different. Webhooks change what is stored, so only a digest is compared.
+    IfOutdated,
+    Never,
+}
+
+impl Seed {
+    pub fn now(&self) -> Timestamp {
+        self.api.clock().now()
+    }
+
+    /// `null` if there is none.
+    pub async fn read(&self, resource: &Resource, name: &str) -> anyhow::Result<Value> {
+        let text = self
+            .api
+            .get_object(resource, name)
+            .await
+            .with_context(|| format!("cannot read the {} {name}", resource.kind))?;
+        Ok(text.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or_default())
+    }
+
+    /// Returns the object as it is stored.
+    pub async fn keep(&self, object: &Object, write: Write) -> anyhow::Result<Value> {
+        let Object { resource, name, body } = object;
+        if write != Write::Always {
+            let stored = self.read(resource, name).await?;
+            if write == Write::Never
+                || stored["metadata"]["annotations"][DIGEST] == body["metadata"]["annotations"][DIGEST]
+            {
+                return Ok(stored);
+            }
+        }
+        let stored = self
+            .api
+            .apply(resource, name, body)
+            .await
+            .with_context(|| format!("cannot write the {} {name}", resource.kind))?;
+        Ok(serde_json::from_str(&stored)?)
+    }
+
+    /// Those whose kind the seed knows.
+    pub async fn served(&self, objects: Vec<Object>) -> anyhow::Result<Vec<Object>> {
+        let mut served = Vec::new();
+        for object in objects {
+            if object.resource.group.is_empty() || is_served(&self.api, &object.resource).await? {
+                served.push(object);
+            }
+        }
+        Ok(served)
+    }
+
+    /// Begins the deletion of an object, and says whether there was one.
+    pub async fn remove(&self, Object { resource, name, .. }: &Object) -> anyhow::Result<bool> {
+        let failed = || format!("cannot delete the {} {name}", resource.kind);
+        let Some(text) = self.api.get_object(resource, name).await.with_context(failed)? else { return Ok(false) };
+        let meta = Meta::of(&text)?;
+        if !meta.is_deleting() {
+            // A Job would leave its pods otherwise.
+            let options = json!({"propagationPolicy": "Background"});
+            self.api.delete(&resource.path_of(name), &meta.uid, options).await.with_context(failed)?;
+        }
+        Ok(true)
+    }
+
+    pub async fn namespace(&self, name: &str) -> anyhow::Result<Meta> {
+        let text = self.api.get_object(&Resource::NAMESPACES, name).await.context("cannot read the namespace")?;
+        Ok(Meta::of(&text.context("the namespace is gone")?)?)
+    }
+
+    /// Gives a namespace the label of the shared guard, or with `None` removes it.
+    pub async fn label(&self, namespace: &Meta, value: Option<&str>) -> anyhow::Result<()> {
+        if namespace.labels.get(GUARDED) != value {
+            let (path, change) =
+                (Resource::NAMESPACES.path_of(&namespace.name), json!({"metadata": {"labels": {GUARDED: value}}}));
+            self.api
+                .patch(&path, PatchKind::Merge, &namespace.version, change)
+                .await
+                .context("cannot label the namespace")?;
+        }
+        Ok(())
+    }
+
+    /// Whether the shared guard refuses its probe in this namespace.
+    pub async fn is_guarded(&self, namespace: &str) -> anyhow::Result<bool> {
+        let probe = guard::shared::probe(Guard::Deletion, namespace, Timestamp::UNIX_EPOCH);
+        Ok(guard::probe::send(&self.api, probe).await.context("cannot test the guard")?.is_some())
+    }
+}

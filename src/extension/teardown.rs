@@ -1,0 +1,119 @@
+//! Takes a shoot's controller away: after its holds when the extension is turned off, and without them when it moves.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::{
+    constraints::Wanted,
+    gardener::Cluster,
+    holds::Holds,
+    objects::{Object, Objects},
+    operation::Progress,
+    policies::Policies,
+    seed::{Seed, Write},
+};
+use crate::{
+    api::{Meta, PatchKind},
+    hold::Lifecycle,
+    provider::gardener::MACHINES,
+};
+
+/// How long a deletion waits for what costs nothing if it is left. gardenlet waits 3 minutes for it.
+const PATIENCE: Duration = Duration::from_mins(2);
+
+pub struct Teardown<'a> {
+    pub seed: &'a Seed,
+    pub namespace: &'a str,
+    pub cluster: &'a Cluster,
+    /// Of the operation.
+    pub age: Duration,
+}
+
+impl Teardown<'_> {
+    /// The namespace keeps its label, since MCM may still be running. Gardener deletes it soon.
+    pub async fn migrate(&self) -> anyhow::Result<Progress> {
+        let objects = Objects::new(self.seed, &self.seed.namespace(self.namespace).await?, self.cluster)?;
+        // Gardener has done this already, unless the ManagedResource was written in the last moment.
+        let Object { resource, name, .. } = &objects.managed_resource;
+        if let Some(text) = self.seed.api.get_object(resource, name).await? {
+            let (version, keep) = (Meta::of(&text)?.version, json!({"spec": {"keepObjects": true}}));
+            self.seed.api.patch(&resource.path_of(name), PatchKind::Merge, &version, keep).await?;
+        }
+        self.remove(objects).await?;
+        Ok(Progress::Done("The controller is removed, and the holds move with their machines".into()))
+    }
+
+    pub async fn delete(&self, constraints: &watch::Sender<Option<Wanted>>) -> anyhow::Result<Progress> {
+        if self.cluster.lifecycle == Lifecycle::Moving && !self.cluster.is_force_deleted {
+            return self.migrate().await;
+        }
+        let namespace = self.seed.namespace(self.namespace).await?;
+        let objects = Objects::new(self.seed, &namespace, self.cluster)?;
+        let can_reach_shoot = !self.cluster.is_force_deleted && !self.cluster.is_asleep;
+        if can_reach_shoot && let Some(waiting) = self.end_holds(&objects).await? {
+            return Ok(Progress::Waiting(waiting));
+        }
+        let wanted = Some(Wanted { shoot: self.cluster.shoot.clone(), findings: Vec::new() });
+        let is_news = constraints.send_if_modified(|old| std::mem::replace(old, wanted.clone()) != wanted);
+        let is_in_shoot = self.remove(objects).await?;
+        self.seed.label(&namespace, None).await?;
+        // The further look also gives the garden a moment. After our last shoot, gardenlet uninstalls us.
+        Ok(if can_reach_shoot && (is_in_shoot || is_news) && self.age < PATIENCE {
+            Progress::Waiting("Waiting until the shoot's guard and roles are removed".into())
+        } else {
+            Progress::Done("The controller is removed".into())
+        })
+    }
+
+    /// Runs `cleanup` as a Job, and says what it is waiting for.
+    async fn end_holds(&self, objects: &Objects) -> anyhow::Result<Option<String>> {
+        let (seed, holds) = (self.seed, Holds::among(&self.seed.api, MACHINES, self.namespace).await?);
+        let job = seed.keep(&objects.cleanup, Write::Never).await?;
+        let ended = |how: &str| {
+            let mut conditions = job["status"]["conditions"].as_array().into_iter().flatten();
+            conditions.any(|condition| condition["type"] == how && condition["status"] == "True")
+        };
+        let has_succeeded = ended("Complete") || job["status"]["succeeded"] == 1;
+        // Only the Job sees the Nodes. The Deployment is the first to go after it, and so tells that it has run.
+        let has_controller = !seed.keep(&objects.deployment, Write::Never).await?.is_null();
+        let may_have_marks = holds.has_machines && has_controller && !has_succeeded;
+        let left = match holds.unfinished() {
+            Some(left) => left,
+            None if may_have_marks && self.age < PATIENCE => "the marks on the nodes".into(),
+            None => return Ok(None),
+        };
+        for object in objects.roles.iter().chain(&objects.secrets).chain([&objects.managed_resource]) {
+            seed.keep(object, Write::IfOutdated).await?;
+        }
+        if job.is_null() {
+            seed.keep(&objects.cleanup, Write::Always).await?;
+        } else if has_succeeded || ended("Failed") {
+            // The next look starts another.
+            seed.remove(&objects.cleanup).await?;
+        }
+        // Giving up would leave a VM that nobody deletes.
+        if self.age >= PATIENCE {
+            bail!("the Job {} has not ended the hold of {left}. Its log says why", objects.cleanup.name);
+        }
+        Ok(Some(format!("Ending the holds: waiting for {left}")))
+    }
+
+    /// Says whether the resource manager may still be at work in the shoot.
+    async fn remove(&self, objects: Objects) -> anyhow::Result<bool> {
+        // The token's Secret goes before the shoot's objects, or Gardener would make its service account anew.
+        for object in [&objects.deployment, &objects.cleanup].into_iter().chain(&objects.secrets[..1]) {
+            self.seed.remove(object).await?;
+        }
+        let is_in_shoot = self.seed.remove(&objects.managed_resource).await?;
+        for object in objects.secrets[1..].iter().chain(&objects.roles).chain(&self.seed.served(objects.extras).await?)
+        {
+            self.seed.remove(object).await?;
+        }
+        let remove_policies = async { Policies::read(&self.seed.api, self.namespace).await?.remove_ours().await };
+        remove_policies.await.context("cannot delete the policies")?;
+        Ok(is_in_shoot)
+    }
+}

@@ -1,0 +1,29 @@
+//! Tests a policy with no more than the right to write Events: each policy is written to refuse one Event.
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{Event, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use serde_json::Value;
+
+use super::PROBE_ANSWER;
+use crate::api::{Api, Error, Resource, object::to_json};
+
+/// The Event, with the path to send it to.
+pub(super) fn event(metadata: ObjectMeta, namespace: &str, clock_after: Timestamp) -> (String, Value) {
+    let event = Event {
+        metadata,
+        involved_object: ObjectReference { namespace: Some(namespace.into()), ..ObjectReference::default() },
+        message: Some(clock_after.to_string()),
+        ..Event::default()
+    };
+    (Resource::EVENTS.within(namespace).path(), to_json(&event))
+}
+
+/// The guard's subject, if a policy refused the probe.
+pub async fn send(api: &Api, (path, event): (String, Value)) -> Result<Option<String>, Error> {
+    let Err(error) = api.create(&path, &event, true).await else { return Ok(None) };
+    let answer = if let Error::Refused { message, .. } = &error { message.split_once(PROBE_ANSWER) } else { None };
+    answer.map(|(_, subject)| Some(subject.trim().to_owned())).ok_or_else(|| error.clone())
+}

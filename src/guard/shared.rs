@@ -1,0 +1,52 @@
+//! One guard for all shoots of a Gardener seed. An API server keeps each policy compiled, and walks through all of them
+//! on every write, so a guard for each shoot would cost a large seed several times its memory and its speed.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{DeletionRules, Guard, Policy, Scope, Subject, admission::labelled, clock_keeper, probe::event, rules};
+use crate::api::object::named;
+
+/// The guard applies in the namespaces where this label is `true`.
+pub const GUARDED: &str = "machine-preserver.io/guarded";
+
+/// CEL: the user of the MCM in the request's namespace.
+const OWN_MANAGER: &str = "'system:serviceaccount:' + request.namespace + ':machine-controller-manager'";
+/// CEL: whether any shoot's MCM makes the request.
+const BY_ANY_MANAGER: &str = "request.userInfo.username.startsWith('system:serviceaccount:') \
+                              && request.userInfo.username.endsWith(':machine-controller-manager')";
+
+/// It has no namespace in it, since gardenlet gives each installation of the extension a new one.
+fn name(part: &str) -> String {
+    format!("machine-preserver.shared-{part}")
+}
+
+fn probe_name(guard: Guard) -> String {
+    format!("machine-preserver-probe.shared-{}", guard.name())
+}
+
+/// As [`Guard::probe`], for a namespace under this guard.
+pub fn probe(guard: Guard, namespace: &str, clock_after: Timestamp) -> (String, Value) {
+    event(named(probe_name(guard)), namespace, clock_after)
+}
+
+pub fn objects(deletion: &DeletionRules) -> Vec<Value> {
+    // Another shoot's MCM has no business here. If its roles let it in, it is refused like the own one, and has none
+    // of that one's freedom to write annotations.
+    let by_own = format!("request.userInfo.username == {OWN_MANAGER}");
+    let policies = [
+        (Guard::Deletion, Policy { applies: BY_ANY_MANAGER.into(), ..rules::deletion(deletion) }),
+        (Guard::MachineRequests, rules::machine_requests(deletion, &by_own)),
+    ];
+    let framed = policies.into_iter().flat_map(|(guard, policy)| {
+        let scope = Scope {
+            name: name(guard.name()),
+            probe_name: probe_name(guard),
+            namespaces: Some(labelled(GUARDED, "true")),
+            objects: None,
+            subject: Subject::Computed(OWN_MANAGER),
+        };
+        guard.frame(policy, scope)
+    });
+    clock_keeper(&name("clock")).into_iter().chain(framed).collect()
+}
