@@ -67,6 +67,7 @@ resources:
   limits: {memory: 256Mi}
 podLabels: {}
 podAnnotations: {}
+# Empty: none, or gardener-system-300 with gardener.enabled.
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

@@ -39,6 +39,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Overridden")].status
       name: Overridden
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Matched")].status
+      name: Matched
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -265,7 +268,7 @@ spec:
             description: What is in force for the pools that this policy is for.
             properties:
               conditions:
-                description: Valid, Paused, Frozen and Overridden.
+                description: Valid, Paused, Frozen, Overridden and Matched.
                 items:
                   description: A condition of the policy.
                   properties:

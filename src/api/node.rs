@@ -44,6 +44,16 @@ pub struct Taint {
 impl Taint {
     /// The effect of our own taint.
     pub const NO_SCHEDULE: &str = "NoSchedule";
+
+    /// The taint that a mark with this key stands for.
+    pub(crate) fn marking(key: &str) -> Self {
+        if key == keys::OUTGOING {
+            // As MCM writes it, or each would correct the other.
+            let rest = [("value".to_owned(), "True".into())].into_iter().collect();
+            return Self { key: key.into(), effect: "PreferNoSchedule".into(), rest };
+        }
+        Self { key: key.into(), effect: Self::NO_SCHEDULE.into(), ..Self::default() }
+    }
 }
 
 #[derive(Deserialize)]

@@ -69,6 +69,9 @@ impl Call {
                 let mut patch = metadata_patch(edits);
                 if let Some(owners) = owners.as_ref().and_then(|edit| provider.owners(fleet, machine, edit)) {
                     patch["metadata"]["ownerReferences"] = json!(owners);
+                    if let Some(spec) = provider.restored_spec(fleet, machine) {
+                        patch["spec"] = spec;
+                    }
                 }
                 Write::Patch { subresource: "", kind: PatchKind::Merge, version, patch }
             }
@@ -135,12 +138,9 @@ fn edited_taints(node: &Node, edits: &Edits) -> Option<Vec<Taint>> {
             continue;
         }
         let taints = edited.get_or_insert_with(|| node.taints.to_vec());
-        taints.retain(|taint| taint.key != *key || taint.effect != Taint::NO_SCHEDULE);
-        taints.extend(value.as_ref().map(|_| Taint {
-            key: key.clone(),
-            effect: Taint::NO_SCHEDULE.into(),
-            ..Taint::default()
-        }));
+        let mark = Taint::marking(key);
+        taints.retain(|taint| taint.key != mark.key || taint.effect != mark.effect);
+        taints.extend(value.as_ref().map(|_| mark));
     }
     edited
 }

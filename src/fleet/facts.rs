@@ -19,7 +19,10 @@ const LOOK_AGAIN: Length = Length::seconds(3);
 pub fn node_facts(node: &Node) -> NodeFacts {
     let mut found = node.meta.found();
     // The taint that mirrors a cordon comes and goes a moment after it.
-    let taints = node.taints.iter().filter(|taint| taint.effect == Taint::NO_SCHEDULE && taint.key != keys::CORDON);
+    let taints = node
+        .taints
+        .iter()
+        .filter(|taint| taint.effect == Taint::marking(&taint.key).effect && taint.key != keys::CORDON);
     let taints = taints.map(|taint| taint.key.as_str()).chain(node.unschedulable.then_some(keys::CORDON));
     found.extend(taints.map(|key| (Slot::Taint(key.into()), String::new())));
     NodeFacts {

@@ -10,7 +10,7 @@ use crate::{
     hold::{Absence, NodeWatch},
     installation::Side,
     policy::{self, Policy},
-    provider::{Related, Shrinking},
+    provider::{ClusterPlan, Related, Shrinking},
 };
 
 /// One watched collection.
@@ -98,7 +98,9 @@ impl Content {
                 read(text).map(|deployment| index.put_deployment(&deployment.meta.name.clone(), Some(deployment)))?;
             }
             Self::Related(Related::Cluster(_, read)) => {
-                index.put_lifecycle(Some(read(&serde_json::from_str::<Value>(text)?)));
+                let cluster: Value = serde_json::from_str(text)?;
+                index.put_lifecycle(Some(read(&cluster)));
+                index.put_plan(index.provider.plan(&cluster));
             }
         }
         Ok(())
@@ -112,7 +114,10 @@ impl Content {
             Self::Policies => index.put_policy(&last.name, None),
             Self::Related(Related::Sets(_)) => index.put_set(&last.name, None),
             Self::Related(Related::Deployments(..)) => index.put_deployment(&last.name, None),
-            Self::Related(Related::Cluster(..)) => index.put_lifecycle(None),
+            Self::Related(Related::Cluster(..)) => {
+                index.put_lifecycle(None);
+                index.put_plan(ClusterPlan::default());
+            }
         }
     }
 

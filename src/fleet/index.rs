@@ -19,7 +19,7 @@ use crate::{
     api::{Name, Version},
     hold::{Caution, Claim, Drain, Lifecycle, NodeWatch, Notice, Pinned, Stored, keys},
     policy::Policy,
-    provider::{Deployment, Fleet, Machine, Manager, Set, Shrinking, cordon},
+    provider::{ClusterPlan, Deployment, Fleet, Machine, Manager, Set, Shrinking, cordon},
 };
 
 /// The time, as the index is told it.
@@ -205,6 +205,13 @@ impl Index {
         }
         if before != (lifecycle, self.lacks_cluster) {
             self.wake_all();
+        }
+    }
+
+    pub(super) fn put_plan(&mut self, plan: ClusterPlan) {
+        if self.fleet.plan != plan {
+            self.fleet.plan = plan;
+            self.wake(|fleet| fleet.machines().filter(|it| it.is_held()).map(|it| it.meta.name.clone()).collect());
         }
     }
 

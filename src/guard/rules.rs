@@ -28,7 +28,6 @@ use crate::hold::keys::{
 
 /// How long a failed machine that nobody asked about waits for a verdict.
 const VERDICT_PATIENCE: &str = "5m";
-const IS_KUBELET: &str = "'system:nodes' in request.userInfo.groups";
 
 /// Whether the object shows a hold. It says so twice, and losing one of the two to a slip does not lift the guard.
 fn shows_hold() -> String {
@@ -138,7 +137,21 @@ pub(super) fn machine_requests(rules: &DeletionRules, by_manager: &str) -> Polic
     }
 }
 
+/// CEL: whether a node makes the request, through its kubelet or another agent whose credentials lie on it.
+fn by_node(rules: &GuardRules) -> String {
+    let kubelet = "'system:nodes' in request.userInfo.groups";
+    match rules.deletion.as_ref().map(|rules| rules.machines.group) {
+        // Before each gardener-node-agent had a certificate, all shared a service account.
+        Some("machine.sapcloud.io") => format!(
+            "({kubelet} || 'gardener.cloud:node-agents' in request.userInfo.groups \
+             || request.userInfo.username == 'system:serviceaccount:kube-system:gardener-node-agent')"
+        ),
+        _ => kubelet.into(),
+    }
+}
+
 pub(super) fn node_requests(rules: &GuardRules) -> Policy {
+    let by_node = by_node(rules);
     let writers = rules.node_writers.iter().map(|user| format!("request.userInfo.username == '{user}'"));
     let managers: Vec<String> = rules.deletion.iter().map(by_manager).chain(writers).collect();
     let by_manager = if managers.is_empty() { "false".into() } else { managers.join(" || ") };
@@ -159,12 +172,12 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
     let cordoned = |object| format!("dyn({object}).?spec.?unschedulable.orValue(false)");
     let mut checks = vec![
         (
-            format!("!({IS_KUBELET}) || ({} && {})", same(NEW_ANNOTATIONS, ANNOTATIONS), same(NEW_LABELS, LABELS)),
+            format!("!({by_node}) || ({} && {})", same(NEW_ANNOTATIONS, ANNOTATIONS), same(NEW_LABELS, LABELS)),
             "a kubelet may not change a request or the state of a hold".to_owned(),
         ),
         (
             format!(
-                "!({IS_KUBELET}) || !('{PRESERVED}' in {LABELS}) || ({} == {} && ({} || !{} || {is_programs}))",
+                "!({by_node}) || !('{PRESERVED}' in {LABELS}) || ({} == {} && ({} || !{} || {is_programs}))",
                 condition("object"),
                 condition("oldObject"),
                 cordoned("object"),
@@ -179,7 +192,7 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
         matches: rule("", &["nodes", "nodes/status"], &["CREATE", "UPDATE"]),
         applies: format!(
             "!({by_manager}) && ({NEW_ANNOTATIONS} != {ANNOTATIONS} \
-             || ({IS_KUBELET} && ('{PRESERVED}' in {LABELS} || {NEW_LABELS} != {LABELS})))"
+             || ({by_node} && ('{PRESERVED}' in {LABELS} || {NEW_LABELS} != {LABELS})))"
         ),
         checks,
     }

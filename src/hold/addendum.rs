@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Caution, Length, Limits, Orders, Pinned, Record, record::is_default};
+use super::{Cause, Caution, Length, Limits, Orders, Pinned, Record, SideEffect, record::is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -59,6 +59,10 @@ pub(crate) struct Addendum {
     /// What a person should know.
     #[serde(skip_serializing_if = "is_default")]
     pub cautions: BTreeSet<Caution>,
+    /// Only in the text. These cautions stand apart there, because an earlier release would read nothing of an addendum
+    /// with a caution that it does not know.
+    #[serde(skip_serializing_if = "is_default")]
+    pub side_effects: Vec<SideEffect>,
 }
 
 impl Addendum {
@@ -66,7 +70,9 @@ impl Addendum {
     pub fn of(record: Option<&Record>, text: Option<&str>) -> Self {
         let Some((record, text)) = record.zip(text) else { return Self::default() };
         let read = serde_json::from_str::<Self>(text).ok();
-        read.filter(|read| read.start == start_of(record)).unwrap_or_default()
+        let mut read = read.filter(|read| read.start == start_of(record)).unwrap_or_default();
+        read.cautions.extend(read.side_effects.drain(..).map(Caution::SideEffect));
+        read
     }
 
     pub fn pinned(&self) -> Option<&Pinned> {
@@ -78,7 +84,13 @@ impl Addendum {
     /// The text of the annotation beside `record`, if there is anything to say.
     pub fn text(&self, record: &Record) -> Option<String> {
         let undated = Self { start: None, ..self.clone() };
-        let dated = (undated != Self::default()).then(|| Self { start: start_of(record), ..undated })?;
+        let mut dated = (undated != Self::default()).then(|| Self { start: start_of(record), ..undated })?;
+        for caution in &self.cautions {
+            if let Caution::SideEffect(effect) = caution {
+                dated.cautions.remove(caution);
+                dated.side_effects.push(*effect);
+            }
+        }
         serde_json::to_string(&dated).ok()
     }
 }

@@ -5,25 +5,49 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Length, Pinned, Proof, Relief, Warning, keys, printable};
+use super::{Length, Pinned, Proof, Relief, SideEffect, Warning, keys, printable};
 
 /// Something that a person should know. It raises one Warning Event when it becomes true.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind")]
 pub(crate) enum Caution {
-    NoticeGiven { edit: Edit, deadline: Timestamp },
-    LimitLowered { ends: Timestamp },
-    EndingWaits { proof: Proof },
-    VerdictWaits { proof: Proof },
-    LengthIgnored { length: Length, until: Timestamp },
-    WillBeRefused { resource: String },
+    NoticeGiven {
+        edit: Edit,
+        deadline: Timestamp,
+    },
+    LimitLowered {
+        ends: Timestamp,
+    },
+    EndingWaits {
+        proof: Proof,
+    },
+    VerdictWaits {
+        proof: Proof,
+    },
+    LengthIgnored {
+        length: Length,
+        until: Timestamp,
+    },
+    WillBeRefused {
+        resource: String,
+    },
     UpdateNotStopped,
     RequestMoved,
     DeadlineEdited,
-    WriteRefused { object: String, answer: String },
-    VolumesPinned { pinned: Pinned, relief: Relief },
+    WriteRefused {
+        object: String,
+        answer: String,
+    },
+    VolumesPinned {
+        pinned: Pinned,
+        relief: Relief,
+    },
     NeverReplaced,
-    OtherManager { name: String },
+    OtherManager {
+        name: String,
+    },
+    #[serde(skip)]
+    SideEffect(SideEffect),
 }
 
 /// An edit that gets notice.
@@ -54,6 +78,7 @@ impl Caution {
             Self::VolumesPinned { .. } => "VolumesPinned",
             Self::NeverReplaced => Warning::NotReplaced.name(),
             Self::OtherManager { .. } => "OtherManager",
+            Self::SideEffect(effect) => effect.name(),
         }
     }
 
@@ -112,6 +137,7 @@ impl fmt::Display for Caution {
                 keys::EXPIRES_AT,
                 keys::UNTIL
             ),
+            Self::SideEffect(effect) => effect.fmt(f),
             Self::VolumesPinned { pinned, relief } => write!(f, "{pinned}. {relief}"),
             Self::NeverReplaced => f.write_str(
                 "The machine is not replaced, because its pool is static and counts it for as long as it exists. \

@@ -98,6 +98,20 @@ pub(crate) struct ManagerFacts {
     pub has_only_nodes: bool,
     /// The program that runs this node in place of the pool manager, and that no hold stops.
     pub other_manager: Option<&'static str>,
+    /// From when a held machine is safe only outside its set, although the set does not want to remove it.
+    pub unsafe_in_set_from: Option<Timestamp>,
+    /// Its own hold on the machine, if it has one, is there at our request and nobody else's.
+    pub peer_is_ours: bool,
+    /// It runs under Gardener, which waits for every Node that lacks [`keys::OUTGOING`], and stops it at hibernation.
+    pub is_under_gardener: bool,
+    /// A Node that is not ready counts against the health of a Shoot.
+    pub has_shoot_health: bool,
+    /// An autoscaler counts a detached Node in its group.
+    pub counts_detached: bool,
+    /// While the failed machine is in its set, its Shoot cannot be reconciled.
+    pub blocks_reconcile: bool,
+    /// It never gives up an unhealthy machine.
+    pub never_gives_up: bool,
 }
 
 /// What is happening to a pool and its cluster.

@@ -54,6 +54,10 @@ pub(crate) const CORDON: &str = "node.kubernetes.io/unschedulable";
 pub(crate) const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
 /// The taint that makes Kubernetes free a node's pods and volumes at once. It is safe only on a VM that is stopped.
 pub(crate) const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+/// The `PreferNoSchedule` taint by which Gardener knows a Node that need not get a new operating system config.
+pub(crate) const OUTGOING: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
+/// The label with which MCM deletes a machine without waiting for its pods.
+pub(crate) const FORCE_DELETION: &str = "force-deletion";
 /// The type of the Node condition.
 pub const CONDITION: &str = "Preserved";
 

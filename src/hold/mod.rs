@@ -24,6 +24,7 @@ mod record;
 pub(crate) mod request;
 mod resources;
 mod settings;
+mod side_effect;
 mod small_map;
 mod step;
 pub(crate) mod term;
@@ -67,6 +68,7 @@ pub(crate) use self::{
     order::{Obstacle, Order, OrderedDrain, Orders, Return, Vacancy},
     pinned::{Pinned, Relief},
     request::EffectiveRequest,
+    side_effect::SideEffect,
     step::{Action, Outcome, PodOrder},
 };
 pub use crate::released::hold::*;

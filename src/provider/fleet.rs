@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Deployment, Machine, Set, Shrinking, sets};
+use super::{ClusterPlan, Deployment, Machine, Set, Shrinking, sets};
 use crate::{
     api::{Name, Node, Version},
     hold::{Lifecycle, Origin, State, Status},
@@ -23,6 +23,7 @@ pub struct Fleet {
     pub lifecycle: Lifecycle,
     /// The machines that the pool manager held itself when this controller started, until we have adopted them.
     pub inherited: HashSet<Name>,
+    pub(crate) plan: ClusterPlan,
     machine_of_node: HashMap<Name, Name>,
     members: HashMap<String, Members>,
     shrinking: BTreeMap<String, Shrinking>,

@@ -23,7 +23,12 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub(crate) use self::{complaint::complaint, keep_marks::forgotten_marks, order::Shrinking, related::Related};
+pub(crate) use self::{
+    complaint::complaint,
+    keep_marks::forgotten_marks,
+    order::Shrinking,
+    related::{ClusterPlan, PoolSize, Related},
+};
 pub use self::{
     fleet::Fleet,
     objects::{Deployment, Machine, Set},
@@ -145,6 +150,16 @@ pub(crate) trait Manager: Provider {
     /// What the pool manager is up to with a machine, beyond what [`Provider::describe`] says.
     fn intentions(&self, _fleet: &Fleet, _machine: &Machine) -> ManagerFacts {
         ManagerFacts::default()
+    }
+
+    /// Reads what the object of [`Related::Cluster`] says beyond the life cycle.
+    fn plan(&self, _cluster: &Value) -> ClusterPlan {
+        ClusterPlan::default()
+    }
+
+    /// The patch to a machine's spec that must go with new owners.
+    fn restored_spec(&self, _fleet: &Fleet, _machine: &Machine) -> Option<Value> {
+        None
     }
 
     /// Where the rules of the pool manager's own drain are, if it has such.

@@ -1,5 +1,7 @@
 //! The collections that a provider needs watched besides its machines.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::Deployment;
@@ -20,5 +22,25 @@ impl Related {
     pub(crate) fn resource(&self) -> &Resource {
         let (Self::Sets(resource) | Self::Deployments(resource, _) | Self::Cluster(resource, _)) = self;
         resource
+    }
+}
+
+/// What the owner of the cluster wants of its pools.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ClusterPlan {
+    /// Whether the platform is bringing the pools in line with it now.
+    pub is_being_applied: bool,
+    pub pools: BTreeMap<String, PoolSize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PoolSize {
+    pub minimum: usize,
+    pub maximum: usize,
+}
+
+impl PoolSize {
+    pub fn is_autoscaled(self) -> bool {
+        self.minimum < self.maximum
     }
 }

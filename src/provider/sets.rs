@@ -32,6 +32,11 @@ pub fn current<'a>(fleet: &'a Fleet, origin: &Origin) -> Option<&'a Set> {
     alive.max_by_key(|set| (set.revision, set.meta.created))
 }
 
+/// Whether no later set has taken this one's place.
+pub fn is_current(fleet: &Fleet, origin: &Origin) -> bool {
+    current(fleet, origin).is_none_or(|set| *set.meta.name == origin.set)
+}
+
 /// The other machines of a machine's deployment.
 pub fn siblings<'a>(fleet: &'a Fleet, machine: &'a Machine, origin: &'a Origin) -> impl Iterator<Item = &'a Machine> {
     let related = |set: &&Set| {

@@ -72,7 +72,11 @@ annotations: {{- toYaml . | nindent 2 }}
 serviceAccountName: machine-preserver
 automountServiceAccountToken: true
 enableServiceLinks: false
-{{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+{{- /* MCM's own class: the pod that holds machines must not give way before the one that deletes them. */}}
+{{- with .Values.priorityClassName | default (ternary "gardener-system-300" "" .Values.gardener.enabled) }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
 {{- with $value }}
 {{ $key }}: {{ toJson . }}
 {{- end }}

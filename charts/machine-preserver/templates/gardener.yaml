@@ -32,4 +32,22 @@ metadata:
 spec:
   secretRefs:
   - name: {{ include "machine-preserver.name" . }}-shoot-objects
+{{- if .Capabilities.APIVersions.Has "autoscaling.k8s.io/v1/VerticalPodAutoscaler" }}
+---
+apiVersion: autoscaling.k8s.io/v1
+kind: VerticalPodAutoscaler
+metadata:
+  {{- include "machine-preserver.metadata" (dict "context" .) | nindent 2 }}
+spec:
+  targetRef:
+    apiVersion: apps/v1
+    kind: Deployment
+    name: {{ include "machine-preserver.name" . }}
+  updatePolicy:
+    updateMode: Recreate
+  resourcePolicy:
+    containerPolicies:
+    - containerName: controller
+      controlledValues: RequestsOnly
+{{- end }}
 {{- end }}

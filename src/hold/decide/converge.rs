@@ -12,9 +12,9 @@
 
 use super::{Last, Plan, annotation};
 use crate::hold::{
-    Action, Addendum, Caution, Changed, Condition, ConditionEdit, Edits, Found, Health, ManagerMarks, Marks, Mode,
-    NodeFacts, NodeWatch, Owners, OwnersEdit, Placement, Preserved, Record, Slot, State, Status, Stored, Trigger, Undo,
-    keys,
+    Action, Addendum, Caution, Changed, Condition, ConditionEdit, Edits, EndReason, Found, Health, ManagerMarks, Marks,
+    Mode, NodeFacts, NodeWatch, Owners, OwnersEdit, Placement, Preserved, Record, Slot, State, Status, Stored, Trigger,
+    Undo, keys,
     marks::{missing, overlay},
 };
 
@@ -110,6 +110,12 @@ impl Plan<'_> {
         .collect()
     }
 
+    /// At hibernation Gardener stops MCM once the sets are empty. A detached machine that is still draining would stay.
+    fn must_go_quickly(&self) -> bool {
+        let hibernates = matches!(&self.record.state, State::Ending(ending) if ending.reason == EndReason::Hibernation);
+        hibernates && self.extra.manager.is_under_gardener && self.record.placement.is_outside()
+    }
+
     fn mark_machine(&mut self) -> Edits {
         let machine = &self.facts.machine;
         if machine.deleting {
@@ -132,7 +138,9 @@ impl Plan<'_> {
         }
         let mut found = machine.found.clone();
         found.retain(|slot, _| !removed.contains_key(slot));
-        let (edits, undo) = overlay(&found, &self.wanted(&machine.marks), &self.record.changed.machine);
+        let mut wanted = self.wanted(&machine.marks);
+        wanted.extend(self.must_go_quickly().then(|| (Slot::label(keys::FORCE_DELETION), Some("True".into()))));
+        let (edits, undo) = overlay(&found, &wanted, &self.record.changed.machine);
         self.record.changed.machine = undo;
         removed.extend(edits);
         removed

@@ -3,7 +3,7 @@
 use super::{Last, Plan, deadline::takes_part};
 use crate::hold::{
     Addendum, Cordon, EffectiveRequest, EndReason, Ending, Evidence, Fate, Found, Health, Hold, Lifecycle, Mode,
-    Placement, Request, Requests, Slot, State, Verdict, evidence::Ground, keys,
+    Placement, Request, Requests, Slot, State, Verdict, evidence::Ground,
 };
 
 impl Plan<'_> {
@@ -54,7 +54,7 @@ impl Plan<'_> {
             return;
         }
         // A taint that went onto an unmarked Node leaves no copy to undo it by, so even a teardown looks for it.
-        let may_be_tainted = self.record.changed.node.contains_key(&Slot::Taint(keys::TAINT.into()));
+        let may_be_tainted = self.record.changed.node.iter().any(|(slot, _)| matches!(slot, Slot::Taint(_)));
         if may_be_tainted && !ending.node_marked && !facts.machine.deleting && !self.has_read_node() {
             return;
         }

@@ -34,7 +34,7 @@ pub use self::orphan::unmark_orphan;
 use super::{
     Action, Addendum, Caution, Decision, EffectiveRequest, EndReason, Evidence, ExtraFacts, Facts, Fate, Found, Health,
     Hold, Length, Lifecycle, MachineFacts, NodeWatch, Notice, Outcome, PodOrder, Proof, Read, Reads, Record, Resources,
-    Slot, State, Status, Stored,
+    SideEffect, Slot, State, Status, Stored,
     evidence::{Ground, Lack, evidence},
     keys,
     time::whole_seconds,
@@ -215,6 +215,24 @@ impl Plan<'_> {
         if let Some(name) = manager.other_manager.filter(|_| !self.record.is_blank()) {
             self.addendum.cautions.insert(Caution::OtherManager { name: name.into() });
         }
+        self.addendum.cautions.extend(self.side_effects().map(Caution::SideEffect));
+    }
+
+    fn side_effects(&self) -> impl Iterator<Item = SideEffect> + use<> {
+        let (manager, hold, has_node) = (&self.extra.manager, self.record.hold(), self.facts.node.is_some());
+        let (is_down, is_detached) =
+            (hold.is_some_and(|it| it.condition.is_down()), self.record.placement.is_outside());
+        let is_unready = self.facts.node.as_ref().is_some_and(|node| !workloads::is_ready(node));
+        let waits_for_manager =
+            matches!(self.record.state, State::Armed { .. }) && self.facts.settings.failure_conditions.value.is_empty();
+        [
+            (SideEffect::ShootUnhealthy, manager.has_shoot_health && is_down && is_unready),
+            (SideEffect::CountedByAutoscaler, manager.counts_detached && hold.is_some() && is_detached && has_node),
+            (SideEffect::ReconcileBlocked, manager.blocks_reconcile && is_down && !is_detached),
+            (SideEffect::NeverFails, manager.never_gives_up && waits_for_manager),
+        ]
+        .into_iter()
+        .filter_map(|(effect, applies)| applies.then_some(effect))
     }
 
     fn health(&self) -> Health {

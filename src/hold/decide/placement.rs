@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Plan, running::Suspicion};
-use crate::hold::{Condition, EndReason, Hold, Length, Placement, SetFacts, Warning, evidence::Ground};
+use crate::hold::{Condition, EndReason, Hold, Length, NodeWatch, Placement, SetFacts, Warning, evidence::Ground};
 
 /// How long a pool manager gets to see that a returning machine is healthy.
 const RETURN_PATIENCE: Length = Length::minutes(1);
@@ -22,6 +22,14 @@ impl Plan<'_> {
         time.is_some_and(|time| time <= self.now)
     }
 
+    /// Whether something other than a DELETE is about to reach the machine where it is. That displaces no hold.
+    fn is_unsafe_in_set(&mut self) -> bool {
+        let Some(from) = self.extra.manager.unsafe_in_set_from else { return false };
+        self.wake_at(from);
+        self.decision.follows_pool = true;
+        from <= self.now && self.extra.nodes != NodeWatch::NeverListed
+    }
+
     /// Detaches or hands back as the pool needs. Returns an ending if the pool needs a place that it cannot get so.
     pub(super) fn place(&mut self, hold: &Hold) -> Option<Suspicion> {
         let facts = self.facts;
@@ -31,10 +39,12 @@ impl Plan<'_> {
             self.hand_back(is_ordered_back || (hold.condition == Condition::Recovered && !self.is_frozen()));
             return None;
         }
-        if !hold.condition.is_down() && !self.confirm_wanted() {
+        let may_detach = || !set.replaces || facts.usage.may_detach(&facts.machine.name, facts.settings);
+        let escapes = self.is_unsafe_in_set() && may_detach();
+        if !hold.condition.is_down() && !escapes && !self.confirm_wanted() {
             return None;
         }
-        if !set.replaces || facts.usage.may_detach(&facts.machine.name, facts.settings) {
+        if may_detach() {
             self.record.placement = Placement::Detached { from: set.origin.clone(), rejected: false };
             return None;
         }

@@ -207,7 +207,8 @@ impl Plan<'_> {
         let was_told = self
             .stored
             .is_some_and(|stored| stored.hold().is_some() && stored.warnings.contains(&Warning::SharedWithManager));
-        if was_told || (self.facts.machine.peer.is_some() && hold.trigger.is_manual()) {
+        let is_shared = self.facts.machine.peer.is_some() && !self.extra.manager.peer_is_ours;
+        if was_told || (is_shared && hold.trigger.is_manual()) {
             self.record.warnings.insert(Warning::SharedWithManager);
         }
         if hold.condition.is_down() && !self.record.placement.is_outside() && self.facts.pool_is_empty {

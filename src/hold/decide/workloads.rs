@@ -17,7 +17,7 @@ fn taint(key: &str) -> Slot {
     Slot::Taint(key.into())
 }
 
-fn is_ready(node: &NodeFacts) -> bool {
+pub(super) fn is_ready(node: &NodeFacts) -> bool {
     node.condition("Ready").is_some_and(|ready| ready.status == Some(true))
 }
 
@@ -115,10 +115,15 @@ impl Plan<'_> {
         let could_be_copied = self.extra.manager.node_may_be_copied && (is_ready(node) || self.has_cordoned());
         let cordons = could_be_copied && hold.trigger != Trigger::Cordon && self.facts.machine.peer.is_none();
         let is_off = !is_ready(node) && node.found.contains_key(&taint(keys::SHUTDOWN));
-        [(keys::TAINT, true), (keys::CORDON, cordons), (keys::OUT_OF_SERVICE, is_off && self.evicts(hold))]
-            .into_iter()
-            .filter(|(_, applies)| *applies)
-            .map(|(key, _)| (taint(key), Some(String::new())))
-            .collect()
+        [
+            (keys::TAINT, true),
+            (keys::CORDON, cordons),
+            (keys::OUT_OF_SERVICE, is_off && self.evicts(hold)),
+            (keys::OUTGOING, hold.condition.is_failed() && self.extra.manager.is_under_gardener),
+        ]
+        .into_iter()
+        .filter(|(_, applies)| *applies)
+        .map(|(key, _)| (taint(key), Some(String::new())))
+        .collect()
     }
 }

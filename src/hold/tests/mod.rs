@@ -19,4 +19,5 @@ mod placement;
 mod records;
 mod requests;
 mod settings;
+mod side_effects;
 mod starts;

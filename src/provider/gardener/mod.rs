@@ -1,8 +1,10 @@
 //! Gardener's machine-controller-manager (MCM).
 
+mod in_place;
 mod objects;
 mod peer;
 mod settings;
+mod shoot;
 
 #[cfg(test)]
 mod tests;
@@ -13,12 +15,14 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-pub use self::objects::lifecycle;
-use super::{Fleet, Machine, Manager, NO_POOL, Provider, Related, Set, autoscaler, sets};
+pub use self::shoot::lifecycle;
+use super::{
+    ClusterPlan, Deployment, Fleet, Machine, Manager, NO_POOL, PoolSize, Provider, Related, Set, autoscaler, sets,
+};
 use crate::{
     api::{Api, Node, Owner, Permission, Resource, is_served},
     guard::{DeletionRules, GuardRules},
-    hold::{Layer, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit, SetFacts, Slot, Status, keys},
+    hold::{Layer, Length, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit, SetFacts, Slot, Status, keys},
     installation::Installation,
 };
 
@@ -37,10 +41,8 @@ const HELD_PRIORITY: &str = "1000";
 const CONDEMNED: i64 = 1;
 const MACHINE_NAME: &str = "node.gardener.cloud/machine-name";
 pub(super) const POOL: &str = "worker.gardener.cloud/pool";
-/// On every node that an in-place update has yet to reach.
-const CANDIDATE_FOR_UPDATE: &str = "node.machine.sapcloud.io/candidate-for-update";
-/// On a node that MCM is about to cordon for an in-place update.
-const SELECTED_FOR_UPDATE: &str = "node.machine.sapcloud.io/selected-for-update";
+/// By default the autoscaler condemns a machine that has had no Node for 20 minutes, and shrinks the pool by it.
+const UNREGISTERED_PATIENCE: Length = Length::minutes(15);
 
 pub struct Gardener {
     namespace: String,
@@ -81,12 +83,6 @@ fn is_picked(fleet: &Fleet, machine: &Machine) -> bool {
     fleet.members(set).filter(is_ahead).take(surplus).count() < surplus
 }
 
-/// Whether MCM has begun to update the machine in place, and will move it to the next set when it is done.
-fn is_being_updated(fleet: &Fleet, machine: &Machine) -> bool {
-    let is_selected = fleet.node_of(machine).is_some_and(|node| node.meta.labels.has(SELECTED_FOR_UPDATE));
-    machine.is_changing_sets() || (is_selected && machine.status == Status::Starting)
-}
-
 fn set_facts(fleet: &Fleet, machine: &Machine) -> Option<SetFacts> {
     let mut set = sets::facts(fleet, machine, API_VERSION)?;
     set.has_room &= priority(machine) != CONDEMNED;
@@ -96,24 +92,55 @@ fn set_facts(fleet: &Fleet, machine: &Machine) -> Option<SetFacts> {
     // Until a healthy hold has raised its priority, the order says nothing about it.
     let is_ranked = machine.is_held() || machine.status != Status::Running;
     let is_wanted = priority(machine) == CONDEMNED || is_picked(fleet, machine);
-    set.wanted_from = (is_ranked && is_wanted && !is_being_updated(fleet, machine)).then_some(Timestamp::UNIX_EPOCH);
+    set.wanted_from =
+        (is_ranked && is_wanted && !in_place::is_under_way(fleet, machine)).then_some(Timestamp::UNIX_EPOCH);
     // MCM fails one machine of a deployment at a time.
     set.blocks_from = sets::blocks_from(fleet, machine, &set.origin);
     Some(set)
 }
 
+/// From when an update or the autoscaler is about to reach a machine in its set.
+fn unsafe_in_set_from(fleet: &Fleet, machine: &Machine) -> Option<Timestamp> {
+    if in_place::is_candidate(fleet, machine) && in_place::can_be_averted(fleet, machine) {
+        return Some(Timestamp::UNIX_EPOCH);
+    }
+    let is_unregistered = machine.status == Status::Starting && fleet.node_of(machine).is_none();
+    let is_at_risk = is_unregistered && shoot::pool_size(fleet, machine).is_none_or(PoolSize::is_autoscaled);
+    machine.meta.created.filter(|_| is_at_risk).map(|created| UNREGISTERED_PATIENCE.after(created))
+}
+
 impl Manager for Gardener {
     fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
-        let is_candidate =
-            |node: &Node| [CANDIDATE_FOR_UPDATE, SELECTED_FOR_UPDATE].iter().any(|key| node.meta.labels.has(key));
+        let (node, size) = (fleet.node_of(machine), shoot::pool_size(fleet, machine));
+        let has_failed = matches!(machine.status, Status::Failed { .. });
         ManagerFacts {
             node_may_be_copied: true,
             erases_request: peer::has_node_spoken(machine),
-            updates_in_place: fleet.node_of(machine).is_some_and(is_candidate),
+            updates_in_place: in_place::is_candidate(fleet, machine),
+            unsafe_in_set_from: unsafe_in_set_from(fleet, machine),
+            peer_is_ours: !peer::is_asked(machine, node),
+            is_under_gardener: self.has_clusters,
+            has_shoot_health: size.is_some(),
+            counts_detached: size.is_some_and(PoolSize::is_autoscaled),
+            blocks_reconcile: self.has_clusters && has_failed && !self.peer.can_preserve(machine, node),
+            never_gives_up: settings::of(fleet, machine, settings::NO_HEALTH_TIMEOUT) == Some("true"),
             // The autoscaler condemns a machine before it lowers the set's size, and may not get that far.
             pick_is_a_guess: priority(machine) == CONDEMNED && !is_picked(fleet, machine),
             ..ManagerFacts::default()
         }
+    }
+
+    fn plan(&self, cluster: &Value) -> ClusterPlan {
+        shoot::plan(cluster)
+    }
+
+    /// A migration strips a detached machine's owners, and brings along only the current `MachineClass`es. MCM cannot
+    /// delete a machine whose class is missing. At any other time the class that made the VM is the better one to delete it.
+    fn restored_spec(&self, fleet: &Fleet, machine: &Machine) -> Option<Value> {
+        let is_restored =
+            machine.origin().is_some() && machine.meta.owners.iter().all(|it| &*it.kind != Deployment::KIND);
+        let class = settings::of(fleet, machine, settings::CLASS).filter(|_| is_restored)?;
+        Some(json!({"class": {"name": class}}))
     }
 }
 
@@ -136,7 +163,7 @@ impl Provider for Gardener {
             Related::Sets(SETS.within(&self.namespace)),
             Related::Deployments(DEPLOYMENTS.within(&self.namespace), objects::deployment),
         ];
-        all.extend(self.has_clusters.then_some(Related::Cluster(cluster, objects::lifecycle)));
+        all.extend(self.has_clusters.then_some(Related::Cluster(cluster, lifecycle)));
         all
     }
 
@@ -150,8 +177,8 @@ impl Provider for Gardener {
             PRIORITY,
             MACHINE_NAME,
             POOL,
-            CANDIDATE_FOR_UPDATE,
-            SELECTED_FOR_UPDATE,
+            in_place::CANDIDATE,
+            in_place::SELECTED,
             peer::LAST_APPLIED,
         ]
         .contains(&key)
@@ -197,8 +224,12 @@ impl Provider for Gardener {
             autoscaler::describe(node, node_facts);
             // Gardener's autoscaler deletes through MCM, so the guard can still save a machine that has failed.
             node_facts.doomed &= !matches!(machine.status, Status::Failed { .. });
-            let is_mcms = node.is("Terminating") || node.meta.labels.has(SELECTED_FOR_UPDATE) || facts.peer.is_some();
+            let is_mcms = node.is("Terminating") || node.meta.labels.has(in_place::SELECTED) || facts.peer.is_some();
             autoscaler::blame_program(node_facts, is_mcms);
+            node_facts.marks.outside.extend(in_place::labels_off());
+            // An in-place update of its pool would wait for it to take the new config.
+            let outgoing = (Slot::Taint(keys::OUTGOING.into()), Some(String::new()));
+            node_facts.marks.outside.extend(self.has_clusters.then_some(outgoing));
             node_facts.pinned = machine.node_template.as_annotations();
             self.peer.cover_on_node(fleet, machine, node, node_facts);
         }
@@ -232,7 +263,7 @@ impl Provider for Gardener {
                 only_labelled: None,
                 exempt: None,
                 failed_since: since_if("['Failed']"),
-                unhealthy_since: since_if("['Unknown', 'CrashLoopBackOff']"),
+                unhealthy_since: since_if("['Unknown', 'CrashLoopBackOff', 'InPlaceUpdateFailed']"),
                 readopts: false,
             }),
             removal_taints: vec![autoscaler::CHOSEN],

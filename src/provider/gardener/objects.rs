@@ -1,4 +1,4 @@
-//! Reads MCM's and Gardener's objects.
+//! Reads MCM's objects.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -6,16 +6,19 @@ use serde_json::Value;
 use super::{POOL, peer, settings};
 use crate::{
     api::{Meta, parse_time},
-    hold::{Length, Lifecycle, Status, Vm},
+    hold::{Length, Status, Vm},
     provider::{Deployment, Machine, objects::Template},
 };
 
 /// How long MCM lets a machine be `Unknown`, unless the machine says.
 const USUAL_HEALTH_TIMEOUT: Length = Length::minutes(10);
+/// The removal rank of the phases that MCM's order does not name, such as those of an in-place update.
+pub const UNRANKED: u8 = 0;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct MachineSpec {
+    class: Value,
     #[serde(rename = "providerID")]
     provider_id: Option<String>,
     node_template: Template,
@@ -53,8 +56,9 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
         "Pending" => (Status::Starting, 4),
         "Available" => (Status::Starting, 5),
         "Running" => (Status::Running, 6),
-        "InPlaceUpdateFailed" => (Status::Unhealthy, 0),
-        _ => (Status::Starting, 0),
+        "InPlaceUpdating" | "InPlaceUpdateSuccessful" => (Status::Running, UNRANKED),
+        "InPlaceUpdateFailed" => (Status::Unhealthy, UNRANKED),
+        _ => (Status::Starting, UNRANKED),
     };
     let health_timeout = spec.health_timeout.and_then(|text| text.parse().ok()).unwrap_or(USUAL_HEALTH_TIMEOUT);
     let times_out = current.phase == "Unknown" && spec.disable_health_timeout != Some(true);
@@ -83,6 +87,7 @@ pub fn deployment(text: &str) -> serde_json::Result<Deployment> {
     #[serde(default, rename_all = "camelCase")]
     struct Spec {
         auto_preserve_failed_machine_max: Option<Value>,
+        strategy: Value,
         template: MachineTemplate,
     }
     #[derive(Default, Deserialize)]
@@ -99,27 +104,12 @@ pub fn deployment(text: &str) -> serde_json::Result<Deployment> {
         (settings::POOL_COUNT, annotation(settings::POOL_COUNT)),
         (settings::MCM_TIMEOUT, field(&spec.template.spec.machine_preserve_timeout)),
         (settings::MCM_COUNT, field(&spec.auto_preserve_failed_machine_max)),
+        (settings::CLASS, spec.template.spec.class["name"].as_str().map(str::to_owned)),
+        (settings::ORCHESTRATION, spec.strategy["inPlaceUpdate"][settings::ORCHESTRATION].as_str().map(str::to_owned)),
+        (settings::NO_HEALTH_TIMEOUT, spec.template.spec.disable_health_timeout.map(|it| it.to_string())),
     ];
     let written =
         written.into_iter().filter_map(|(key, text)| Some((key, text.filter(|text| !text.trim().is_empty())?)));
     let pool = metadata.labels.get(POOL).or_else(|| node.labels.get(POOL)).map(str::to_owned);
     Ok(Deployment::new(metadata, pool.as_deref(), written.collect()))
-}
-
-/// Reads the Shoot in a `Cluster`. Gardener changes it before it touches any machine.
-pub fn lifecycle(cluster: &Value) -> Lifecycle {
-    let shoot = &cluster["spec"]["shoot"];
-    let operation = &shoot["status"]["lastOperation"];
-    let seeds = shoot["spec"]["seedName"].as_str().zip(shoot["status"]["seedName"].as_str());
-    if operation["type"] == "Migrate" || seeds.is_some_and(|(to, from)| to != from) {
-        Lifecycle::Moving
-    } else if shoot["metadata"]["deletionTimestamp"].is_string() {
-        Lifecycle::Deleting
-    } else if shoot["spec"]["hibernation"]["enabled"] == true {
-        Lifecycle::Hibernating
-    } else if operation["type"] == "Restore" && operation["state"] != "Succeeded" {
-        Lifecycle::Moving
-    } else {
-        Lifecycle::Running
-    }
 }

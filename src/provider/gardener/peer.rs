@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value;
 
-use super::{MACHINES, settings::MCM_COUNT};
+use super::{MACHINES, settings, shoot};
 use crate::{
-    api::{Api, Node, Resource},
-    hold::{Length, MachineFacts, NodeFacts, Peer, PeerStamp, Record, Slot, Undo, Warning, keys},
+    api::{Api, Meta, Node, Resource},
+    hold::{Length, MachineFacts, NodeFacts, Peer, PeerStamp, Record, Slot, Status, Undo, Warning, keys},
     installation::McmPreservation,
-    provider::{Fleet, Machine, sets},
+    provider::{Fleet, Machine},
 };
 
 pub const CRDS: Resource =
@@ -79,16 +79,29 @@ impl Detector {
         if !node_rules {
             facts.marks.let_go.extend([keep_out()]);
             let covers = must_go_first(machine, is_request(seen_by_mcm), |record| &record.changed.machine);
-            facts.marks.held.extend(covers.then(keep_out));
+            if !is_shown_to_mcm(fleet, machine) {
+                facts.marks.held.extend(covers.then(keep_out));
+            } else if !is_asked_on_machine(machine) {
+                facts.marks.held.insert(Slot::annotation(keys::PRESERVE_SHARED), Some("when-failed".into()));
+            }
         }
+    }
+
+    /// Whether MCM would preserve the machine if we asked it to, or stopped keeping it from doing so.
+    pub fn can_preserve(&self, machine: &Machine, node: Option<&Node>) -> bool {
+        let node_rules =
+            has_node_spoken(machine) || node.is_some_and(|it| it.meta.annotations.has(keys::PRESERVE_SHARED));
+        self.is_active() && (!node_rules || is_asked_on_node(machine, node))
     }
 
     /// Covers a request on the Node. Not one that MCM would put back from the pool's template, and not where MCM picks
     /// machines itself: it would pick this one and erase that again for the Node's `false`, without end.
     pub fn cover_on_node(&self, fleet: &Fleet, machine: &Machine, node: &Node, facts: &mut NodeFacts) {
         let value = node.meta.annotations.get(keys::PRESERVE_SHARED);
-        let can_cover =
-            value.is_some() && !machine.node_template.has(keys::PRESERVE_SHARED) && !mcm_picks(fleet, machine);
+        let can_cover = value.is_some()
+            && !machine.node_template.has(keys::PRESERVE_SHARED)
+            && !mcm_picks(fleet, machine)
+            && !is_shown_to_mcm(fleet, machine);
         let covers = must_go_first(machine, self.is_active() && is_request(value), |record| &record.changed.node);
         facts.marks.held.extend((can_cover && covers).then(keep_out));
     }
@@ -96,6 +109,39 @@ impl Detector {
 
 fn is_request(value: Option<&str>) -> bool {
     matches!(value, Some("now" | "when-failed" | "auto-preserved"))
+}
+
+/// Whether somebody other than us has asked MCM for the machine, whatever we have put over that.
+pub fn is_asked(machine: &Machine, node: Option<&Node>) -> bool {
+    is_asked_on_machine(machine) || is_asked_on_node(machine, node)
+}
+
+fn is_asked_on_machine(machine: &Machine) -> bool {
+    has_request(&machine.meta, machine.record.record().map(|record| &record.changed.machine))
+}
+
+fn is_asked_on_node(machine: &Machine, node: Option<&Node>) -> bool {
+    node.is_some_and(|node| has_request(&node.meta, machine.record.record().map(|record| &record.changed.node)))
+}
+
+fn has_request(object: &Meta, undo: Option<&Undo>) -> bool {
+    let value = object.annotations.get(keys::PRESERVE_SHARED);
+    let ours = undo.and_then(|undo| undo.get(&keep_out().0)).filter(|change| change.to.as_deref() == value);
+    is_request(ours.map_or(value, |change| change.from.as_deref()))
+}
+
+/// Whether MCM should preserve a failed hold that is left in its set. Gardener's reconcile of the Shoot fails on any other
+/// failed machine there. It takes a request, since MCM erases a stamp that has none. It lasts no longer than it must, for
+/// the reason that [`must_go_first`] gives.
+fn is_shown_to_mcm(fleet: &Fleet, machine: &Machine) -> bool {
+    let is_left = machine.record.record().is_some_and(|record| record.warnings.contains(&Warning::NotReplaced));
+    // MCM would drain a Node that does not have this condition yet.
+    let is_marked = |node: &Node| node.preserved.as_ref().is_some_and(|it| it.held);
+    fleet.plan.is_being_applied
+        && is_left
+        && matches!(machine.status, Status::Failed { .. })
+        && fleet.node_of(machine).is_none_or(is_marked)
+        && !shoot::set_may_shrink(fleet, machine)
 }
 
 /// Whether MCM has taken the Node's request in place of the Machine's, and so erases any on the Machine.
@@ -109,8 +155,7 @@ fn keep_out() -> (Slot, Option<String>) {
 
 /// Whether MCM has a count of failed machines to preserve unasked in this machine's deployment.
 fn mcm_picks(fleet: &Fleet, machine: &Machine) -> bool {
-    sets::deployment(fleet, machine)
-        .is_some_and(|deployment| deployment.settings.iter().any(|(key, _)| *key == MCM_COUNT))
+    settings::of(fleet, machine, settings::MCM_COUNT).is_some()
 }
 
 /// MCM removes a machine that it preserves last of all, whatever its priority, and so would give up a healthy machine for

@@ -8,13 +8,21 @@ use crate::{
         time::{MONTHS_ADVICE, looks_like_months},
         truncated,
     },
-    provider::Fleet,
+    provider::{Fleet, Machine, sets},
 };
 
 pub const POOL_TIMEOUT: &str = "machine-preserver.io/pool-timeout";
 pub const POOL_COUNT: &str = "machine-preserver.io/pool-auto-preserve-max";
 pub const MCM_TIMEOUT: &str = "machinePreserveTimeout";
 pub const MCM_COUNT: &str = "autoPreserveFailedMachineMax";
+pub const CLASS: &str = "class";
+pub const ORCHESTRATION: &str = "orchestrationType";
+pub const NO_HEALTH_TIMEOUT: &str = "disableHealthTimeout";
+
+/// One setting of a machine's own deployment.
+pub fn of<'a>(fleet: &'a Fleet, machine: &Machine, key: &str) -> Option<&'a str> {
+    sets::deployment(fleet, machine)?.settings.iter().find(|(name, _)| *name == key).map(|(_, text)| text.as_str())
+}
 
 pub fn layers(fleet: &Fleet, pool: &str) -> Vec<Layer> {
     // Gardener splits MCM's count over the zones, and repeats an annotation in each. While the zones disagree, in

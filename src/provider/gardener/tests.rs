@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::{POOL, PRIORITY, SELECTED_FOR_UPDATE, objects, settings};
+use super::{POOL, PRIORITY, in_place, objects, settings, shoot};
 use crate::{
-    hold::{Cordon, Length, Lifecycle, Origin, OwnersEdit, Slot, Status, Vm},
+    hold::{Cordon, Length, Lifecycle, ManagerFacts, Origin, OwnersEdit, Record, Slot, Status, Vm, Warning, keys},
     installation::Kind,
     provider::{
         autoscaler,
-        fixture::{Object, Scene, minute},
+        fixture::{Object, Scene, held_record, minute},
     },
 };
 
@@ -34,6 +34,8 @@ fn the_phase_gives_the_status() {
         ("SomethingNew", Status::Starting),
         ("Unknown", Status::Unhealthy),
         ("CrashLoopBackOff", Status::Unhealthy),
+        ("InPlaceUpdating", Status::Running),
+        ("InPlaceUpdateSuccessful", Status::Running),
         ("InPlaceUpdateFailed", Status::Unhealthy),
         ("Failed", Status::Failed { id: minute(5).to_string() }),
     ] {
@@ -126,7 +128,7 @@ fn a_cordon_with_a_programs_sign_is_not_a_persons() {
     for (node, cordon) in [
         (cordoned(), Cordon::ByPerson),
         (cordoned().tainted(autoscaler::CHOSEN), Cordon::ByProgram),
-        (cordoned().label(SELECTED_FOR_UPDATE, "true"), Cordon::ByProgram),
+        (cordoned().label(in_place::SELECTED, "true"), Cordon::ByProgram),
         (cordoned().condition("Terminating", "True", minute(1)), Cordon::ByProgram),
     ] {
         assert_eq!(scene(1, &[running("a")]).node(&node).facts("a").1.cordon, cordon, "{}", node.text());
@@ -155,7 +157,13 @@ fn the_shoot_gives_the_life_cycle() {
     let shoot = || Object::new("shoot");
     let operation =
         |kind: &str, state: &str| shoot().with("status.lastOperation", json!({"type": kind, "state": state}));
+    let at = |observed: u32| shoot().with("metadata.generation", 2).with("status.observedGeneration", observed);
     for (shoot, lifecycle) in [
+        (at(2).with("spec.hibernation.enabled", true), Lifecycle::Hibernating),
+        (at(1).with("spec.hibernation.enabled", true), Lifecycle::Running),
+        (at(1).with("spec.hibernation.enabled", true).with("status.hibernated", true), Lifecycle::Hibernating),
+        (at(1).deleting(), Lifecycle::Running),
+        (at(1).with("spec.seedName", "new").with("status.seedName", "old"), Lifecycle::Running),
         (shoot(), Lifecycle::Running),
         (shoot().deleting(), Lifecycle::Deleting),
         (shoot().with("spec.hibernation.enabled", true), Lifecycle::Hibernating),
@@ -164,6 +172,99 @@ fn the_shoot_gives_the_life_cycle() {
         (operation("Restore", "Processing"), Lifecycle::Moving),
         (operation("Restore", "Succeeded"), Lifecycle::Running),
     ] {
-        assert_eq!(objects::lifecycle(&json!({"spec": {"shoot": shoot.json()}})), lifecycle, "{}", shoot.text());
+        assert_eq!(shoot::lifecycle(&json!({"spec": {"shoot": shoot.json()}})), lifecycle, "{}", shoot.text());
     }
+}
+
+fn intentions(scene: &Scene) -> ManagerFacts {
+    scene.provider.intentions(&scene.fleet, scene.fleet.machine("a").unwrap())
+}
+
+fn with_next_set(mut scene: Scene) -> Scene {
+    scene.set(&Object::set("next", 0).annotation("deployment.kubernetes.io/revision", "2"));
+    scene
+}
+
+fn with_shoot(mut scene: Scene, state: &str, [minimum, maximum]: [u32; 2]) -> Scene {
+    let workers = json!([{"name": "gpu", "minimum": minimum, "maximum": maximum}]);
+    let shoot = Object::new("shoot").with("spec.provider.workers", workers).with("status.lastOperation.state", state);
+    scene.fleet.plan = scene.provider.plan(&json!({"spec": {"shoot": shoot.json()}}));
+    scene
+}
+
+#[test]
+fn a_machine_leaves_its_set_for_an_in_place_update_only_while_that_still_helps() {
+    let candidate = || Object::ready_node("a").label(in_place::CANDIDATE, "true");
+    let selected = || candidate().label(in_place::SELECTED, "true");
+    for (case, orchestration, phase, node, leaves) in [
+        ("no update", "Auto", "Running", Object::ready_node("a"), false),
+        ("candidate", "Auto", "Running", candidate(), true),
+        ("cordoned by a person", "Auto", "Running", candidate().cordoned(), true),
+        ("selected", "Auto", "Running", selected(), true),
+        ("being drained", "Auto", "Running", selected().cordoned(), false),
+        ("being updated", "Auto", "InPlaceUpdating", selected(), false),
+        ("nobody has selected it", "Manual", "Running", candidate(), false),
+        ("a person has", "Manual", "Running", selected(), true),
+    ] {
+        let mut scene = scene(1, &[Object::mcm_machine("a", phase).held()]);
+        scene.deployment(&Object::new("pool").with("spec.strategy.inPlaceUpdate.orchestrationType", orchestration));
+        scene.node(&node);
+        assert_eq!(intentions(&scene).unsafe_in_set_from, None, "{case}, in the current set");
+        assert_eq!(intentions(&with_next_set(scene)).unsafe_in_set_from.is_some(), leaves, "{case}");
+    }
+}
+
+#[test]
+fn a_machine_without_a_node_leaves_an_autoscaled_pool_before_the_autoscaler_gives_it_up() {
+    let pending = Object::mcm_machine("a", "Pending").held();
+    for (size, expected) in [([1, 3], Some(minute(15))), ([3, 3], None)] {
+        let mut scene = with_shoot(scene(1, &[]), "Succeeded", size);
+        assert_eq!(intentions(scene.machine(&pending)).unsafe_in_set_from, expected);
+        assert_eq!(intentions(scene.node(&Object::new("a"))).unsafe_in_set_from, None);
+    }
+}
+
+#[test]
+fn mcm_is_asked_for_a_failed_hold_in_its_set_only_during_a_reconcile_that_keeps_the_set() {
+    let record = Record { warnings: [Warning::NotReplaced].into_iter().collect(), ..held_record("a") };
+    let scene = |replicas, preserved| {
+        let stamped = running("b").with("status.currentStatus.preserveExpiryTime", minute(60));
+        let mut scene = scene(replicas, &[Object::mcm_machine("a", "Failed").record(&record), stamped]);
+        scene.node(&Object::new("a").condition(keys::CONDITION, preserved, minute(1)));
+        scene
+    };
+    for (case, scene, is_asked) in [
+        ("reconcile", with_shoot(scene(2, "True"), "Processing", [2, 2]), true),
+        ("no reconcile", with_shoot(scene(2, "True"), "Succeeded", [2, 2]), false),
+        ("MCM would drain", with_shoot(scene(2, "False"), "Processing", [2, 2]), false),
+        ("lower maximum", with_shoot(scene(2, "True"), "Processing", [1, 1]), false),
+        ("surplus", with_shoot(scene(1, "True"), "Processing", [1, 2]), false),
+        ("rollout", with_next_set(with_shoot(scene(2, "True"), "Processing", [2, 2])), false),
+    ] {
+        let mark = scene.facts("a").0.marks.held.remove(&Slot::annotation(keys::PRESERVE_SHARED)).flatten();
+        assert_eq!(mark.as_deref(), is_asked.then_some("when-failed"), "{case}");
+        assert!(!intentions(&scene).blocks_reconcile, "{case}");
+    }
+}
+
+#[test]
+fn a_failed_machine_blocks_the_reconcile_if_mcm_cannot_preserve_it() {
+    let failed = Object::mcm_machine("a", "Failed").held();
+    let mut scene = scene(2, &[failed]);
+    assert!(intentions(&scene).blocks_reconcile, "an MCM before 0.62");
+    scene.machine(&running("b").with("status.currentStatus.preserveExpiryTime", minute(60)));
+    scene.node(&Object::new("a").annotation(keys::PRESERVE_SHARED, "false"));
+    assert!(intentions(&scene).blocks_reconcile, "a person's word to MCM stands");
+}
+
+#[test]
+fn only_a_detached_machine_that_has_lost_its_owners_gets_the_current_class() {
+    let class = |machine: Object| {
+        let mut scene = scene(1, &[machine]);
+        scene.deployment(&Object::new("pool").with("spec.template.spec.class.name", "new"));
+        scene.provider.restored_spec(&scene.fleet, scene.fleet.machine("a").unwrap())
+    };
+    assert_eq!(class(running("a").detached()), Some(json!({"class": {"name": "new"}})));
+    assert_eq!(class(running("a").detached().owned_by("MachineDeployment", "pool")), None);
+    assert_eq!(class(running("a").held()), None);
 }

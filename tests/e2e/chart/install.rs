@@ -177,14 +177,32 @@ async fn the_gardener_preset_holds_a_machine_across_seed_and_shoot() {
         },
     });
     world.apply(&crd.to_string()).await;
+    let mut scalers = crd;
+    let approval = json!({"api-approved.kubernetes.io": "unapproved, a test"});
+    scalers["metadata"] = json!({"name": "verticalpodautoscalers.autoscaling.k8s.io", "annotations": approval});
+    scalers["spec"]["group"] = "autoscaling.k8s.io".into();
+    scalers["spec"]["names"] = json!({"kind": "VerticalPodAutoscaler", "plural": "verticalpodautoscalers"});
+    scalers["spec"]["versions"][0]["name"] = "v1".into();
+    world.apply(&scalers.to_string()).await;
     let generic = [("generic-token-kubeconfig.secret.gardener.cloud/name", Some("generic-1234"))];
     world.control().annotate(Kind::GARDENER_CLUSTER, world.namespace(), &generic).await.unwrap();
 
+    let class = Kind::cluster_wide("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
+    world
+        .control()
+        .apply(class, json!({"metadata": {"name": "gardener-system-300"}, "value": 999_998_300}))
+        .await
+        .unwrap();
+
     let deployment = deploy(&world, "install", "preset", &["gardener.enabled=true"]).await;
+    assert_eq!(deployment.text("/spec/template/spec/priorityClassName"), "gardener-system-300");
     assert_restricted(&world, &deployment).await;
     let sources = &deployment["spec"]["template"]["spec"]["volumes"][0]["projected"]["sources"];
     assert_eq!(sources.text("/0/secret/name"), "generic-1234");
     let objects = documents(&run(&mut helm(&world, &["get", "manifest", "preset"])));
+    let scaler = &only(&objects, "VerticalPodAutoscaler")["spec"];
+    assert_eq!(scaler.text("/targetRef/name"), deployment.name());
+    assert_eq!(scaler.text("/resourcePolicy/containerPolicies/0/controlledValues"), "RequestsOnly");
     let access = objects.iter().find(|object| object.name() == sources.text("/1/secret/name")).unwrap();
     assert_eq!(access.label("resources.gardener.cloud/purpose"), Some("token-requestor"));
     assert_eq!(access.annotation("serviceaccount.resources.gardener.cloud/namespace"), Some("kube-system"));

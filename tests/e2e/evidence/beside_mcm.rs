@@ -1,6 +1,6 @@
 //! What MCM does to a held machine without asking the guard.
 
-use sandbox::{Kind, Machine, Object, Pool};
+use sandbox::{Kind, Machine, Object, Pool, Workload};
 use serde_json::json;
 
 use super::gardener;
@@ -13,22 +13,26 @@ async fn until_preserved_by_mcm(site: &Site, machine: &Machine) {
 }
 
 #[tokio::test]
-async fn a_hold_stays_in_its_set_through_an_in_place_update_and_is_told_that_the_update_goes_on() {
+async fn a_hold_leaves_its_set_ahead_of_an_in_place_update_or_is_told_that_the_update_goes_on() {
     let site = Site::start(gardener()).await;
     site.set_policy("full", json!({"pools": ["full"], "maxReplacements": 0})).await;
-    let check = async |pool: &str| {
+    let update = async |pool: &str| {
         let machines = site.create_pool(Pool { updates_in_place: true, ..Pool::new(pool, 2) }).await;
-        let held = &machines[0];
-        site.hold(held).await;
-
+        site.hold(&machines[0]).await;
+        site.create_pod(&machines[0], pool, Workload::Bare).await;
         site.rollout(pool).await;
-
-        assert_eq!(site.until_settled(pool).await, machines);
-        site.stay_held(&[held]).await;
-        site.until_warned(held, "UpdateNotStopped").await;
-        assert_eq!(site.told(held, "Detached").await, 0);
+        let members = site.until_settled(pool).await;
+        site.stay_held(&[&machines[0]]).await;
+        assert!(members.len() == 2 && members.contains(&machines[1]));
+        (machines[0].clone(), members.contains(&machines[0]))
     };
-    tokio::join!(check("roomy"), check("full"));
+
+    let ((spared, is_still_member), (updated, is_member)) = tokio::join!(update("roomy"), update("full"));
+
+    assert!(!is_still_member && !site.pod("roomy").await.is_null() && !site.node(&spared).await.is_cordoned());
+    assert_eq!(site.told(&spared, "UpdateNotStopped").await, 0);
+    assert!(is_member && site.pod("full").await.is_null());
+    site.until_warned(&updated, "UpdateNotStopped").await;
 }
 
 #[tokio::test]
@@ -89,7 +93,7 @@ async fn a_failed_hold_that_mcm_preserves_too_is_displaced_before_a_healthy_mach
 }
 
 #[tokio::test]
-async fn an_in_place_update_with_a_surge_detaches_only_the_hold_that_it_leaves_over() {
+async fn an_in_place_update_with_a_surge_goes_around_the_holds_that_mcm_shares() {
     let site = Site::start(gardener().native_preservation()).await;
     let machines = site.create_pool(Pool { updates_in_place: true, ..Pool::new("web", 2) }).await;
     let mut deadlines = Vec::new();
@@ -106,7 +110,7 @@ async fn an_in_place_update_with_a_surge_detaches_only_the_hold_that_it_leaves_o
 
     let members = site.until_settled("web").await;
 
-    assert_eq!(machines.iter().filter(|machine| members.contains(machine)).count(), 1);
+    assert_eq!(machines.iter().filter(|machine| members.contains(machine)).count(), 0);
     site.stay_held(&[&machines[0], &machines[1]]).await;
     for (machine, deadline) in machines.iter().zip(deadlines) {
         assert_eq!(site.machine(machine).await.expires_at(), deadline);

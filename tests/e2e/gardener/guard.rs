@@ -98,6 +98,20 @@ async fn a_kubelet_cannot_release_its_node_but_can_report_on_it() {
 }
 
 #[tokio::test]
+async fn gardeners_node_agent_cannot_release_its_node_either() {
+    let (site, [machine]) = Site::gardener().await;
+    site.hold(&machine).await;
+    let with_certificate = Identity::user(&format!("gardener.cloud:node-agent:machine:{}", machine.name));
+    let with_token = Identity::service_account("kube-system", "gardener-node-agent");
+
+    for agent in [with_certificate.in_group("gardener.cloud:node-agents"), with_token] {
+        let agent = site.target().acting_as(&agent.with_all_rights());
+        refusal(agent.annotate(Kind::NODE, &machine.node, &[(PRESERVE, None)]).await);
+        agent.annotate(Kind::NODE, &machine.node, &[("checksum/cloud-config-data", Some("1"))]).await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn the_autoscalers_taint_is_refused_on_a_node_that_is_held_or_asks_for_now() {
     let (mut site, [held, asking, armed, other]) = Site::gardener().await;
     site.hold(&held).await;

@@ -129,6 +129,8 @@ async fn a_migration_that_strips_status_and_owners_keeps_its_holds() {
     site.hold_failed(&failed).await;
     site.until_replaced(&failed).await;
     site.until_quiet(&failed).await;
+    let class = |machine: &serde_json::Value| machine.text("/spec/class/name").to_owned();
+    site.patch_machine(&failed, json!({"spec": {"class": {"name": "of-an-earlier-rollout"}}})).await;
     let before = [site.machine(&failed).await, site.machine(&healthy).await];
     assert_eq!(before[0].owners()[0]["kind"], "MachineSet", "Gardener saves only such machines");
     let operation = async |site: &Site, kind: &str, state: &str| {
@@ -160,6 +162,7 @@ async fn a_migration_that_strips_status_and_owners_keeps_its_holds() {
     for (machine, saved) in [&failed, &healthy].into_iter().zip(&before) {
         let restored = site.until_machine(machine, "has its owners again", |it| it.owners() == saved.owners()).await;
         assert_eq!(restored.expires_at(), saved.expires_at());
+        assert_eq!(class(&restored), class(&before[1]), "Gardener restores only the current class");
         assert_eq!(site.told(machine, "HoldLost").await + site.told(machine, "HoldEnded").await, 0);
     }
     site.stay_held(&[&failed, &healthy]).await;

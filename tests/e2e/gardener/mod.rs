@@ -10,6 +10,7 @@ mod marks;
 mod policies;
 mod recovery;
 mod requests;
+mod shoot_reconcile;
 mod start_up;
 
 use sandbox::{Api, Identity, Kind, Machine, World};

@@ -56,8 +56,9 @@ impl Fleet {
         let has = current.first().map_or(0, |set| set.count("/spec/replicas"));
         // Once the new set is full, what a surge has left in the old ones is deleted as in any rollout.
         let moves_machines = mcm_in_place::applies_to(deployment) && old_replicas > 0 && has < desired;
+        let missing = |total: usize| total.saturating_sub(old_replicas);
         let least =
-            if moves_machines { mcm_in_place::surge(deployment) } else { (desired + 1).saturating_sub(old_replicas) };
+            if moves_machines { mcm_in_place::surge(deployment).max(missing(desired)) } else { missing(desired + 1) };
         let replicas = least.max(has).min(desired);
 
         let revision_key = self.annotation_key("revision");

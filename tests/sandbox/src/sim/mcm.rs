@@ -150,6 +150,7 @@ impl Actor for Mcm {
             let _ = self.annotate_rollout(&deployment).await;
             let _ = self.in_place.reconcile(&deployment).await;
         }
+        self.in_place.drain_selected().await;
         for set in self.fleet.sets.all() {
             let _ = self.propagate_template(&set).await;
         }

@@ -2,6 +2,9 @@
 //!
 //! Neither priority nor preservation exempts a machine. With a surge the new set starts with new machines, and as many
 //! old ones are left over and deleted. Without one no DELETE is sent.
+//!
+//! An old set shrinks by a machine that leaves it, and the new one makes up for that. The drain goes by the Node's labels
+//! alone, a moment after they were set, whichever set the machine is in by then.
 
 use std::time::Duration;
 
@@ -22,6 +25,8 @@ const SELECTED: &str = "node.machine.sapcloud.io/selected-for-update";
 const UPDATING: &str = "InPlaceUpdating";
 /// How long an update takes, and how long the new set is over its size afterwards.
 const STEP: Duration = Duration::from_millis(500);
+/// How long a selected Node waits for its drain.
+const NOTICE: Duration = Duration::from_secs(2);
 
 pub(super) fn applies_to(deployment: &Value) -> bool {
     deployment.text("/spec/strategy/type") == "InPlaceUpdate"
@@ -59,7 +64,9 @@ impl InPlaceUpdates {
         }
         let mut waiting = Vec::new();
         for set in &old {
-            fleet.sets.patch(set, json!({"metadata": {"labels": {SCALE_UP_DISABLED: "true"}}})).await?;
+            let replicas = set.count("/spec/replicas").min(fleet.members(set).len());
+            let patch = json!({"metadata": {"labels": {SCALE_UP_DISABLED: "true"}}, "spec": {"replicas": replicas}});
+            fleet.sets.patch(set, patch).await?;
             waiting.extend(fleet.members(set));
         }
         for machine in &waiting {
@@ -69,14 +76,25 @@ impl InPlaceUpdates {
             return Ok(());
         }
         match waiting.first() {
-            Some(machine) if machine.phase() != UPDATING => self.begin(machine).await,
+            Some(machine) if machine.phase() != UPDATING => {
+                self.patch_node(machine, json!({"metadata": {"labels": {SELECTED: "true"}}})).await
+            }
             Some(machine) if self.timers.held_for(machine.uid(), true, STEP) => self.move_to(machine, current).await,
             _ => Ok(()),
         }
     }
 
+    pub async fn drain_selected(&self) {
+        for machine in self.fleet.machines.all() {
+            let Some(node) = machine.label("node").and_then(|name| self.nodes.get(name)) else { continue };
+            let is_due = node.label(SELECTED).is_some() && node.label(UPDATE_RESULT).is_none();
+            if self.timers.held_for(node.uid(), is_due && machine.phase() != UPDATING, NOTICE) {
+                let _ = self.begin(&machine).await;
+            }
+        }
+    }
+
     async fn begin(&self, machine: &Shared) -> ApiResult<()> {
-        self.patch_node(machine, json!({"metadata": {"labels": {SELECTED: "true"}}})).await?;
         self.patch_node(machine, json!({"spec": {"unschedulable": true}})).await?;
         for pod in self.fleet.scene.movable_pods(&self.fleet.scene.node_name(machine.name())) {
             let _ = self.target.evict(&pod).await;

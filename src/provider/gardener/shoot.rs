@@ -1,0 +1,65 @@
+//! Reads the Shoot in a `Cluster`. Gardener changes it before it touches any machine.
+
+use serde_json::Value;
+
+use crate::{
+    hold::Lifecycle,
+    provider::{ClusterPlan, Fleet, Machine, PoolSize, sets},
+};
+
+pub fn lifecycle(cluster: &Value) -> Lifecycle {
+    let shoot = &cluster["spec"]["shoot"];
+    let (spec, status) = (&shoot["spec"], &shoot["status"]);
+    let operation = &status["lastOperation"];
+    // Gardener copies a Shoot that it ignores too, and then does nothing of what that asks for.
+    let generations = status["observedGeneration"].as_i64().zip(shoot["metadata"]["generation"].as_i64());
+    let is_acted_on = generations.is_none_or(|(observed, latest)| observed >= latest);
+    let changes_seed = spec["seedName"].as_str().zip(status["seedName"].as_str()).is_some_and(|(to, from)| to != from);
+    if operation["type"] == "Migrate" || (is_acted_on && changes_seed) {
+        Lifecycle::Moving
+    } else if shoot["metadata"]["deletionTimestamp"].is_string() && (is_acted_on || operation["type"] == "Delete") {
+        Lifecycle::Deleting
+    } else if spec["hibernation"]["enabled"] == true && (is_acted_on || status["hibernated"] == true) {
+        Lifecycle::Hibernating
+    } else if operation["type"] == "Restore" && operation["state"] != "Succeeded" {
+        Lifecycle::Moving
+    } else {
+        Lifecycle::Running
+    }
+}
+
+pub fn plan(cluster: &Value) -> ClusterPlan {
+    let shoot = &cluster["spec"]["shoot"];
+    let sized = |worker: &Value| {
+        let count = |key| usize::try_from(worker[key].as_u64()?).ok();
+        let size = PoolSize { minimum: count("minimum").unwrap_or(0), maximum: count("maximum")? };
+        Some((worker["name"].as_str()?.to_owned(), size))
+    };
+    let state = shoot["status"]["lastOperation"]["state"].as_str();
+    ClusterPlan {
+        // After an error Gardener tries again, and the copy may still say either.
+        is_being_applied: matches!(state, Some("Processing" | "Error")),
+        pools: shoot["spec"]["provider"]["workers"].as_array().into_iter().flatten().filter_map(sized).collect(),
+    }
+}
+
+/// What the Shoot says of the size of a machine's pool.
+pub fn pool_size(fleet: &Fleet, machine: &Machine) -> Option<PoolSize> {
+    fleet.plan.pools.get(&*sets::deployment(fleet, machine)?.pool).copied()
+}
+
+/// Whether a machine's set is losing machines, or will when Gardener applies the Shoot.
+pub fn set_may_shrink(fleet: &Fleet, machine: &Machine) -> bool {
+    let Some(origin) = sets::origin(fleet, machine) else { return false };
+    if !sets::is_current(fleet, &origin) || fleet.surplus(&origin.set).is_some() {
+        return true;
+    }
+    let Some((size, own)) = pool_size(fleet, machine).zip(sets::deployment(fleet, machine)) else { return false };
+    let replicas = |name: &str| -> usize {
+        fleet.sets().filter(|set| set.deployment() == Some(name)).map(|set| set.replicas).sum()
+    };
+    let zones = fleet.deployments.values().filter(|zone| zone.pool == own.pool);
+    let zones: Vec<usize> = zones.map(|zone| replicas(&zone.meta.name)).collect();
+    // Gardener spreads the maximum evenly over the zones.
+    zones.iter().sum::<usize>() > size.maximum || replicas(&own.meta.name) > size.maximum.div_ceil(zones.len().max(1))
+}
