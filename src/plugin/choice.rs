@@ -1,6 +1,7 @@
 //! The objects that a command line chooses: by name, by label or by pool.
 
 use anyhow::{bail, ensure};
+use clap::{ArgMatches, error::ErrorKind};
 use futures::{StreamExt, stream};
 
 use super::{
@@ -15,7 +16,7 @@ use super::{
 #[group(required = true, multiple = true)]
 pub struct Choice {
     /// The nodes, as NAME, node/NAME or machine/NAME
-    #[arg(value_name = "NODE", value_parser = Named::read, conflicts_with_all = ["selector", "pool"])]
+    #[arg(value_name = "NODE", value_parser = Named::read)]
     pub names: Vec<Named>,
     /// The nodes that match this label selector
     #[arg(long, short = 'l', value_parser = selector)]
@@ -28,7 +29,7 @@ pub struct Choice {
 impl Choice {
     /// Whether it names no object, and so takes in those that the command has nothing to do with.
     pub fn is_wholesale(&self) -> bool {
-        self.names.is_empty()
+        self.selector.is_some() || self.pool.is_some()
     }
 
     /// Whether it is one name, for which kubectl prints an object and not a list.
@@ -36,6 +37,16 @@ impl Choice {
     pub fn is_single(&self) -> bool {
         self.names.iter().filter(|named| named.as_resource().is_none()).count() == 1
     }
+}
+
+/// The words with which a command names objects. A resource's word alone may go with `-l` and `--pool`, as in kubectl.
+pub fn words(arguments: &ArgMatches) -> Result<Vec<Named>, clap::Error> {
+    let words: Vec<Named> = arguments.try_get_many("names").ok().flatten().into_iter().flatten().cloned().collect();
+    let has_name = words.len() > usize::from(words.first().and_then(Named::as_resource).is_some());
+    if has_name && ["selector", "pool"].iter().any(|id| arguments.try_contains_id(id).unwrap_or(false)) {
+        return Err(clap::Error::raw(ErrorKind::ArgumentConflict, "a name cannot be used with --selector or --pool\n"));
+    }
+    Ok(words)
 }
 
 impl Session {

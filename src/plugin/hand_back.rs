@@ -34,7 +34,12 @@ pub struct Options {
 
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let returning = Returning { session, may_make_room: options.make_room };
-    session.carry_out(&returning, session.choose_held(&options.choice).await?, &options.flags).await;
+    let objects = session.choose_held(&options.choice).await?;
+    // Two machines that made room at the same moment could each count on the same spare one.
+    let at_once = if options.make_room { 1 } else { objects.len().max(1) };
+    for some in objects.chunks(at_once) {
+        session.carry_out(&returning, some.to_vec(), &options.flags).await;
+    }
     Ok(())
 }
 

@@ -29,7 +29,7 @@ use std::{process::ExitCode, rc::Rc, sync::OnceLock};
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 pub use self::clock::Clock;
-use self::{names::Named, scope::Scope, terminal::Terminal};
+use self::{scope::Scope, terminal::Terminal};
 use crate::{
     api::Access,
     hold::Carrier,
@@ -137,7 +137,7 @@ pub async fn main() -> ExitCode {
         return terminal.exit_code();
     }
     let arguments = matches.subcommand().map_or(&matches, |(_, arguments)| arguments);
-    let names: Vec<Named> = arguments.try_get_many("names").ok().flatten().into_iter().flatten().cloned().collect();
+    let names = choice::words(arguments).unwrap_or_else(|error| error.exit());
     for carrier in names::carriers(&names, cli.cluster.usual_carrier()) {
         if let Err(error) = run(&cli, arguments, carrier, terminal.clone()).await {
             terminal.fail(&error);

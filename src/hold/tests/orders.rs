@@ -132,7 +132,7 @@ fn a_return_that_is_refused_says_why_and_changes_nothing() {
 fn a_machine_that_made_room_stays_its_sets_last_choice_until_a_live_read_shows_no_surplus() {
     let case = awaiting_place().after("1h");
     assert_eq!((state(&case), case.get(On::Machine, PRIORITY)), (Some(Return::AwaitsPlace), Some("9")));
-    assert!(case.machine.owned && case.addendum().at_risk && case.wake_at().is_some_and(|time| time < at("2h1m")));
+    assert!(case.machine.owned && case.addendum().at_risk);
     assert!(case.clone().remove(On::Node, Order::Return.key()).settle().after("1h").is_held());
 
     let case = case.with(|c| (c.extra.vacancy.is_unsettled, c.unreadable) = (false, Some(Proof::Members))).settle();

@@ -3,7 +3,10 @@
 mod cases;
 mod commands;
 mod doctor;
+mod habits;
 mod krew;
+mod orders;
 mod platforms;
+mod pools;
 mod user;
 mod weekend;
