@@ -30,7 +30,8 @@ use crate::{
 
 /// How many shoots are looked at at once. A look calls only the seed and waits for nothing, so none keeps its turn long.
 const TURNS: usize = 16;
-const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(250), Duration::from_secs(10));
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const PAUSES: ExponentialBuilder = pauses(SHORTEST_PAUSE, Duration::from_secs(10));
 /// Finds the missing objects that no watch is kept on.
 const ROUND: Duration = Duration::from_mins(10);
 /// How long the constraints of a shoot that has left may take to go.
@@ -197,7 +198,12 @@ impl Dispatcher {
                         pauses = PAUSES.build();
                         ROUND
                     }
-                    Ok(Next::Soon) | Err(_) => pauses.next().unwrap_or(ROUND),
+                    Ok(Next::Soon) => pauses.next().unwrap_or(ROUND),
+                    Err(_) => {
+                        // Reporting an error is a change too, and would wake us without end.
+                        tokio::time::sleep(SHORTEST_PAUSE).await;
+                        pauses.next().unwrap_or(ROUND)
+                    }
                 };
                 let _ = timeout(pause, woken.notified()).await;
             }

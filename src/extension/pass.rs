@@ -154,7 +154,10 @@ impl Pass<'_> {
         for finding in &findings {
             finding.enter(&mut status.conditions, seed.now());
         }
-        if write != Write::Never {
+        if write == Write::Never {
+            // So that they are written afresh when a move is over.
+            self.constraints.send_replace(None);
+        } else {
             self.want_constraints(findings, write).await?;
         }
         Ok(if is_guarded && is_complete { Next::Later } else { Next::Soon })
