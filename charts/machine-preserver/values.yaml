@@ -36,6 +36,9 @@ gardener:
   # Empty: read from the shoot's Cluster resource at each install and upgrade, which `helm template` cannot do.
   genericKubeconfigSecret: ""
 
+# PreservationPolicies. Each is a name and the fields of its spec, such as {name: gpu, pools: [gpu-a], timeout: 48h}.
+policies: []
+
 caseFiles:
   # In the cluster of the Nodes. It is created if it is missing, and an uninstall leaves it.
   # With gardener.enabled it is always kube-system.
@@ -109,3 +112,6 @@ dashboard:
   enabled: false
   labels:
     grafana_dashboard: "1"
+
+# More objects to install with the release. An object stays as it is, and a string is rendered as a template.
+extraObjects: []
