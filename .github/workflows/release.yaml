@@ -1,6 +1,7 @@
-# A tag vX.Y.Z makes a draft release with the programs, the chart and the krew manifest. The image is pushed only with
-# the variable IMAGE_REPOSITORY (HOST/PATH) and the secrets REGISTRY_USER and REGISTRY_PASSWORD, and the chart then
-# names it.
+# A tag vX.Y.Z makes a draft release with the programs, the charts and the krew manifest. The image is pushed only with
+# the variable IMAGE_REPOSITORY (HOST/PATH) and the secrets REGISTRY_USER and REGISTRY_PASSWORD, and the charts then
+# name it. With the variable CHART_REPOSITORY (HOST/PATH) too, each chart is pushed to HOST/PATH/ITS-NAME, from where
+# Gardener can take the extension's. That must not be the image's own path.
 name: Release
 on:
   push:
@@ -80,7 +81,7 @@ jobs:
 
   release:
     needs: [programs, image]
-    # The chart must not name an image whose push has failed. One that was skipped it does not name.
+    # The charts must not name an image whose push has failed. One that was skipped they do not name.
     if: ${{ !cancelled() && needs.programs.result == 'success' && contains(fromJSON('["success", "skipped"]'), needs.image.result) }}
     runs-on: ubuntu-24.04
     permissions:
@@ -93,15 +94,19 @@ jobs:
       with:
         path: dist
         merge-multiple: true
-    - name: The chart names the image that was pushed
-      if: needs.image.result == 'success'
+    - name: Package the charts
       env:
-        IMAGE: ${{ vars.IMAGE_REPOSITORY }}
+        IMAGE: ${{ needs.image.result == 'success' && vars.IMAGE_REPOSITORY || '' }}
+      run: config/package-charts.sh dist "$IMAGE"
+    - name: Push the charts
+      if: needs.image.result == 'success' && vars.CHART_REPOSITORY != ''
+      env:
+        CHARTS: ${{ vars.CHART_REPOSITORY }}
+        REGISTRY_USER: ${{ secrets.REGISTRY_USER }}
+        REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
       run: |
-        sed -i -e '/# No image is published/d' -e "/^image:/,/^$/s|^  repository: .*|  repository: $IMAGE|" \
-          charts/machine-preserver/values.yaml
-        helm template charts/machine-preserver | grep --fixed-strings "image: \"$IMAGE:${GITHUB_REF_NAME#v}\""
-    - run: helm package charts/machine-preserver --destination dist
+        helm registry login "${CHARTS%%/*}" --username "$REGISTRY_USER" --password-stdin <<<"$REGISTRY_PASSWORD"
+        for chart in dist/*.tgz; do helm push "$chart" "oci://$CHARTS"; done
     - run: config/krew/render.sh "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME" dist >dist/preserve.yaml
     - run: sha256sum -- *.tar.gz *.tgz >SHA256SUMS
       working-directory: dist
