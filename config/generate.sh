@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Writes every copy that the chart and config/ hold: of what `machine-preserver manifests` prints, of the alerts and of
-# the dashboard. A test fails when one is out of date.
+# Writes every copy that the chart and config/ hold: of what `machine-preserver manifests` prints and of the alerts. It
+# also renders dashboards/source, with Python 3.9 or later. A test fails when one is out of date.
 #
 # Usage: config/generate.sh [BINARY [DESTINATION]]
 set -euo pipefail
@@ -58,4 +58,8 @@ for provider in gardener cluster-api karpenter nodes; do
     write "$chart/generated/$provider/target-kube-system.yaml"
 done
 write "$chart/generated/alerts.yaml" <"$root/config/prometheus/alerts.yaml"
-cp "$root/dashboards/machine-preserver.json" "$chart/generated/dashboard.json"
+
+dashboard() { python3 -B "$root/dashboards/source/render.py" "$1"; }
+mkdir -p "$destination/dashboards"
+dashboard grafana | tee "$chart/generated/dashboard.json" >"$destination/dashboards/machine-preserver.json"
+dashboard plutono | tee "$chart/generated/dashboard-plutono.json" >"$destination/dashboards/machine-preserver-plutono.json"

@@ -2,10 +2,13 @@
 #
 # The labels cluster, namespace and job tell installations apart, and any of them may be absent. The chart narrows
 # every job=~"machine-preserver.*" to its own release.
+#
+# Gardener's Alertmanagers drop an alert without `visibility`. They mail `owner` to the shoot's owner, `operator` to the
+# seed's, and `all` to both. They group by `service`, and `type: seed` says that the alert does not depend on the VPN.
 groups:
 - name: machine-preserver
   rules:
-  # Only a leader shows holds and pools. These two rules repeat their own last result for as long as there is no
+  # Only a leader shows holds and pools. These rules repeat their own last result for as long as there is no
   # leader, so a hold stays known through an outage, and one that ended before it does not come back.
   - record: hold:machine_preserver_hold_expiry_timestamp_seconds:last_known
     expr: |
@@ -14,6 +17,35 @@ groups:
       )
       or (
         hold:machine_preserver_hold_expiry_timestamp_seconds:last_known{job=~"machine-preserver.*"}
+        unless on (cluster, namespace, job) machine_preserver_leader{job=~"machine-preserver.*"} == 1
+      )
+  - record: hold:machine_preserver_hold_reminder_timestamp_seconds:last_known
+    expr: |
+      max by (cluster, namespace, job, pool, machine, node) (
+        machine_preserver_hold_reminder_timestamp_seconds{job=~"machine-preserver.*"}
+      )
+      or (
+        hold:machine_preserver_hold_reminder_timestamp_seconds:last_known{job=~"machine-preserver.*"}
+        unless on (cluster, namespace, job) machine_preserver_leader{job=~"machine-preserver.*"} == 1
+      )
+  # It also has the labels owner and cause, where the hold has them.
+  - record: hold:machine_preserver_hold_destroys_vm:last_known
+    expr: |
+      max by (cluster, namespace, job, pool, machine, node, trigger) (
+        machine_preserver_hold_destroys_vm{job=~"machine-preserver.*"}
+      )
+      * on (cluster, namespace, job, machine, node) group_left (owner)
+        topk by (cluster, namespace, job, machine, node) (1,
+          machine_preserver_hold_owner_info{job=~"machine-preserver.*"}
+          or on (cluster, namespace, job, machine, node) 1 + 0 * machine_preserver_hold_destroys_vm{job=~"machine-preserver.*"}
+        )
+      * on (cluster, namespace, job, machine, node) group_left (cause)
+        topk by (cluster, namespace, job, machine, node) (1,
+          machine_preserver_hold_cause_info{job=~"machine-preserver.*"}
+          or on (cluster, namespace, job, machine, node) 1 + 0 * machine_preserver_hold_destroys_vm{job=~"machine-preserver.*"}
+        )
+      or (
+        hold:machine_preserver_hold_destroys_vm:last_known{job=~"machine-preserver.*"}
         unless on (cluster, namespace, job) machine_preserver_leader{job=~"machine-preserver.*"} == 1
       )
   - record: pool:machine_preserver_pool_frozen:last_known
@@ -28,7 +60,7 @@ groups:
     expr: |
       min by (cluster, namespace, job, guard) (machine_preserver_guard_in_force{job=~"machine-preserver.*"}) == 0
     for: 5m
-    labels: {severity: critical}
+    labels: {severity: critical, visibility: all, service: machine-preserver, type: seed}
     annotations:
       summary: The guard's part {{ $labels.guard }} fails its self-test, so a held machine may be deleted.
       runbook_url: docs/runbooks.md#machinepreserverguardnotinforce
@@ -41,7 +73,7 @@ groups:
       )
       or absent_over_time(up{job=~"machine-preserver.*"}[1d])
     for: 3m
-    labels: {severity: critical}
+    labels: {severity: critical, visibility: all, service: machine-preserver, type: seed}
     annotations:
       summary: No replica of machine-preserver leads, so no hold starts or ends.
       runbook_url: docs/runbooks.md#machinepreservernoleader
@@ -50,7 +82,7 @@ groups:
     expr: |
       min by (cluster, namespace, job, api, resource) (machine_preserver_watch_up{job=~"machine-preserver.*"}) == 0
     for: 10m
-    labels: {severity: warning}
+    labels: {severity: warning, visibility: operator, service: machine-preserver, type: seed}
     annotations:
       summary: Changes to {{ $labels.resource }} in the {{ $labels.api }} cluster do not reach machine-preserver.
       runbook_url: docs/runbooks.md#machinepreserverwatchdown
@@ -60,10 +92,47 @@ groups:
     expr: |
       max by (cluster, namespace, job) (abs(machine_preserver_clock_skew_seconds{job=~"machine-preserver.*"})) > 0
     for: 10m
-    labels: {severity: warning}
+    labels: {severity: warning, visibility: operator, service: machine-preserver, type: seed}
     annotations:
       summary: A replica's clock is {{ $value | humanizeDuration }} off the API server's, so holds may end late.
       runbook_url: docs/runbooks.md#machinepreserverclockskew
+
+  # It fires until the hold ends or a person asks for the machine.
+  - alert: MachinePreserverMachineHeld
+    expr: |
+      hold:machine_preserver_hold_destroys_vm:last_known{job=~"machine-preserver.*", trigger="automatic"}
+    labels: {severity: info, visibility: owner, service: machine-preserver, type: seed}
+    annotations:
+      summary: >-
+        {{ or $labels.node $labels.machine }} has failed and is held for debugging.
+        {{- with $labels.cause }} Cause: {{ . }}.{{ end }}
+      command: >-
+        kubectl preserve describe
+        {{ or $labels.node (printf "%s --machine --namespace %s" $labels.machine $labels.namespace) }}
+      runbook_url: docs/runbooks.md#machinepreservermachineheld
+
+  # A hold without a reminder is shorter than its expiryWarning, and so within it from the start.
+  - alert: MachinePreserverVMAboutToBeDestroyed
+    expr: |
+      (hold:machine_preserver_hold_expiry_timestamp_seconds:last_known{job=~"machine-preserver.*"} - time() > 0)
+      * on (cluster, namespace, job, machine, node) group_right ()
+        (hold:machine_preserver_hold_destroys_vm:last_known{job=~"machine-preserver.*"} == 1)
+      unless on (cluster, namespace, job, machine, node)
+        hold:machine_preserver_hold_reminder_timestamp_seconds:last_known{job=~"machine-preserver.*"} > time()
+      unless on (cluster, namespace, job, pool)
+        pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"} == 1
+    labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
+    annotations:
+      summary: >-
+        The VM of {{ or $labels.node $labels.machine }} will be destroyed in {{ $value | humanizeDuration }}.
+        {{- with $labels.owner }} Owner: {{ . }}.{{ end }}
+      description: >-
+        Its hold ends then. To keep the VM for another day, run: kubectl preserve extend
+        {{ or $labels.node (printf "%s --machine --namespace %s" $labels.machine $labels.namespace) }} --by 24h
+      command: >-
+        kubectl preserve extend
+        {{ or $labels.node (printf "%s --machine --namespace %s" $labels.machine $labels.namespace) }} --by 24h
+      runbook_url: docs/runbooks.md#machinepreservervmabouttobedestroyed
 
   - alert: MachinePreserverHoldExpiringSoon
     expr: |
@@ -74,7 +143,7 @@ groups:
         ) <= time()
       unless on (cluster, namespace, job, pool)
         pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"} == 1
-    labels: {severity: info}
+    labels: {severity: info, visibility: owner, service: machine-preserver, type: seed}
     annotations:
       summary: The hold on {{ $labels.machine }} ends in {{ $value | humanizeDuration }}.
       runbook_url: docs/runbooks.md#machinepreserverholdexpiringsoon
@@ -85,7 +154,7 @@ groups:
       unless on (cluster, namespace, job, pool)
         pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"} == 1
     for: 5m
-    labels: {severity: warning}
+    labels: {severity: warning, visibility: all, service: machine-preserver, type: seed}
     annotations:
       summary: The hold on {{ $labels.machine }} should have ended {{ $value | humanizeDuration }} ago.
       runbook_url: docs/runbooks.md#machinepreserverholdoverdue
@@ -94,7 +163,7 @@ groups:
     expr: |
       max by (cluster, namespace, job, pool) (machine_preserver_pool_ending_holds{job=~"machine-preserver.*"}) > 0
     for: 1h
-    labels: {severity: warning}
+    labels: {severity: warning, visibility: all, service: machine-preserver, type: seed}
     annotations:
       summary: A hold in the pool {{ $labels.pool }} is over, but its marks or its machine are still there.
       runbook_url: docs/runbooks.md#machinepreserverholdnotending
@@ -111,7 +180,7 @@ groups:
           )
         )
       )
-    labels: {severity: warning}
+    labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
     annotations:
       summary: A held machine of the pool {{ $labels.pool }} vanished in the last hour.
       runbook_url: docs/runbooks.md#machinepreserverholdlost
@@ -123,7 +192,7 @@ groups:
         max by (cluster, namespace, job, pool, slot) (machine_preserver_pool_slots_allowed{job=~"machine-preserver.*"}) > 0
       )
     for: 15m
-    labels: {severity: info}
+    labels: {severity: info, visibility: owner, service: machine-preserver, type: seed}
     annotations:
       summary: The pool {{ $labels.pool }} has no {{ $labels.slot }} slot left.
       runbook_url: docs/runbooks.md#machinepreservercountfull
@@ -132,7 +201,7 @@ groups:
     expr: |
       max by (cluster, namespace, job, pool, machine, node) (machine_preserver_hold_stuck_pods{job=~"machine-preserver.*"}) > 0
     for: 10m
-    labels: {severity: warning}
+    labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
     annotations:
       summary: '{{ $value }} evicted pod(s) stay Terminating on the held node {{ $labels.node }}.'
       runbook_url: docs/runbooks.md#machinepreserverpodsstuck
@@ -144,7 +213,7 @@ groups:
         machine_preserver_hold_pinned_volumes{job=~"machine-preserver.*"}
       ) > 0
     for: 1m
-    labels: {severity: warning}
+    labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
     annotations:
       summary: The held node {{ $labels.node }} keeps {{ $value }} volume(s) from moving.
       runbook_url: docs/runbooks.md#machinepreservervolumespinned
@@ -153,7 +222,7 @@ groups:
     expr: |
       pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"} == 1
     for: 1d
-    labels: {severity: warning}
+    labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
     annotations:
       summary: The pool {{ $labels.pool }} has been frozen for a day, and none of its holds ends.
       runbook_url: docs/runbooks.md#machinepreserverpoolfrozen

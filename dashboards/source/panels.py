@@ -1,7 +1,7 @@
 """The dashboard. Its first section fills a screen of 1600 by 900."""
 
 import queries as q
-from model import GRAY, Column, Graph, Level, Query, Section, Stat, Table
+from model import GRAY, Column, Graph, Level, Panel, Query, Section, Stat, Table
 
 HOUR = 3600
 UNKNOWN = Level(q.UNKNOWN, GRAY, "unknown")
@@ -10,17 +10,17 @@ ANY_IS_NOTABLE = (UNKNOWN, Level(0, "dark-green"), Level(1, "dark-orange"))
 ANY_IS_BAD = (UNKNOWN, Level(0, "dark-green"), Level(1, "dark-red"))
 GUARD = (UNKNOWN, Level(0, "dark-red", "NOT in force"), Level(1, "dark-green", "in force"))
 FATES = (
-    Level(q.Fate.NOTHING_HELD, "transparent", "-"),
+    Level(q.Fate.NOTHING_HELD, "dark-green", "none"),
     Level(q.Fate.STAYS_LAST_KNOWN, GRAY, "stays (last known)"),
     Level(q.Fate.STAYS, "dark-green", "VM stays"),
     Level(q.Fate.FROZEN, "dark-blue", "frozen"),
-    Level(q.Fate.DESTROYED_LAST_KNOWN, GRAY, "destroyed (last known)"),
-    Level(q.Fate.DESTROYED, "dark-purple", "VM is destroyed"),
+    Level(q.Fate.DESTROYED_LAST_KNOWN, GRAY, "to be destroyed (last known)"),
+    Level(q.Fate.DESTROYED, "dark-purple", "VM will be destroyed"),
     Level(q.Fate.NO_LEADER, GRAY, "unknown"),
 )
-# The first level also colours a row that has no time, so it lies before any deadline.
+# The first level also colours the row of a controller that is down, so it lies before any deadline.
 TIMES_LEFT = (
-    Level(-(2**32), "transparent"),
+    Level(-(2**32), GRAY),
     Level(-(2**31), "dark-red"),
     Level(2 * HOUR, "dark-orange"),
     Level(24 * HOUR, "dark-green"),
@@ -34,10 +34,11 @@ def counted(title: str, description: str, label: str, metric: str) -> Table:
 
 
 def quantile(fraction: float, by: str, histogram: str) -> str:
-    return f"histogram_quantile({fraction}, {q.rate(by, f'{histogram}_bucket')})"
+    buckets = q.rate(f"{by}, le" if by else "le", f"{histogram}_bucket")
+    return f"histogram_quantile({fraction}, {buckets}) >= 0 or 0 * {q.rate(by, f'{histogram}_count')}"
 
 
-FIRST_SCREEN = [
+FIRST_SCREEN: list[Panel] = [
     Stat(
         "Guard",
         "Whether every part of the guard passed its last self-test. While one fails, a held machine may be deleted.",
@@ -46,7 +47,7 @@ FIRST_SCREEN = [
         GUARD,
     ),
     Stat(
-        "VMs destroyed within a day",
+        "VMs to be destroyed within a day",
         "Holds that end in the next 24 hours and take their VM with them. `kubectl preserve extend` moves a deadline.",
         (5, 3),
         [Query(q.DESTROYED_WITHIN_A_DAY)],
@@ -90,19 +91,19 @@ FIRST_SCREEN = [
         [Query(q.TIME_LEFT), Query(q.FATE)],
         [
             Column("Value #A", "time left", 170, "dtdurations", 1, TIMES_LEFT),
-            Column("Value #B", "fate", 170, "none", levels=FATES),
-            Column("node", width=370),
+            Column("Value #B", "fate", 200, "none", levels=FATES),
+            Column("node"),
             Column("owner", width=150),
-            Column("cause", width=300),
+            Column("cause", width=270),
             Column("pool", width=110),
-            Column("trigger", width=100),
-            Column("cluster"),
+            Column("trigger", width=95),
+            Column("cluster", width=150),
         ],
         ["-fate", "time left"],
     ),
 ]
 
-POOLS = [
+POOLS: list[Panel] = [
     Table(
         "Drains and replacements",
         "How each held machine has fared. A detached machine (1) is out of its set, which has replaced it.",
@@ -110,13 +111,13 @@ POOLS = [
         [Query(q.HELD_FOR)],
         [
             Column("pool", width=110),
-            Column("node", width=370),
-            Column("machine", width=370),
+            Column("node"),
+            Column("machine"),
             Column("state", width=100),
             Column("drain", width=90),
             Column("detached", width=90),
             Column("Value", "held for", 170, "dtdurations", 1),
-            Column("cluster"),
+            Column("cluster", width=150),
         ],
         ["-held for"],
     ),
@@ -153,7 +154,7 @@ POOLS = [
 ]
 
 _lost = q.of_pools("holds_ended_total", 'reason="Lost"')
-HISTORY = [
+HISTORY: list[Panel] = [
     Stat(
         "Lost",
         "Held machines that vanished in the time range, most often taken by the cloud.",
@@ -166,7 +167,7 @@ HISTORY = [
     counted("Started", "Holds that started in the time range, and why.", "trigger", "holds_started_total"),
 ]
 
-COST = [
+COST: list[Panel] = [
     Table(
         "Machine-hours",
         "The time for which machines were held in the time range. Time without a leader is not counted.",
@@ -187,10 +188,10 @@ COST = [
 
 
 def by_label(label: str, numbers: str) -> Query:
-    return Query(f"{numbers} or on () {q.labelled(f'vector({q.UNKNOWN})', **{label: 'all'})}", "{{" + label + "}}")
+    return Query(f"{numbers} or on () {q.labelled(f'vector({q.UNKNOWN})', **{label: 'any'})}", "{{" + label + "}}")
 
 
-CONTROLLER = [
+CONTROLLER: list[Panel] = [
     Stat(
         "Parts of the guard",
         "Each part's last self-test, at its worst over all replicas and clusters.",
@@ -228,15 +229,17 @@ CONTROLLER = [
     ),
     Graph(
         "Reconcile time",
-        "How long a look took, its writes included.",
+        "How long a look took, its writes included. It is 0 while there are none.",
         (8, 7),
         [
-            Query(quantile(0.5, "le", "reconcile_duration_seconds"), "median"),
-            Query(quantile(0.99, "le", "reconcile_duration_seconds"), "99th percentile"),
+            Query(quantile(0.5, "", "reconcile_duration_seconds"), "median"),
+            Query(quantile(0.99, "", "reconcile_duration_seconds"), "99th percentile"),
         ],
         "s",
     ),
-    Graph("Queue", "Machines that wait for a worker.", (8, 7), [Query(f"sum({q.of_replicas('queue_depth')})", "waiting")]),
+    Graph(
+        "Queue", "Machines that wait for a worker.", (8, 7), [Query(f"sum({q.of_replicas('queue_depth')})", "waiting")]
+    ),
     Graph(
         "API calls",
         "Calls to the API servers. The guard's self-test expects to be refused, and 409 is a write that is tried again.",
@@ -248,15 +251,15 @@ CONTROLLER = [
         "API latency",
         "The 99th percentile of the time that an API server took to answer.",
         (12, 7),
-        [Query(quantile(0.99, "api, le", "api_request_duration_seconds"), "{{api}}")],
+        [Query(quantile(0.99, "api", "api_request_duration_seconds"), "{{api}}")],
         "s",
     ),
 ]
 
 SECTIONS = [
-    Section("", [*FIRST_SCREEN]),
-    Section("How do the pools fare?", [*POOLS]),
-    Section("What was refused or lost?", [*HISTORY]),
-    Section("What does it cost?", [*COST]),
-    Section("Is the controller well?", [*CONTROLLER]),
+    Section("", FIRST_SCREEN),
+    Section("How do the pools fare?", POOLS),
+    Section("What was refused or lost?", HISTORY),
+    Section("What does it cost?", COST),
+    Section("Is the controller well?", CONTROLLER),
 ]

@@ -7,6 +7,9 @@ or a table answers in every case: with a zero, with a row that says "none", or w
 from enum import IntEnum
 
 UNKNOWN = -1
+# What stands for a number in a row that has none. Plutono can give these a name, but not NaN.
+NO_NUMBER = "Inf"
+UNKNOWN_NUMBER = "-Inf"
 
 # The labels that tell installations apart, and those that tell holds apart.
 INSTALLATION = "cluster, namespace, job"
@@ -83,7 +86,7 @@ def total_of_pools(name: str, *matchers: str) -> str:
 def or_none(rows: str, evidence: str = LEADERS) -> str:
     """In place of no rows, one that says "none" if `evidence` has any series, and else "unknown"."""
     none = labelled(f"0 * count({evidence})", pool="none")
-    return f"({rows}) or on () {none} or on () {labelled('vector(NaN)', pool='unknown')}"
+    return f"({rows}) or on () {none} or on () {labelled(f'vector({UNKNOWN_NUMBER})', pool='unknown')}"
 
 
 def increases(by: str, name: str) -> str:
@@ -143,7 +146,7 @@ _remembered = "{} + on ({}) group_right () 0 * {}".format(
     last_known("hold_expiry_timestamp_seconds"), HOLD, last_known("hold_destroys_vm")
 )
 TIME_LEFT = labelled(
-    _or_notice(_named(f"({_live} or on ({HOLD}) {_remembered}) - time()"), "NaN", "NaN"),
+    _or_notice(_named(f"({_live} or on ({HOLD}) {_remembered}) - time()"), UNKNOWN_NUMBER, NO_NUMBER),
     owner="-",
     cause="-",
     pool="-",

@@ -23,11 +23,8 @@ class Grafana:
     coloured_cell: Json = {"cellOptions": {"type": "color-background", "mode": "basic"}}
     tooltip: Json = {"tooltip": {"mode": "multi", "sort": "desc"}}
 
-    def names(self, names: dict[int, str]) -> list[Json]:
-        return [{"type": "value", "options": {str(value): {"text": text} for value, text in names.items()}}]
-
-    def no_number(self, text: str) -> list[Json]:
-        return [{"type": "special", "options": {"match": "null+nan", "result": {"text": text}}}]
+    def names(self, names: dict[str, str]) -> list[Json]:
+        return [{"type": "value", "options": {value: {"text": text} for value, text in names.items()}}]
 
 
 class Plutono(Grafana):
@@ -38,16 +35,13 @@ class Plutono(Grafana):
     coloured_cell = {"displayMode": "color-background"}
     tooltip = {"tooltipOptions": {"mode": "multi"}}
 
-    def names(self, names: dict[int, str]) -> list[Json]:
-        return [{"type": 1, "value": str(value), "text": text} for value, text in names.items()]
-
-    def no_number(self, text: str) -> list[Json]:
-        return [{"type": 1, "value": "null", "text": text}]
+    def names(self, names: dict[str, str]) -> list[Json]:
+        return [{"type": 1, "value": value, "text": text} for value, text in names.items()]
 
 
 def scale(program: Grafana, levels: tuple[Level, ...]) -> Json:
     steps = [{"value": level.start, "color": level.colour} for level in levels]
-    names = {int(level.start): level.name for level in levels if level.name}
+    names = {f"{level.start:d}": level.name for level in levels if level.name}
     return {
         "color": {"mode": "thresholds"},
         "thresholds": {"mode": "absolute", "steps": steps},
@@ -56,14 +50,14 @@ def scale(program: Grafana, levels: tuple[Level, ...]) -> Json:
 
 
 def stat(program: Grafana, panel: Stat) -> Json:
+    named = {"textMode": "value_and_name", "justifyMode": "auto", "text": {"titleSize": 14, "valueSize": 26}}
     return {
         "type": "stat",
         "fieldConfig": {"defaults": {"unit": "none", **scale(program, panel.levels)}, "overrides": []},
         "options": {
             "colorMode": "background",
             "graphMode": "none",
-            "justifyMode": "center",
-            "textMode": "value_and_name" if panel.queries[0].legend else "value",
+            **(named if panel.queries[0].legend else {"textMode": "value", "justifyMode": "center"}),
             "reduceOptions": {"calcs": ["lastNotNull"]},
         },
     }
@@ -76,7 +70,7 @@ def override(program: Grafana, column: Column) -> Json:
         if column.levels:
             properties |= scale(program, column.levels)
             properties |= {f"custom.{key}": value for key, value in program.coloured_cell.items()}
-        properties["mappings"] += program.no_number("-")
+        properties["mappings"] += program.names({"Infinity": "-", "-Infinity": "-"})
     return {
         "matcher": {"id": "byName", "options": column.title or column.source},
         "properties": [{"id": key, "value": value} for key, value in properties.items()],

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Index, Key};
 use crate::{
     api::{Name, parse_time},
-    hold::{Fate, Record, Resources, Settings, State, Stored, Trigger, keys},
+    hold::{Cause, Fate, Record, Resources, Settings, State, Stored, Trigger, keys},
 };
 
 /// The holds and pools at one moment.
@@ -56,6 +56,8 @@ pub(crate) struct ExtraSamples {
     /// One for each of the snapshot's holds.
     pub fates: Vec<Fate>,
     pub pinned_volumes: Vec<u32>,
+    /// In a few words, if the machine has failed.
+    pub causes: Vec<Option<String>>,
     pub clock_skew: SignedDuration,
 }
 
@@ -83,7 +85,9 @@ impl Index {
             let unreadable = shown.filter(|_| matches!(machine.record, Stored::Unreadable(_)));
             if let Some(deadline) = record.and_then(|record| Some(record.hold()?.deadline)).or(unreadable) {
                 extra.fates.push(machine.fate(self.fleet.node_of(machine)));
-                extra.pinned_volumes.push(machine.addendum().pinned().map_or(0, |pinned| pinned.count));
+                let addendum = machine.addendum();
+                extra.pinned_volumes.push(addendum.pinned().map_or(0, |pinned| pinned.count));
+                extra.causes.push(addendum.cause.as_ref().map(Cause::brief));
                 snapshot.holds.push(HoldSample {
                     pool: self.pool_of(machine),
                     machine: machine.meta.name.clone(),

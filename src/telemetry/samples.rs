@@ -6,8 +6,11 @@ use jiff::Timestamp;
 use super::exposition::Family;
 use crate::{
     fleet::{ExtraSamples, HoldSample, PoolSample, Snapshot},
-    hold::{Drain, Hold, Resources},
+    hold::{Drain, Hold, Length, Resources, printable},
 };
+
+/// The most characters of a label whose value a person or a node wrote.
+const MAX_TEXT: usize = 63;
 
 impl ExtraSamples {
     pub fn write(&self, snapshot: &Snapshot, text: &mut String) {
@@ -21,6 +24,10 @@ impl ExtraSamples {
         for (sample, count) in snapshot.holds.iter().zip(&self.pinned_volumes) {
             family.add(&sample.labels(), (*count).into());
         }
+        let mut family = Family::gauge(text, "hold_cause_info", "Why a held machine failed.");
+        for (sample, cause) in snapshot.holds.iter().zip(&self.causes) {
+            sample.add_text(&mut family, "cause", cause.as_deref());
+        }
     }
 }
 
@@ -31,6 +38,19 @@ impl HoldSample {
 
     fn drain(&self) -> Option<&Drain> {
         self.hold()?.condition.drain()
+    }
+
+    /// A hold whose `expiryWarning` is zero has it at its deadline, since none at all means "within the warning".
+    fn reminder(&self) -> Option<Timestamp> {
+        let hold = self.hold()?;
+        if hold.terms.expiry_warning == Length::ZERO { Some(hold.deadline) } else { hold.reminder() }
+    }
+
+    /// Adds a series with one more label, if there is a text for it.
+    fn add_text(&self, family: &mut Family, label: &str, text: Option<&str>) {
+        if let Some(text) = text {
+            family.add(&[self.labels().as_slice(), &[(label, &label_value(text))]].concat(), 1.0);
+        }
     }
 
     /// How many pods are blocked, and how many are stuck.
@@ -53,6 +73,10 @@ impl PoolSample {
             ("replacement", self.detached, self.settings.max_replacements.value),
         ]
     }
+}
+
+fn label_value(text: &str) -> String {
+    printable(text).chars().take(MAX_TEXT).collect()
 }
 
 fn seconds(time: Timestamp) -> f64 {
@@ -84,7 +108,7 @@ impl Snapshot {
         gauge(
             "hold_reminder_timestamp_seconds",
             "From when a running hold counts as expiring soon. A hold shorter than expiryWarning has none.",
-            |s| s.hold()?.reminder().map(seconds),
+            |s| s.reminder().map(seconds),
         );
         gauge("hold_detached", "Whether a held machine is out of its set, and so is deleted at the end.", |s| {
             Some(s.detached.into())
@@ -97,6 +121,10 @@ impl Snapshot {
             let state = sample.hold().map_or("unknown", |hold| hold.condition.name());
             let more = [("state", state), ("drain", sample.drain().map_or("none", Drain::name))];
             info.add(&[sample.labels().as_slice(), &more].concat(), 1.0);
+        }
+        let mut owners = Family::gauge(text, "hold_owner_info", "Who holds a machine.");
+        for sample in &self.holds {
+            sample.add_text(&mut owners, "owner", sample.record.as_ref().and_then(|record| record.requests.owner()));
         }
     }
 
@@ -146,5 +174,18 @@ impl Snapshot {
         gauge("pool_budget_resources", "The limit on each resource, where there is one.", "resource", |p| {
             p.settings.budget.iter().map(|(name, limit)| (name.as_str(), units(limit.value))).collect()
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_in_a_label_is_cut_to_63_printable_characters() {
+        assert_eq!(label_value("Zoë <zoe@example.org>"), "Zoë <zoe@example.org>");
+        assert_eq!(label_value(&"ü".repeat(100)), "ü".repeat(63));
+        assert_eq!(label_value("a\nb\u{1b}[2J"), r"a\nb\u{1b}[2J");
+        assert_eq!(label_value(&"\n".repeat(63)).len(), 63);
     }
 }

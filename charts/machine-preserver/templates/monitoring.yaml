@@ -39,5 +39,6 @@ metadata:
   {{- $plutono := dict "dashboard.monitoring.gardener.cloud/shoot" "true" }}
   {{- include "machine-preserver.metadata" (dict "context" . "suffix" "-dashboard" "labels" .Values.dashboard.labels "onGardener" $plutono) | nindent 2 }}
 data:
-  machine-preserver.json: {{ .Files.Get "generated/dashboard.json" | toJson }}
+  {{- $file := ternary "generated/dashboard-plutono.json" "generated/dashboard.json" .Values.gardener.enabled }}
+  machine-preserver.json: {{ .Files.Get $file | toJson }}
 {{- end }}

@@ -3,9 +3,13 @@
 mod alerts;
 pub mod cleanup;
 mod dashboard;
+mod delivery;
+mod extras;
 mod install;
 mod one_source;
 pub mod pod;
+mod prometheus;
+mod release;
 mod scrape;
 pub mod tools;
 mod values;

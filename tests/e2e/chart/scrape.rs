@@ -2,95 +2,28 @@
 
 use std::{
     collections::BTreeSet,
-    fmt::Write,
     fs::{self, File},
-    ops::RangeInclusive,
-    process::Command,
 };
 
-use sandbox::{
-    Controller, Machine, Object, PATIENCE, Pool, Process, Program, Provider, Workload, World, free_port, poll,
-};
+use sandbox::{Machine, Object, Pool, Provider, Workload, World};
 use serde_json::{Value, json};
 
 use super::{
     cleanup::hold_healthy,
-    dashboard::{dashboard, panels},
-    pod::get,
-    tools::{PRESERVE, only, promtool, read, render, run},
+    dashboard::{dashboard, panel, panels},
+    prometheus::{Expected, Prometheus, at_most, chart_rules, is, positive},
+    tools::{PRESERVE, promtool, read, run},
 };
-use crate::CONTROLLER;
+use crate::{
+    CONTROLLER,
+    support::{FOR, OWNER},
+};
 
 const HOUR: f64 = 3600.0;
+const ALL: (&str, &str) = (".*", ".*");
+const NO_LEADER: &str = "node=Unknown: no controller leads";
+const CAUSE: &str = "cause=Ready=Unknown (NodeStatusUnknown)";
 const GIB: f64 = 1024.0 * 1024.0 * 1024.0;
-
-/// One series: some of its labels, as `key=value key=value`, and where its value lies.
-type Expected = (String, RangeInclusive<f64>);
-
-fn is(labels: &str, value: f64) -> Expected {
-    (labels.into(), value..=value)
-}
-
-fn positive(labels: &str) -> Expected {
-    (labels.into(), f64::MIN_POSITIVE..=f64::MAX)
-}
-
-fn at_most(labels: &str, value: f64) -> Expected {
-    (labels.into(), (value - 600.0).max(0.0)..=value + 1.0)
-}
-
-struct Prometheus {
-    _process: Process,
-    port: u16,
-}
-
-impl Prometheus {
-    fn start(world: &World, replicas: &[Controller]) -> Self {
-        let chart = render(world.namespace(), &["prometheusRule.enabled=true"]);
-        let [rules, file] = ["rules.yaml", "prometheus.yaml"].map(|name| world.scratch_path(name));
-        fs::write(&rules, only(&chart, "PrometheusRule")["spec"].to_string()).unwrap();
-        let targets: Vec<_> = replicas.iter().map(Controller::address).collect();
-        let targets = json!({"targets": targets, "labels": {"cluster": "east", "namespace": world.namespace()}});
-        let configuration = json!({
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [rules],
-            "scrape_configs": [{"job_name": only(&chart, "Service").name(), "static_configs": [targets]}],
-        });
-        fs::write(&file, configuration.to_string()).unwrap();
-        let (mut command, port) = (Command::new(Program::Prometheus.path()), free_port());
-        command.arg("--config.file").arg(file).arg("--storage.tsdb.path").arg(world.scratch_path("tsdb"));
-        command.arg(format!("--web.listen-address=127.0.0.1:{port}"));
-        Self { _process: Process::spawn(&mut command, &world.scratch_path("prometheus.log")).unwrap(), port }
-    }
-
-    /// `None` if the query fails.
-    async fn query(&self, expression: &str) -> Option<Vec<Value>> {
-        let encoded = expression.bytes().fold(String::new(), |mut text, byte| {
-            write!(text, "%{byte:02x}").unwrap();
-            text
-        });
-        let answer = get(self.port, &format!("/api/v1/query?query={encoded}")).await?;
-        Some(serde_json::from_str::<Value>(&answer).ok()?.items("/data/result").to_vec())
-    }
-
-    /// Waits until a query gives these series and no others.
-    async fn expect(&self, expression: &str, expected: &[Expected]) {
-        let fits = |series: &Value, (labels, values): &Expected| {
-            let mut labels = labels.split_whitespace().filter_map(|pair| pair.split_once('='));
-            labels.all(|(key, value)| series["metric"][key] == value)
-                && series.text("/value/1").parse().is_ok_and(|value| values.contains(&value))
-        };
-        let mut last = None;
-        let matches = async || {
-            last = self.query(expression).await;
-            last.as_ref().is_some_and(|found| {
-                found.len() == expected.len() && expected.iter().all(|one| found.iter().any(|series| fits(series, one)))
-            })
-        };
-        let is_met = poll(PATIENCE, matches).await.is_some();
-        assert!(is_met, "{expression}\nshould give {expected:?}\nand gives {}", json!(last));
-    }
-}
 
 /// A query as Grafana sends it.
 fn fill(query: &str, cluster: &str, pool: &str) -> String {
@@ -101,43 +34,67 @@ fn fill(query: &str, cluster: &str, pool: &str) -> String {
         .replace("$__rate_interval", "1h")
 }
 
+/// The number for which a panel shows this text.
+fn shown_as(title: &str, text: &str) -> f64 {
+    let panel = panel(title);
+    let overrides = panel.items("/fieldConfig/overrides").iter().flat_map(|column| column.items("/properties"));
+    let mappings = overrides.flat_map(|property| property.items("/value"));
+    let mappings = mappings.chain(panel.items("/fieldConfig/defaults/mappings"));
+    let mut names = mappings.filter_map(|mapping| mapping["options"].as_object()).flatten();
+    names.find(|(_, name)| name["text"] == text).unwrap_or_else(|| panic!("{title}: {text}")).0.parse().unwrap()
+}
+
+fn fate(labels: &str, text: &str) -> Expected {
+    is(labels, shown_as("Holds", text))
+}
+
+/// What the first query of the table of holds gives for the two holds of [`play`].
+fn times_left((gpu, failed): &(Machine, Machine)) -> Vec<Expected> {
+    vec![
+        at_most(&format!("node={}, pool=gpu, trigger=now, owner=ada, cause=-", gpu.node), 10.0 * HOUR),
+        at_most(&format!("node={}, pool=web, trigger=automatic, owner=-, {CAUSE}", failed.node), 20.0 * HOUR),
+    ]
+}
+
 /// What each of a panel's queries should give at the end of [`play`].
-fn expectations(title: &str, gpu: &Machine, failed: &Machine, replicas: f64) -> Vec<Vec<Expected>> {
-    let gpu = format!("pool=gpu trigger=now machine={gpu} node={}", gpu.node);
-    let failed = format!("pool=web trigger=automatic machine={failed} node={}", failed.node);
+fn expectations(title: &str, held: &(Machine, Machine), replicas: f64) -> Vec<Vec<Expected>> {
+    let [gpu, failed] = [&held.0, &held.1].map(|machine| format!("machine={machine}, node={}", machine.node));
     let by_pool = |web, gpu| vec![is("pool=web", web), is("pool=gpu", gpu), is("pool=calm", 0.0), is("pool=cold", 0.0)];
     let slots = |automatic, replacement, elsewhere| {
-        let others = ["gpu", "calm", "cold"].map(|pool| is(&format!("pool={pool} slot=replacement"), elsewhere));
-        [&[is("pool=web slot=automatic", automatic), is("pool=web slot=replacement", replacement)], &others[..]]
+        let others = ["gpu", "calm", "cold"].map(|pool| is(&format!("pool={pool}, slot=replacement"), elsewhere));
+        [&[is("pool=web, slot=automatic", automatic), is("pool=web, slot=replacement", replacement)], &others[..]]
             .concat()
     };
     let guards = ["deletion", "machine-requests", "scale-down", "node-requests", "clock", "subject"];
     vec![match title {
-        "Guard" => guards.map(|guard| is(&format!("guard={guard}"), 1.0)).into(),
-        "Installations without a leader" | "Watches down" | "Dropped Events" | "Queue" => vec![is("", 0.0)],
+        "Guard" => vec![is("", shown_as(title, "in force"))],
+        "Parts of the guard" => guards.map(|guard| is(&format!("guard={guard}"), 1.0)).into(),
+        "Controllers down" | "Watches down" | "Dropped Events" | "Queue" => vec![is("", 0.0)],
         "Held machines" => vec![is("", 2.0)],
-        "Unheld failed machines" | "Stuck pods" | "Paused pools" | "Frozen pools" | "Lost" => vec![is("", 1.0)],
-        "Holds" => {
-            let left = vec![
-                at_most(&format!("{gpu} state=healthy drain=none"), 10.0 * HOUR),
-                at_most(&format!("{failed} state=failed drain=stuck"), 72.0 * HOUR),
-            ];
-            let age =
-                vec![at_most(&format!("{gpu} detached=0"), 600.0), at_most(&format!("{failed} detached=1"), 600.0)];
-            return vec![left, age];
+        "VMs to be destroyed within a day"
+        | "Failed and not held"
+        | "Stuck pods"
+        | "Paused pools"
+        | "Frozen pools"
+        | "Lost" => {
+            vec![is("", 1.0)]
         }
+        "Holds" => return vec![times_left(held), vec![fate(&gpu, "VM stays"), fate(&failed, "VM will be destroyed")]],
+        "Drains and replacements" => vec![
+            at_most(&format!("{gpu}, state=healthy, drain=none, detached=0"), 600.0),
+            at_most(&format!("{failed}, state=failed, drain=stuck, detached=1"), 600.0),
+        ],
         "Held machines by pool" => by_pool(1.0, 1.0),
         "Slots" => return vec![slots(1.0, 1.0, 0.0), slots(1.0, 4.0, 3.0)],
-        "Ending within a day" => vec![at_most(&gpu, 10.0 * HOUR)],
-        "Refused" => vec![is("pool=web reason=CountFull", 1.0)],
-        "Ended" => vec![is("pool=calm reason=Released", 1.0), is("pool=web reason=Lost", 1.0)],
-        "Started" => ["gpu trigger=now", "calm trigger=now", "web trigger=now", "web trigger=automatic"]
-            .map(|labels| is(&format!("pool={labels}"), 1.0))
+        "Refused" => vec![is("pool=web, reason=CountFull", 1.0)],
+        "Ended" => vec![is("pool=calm, reason=Released", 1.0), is("pool=web, reason=Lost", 1.0)],
+        "Started" => [("gpu", "now"), ("calm", "now"), ("web", "now"), ("web", "automatic")]
+            .map(|(pool, trigger)| is(&format!("pool={pool}, trigger={trigger}"), 1.0))
             .into(),
         "Machine-hours" => ["pool=web", "pool=gpu", "pool=calm"].map(positive).into(),
         "Held CPU" => by_pool(2.0, 2.0),
         "Held memory" => by_pool(8.0 * GIB, 8.0 * GIB),
-        "Held GPUs and other devices" => vec![is("pool=gpu resource=nvidia.com/gpu", 4.0)],
+        "Held GPUs and other devices" => vec![is("pool=gpu, resource=nvidia.com/gpu", 4.0)],
         "Replicas" => vec![is(concat!("version=", env!("CARGO_PKG_VERSION")), replicas)],
         "Reconciles" => vec![positive("result=success"), at_most("result=error", 0.0)],
         "Reconcile time" => return vec![vec![positive("")]; 2],
@@ -146,32 +103,71 @@ fn expectations(title: &str, gpu: &Machine, failed: &Machine, replicas: f64) -> 
     }]
 }
 
-async fn check_dashboard(prometheus: &Prometheus, (gpu, failed): &(Machine, Machine), replicas: f64) {
-    for panel in panels() {
-        let (title, targets) = (panel.text("/title"), panel.items("/targets"));
-        let expected = expectations(title, gpu, failed, replicas);
-        assert_eq!(targets.len(), expected.len(), "{title}");
-        for (target, expected) in targets.iter().zip(expected) {
-            // Which other codes a run meets depends on its races.
-            let filter = if title == "API calls" {
-                r#" and on (code) machine_preserver_api_requests_total{code="200"}"#
-            } else {
-                ""
-            };
-            prometheus.expect(&(fill(target.text("/expr"), "east", ".*") + filter), &expected).await;
-            prometheus.expect(&fill(target.text("/expr"), "west", ".*"), &[]).await;
-        }
-        if title == "Held machines" {
-            prometheus.expect(&fill(panel.text("/targets/0/expr"), ".*", "gpu"), &[is("", 1.0)]).await;
-        }
+/// What a panel's queries give for a cluster of which Prometheus knows nothing.
+fn of_unknown_cluster(panel: &Value) -> Vec<Vec<Expected>> {
+    match (panel.text("/type"), panel.text("/title")) {
+        ("stat", title) => vec![vec![is("", shown_as(title, "unknown"))]],
+        (_, "Holds") => vec![vec![is(NO_LEADER, f64::NEG_INFINITY)], vec![fate(NO_LEADER, "unknown")]],
+        ("table", _) => vec![vec![is("pool=unknown", f64::NEG_INFINITY)]; panel.items("/targets").len()],
+        _ => vec![vec![]; panel.items("/targets").len()],
     }
+}
+
+async fn check_panel(prometheus: &Prometheus, title: &str, (cluster, pool): (&str, &str), expected: &[Vec<Expected>]) {
+    let panel = panel(title);
+    assert_eq!(panel.items("/targets").len(), expected.len(), "{title}");
+    // Which other codes a run meets depends on its races.
+    let filter =
+        if title == "API calls" { r#" and on (code) machine_preserver_api_requests_total{code="200"}"# } else { "" };
+    for (target, expected) in panel.items("/targets").iter().zip(expected) {
+        prometheus.expect(&(fill(target.text("/expr"), cluster, pool) + filter), expected).await;
+    }
+}
+
+async fn check_dashboard(prometheus: &Prometheus, held: &(Machine, Machine), replicas: f64) {
+    for panel in panels() {
+        let title = panel.text("/title");
+        check_panel(prometheus, title, ("east", ".*"), &expectations(title, held, replicas)).await;
+        check_panel(prometheus, title, ("west", ".*"), &of_unknown_cluster(&panel)).await;
+    }
+    check_panel(prometheus, "Held machines", (".*", "gpu"), &[vec![is("", 1.0)]]).await;
+}
+
+async fn check_dashboard_without_holds(prometheus: &Prometheus) {
+    let row = "node=Nothing is held";
+    check_panel(prometheus, "Holds", ALL, &[vec![is(row, f64::INFINITY)], vec![fate(row, "none")]]).await;
+    for title in ["VMs to be destroyed within a day", "Held machines", "Stuck pods"] {
+        check_panel(prometheus, title, ALL, &[vec![is("", 0.0)]]).await;
+    }
+    for title in ["Drains and replacements", "Refused", "Ended", "Started", "Machine-hours"] {
+        check_panel(prometheus, title, ALL, &[vec![is("pool=none", 0.0)]]).await;
+    }
+}
+
+async fn check_dashboard_without_leader(prometheus: &Prometheus, held: &(Machine, Machine)) {
+    check_panel(prometheus, "Controllers down", ALL, &[vec![is("", 1.0)]]).await;
+    for title in ["Guard", "VMs to be destroyed within a day", "Held machines", "Failed and not held", "Stuck pods"] {
+        check_panel(prometheus, title, ALL, &[vec![is("", shown_as(title, "unknown"))]]).await;
+    }
+    let fates = vec![
+        fate(NO_LEADER, "unknown"),
+        fate(&format!("node={}", held.0.node), "stays (last known)"),
+        fate(&format!("node={}", held.1.node), "to be destroyed (last known)"),
+    ];
+    check_panel(
+        prometheus,
+        "Holds",
+        ALL,
+        &[[times_left(held), vec![is(NO_LEADER, f64::NEG_INFINITY)]].concat(), fates],
+    )
+    .await;
 }
 
 /// Leaves a healthy hold and a failed one, which it returns, after a release, a refusal and a loss.
 async fn play(world: &World, prometheus: &Prometheus) -> (Machine, Machine) {
     let [gpu, calm] = [world.members("gpu").await.remove(0), world.members("calm").await.remove(0)];
     let [failed, unheld, lost] = <[Machine; 3]>::try_from(world.members("web").await).unwrap();
-    world.annotate_node(&gpu, &[("machine-preserver.io/for", "10h")]).await;
+    world.annotate_node(&gpu, &[(FOR, "10h"), (OWNER, "ada")]).await;
     for machine in [&gpu, &calm, &lost] {
         hold_healthy(world, machine).await;
     }
@@ -210,7 +206,11 @@ fn check_exposition(world: &World, text: &str) {
 
     let users = read("config/prometheus/alerts.yaml") + &dashboard().to_string();
     for used in regex::Regex::new(r"[^:]machine_preserver_(\w+)").unwrap().captures_iter(&users) {
-        assert!(exposed.contains(used[1].trim_end_matches("_bucket")), "there is no metric {}", &used[1]);
+        assert!(
+            exposed.contains(used[1].trim_end_matches("_bucket").trim_end_matches("_count")),
+            "there is no metric {}",
+            &used[1]
+        );
     }
 }
 
@@ -220,17 +220,21 @@ async fn prometheus_shows_each_hold_once_on_the_dashboard_and_remembers_it_throu
     let leader = world.controller(CONTROLLER).leader_election().start().await;
     world.eventually("the first replica leads", async || leader.is_leader().await).await;
     let mut replicas = [leader, world.controller(CONTROLLER).leader_election().start().await];
-    let prometheus = Prometheus::start(&world, &replicas);
+    let (rules, directory) = (chart_rules(world.namespace()), tempfile::tempdir().unwrap());
+    let prometheus = Prometheus::start(directory.path(), &rules, &replicas.each_ref(), world.namespace(), &[]);
     let mut gpu = Pool::new("gpu", 1);
     gpu.capacity.insert("nvidia.com/gpu".into(), "4".into());
     for pool in [Pool::new("web", 3), gpu, Pool::new("calm", 1), Pool::new("cold", 1)] {
         world.create_pool(pool).await;
     }
     let deadlock = json!([{"type": "KernelDeadlock"}]);
-    world.policy("web", json!({"pools": ["web"], "failureConditions": deadlock, "budget": {"cpu": 64}})).await;
+    let web = json!({"pools": ["web"], "timeout": "20h", "failureConditions": deadlock, "budget": {"cpu": 64}});
+    world.policy("web", web).await;
+    world.policy("gpu", json!({"pools": ["gpu"], "expiryWarning": "0s"})).await;
     world.policy("calm", json!({"pools": ["calm"], "paused": true})).await;
     world.policy("cold", json!({"pools": ["cold"], "frozen": true})).await;
     prometheus.expect(r#"count(machine_preserver_holds_started_total{trigger="now"} == 0)"#, &[is("", 4.0)]).await;
+    check_dashboard_without_holds(&prometheus).await;
 
     let held = play(&world, &prometheus).await;
     check_dashboard(&prometheus, &held, 2.0).await;
@@ -238,11 +242,11 @@ async fn prometheus_shows_each_hold_once_on_the_dashboard_and_remembers_it_throu
     prometheus.expect("machine_preserver_hold_expiry_timestamp_seconds", &holds).await;
     let reminder =
         "machine_preserver_hold_expiry_timestamp_seconds - machine_preserver_hold_reminder_timestamp_seconds";
-    prometheus.expect(reminder, &[is("pool=gpu", 2.0 * HOUR), is("pool=web", 2.0 * HOUR)]).await;
+    prometheus.expect(reminder, &[is("pool=gpu", 0.0), is("pool=web", 2.0 * HOUR)]).await;
     let alerts = |names: &[&str]| -> Vec<_> {
         names.iter().map(|name| is(&format!("alertname=MachinePreserver{name}"), 1.0)).collect()
     };
-    prometheus.expect("ALERTS", &alerts(&["HoldLost", "CountFull", "PodsStuck", "PoolFrozen"])).await;
+    prometheus.expect("ALERTS", &alerts(&["MachineHeld", "HoldLost", "CountFull", "PodsStuck", "PoolFrozen"])).await;
     check_exposition(&world, &replicas[0].metrics().await.text);
 
     replicas[0].terminate().await;
@@ -252,8 +256,7 @@ async fn prometheus_shows_each_hold_once_on_the_dashboard_and_remembers_it_throu
 
     replicas[1].kill();
     prometheus.expect("machine_preserver_leader", &[]).await;
-    prometheus.expect("ALERTS", &alerts(&["HoldLost", "PoolFrozen", "NoLeader"])).await;
+    prometheus.expect("ALERTS", &alerts(&["MachineHeld", "HoldLost", "PoolFrozen", "NoLeader"])).await;
     prometheus.expect("hold:machine_preserver_hold_expiry_timestamp_seconds:last_known", &holds).await;
-    let leaderless = panels().into_iter().find(|panel| panel["title"] == "Installations without a leader").unwrap();
-    prometheus.expect(&fill(leaderless.text("/targets/0/expr"), ".*", ".*"), &[is("", 1.0)]).await;
+    check_dashboard_without_leader(&prometheus, &held).await;
 }

@@ -80,6 +80,11 @@ fn the_gardener_preset_labels_what_gardener_looks_for() {
     assert_eq!(only(&objects, "ServiceMonitor").text("/spec/endpoints/0/relabelings/0/replacement"), "shoot--a--b");
     assert_eq!(
         only(&objects, "ConfigMap")["data"]["machine-preserver.json"],
+        read("dashboards/machine-preserver-plutono.json")
+    );
+    let elsewhere = render("pools", &[MONITORING]);
+    assert_eq!(
+        only(&elsewhere, "ConfigMap")["data"]["machine-preserver.json"],
         read("dashboards/machine-preserver.json")
     );
 }

@@ -11,7 +11,8 @@ tests:
   - eval_time: 10m
     alertname: MachinePreserverGuardNotInForce
     exp_alerts:
-    - exp_labels: {severity: critical, job: machine-preserver, guard: clock}
+    - exp_labels: {severity: critical, visibility: all, service: machine-preserver, type: seed,
+        job: machine-preserver, guard: clock}
       exp_annotations:
         summary: The guard's part clock fails its self-test, so a held machine may be deleted.
         runbook_url: docs/runbooks.md#machinepreserverguardnotinforce
@@ -67,11 +68,13 @@ tests:
   - eval_time: 15m
     alertname: MachinePreserverClockSkew
     exp_alerts:
-    - exp_labels: {severity: warning, job: machine-preserver, namespace: ahead}
+    - exp_labels: {severity: warning, visibility: operator, service: machine-preserver, type: seed,
+        job: machine-preserver, namespace: ahead}
       exp_annotations:
         summary: A replica's clock is 2h 0m 0s off the API server's, so holds may end late.
         runbook_url: docs/runbooks.md#machinepreserverclockskew
-    - exp_labels: {severity: warning, job: machine-preserver, namespace: behind}
+    - exp_labels: {severity: warning, visibility: operator, service: machine-preserver, type: seed,
+        job: machine-preserver, namespace: behind}
       exp_annotations:
         summary: A replica's clock is 30s off the API server's, so holds may end late.
         runbook_url: docs/runbooks.md#machinepreserverclockskew

@@ -22,7 +22,8 @@ tests:
   - eval_time: 20m
     alertname: MachinePreserverHoldExpiringSoon
     exp_alerts:
-    - exp_labels: {severity: info, job: machine-preserver, machine: soon}
+    - exp_labels: {severity: info, visibility: owner, service: machine-preserver, type: seed,
+        job: machine-preserver, machine: soon}
       exp_annotations:
         summary: The hold on soon ends in 10m 0s.
         runbook_url: docs/runbooks.md#machinepreserverholdexpiringsoon
@@ -56,7 +57,8 @@ tests:
   - eval_time: 20m
     alertname: MachinePreserverCountFull
     exp_alerts:
-    - exp_labels: {severity: info, job: machine-preserver, pool: web, slot: automatic}
+    - exp_labels: {severity: info, visibility: owner, service: machine-preserver, type: seed,
+        job: machine-preserver, pool: web, slot: automatic}
       exp_annotations:
         summary: The pool web has no automatic slot left.
         runbook_url: docs/runbooks.md#machinepreservercountfull
@@ -70,7 +72,8 @@ tests:
   - eval_time: 15m
     alertname: MachinePreserverPodsStuck
     exp_alerts:
-    - exp_labels: {severity: warning, job: machine-preserver, node: stuck}
+    - exp_labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed,
+        job: machine-preserver, node: stuck}
       exp_annotations:
         summary: 2 evicted pod(s) stay Terminating on the held node stuck.
         runbook_url: docs/runbooks.md#machinepreserverpodsstuck
@@ -84,7 +87,8 @@ tests:
   - eval_time: 2m
     alertname: MachinePreserverVolumesPinned
     exp_alerts:
-    - exp_labels: {severity: warning, job: machine-preserver, node: pinning}
+    - exp_labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed,
+        job: machine-preserver, node: pinning}
       exp_annotations:
         summary: The held node pinning keeps 1 volume(s) from moving.
         runbook_url: docs/runbooks.md#machinepreservervolumespinned

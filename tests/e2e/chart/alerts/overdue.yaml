@@ -24,7 +24,8 @@ tests:
   - eval_time: 3h
     alertname: MachinePreserverHoldOverdue
     exp_alerts:
-    - exp_labels: {severity: warning, job: machine-preserver, pool: web, machine: due}
+    - exp_labels: {severity: warning, visibility: all, service: machine-preserver, type: seed,
+        job: machine-preserver, pool: web, machine: due}
       exp_annotations:
         summary: The hold on due should have ended 1h 0m 0s ago.
         runbook_url: docs/runbooks.md#machinepreserverholdoverdue

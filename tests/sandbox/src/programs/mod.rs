@@ -8,7 +8,8 @@
 //!    PodDisruptionBudget or the chart fail.
 //!
 //! Prometheus and promtool are looked for in the same directories, and else unpacked into the cache from the system's
-//! package with `apt-get download`. Without apt, put them on `PATH`.
+//! package with `apt-get download`. Without apt, put them on `PATH`. Alertmanager must be installed, because
+//! Debian's reads its templates from `/usr/share`.
 
 mod conda;
 mod debian;
@@ -37,6 +38,8 @@ pub enum Program {
     Kustomize,
     Prometheus,
     Promtool,
+    Alertmanager,
+    Actionlint,
 }
 
 impl Program {
@@ -52,6 +55,8 @@ impl Program {
             Self::Kustomize => "kustomize",
             Self::Prometheus => "prometheus",
             Self::Promtool => "promtool",
+            Self::Alertmanager => "prometheus-alertmanager",
+            Self::Actionlint => "actionlint",
         }
     }
 
@@ -63,7 +68,7 @@ impl Program {
     /// The package that holds the program.
     fn package(self, version: &str) -> String {
         match self {
-            Self::Etcd | Self::Kustomize => self.name().into(),
+            Self::Etcd | Self::Kustomize | Self::Alertmanager | Self::Actionlint => self.name().into(),
             Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubelet => {
                 format!("kubernetes-server={version}")
             }
@@ -120,6 +125,11 @@ impl Programs {
         if let Some(found) = self.find(program) {
             return Ok(found);
         }
+        ensure!(
+            program != Program::Alertmanager,
+            "{} is missing. Install Debian's package of that name, or put Alertmanager 0.22 or later on PATH under it",
+            program.name()
+        );
         self.install(program).and_then(|()| self.find(program).context("its package does not hold it")).with_context(|| {
             if program.is_from_debian() {
                 return format!(
