@@ -43,13 +43,21 @@ caseFiles:
   # In the cluster of the Nodes. It is created if it is missing, and an uninstall leaves it.
   # With gardener.enabled it is always kube-system.
   namespace: machine-preserver
-  retention: 30d
-  limit: 200
+  # After the hold's end. This always covers the whole of last month.
+  retention: 65d
+  limit: 1000
+  # Before a drain, keep the end of each evicted container's log. It lets the controller read every pod's log, and
+  # whoever can read ConfigMaps in this namespace read the kept ones. Logs can hold secrets.
+  keepLogs: false
 
 # RBAC subjects, such as {kind: Group, name: sre}, to bind to the roles for `kubectl preserve`.
 plugin:
-  # They hold Nodes and read case files.
+  # They hold Nodes, read case files and add notes.
   users: []
+  # Users who also read the pods, their logs and the Events of every namespace, for `collect`.
+  collectors: []
+  # `collect` gets them the node's own logs. That takes nodes/proxy, with which they can run commands in any container.
+  nodeLogReaders: []
   # They hold Machines.
   operators: []
 

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::hold::{Found, Request, Slot, Stored, keys};
+use crate::hold::{Carrier, Found, Request, Slot, Stored, keys};
 
 /// One shared copy of a text that many objects repeat.
 pub(super) fn interned(text: &str) -> Arc<str> {
@@ -193,6 +193,11 @@ impl Meta {
     /// The request on it.
     pub fn request(&self) -> Request {
         Request::read(|key| self.annotations.get(key))
+    }
+
+    /// What a signature of its request names it by.
+    pub(crate) fn signed_as(&self, carrier: Carrier) -> &str {
+        if carrier == Carrier::Node { &self.uid } else { &self.name }
     }
 
     /// Its labels and annotations, as the core sees them.

@@ -12,6 +12,7 @@ pub(crate) mod object;
 pub(crate) mod permission;
 pub(crate) mod resource;
 mod retry;
+mod tail;
 mod watch;
 mod writers;
 

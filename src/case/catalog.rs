@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::Filed;
+use super::{Filed, Gap};
 use crate::hold::Length;
 
 struct Entry {
     uid: String,
+    start: Timestamp,
     ended: Option<Timestamp>,
 }
 
@@ -26,7 +27,8 @@ impl Catalog {
 
     pub fn put(&mut self, filed: &Filed) {
         let Ok(case) = &filed.case else { return self.remove(&filed.meta.name) };
-        let entry = Entry { uid: filed.meta.uid.clone(), ended: case.end.as_ref().map(|end| end.at) };
+        let entry =
+            Entry { uid: filed.meta.uid.clone(), start: case.start, ended: case.end.as_ref().map(|end| end.at) };
         self.files.insert(filed.meta.name.to_string(), entry);
     }
 
@@ -41,6 +43,12 @@ impl Catalog {
     /// The files whose hold has not been seen to end.
     pub fn open(&self) -> impl Iterator<Item = &String> {
         self.files.iter().filter(|(_, entry)| entry.ended.is_none()).map(|(name, _)| name)
+    }
+
+    /// When the hold of a closed file ran.
+    pub fn time_of(&self, name: &str) -> Option<Gap> {
+        let entry = self.files.get(name)?;
+        Some(Gap { from: entry.start, until: entry.ended? })
     }
 
     /// How many more files there is room for.

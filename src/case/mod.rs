@@ -1,25 +1,37 @@
 //! Case files: what a held node looked like and what happened to it, kept in the target cluster after the node is gone.
 //!
-//! The controller writes them and the plugin reads them. The controller's [`Heartbeat`] lives in the same namespace.
+//! The controller writes them, and the plugin reads them and adds notes. The controller's [`Heartbeat`] lives in the same namespace.
 
 mod catalog;
 mod file;
+mod gaps;
 mod heartbeat;
+pub(crate) mod kept_logs;
+mod log_keeper;
+pub(crate) mod logs;
+mod note;
 mod snapshot;
 mod store;
+mod supplement;
 mod update;
 mod writer;
 
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::snapshot::events_about;
 pub use self::{
     file::{Case, End, Entry, Holder},
     heartbeat::{Findings, Heartbeat},
     snapshot::{Container, Event, NodeState, Pod, Snapshot, events_of},
     store::{Filed, name_of},
     writer::{Running, Writer},
+};
+pub(crate) use self::{
+    gaps::{Gap, Gaps},
+    note::Note,
+    snapshot::events_about,
+    store::CaseFile,
+    supplement::Supplement,
 };
 use crate::hold::Length;
 pub use crate::released::case::*;
@@ -31,10 +43,10 @@ pub struct Options {
     /// Where they are.
     #[command(flatten)]
     pub place: Place,
-    /// How long a case file is kept after its hold has ended
-    #[arg(long, value_name = "LENGTH", default_value = "30d")]
+    /// How long a case file is kept after its hold has ended. The default always covers the whole of last month
+    #[arg(long, value_name = "LENGTH", default_value = "65d")]
     pub case_retention: Length,
     /// How many case files are kept. 0 turns them off
-    #[arg(long, value_name = "N", default_value = "200")]
+    #[arg(long, value_name = "N", default_value = "1000")]
     pub case_limit: u16,
 }

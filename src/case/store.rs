@@ -5,7 +5,7 @@ use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::O
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Case;
+use super::{Case, Note, Supplement};
 use crate::{
     api::{Api, CONFIG_MAPS, Error, Meta, Resource, object::to_json},
     hold::{printable, truncated},
@@ -13,6 +13,7 @@ use crate::{
 };
 
 const DATA: &str = "case.json";
+const SUPPLEMENT: &str = "supplement.json";
 const COMPONENT: &str = "app.kubernetes.io/component";
 const NAMESPACE: &str = "machine-preserver.io/namespace";
 const CLUSTER: &str = "machine-preserver.io/cluster-name";
@@ -58,8 +59,7 @@ impl Filed {
     /// # Errors
     /// If the text is not an object.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        let object: Value = serde_json::from_str(text)?;
-        Ok(Self { meta: Meta::of(text)?, case: read(object["data"][DATA].as_str().unwrap_or_default()) })
+        CaseFile::parse(text).map(Self::from)
     }
 
     /// Reads the file of this name, if there is one.
@@ -85,6 +85,54 @@ impl Filed {
     }
 }
 
+/// The companion of [`Filed`], with all that the `ConfigMap` holds.
+#[derive(Clone, Debug)]
+pub(crate) struct CaseFile {
+    pub namespace: String,
+    pub meta: Meta,
+    pub case: Result<Case, String>,
+    /// Empty in a file of an earlier release.
+    pub supplement: Supplement,
+    /// Oldest first.
+    pub notes: Vec<Note>,
+}
+
+impl CaseFile {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let (object, meta): (Value, _) = (serde_json::from_str(text)?, Meta::of(text)?);
+        let data = |key: &str| object["data"][key].as_str().unwrap_or_default();
+        let keys = object["data"].as_object().into_iter().flat_map(serde_json::Map::keys);
+        let mut notes: Vec<_> =
+            keys.filter_map(|key| Note::read(key, data(key), meta.created.unwrap_or_default())).collect();
+        notes.sort_by_key(|note| note.at);
+        Ok(Self {
+            namespace: object["metadata"]["namespace"].as_str().unwrap_or_default().into(),
+            meta,
+            case: read(data(DATA)),
+            supplement: serde_json::from_str(data(SUPPLEMENT)).unwrap_or_default(),
+            notes,
+        })
+    }
+
+    pub async fn get(api: &Api, namespace: &str, name: &str) -> Result<Option<Self>, Error> {
+        api.get(&CONFIG_MAPS.within(namespace).path_of(name)).await?.as_deref().map(Self::parse).transpose()
+    }
+
+    /// Those of every installation.
+    pub async fn all(api: &Api, namespace: &str) -> Result<Vec<Self>, Error> {
+        let mut all = Vec::new();
+        api.list(&select(CONFIG_MAPS.within(namespace), "case-file", None), |text| all.extend(Self::parse(text)))
+            .await?;
+        Ok(all)
+    }
+}
+
+impl From<CaseFile> for Filed {
+    fn from(CaseFile { meta, case, .. }: CaseFile) -> Self {
+        Self { meta, case }
+    }
+}
+
 pub(super) fn read(text: &str) -> Result<Case, String> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -97,11 +145,19 @@ pub(super) fn read(text: &str) -> Result<Case, String> {
     }
 }
 
-/// The `ConfigMap`, to create or to merge.
-pub(super) fn object(name: &str, case: &Case, installation: &Installation) -> Result<Value, Error> {
+/// The `ConfigMap`, to create or to merge. A merge leaves the notes as they are.
+pub(super) fn object(
+    name: &str,
+    case: &Case,
+    supplement: &Supplement,
+    installation: &Installation,
+) -> Result<Value, Error> {
     Ok(to_json(&ConfigMap {
         metadata: metadata(name, "case-file", installation),
-        data: Some([(DATA.into(), serde_json::to_string(case)?)].into()),
+        data: Some(
+            [(DATA.into(), serde_json::to_string(case)?), (SUPPLEMENT.into(), serde_json::to_string(supplement)?)]
+                .into(),
+        ),
         ..ConfigMap::default()
     }))
 }

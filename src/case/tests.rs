@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::Meta,
     fleet::Report,
-    hold::{EndReason, Notice, Record, State, notices},
+    hold::{EndReason, Notice, Record, State, notices, signature::Person},
 };
 
 /// Never change this file: it is what the first release wrote.
@@ -156,4 +156,48 @@ fn ended_files_go_oldest_first_when_their_time_is_up_or_room_is_needed() {
     assert_eq!(due("2030-01-02T00:00:00Z", 1), ["older"]);
     assert_eq!(due("2030-01-02T00:00:00Z", 1000), ["older", "newer"]);
     assert_eq!(catalog.next_expiry(), Some(time("2030-01-03T00:00:00Z")));
+}
+
+/// Never change this file either: it is the first form of what stands beside `case.json`.
+const SUPPLEMENT: &str = include_str!("golden/supplement.json");
+
+fn stored(data: &Value) -> CaseFile {
+    CaseFile::parse(&json!({"metadata": {}, "data": data}).to_string()).unwrap()
+}
+
+#[test]
+fn a_file_opens_whole_with_a_supplement_without_one_and_with_a_damaged_one() {
+    let file = stored(&json!({"case.json": GOLDEN, "supplement.json": SUPPLEMENT}));
+    assert_eq!(serde_json::to_value(&file.supplement).unwrap(), serde_json::from_str::<Value>(SUPPLEMENT).unwrap());
+    for data in [json!({"case.json": GOLDEN}), json!({"case.json": GOLDEN, "supplement.json": "{"})] {
+        let file = stored(&data);
+        assert_eq!((file.case, file.supplement), (Ok(golden()), Supplement::default()));
+    }
+}
+
+#[test]
+fn notes_read_back_in_order_and_none_is_dropped_for_its_form() {
+    let note = |at: &str, by| Note { at: time(at), by, text: "one\ntwo".into() };
+    let first = note("2030-01-05T03:00:00Z", Person::Typed("ann".into()));
+    let second = note("2030-01-05T03:00:00.000000001Z", Person::Vouched("ben".into()));
+    assert_eq!(second.entry(), ("note.20300105T030000.000000001Z".into(), "ben\none\ntwo".into()));
+    let entries = [second.entry(), first.entry(), ("note.by-hand".into(), "bare".into())];
+    let by_hand = Note { at: Timestamp::UNIX_EPOCH, by: Person::Unknown, text: "bare".into() };
+    assert_eq!(stored(&entries.into_iter().collect()).notes, [by_hand, first, second]);
+}
+
+#[test]
+fn two_like_steps_in_one_second_each_keep_their_own_person_however_often_they_are_written() {
+    let step = |message: &str| Entry { at: golden().start, reason: "HoldExtended".into(), message: message.into() };
+    let (entries, mut case) = (vec![step("by a limit"), step("to Monday"), step("to Friday")], golden());
+    let people = [None, Some(Person::Vouched("ann".into())), Some(Person::Unknown)];
+    let acts = entries.iter().zip(&people).filter_map(|(entry, by)| Some((entry.clone(), by.clone()?))).collect();
+    let update = Update { entries: entries.clone(), people: acts, ..Update::default() };
+    update.apply(&mut case);
+    let once = update.supplement(&case, Supplement::default());
+    assert_eq!(
+        entries.iter().map(|entry| once.person_behind(&case.timeline, entry).cloned()).collect::<Vec<_>>(),
+        people
+    );
+    assert_eq!(update.supplement(&case, once.clone()), once);
 }

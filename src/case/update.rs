@@ -4,10 +4,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Case, End, Entry, Holder, Snapshot, file::thin, name_of};
+use super::{
+    Case, End, Entry, Gap, Holder, Snapshot, Supplement,
+    file::thin,
+    name_of,
+    supplement::{Act, Failure},
+};
 use crate::{
     fleet::News,
-    hold::{Condition, Hold, Message, Notice, Record, State, notices, time::whole_seconds},
+    hold::{Condition, Hold, Message, Notice, Record, State, notices, signature::Person, time::whole_seconds},
 };
 
 /// A snapshot that a file should have.
@@ -46,6 +51,10 @@ pub(super) struct Update {
     pub entries: Vec<Entry>,
     pub end: Option<End>,
     pub captures: Vec<Capture>,
+    pub causes: Vec<Failure>,
+    /// Those of the entries that somebody is behind.
+    pub people: Vec<(Entry, Person)>,
+    pub healthy_drains: Vec<Timestamp>,
 }
 
 /// The name of the case file of the hold that a record shows, running or ending.
@@ -70,13 +79,17 @@ impl Update {
     }
 
     /// The updates in a report, each with its file. One report can end a hold and start the next.
-    pub fn from_news(News { report, messages, .. }: &News) -> impl Iterator<Item = (String, Self)> {
+    pub fn from_news(News { report, messages, cause, people, .. }: &News) -> impl Iterator<Item = (String, Self)> {
         messages.iter().enumerate().filter_map(|(place, message)| {
             let notice = report.notices.get(place);
             let running = report.after.as_ref().filter(|after| after.hold().is_some());
             let record = running.filter(|_| !matches!(notice, Some(Notice::Ended(_)))).or(report.before.as_ref())?;
             let mut update = Self::of(record, report.node.as_ref().map(|node| node.name.to_string()), report.at);
-            update.entries.push(Entry::new(report.at, message));
+            let entry = Entry::new(report.at, message);
+            update.people.extend(people.get(place).cloned().flatten().map(|person| (entry.clone(), person)));
+            let cause = cause.clone().filter(|_| notice == Some(&Notice::Failed));
+            update.causes.extend(cause.map(|cause| Failure { at: entry.at, cause }));
+            update.entries.push(entry);
             match notice {
                 Some(Notice::Started { .. } | Notice::Failed) => update.captures.extend(record.hold().map(Capture::of)),
                 Some(Notice::Ended(reason)) => {
@@ -97,17 +110,29 @@ impl Update {
         self.holders.extend(later.holders);
         self.holders.dedup_by(|next, first| is_same_holder(first, next));
         self.entries.extend(later.entries);
+        self.causes.extend(later.causes);
+        self.people.extend(later.people);
+        self.healthy_drains.extend(later.healthy_drains);
         // The pods that a drain has seen go first, so that they are not listed again after it.
         self.captures.extend(later.captures);
         self.captures.sort_by_key(|capture| matches!(capture, Capture::Wanted(_)));
         thin(&mut self.holders, Case::MAX_ENTRIES);
         thin(&mut self.entries, 2 * Case::MAX_ENTRIES);
+        thin(&mut self.people, 2 * Case::MAX_ENTRIES);
+        thin(&mut self.causes, Case::MAX_ENTRIES);
+        thin(&mut self.healthy_drains, Case::MAX_ENTRIES);
         self.captures.truncate(8);
     }
 
     /// Whether it is worth a file of its own, if there is none yet.
     pub fn can_open(&self) -> bool {
         self.record.is_some() && (self.end.is_none() || self.entries.iter().any(Entry::is_start))
+    }
+
+    /// When its hold runs, as far as can be told.
+    pub fn time(&self) -> Option<Gap> {
+        let hold = self.record.as_ref()?.hold()?;
+        Some(Gap { from: hold.start, until: hold.deadline })
     }
 
     /// A new file for this hold. If its start was missed, the record stands in.
@@ -157,6 +182,25 @@ impl Update {
             }
         }
         case.trim();
+    }
+
+    /// For a file to which it has been applied.
+    pub fn supplement(&self, case: &Case, mut supplement: Supplement) -> Supplement {
+        fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl Iterator<Item = T>) {
+            for item in items {
+                if !list.contains(&item) {
+                    list.push(item);
+                }
+            }
+        }
+        let size = self.record.as_deref().and_then(Record::hold).map(|hold| hold.size.clone());
+        supplement.size = size.or(supplement.size);
+        add_new(&mut supplement.causes, self.causes.iter().cloned());
+        let acts = self.people.iter().filter_map(|(entry, by)| Act::new(&case.timeline, entry, by.clone()));
+        add_new(&mut supplement.people, acts);
+        add_new(&mut supplement.healthy_drains, self.healthy_drains.iter().copied());
+        supplement.trim(case);
+        supplement
     }
 }
 

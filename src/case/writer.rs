@@ -17,15 +17,17 @@ use tokio::{
 };
 
 use super::{
-    Case, End, Filed, Options, Pod, Snapshot,
+    Case, CaseFile, End, Filed, Gap, Gaps, Options, Pod, Snapshot, Supplement,
     catalog::Catalog,
+    log_keeper::LogKeeper,
     store,
     update::{Capture, Update, file_of},
 };
 use crate::{
     api::{Api, CONFIG_MAPS, Error, PatchKind, object::to_json, pauses},
     fleet::{News, Report},
-    hold::{Record, State, time::whole_seconds},
+    guard::signatures,
+    hold::{Record, State, signature::Person, time::whole_seconds},
     installation::Installation,
 };
 
@@ -94,18 +96,23 @@ pub struct Writer {
     api: Api,
     options: Options,
     installation: Installation,
+    keeps_logs: bool,
     backlog: watch::Sender<Backlog>,
 }
 
 /// Whether the same call would get the same answer again.
-fn is_lasting(error: &Error) -> bool {
+pub(super) fn is_lasting(error: &Error) -> bool {
     error.code().is_some_and(|code| code < 500 && !matches!(code, 401 | 409 | 429))
 }
 
 impl Writer {
     /// With nothing waiting.
     pub fn new(api: Api, options: Options, installation: Installation) -> Self {
-        Self { api, options, installation, backlog: watch::Sender::default() }
+        Self { api, options, installation, keeps_logs: false, backlog: watch::Sender::default() }
+    }
+
+    pub(crate) fn keeping_logs(self, keeps_logs: bool) -> Self {
+        Self { keeps_logs, ..self }
     }
 
     /// Whether case files are kept at all.
@@ -129,9 +136,19 @@ impl Writer {
         let Some(name) = file_of(record).filter(|_| self.is_on()) else { return };
         let mut update = Update::of(record, Some(node.into()), Timestamp::now());
         update.captures.push(Capture::Begun(Snapshot::of_pods(Some(failure), pods)));
+        update.healthy_drains.extend(record.hold().filter(|hold| !hold.condition.is_failed()).map(|_| failure));
         let (sender, stored) = oneshot::channel();
         self.backlog.send_modify(|backlog| backlog.add(name, update, Some(sender)));
         let _ = timeout(DRAIN_PATIENCE, stored).await;
+    }
+
+    /// Keeps the end of the logs of the pods that a drain is about to evict, if that is turned on.
+    pub(crate) async fn keep_logs(&self, record: &Record, failure: Timestamp, pods: &[Pod]) {
+        if let Some(case_file) = file_of(record).filter(|_| self.is_on() && self.keeps_logs) {
+            LogKeeper { api: self.api.clone(), namespace: self.namespace().into(), case_file, failure }
+                .keep(pods)
+                .await;
+        }
     }
 
     /// Returns when nothing is left to write.
@@ -235,7 +252,9 @@ impl Writer {
         let mut no_room = new.split_off(new.len().min(catalog.room()));
         is_done &= self.write_all(catalog, &mut new).await && is_pruned;
         if is_pruned && !no_room.is_empty() {
-            let (holds, limit) = (no_room.drain(..).count(), self.options.case_limit);
+            let (holds, limit) = (no_room.len(), self.options.case_limit);
+            let never_filed = Gap::around(no_room.drain(..).filter_map(|(_, waiting)| waiting.update.time()));
+            self.note_gaps(Gaps { never_filed, deleted: None }).await;
             tracing::warn!(holds, limit, "no room for a case file: all belong to running holds (--case-limit)");
         }
         self.backlog.send_modify(|backlog| {
@@ -273,24 +292,50 @@ impl Writer {
     /// Returns the file as it is stored afterwards.
     async fn write(&self, name: &str, exists: bool, update: &mut Update) -> Result<Option<Filed>, Error> {
         let files = CONFIG_MAPS.within(self.namespace());
-        let mut stored = if exists { Filed::get(&self.api, self.namespace(), name).await? } else { None };
+        let mut stored = if exists { CaseFile::get(&self.api, self.namespace(), name).await? } else { None };
+        self.check_names(update).await?;
         if stored.is_none() {
             let Some(mut case) = update.open() else { return Ok(None) };
             self.fill(&mut case, update).await;
-            match self.api.create(&files.path(), &store::object(name, &case, &self.installation)?, false).await {
+            let object =
+                store::object(name, &case, &update.supplement(&case, Supplement::default()), &self.installation)?;
+            match self.api.create(&files.path(), &object, false).await {
                 // The reply to an earlier try was lost, or this release cannot read the file.
-                Err(error) if error.is_conflict() => stored = Filed::get(&self.api, self.namespace(), name).await?,
+                Err(error) if error.is_conflict() => stored = CaseFile::get(&self.api, self.namespace(), name).await?,
                 created => return Filed::parse(&created?).map(Some),
             }
         }
-        let Some(Filed { meta, case: Ok(before) }) = &stored else { return Ok(stored) };
+        let Some(CaseFile { meta, case: Ok(before), supplement: known, .. }) = &stored else {
+            return Ok(stored.map(Filed::from));
+        };
         let mut case = before.clone();
         self.fill(&mut case, update).await;
-        if case == *before {
-            return Ok(stored);
+        let supplement = update.supplement(&case, known.clone());
+        if case == *before && supplement == *known {
+            return Ok(stored.map(Filed::from));
         }
-        let object = store::object(name, &case, &self.installation)?;
+        let object = store::object(name, &case, &supplement, &self.installation)?;
         Filed::parse(&self.api.patch(&files.path_of(name), PatchKind::Merge, &meta.version, object).await?).map(Some)
+    }
+
+    /// Without the guard, or under that of an earlier release, a signature is a name that anybody could have typed.
+    async fn check_names(&self, update: &mut Update) -> Result<(), Error> {
+        let has_vouched = update.people.iter().any(|(_, person)| matches!(person, Person::Vouched(_)));
+        if has_vouched && !signatures::are_checked(&self.api, &self.installation).await? {
+            for (_, person) in &mut update.people {
+                if let Person::Vouched(name) = person {
+                    *person = Person::Typed(std::mem::take(name));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether nothing has to be tried again.
+    async fn note_gaps(&self, gaps: Gaps) -> bool {
+        let Err(error) = gaps.add(&self.api, self.namespace(), &self.installation).await else { return true };
+        tracing::warn!(namespace = self.namespace(), %error, "cannot note which case files are missing");
+        is_lasting(&error)
     }
 
     /// Applies an update, with the snapshots that the file lacks. They stay in the update, for another try.
@@ -313,7 +358,12 @@ impl Writer {
 
     /// Deletes the files that are due. Returns whether nothing has to be tried again.
     async fn prune(&self, catalog: &mut Catalog, arriving: usize) -> bool {
-        for (name, uid) in catalog.due(Timestamp::now(), arriving) {
+        let due = catalog.due(Timestamp::now(), arriving);
+        let deleted = Gap::around(due.iter().filter_map(|(name, _)| catalog.time_of(name)));
+        if !self.note_gaps(Gaps { deleted, never_filed: None }).await {
+            return false;
+        }
+        for (name, uid) in due {
             let path = CONFIG_MAPS.within(self.namespace()).path_of(&name);
             match self.api.delete(&path, &uid, to_json(&DeleteOptions::default())).await {
                 Err(error) if !error.is_not_found() && !error.is_conflict() => {

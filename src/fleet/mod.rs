@@ -15,6 +15,7 @@ mod news;
 mod nodes;
 mod orphans;
 mod overview;
+mod people;
 mod policy_status;
 mod pools;
 mod reports;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     api::{Meta, Name, Resource},
-    hold::{Cause, Caution, Fate, Message, Notice, Record, Trigger},
+    hold::{Cause, Caution, Fate, Message, Notice, Record, Trigger, signature::Person},
 };
 
 /// An object that something is told about.
@@ -61,6 +61,8 @@ pub(crate) struct News {
     pub doubts_node: bool,
     /// Why the machine has failed, if that is among the news.
     pub cause: Option<Cause>,
+    /// Who is behind each of the notices, as far as that has been looked into.
+    pub people: Vec<Option<Person>>,
 }
 
 impl From<Report> for News {
@@ -84,7 +86,13 @@ impl News {
             message
         });
         let messages = notices.chain(cautions.iter().map(Message::from)).collect();
-        Self { report, messages, doubts_node: cautions.iter().any(Caution::is_about_reach), cause: None }
+        Self {
+            report,
+            messages,
+            doubts_node: cautions.iter().any(Caution::is_about_reach),
+            cause: None,
+            people: Vec::new(),
+        }
     }
 
     /// Names the cause of a failure that it tells of: there, and in the first Event of a hold that starts with it.

@@ -1,6 +1,6 @@
 //! Works out what there is to tell, for the log, the counters, the Events and the case files.
 
-use super::{Index, News, Report, Subject};
+use super::{Index, News, Report, Subject, people::Witness};
 use crate::{
     api::Node,
     hold::{self, Caution, Notice},
@@ -26,9 +26,17 @@ impl Index {
             let machine = if matches!(notice, Notice::Ended(_)) { old? } else { new };
             Some(machine.fate(self.fleet.node_of(new)))
         };
+        let witness = Witness {
+            node: self.fleet.node_of(new).map(|node| &node.meta),
+            // The write that ends a hold also removes the Machine's signature.
+            machine: self.provider.machines().and(old).map(|old| &old.meta),
+            before: before.as_deref(),
+            after: new.record.record(),
+        };
+        let people = notices.iter().map(|notice| witness.person_behind(notice)).collect();
         let mut news = News::new(Report { before, ..self.about(new, notices) }, fate, &cautions);
         news.messages.extend(orders);
-        Some(news.with_cause(new.addendum().cause))
+        Some(News { people, ..news.with_cause(new.addendum().cause) })
     }
 
     /// Something about a machine that its record does not show.

@@ -6,10 +6,12 @@
 mod admission;
 pub mod cel;
 pub mod manager;
+pub mod notes;
 pub mod own_objects;
 pub mod probe;
 mod rules;
 pub mod shared;
+pub mod signatures;
 mod values;
 
 use jiff::Timestamp;
@@ -189,8 +191,9 @@ impl Guard {
 
         let probe_passes =
             if self.has_clock() { format!("{} <= timestamp(dyn(object).message)", cel::NOW) } else { "false".into() };
+        let word = if self == Self::NodeRequests { signatures::PROBE_WORD } else { "" };
         let (message, message_expression) = match scope.subject {
-            Subject::Named(name) => (Some(format!("{PROBE_ANSWER} {name}")), None),
+            Subject::Named(name) => (Some(format!("{word}{PROBE_ANSWER} {name}")), None),
             Subject::Computed(name) => (None, Some(format!("'{PROBE_ANSWER} ' + {name}"))),
         };
         let probe = Validation {

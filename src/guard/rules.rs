@@ -19,7 +19,7 @@ use super::{
         recorded_deadline, time_passes,
     },
     manager::by_manager,
-    rule,
+    rule, signatures,
     values::readable_values,
 };
 use crate::hold::keys::{
@@ -187,6 +187,7 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
         ),
     ];
     checks.extend(readable_values());
+    checks.push(signatures::check());
     // Every status update of every kubelet comes by here, so nearly all must leave at once.
     Policy {
         matches: rule("", &["nodes", "nodes/status"], &["CREATE", "UPDATE"]),

@@ -25,6 +25,7 @@ pub(crate) mod request;
 mod resources;
 mod settings;
 mod side_effect;
+pub(crate) mod signature;
 mod small_map;
 mod step;
 pub(crate) mod term;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::roles::roles;
 use crate::{
     api::{CONFIG_MAPS, Permission, Resource, object::to_json},
-    guard::{Guard, GuardRules, own_objects},
+    guard::{Guard, GuardRules, notes, own_objects},
     installation::{Installation, Kind, Side, metadata},
     policy,
     provider::Provider,
@@ -71,14 +71,32 @@ fn for_operators(machines: Resource) -> [Permission; 2] {
     [holding(machines), events]
 }
 
-/// Everything that `kubectl preserve` does in the target cluster.
+/// What `kubectl preserve` does in the target cluster, apart from what only `collect` reads.
 pub fn for_users(case_namespace: &str) -> Vec<Permission> {
     vec![
         holding(Resource::NODES),
-        Permission::new(CONFIG_MAPS.within(case_namespace), &["get", "list"]),
+        Permission::new(CONFIG_MAPS.within(case_namespace), &["get", "list", "patch"]),
         Permission::new(Resource::LEASES.within(case_namespace), &["list"]),
         Permission::new(Resource::EVENTS.within("default"), &["list"]),
     ]
+}
+
+/// Roles that reach into every namespace or node, and that nobody gets without being named for them.
+fn for_logs(installation: &Installation) -> impl Iterator<Item = Value> {
+    let pod_logs = Permission::new(Resource::PODS, &["get"]).on("log");
+    let [pods, events] = [Resource::PODS, Resource::EVENTS].map(|resource| Permission::new(resource, &["list"]));
+    [
+        ("collector", "plugin", vec![pods, events, pod_logs.clone()]),
+        // RBAC cannot narrow this to logs: it is enough to run commands in any container.
+        ("node-logs", "plugin", vec![Permission::new(Resource::NODES, &["get"]).on("proxy")]),
+        ("keep-logs", "keep-logs", vec![pod_logs]),
+    ]
+    .into_iter()
+    .flat_map(|(who, component, permissions)| {
+        roles(&installation.cluster_wide_name(who), component, permissions)
+            .map(|role| role.object())
+            .collect::<Vec<_>>()
+    })
 }
 
 /// Permissions in the target cluster, as they are granted for the place of the case files.
@@ -127,6 +145,9 @@ pub(super) fn objects(
     if sides.contains(&Side::Target) && all.cases.is_system() {
         objects.extend(own_objects::objects(installation, cases, &format!("system:serviceaccount:{home}:{account}")));
     }
+    if sides.contains(&Side::Target) {
+        objects.extend(notes::objects(installation, cases).into_iter().chain(for_logs(installation)));
+    }
     for &side in sides {
         let mut permissions = needed(installation, provider, rules, side);
         if side == Side::Target {
@@ -139,7 +160,7 @@ pub(super) fn objects(
         }
         let (who, permissions) = match side {
             Side::Control => ("operator", provider.machines().into_iter().flat_map(for_operators).collect()),
-            Side::Target => ("user", placed(all, for_users(cases))),
+            Side::Target => ("user", placed(all, [for_users(cases), vec![notes::mark(cases)]].concat())),
         };
         objects.extend(roles(&installation.cluster_wide_name(who), "plugin", permissions).map(|role| role.object()));
     }

@@ -22,7 +22,6 @@ pub async fn find(scope: &Scope, named: Option<&str>) -> anyhow::Result<String> 
 }
 
 /// Where an earlier release kept the case files of an installation that now has them in `namespace`.
-#[allow(dead_code)]
 pub fn former(namespace: &str) -> Option<&'static str> {
     (namespace == SYSTEM_NAMESPACE).then_some(USUAL_CASE_NAMESPACE)
 }

@@ -200,7 +200,8 @@ impl Session {
             if edit.is_empty() || dry_run == DryRun::Client {
                 return Ok(Written { after: seen.clone(), before: seen, edit });
             }
-            let mut patch = json!({"metadata": {"annotations": edit.annotations}});
+            let annotations = self.signed(&seen, &edit).await;
+            let mut patch = json!({"metadata": {"annotations": annotations}});
             if let Some(cordon) = edit.cordon {
                 patch["spec"] = json!({"unschedulable": cordon});
             }

@@ -33,7 +33,6 @@ impl Choice {
     }
 
     /// Whether it is one name, for which kubectl prints an object and not a list.
-    #[allow(dead_code)]
     pub fn is_single(&self) -> bool {
         self.names.iter().filter(|named| named.as_resource().is_none()).count() == 1
     }

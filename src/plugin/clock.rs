@@ -78,7 +78,6 @@ impl Clock {
     }
 
     /// Reads a time that is likely past. A day alone stands for its start.
-    #[allow(dead_code)]
     pub(super) fn moment(&self, text: &str, now: Timestamp) -> anyhow::Result<Timestamp> {
         self.read(text, now, Looking::Back).with_context(|| format!("cannot use the time '{text}'"))
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Arg, CommandFactory, FromArgMatches};
 
-use super::{Cli, Cluster, case_namespace, history, list::Item, scope::Scope};
+use super::{Cli, Cluster, case_files, case_namespace, list::Item, scope::Scope};
 use crate::{case::Heartbeat, hold::printable};
 
 /// The hidden command that the script calls.
@@ -36,7 +36,11 @@ pub async fn answer(mut words: Vec<String>) -> String {
     let mut flags =
         command.get_arguments().filter(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set());
     let candidates: Vec<String> = match words.last().and_then(|last| flags.find(|flag| is_named(flag, last))) {
-        Some(flag) if flag.get_id() == "kubeconfig" => return FILES.into(),
+        Some(flag)
+            if flag.get_id() == "kubeconfig" || (command.get_name() == "collect" && flag.get_id() == "output") =>
+        {
+            return FILES.into();
+        }
         Some(flag) if flag.get_id() == "drain" => ["evict", "force", "never"].map(Into::into).into(),
         Some(flag) if flag.get_id() == "pool" => from_cluster("policy", &words).await,
         Some(flag) => flag.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
@@ -71,10 +75,10 @@ async fn names(command: &str, words: &[String]) -> Option<Vec<String>> {
             all.into_iter().filter_map(|(_, overview)| overview).flat_map(|it| it.pools).map(|it| it.name).collect(),
         );
     }
-    if command == "history" {
-        let files = history::files(&scope, &namespace().await?).await.ok()?;
+    if matches!(command, "history" | "note" | "collect") {
+        let files = case_files::all(&scope, &namespace().await?).await.ok()?;
         let names =
-            files.iter().filter_map(|filed| filed.case.as_ref().ok()).map(|case| history::subject(case).to_owned());
+            files.iter().filter_map(|filed| filed.case.as_ref().ok()).map(|case| case_files::subject(case).to_owned());
         return Some(names.collect::<std::collections::BTreeSet<_>>().into_iter().collect());
     }
     let mut all = scope.list(None).await.ok()?;

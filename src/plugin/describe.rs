@@ -1,55 +1,107 @@
 //! `kubectl preserve describe`.
 
+use serde::Serialize;
+
 use super::{
     Session,
+    case_files::name_for,
+    choice::Choice,
     clock::brief,
-    history,
     list::Item,
-    scope::{Choice, Seen},
-    status,
-    terminal::row,
+    scope::Seen,
+    status, story,
+    terminal::{DataOutput, Items, row},
 };
 use crate::{
-    case::{Entry, Filed, name_of},
+    case::{CaseFile, Entry},
     hold::{
         Carrier, Condition, Drain, EffectiveRequest, Hold, Mode, Notice, Record, Refusal, State, Stored, Verdict, term,
     },
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kubectl preserve describe node-7")]
+#[command(after_help = "Examples:\n  kubectl preserve describe node-7\n  kubectl preserve describe node-7 -o yaml")]
 pub struct Options {
     #[command(flatten)]
     choice: Choice,
+    #[command(flatten)]
+    output: DataOutput,
 }
 
 type Fields = Vec<(&'static str, String)>;
 
+/// The case file of a running hold, or why there is none to show. `None` without a hold.
+type Lookup = Option<Result<CaseFile, String>>;
+
+/// What `list` says of an object, and its case file.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Described<'a> {
+    #[serde(flatten)]
+    item: Item,
+    case_file: Option<story::Data<'a>>,
+}
+
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
-    for (place, seen) in session.choose(&options.choice).await?.iter().enumerate() {
-        session.terminal.raw(if place > 0 { "\n" } else { "" });
-        let mut fields = vec![("Name:", seen.to_string()), ("State:", state(session, seen))];
-        if let Some(record) = seen.record() {
-            fields.extend(seen.addendum().cause.map(|cause| ("Cause:", cause.to_string())));
-            fields.push(("Pool:", record.pool.clone()));
-            fields.push(("Machine:", format!("{}/{}", record.namespace, record.machine)));
-            fields.extend(record.requests.owner().map(|owner| ("Owner:", owner.into())));
-            fields.extend(record.requests.reason().map(|reason| ("Reason:", reason.into())));
-            for carrier in [Carrier::Node, Carrier::Machine] {
-                fields.extend(request_line(session, carrier, carrier.recorded(record)).map(|text| ("Request:", text)));
-            }
-            fields.extend(record.hold().into_iter().flat_map(|hold| running(session, seen, record, hold)));
-            fields.extend(status::warnings(seen).map(|warning| ("Warning:", warning)));
-        }
-        if seen.answer().is_none() && !seen.has_no_machine() && Item::of(seen).is_some() {
-            fields.extend(request_line(session, seen.carrier, &seen.effective()).map(|text| ("Unanswered:", text)));
-        }
-        let (file, timeline) = timeline(session, seen).await;
-        fields.extend(file.map(|file| ("Case file:", file)));
-        session.terminal.table(0, &fields.iter().map(|(label, text)| row([label, text])).collect::<Vec<_>>());
-        history::print_timeline(session, &timeline, 0);
+    let mut found = Vec::new();
+    for seen in session.choose(&options.choice).await? {
+        found.push((look_up(session, &seen).await, seen));
     }
-    Ok(())
+    let Some(format) = options.output.format() else {
+        for (place, (file, seen)) in found.iter().enumerate() {
+            session.terminal.raw(if place > 0 { "\n" } else { "" });
+            print(session, seen, file.as_ref()).await;
+        }
+        return Ok(());
+    };
+    let items = found.iter().map(|(file, seen)| Described {
+        item: Item::of(seen).unwrap_or_else(|| Item::plain(seen)),
+        case_file: file.iter().flatten().map(story::Data::of).next(),
+    });
+    let items: Vec<_> = items.collect();
+    if options.choice.is_single() {
+        items.iter().try_for_each(|item| session.terminal.data(format, item))
+    } else {
+        session.terminal.data(format, &Items { items })
+    }
+}
+
+async fn look_up(session: &Session, seen: &Seen) -> Lookup {
+    Some(match CaseFile::get(&session.scope.api, &session.case_namespace, &name_for(seen)?).await {
+        Ok(Some(file)) => Ok(file),
+        Ok(None) => Err(format!("none in the namespace {} of this cluster", session.case_namespace)),
+        Err(error) => Err(format!("cannot be read: {error}")),
+    })
+}
+
+async fn print(session: &Session, seen: &Seen, file: Option<&Result<CaseFile, String>>) {
+    let mut fields = vec![("Name:", seen.to_string()), ("State:", state(session, seen))];
+    if let Some(record) = seen.record() {
+        fields.extend(seen.addendum().cause.map(|cause| ("Cause:", cause.to_string())));
+        fields.push(("Pool:", record.pool.clone()));
+        fields.push(("Machine:", format!("{}/{}", record.namespace, record.machine)));
+        fields.extend(record.requests.owner().map(|owner| ("Owner:", owner.into())));
+        fields.extend(record.requests.reason().map(|reason| ("Reason:", reason.into())));
+        for carrier in [Carrier::Node, Carrier::Machine] {
+            fields.extend(request_line(session, carrier, carrier.recorded(record)).map(|text| ("Request:", text)));
+        }
+        fields.extend(record.hold().into_iter().flat_map(|hold| running(session, seen, record, hold)));
+        fields.extend(status::orders(seen));
+        fields.extend(status::warnings(seen).map(|warning| ("Warning:", warning)));
+    }
+    if seen.answer().is_none() && !seen.has_no_machine() && Item::of(seen).is_some() {
+        fields.extend(request_line(session, seen.carrier, &seen.effective()).map(|text| ("Unanswered:", text)));
+    }
+    fields.extend(file.map(|file| match file {
+        Ok(CaseFile { meta, case: Ok(_), .. }) => ("Case file:", meta.name.to_string()),
+        Ok(CaseFile { meta, case: Err(why), .. }) => ("Case file:", format!("{} ({why})", meta.name)),
+        Err(why) => ("Case file:", why.clone()),
+    }));
+    session.terminal.table(0, &fields.iter().map(|(label, text)| row([label, text])).collect::<Vec<_>>());
+    session.terminal.raw(&match file {
+        Some(Ok(file)) if file.case.is_ok() => story::timeline(&session.clock, file),
+        _ => story::bare_timeline(&session.clock, &own_events(session, seen).await),
+    });
 }
 
 fn state(session: &Session, seen: &Seen) -> String {
@@ -120,19 +172,8 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
     fields
 }
 
-/// What there is to say about the case file, and its timeline. Without one, the Events stand in while they last.
-async fn timeline(session: &Session, seen: &Seen) -> (Option<String>, Vec<Entry>) {
-    let (api, mut remark) = (&session.scope.api, None);
-    if let Some((record, hold)) = seen.record().zip(seen.hold()) {
-        let name = name_of(&record.namespace, &record.machine, hold.start);
-        remark = Some(match Filed::get(api, &session.case_namespace, &name).await {
-            Ok(Some(Filed { case: Ok(case), .. })) => return (Some(name), case.timeline),
-            Ok(Some(Filed { case: Err(why), .. })) => format!("{name} ({why})"),
-            Ok(None) => format!("none in the namespace {} of this cluster", session.case_namespace),
-            Err(error) => format!("cannot be read: {error}"),
-        });
-    }
-    let events = session.scope.events(seen).await.unwrap_or_default();
-    let ours = events.into_iter().filter(crate::case::Event::is_ours);
-    (remark, ours.map(|event| Entry { at: event.at, reason: event.reason, message: event.message }).collect())
+/// Without a case file, the Events stand in while they last.
+async fn own_events(session: &Session, seen: &Seen) -> Vec<Entry> {
+    let ours = session.scope.events(seen).await.unwrap_or_default().into_iter().filter(crate::case::Event::is_ours);
+    ours.map(|event| Entry { at: event.at, reason: event.reason, message: event.message }).collect()
 }

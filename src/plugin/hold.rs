@@ -93,8 +93,8 @@ pub async fn caller(api: &Api) -> Option<String> {
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     ensure!(!options.cordon || session.scope.carrier == Carrier::Node, "only a node can be cordoned, not a machine");
     let until = options.until.as_ref().map(|text| session.clock.deadline(text, clock::now())).transpose()?;
-    let (objects, caller) = tokio::join!(session.choose(&options.choice), caller(&session.scope.api));
-    let objects = objects?;
+    let (objects, caller) = tokio::join!(session.choose(&options.choice), session.user());
+    let (objects, caller) = (objects?, caller.map(str::to_owned));
     if caller.is_none() && options.owner.is_none() && !objects.is_empty() {
         print_to_stderr("The cluster does not say who you are, so the hold has no owner. --owner names one.");
     }

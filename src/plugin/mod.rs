@@ -1,10 +1,12 @@
 //! `kubectl preserve`. It writes requests and reads records, as anybody could with `kubectl annotate`, and waits for
 //! the controller's answer. It decides nothing about a hold itself.
 
+mod case_files;
 mod case_namespace;
 mod change;
 mod choice;
 mod clock;
+mod collect;
 mod complete;
 mod controllers;
 mod dates;
@@ -18,10 +20,13 @@ mod history;
 mod hold;
 mod list;
 mod names;
+mod note;
 mod policy;
 mod release;
 mod scope;
+mod signing;
 mod status;
+mod story;
 mod terminal;
 
 use std::{process::ExitCode, rc::Rc, sync::OnceLock};
@@ -40,6 +45,8 @@ const EXAMPLES: &str = "\
 Examples:
   kubectl preserve hold node-7 --for 3d --reason 'disk hangs'
   kubectl preserve list
+  kubectl preserve note node-7 'sdb times out under load'
+  kubectl preserve collect node-7 -o ticket.tar.gz
   kubectl preserve release node-7
   kubectl preserve history node-7";
 
@@ -70,6 +77,10 @@ enum Command {
     Return(hand_back::Options),
     /// End holds, and take back requests
     Release(release::Options),
+    /// Add a note to the case file of a hold
+    Note(note::Options),
+    /// Write an archive for a ticket: the case file, objects, Events and logs
+    Collect(collect::Options),
     /// List and show case files, also of nodes that are gone
     History(history::Options),
     /// Show the settings in force for each pool, where they come from, and the free slots
@@ -120,6 +131,7 @@ struct Session {
     terminal: Rc<Terminal>,
     /// The objects that the command has changed, if they are so many that they share a watch.
     followed: OnceLock<followed::Followed>,
+    user: tokio::sync::OnceCell<Option<String>>,
 }
 
 /// Runs the plugin with the arguments of this process.
@@ -164,6 +176,7 @@ async fn run(cli: &Cli, arguments: &ArgMatches, carrier: Carrier, terminal: Rc<T
         clock: Clock::local(),
         terminal,
         followed: OnceLock::new(),
+        user: tokio::sync::OnceCell::new(),
     };
     match command {
         Command::Hold(options) => hold::run(session, options).await,
@@ -173,6 +186,8 @@ async fn run(cli: &Cli, arguments: &ArgMatches, carrier: Carrier, terminal: Rc<T
         Command::Drain(options) => drain::run(session, options).await,
         Command::Return(options) => hand_back::run(session, options).await,
         Command::Release(options) => release::run(session, options).await,
+        Command::Note(options) => note::run(session, options).await,
+        Command::Collect(options) => collect::run(session, options).await,
         Command::History(options) => history::run(session, options).await,
         Command::Policy(options) => policy::run(session, options).await,
         Command::Doctor(options) => doctor::run(session, options).await,

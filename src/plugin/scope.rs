@@ -5,10 +5,7 @@ use clap::ValueEnum;
 use serde_json::Value;
 
 use super::Cluster;
-pub use super::{
-    choice::Choice,
-    names::{name, suggestion},
-};
+pub use super::{choice::Choice, names::suggestion};
 use crate::{
     api::{Api, Error, Meta, Node, Resource},
     case::{Event, events_about},
@@ -160,6 +157,11 @@ impl Scope {
             }
         }
         Ok(served.into_iter().next())
+    }
+
+    /// Where the machines of a namespace are, if this cluster has any.
+    pub async fn machine_kind(&self, namespace: &str) -> anyhow::Result<Option<Resource>> {
+        Ok(self.machines(namespace, false).await?.map(|(resource, _)| resource))
     }
 
     /// A failed call, with what to do about it.

@@ -40,7 +40,6 @@ pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> Ans
 }
 
 /// A drain or a return that a person has ordered, as fields of a description.
-#[allow(dead_code)]
 pub fn orders(seen: &Seen) -> impl Iterator<Item = (&'static str, String)> + use<> {
     let orders = seen.addendum().orders;
     let drain = seen.hold().and_then(|hold| orders.drain_progress(hold)).map(|progress| match progress.clone() {

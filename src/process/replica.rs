@@ -52,7 +52,8 @@ impl Replica {
         let index =
             Index::new(&installation.namespace, connection.provider.clone()).with_default_drain(more.default_drain);
         let (index, news) = SharedIndex::new(index, clock.clone(), queue.clone());
-        let cases = Arc::new(case::Writer::new(clusters.target.clone(), options.cases.clone(), installation.clone()));
+        let cases = case::Writer::new(clusters.target.clone(), options.cases.clone(), installation.clone());
+        let cases = Arc::new(cases.keeping_logs(more.keep_logs));
         let outbox = Arc::new(Outbox {
             leadership: leadership.clone(),
             metrics: metrics.clone(),

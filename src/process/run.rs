@@ -48,6 +48,10 @@ pub struct MoreRunOptions {
     /// How a failed held node is drained where no policy or request says: evict, force or never [default: evict]
     #[arg(long, value_name = "MODE", value_parser = |text: &str| DrainMode::parse(text).ok_or("expected evict, force or never"))]
     pub default_drain: Option<DrainMode>,
+    /// Before a drain, keep the end of each evicted container's log with the case file. Logs can hold secrets, and
+    /// whoever reads case files can then read these. It takes the role machine-preserver.NS.keep-logs
+    #[arg(long, value_name = "BOOL", default_value = "false", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
+    pub keep_logs: bool,
 }
 
 /// Runs the controller until SIGTERM or SIGINT.

@@ -38,9 +38,19 @@ the sides (control, target) and the namespace of the service account.
   {{- end -}}
 {{- end -}}
 
+{{- /* `manifests` prints these roles unbound. Each is known by the end of its name. */ -}}
+{{- $plugin := $.Values.plugin -}}
+{{- $controller := dict "kind" "ServiceAccount" "name" "machine-preserver" "namespace" $account -}}
+{{- $holders := dict
+  "user" (concat $plugin.users (default list $plugin.collectors) | uniq)
+  "collector" $plugin.collectors
+  "node-logs" $plugin.nodeLogReaders
+  "operator" $plugin.operators
+  "keep-logs" (ternary (list $controller) list (eq (toString $.Values.caseFiles.keepLogs) "true"))
+-}}
 {{- range $key, $role := deepCopy $objects -}}
-  {{- $subjects := ternary $.Values.plugin.users $.Values.plugin.operators (hasSuffix ".user" $key) -}}
-  {{- if and $subjects (eq (get $role.metadata.labels "app.kubernetes.io/component") "plugin") -}}
+  {{- $subjects := get $holders (splitList "." $key | last) -}}
+  {{- if and $subjects (hasSuffix "Role" $role.kind) -}}
     {{- $_ := set $objects (printf "%s/binding" $key) (dict
       "apiVersion" $role.apiVersion
       "kind" (printf "%sBinding" $role.kind)

@@ -36,6 +36,9 @@ spec:
         - run
         {{- include "machine-preserver.flags" . | nindent 8 }}
         - --workers={{ int .Values.workers }}
+        {{- if .Values.caseFiles.keepLogs }}
+        - --keep-logs
+        {{- end }}
         - --listen=:8080
         ports:
         - {name: metrics, containerPort: 8080}

@@ -115,7 +115,11 @@ impl Drains {
             let evidence = lock(&pods).take_evidence();
             let record = self.index.lock().fleet().machine(&machine).and_then(|machine| machine.record.shared());
             if let Some(record) = record {
-                self.cases.before_drain(&record, &node, order.failure, evidence).await;
+                let leaving = lock(&pods).leaving(&evidence);
+                tokio::join!(
+                    self.cases.before_drain(&record, &node, order.failure, evidence),
+                    self.cases.keep_logs(&record, order.failure, &leaving)
+                );
             }
             self.evict_until_empty(&machine, order, &pods, &changed).await;
         };

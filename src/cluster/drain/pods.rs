@@ -125,6 +125,11 @@ impl Pods {
         std::mem::take(&mut self.evidence).into_values().collect()
     }
 
+    /// Those of these pods whose logs the drain is going to have deleted.
+    pub fn leaving(&self, pods: &[case::Pod]) -> Vec<case::Pod> {
+        pods.iter().filter(|pod| self.left.get(&pod.uid).is_some_and(Entry::must_leave)).cloned().collect()
+    }
+
     pub fn take_in(&mut self, change: &Change) {
         if let (Change::Seen(text), false) = (change, self.is_listed) {
             self.evidence.extend(case::Pod::read(text).map(|pod| (format!("{}/{}", pod.namespace, pod.name), pod)));

@@ -13,9 +13,10 @@
 use super::{Last, Plan, annotation};
 use crate::hold::{
     Action, Addendum, Caution, Changed, Condition, ConditionEdit, Edits, EndReason, Found, Health, ManagerMarks, Marks,
-    Mode, NodeFacts, NodeWatch, Owners, OwnersEdit, Placement, Preserved, Record, Slot, State, Status, Stored, Trigger,
-    Undo, keys,
+    Mode, NodeFacts, NodeWatch, Owners, OwnersEdit, Placement, Preserved, Record, Request, Slot, State, Status, Stored,
+    Trigger, Undo, keys,
     marks::{missing, overlay},
+    signature,
 };
 
 /// What only the Machine carries.
@@ -232,6 +233,9 @@ impl Plan<'_> {
             (_, Some(origin)) => (!as_detached).then(|| OwnersEdit::Detach(origin.clone())),
             (left, None) => left.map(|origin| OwnersEdit::HandBack(origin.clone())),
         };
+        if !edits.is_empty() && !self.extra.manager.has_only_nodes {
+            self.remove_spent_signature(&machine.name, &machine.found, &mut edits);
+        }
         (!edits.is_empty() || owners.is_some()).then(|| Action::Machine {
             edits,
             owners,
@@ -243,7 +247,23 @@ impl Plan<'_> {
         // A mere verdict is not copied: the Node of a machine that nobody asked about is not written to.
         let asked = self.record.requests.any(Mode::Now) || self.record.requests.any(Mode::WhenFailed);
         let copy = record.filter(|record| record.hold().is_some() || asked || node.copy != Stored::Nothing);
-        show_on_node(node, copy.map(|copy| (copy, &self.addendum)), edits, self.facts.machine.peer.is_some())
+        let mut step =
+            show_on_node(node, copy.map(|copy| (copy, &self.addendum)), edits, self.facts.machine.peer.is_some())?;
+        if let Action::Node { edits, .. } = &mut step {
+            self.remove_spent_signature(&node.uid, &node.found, edits);
+        }
+        Some(step)
+    }
+
+    /// Left behind, a signature would count again if somebody else wrote the same request. It goes only along with other
+    /// edits, so that one which a pool keeps putting back costs no write.
+    fn remove_spent_signature(&self, object: &str, found: &Found, edits: &mut Edits) {
+        let edited = |key: &str| edits.get(&Slot::annotation(key)).map_or(annotation(found, key), Option::as_deref);
+        let is_of_use = signature::signer(object, edited).is_some()
+            && (self.record.hold().is_some() || Request::read(edited).effective().is_request());
+        if !is_of_use {
+            edits.extend(missing(found, [(Slot::annotation(signature::KEY), None)].into()));
+        }
     }
 
     /// Keeps the pool manager's own deadline equal to ours, and ends its hold on a machine that we let go.

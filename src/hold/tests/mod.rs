@@ -20,4 +20,5 @@ mod records;
 mod requests;
 mod settings;
 mod side_effects;
+mod signatures;
 mod starts;

@@ -5,7 +5,7 @@ use std::{
     process::Stdio,
 };
 
-use sandbox::{Identity, Machine, Object, Program, World};
+use sandbox::{Identity, Machine, Object, Program, Proxy, World};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -77,6 +77,14 @@ impl User {
         let user = Self::with(world, name, &Identity::user(name).in_group("on-call"));
         world.eventually("the roles are in force", async || !user.run("doctor").await.out.contains("may not")).await;
         user
+    }
+
+    /// The same person, whose calls pass through a proxy.
+    pub fn through(self, proxy: &Proxy) -> Self {
+        let mut config: Value = serde_json::from_slice(&std::fs::read(&self.kubeconfig).unwrap()).unwrap();
+        config["clusters"][0]["cluster"]["server"] = proxy.url().into();
+        std::fs::write(&self.kubeconfig, config.to_string()).unwrap();
+        self
     }
 
     pub fn kubectl(&self) -> Command {

@@ -82,8 +82,9 @@ async fn a_hold_is_handed_over_extended_released_and_read_after_the_machine_is_g
     ann.run("history").await.says(&[
         &format!("{node} gpu now"),
         "Released ben",
-        "POOL MACHINE-HOURS gpu",
-        "ann 0.0 ben 0.0",
+        "POOL MACHINE-HOURS CPU-HOURS GPU-HOURS gpu",
+        "OWNER MACHINE-HOURS CPU-HOURS GPU-HOURS ann 0.0",
+        "ben 0.0",
     ]);
     let report = ann.run("history -o json").await.json();
     assert_eq!(report.text("/items/0/end/reason"), "Released");

@@ -35,7 +35,7 @@ mod requirements;
 mod tools;
 mod worker;
 
-pub use binaries::{cluster_program, static_controller};
+pub use binaries::{cluster_program, plugin, static_controller};
 pub use by_hand::run_by_hand;
 pub use cluster::Cluster;
 pub use command::{output, until};

@@ -1,9 +1,11 @@
-//! A person's shell on a held node.
+//! A person's shell on a held node, and the logs that they collect from it.
 
-use hosts::{NAMESPACE, SHELL_IMAGE};
+use std::{collections::BTreeMap, fs::File, io::read_to_string, process::Command};
+
+use hosts::{NAMESPACE, SHELL_IMAGE, output};
 use sandbox::Object;
 
-use crate::manifests::{QUORUM, WEB};
+use crate::manifests::{QUORUM, TALKERS, WEB};
 use crate::site::{Site, TAINT, is_serving, node_of};
 
 /// Starts `kubectl debug`, and returns the name of its pod once that runs.
@@ -14,12 +16,52 @@ async fn debug(site: &Site, node: &str) -> String {
     pod.to_owned()
 }
 
+/// What `kubectl preserve collect` gets for somebody who has only the chart's roles, by path below its one folder.
+fn collect(site: &Site, node: &str) -> BTreeMap<String, String> {
+    let file = site.directory().join("ticket.tar.gz");
+    let mut plugin = Command::new(hosts::plugin().unwrap());
+    output(plugin.env("KUBECONFIG", site.kubeconfig()).args(["--as=ann", "collect", node, "-o"]).arg(&file)).unwrap();
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(file).unwrap()));
+    let read = |entry: tar::Entry<_>| {
+        let path = entry.path().unwrap().display().to_string();
+        (path.split_once('/').unwrap().1.to_owned(), read_to_string(entry).unwrap())
+    };
+    archive.entries().unwrap().map(|entry| read(entry.unwrap())).collect()
+}
+
+async fn the_archive_has_the_logs_of_an_evicted_pod_a_running_one_and_the_node(
+    site: &mut Site,
+    node: &str,
+    evicted: &str,
+) {
+    assert!(site.pods("trainer").await.iter().all(|pod| pod.name() != evicted));
+    let driver = site.until_serving("driver", "there", |pod| node_of(pod) == node).await;
+    site.worker(node).unwrap().run("{ seq 1000000; echo NVRM: Xid 79; } >/var/log/kern.log").unwrap();
+
+    let files = collect(site, node);
+
+    let missing = &files["missing.txt"];
+    let file = |path: &str| files.get(path).unwrap_or_else(|| panic!("no {path} in {:#?}\n{missing}", files.keys()));
+    let kept = file(&format!("pods/default/{evicted}/main.kept.log"));
+    assert!(kept.ends_with(" last words\n") && (30_000..=32_768).contains(&kept.len()), "{kept}");
+    assert!(file(&format!("pods/default/{evicted}/main.previous.kept.log")).contains("CUDA error"));
+    assert!(file(&format!("pods/default/{}/main.log", driver.name())).contains("GPU 3 is off the bus"));
+    let kernel = file("node-logs/kern.log");
+    assert!(kernel.ends_with("\n1000000\nNVRM: Xid 79\n") && kernel.len() <= 4 << 20);
+    assert!(missing.contains("journal-kubelet.log: the kubelet does not offer its journal"), "{missing}");
+    assert!(file("story.txt").contains("KernelDeadlock=True"));
+    assert!(files.values().all(|text| !text.contains("hunter2")));
+}
+
 #[tokio::test]
 #[ignore = "needs root: run `cargo real-nodes`"]
-async fn a_shell_from_kubectl_debug_outlasts_the_drain_and_a_restart_of_the_controller() {
-    let site = Site::start(&[]).await;
+async fn a_shell_from_kubectl_debug_and_the_logs_outlast_the_drain_and_a_restart_of_the_controller() {
+    let roles =
+        ["collectors", "nodeLogReaders"].map(|list| format!("plugin.{list}[0].kind=User,plugin.{list}[0].name=ann"));
+    let mut site = Site::start(&["caseFiles.keepLogs=true", &roles[0], &roles[1]]).await;
     let node = &site.spare_workers().await[0];
-    site.deploy_on(node, &[WEB, QUORUM].join("---\n"), &["web", "quorum"]).await;
+    site.deploy_on(node, &[WEB, QUORUM, TALKERS].join("---\n"), &["web", "quorum", "trainer", "driver"]).await;
+    let trainer = site.pods("trainer").await.remove(0);
     let before_failure = debug(&site, node).await;
 
     site.hold_with_problem(node).await;
@@ -36,4 +78,5 @@ async fn a_shell_from_kubectl_debug_outlasts_the_drain_and_a_restart_of_the_cont
         assert_eq!(site.exec(&pod, "cat /host/etc/hosts"), format!("127.0.0.1 localhost {node}\n"));
         assert!(site.exec(&pod, "ps").contains("kubelet --config"), "the shell sees the host's processes");
     }
+    the_archive_has_the_logs_of_an_evicted_pod_a_running_one_and_the_node(&mut site, node, trainer.name()).await;
 }

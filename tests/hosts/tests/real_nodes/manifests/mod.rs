@@ -8,3 +8,5 @@ pub const QUORUM: &str = include_str!("quorum.yaml");
 pub const AGENT: &str = include_str!("agent.yaml");
 /// A `StatefulSet` with a `ReadWriteOnce` volume.
 pub const DATABASE: &str = include_str!("database.yaml");
+/// A Deployment `trainer` and a `DaemonSet` `driver`, which write logs.
+pub const TALKERS: &str = include_str!("talkers.yaml");

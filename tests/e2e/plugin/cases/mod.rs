@@ -1,4 +1,7 @@
-//! The controller's side of the case files.
+//! Case files: the controller's side here, and what people do with them in the modules.
+
+mod night;
+mod notes;
 
 use machine_preserver::{
     case::{Case, End, Filed},
@@ -7,6 +10,7 @@ use machine_preserver::{
 use sandbox::{Exchange, Fault, Kind, Machine, Object, Pool, Provider, Proxy, Workload, World};
 use serde_json::{Value, json};
 
+use super::user::User;
 use crate::CONTROLLER;
 
 const NAMESPACE: &str = "machine-preserver";
@@ -124,6 +128,8 @@ async fn the_oldest_ended_file_makes_room_and_that_of_a_running_hold_does_not() 
     controller.restart().await;
     until_step(&world, &machines[1], "HoldStarted").await;
     assert_eq!(cases(&world).await.len(), 1);
+    let said = User::admin(&world, "ann").run("history --since 1h").await;
+    said.check(0, &said.err, &["Case files are missing", "they were deleted", "there was no room"]);
 }
 
 #[tokio::test]

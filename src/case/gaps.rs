@@ -1,0 +1,76 @@
+//! The times for which case files are missing, so that no sum is taken for the whole when it is not. Each installation
+//! notes them in one `ConfigMap`, which appears with the first file that is deleted or finds no room.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::{Deserialize, Serialize};
+
+use super::store::select;
+use crate::{
+    api::{Api, CONFIG_MAPS, Error, Meta, PatchKind, object::to_json},
+    installation::{Installation, metadata},
+};
+
+const COMPONENT: &str = "case-gaps";
+const DATA: &str = "gaps.json";
+
+/// A time within which all the missing holds of one sort ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Gap {
+    pub from: Timestamp,
+    pub until: Timestamp,
+}
+
+impl Gap {
+    /// The shortest that takes in all of these.
+    pub(super) fn around(gaps: impl IntoIterator<Item = Self>) -> Option<Self> {
+        gaps.into_iter().reduce(|a, b| Self { from: a.from.min(b.from), until: a.until.max(b.until) })
+    }
+}
+
+/// This is a stored format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Gaps {
+    /// Of files that were past their retention, or made room.
+    pub deleted: Option<Gap>,
+    /// Of holds that found no room.
+    pub never_filed: Option<Gap>,
+}
+
+impl Gaps {
+    /// Those of every installation.
+    pub async fn all(api: &Api, namespace: &str) -> Result<Vec<Self>, Error> {
+        let mut all = Vec::new();
+        api.list(&select(CONFIG_MAPS.within(namespace), COMPONENT, None), |text| all.push(Self::read(text))).await?;
+        Ok(all)
+    }
+
+    fn read(object: &str) -> Self {
+        let data = serde_json::from_str::<ConfigMap>(object).ok().and_then(|map| map.data?.remove(DATA));
+        data.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+
+    /// Widens the stored gaps by these. To do so twice changes nothing.
+    pub(super) async fn add(self, api: &Api, namespace: &str, installation: &Installation) -> Result<(), Error> {
+        if self == Self::default() {
+            return Ok(());
+        }
+        let (maps, name) = (CONFIG_MAPS.within(namespace), installation.cluster_wide_name(COMPONENT));
+        let stored = api.get(&maps.path_of(&name)).await?;
+        let before = stored.as_deref().map(Self::read).unwrap_or_default();
+        let after = Self {
+            deleted: Gap::around(before.deleted.into_iter().chain(self.deleted)),
+            never_filed: Gap::around(before.never_filed.into_iter().chain(self.never_filed)),
+        };
+        let data = Some([(DATA.into(), serde_json::to_string(&after)?)].into());
+        let object = to_json(&ConfigMap { metadata: metadata(&name, None, COMPONENT), data, ..ConfigMap::default() });
+        match stored {
+            Some(_) if after == before => Ok(()),
+            Some(text) => {
+                api.patch(&maps.path_of(&name), PatchKind::Merge, &Meta::of(&text)?.version, object).await.map(drop)
+            }
+            None => api.create(&maps.path(), &object, false).await.map(drop),
+        }
+    }
+}

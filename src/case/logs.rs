@@ -1,0 +1,142 @@
+//! Fetches the ends of containers' logs from a kubelet that may be dead, within a size and a time.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
+
+use super::{Container, Pod};
+use crate::{
+    api::{Api, Error, Resource, resource::escaped},
+    hold::truncated,
+};
+
+const PARALLEL: usize = 8;
+/// Less than this is of no use to anybody.
+const LEAST_BYTES: usize = 1024;
+
+/// The end of one container's log. This is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Log {
+    pub namespace: String,
+    pub pod: String,
+    pub container: String,
+    /// Whether it is of the run before the container's last restart.
+    pub previous: bool,
+    #[serde(flatten)]
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Content {
+    Text(String),
+    /// Why it could not be had.
+    Missing(String),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    pub lines: u32,
+    pub bytes_of_each: usize,
+    pub bytes_of_all: usize,
+    /// After this long without an answer from the kubelet, it is not asked for the rest.
+    pub silence: Duration,
+    pub time: Duration,
+}
+
+/// One log for each container, and one more for each that has restarted. `progress` is told how many of how many are done.
+pub(crate) async fn fetch(api: &Api, pods: &[Pod], bounds: Bounds, progress: impl Fn(usize, usize)) -> Vec<Log> {
+    let mut planned = plan(pods, bounds);
+    let with_room = planned.iter().enumerate().filter(|(_, (_, bytes))| *bytes > 0);
+    let calls: Vec<_> = with_room.map(|(place, (log, bytes))| (place, log.path(bounds.lines), *bytes)).collect();
+    let (count, end) = (calls.len(), Instant::now() + bounds.time);
+    let mut answers = stream::iter(calls)
+        .map(|(place, path, bytes)| async move { (place, api.tail(&path, bytes).await) })
+        .buffer_unordered(PARALLEL);
+    let (mut done, mut last_heard) = (0, Instant::now());
+    while let Ok(Some((place, answer))) = timeout_at(end.min(last_heard + bounds.silence), answers.next()).await {
+        // It is with a 500 that the API server says that it cannot reach a kubelet.
+        if answer.as_ref().err().is_none_or(|error| error.code().is_some_and(|code| code < 500)) {
+            last_heard = Instant::now();
+        }
+        let missing = |error: Error| Content::Missing(truncated(&error.to_string(), 512).into());
+        planned[place].0.content = answer.map_or_else(missing, Content::Text);
+        done += 1;
+        progress(done, count);
+    }
+    planned.into_iter().map(|(log, _)| log).collect()
+}
+
+impl Log {
+    fn path(&self, lines: u32) -> String {
+        let (pod, container) = (Resource::PODS.within(&self.namespace).path_of(&self.pod), escaped(&self.container));
+        format!("{pod}/log?container={container}&previous={}&tailLines={lines}&timestamps=true", self.previous)
+    }
+}
+
+fn is_failing(container: &Container) -> bool {
+    let is_well = |state: &str| state == "Running" || state.ends_with("(exit 0)");
+    container.restarts > 0 || !container.state.as_deref().is_none_or(is_well)
+}
+
+/// The logs, those of failing containers first, each as yet unanswered and with the bytes that it may take.
+fn plan(pods: &[Pod], bounds: Bounds) -> Vec<(Log, usize)> {
+    let containers = pods.iter().flat_map(|pod| pod.containers.iter().map(move |container| (pod, container)));
+    let runs = containers.flat_map(|(pod, container)| {
+        (container.restarts > 0)
+            .then_some(true)
+            .into_iter()
+            .chain([false])
+            .map(move |previous| (pod, container, previous))
+    });
+    let (failing, quiet): (Vec<_>, Vec<_>) = runs.partition(|(_, container, _)| is_failing(container));
+    let (mut planned, mut left) = (Vec::new(), bounds.bytes_of_all);
+    // The failing ones leave the others at least a little, if there is that much.
+    let for_quiet = (quiet.len() * LEAST_BYTES).min(left / 4);
+    for (runs, reserved) in [(failing, for_quiet), (quiet, 0)] {
+        let share = ((left - reserved) / runs.len().max(1)).max(LEAST_BYTES).min(bounds.bytes_of_each);
+        for (pod, container, previous) in runs {
+            let bytes = if left - reserved >= share { share } else { 0 };
+            left -= bytes;
+            let why =
+                if bytes == 0 { "the other logs took all the room" } else { "the kubelet did not answer in time" };
+            let (namespace, pod, container) = (pod.namespace.clone(), pod.name.clone(), container.name.clone());
+            planned.push((Log { namespace, pod, container, previous, content: Content::Missing(why.into()) }, bytes));
+        }
+    }
+    planned
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod(name: &str, restarts: u64, state: &str) -> Pod {
+        let container = Container { name: "main".into(), restarts, state: Some(state.into()), ..Container::default() };
+        Pod { name: name.into(), containers: vec![container], ..Pod::default() }
+    }
+
+    fn shares(pods: &[Pod]) -> Vec<(String, usize)> {
+        let (silence, time) = (Duration::ZERO, Duration::ZERO);
+        let bounds = Bounds { lines: 1, bytes_of_each: 8192, bytes_of_all: 32_768, silence, time };
+        let name = |log: &Log| format!("{}{}", log.pod, if log.previous { " before" } else { "" });
+        plan(pods, bounds).iter().map(|(log, bytes)| (name(log), *bytes)).collect()
+    }
+
+    #[test]
+    fn failing_containers_come_first_and_get_their_fill_however_many_quiet_ones_there_are() {
+        let mut pods = vec![pod("quiet", 0, "Running"); 100];
+        pods.extend([pod("looping", 3, "CrashLoopBackOff"), pod("killed", 0, "OOMKilled (exit 137)")]);
+        let shares = shares(&pods);
+        assert_eq!(shares[..3], ["looping before", "looping", "killed"].map(|name| (name.to_owned(), 8192)));
+        assert_eq!((shares.len(), shares.iter().map(|(_, bytes)| bytes).sum::<usize>()), (103, 32_768));
+    }
+
+    #[test]
+    fn with_few_containers_each_gets_the_most_that_one_may() {
+        let pods = [pod("init", 0, "Completed (exit 0)"), pod("web", 0, "Running")];
+        assert_eq!(shares(&pods), [("init".to_owned(), 8192), ("web".to_owned(), 8192)]);
+    }
+}

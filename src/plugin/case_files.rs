@@ -1,0 +1,65 @@
+//! Finds case files by what a user calls them.
+
+use anyhow::anyhow;
+
+use super::{
+    Session, case_namespace,
+    names::suggestion,
+    scope::{Scope, Seen},
+};
+use crate::case::{Case, CaseFile, name_of};
+
+/// Every case file, the oldest hold first.
+pub async fn all(scope: &Scope, namespace: &str) -> anyhow::Result<Vec<CaseFile>> {
+    let mut files = CaseFile::all(&scope.api, namespace).await.map_err(|error| scope.explain(&error))?;
+    if let Some(former) = case_namespace::former(namespace) {
+        // Few users may look there, and most clusters have nothing in it.
+        let mut earlier = CaseFile::all(&scope.api, former).await.unwrap_or_default();
+        // A hold that ran during the move has a file in both places, and must not count twice.
+        earlier.retain(|old| files.iter().all(|file| file.meta.name != old.meta.name));
+        files.extend(earlier);
+    }
+    files.sort_by_key(|file| file.case.as_ref().ok().map(|case| case.start).or(file.meta.created));
+    Ok(files)
+}
+
+/// What a case is listed under.
+pub fn subject(case: &Case) -> &str {
+    case.node.as_ref().unwrap_or(&case.machine)
+}
+
+/// The name of the case file of an object's running hold.
+pub fn name_for(seen: &Seen) -> Option<String> {
+    let (record, hold) = seen.record().zip(seen.hold())?;
+    Some(name_of(&record.namespace, &record.machine, hold.start))
+}
+
+impl Session {
+    /// The files of a node or a machine, oldest first, or the file of this name. There is at least one.
+    pub async fn case_files_of(&self, name: &str) -> anyhow::Result<Vec<CaseFile>> {
+        let mut files = all(&self.scope, &self.case_namespace).await?;
+        let hint = suggestion(name, files.iter().filter_map(|file| file.case.as_ref().ok()).map(subject));
+        files.retain(|CaseFile { meta, case, .. }| {
+            *meta.name == *name
+                || match case {
+                    Ok(case) => subject(case) == name || case.machine == name,
+                    Err(_) => meta.name.starts_with(&format!("{name}-")),
+                }
+        });
+        let none = || anyhow!("the namespace {} has no case file for {name}.{hint}", self.case_namespace);
+        Some(files).filter(|files| !files.is_empty()).ok_or_else(none)
+    }
+
+    /// The file of the hold that runs on `seen`, and if there is no such hold, the latest of this name.
+    pub async fn current_case_file(&self, name: &str, seen: Option<&Seen>) -> anyhow::Result<CaseFile> {
+        let (scope, namespace) = (&self.scope, &self.case_namespace);
+        let Some(file) = seen.and_then(name_for) else {
+            return self.case_files_of(name).await?.pop().ok_or_else(|| anyhow!("{name} has no case file"));
+        };
+        CaseFile::get(&scope.api, namespace, &file).await.map_err(|error| scope.explain(&error))?.ok_or_else(|| {
+            anyhow!(
+                "{name} is held, but the namespace {namespace} has no case file for it. The controller's log says why"
+            )
+        })
+    }
+}

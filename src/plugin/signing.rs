@@ -1,0 +1,27 @@
+//! Signs the requests that the plugin writes, so that the timeline can say who asked, extended and released.
+
+use std::collections::BTreeMap;
+
+use super::{Session, change::Edit, hold::caller, scope::Seen};
+use crate::hold::{Request, keys, signature};
+
+impl Session {
+    /// The user's name, as the API server knows it.
+    pub async fn user(&self) -> Option<&str> {
+        self.user.get_or_init(|| caller(&self.scope.api)).await.as_deref()
+    }
+
+    /// The annotations of an edit, with its signature if it changes the request.
+    pub async fn signed(&self, seen: &Seen, edit: &Edit) -> BTreeMap<&'static str, Option<String>> {
+        let mut annotations = edit.annotations.clone();
+        if keys::REQUEST.iter().any(|key| edit.annotations.contains_key(key)) {
+            let after = |key: &str| edit.annotations.get(key).map_or(seen.meta.annotations.get(key), Option::as_deref);
+            // Otherwise no step follows that could be anybody's, and no controller would remove the signature.
+            let has_consequences = seen.hold().is_some() || Request::read(after).effective().is_request();
+            let user = if has_consequences { self.user().await } else { None };
+            let signed = user.map(|user| signature::sign(seen.meta.signed_as(seen.carrier), after, user));
+            annotations.insert(signature::KEY, signed);
+        }
+        annotations
+    }
+}

@@ -1,0 +1,203 @@
+//! A GPU node fails at night, and the next shift takes it from the cause to an archive. They reach only the cluster with
+//! the Nodes, under the chart's roles. The sandbox has no kubelet to serve logs, so a proxy answers in its place.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::read_to_string,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use sandbox::{Exchange, Fault, Identity, Kind, Machine, Object, Options, Pool, Provider, Proxy, Workload, World};
+use serde_json::{Value, json};
+
+use crate::plugin::user::User;
+use crate::{CONTROLLER, chart::tools::render};
+
+const CAUSE: &str = r#"GpuXid=True (Xid79): "GPU 3 has fallen off the bus""#;
+const LAST_WORDS: &str = "CUDA error: unspecified launch failure\n";
+const SECRET: &str = "hunter2";
+
+fn is_for_kubelet(exchange: &Exchange) -> bool {
+    exchange.path().ends_with("/log") || exchange.concerns("proxy")
+}
+
+/// The files of an archive, by their paths below its one folder.
+async fn collect(user: &User, node: &str) -> BTreeMap<String, String> {
+    let file = user.home.join("ticket.tar.gz");
+    user.run(&format!("collect {node} -o {}", file.display())).await.says(&["wrote", "ticket.tar.gz"]);
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(file).unwrap()));
+    let read = |entry: tar::Entry<_>| {
+        let path = entry.path().unwrap().display().to_string();
+        (path.split_once('/').unwrap().1.to_owned(), read_to_string(entry).unwrap())
+    };
+    let files: BTreeMap<_, _> = archive.entries().unwrap().map(|entry| read(entry.unwrap())).collect();
+    assert!(files.values().all(|text| !text.contains(SECRET)), "{files:#?}");
+    files
+}
+
+#[track_caller]
+fn assert_has(files: &BTreeMap<String, String>, path: &str, parts: &[&str]) {
+    let text = files.get(path).unwrap_or_else(|| panic!("no {path} in {files:#?}"));
+    assert!(parts.iter().all(|part| text.contains(part)), "{path} lacks one of {parts:?}:\n{text}");
+}
+
+async fn start_workloads(world: &World, machine: &Machine) {
+    let env = json!([{"name": "TOKEN", "value": SECRET}]);
+    let containers = json!([{"name": "main", "image": "trainer:3", "env": env, "args": [SECRET]}]);
+    let metadata = json!({"name": "trainer", "annotations": {"copy": SECRET}});
+    let pod = json!({"metadata": metadata, "spec": {"nodeName": machine.node, "containers": containers}});
+    world.target().create(Kind::POD, pod).await.unwrap();
+    let driver = world.create_pod(machine, "driver", Workload::DaemonSet).await;
+    world.target().patch(Kind::POD, "driver", json!({"metadata": {"annotations": {"copy": SECRET}}})).await.unwrap();
+    let about = json!({"kind": "Pod", "namespace": world.namespace(), "name": "driver", "uid": driver.uid()});
+    let event = json!({"metadata": {"name": "driver.1"}, "involvedObject": about, "reason": "Unhealthy"});
+    world.target().create(Kind::EVENT, event).await.unwrap();
+}
+
+/// Binds what the chart binds in a shoot with these values.
+async fn apply_chart_roles(world: &World, values: &[&str]) {
+    let is_wanted = |object: &&Value| {
+        object.label("app.kubernetes.io/component") == Some("plugin") && !object.name().ends_with(".operator")
+    };
+    for object in render(world.namespace(), values).iter().filter(is_wanted) {
+        world.target().apply_yaml(&object.to_string()).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_gpu_node_fails_at_night_and_the_next_shift_has_its_cause_notes_and_logs_even_when_it_is_gone() {
+    let world = Options::new(Provider::Gardener).separate_target().start().await;
+    let mut pool = Pool::new("gpu", 1);
+    pool.capacity.insert("nvidia.com/gpu".into(), "8".into());
+    let machine = world.create_pool(pool).await.remove(0);
+    let (node, namespace) = (&machine.node, world.namespace());
+    let rule = json!({"type": "GpuXid", "status": "True", "for": "1s"});
+    world.policy("gpu", json!({"autoPreserveMax": 1, "failureConditions": [rule]})).await;
+    start_workloads(&world, &machine).await;
+    let proxy = Proxy::start(world.target_plane());
+    proxy.inject(Fault::Foreign(200, LAST_WORDS), |call| call.path().ends_with("/trainer/log"));
+    let driver_answers = proxy.inject(Fault::Foreign(200, "Xid 79\n"), |call| call.path().ends_with("/driver/log"));
+    proxy.inject(Fault::Hang, |call| call.path().ends_with("/log"));
+    let _controller = world.controller(CONTROLLER).args(&["--keep-logs"]).target_through(&proxy).start().await;
+    apply_chart_roles(&world, &["plugin.collectors[0].kind=Group", "plugin.collectors[0].name=on-call"]).await;
+    let person = |name| User::with(&world, name, &Identity::user(name).in_group("on-call")).through(&proxy);
+    let (ann, ben) = (person("ann"), person("ben"));
+
+    // Night.
+    let xid = json!({
+        "type": "GpuXid", "status": "True", "reason": "Xid79", "message": "GPU 3 has fallen off the bus",
+        "lastTransitionTime": Timestamp::now().strftime("%FT%TZ").to_string(),
+    });
+    world.target().set_node_condition(node, xid).await.unwrap();
+    assert!(world.until_event(&machine, "HoldStarted").await.text("/message").contains(CAUSE));
+    world.until_event(&machine, "Drained").await;
+    world.until_replaced(&machine).await;
+    let calls = proxy.log();
+    let first = |test: &dyn Fn(&Exchange) -> bool| calls.iter().position(test).unwrap();
+    assert!(first(&|call| call.path().ends_with("/trainer/log")) < first(&|call| call.concerns("eviction")));
+    assert_eq!(calls.iter().filter(|call| is_for_kubelet(call)).count(), 1, "the driver's log is in no danger");
+
+    // Morning.
+    ann.run("list").await.says(&[node, "GpuXid=True (Xid79)"]);
+    let notes = [format!("note {node} 'Reseated GPU 3'"), format!("note no/{node} Vendor case 4711")];
+    let (anns, bens) = tokio::join!(ann.run(&notes[0]), ben.run(&notes[1]));
+    anns.says(&["added to the case file"]);
+    bens.says(&["added to the case file"]);
+    ann.run(&format!("hold {node} --owner ml-team")).await.says(&["owner ml-team"]);
+    ben.run(&format!("extend {node} --by 1d")).await.says(&["(4d left)"]);
+    world.annotate_node(&machine, &[("machine-preserver.io/owner", "boss")]).await;
+    let story = async || Some(ben.run(&format!("describe {node}")).await).filter(|said| said.out.contains("typed"));
+    world.eventually("the timeline has every step", story).await.says(&[
+        &format!("Cause: {CAUSE}"),
+        "HoldStarted - Held until",
+        "Note vouched: ann Reseated GPU 3",
+        "Note vouched: ben Vendor case 4711",
+        "HoldTakenOver vouched: ann",
+        "HoldExtended vouched: ben",
+        "HoldTakenOver typed: boss",
+    ]);
+    let described = ann.run(&format!("describe {node} -o json")).await.json();
+    assert_eq!((described.text("/cause/reason"), described.items("/caseFile/notes").len()), ("Xid79", 2));
+
+    // No call for the node's own logs reaches a kubelet: the role does not allow it.
+    let files = collect(&ann, node).await;
+    let [trainer, driver] = ["trainer", "driver"].map(|name| format!("pods/{namespace}/{name}"));
+    assert_has(&files, "story.txt", &[CAUSE, "Reseated GPU 3"]);
+    assert_has(&files, "node.json", &["Xid79"]);
+    assert_has(&files, "events/node.json", &["HoldStarted"]);
+    assert_has(&files, &format!("events/pods-{namespace}.json"), &["Unhealthy"]);
+    assert_has(&files, &format!("{driver}/pod.json"), &["sandbox.test/pause"]);
+    assert_has(&files, &format!("{driver}/main.log"), &["Xid 79"]);
+    assert_has(&files, &format!("{trainer}/main.kept.log"), &[LAST_WORDS]);
+    assert_has(&files, "missing.txt", &["machine.json: ", "node-logs: ", "nodes/proxy"]);
+
+    proxy.lift(driver_answers);
+    let asked = Instant::now();
+    let files = collect(&ann, node).await;
+    assert!(asked.elapsed() < Duration::from_secs(30), "a dead kubelet must not use up the whole timeout");
+    assert_has(&files, "missing.txt", &[&format!("{driver}/main.log: the kubelet did not answer")]);
+    assert_has(&files, &format!("{trainer}/main.kept.log"), &[LAST_WORDS]);
+
+    // Evening.
+    ben.run(&format!("release {node} --yes")).await.says(&["released"]);
+    world.until_gone(&machine).await;
+    let closed = async || Some(ann.run(&format!("history {node}")).await).filter(|said| said.out.contains("HoldEnded"));
+    world.eventually("the case file is closed", closed).await.says(&["HoldEnded vouched: ben"]);
+    ann.run(&format!("note {node} 'The vendor wants the logs'")).await.says(&["note 3 added", "whose hold has ended"]);
+    let files = collect(&ann, node).await;
+    assert_has(&files, "case.json", &["Xid79", "Vendor case 4711", "The vendor wants the logs"]);
+    assert_has(&files, "node.kept.json", &["Xid79", "providerID"]);
+    assert_has(&files, &format!("{trainer}/pod.kept.json"), &["trainer:3"]);
+    assert_has(&files, &format!("{trainer}/main.kept.log"), &[LAST_WORDS]);
+    assert_has(&files, "missing.txt", &["node.json: it is gone", &format!("{driver}/logs: the pod is gone")]);
+
+    let report = ann.run("history --since yesterday --pool gpu --owner boss -o json").await.json();
+    let hours = |kind: &str| report[kind]["byOwner"]["boss"].as_f64().unwrap();
+    assert!(hours("machineHours") > 0.0 && (hours("gpuHours") / hours("machineHours") - 8.0).abs() < 1e-9, "{report}");
+    let before = ann.run("history --month 2020-01").await;
+    before.check(0, &before.err, &["case file(s) matches", "No case file goes back before"]);
+    ann.run("collect nobody").await.fails_with(&["there is no node nobody", "no case file"]);
+}
+
+#[tokio::test]
+async fn a_dead_kubelet_delays_a_drain_by_seconds_and_the_replacement_not_at_all() {
+    let world = World::start(Provider::Gardener).await;
+    let machine = world.create_pool(Pool::new("web", 1)).await.remove(0);
+    world.create_pod(&machine, "db", Workload::Bare).await;
+    let proxy = Proxy::start(world.target_plane());
+    proxy.inject(Fault::Hang, is_for_kubelet);
+    let _controller = world.controller(CONTROLLER).args(&["--keep-logs"]).target_through(&proxy).start().await;
+
+    world.annotate_node(&machine, &[("machine-preserver.io/preserve", "when-failed")]).await;
+    world.fail(&machine).await;
+    world.eventually("the log is asked for", async || proxy.log().iter().any(is_for_kubelet)).await;
+    assert_eq!(world.machine(&machine).await.annotation("machine-preserver.io/detached"), Some("true"));
+    world.until_event(&machine, "Drained").await;
+
+    let when = |test: &dyn Fn(&Exchange) -> bool| proxy.log().into_iter().find(|call| test(call)).unwrap().received;
+    assert!(when(&|call| call.concerns("eviction")) - when(&is_for_kubelet) < Duration::from_secs(10));
+    let admin = User::admin(&world, "ann").through(&proxy);
+    // With the Node gone there is no kubelet to wait for.
+    admin.run(&format!("release {} --yes", machine.node)).await.says(&["released"]);
+    world.until_gone(&machine).await;
+    assert_has(&collect(&admin, &machine.node).await, "missing.txt", &["db/main.kept.log: the kubelet did not answer"]);
+}
+
+#[test]
+fn the_chart_lets_nobody_read_logs_who_is_not_named_for_it() {
+    let readers = |values: &[&str]| {
+        let objects = render("pools", &[&["plugin.users[0].kind=User,plugin.users[0].name=ann"], values].concat());
+        let reads_logs = |name: &str| {
+            let rules = objects.iter().filter(|it| it.name() == name).flat_map(|it| it.items("/rules"));
+            rules.map(Value::to_string).any(|rule| rule.contains("pods/log") || rule.contains("nodes/proxy"))
+        };
+        let bindings = objects.iter().filter(|it| it["roleRef"].is_object() && reads_logs(it.text("/roleRef/name")));
+        let names = bindings.flat_map(|it| it.items("/subjects")).map(|subject| subject.text("/name").to_owned());
+        (names.collect::<Vec<_>>().join(" "), json!(objects).to_string().contains("--keep-logs"))
+    };
+    assert_eq!(readers(&[]), (String::new(), false));
+    assert_eq!(readers(&["caseFiles.keepLogs=true"]), ("machine-preserver".into(), true));
+    assert_eq!(readers(&["plugin.collectors[0].kind=User,plugin.collectors[0].name=ben"]), ("ben".into(), false));
+}
