@@ -5,6 +5,7 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::read_to_string,
+    process::Command,
     time::{Duration, Instant},
 };
 
@@ -18,6 +19,7 @@ use crate::{CONTROLLER, chart::tools::render};
 const CAUSE: &str = r#"GpuXid=True (Xid79): "GPU 3 has fallen off the bus""#;
 const LAST_WORDS: &str = "CUDA error: unspecified launch failure\n";
 const SECRET: &str = "hunter2";
+const ON_CALL_COLLECTS: &str = "plugin.collectors[0].kind=Group,plugin.collectors[0].name=on-call";
 
 fn is_for_kubelet(exchange: &Exchange) -> bool {
     exchange.path().ends_with("/log") || exchange.concerns("proxy")
@@ -81,7 +83,7 @@ async fn a_gpu_node_fails_at_night_and_the_next_shift_has_its_cause_notes_and_lo
     let driver_answers = proxy.inject(Fault::Foreign(200, "Xid 79\n"), |call| call.path().ends_with("/driver/log"));
     proxy.inject(Fault::Hang, |call| call.path().ends_with("/log"));
     let _controller = world.controller(CONTROLLER).args(&["--keep-logs"]).target_through(&proxy).start().await;
-    apply_chart_roles(&world, &["plugin.collectors[0].kind=Group", "plugin.collectors[0].name=on-call"]).await;
+    apply_chart_roles(&world, &[ON_CALL_COLLECTS]).await;
     let person = |name| User::with(&world, name, &Identity::user(name).in_group("on-call")).through(&proxy);
     let (ann, ben) = (person("ann"), person("ben"));
 
@@ -161,14 +163,20 @@ async fn a_gpu_node_fails_at_night_and_the_next_shift_has_its_cause_notes_and_lo
     ann.run("collect nobody").await.fails_with(&["there is no node nobody", "no case file"]);
 }
 
+/// In `kube-system`, as on Gardener, where our roles may write only our own objects.
 #[tokio::test]
 async fn a_dead_kubelet_delays_a_drain_by_seconds_and_the_replacement_not_at_all() {
-    let world = World::start(Provider::Gardener).await;
+    let world = Options::new(Provider::Gardener).dedicated().start().await;
+    let place = "--case-namespace=kube-system";
+    world.install(CONTROLLER).await;
+    let manifests = run(Command::new(CONTROLLER).args(["manifests", "--rbac", place]).args(world.product_arguments()));
+    world.target().apply_yaml(&manifests).await.unwrap();
+    apply_chart_roles(&world, &["caseFiles.namespace=kube-system", ON_CALL_COLLECTS]).await;
     let machine = world.create_pool(Pool::new("web", 1)).await.remove(0);
     world.create_pod(&machine, "db", Workload::Bare).await;
     let proxy = Proxy::start(world.target_plane());
     proxy.inject(Fault::Hang, is_for_kubelet);
-    let _controller = world.controller(CONTROLLER).args(&["--keep-logs"]).target_through(&proxy).start().await;
+    let _controller = world.controller(CONTROLLER).args(&["--keep-logs", place]).target_through(&proxy).start().await;
 
     world.annotate_node(&machine, &[("machine-preserver.io/preserve", "when-failed")]).await;
     world.fail(&machine).await;
@@ -178,11 +186,20 @@ async fn a_dead_kubelet_delays_a_drain_by_seconds_and_the_replacement_not_at_all
 
     let when = |test: &dyn Fn(&Exchange) -> bool| proxy.log().into_iter().find(|call| test(call)).unwrap().received;
     assert!(when(&|call| call.concerns("eviction")) - when(&is_for_kubelet) < Duration::from_secs(10));
-    let admin = User::admin(&world, "ann").through(&proxy);
+    let identity = Identity::user("ann").in_group("on-call");
+    let ann = User::with(&world, "ann", &identity).through(&proxy);
+    ann.run(&format!("note {} 'No answer from the kubelet'", machine.node)).await.says(&["note 1 added"]);
+    let system = world.target().in_namespace("kube-system");
+    system.create(Kind::CONFIG_MAP, json!({"metadata": {"name": "coredns"}})).await.unwrap();
+    let (as_ann, note) = (system.acting_as(&identity), json!({"data": {"note.1": "ann\nhello"}}));
+    let error = as_ann.patch(Kind::CONFIG_MAP, "coredns", note).await.unwrap_err();
+    assert!(error.to_string().contains("denied request: machine-preserver"), "{error}");
     // With the Node gone there is no kubelet to wait for.
-    admin.run(&format!("release {} --yes", machine.node)).await.says(&["released"]);
+    ann.run(&format!("release {} --yes", machine.node)).await.says(&["released"]);
     world.until_gone(&machine).await;
-    assert_has(&collect(&admin, &machine.node).await, "missing.txt", &["db/main.kept.log: the kubelet did not answer"]);
+    let files = collect(&ann, &machine.node).await;
+    assert_has(&files, "missing.txt", &["db/main.kept.log: the kubelet did not answer"]);
+    assert_has(&files, "story.txt", &["vouched: ann", "No answer from the kubelet"]);
 }
 
 #[test]
