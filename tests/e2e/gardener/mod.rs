@@ -4,6 +4,7 @@ mod beside_mcm;
 mod drain;
 mod endings;
 mod guard;
+mod kube_system;
 mod life_cycle;
 mod limits;
 mod marks;

@@ -8,5 +8,5 @@ mod krew;
 mod orders;
 mod platforms;
 mod pools;
-mod user;
+pub mod user;
 mod weekend;
