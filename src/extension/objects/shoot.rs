@@ -47,9 +47,10 @@ pub fn objects(namespace: &str) -> anyhow::Result<Secret> {
             object["metadata"]["annotations"]["resources.gardener.cloud/keep-object"] = "true".into();
         }
     }
-    // JSON is YAML, and takes a fraction of the time to write.
-    let documents: Vec<_> = objects.iter().map(Value::to_string).collect();
-    let data = [("objects.yaml".into(), ByteString(documents.join("\n---\n").into_bytes()))];
+    // JSON is YAML, and takes a fraction of the time to write. The resource manager takes data that begins with a brace
+    // for a stream of JSON, so the first document has a separator too.
+    let documents: Vec<_> = objects.iter().map(|object| format!("---\n{object}\n")).collect();
+    let data = [("objects.yaml".into(), ByteString(documents.concat().into_bytes()))];
     Ok(Secret { metadata: metadata(OBJECTS, &[]), data: Some(data.into()), ..Secret::default() })
 }
 

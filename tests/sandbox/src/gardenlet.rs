@@ -1,6 +1,6 @@
 //! What gardenlet and Gardener's resource manager write and wait for, for tests that play them.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
@@ -72,6 +72,7 @@ pub fn is_accepted(extension: &Value) -> bool {
 /// The YAML in a ManagedResource's Secret.
 pub fn managed_objects(secret: &Value) -> Result<String> {
     let data: ByteString = serde_json::from_value(secret["data"]["objects.yaml"].clone())?;
+    ensure!(!data.0.starts_with(b"{"), "the resource manager would read this as a stream of JSON, and not as YAML");
     Ok(String::from_utf8(data.0)?)
 }
 
