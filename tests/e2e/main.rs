@@ -8,6 +8,7 @@ mod evidence;
 mod extension;
 mod faults;
 mod gardener;
+mod manual;
 mod plugin;
 mod support;
 mod workloads;
