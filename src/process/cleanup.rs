@@ -84,6 +84,7 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     }
     .await;
     outbox.flush().await;
+    tasks.shutdown().await;
     if outcome.is_ok() {
         candidate.retire().await;
     } else {

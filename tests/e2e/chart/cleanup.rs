@@ -32,12 +32,17 @@ pub async fn marks(world: &World) -> Vec<String> {
     objects.iter().map(Value::to_string).filter(|text| signs.iter().any(|sign| text.contains(sign))).collect()
 }
 
-fn cleanup(world: &World, flags: &[&str]) -> Result<String, String> {
+fn cleanup_command(world: &World) -> Command {
     let account = Identity::service_account(world.namespace(), "machine-preserver");
     let mut command = Command::new(CONTROLLER);
     command.arg("cleanup").args(world.product_arguments()).args(["--node-selector", &world.node_selector()]);
     command.arg("--kubeconfig").arg(world.control_plane().kubeconfig_as(&account, world.namespace()));
-    outcome(command.arg("--timeout=45s").args(flags))
+    command.arg("--timeout=45s");
+    command
+}
+
+fn cleanup(world: &World, flags: &[&str]) -> Result<String, String> {
+    outcome(cleanup_command(world).args(flags))
 }
 
 /// What a hold may change on a Node and its machine.
@@ -116,6 +121,20 @@ async fn cleanup_leaves_no_mark_and_no_detached_vm_after_a_crash_on_every_provid
         assert!(report.contains("ends 2 hold"), "{report}");
         scene.assert_nothing_is_left().await;
     }
+}
+
+#[tokio::test]
+async fn a_cleanup_that_succeeds_does_not_warn_of_its_own_end() {
+    let world = World::start(Provider::Gardener).await;
+    let machine = world.create_pool(Pool::new("web", 1)).await.remove(0);
+    let mut controller = world.start_controller(CONTROLLER).await;
+    hold_healthy(&world, &machine).await;
+    controller.terminate().await;
+
+    let output = cleanup_command(&world).output().unwrap();
+
+    let log = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && log.contains("leading") && !log.contains("no longer leading"), "{log}");
 }
 
 #[tokio::test]
