@@ -12,6 +12,8 @@ const MOST_POLICIES: usize = 64;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Config {
     pub policies: Vec<NamedSpec>,
+    /// As the flag `--keep-logs`.
+    pub keep_logs: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,13 +33,18 @@ impl Config {
             let expected = match key.as_str() {
                 "apiVersion" => API_VERSION,
                 "kind" => KIND,
-                "policies" => continue,
+                "policies" | "keepLogs" => continue,
                 _ => return Err(format!("providerConfig has no field {}: settings go under policies", quoted(key))),
             };
             if value != expected {
                 return Err(format!("providerConfig.{key} must be {expected}"));
             }
         }
+        let keep_logs = match written["keepLogs"] {
+            Value::Null => false,
+            Value::Bool(keep_logs) => keep_logs,
+            _ => return Err("providerConfig.keepLogs must be true or false, without quotes".into()),
+        };
         let listed = match &written["policies"] {
             Value::Null => &[][..],
             Value::Array(listed) if listed.len() <= MOST_POLICIES => listed,
@@ -57,7 +64,7 @@ impl Config {
             }
             policies.push(NamedSpec { name, spec });
         }
-        Ok(Self { policies })
+        Ok(Self { policies, keep_logs })
     }
 
     /// What [`Self::parse`] reads.
@@ -65,7 +72,7 @@ impl Config {
         let written = |NamedSpec { name, spec }: &NamedSpec| {
             spec.clone().into_iter().chain([("name".into(), name.as_str().into())]).collect::<Value>()
         };
-        json!({"apiVersion": API_VERSION, "kind": KIND, "policies": self.policies.iter().map(written).collect::<Value>()})
+        json!({"apiVersion": API_VERSION, "kind": KIND, "keepLogs": self.keep_logs, "policies": self.policies.iter().map(written).collect::<Value>()})
     }
 }
 
@@ -81,7 +88,8 @@ mod tests {
 
     #[test]
     fn a_config_is_read_back_as_it_was_stored() {
-        let written = json!({"policies": [{"name": "gpu", "pools": ["a"], "timeout": "48h", "drain": null}]});
+        let written =
+            json!({"keepLogs": true, "policies": [{"name": "gpu", "pools": ["a"], "timeout": "48h", "drain": null}]});
         let config = Config::parse(&written).unwrap();
         assert_eq!(Value::from(config.policies[0].spec.clone()), json!({"pools": ["a"], "timeout": "48h"}));
         assert_eq!(Config::parse(&config.to_json()), Ok(config));
@@ -95,6 +103,7 @@ mod tests {
         for (written, field) in [
             (json!({"timeout": "48h"}), "no field \"timeout\""),
             (json!({"kind": "PreservationPolicy"}), "providerConfig.kind must be PreservationConfig"),
+            (json!({"keepLogs": "yes"}), "providerConfig.keepLogs"),
             (json!({"apiVersion": "v1"}), "providerConfig.apiVersion"),
             (json!({"policies": {"name": "a"}}), "providerConfig.policies must be a list"),
             (json!({"policies": vec![json!({"name": "a"}); 65]}), "at most 64"),

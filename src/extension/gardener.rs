@@ -188,6 +188,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Whether the shoot is neither being deleted nor on its way between seeds.
+    pub fn is_staying(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::Running | Lifecycle::Hibernating)
+    }
+
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         // The cloud profile, which is most of the object, is skipped.
         #[derive(Default, Deserialize)]

@@ -83,6 +83,11 @@ pub fn age(status: &Status, now: Timestamp) -> Duration {
     now.duration_since(since).try_into().unwrap_or_default()
 }
 
+/// Whether the last look ended with [`Progress::Waiting`].
+pub fn is_waiting(status: &Status) -> bool {
+    status.last_operation.as_ref().is_some_and(|last| last.state == OperationState::Processing && last.progress > 1)
+}
+
 /// Enters the progress of the operation that has begun.
 pub fn report(extension: &Extension, status: &mut Status, progress: &Progress, now: Timestamp) {
     let is_overdue = age(status, now) >= ERROR_GRACE;

@@ -8,11 +8,12 @@ use tokio::sync::watch;
 
 use super::{
     TYPE,
+    config::Config,
     constraints::{self, Wanted},
-    gardener::{CLUSTERS, Cluster, EXTENSIONS, Extension, FINALIZER, Finding, OPERATION, OperationType, Status},
+    gardener::{Cluster, EXTENSIONS, Extension, FINALIZER, Finding, OPERATION, OperationType, Status},
     health,
     holds::{Holds, held_machines},
-    objects::Objects,
+    objects::{Object, Objects},
     operation::{self, Due, Progress},
     policies::Policies,
     seed::{Seed, Write},
@@ -42,8 +43,7 @@ pub async fn look(seed: &Seed, namespace: &str, constraints: &watch::Sender<Opti
     let text = seed.api.get_object(&EXTENSIONS.within(namespace), TYPE).await.context("cannot read the Extension")?;
     let extension: Option<Extension> = text.as_deref().map(serde_json::from_str).transpose()?;
     let Some(extension) = extension.filter(Extension::is_ours) else { return Ok(Next::Never) };
-    let cluster = seed.api.get_object(&CLUSTERS, namespace).await.context("cannot read the Cluster")?;
-    let cluster = Cluster::parse(cluster.as_deref().unwrap_or("{}"))?;
+    let cluster = seed.cluster(namespace).await?;
     let mut pass = Pass { seed, namespace, extension, cluster, constraints };
     match operation::due(&pass.extension) {
         Due::Operation(kind) => pass.operate(kind).await,
@@ -90,9 +90,9 @@ impl Pass<'_> {
     }
 
     async fn reconcile(&self, status: &mut Status, age: Duration) -> anyhow::Result<Progress> {
-        // While it waits for a hibernation, it has written everything once.
-        let is_first_look = status.last_operation.as_ref().is_none_or(|last| last.progress < 50);
-        self.keep_all(status, if is_first_look { Write::Always } else { Write::IfOutdated }).await?;
+        // Once it waits for a hibernation, it has written everything.
+        let write = if operation::is_waiting(status) { Write::IfOutdated } else { Write::Always };
+        self.keep_all(status, write).await?;
         if self.cluster.lifecycle != Lifecycle::Hibernating || self.cluster.is_asleep {
             return Ok(Progress::Done("The controller's objects are written".into()));
         }
@@ -109,10 +109,9 @@ impl Pass<'_> {
     }
 
     async fn upkeep(&mut self) -> anyhow::Result<Next> {
-        // Gardener removes our ManagedResource before it tells us of a deletion or a move, and waits until it is gone.
-        let is_staying = matches!(self.cluster.lifecycle, Lifecycle::Running | Lifecycle::Hibernating);
         let mut status = self.extension.status.clone();
-        let outcome = self.keep_all(&mut status, if is_staying { Write::IfOutdated } else { Write::Never }).await;
+        let outcome =
+            self.keep_all(&mut status, if self.cluster.is_staying() { Write::IfOutdated } else { Write::Never }).await;
         if let Err(error) = &outcome {
             health::unwritten(error).enter(&mut status.conditions, self.seed.now());
         }
@@ -123,17 +122,17 @@ impl Pass<'_> {
     /// Writes the shoot's objects, and enters their health into `status`.
     async fn keep_all(&self, status: &mut Status, write: Write) -> anyhow::Result<Next> {
         let (seed, namespace) = (self.seed, self.seed.namespace(self.namespace).await?);
-        let objects = Objects::new(seed, &namespace, &self.cluster)?;
         let mut findings = Vec::new();
         if write != Write::Never {
             // The guard and the policies come first, so that the controller's first verdict is by them.
             seed.label(&namespace, Some("true")).await?;
             findings.push(self.keep_policies(status).await?);
         }
+        let objects = Objects::new(seed, &namespace, &self.cluster, &Config::parse(&status.state).unwrap_or_default())?;
         for object in objects.roles.iter().chain(&objects.secrets) {
             seed.keep(object, write).await?;
         }
-        let managed_resource = seed.keep(&objects.managed_resource, write).await?;
+        let managed_resource = self.keep_managed_resource(&objects.managed_resource, write).await?;
         let deployment = seed.keep(&objects.deployment, write).await?;
         let mut problem = None;
         for object in seed.served(objects.extras).await? {
@@ -161,6 +160,19 @@ impl Pass<'_> {
             self.want_constraints(findings, write).await?;
         }
         Ok(if is_guarded && is_complete { Next::Later } else { Next::Soon })
+    }
+
+    /// Gardener removes it before it asks us for a deletion or a move, and waits until it is gone. By then the `Cluster`
+    /// says why, though it may not have when this look began.
+    async fn keep_managed_resource(&self, object: &Object, write: Write) -> anyhow::Result<Value> {
+        if write != Write::IfOutdated {
+            return self.seed.keep(object, write).await;
+        }
+        let stored = self.seed.keep(object, Write::Never).await?;
+        if object.is_stored_as(&stored) || !self.seed.cluster(self.namespace).await?.is_staying() {
+            return Ok(stored);
+        }
+        self.seed.keep(object, Write::Always).await
     }
 
     async fn keep_policies(&self, status: &mut Status) -> anyhow::Result<Finding> {

@@ -6,7 +6,10 @@ use anyhow::Context;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::objects::{DIGEST, Object};
+use super::{
+    gardener::{CLUSTERS, Cluster},
+    objects::Object,
+};
 use crate::{
     api::{Api, Meta, PatchKind, Resource, is_served},
     guard::{self, Guard, shared::GUARDED},
@@ -26,7 +29,7 @@ pub struct Seed {
 pub enum Write {
     /// As on each of gardenlet's operations. It undoes edits by hand.
     Always,
-    /// If it is missing, or should now be different. Webhooks change what is stored, so only a digest is compared.
+    /// If it is missing, or should now be different.
     IfOutdated,
     Never,
 }
@@ -51,9 +54,7 @@ impl Seed {
         let Object { resource, name, body } = object;
         if write != Write::Always {
             let stored = self.read(resource, name).await?;
-            if write == Write::Never
-                || stored["metadata"]["annotations"][DIGEST] == body["metadata"]["annotations"][DIGEST]
-            {
+            if write == Write::Never || object.is_stored_as(&stored) {
                 return Ok(stored);
             }
         }
@@ -87,6 +88,11 @@ impl Seed {
             self.api.delete(&resource.path_of(name), &meta.uid, options).await.with_context(failed)?;
         }
         Ok(true)
+    }
+
+    pub async fn cluster(&self, namespace: &str) -> anyhow::Result<Cluster> {
+        let text = self.api.get_object(&CLUSTERS, namespace).await.context("cannot read the Cluster")?;
+        Ok(Cluster::parse(text.as_deref().unwrap_or("{}"))?)
     }
 
     pub async fn namespace(&self, name: &str) -> anyhow::Result<Meta> {

@@ -7,6 +7,7 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::{
+    config::Config,
     constraints::Wanted,
     gardener::Cluster,
     holds::Holds,
@@ -35,7 +36,8 @@ pub struct Teardown<'a> {
 impl Teardown<'_> {
     /// The namespace keeps its label, since MCM may still be running. Gardener deletes it soon.
     pub async fn migrate(&self) -> anyhow::Result<Progress> {
-        let objects = Objects::new(self.seed, &self.seed.namespace(self.namespace).await?, self.cluster)?;
+        let objects =
+            Objects::new(self.seed, &self.seed.namespace(self.namespace).await?, self.cluster, &Config::default())?;
         // Gardener has done this already, unless the ManagedResource was written in the last moment.
         let Object { resource, name, .. } = &objects.managed_resource;
         if let Some(text) = self.seed.api.get_object(resource, name).await? {
@@ -51,7 +53,7 @@ impl Teardown<'_> {
             return self.migrate().await;
         }
         let namespace = self.seed.namespace(self.namespace).await?;
-        let objects = Objects::new(self.seed, &namespace, self.cluster)?;
+        let objects = Objects::new(self.seed, &namespace, self.cluster, &Config::default())?;
         let can_reach_shoot = !self.cluster.is_force_deleted && !self.cluster.is_asleep;
         if can_reach_shoot && let Some(waiting) = self.end_holds(&objects).await? {
             return Ok(Progress::Waiting(waiting));

@@ -13,7 +13,7 @@ pub use self::{
     preflight::{check, denied},
 };
 pub(crate) use self::{
-    permissions::{account_with, needed},
+    permissions::{account_with, keeping_logs, needed},
     preflight::{check_control, check_target, is_outage},
 };
 pub use crate::released::install::*;

@@ -81,15 +81,25 @@ pub fn for_users(case_namespace: &str) -> Vec<Permission> {
     ]
 }
 
+/// What binds the role `keep-logs` to a controller's service account.
+pub fn keeping_logs(installation: &Installation, account: &str, home: &str) -> Vec<Value> {
+    let (_, subject) = service_account(account, home);
+    let role = roles(&installation.cluster_wide_name("keep-logs"), "keep-logs", vec![pod_logs()]);
+    role.map(|role| role.binding(&subject)).collect()
+}
+
+fn pod_logs() -> Permission {
+    Permission::new(Resource::PODS, &["get"]).on("log")
+}
+
 /// Roles that reach into every namespace or node, and that nobody gets without being named for them.
 fn for_logs(installation: &Installation) -> impl Iterator<Item = Value> {
-    let pod_logs = Permission::new(Resource::PODS, &["get"]).on("log");
     let [pods, events] = [Resource::PODS, Resource::EVENTS].map(|resource| Permission::new(resource, &["list"]));
     [
-        ("collector", "plugin", vec![pods, events, pod_logs.clone()]),
+        ("collector", "plugin", vec![pods, events, pod_logs()]),
         // RBAC cannot narrow this to logs: it is enough to run commands in any container.
         ("node-logs", "plugin", vec![Permission::new(Resource::NODES, &["get"]).on("proxy")]),
-        ("keep-logs", "keep-logs", vec![pod_logs]),
+        ("keep-logs", "keep-logs", vec![pod_logs()]),
     ]
     .into_iter()
     .flat_map(|(who, component, permissions)| {

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::workload::Workload;
-use super::{gardener::Cluster, seed::Seed};
+use super::{config::Config, gardener::Cluster, seed::Seed};
 use crate::{
     api::{CONFIG_MAPS, Meta, Permission, Resource, object::to_json},
     install,
@@ -27,7 +27,7 @@ use crate::{
 pub const NAME: &str = "machine-preserver-gardener";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// The annotation with a hash of what was written.
-pub const DIGEST: &str = "machine-preserver.io/digest";
+const DIGEST: &str = "machine-preserver.io/digest";
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const MONITORING: &str = "monitoring.coreos.com";
@@ -110,6 +110,11 @@ fn custom(resource: &Resource, metadata: &ObjectMeta, spec: &Value) -> Value {
 }
 
 impl Object {
+    /// Whether this is what was last written. Webhooks change what is stored, so only the digest is compared.
+    pub fn is_stored_as(&self, stored: &Value) -> bool {
+        stored["metadata"]["annotations"][DIGEST] == self.body["metadata"]["annotations"][DIGEST]
+    }
+
     fn new(namespace: &Meta, body: &impl Serialize) -> anyhow::Result<Self> {
         let mut body = to_json(body);
         let mut resource = KINDS.into_iter().find(|kind| body["kind"] == kind.kind).context("a kind is unknown")?;
@@ -133,12 +138,18 @@ impl Object {
 }
 
 impl Objects {
-    pub fn new(seed: &Seed, namespace: &Meta, cluster: &Cluster) -> anyhow::Result<Self> {
-        Self::with(&seed.image, seed.runbook_url.as_deref(), namespace, cluster)
+    pub fn new(seed: &Seed, namespace: &Meta, cluster: &Cluster, config: &Config) -> anyhow::Result<Self> {
+        Self::with(&seed.image, seed.runbook_url.as_deref(), namespace, cluster, config.keep_logs)
     }
 
-    fn with(image: &str, runbook_url: Option<&str>, namespace: &Meta, cluster: &Cluster) -> anyhow::Result<Self> {
-        let workload = Workload { namespace: &namespace.name, image, cluster };
+    fn with(
+        image: &str,
+        runbook_url: Option<&str>,
+        namespace: &Meta,
+        cluster: &Cluster,
+        keep_logs: bool,
+    ) -> anyhow::Result<Self> {
+        let workload = Workload { namespace: &namespace.name, image, cluster, keep_logs };
         let all = |bodies: &[Value]| -> anyhow::Result<Vec<_>> {
             bodies.iter().map(|body| Object::new(namespace, body)).collect()
         };
@@ -148,7 +159,7 @@ impl Objects {
             roles: all(&install::account_with(NAME, &namespace.name, controller_permissions(&namespace.name)?))?,
             secrets: [
                 Object::new(namespace, &shoot::access())?,
-                Object::new(namespace, &shoot::objects(&namespace.name)?)?,
+                Object::new(namespace, &shoot::objects(&namespace.name, keep_logs)?)?,
             ],
             managed_resource: Object::new(namespace, &shoot::managed_resource())?,
             deployment: Object::new(namespace, &workload.deployment())?,
@@ -161,7 +172,7 @@ impl Objects {
     pub fn kinds_and_names() -> anyhow::Result<Vec<(Resource, Option<String>)>> {
         let any = Meta { name: "any".into(), ..Meta::default() };
         let Self { roles, secrets, managed_resource, deployment, extras, cleanup } =
-            Self::with("", None, &any, &Cluster::parse("{}")?)?;
+            Self::with("", None, &any, &Cluster::parse("{}")?, false)?;
         let all = roles.into_iter().chain(secrets).chain([managed_resource, deployment, cleanup]).chain(extras);
         let general = |Object { mut resource, name, .. }| {
             let name = resource.namespace.take().map(|_| name);

@@ -23,7 +23,7 @@ pub fn access() -> Secret {
 }
 
 /// What `manifests` prints for the shoot, under our names.
-pub fn objects(namespace: &str) -> anyhow::Result<Secret> {
+pub fn objects(namespace: &str, keep_logs: bool) -> anyhow::Result<Secret> {
     let options = install::Options {
         provider: installation(namespace),
         cluster: Some(Side::Target),
@@ -33,6 +33,9 @@ pub fn objects(namespace: &str) -> anyhow::Result<Secret> {
         cases: Place { case_namespace: SYSTEM_NAMESPACE.into() },
     };
     let mut objects = install::objects_for(NAME, &options, &*provider(namespace)?);
+    objects.extend(
+        keep_logs.then(|| install::keeping_logs(&options.provider, NAME, SYSTEM_NAMESPACE)).into_iter().flatten(),
+    );
     let usual = options.provider.cluster_wide_name("");
     for object in &mut objects {
         for pointer in ["/metadata/name", "/roleRef/name", "/spec/policyName"] {

@@ -33,6 +33,7 @@ pub struct Workload<'a> {
     pub namespace: &'a str,
     pub image: &'a str,
     pub cluster: &'a Cluster,
+    pub keep_logs: bool,
 }
 
 /// The labels that select the pods of a component.
@@ -53,6 +54,9 @@ fn probe(path: &str, failure_threshold: i32) -> Probe {
 
 impl Workload<'_> {
     pub fn deployment(&self) -> Deployment {
+        let listen = format!("--listen=:{PORT}");
+        let mut command = vec!["run", "--default-drain=force", &listen];
+        command.extend(self.keep_logs.then_some("--keep-logs"));
         let controller = Container {
             ports: Some(vec![ContainerPort {
                 name: Some("metrics".into()),
@@ -61,7 +65,7 @@ impl Workload<'_> {
             }]),
             readiness_probe: Some(probe("/readyz", 3)),
             liveness_probe: Some(probe("/healthz", 12)),
-            ..self.container("controller", &["run", "--default-drain=force", &format!("--listen=:{PORT}")])
+            ..self.container("controller", &command)
         };
         let spec = DeploymentSpec {
             replicas: Some((!self.cluster.is_asleep).into()),

@@ -3,13 +3,13 @@
 use jiff::SignedDuration;
 use sandbox::{
     Identity, Kind, Object,
-    gardenlet::{CONTROLLER, TYPE},
+    gardenlet::{self, CONTROLLER, TYPE},
 };
 use serde_json::{Value, json};
 
 use super::seed::{GUARDED, HOME, JOB, SECRET, Seed, Shoot};
 use crate::{
-    chart::pod::DEPLOYMENT,
+    chart::{pod::DEPLOYMENT, tools::documents},
     support::{A_WHILE, EXPIRES_AT, FOR, in_seconds},
 };
 
@@ -37,6 +37,7 @@ async fn shoots_on_one_seed_keep_their_faults_and_their_power_to_themselves() {
     leader.terminate(&seed.world).await;
     an_operators_policy_is_left_alone(&b).await;
     each_namespace_is_guarded_against_its_own_manager_and_any_other(&seed, &a, &b).await;
+    logs_are_read_only_where_the_owner_asks_for_it(&b).await;
     what_is_deleted_by_hand_comes_back(&a).await;
     a_forced_deletion_does_not_call_the_shoot(&b).await;
     a_forced_deletion_does_not_call_the_shoot(&broken).await;
@@ -117,6 +118,25 @@ async fn each_namespace_is_guarded_against_its_own_manager_and_any_other(seed: &
         delete(controller(), other).await.expect("a controller ends its own holds");
     }
     delete(manager(outside), outside).await.expect("a namespace without the label is not guarded");
+}
+
+async fn logs_are_read_only_where_the_owner_asks_for_it(shoot: &Shoot<'_>) {
+    for is_asked in [false, true] {
+        shoot
+            .api
+            .apply(Kind::EXTENSION, gardenlet::extension("reconcile", &json!({"keepLogs": is_asked})))
+            .await
+            .unwrap();
+        shoot.until_accepted().await;
+        let has_flag = shoot.get(DEPLOYMENT, CONTROLLER).await["spec"].to_string().contains("--keep-logs");
+        let in_shoot =
+            gardenlet::managed_objects(&shoot.get(SECRET, "machine-preserver-gardener-objects").await).unwrap();
+        let has_right = documents(&in_shoot).iter().any(|object| {
+            object["roleRef"]["name"] == "machine-preserver-gardener.keep-logs"
+                && object["subjects"][0]["name"] == CONTROLLER
+        });
+        assert_eq!((has_flag, has_right), (is_asked, is_asked));
+    }
 }
 
 async fn what_is_deleted_by_hand_comes_back(shoot: &Shoot<'_>) {
