@@ -84,8 +84,8 @@ pub fn for_users(case_namespace: &str) -> Vec<Permission> {
 /// What binds the role `keep-logs` to a controller's service account.
 pub fn keeping_logs(installation: &Installation, account: &str, home: &str) -> Vec<Value> {
     let (_, subject) = service_account(account, home);
-    let role = roles(&installation.cluster_wide_name("keep-logs"), "keep-logs", vec![pod_logs()]);
-    role.map(|role| role.binding(&subject)).collect()
+    let name = installation.cluster_wide_name("keep-logs");
+    roles(&name, "keep-logs", vec![pod_logs()]).map(|role| role.binding(&subject)).collect()
 }
 
 fn pod_logs() -> Permission {
