@@ -7,7 +7,7 @@ use std::{
 
 use super::Index;
 use crate::{
-    hold::{NodeWatch, Record, Settings, State, Usage, keys},
+    hold::{NodeWatch, Record, State, Usage, keys},
     policy::{MachineOverview, Overview, stem},
     provider::Machine,
 };
@@ -24,9 +24,7 @@ impl Index {
             overview.add_pool(name, &settings, &self.pools.get(name)?.usage, machines.remove(name).unwrap_or_default());
         }
         for name in &names.empty {
-            let own = self.provider.own_settings(&self.fleet, name);
-            let policies = self.pools.policies.values().filter(|policy| policy.covers(name));
-            let settings = Settings::merge(policies.map(|policy| &policy.layer).chain(&own));
+            let settings = self.pools.merge(name, &*self.provider, &self.fleet);
             overview.add_pool(name, &settings, &Usage::default(), BTreeSet::new());
         }
         let unseen = self.fleet.machines().filter_map(|machine| Some((machine, self.unseen_record(machine)?)));
@@ -74,11 +72,30 @@ mod tests {
     use super::*;
     use crate::{
         api::Node,
+        hold::DrainMode,
         installation::Kind,
-        provider::fixture::{NAMESPACE, Object, installation, minute},
+        provider::{
+            Deployment,
+            fixture::{NAMESPACE, Object, installation, minute},
+        },
     };
 
     const POOL: &str = "cluster.x-k8s.io/deployment-name";
+
+    #[test]
+    fn a_pool_without_machines_has_the_controllers_own_default_drain_too() {
+        let installation = installation(Kind::ClusterApi);
+        let index = Index::new(NAMESPACE, installation.manager().unwrap().into());
+        let mut index = index.with_default_drain(Some(DrainMode::Force));
+        index.nodes = NodeWatch::Up;
+        let asleep = Deployment { pool: "asleep".into(), ..Deployment::default() };
+        index.fleet.deployments.insert("asleep".into(), asleep);
+
+        let overview = index.overview(installation.blank_overview()).unwrap();
+
+        let settings = overview.settings_of(&overview.pools[0]);
+        assert_eq!(settings.iter().find(|setting| setting.key == "drain").unwrap().value, "force");
+    }
 
     #[test]
     fn machines_of_two_pools_are_told_apart_even_if_their_names_start_alike() {

@@ -73,18 +73,23 @@ impl Pools {
     }
 
     pub fn settings(&mut self, pool: &Arc<str>, provider: &dyn Provider, fleet: &Fleet) -> Arc<Settings> {
-        let (policies, default_drain) = (&self.policies, self.default_drain);
-        let merge = || {
-            let own = provider.own_settings(fleet, pool);
-            let mut settings =
-                Settings::merge(policies.values().filter(|policy| policy.covers(pool)).map(|p| &p.layer).chain(&own));
-            settings.drain.value = settings.drain.written().or(default_drain).unwrap_or(settings.drain.value);
-            for problem in &settings.problems {
-                tracing::warn!(pool = &**pool, problem, "a setting is ignored");
-            }
-            Arc::new(settings)
-        };
-        self.by_name.entry(pool.clone()).or_default().settings.get_or_insert_with(merge).clone()
+        if let Some(settings) = self.get(pool).and_then(|pool| pool.settings.clone()) {
+            return settings;
+        }
+        let settings = Arc::new(self.merge(pool, provider, fleet));
+        for problem in &settings.problems {
+            tracing::warn!(pool = &**pool, problem, "a setting is ignored");
+        }
+        self.entry(pool).settings.insert(settings).clone()
+    }
+
+    /// Works out a pool's settings, and keeps nothing.
+    pub fn merge(&self, pool: &str, provider: &dyn Provider, fleet: &Fleet) -> Settings {
+        let own = provider.own_settings(fleet, pool);
+        let policies = self.policies.values().filter(|policy| policy.covers(pool));
+        let mut settings = Settings::merge(policies.map(|policy| &policy.layer).chain(&own));
+        settings.drain.value = settings.drain.written().or(self.default_drain).unwrap_or(settings.drain.value);
+        settings
     }
 
     pub fn forget_settings(&mut self) {
