@@ -151,7 +151,7 @@ spec:
       - events
   validations:
   - expression: "!(request.resource.resource == 'events') || false"
-    message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
+    message: "signatures are checked; machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
   - expression: "request.resource.resource == 'events' || !(('system:nodes' in request.userInfo.groups || 'gardener.cloud:node-agents' in request.userInfo.groups || request.userInfo.username == 'system:serviceaccount:kube-system:gardener-node-agent')) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && dyn(object).metadata.?labels.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[k] == dyn(object).metadata.?labels.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?labels.orValue({})))"
     message: "machine-preserver: a kubelet may not change a request or the state of a hold"
     reason: Forbidden
@@ -196,6 +196,9 @@ spec:
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$')))"
     message: "machine-preserver: the annotation machine-preserver.io/armed is the controller's, and takes a length such as 72h. People set machine-preserver.io/for or machine-preserver.io/until"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
+    message: "machine-preserver: the annotation machine-preserver.io/signed is written by kubectl preserve, and takes no name but your own"
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -282,6 +285,109 @@ spec:
   policyName: machine-preserver.placeholder-namespace.own-objects
   validationActions:
   - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.notes
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      (dyn(oldObject).metadata.?labels.orValue({})[?'app.kubernetes.io/name'].orValue('') == 'machine-preserver' && dyn(oldObject).metadata.?labels.orValue({})[?'app.kubernetes.io/component'].orValue('') == 'case-file') || (authorizer.requestResource.check('add-only-notes').allowed() && !authorizer.requestResource.check('update').allowed())
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: kube-system
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - configmaps
+  validations:
+  - expression: "!(dyn(oldObject).metadata.?labels.orValue({})[?'app.kubernetes.io/name'].orValue('') == 'machine-preserver' && dyn(oldObject).metadata.?labels.orValue({})[?'app.kubernetes.io/component'].orValue('') == 'case-file') || dyn(object).?data.orValue({}).all(k, !k.startsWith('note.') || (k in dyn(oldObject).?data.orValue({}) && dyn(oldObject).?data.orValue({})[k] == dyn(object).?data.orValue({})[k]) || string(dyn(object).?data.orValue({})[k]).startsWith(request.userInfo.username + '\\n'))"
+    message: "machine-preserver: a note must begin with the name of the user who adds it"
+    reason: Forbidden
+  - expression: "!(authorizer.requestResource.check('add-only-notes').allowed() && !authorizer.requestResource.check('update').allowed()) || (dyn(object).?binaryData == dyn(oldObject).?binaryData && dyn(object).?immutable == dyn(oldObject).?immutable && dyn(object).metadata.?labels == dyn(oldObject).metadata.?labels && dyn(object).metadata.?annotations == dyn(oldObject).metadata.?annotations && dyn(object).metadata.?ownerReferences == dyn(oldObject).metadata.?ownerReferences && dyn(object).metadata.?finalizers == dyn(oldObject).metadata.?finalizers && (dyn(oldObject).metadata.?labels.orValue({})[?'app.kubernetes.io/name'].orValue('') == 'machine-preserver' && dyn(oldObject).metadata.?labels.orValue({})[?'app.kubernetes.io/component'].orValue('') == 'case-file') && dyn(oldObject).?data.orValue({}).all(k, k in dyn(object).?data.orValue({}) && dyn(object).?data.orValue({})[k] == dyn(oldObject).?data.orValue({})[k]) && dyn(object).?data.orValue({}).all(k, k in dyn(oldObject).?data.orValue({}) || (k.startsWith('note.') && size(bytes(string(dyn(object).?data.orValue({})[k]))) <= 5120)) && size(dyn(object).?data.orValue({}).filter(k, k.startsWith('note.'))) <= 100)"
+    message: "machine-preserver: your role may only add notes to a case file, 100 at most"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.notes
+spec:
+  policyName: machine-preserver.placeholder-namespace.notes
+  validationActions:
+  - Deny
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.collector
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - pods/log
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.node-logs
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - nodes/proxy
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: keep-logs
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.placeholder-namespace.keep-logs
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - pods/log
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -453,12 +559,19 @@ rules:
   verbs:
   - get
   - list
+  - patch
 - apiGroups:
   - coordination.k8s.io
   resources:
   - leases
   verbs:
   - list
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - add-only-notes
 - apiGroups:
   - ""
   resources:
