@@ -72,7 +72,7 @@ const VERSION_1: [&str; 3] = [
 ];
 
 #[tokio::test]
-async fn a_controller_that_starts_over_version_1_holds_writes_nothing_and_moves_no_deadline() {
+async fn a_controller_that_starts_over_version_1_holds_adds_only_gardeners_taint_and_moves_no_deadline() {
     let (world, [armed, healthy, detached, witness]) = gardener().await;
     let start = in_seconds(-3600);
     let deadline = start + SignedDuration::from_hours(4);
@@ -95,11 +95,19 @@ async fn a_controller_that_starts_over_version_1_holds_writes_nothing_and_moves_
     world.until_replaced(&detached).await;
     world.eventually("the machine has failed", async || world.machine(&detached).await.phase() == "Failed").await;
 
+    let mut before = record(&world.machine(&detached).await);
+
     let Rig { controller, proxy, world } = &Rig::start(world).await;
     // This request queues behind the first look at every machine.
     hold(world, &witness).await;
-    let only_witness = async || proxy.writes().iter().all(|write| write.path().contains(&witness.name));
-    world.consistently(A_WHILE, "no stored hold is written to", only_witness).await;
+    let taint = "deployment.machine.sapcloud.io/prefer-no-schedule";
+    world.eventually("Gardener skips the failed Node", async || world.node(&detached).await.has_taint(taint)).await;
+    let is_expected = |write: &Exchange| [&witness, &detached].iter().any(|it| write.path().contains(&it.name));
+    world.consistently(A_WHILE, "no other hold is written to", async || proxy.writes().iter().all(is_expected)).await;
+    let after = record(&world.machine(&detached).await);
+    let undo = format!("taint:{taint}");
+    before["changed"]["node"][&undo] = after["changed"]["node"][&undo].clone();
+    assert_eq!(after, before);
 
     let metrics = controller.metrics().await;
     for machine in [&healthy, &detached] {

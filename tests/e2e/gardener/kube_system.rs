@@ -11,6 +11,8 @@ const SYSTEM: &str = "kube-system";
 const LEASE: Kind = Kind::namespaced("coordination.k8s.io/v1", "Lease", "leases");
 const ROLE: Kind = Kind::namespaced("rbac.authorization.k8s.io/v1", "Role", "roles");
 const BINDING: Kind = Kind::namespaced("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
+const CLUSTER_BINDING: Kind =
+    Kind::cluster_wide("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings");
 
 fn binding(role: &str, user: &str) -> Value {
     json!({
@@ -78,7 +80,11 @@ async fn in_kube_system_case_files_are_found_and_nothing_else_can_be_changed() {
         world.eventually("others keep their rights", async || annotate(user, "coredns").await.is_ok()).await;
     }
     assert!(annotate("on-call", "coredns").await.unwrap_err().is_refusal());
+    let mut for_nodes = binding(&users, "on-call");
+    for_nodes["roleRef"]["kind"] = "ClusterRole".into();
+    system.create(CLUSTER_BINDING, for_nodes).await.unwrap();
     let on_call = User::with(&world, "on-call", &Identity::user("on-call"));
+    world.eventually("the role is in force", async || on_call.run("list").await.out.contains(&later.node)).await;
     on_call.run(&format!("note {} looked", later.node)).await.says(&[]);
     on_call.run(&format!("history {}", later.node)).await.says(&[file, "looked"]);
 }
