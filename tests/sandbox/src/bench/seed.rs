@@ -3,7 +3,8 @@
 //!
 //! The guard is put in and taken out several times on the same seed, so that a change in the computer's speed falls on
 //! both sides. The API server restarts each time, since it does not give memory back. Its memory is what it has
-//! resident after that round's writes.
+//! resident after that round's writes. The computer's speed also changes between rounds, by more than the guard costs, so
+//! each write's time is divided by that of a read just before it, which no admission policy sees.
 
 use std::path::Path;
 use std::process::Command;
@@ -14,13 +15,13 @@ use serde_json::{Value, json};
 
 use super::fleet::for_each;
 use super::load::Setup;
-use super::measure::Timings;
 use super::table::Line;
 use crate::gardenlet::{self, TYPE};
 use crate::{Api, Identity, Kind, Metrics, Object, Process, World, free_port, poll};
 
 const HOME: &str = "extension";
-const ROUNDS: u32 = 4;
+/// On each side.
+const ROUNDS: u32 = 16;
 const WRITES: u32 = 400;
 /// Of the shoot whose controller is measured.
 const MACHINES: u32 = 20;
@@ -90,10 +91,11 @@ async fn server_metrics(api: &Api) -> Result<Metrics> {
     Ok(Metrics::parse(api.read("/metrics").await?.as_str().context("the metrics are not text")?.into()))
 }
 
-/// The API server's count of writes, but for those to Leases.
+/// The API server's count of writes, but for those to Leases. It leaves out dry runs, which store nothing: one tests the
+/// guard at each look at a shoot whose controller is not running, as none is here.
 async fn writes(api: &Api) -> Result<f64> {
     let metrics = server_metrics(api).await?;
-    let all = metrics.series("apiserver_request_total", &[]).into_iter();
+    let all = metrics.series("apiserver_request_total", &[("dry_run", "")]).into_iter();
     let is_write = |verb: &str| ["POST", "PUT", "PATCH", "APPLY", "DELETE"].contains(&verb);
     let writes = all.filter(|sample| is_write(&sample.labels["verb"]) && sample.labels["resource"] != "leases");
     Ok(writes.map(|sample| sample.value).sum())
@@ -119,6 +121,7 @@ async fn serve(world: &World, binary: &Path, shoots: u32) -> Result<Line> {
         poll(LIMIT, is_accepted).await.context("a shoot has not succeeded")?;
     }
     let (took, before) = (started.elapsed(), writes(api).await?);
+    ensure!(before > f64::from(shoots), "the API server's metrics count no writes");
     tokio::time::sleep(IDLE).await;
     Ok(Line::extension(shoots, extension.peak_kibibytes()?, took, writes(api).await? - before))
 }
@@ -146,8 +149,19 @@ async fn requests(api: &Api, shoots: u32, used_kibibytes: u32) -> Result<Line> {
 #[derive(Default)]
 struct Side {
     bytes: Vec<f64>,
-    config_maps: Vec<Duration>,
-    machines: Vec<Duration>,
+    config_maps: Vec<f64>,
+    machines: Vec<f64>,
+}
+
+async fn seconds<T>(call: impl Future<Output = crate::ApiResult<T>>) -> Result<f64> {
+    let sent = Instant::now();
+    call.await?;
+    Ok(sent.elapsed().as_secs_f64())
+}
+
+fn median(mut all: Vec<f64>) -> f64 {
+    all.sort_by(f64::total_cmp);
+    all[all.len() / 2]
 }
 
 async fn compare(world: &World, guard: &[Value], shoots: u32) -> Result<[Line; 3]> {
@@ -175,28 +189,25 @@ async fn compare(world: &World, guard: &[Value], shoots: u32) -> Result<[Line; 3
         for count in 0..WRITES {
             let (api, value) = (api.in_namespace(&namespace(count % shoots)), format!("{round}-{count}"));
             let manager = Identity::service_account(&namespace(count % shoots), "machine-controller-manager");
-            let (manager, sent) = (api.acting_as(&manager.with_all_rights()), Instant::now());
-            api.patch(Kind::CONFIG_MAP, "unrelated", json!({"data": {"count": value}})).await?;
-            side.config_maps.push(sent.elapsed());
-            let sent = Instant::now();
-            manager.annotate(Kind::GARDENER_MACHINE, "one", &[("count", Some(&value))]).await?;
-            side.machines.push(sent.elapsed());
+            let (manager, change) = (api.acting_as(&manager.with_all_rights()), [("count", Some(value.as_str()))]);
+            let read = seconds(api.get(Kind::CONFIG_MAP, "unrelated")).await?;
+            side.config_maps.push(seconds(api.annotate(Kind::CONFIG_MAP, "unrelated", &change)).await? / read);
+            side.machines.push(seconds(manager.annotate(Kind::GARDENER_MACHINE, "one", &change)).await? / read);
         }
         let metrics = server_metrics(api).await?;
         side.bytes.push(metrics.sum("process_resident_memory_bytes", &[]));
     }
     let [without, with] = sides;
     let mean = |bytes: &[f64]| bytes.iter().sum::<f64>() / f64::from(ROUNDS);
-    let median = |times| Timings::new(times).map(|timings| timings.percentile(50));
     Ok([
         Line::server_memory(shoots, mean(&with.bytes), mean(&without.bytes)),
         Line::guarded(
             "A write to an unrelated ConfigMap",
             shoots,
-            median(with.config_maps)?,
-            median(without.config_maps)?,
+            median(with.config_maps),
+            median(without.config_maps),
             1.1,
         ),
-        Line::guarded("MCM's update of a Machine", shoots, median(with.machines)?, median(without.machines)?, 1.15),
+        Line::guarded("MCM's update of a Machine", shoots, median(with.machines), median(without.machines), 1.15),
     ])
 }

@@ -160,9 +160,11 @@ impl Line {
         line.at_most(with / without, 1.15, "that without")
     }
 
-    pub fn guarded(write: &str, shoots: u32, with: Duration, without: Duration, limit: f64) -> Self {
-        let line = Self::new(Row::Seed, format!("{write} under the shared guard, median"), shoots, show(with));
-        line.beside(with, without, limit, "that without")
+    /// A write's time is given as a multiple of a read's.
+    pub fn guarded(write: &str, shoots: u32, with: f64, without: f64, limit: f64) -> Self {
+        let figure = format!("as long as {with:.2} reads, against {without:.2}");
+        let line = Self::new(Row::Seed, format!("{write} under the shared guard, median"), shoots, figure);
+        line.at_most(with / without, limit, "that without")
     }
 
     pub fn extension(shoots: u32, kibibytes: u32, took: Duration, idle_writes: f64) -> Self {
