@@ -72,15 +72,18 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow
 
 impl Api {
     pub(crate) async fn connect(access: Access) -> anyhow::Result<Self> {
-        let credentials = Arc::new(Credentials::load(access).await?);
-        Ok(Self {
-            credentials,
+        Ok(Self::signed_with(Credentials::load(access).await?))
+    }
+
+    fn signed_with(credentials: Credentials) -> Self {
+        Self {
+            credentials: Arc::new(credentials),
             observer: None,
             clock: ServerClock::default(),
             rehearses: false,
             lists_metadata: false,
             gate: None,
-        })
+        }
     }
 
     /// The server's URL.
@@ -299,15 +302,7 @@ impl Api {
 #[cfg(test)]
 impl From<kube::Client> for Api {
     fn from(client: kube::Client) -> Self {
-        let credentials = Arc::new(Credentials::fixed(client));
-        Self {
-            credentials,
-            observer: None,
-            clock: ServerClock::default(),
-            rehearses: false,
-            lists_metadata: false,
-            gate: None,
-        }
+        Self::signed_with(Credentials::fixed(client))
     }
 }
 
