@@ -242,7 +242,8 @@ CONTROLLER: list[Panel] = [
     ),
     Graph(
         "API calls",
-        "Calls to the API servers. The guard's self-test expects to be refused, and 409 is a write that is tried again.",
+        "Calls to the API servers. The guard's self-test expects to be refused, and 409 is a write that is tried "
+        "again.",
         (12, 7),
         [Query(q.rate("api, code", "api_requests_total"), "{{api}} {{code}}")],
         "reqps",

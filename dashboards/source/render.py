@@ -110,6 +110,7 @@ def graph(program: Grafana, panel: Graph) -> Json:
 
 
 def render(program: Grafana, panel: Panel) -> Json:
+    asks: Json
     if isinstance(panel, Stat):
         body, asks = stat(program, panel), {"instant": True}
     elif isinstance(panel, Table):
