@@ -22,9 +22,10 @@ pub fn crds(kinds: &[Kind]) -> Result<String> {
         if crd.name().ends_with(".k8s.io") {
             crd["metadata"]["annotations"]["api-approved.kubernetes.io"] = "unapproved, for tests".into();
         }
-        documents.push(crd.to_string());
+        // kubectl takes text that begins with a brace for a stream of JSON.
+        documents.push(format!("---\n{crd}\n"));
     }
-    Ok(documents.join("\n---\n"))
+    Ok(documents.concat())
 }
 
 /// A Shoot that gardenlet is reconciling, by the name of its namespace on the seed.
