@@ -140,7 +140,6 @@ impl Shoot<'_> {
 
     /// The kinds of which the extension has left an object for this shoot.
     pub async fn leftovers(&self, further_kinds: &[Kind]) -> Vec<&'static str> {
-        let rbac = "rbac.authorization.k8s.io/v1";
         let kinds = [
             DEPLOYMENT,
             JOB,
@@ -150,10 +149,10 @@ impl Shoot<'_> {
             Kind::MANAGED_RESOURCE,
             Kind::PRESERVATION_POLICY,
             Kind::namespaced("v1", "Service", "services"),
-            Kind::namespaced(rbac, "Role", "roles"),
-            Kind::namespaced(rbac, "RoleBinding", "rolebindings"),
-            Kind::cluster_wide(rbac, "ClusterRole", "clusterroles"),
-            Kind::cluster_wide(rbac, "ClusterRoleBinding", "clusterrolebindings"),
+            Kind::ROLE,
+            Kind::ROLE_BINDING,
+            Kind::CLUSTER_ROLE,
+            Kind::CLUSTER_ROLE_BINDING,
         ];
         let mut left = Vec::new();
         for kind in kinds.iter().chain(further_kinds) {

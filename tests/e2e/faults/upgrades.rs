@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::portrait::{Names, unfolded};
 use super::rig::*;
+use crate::support::PREFER_NO_SCHEDULE;
 
 /// A write as the golden file shows it.
 fn show(write: &Exchange) -> String {
@@ -100,12 +101,15 @@ async fn a_controller_that_starts_over_version_1_holds_adds_only_gardeners_taint
     let Rig { controller, proxy, world } = &Rig::start(world).await;
     // This request queues behind the first look at every machine.
     hold(world, &witness).await;
-    let taint = "deployment.machine.sapcloud.io/prefer-no-schedule";
-    world.eventually("Gardener skips the failed Node", async || world.node(&detached).await.has_taint(taint)).await;
+    world
+        .eventually("Gardener skips the failed Node", async || {
+            world.node(&detached).await.has_taint(PREFER_NO_SCHEDULE)
+        })
+        .await;
     let is_expected = |write: &Exchange| [&witness, &detached].iter().any(|it| write.path().contains(&it.name));
     world.consistently(A_WHILE, "no other hold is written to", async || proxy.writes().iter().all(is_expected)).await;
     let after = record(&world.machine(&detached).await);
-    let undo = format!("taint:{taint}");
+    let undo = format!("taint:{PREFER_NO_SCHEDULE}");
     before["changed"]["node"][&undo] = after["changed"]["node"][&undo].clone();
     assert_eq!(after, before);
 

@@ -8,11 +8,6 @@ use serde_json::{Value, json};
 use crate::{CONTROLLER, chart::tools::run, plugin::user::User, support::PRESERVE};
 
 const SYSTEM: &str = "kube-system";
-const LEASE: Kind = Kind::namespaced("coordination.k8s.io/v1", "Lease", "leases");
-const ROLE: Kind = Kind::namespaced("rbac.authorization.k8s.io/v1", "Role", "roles");
-const BINDING: Kind = Kind::namespaced("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
-const CLUSTER_BINDING: Kind =
-    Kind::cluster_wide("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings");
 
 fn binding(role: &str, user: &str) -> Value {
     json!({
@@ -50,7 +45,7 @@ async fn in_kube_system_case_files_are_found_and_nothing_else_can_be_changed() {
     let dry_run = async || is_confined(ours.delete_with(Kind::CONFIG_MAP, "coredns", json!({"dryRun": ["All"]})).await);
     world.eventually("the controller may not delete another's ConfigMap", dry_run).await;
     assert!(is_confined(ours.patch(Kind::CONFIG_MAP, "coredns", relabel()).await));
-    for (kind, name) in [(Kind::CONFIG_MAP, "coredns-custom"), (LEASE, "cloud-controller-manager")] {
+    for (kind, name) in [(Kind::CONFIG_MAP, "coredns-custom"), (Kind::LEASE, "cloud-controller-manager")] {
         assert!(is_confined(ours.create(kind, json!({"metadata": {"name": name, "labels": label}})).await), "{name}");
     }
 
@@ -64,13 +59,13 @@ async fn in_kube_system_case_files_are_found_and_nothing_else_can_be_changed() {
     let users = format!("machine-preserver.{}.user", world.namespace());
     for verb in ["patch", "update"] {
         let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": [verb]});
-        system.create(ROLE, json!({"metadata": {"name": verb}, "rules": [rule]})).await.unwrap();
+        system.create(Kind::ROLE, json!({"metadata": {"name": verb}, "rules": [rule]})).await.unwrap();
     }
     let people: [(_, &[&str]); 3] =
         [("on-call", &["patch", &users]), ("owner", &["patch", "update", &users]), ("stranger", &["patch"])];
     for (user, roles) in people {
         for role in roles {
-            system.create(BINDING, binding(role, user)).await.unwrap();
+            system.create(Kind::ROLE_BINDING, binding(role, user)).await.unwrap();
         }
     }
     let annotate = async |user, name| {
@@ -82,7 +77,7 @@ async fn in_kube_system_case_files_are_found_and_nothing_else_can_be_changed() {
     assert!(annotate("on-call", "coredns").await.unwrap_err().is_refusal());
     let mut for_nodes = binding(&users, "on-call");
     for_nodes["roleRef"]["kind"] = "ClusterRole".into();
-    system.create(CLUSTER_BINDING, for_nodes).await.unwrap();
+    system.create(Kind::CLUSTER_ROLE_BINDING, for_nodes).await.unwrap();
     let on_call = User::with(&world, "on-call", &Identity::user("on-call"));
     world.eventually("the role is in force", async || on_call.run("list").await.out.contains(&later.node)).await;
     on_call.run(&format!("note {} looked", later.node)).await.says(&[]);

@@ -4,14 +4,14 @@ use sandbox::{Crds, Object, Options, Provider};
 use serde_json::{Value, json};
 
 use super::patch_shoot;
-use crate::support::{MCM_PRESERVE, Site};
+use crate::support::{MCM_PRESERVE, PREFER_NO_SCHEDULE, Site};
 
 const STAMP: &str = "/status/currentStatus/preserveExpiryTime";
 
 /// Whether Gardener goes on without waiting for the Node to take a new operating system config.
 fn is_skipped(node: &Value) -> bool {
-    let key = "deployment.machine.sapcloud.io/prefer-no-schedule";
-    node.items("/spec/taints").contains(&json!({"key": key, "value": "True", "effect": "PreferNoSchedule"}))
+    node.items("/spec/taints")
+        .contains(&json!({"key": PREFER_NO_SCHEDULE, "value": "True", "effect": "PreferNoSchedule"}))
 }
 
 async fn reconcile(site: &Site, state: &str, maximum: usize) {

@@ -23,6 +23,7 @@ pub const ARMED: &str = "machine-preserver.io/armed";
 pub const RECORD: &str = "machine-preserver.io/record";
 pub const ADDENDUM: &str = "machine-preserver.io/addendum";
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
+pub const PREFER_NO_SCHEDULE: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const TO_BE_DELETED: &str = "ToBeDeletedByClusterAutoscaler";
 

@@ -8,6 +8,7 @@ pub struct Kind {
     pub namespaced: bool,
 }
 
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const GARDENER: &str = "machine.sapcloud.io/v1alpha1";
 const CLUSTER_API: &str = "cluster.x-k8s.io/v1beta2";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
@@ -22,6 +23,10 @@ impl Kind {
     pub const DAEMON_SET: Self = Self::namespaced("apps/v1", "DaemonSet", "daemonsets");
     pub const STATEFUL_SET: Self = Self::namespaced("apps/v1", "StatefulSet", "statefulsets");
     pub const LEASE: Self = Self::namespaced("coordination.k8s.io/v1", "Lease", "leases");
+    pub const ROLE: Self = Self::namespaced(RBAC, "Role", "roles");
+    pub const ROLE_BINDING: Self = Self::namespaced(RBAC, "RoleBinding", "rolebindings");
+    pub const CLUSTER_ROLE: Self = Self::cluster_wide(RBAC, "ClusterRole", "clusterroles");
+    pub const CLUSTER_ROLE_BINDING: Self = Self::cluster_wide(RBAC, "ClusterRoleBinding", "clusterrolebindings");
     pub const CRD: Self =
         Self::cluster_wide("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
     pub const ADMISSION_POLICY: Self =
