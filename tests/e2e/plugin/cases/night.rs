@@ -73,6 +73,7 @@ async fn a_gpu_node_fails_at_night_and_the_next_shift_has_its_cause_notes_and_lo
     let machine = world.create_pool(pool).await.remove(0);
     let (node, namespace) = (&machine.node, world.namespace());
     let rule = json!({"type": "GpuXid", "status": "True", "for": "1s"});
+    world.install(CONTROLLER).await;
     world.policy("gpu", json!({"autoPreserveMax": 1, "failureConditions": [rule]})).await;
     start_workloads(&world, &machine).await;
     let proxy = Proxy::start(world.target_plane());
