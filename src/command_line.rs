@@ -1,4 +1,4 @@
-//! The command line of `machine-preserver`. It is in the library so that its commands need not be public.
+//! The command line of `machine-preserver`.
 
 use std::{
     io::{ErrorKind, Write},
@@ -22,12 +22,7 @@ struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Run the controller
-    Run {
-        #[command(flatten)]
-        options: process::RunOptions,
-        #[command(flatten)]
-        more: process::MoreRunOptions,
-    },
+    Run(process::RunOptions),
     /// Print the CRD, the guard and the namespace for case files, as YAML
     Manifests {
         #[command(flatten)]
@@ -49,7 +44,7 @@ pub async fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.log.install();
     let output = match cli.command {
-        Command::Run { options, more } => process::run_with(options, more).await.map(|()| String::new()),
+        Command::Run(options) => process::run(options).await.map(|()| String::new()),
         Command::Manifests { options, shared: false } => install::manifests(&options),
         Command::Manifests { options, shared: true } => extension::shared_manifests(&options),
         Command::Extension(options) => Box::pin(extension::run(options)).await.map(|()| String::new()),

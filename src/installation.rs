@@ -46,9 +46,6 @@ fn dns_name(text: &str) -> Result<String, &'static str> {
 }
 
 /// Checks the name of a namespace.
-///
-/// # Errors
-/// If Kubernetes would not take it.
 pub fn dns_label(text: &str) -> Result<String, &'static str> {
     if text.contains('.') { Err("the name of a namespace has no dots") } else { dns_name(text) }
 }
@@ -63,12 +60,12 @@ impl Installation {
 
     /// The name of one of its cluster-scoped objects. A dot cannot be part of a namespace's name, so two installations
     /// never arrive at the same one.
-    pub(crate) fn cluster_wide_name(&self, part: &str) -> String {
+    pub fn cluster_wide_name(&self, part: &str) -> String {
         format!("{}.{}.{part}", self.instance(), self.namespace)
     }
 
     /// The name of the Lease that is its heartbeat.
-    pub(crate) fn heartbeat_name(&self) -> String {
+    pub fn heartbeat_name(&self) -> String {
         self.cluster_wide_name("heartbeat")
     }
 }
@@ -116,9 +113,9 @@ impl Side {
 }
 
 /// Where the case files are, unless a flag says otherwise.
-pub(crate) const USUAL_CASE_NAMESPACE: &str = "machine-preserver";
+pub const USUAL_CASE_NAMESPACE: &str = "machine-preserver";
 /// Where they are in a Gardener shoot, because Gardener's resource manager reaches no namespace of ours there.
-pub(crate) const SYSTEM_NAMESPACE: &str = "kube-system";
+pub const SYSTEM_NAMESPACE: &str = "kube-system";
 
 /// Where the case files are.
 #[derive(Clone, Debug, clap::Args)]
@@ -131,7 +128,7 @@ pub struct Place {
 
 impl Place {
     /// Whether the namespace is the cluster's own, which we neither create nor have to ourselves.
-    pub(crate) fn is_system(&self) -> bool {
+    pub fn is_system(&self) -> bool {
         self.case_namespace == SYSTEM_NAMESPACE
     }
 }

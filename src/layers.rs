@@ -18,8 +18,8 @@ const LAYERS: [&[&str]; 11] = [
     &["hold"],
     &["installation"],
 ];
-/// The programs, the old paths, and tests of the whole.
-const OUTSIDE: [&str; 6] = ["bin", "main", "lib", "released", "layers", "simulation"];
+/// The programs, and tests of the whole.
+const OUTSIDE: [&str; 5] = ["bin", "main", "lib", "layers", "simulation"];
 
 fn layer(module: &str) -> Option<usize> {
     LAYERS.iter().position(|row| row.contains(&module))
@@ -27,7 +27,7 @@ fn layer(module: &str) -> Option<usize> {
 
 /// The top-level modules that a source file names, in a `use` or in a path.
 fn used_by(source: &str) -> BTreeSet<String> {
-    static IGNORED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"//.*|pub use crate::released::.*").unwrap());
+    static IGNORED: LazyLock<Regex> = LazyLock::new(|| Regex::new("//.*").unwrap());
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new("[A-Za-z_]+|[{},]").unwrap());
     let code = IGNORED.replace_all(source, "");
     let mut used = BTreeSet::new();

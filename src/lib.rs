@@ -1,30 +1,39 @@
 //! Holds failed or suspicious machines for debugging while their pool keeps working.
 //!
-//! Data flows one way: the [`controller`] watches a cluster through [`api`], a [`provider`] turns what it sees into
-//! facts, [`hold`] decides, and the controller applies the step. This library serves the package's own programs.
-#![warn(missing_docs)]
+//! This library serves only the package's two programs and its fuzzer. `docs/architecture.md` describes its parts.
 
-pub mod api;
-pub mod case;
+mod api;
+mod case;
 mod cluster;
-#[doc(hidden)]
-pub mod command_line;
+mod command_line;
 mod extension;
 mod fleet;
 mod guard;
-pub mod hold;
-pub mod install;
+mod hold;
+mod install;
 mod installation;
-pub mod plugin;
-pub mod policy;
+mod plugin;
+mod policy;
 mod process;
-pub mod provider;
-mod released;
-pub mod telemetry;
+mod provider;
+mod telemetry;
 
 #[cfg(test)]
 mod layers;
 #[cfg(test)]
 mod simulation;
 
-pub use self::released::controller;
+pub use self::{command_line::main as run_controller, plugin::main as run_plugin};
+
+/// What the fuzzer in `tests/fuzz` feeds.
+pub mod parsers {
+    pub use crate::{
+        api::Node,
+        case::{CaseFile, Pod},
+        hold::{Length, Request, Resources, Stored, keys, notices, printable, time::parse_deadline},
+        installation::{Installation, Kind, McmPreservation},
+        plugin::Clock,
+        policy::Policy,
+        provider::{Related, Set},
+    };
+}

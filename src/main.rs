@@ -1,5 +1,5 @@
 //! The controller's program.
 
 fn main() -> std::process::ExitCode {
-    machine_preserver::command_line::main()
+    machine_preserver::run_controller()
 }

@@ -15,7 +15,7 @@ use super::Error;
 /// Whatever is not set comes from the kubeconfig.
 #[derive(Clone, Default, clap::Args)]
 #[group(skip)]
-pub(crate) struct Access {
+pub struct Access {
     /// The kubeconfig file [default: as kubectl finds it]
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,

@@ -15,7 +15,7 @@ use serde_json::{Value, value::RawValue};
 use super::{Access, Error, Meta, Resource, ServerClock, Version, credentials::Credentials, error::is_word_of_absence};
 
 /// The name under which the API server files our writes.
-pub(crate) const FIELD_MANAGER: &str = "machine-preserver";
+pub const FIELD_MANAGER: &str = "machine-preserver";
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 /// Nodes are large, and a page is held in memory whole.
 const PAGE: &str = "100";
@@ -58,9 +58,6 @@ pub struct Api {
 }
 
 /// Finds a cluster as kubectl does: in the given file, in `KUBECONFIG`, in `~/.kube/config`, or from inside a pod.
-///
-/// # Errors
-/// If there is no usable configuration.
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Api> {
     Api::connect(Access {
         kubeconfig: kubeconfig.map(Into::into),
@@ -71,7 +68,7 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow
 }
 
 impl Api {
-    pub(crate) async fn connect(access: Access) -> anyhow::Result<Self> {
+    pub async fn connect(access: Access) -> anyhow::Result<Self> {
         Ok(Self::signed_with(Credentials::load(access).await?))
     }
 
@@ -96,7 +93,7 @@ impl Api {
         &self.credentials.namespace
     }
 
-    pub(crate) fn clock(&self) -> &ServerClock {
+    pub fn clock(&self) -> &ServerClock {
         &self.clock
     }
 
@@ -119,12 +116,12 @@ impl Api {
     }
 
     /// The same connection for a watch that needs only the objects' metadata, and is sent nothing else.
-    pub(crate) fn metadata_only(&self) -> Self {
+    pub fn metadata_only(&self) -> Self {
         Self { lists_metadata: true, ..self.clone() }
     }
 
     /// Reads one object. Whatever else comes back in its place, as from a proxy, is an error.
-    pub(crate) async fn get_object(&self, resource: &Resource, name: &str) -> Result<Option<String>, Error> {
+    pub async fn get_object(&self, resource: &Resource, name: &str) -> Result<Option<String>, Error> {
         let text = self.get(&resource.path_of(name)).await?;
         match text.as_deref().map(Meta::of).transpose()? {
             Some(meta) if *meta.name != *name => {
@@ -135,9 +132,6 @@ impl Api {
     }
 
     /// Reads what is at `path`, or `None` if the API server says that nothing is.
-    ///
-    /// # Errors
-    /// If the call fails.
     pub async fn get(&self, path: &str) -> Result<Option<String>, Error> {
         match self.call(Method::GET, path, "", None).await {
             Err(error) if error.is_not_found() => Ok(None),
@@ -146,9 +140,6 @@ impl Api {
     }
 
     /// Hands every object of a collection to `each`, a page at a time, and returns the version of the list.
-    ///
-    /// # Errors
-    /// If a call fails.
     pub async fn list(&self, resource: &Resource, mut each: impl FnMut(&str)) -> Result<Version, Error> {
         let mut next = None;
         loop {
@@ -170,18 +161,12 @@ impl Api {
     }
 
     /// Creates an object at `path`, and returns it as stored. A `dry_run` stores nothing.
-    ///
-    /// # Errors
-    /// If the call fails.
     pub async fn create(&self, path: &str, object: &Value, dry_run: bool) -> Result<String, Error> {
         let path = format!("{path}?fieldManager={FIELD_MANAGER}{}", if dry_run { "&dryRun=All" } else { "" });
         self.call(Method::POST, &path, "application/json", Some(object)).await
     }
 
     /// Patches the object at `path` if it still has this version, and returns it as stored.
-    ///
-    /// # Errors
-    /// If the call fails.
     pub async fn patch(
         &self,
         path: &str,
@@ -199,18 +184,13 @@ impl Api {
     }
 
     /// Creates or changes an object by a server-side apply, and returns it as stored.
-    pub(crate) async fn apply(&self, resource: &Resource, name: &str, object: &Value) -> Result<String, Error> {
+    pub async fn apply(&self, resource: &Resource, name: &str, object: &Value) -> Result<String, Error> {
         let path = format!("{}?{}&force=true", resource.path_of(name), self.write_query());
         self.call(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await
     }
 
     /// Replaces an object that names its version, or creates one that does not. An unknown field is an error.
-    pub(crate) async fn store_strictly(
-        &self,
-        resource: &Resource,
-        name: &str,
-        object: &Value,
-    ) -> Result<String, Error> {
+    pub async fn store_strictly(&self, resource: &Resource, name: &str, object: &Value) -> Result<String, Error> {
         let is_new = object["metadata"]["resourceVersion"].is_null();
         let (method, path) =
             if is_new { (Method::POST, resource.path()) } else { (Method::PUT, resource.path_of(name)) };
@@ -223,9 +203,6 @@ impl Api {
     }
 
     /// Deletes the object at `path` if it has this UID, with further `DeleteOptions`.
-    ///
-    /// # Errors
-    /// If the call fails.
     pub async fn delete(&self, path: &str, uid: &str, mut options: Value) -> Result<String, Error> {
         options["preconditions"]["uid"] = uid.into();
         self.call(Method::DELETE, path, "application/json", Some(&options)).await

@@ -11,7 +11,7 @@ use crate::hold::CLOCK_TOLERANCE;
 
 /// One server's clock. It is carried forward on the monotonic clock, so a jump of ours does not move it.
 #[derive(Clone, Default)]
-pub(crate) struct ServerClock(Arc<Mutex<Option<(Timestamp, Instant)>>>);
+pub struct ServerClock(Arc<Mutex<Option<(Timestamp, Instant)>>>);
 
 impl ServerClock {
     /// Takes the header of an answer that has just come, `took` after its request was sent.

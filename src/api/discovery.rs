@@ -5,9 +5,6 @@ use serde_json::Value;
 use super::{Api, Resource};
 
 /// Whether the cluster has this kind.
-///
-/// # Errors
-/// If the cluster does not say.
 pub async fn is_served(api: &Api, resource: &Resource) -> anyhow::Result<bool> {
     let Some(group) = api.get(&resource.group_path()).await? else { return Ok(false) };
     let group: Value = serde_json::from_str(&group)?;

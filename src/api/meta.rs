@@ -124,7 +124,6 @@ impl Pairs {
 /// An owner reference.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(missing_docs, reason = "the fields of the Kubernetes API")]
 pub struct Owner {
     #[serde(deserialize_with = "read_interned")]
     pub api_version: Arc<str>,
@@ -143,7 +142,6 @@ pub struct Owner {
 /// An object's metadata.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[expect(missing_docs, reason = "the fields of the Kubernetes API")]
 pub struct Meta {
     pub name: Name,
     pub uid: String,
@@ -161,9 +159,6 @@ pub struct Meta {
 
 impl Meta {
     /// Reads only the metadata of an object, which the API server has checked even where the rest makes no sense.
-    ///
-    /// # Errors
-    /// If the text is not an object.
     pub fn of(object: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Object {
@@ -196,7 +191,7 @@ impl Meta {
     }
 
     /// What a signature of its request names it by.
-    pub(crate) fn signed_as(&self, carrier: Carrier) -> &str {
+    pub fn signed_as(&self, carrier: Carrier) -> &str {
         if carrier == Carrier::Node { &self.uid } else { &self.name }
     }
 
@@ -211,7 +206,6 @@ impl Meta {
 /// A condition in an object's status.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(missing_docs, reason = "the fields of the Kubernetes API")]
 pub struct RawCondition {
     #[serde(rename = "type", deserialize_with = "read_interned")]
     pub kind: Arc<str>,

@@ -46,7 +46,7 @@ impl Taint {
     pub const NO_SCHEDULE: &str = "NoSchedule";
 
     /// The taint that a mark with this key stands for.
-    pub(crate) fn marking(key: &str) -> Self {
+    pub fn marking(key: &str) -> Self {
         if key == keys::OUTGOING {
             // As MCM writes it, or each would correct the other.
             let rest = [("value".to_owned(), "True".into())].into_iter().collect();
@@ -117,15 +117,12 @@ fn dated(conditions: &[ReportedCondition], node: &str) -> Box<[NodeCondition]> {
 
 impl Node {
     /// Reads a Node. Its conditions are dated by the API server's clock, whatever the node's own says.
-    ///
-    /// # Errors
-    /// If the text is not a Node.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         Self::parse_with_symptoms(text).map(|(node, _)| node)
     }
 
     /// Also returns the reasons and messages of those conditions that could be the cause of a failure.
-    pub(crate) fn parse_with_symptoms(text: &str) -> serde_json::Result<(Self, Vec<Cause>)> {
+    pub fn parse_with_symptoms(text: &str) -> serde_json::Result<(Self, Vec<Cause>)> {
         let Raw { metadata, spec, status } = serde_json::from_str(text)?;
         let (preserved, conditions): (Vec<_>, Vec<_>) =
             status.conditions.into_iter().partition(|it| &*it.condition.kind == keys::CONDITION);
@@ -158,7 +155,7 @@ impl Node {
     }
 
     /// The name of the program through which the Node in this text was cordoned, such as `kubectl`.
-    pub(crate) fn cordoned_through(text: &str) -> Option<String> {
+    pub fn cordoned_through(text: &str) -> Option<String> {
         Writers::of(text).of_cordon().map(str::to_owned)
     }
 

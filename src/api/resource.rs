@@ -33,10 +33,9 @@ impl Resource {
     pub const EVENTS: Self = Self::new("", "v1", "Event", "events");
     /// Leases.
     pub const LEASES: Self = Self::new("coordination.k8s.io", "v1", "Lease", "leases");
-    pub(crate) const CLAIMS: Self = Self::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-    pub(crate) const NAMESPACES: Self = Self::new("", "v1", "Namespace", "namespaces");
-    pub(crate) const REVIEWS: Self =
-        Self::new("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews");
+    pub const CLAIMS: Self = Self::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+    pub const NAMESPACES: Self = Self::new("", "v1", "Namespace", "namespaces");
+    pub const REVIEWS: Self = Self::new("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews");
 
     /// All objects of a kind.
     pub const fn new(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Self {
@@ -65,7 +64,7 @@ impl Resource {
     }
 
     /// Where the Events about its objects are. Those about a cluster-wide one are in the default namespace.
-    pub(crate) fn events(&self) -> Self {
+    pub fn events(&self) -> Self {
         Self::EVENTS.within(self.namespace.as_deref().unwrap_or("default"))
     }
 
@@ -106,7 +105,7 @@ impl Resource {
     }
 }
 
-pub(crate) fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     text.bytes().fold(String::with_capacity(text.len()), |mut out, byte| {
         if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
             out.push(byte.into());

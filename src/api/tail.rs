@@ -7,7 +7,7 @@ use super::{Api, Error};
 
 impl Api {
     /// The last whole lines at `path` that fit into `most` bytes. The caller bounds the time.
-    pub(crate) async fn tail(&self, path: &str, most: usize) -> Result<String, Error> {
+    pub async fn tail(&self, path: &str, most: usize) -> Result<String, Error> {
         // A kubelet honours the range for a file of its node, and ignores it for a container's log. The byte to spare
         // shows whether the first line is whole.
         let request = Request::get(path).header(header::RANGE, format!("bytes=-{}", most + 1));

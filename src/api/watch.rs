@@ -76,7 +76,7 @@ pub async fn watch_for_cache(
 }
 
 /// [`watch`] for a reader that may know the collection as of a version already, and then needs no first list.
-pub(crate) async fn watch_since(
+pub async fn watch_since(
     api: &Api,
     resource: &Resource,
     since: Option<Version>,

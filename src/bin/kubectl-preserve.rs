@@ -2,5 +2,5 @@
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::process::ExitCode {
-    machine_preserver::plugin::main().await
+    machine_preserver::run_plugin().await
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::{Filed, Gap};
+use super::{CaseFile, Gap};
 use crate::hold::Length;
 
 struct Entry {
@@ -25,11 +25,10 @@ impl Catalog {
         Self { files: HashMap::new(), retention, limit }
     }
 
-    pub fn put(&mut self, filed: &Filed) {
-        let Ok(case) = &filed.case else { return self.remove(&filed.meta.name) };
-        let entry =
-            Entry { uid: filed.meta.uid.clone(), start: case.start, ended: case.end.as_ref().map(|end| end.at) };
-        self.files.insert(filed.meta.name.to_string(), entry);
+    pub fn put(&mut self, file: &CaseFile) {
+        let Ok(case) = &file.case else { return self.remove(&file.meta.name) };
+        let entry = Entry { uid: file.meta.uid.clone(), start: case.start, ended: case.end.as_ref().map(|end| end.at) };
+        self.files.insert(file.meta.name.to_string(), entry);
     }
 
     pub fn remove(&mut self, name: &str) {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Snapshot;
-use crate::hold::{Hold, Length, Message, Record, time::whole_seconds, truncated};
+use crate::hold::{Cause, Hold, Length, Message, Record, Resources, signature::Person, time::whole_seconds, truncated};
 
 /// The story of one hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +42,37 @@ pub struct Case {
     pub entries_dropped: usize,
     /// The node at the start of a healthy hold, and at a failure before its drain.
     pub snapshots: Vec<Snapshot>,
+    /// What the machine counted for, in thousandths of each resource. The first release did not note it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Resources>,
+    /// Why it failed, for each failure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Failure>,
+    /// Who is behind the steps of the timeline that somebody is behind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub people: Vec<Act>,
+    /// Those `failure`s of the snapshots that stand for the drain of a healthy node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub healthy_drains: Vec<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub cause: Cause,
+}
+
+/// Who is behind one entry of the timeline.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Act {
+    /// The time and the reason of that entry.
+    pub at: Timestamp,
+    pub reason: String,
+    /// How many entries before it have the same two.
+    #[serde(default)]
+    pub repeat: usize,
+    pub by: Person,
 }
 
 /// The end of a hold.
@@ -100,6 +131,7 @@ impl Case {
     pub(super) const MAX_ENTRIES: usize = 100;
     const MAX_HOLDERS: usize = 16;
     const MAX_SNAPSHOTS: usize = 3;
+    const MAX_FAILURES: usize = 8;
 
     /// A file in which nothing has happened yet.
     pub(super) fn open(record: &Record, hold: &Hold) -> Self {
@@ -117,6 +149,10 @@ impl Case {
             timeline: Vec::new(),
             entries_dropped: 0,
             snapshots: Vec::new(),
+            size: None,
+            causes: Vec::new(),
+            people: Vec::new(),
+            healthy_drains: Vec::new(),
         }
     }
 
@@ -125,16 +161,20 @@ impl Case {
         self.holders.last()
     }
 
+    /// How many entries before this one have its time and its reason.
+    pub(super) fn repeat_of(&self, entry: &Entry) -> Option<usize> {
+        let mut twins = self.timeline.iter().filter(|other| (other.at, &other.reason) == (entry.at, &entry.reason));
+        twins.position(|twin| twin == entry)
+    }
+
+    pub fn person_behind(&self, entry: &Entry) -> Option<&Person> {
+        let key = (entry.at, &entry.reason, self.repeat_of(entry)?);
+        self.people.iter().find(|act| (act.at, &act.reason, act.repeat) == key).map(|act| &act.by)
+    }
+
     /// How long the hold lasted, or has lasted so far.
     pub fn length(&self, now: Timestamp) -> Length {
         Length::between(self.start, self.held_until(now))
-    }
-
-    /// Each owner's share of [`Case::length`].
-    pub fn shares(&self, now: Timestamp) -> impl Iterator<Item = (Option<&str>, Length)> {
-        let last = self.held_until(now);
-        let ends = self.holders.iter().skip(1).map(move |next| next.since.min(last)).chain([last]);
-        self.holders.iter().zip(ends).map(|(holder, end)| (holder.owner.as_deref(), Length::between(holder.since, end)))
     }
 
     fn held_until(&self, now: Timestamp) -> Timestamp {
@@ -146,6 +186,9 @@ impl Case {
         self.entries_dropped += thin(&mut self.timeline, Self::MAX_ENTRIES);
         thin(&mut self.holders, Self::MAX_HOLDERS);
         thin(&mut self.snapshots, Self::MAX_SNAPSHOTS);
+        thin(&mut self.causes, Self::MAX_FAILURES);
+        thin(&mut self.healthy_drains, Self::MAX_FAILURES);
+        self.people.retain(|act| self.timeline.iter().any(|entry| (entry.at, &entry.reason) == (act.at, &act.reason)));
         while size(self) > Self::MAX_BYTES {
             let (timeline, holders) = (size(&self.timeline), size(&self.holders));
             let largest = self.snapshots.iter_mut().max_by_key(|snapshot| size(&**snapshot));

@@ -16,7 +16,7 @@ const DATA: &str = "gaps.json";
 
 /// A time within which all the missing holds of one sort ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Gap {
+pub struct Gap {
     pub from: Timestamp,
     pub until: Timestamp,
 }
@@ -31,7 +31,7 @@ impl Gap {
 /// This is a stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Gaps {
+pub struct Gaps {
     /// Of files that were past their retention, or made room.
     pub deleted: Option<Gap>,
     /// Of holds that found no room.

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::store::{metadata, select};
 use crate::{
     api::{Api, Error, Meta, PatchKind, Resource, object::to_json},
-    hold::{Length, time::whole_seconds},
+    hold::Length,
     installation::Installation,
     policy::Overview,
 };
@@ -23,8 +23,6 @@ const COMPONENT: &str = "heartbeat";
 const CONTROLLER: &str = "machine-preserver.io/controller";
 const FINDINGS: &str = "machine-preserver.io/findings";
 const OVERVIEW: &str = "machine-preserver.io/overview";
-/// The renewal that the overview came with. An earlier release renews the Lease and leaves the overview as it is.
-const OVERVIEW_AT: &str = "machine-preserver.io/overview-at";
 
 /// For each part of the guard, what is wrong with it.
 pub type Findings = BTreeMap<String, Option<String>>;
@@ -46,28 +44,15 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     /// The one finding that is not about the guard. It is there only while something is wrong.
-    pub(crate) const OWN_CLOCK: &str = "own-clock";
-
-    /// The name of an installation's Lease.
-    pub fn name(installation: &Installation) -> String {
-        installation.heartbeat_name()
-    }
+    pub const OWN_CLOCK: &str = "own-clock";
 
     /// Whether the controller is running, as far as can be told.
     pub fn is_alive(&self, now: Timestamp) -> bool {
         !self.has_stopped && now <= self.valid_for.after(self.at)
     }
 
-    /// The heartbeats of every installation, the latest first.
-    ///
-    /// # Errors
-    /// If they cannot be listed.
-    pub async fn all(api: &Api, namespace: &str) -> Result<Vec<Self>, Error> {
-        Ok(Self::with_overviews(api, namespace).await?.into_iter().map(|(heartbeat, _)| heartbeat).collect())
-    }
-
-    /// [`Heartbeat::all`], each with the overview that it carries.
-    pub(crate) async fn with_overviews(api: &Api, namespace: &str) -> Result<Vec<(Self, Option<Overview>)>, Error> {
+    /// The heartbeats of every installation, the latest first, each with the overview that it carries.
+    pub async fn all(api: &Api, namespace: &str) -> Result<Vec<(Self, Option<Overview>)>, Error> {
         let mut all = Vec::new();
         let leases = select(Resource::LEASES.within(namespace), COMPONENT, None);
         api.list(&leases, |text| all.extend(Self::read(text))).await?;
@@ -85,25 +70,20 @@ impl Heartbeat {
             valid_for: Length::seconds(spec.lease_duration_seconds?.try_into().ok()?),
             findings: serde_json::from_str(annotations.get(FINDINGS)?).ok()?,
         };
-        let is_current = annotations.get(OVERVIEW_AT) == Some(&whole_seconds(heartbeat.at).to_string());
-        let overview = annotations.get(OVERVIEW).filter(|_| is_current);
-        Some((heartbeat, overview.and_then(|text| serde_json::from_str(text).ok())))
+        Some((heartbeat, annotations.get(OVERVIEW).and_then(|text| serde_json::from_str(text).ok())))
     }
 
     /// The Lease, to create or to merge.
     fn lease(&self, installation: &Installation, overview: Option<&str>) -> Result<Value, Error> {
-        let mut annotations = BTreeMap::from([
+        let annotations = BTreeMap::from([
             (CONTROLLER.into(), self.controller.clone()),
             (FINDINGS.into(), serde_json::to_string(&self.findings)?),
+            (OVERVIEW.into(), overview.unwrap_or_default().into()),
         ]);
-        if let Some(overview) = overview {
-            annotations
-                .extend([(OVERVIEW.into(), overview.into()), (OVERVIEW_AT.into(), whole_seconds(self.at).to_string())]);
-        }
         let mut lease = to_json(&Lease {
             metadata: ObjectMeta {
                 annotations: Some(annotations),
-                ..metadata(&Self::name(installation), COMPONENT, installation)
+                ..metadata(&installation.heartbeat_name(), COMPONENT, installation)
             },
             spec: Some(LeaseSpec {
                 holder_identity: Some(installation.instance()),
@@ -119,22 +99,8 @@ impl Heartbeat {
         Ok(lease)
     }
 
-    /// Stores it. `last` is what the previous call returned, which saves a read.
-    ///
-    /// # Errors
-    /// If a call fails.
+    /// Stores it, with the text of an overview. `last` is what the previous call returned, which saves a read.
     pub async fn write(
-        &self,
-        api: &Api,
-        namespace: &str,
-        installation: &Installation,
-        last: Option<Meta>,
-    ) -> Result<Meta, Error> {
-        self.write_with(None, api, namespace, installation, last).await
-    }
-
-    /// [`Heartbeat::write`], with the text of an overview.
-    pub(crate) async fn write_with(
         &self,
         overview: Option<&str>,
         api: &Api,
@@ -142,7 +108,7 @@ impl Heartbeat {
         installation: &Installation,
         last: Option<Meta>,
     ) -> Result<Meta, Error> {
-        let (leases, name) = (Resource::LEASES.within(namespace), Self::name(installation));
+        let (leases, name) = (Resource::LEASES.within(namespace), installation.heartbeat_name());
         let lease = self.lease(installation, overview)?;
         let last = match last {
             None => api.get(&leases.path_of(&name)).await?.as_deref().map(Meta::of).transpose()?,

@@ -64,7 +64,7 @@ pub(super) async fn create(
 }
 
 /// What was kept for each of a hold's drains, oldest first, or why it cannot be read.
-pub(crate) async fn of(api: &Api, namespace: &str, case_file: &Meta) -> Result<Vec<Result<Vec<Log>, String>>, Error> {
+pub async fn of(api: &Api, namespace: &str, case_file: &Meta) -> Result<Vec<Result<Vec<Log>, String>>, Error> {
     let maps =
         select(CONFIG_MAPS.within(namespace), COMPONENT, None).with_labels(&format!("{CASE_UID}={}", case_file.uid));
     let mut all = Vec::new();

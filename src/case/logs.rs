@@ -18,7 +18,7 @@ const LEAST_BYTES: usize = 1024;
 
 /// The end of one container's log. This is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Log {
+pub struct Log {
     pub namespace: String,
     pub pod: String,
     pub container: String,
@@ -30,14 +30,14 @@ pub(crate) struct Log {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Content {
+pub enum Content {
     Text(String),
     /// Why it could not be had.
     Missing(String),
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Bounds {
+pub struct Bounds {
     pub lines: u32,
     pub bytes_of_each: usize,
     pub bytes_of_all: usize,
@@ -47,7 +47,7 @@ pub(crate) struct Bounds {
 }
 
 /// One log for each container, and one more for each that has restarted. `progress` is told how many of how many are done.
-pub(crate) async fn fetch(api: &Api, pods: &[Pod], bounds: Bounds, progress: impl Fn(usize, usize)) -> Vec<Log> {
+pub async fn fetch(api: &Api, pods: &[Pod], bounds: Bounds, progress: impl Fn(usize, usize)) -> Vec<Log> {
     let mut planned = plan(pods, bounds);
     let with_room = planned.iter().enumerate().filter(|(_, (_, bytes))| *bytes > 0);
     let calls: Vec<_> = with_room.map(|(place, (log, bytes))| (place, log.path(bounds.lines), *bytes)).collect();

@@ -6,13 +6,12 @@ mod catalog;
 mod file;
 mod gaps;
 mod heartbeat;
-pub(crate) mod kept_logs;
+pub mod kept_logs;
 mod log_keeper;
-pub(crate) mod logs;
+pub mod logs;
 mod note;
 mod snapshot;
 mod store;
-mod supplement;
 mod update;
 mod writer;
 
@@ -21,20 +20,14 @@ mod tests;
 
 pub use self::{
     file::{Case, End, Entry, Holder},
-    heartbeat::{Findings, Heartbeat},
-    snapshot::{Container, Event, NodeState, Pod, Snapshot, events_of},
-    store::{Filed, name_of},
+    gaps::{Gap, Gaps},
+    heartbeat::Heartbeat,
+    note::Note,
+    snapshot::{Container, Event, Pod, Snapshot, events_about},
+    store::{CaseFile, name_of},
     writer::{Running, Writer},
 };
-pub(crate) use self::{
-    gaps::{Gap, Gaps},
-    note::Note,
-    snapshot::events_about,
-    store::CaseFile,
-    supplement::Supplement,
-};
-use crate::hold::Length;
-pub use crate::released::case::*;
+use crate::{hold::Length, installation::Place};
 
 /// Where case files are kept, and for how long.
 #[derive(Clone, Debug, clap::Args)]

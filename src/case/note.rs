@@ -11,7 +11,7 @@ const TIME: &str = "%Y%m%dT%H%M%S%.9f";
 const UNCHECKED: &str = ".typed";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub(crate) struct Note {
+pub struct Note {
     pub at: Timestamp,
     pub by: Person,
     pub text: String,

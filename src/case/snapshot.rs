@@ -221,15 +221,12 @@ impl Event {
 }
 
 /// The Events of a node, oldest first.
-///
-/// # Errors
-/// If they cannot be listed.
 pub async fn events_of(api: &Api, node: &str) -> Result<Vec<Event>, Error> {
     events_about(api, &Resource::NODES, node).await
 }
 
 /// The Events of any object, oldest first.
-pub(crate) async fn events_about(api: &Api, resource: &Resource, name: &str) -> Result<Vec<Event>, Error> {
+pub async fn events_about(api: &Api, resource: &Resource, name: &str) -> Result<Vec<Event>, Error> {
     let about = format!("involvedObject.kind={},involvedObject.name={name}", resource.kind);
     let mut events = Vec::new();
     api.list(&resource.events().with_fields(&about), |text| events.extend(Event::read(text))).await?;

@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Case, Note, Supplement};
+use super::{Case, Note};
 use crate::{
     api::{Api, CONFIG_MAPS, Error, Meta, Resource, object::to_json},
     hold::{printable, truncated},
@@ -14,6 +14,8 @@ use crate::{
 
 const DATA: &str = "case.json";
 const SUPPLEMENT: &str = "supplement.json";
+/// The fields of a [`Case`] that are stored under [`SUPPLEMENT`].
+const SUPPLEMENT_FIELDS: [&str; 4] = ["size", "causes", "people", "healthyDrains"];
 const COMPONENT: &str = "app.kubernetes.io/component";
 const NAMESPACE: &str = "machine-preserver.io/namespace";
 const CLUSTER: &str = "machine-preserver.io/cluster-name";
@@ -46,53 +48,11 @@ pub fn name_of(namespace: &str, machine: &str, start: Timestamp) -> String {
 
 /// A case file as it is stored.
 #[derive(Clone, Debug)]
-pub struct Filed {
-    /// The metadata of its `ConfigMap`.
+pub struct CaseFile {
+    pub namespace: String,
     pub meta: Meta,
     /// Its content, or why this release cannot read it. Such a file is never changed or deleted.
     pub case: Result<Case, String>,
-}
-
-impl Filed {
-    /// Reads a `ConfigMap`.
-    ///
-    /// # Errors
-    /// If the text is not an object.
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        CaseFile::parse(text).map(Self::from)
-    }
-
-    /// Reads the file of this name, if there is one.
-    ///
-    /// # Errors
-    /// If the call fails.
-    pub async fn get(api: &Api, namespace: &str, name: &str) -> Result<Option<Self>, Error> {
-        api.get(&CONFIG_MAPS.within(namespace).path_of(name)).await?.as_deref().map(Self::parse).transpose()
-    }
-
-    /// Hands the files of one installation, or of all, to `each`.
-    ///
-    /// # Errors
-    /// If a call fails.
-    pub async fn list(
-        api: &Api,
-        namespace: &str,
-        installation: Option<&Installation>,
-        mut each: impl FnMut(Self),
-    ) -> Result<(), Error> {
-        let files = select(CONFIG_MAPS.within(namespace), "case-file", installation);
-        api.list(&files, |text| Self::parse(text).into_iter().for_each(&mut each)).await.map(drop)
-    }
-}
-
-/// The companion of [`Filed`], with all that the `ConfigMap` holds.
-#[derive(Clone, Debug)]
-pub(crate) struct CaseFile {
-    pub namespace: String,
-    pub meta: Meta,
-    pub case: Result<Case, String>,
-    /// Empty in a file of an earlier release.
-    pub supplement: Supplement,
     /// Oldest first.
     pub notes: Vec<Note>,
 }
@@ -108,8 +68,7 @@ impl CaseFile {
         Ok(Self {
             namespace: object["metadata"]["namespace"].as_str().unwrap_or_default().into(),
             meta,
-            case: read(data(DATA)),
-            supplement: serde_json::from_str(data(SUPPLEMENT)).unwrap_or_default(),
+            case: read(data(DATA)).map(|case| with_supplement(case, data(SUPPLEMENT))),
             notes,
         })
     }
@@ -118,18 +77,15 @@ impl CaseFile {
         api.get(&CONFIG_MAPS.within(namespace).path_of(name)).await?.as_deref().map(Self::parse).transpose()
     }
 
-    /// Those of every installation.
-    pub async fn all(api: &Api, namespace: &str) -> Result<Vec<Self>, Error> {
-        let mut all = Vec::new();
-        api.list(&select(CONFIG_MAPS.within(namespace), "case-file", None), |text| all.extend(Self::parse(text)))
-            .await?;
-        Ok(all)
-    }
-}
-
-impl From<CaseFile> for Filed {
-    fn from(CaseFile { meta, case, .. }: CaseFile) -> Self {
-        Self { meta, case }
+    /// Hands the files of one installation, or of all, to `each`.
+    pub async fn list(
+        api: &Api,
+        namespace: &str,
+        installation: Option<&Installation>,
+        mut each: impl FnMut(Self),
+    ) -> Result<(), Error> {
+        let files = select(CONFIG_MAPS.within(namespace), "case-file", installation);
+        api.list(&files, |text| Self::parse(text).into_iter().for_each(&mut each)).await.map(drop)
     }
 }
 
@@ -145,19 +101,24 @@ pub(super) fn read(text: &str) -> Result<Case, String> {
     }
 }
 
+/// A supplement that is missing or damaged adds nothing.
+fn with_supplement(case: Case, text: &str) -> Case {
+    fn field<T: Default + DeserializeOwned>(value: &Value) -> T {
+        T::deserialize(value).unwrap_or_default()
+    }
+    let supplement: Value = serde_json::from_str(text).unwrap_or_default();
+    let [size, causes, people, drains] = SUPPLEMENT_FIELDS.map(|key| &supplement[key]);
+    Case { size: field(size), causes: field(causes), people: field(people), healthy_drains: field(drains), ..case }
+}
+
 /// The `ConfigMap`, to create or to merge. A merge leaves the notes as they are.
-pub(super) fn object(
-    name: &str,
-    case: &Case,
-    supplement: &Supplement,
-    installation: &Installation,
-) -> Result<Value, Error> {
-    Ok(to_json(&ConfigMap {
+pub(super) fn object(name: &str, case: &Case, installation: &Installation) -> Value {
+    let mut main = to_json(case);
+    let supplement: Value =
+        SUPPLEMENT_FIELDS.iter().filter_map(|key| main.as_object_mut()?.remove_entry(*key)).collect();
+    to_json(&ConfigMap {
         metadata: metadata(name, "case-file", installation),
-        data: Some(
-            [(DATA.into(), serde_json::to_string(case)?), (SUPPLEMENT.into(), serde_json::to_string(supplement)?)]
-                .into(),
-        ),
+        data: Some([(DATA.into(), main.to_string()), (SUPPLEMENT.into(), supplement.to_string())].into()),
         ..ConfigMap::default()
-    }))
+    })
 }

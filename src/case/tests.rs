@@ -59,16 +59,6 @@ fn the_name_of_a_file_never_changes_and_always_fits() {
 }
 
 #[test]
-fn the_hours_of_a_hold_are_shared_among_its_owners() {
-    let (case, later) = (golden(), time("2031-01-01T00:00:00Z"));
-    assert_eq!(
-        case.shares(later).collect::<Vec<_>>(),
-        [(Some("ann"), Length::hours(16)), (Some("ben"), Length::hours(48))]
-    );
-    assert_eq!(case.length(later), Length::hours(64));
-}
-
-#[test]
 fn a_file_stays_within_its_size_and_keeps_the_ends_and_the_troubled_pods() {
     let mut case = golden();
     let (first, last, troubled) =
@@ -148,7 +138,11 @@ fn ended_files_go_oldest_first_when_their_time_is_up_or_room_is_needed() {
         [("newer", Some("2030-01-02T00:00:00Z")), ("running", None), ("older", Some("2030-01-01T00:00:00Z"))]
     {
         let end = ended.map(|at| End { at: time(at), reason: "Expired".into() });
-        catalog.put(&Filed { meta: Meta { name: name.into(), ..Meta::default() }, case: Ok(Case { end, ..golden() }) });
+        catalog.put(&CaseFile {
+            meta: Meta { name: name.into(), ..Meta::default() },
+            case: Ok(Case { end, ..golden() }),
+            ..stored(&json!({}))
+        });
     }
     let due = |now, arriving| catalog.due(time(now), arriving).into_iter().map(|(name, _)| name).collect::<Vec<_>>();
     assert_eq!(due("2030-01-02T23:59:59Z", 0), [""; 0]);
@@ -168,10 +162,14 @@ fn stored(data: &Value) -> CaseFile {
 #[test]
 fn a_file_opens_whole_with_a_supplement_without_one_and_with_a_damaged_one() {
     let file = stored(&json!({"case.json": GOLDEN, "supplement.json": SUPPLEMENT}));
-    assert_eq!(serde_json::to_value(&file.supplement).unwrap(), serde_json::from_str::<Value>(SUPPLEMENT).unwrap());
+    let installation = crate::provider::fixture::installation(crate::installation::Kind::Nodes);
+    let written = store::object("name", &file.case.unwrap(), &installation);
+    let json = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    let again = ["case.json", "supplement.json"].map(|key| json(written["data"][key].as_str().unwrap()));
+    assert_eq!(again, [GOLDEN, SUPPLEMENT].map(json));
     for data in [json!({"case.json": GOLDEN}), json!({"case.json": GOLDEN, "supplement.json": "{"})] {
         let file = stored(&data);
-        assert_eq!((file.case, file.supplement), (Ok(golden()), Supplement::default()));
+        assert_eq!(file.case, Ok(golden()));
     }
 }
 
@@ -194,10 +192,8 @@ fn two_like_steps_in_one_second_each_keep_their_own_person_however_often_they_ar
     let acts = entries.iter().zip(&people).filter_map(|(entry, by)| Some((entry.clone(), by.clone()?))).collect();
     let update = Update { entries: entries.clone(), people: acts, ..Update::default() };
     update.apply(&mut case);
-    let once = update.supplement(&case, Supplement::default());
-    assert_eq!(
-        entries.iter().map(|entry| once.person_behind(&case.timeline, entry).cloned()).collect::<Vec<_>>(),
-        people
-    );
-    assert_eq!(update.supplement(&case, once.clone()), once);
+    assert_eq!(entries.iter().map(|entry| case.person_behind(entry).cloned()).collect::<Vec<_>>(), people);
+    let once = case.clone();
+    update.apply(&mut case);
+    assert_eq!(case, once);
 }

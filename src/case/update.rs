@@ -5,10 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Case, End, Entry, Gap, Holder, Snapshot, Supplement,
-    file::thin,
+    Case, End, Entry, Gap, Holder, Snapshot,
+    file::{Act, Failure, thin},
     name_of,
-    supplement::{Act, Failure},
 };
 use crate::{
     fleet::News,
@@ -152,6 +151,7 @@ impl Update {
     pub fn apply(&self, case: &mut Case) {
         if let Some(hold) = self.record.as_deref().and_then(Record::hold) {
             (case.trigger, case.deadline) = (hold.trigger.name().into(), hold.deadline);
+            case.size = Some(hold.size.clone());
             case.end.take_if(|end| end.reason == End::UNSEEN);
         }
         case.node = self.node.clone().or(case.node.take());
@@ -181,29 +181,25 @@ impl Update {
                 case.snapshots.sort_by_key(|snapshot| snapshot.at);
             }
         }
+        let acts = self.people.iter().filter_map(|(entry, by)| {
+            Some(Act { at: entry.at, reason: entry.reason.clone(), repeat: case.repeat_of(entry)?, by: by.clone() })
+        });
+        let acts: Vec<_> = acts.collect();
+        add_new(&mut case.people, &acts);
+        add_new(&mut case.causes, &self.causes);
+        add_new(&mut case.healthy_drains, &self.healthy_drains);
         case.trim();
-    }
-
-    /// For a file to which it has been applied.
-    pub fn supplement(&self, case: &Case, mut supplement: Supplement) -> Supplement {
-        fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl Iterator<Item = T>) {
-            for item in items {
-                if !list.contains(&item) {
-                    list.push(item);
-                }
-            }
-        }
-        let size = self.record.as_deref().and_then(Record::hold).map(|hold| hold.size.clone());
-        supplement.size = size.or(supplement.size);
-        add_new(&mut supplement.causes, self.causes.iter().cloned());
-        let acts = self.people.iter().filter_map(|(entry, by)| Act::new(&case.timeline, entry, by.clone()));
-        add_new(&mut supplement.people, acts);
-        add_new(&mut supplement.healthy_drains, self.healthy_drains.iter().copied());
-        supplement.trim(case);
-        supplement
     }
 }
 
 fn is_same_holder(one: &Holder, other: &Holder) -> bool {
     (&one.owner, &one.reason) == (&other.owner, &other.reason)
+}
+
+fn add_new<T: Clone + PartialEq>(list: &mut Vec<T>, items: &[T]) {
+    for item in items {
+        if !list.contains(item) {
+            list.push(item.clone());
+        }
+    }
 }

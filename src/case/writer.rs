@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use super::{
-    Case, CaseFile, End, Filed, Gap, Gaps, Options, Pod, Snapshot, Supplement,
+    Case, CaseFile, End, Gap, Gaps, Options, Pod, Snapshot,
     catalog::Catalog,
     log_keeper::LogKeeper,
     store,
@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     api::{Api, CONFIG_MAPS, Error, PatchKind, object::to_json, pauses},
-    fleet::{News, Report},
+    fleet::News,
     guard::signatures,
     hold::{Record, State, signature::Person, time::whole_seconds},
     installation::Installation,
@@ -107,12 +107,8 @@ pub(super) fn is_lasting(error: &Error) -> bool {
 
 impl Writer {
     /// With nothing waiting.
-    pub fn new(api: Api, options: Options, installation: Installation) -> Self {
-        Self { api, options, installation, keeps_logs: false, backlog: watch::Sender::default() }
-    }
-
-    pub(crate) fn keeping_logs(self, keeps_logs: bool) -> Self {
-        Self { keeps_logs, ..self }
+    pub fn new(api: Api, options: Options, installation: Installation, keeps_logs: bool) -> Self {
+        Self { api, options, installation, keeps_logs, backlog: watch::Sender::default() }
     }
 
     /// Whether case files are kept at all.
@@ -121,11 +117,7 @@ impl Writer {
     }
 
     /// Queues what a report says about a hold.
-    pub fn add(&self, report: &Report) {
-        self.add_news(&report.clone().into());
-    }
-
-    pub(crate) fn add_news(&self, news: &News) {
+    pub fn add(&self, news: &News) {
         for (name, update) in Update::from_news(news).filter(|_| self.is_on()) {
             self.backlog.send_modify(|backlog| backlog.add(name, update, None));
         }
@@ -143,7 +135,7 @@ impl Writer {
     }
 
     /// Keeps the end of the logs of the pods that a drain is about to evict, if that is turned on.
-    pub(crate) async fn keep_logs(&self, record: &Record, failure: Timestamp, pods: &[Pod]) {
+    pub async fn keep_logs(&self, record: &Record, failure: Timestamp, pods: &[Pod]) {
         if let Some(case_file) = file_of(record).filter(|_| self.is_on() && self.keeps_logs) {
             LogKeeper { api: self.api.clone(), namespace: self.namespace().into(), case_file, failure }
                 .keep(pods)
@@ -209,7 +201,7 @@ impl Writer {
 
     async fn list(&self) -> Result<Catalog, Error> {
         let mut catalog = Catalog::new(self.options.case_retention, self.options.case_limit.into());
-        Filed::list(&self.api, self.namespace(), Some(&self.installation), |filed| catalog.put(&filed))
+        CaseFile::list(&self.api, self.namespace(), Some(&self.installation), |file| catalog.put(&file))
             .await
             .inspect_err(|error| tracing::warn!(namespace = self.namespace(), %error, "cannot list the case files"))?;
         Ok(catalog)
@@ -278,7 +270,7 @@ impl Writer {
             .buffer_unordered(PARALLEL);
         while let Some((name, waiting, outcome)) = writes.next().await {
             match outcome {
-                Ok(Some(filed)) => catalog.put(&filed),
+                Ok(Some(file)) => catalog.put(&file),
                 Ok(None) => catalog.remove(&name),
                 Err(error) => {
                     tracing::warn!(namespace = self.namespace(), name, %error, "cannot write a case file");
@@ -290,35 +282,31 @@ impl Writer {
     }
 
     /// Returns the file as it is stored afterwards.
-    async fn write(&self, name: &str, exists: bool, update: &mut Update) -> Result<Option<Filed>, Error> {
+    async fn write(&self, name: &str, exists: bool, update: &mut Update) -> Result<Option<CaseFile>, Error> {
         let files = CONFIG_MAPS.within(self.namespace());
         let mut stored = if exists { CaseFile::get(&self.api, self.namespace(), name).await? } else { None };
         self.check_names(update).await?;
         if stored.is_none() {
             let Some(mut case) = update.open() else { return Ok(None) };
             self.fill(&mut case, update).await;
-            let object =
-                store::object(name, &case, &update.supplement(&case, Supplement::default()), &self.installation)?;
+            let object = store::object(name, &case, &self.installation);
             match self.api.create(&files.path(), &object, false).await {
                 // The reply to an earlier try was lost, or this release cannot read the file.
                 Err(error) if error.is_conflict() => stored = CaseFile::get(&self.api, self.namespace(), name).await?,
-                created => return Filed::parse(&created?).map(Some),
+                created => return CaseFile::parse(&created?).map(Some),
             }
         }
-        let Some(CaseFile { meta, case: Ok(before), supplement: known, .. }) = &stored else {
-            return Ok(stored.map(Filed::from));
-        };
+        let Some(CaseFile { meta, case: Ok(before), .. }) = &stored else { return Ok(stored) };
         let mut case = before.clone();
         self.fill(&mut case, update).await;
-        let supplement = update.supplement(&case, known.clone());
-        if case == *before && supplement == *known {
-            return Ok(stored.map(Filed::from));
+        if case == *before {
+            return Ok(stored);
         }
-        let object = store::object(name, &case, &supplement, &self.installation)?;
-        Filed::parse(&self.api.patch(&files.path_of(name), PatchKind::Merge, &meta.version, object).await?).map(Some)
+        let object = store::object(name, &case, &self.installation);
+        CaseFile::parse(&self.api.patch(&files.path_of(name), PatchKind::Merge, &meta.version, object).await?).map(Some)
     }
 
-    /// Without the guard, or under that of an earlier release, a signature is a name that anybody could have typed.
+    /// Without the guard, a signature is a name that anybody could have typed.
     async fn check_names(&self, update: &mut Update) -> Result<(), Error> {
         let has_vouched = update.people.iter().any(|(_, person)| matches!(person, Person::Vouched(_)));
         if has_vouched && !signatures::are_checked(&self.api, &self.installation).await? {

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     api::{Error, Name, Resource},
     fleet::{Index, Key, Write},
-    hold::{PodOrder, Request},
+    hold::{DrainOrder, Request},
     installation::Side,
     telemetry::Metrics,
 };
@@ -143,7 +143,7 @@ impl Visitor for Worker {
         self.clusters().api(side).clock().at_least()
     }
 
-    fn order_drain(&self, machine: &str, order: Option<(PodOrder, Name)>) {
+    fn order_drain(&self, machine: &str, order: Option<(DrainOrder, Name)>) {
         self.shared.workers.drains.order(machine, order);
     }
 

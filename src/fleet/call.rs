@@ -1,4 +1,4 @@
-//! Turns an action into one call, and takes in its reply. A write fails if its object is no longer the one that was
+//! Turns a step into one call, and takes in its reply. A write fails if its object is no longer the one that was
 //! decided on.
 
 use jiff::Timestamp;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Index;
 use crate::{
     api::{Meta, Name, Node, PatchKind, Resource, Taint, Version},
-    hold::{Absence, Action, ConditionEdit, Edits, Slot, keys, time::whole_seconds},
+    hold::{Absence, ConditionEdit, Edits, Slot, Step, keys, time::whole_seconds},
     installation::Side,
     provider::Provider,
 };
@@ -55,17 +55,17 @@ impl Call {
         Self { object: Object::machine(provider), name, write: None }
     }
 
-    /// The write for an action on a machine, built from the same view as the decision.
-    pub fn new(index: &Index, name: &str, action: &Action) -> Option<Self> {
+    /// The write for a step on a machine, built from the same view as the decision.
+    pub fn new(index: &Index, name: &str, step: &Step) -> Option<Self> {
         let (fleet, provider) = (&index.fleet, &index.provider);
         let machine = fleet.machine(name)?;
         let version = machine.meta.version.clone();
-        let write = match action {
-            Action::Read(_) => return None,
-            Action::Node { edits, condition } => {
+        let write = match step {
+            Step::Read(_) => return None,
+            Step::Node { edits, condition } => {
                 return Some(Self::on_node(fleet.node_of(machine)?, edits, condition.as_ref(), index.time.now));
             }
-            Action::Machine { edits, owners, .. } => {
+            Step::Machine { edits, owners, .. } => {
                 let mut patch = metadata_patch(edits);
                 if let Some(owners) = owners.as_ref().and_then(|edit| provider.owners(fleet, machine, edit)) {
                     patch["metadata"]["ownerReferences"] = json!(owners);
@@ -75,16 +75,14 @@ impl Call {
                 }
                 Write::Patch { subresource: "", kind: PatchKind::Merge, version, patch }
             }
-            Action::PeerDeadline(deadline) => Write::Patch {
+            Step::PeerDeadline(deadline) => Write::Patch {
                 subresource: "/status",
                 kind: PatchKind::Merge,
                 version,
                 patch: provider.peer_deadline(*deadline)?,
             },
             // Where a Node stands for itself there is no machine, and nothing that we may delete.
-            Action::Delete(_) => {
-                provider.machines().map(|_| Write::Delete { uid: machine.meta.uid.clone(), version })?
-            }
+            Step::Delete(_) => provider.machines().map(|_| Write::Delete { uid: machine.meta.uid.clone(), version })?,
         };
         Some(Self { object: Object::machine(&**provider), name: name.into(), write: Some(write) })
     }

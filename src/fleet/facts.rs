@@ -6,8 +6,8 @@ use super::{Index, Key, Live, index::Notes, machines::claim_of, sizes::as_size, 
 use crate::{
     api::{Node, Taint},
     hold::{
-        self, Action, Caution, Claim, Cordon, ExtraFacts, Facts, Health, Length, Lifecycle, MachineFacts, ManagerFacts,
-        NodeFacts, NodeWatch, Outcome, Read, Reads, Slot, Status, keys,
+        self, Caution, Claim, Cordon, Decision, Facts, Health, Length, Lifecycle, MachineFacts, ManagerFacts,
+        NodeFacts, NodeWatch, Read, Reads, Slot, Status, Step, keys,
     },
     provider::{Fleet, Machine},
 };
@@ -54,9 +54,9 @@ fn machine_facts(machine: &Machine) -> MachineFacts {
 }
 
 impl Index {
-    /// Decides about a machine, and reserves in its pool what the action would take. Both happen under one lock, which
+    /// Decides about a machine, and reserves in its pool what the step would take. Both happen under one lock, which
     /// is what makes a limit hold under parallel workers.
-    pub fn decide(&mut self, name: &str, live: &Live) -> Option<Outcome> {
+    pub fn decide(&mut self, name: &str, live: &Live) -> Option<Decision> {
         let (key, now) = (Key::Machine(name.into()), self.time.now);
         let machine = self.fleet.machine(name)?;
         let pool = live.pool.as_ref().map_or_else(|| self.pool_of(machine), |pool| pool.name.clone());
@@ -85,50 +85,45 @@ impl Index {
             namespace: &self.namespace,
             machine: described,
             node: described_node,
-            node_is_fresh: live.reads.node == Read::Done(()),
             pool: pool.to_string(),
             settings: live.pool.as_ref().map_or(&cached_settings, |pool| &pool.settings),
             usage: &self.pools.get(&pool)?.usage,
             lifecycle,
             pool_is_empty: self.leaves_pool_empty(machine, &pool),
             drain: self.notes.get(&key).and_then(|notes| notes.drain.clone()),
-        };
-        let may_start_sick =
-            !machine.is_held() && matches!(Health::of(&facts, now), Health::Failed | Health::Unhealthy { .. });
-        let size = LazyCell::new(|| node.filter(|_| may_start_sick).map(|it| self.size_of_kind(machine, it, &pool)));
-        let extra = ExtraFacts {
             pinned: self.notes.get(&key).and_then(|notes| notes.pinned.clone()),
             reads: Reads { node: if machine.node.is_some() { live.reads.node } else { Read::Done(()) }, ..live.reads },
             own_clock: self.time.own(),
             nodes: self.nodes,
             pool_in_doubt: !self.watches_down.is_empty() || self.fleet.lacks_owner_of(machine),
-            is_cleanup: self.cleanup.is_some(),
+            cleanup: self.cleanup,
             cordon_is_anothers: node.and_then(|it| self.cordons.get(&it.meta.name)).is_some_and(|it| it.is_another),
-            may_destroy: self.cleanup.is_some_and(|cleanup| cleanup.may_destroy),
             manager,
             vacancy,
             symptoms: self.symptoms.of(machine),
         };
-        let mut outcome = hold::plan(&facts, &extra, &|| size.clone(), now);
-        let Outcome { action, decision, caution, pods } = &mut outcome;
+        let may_start_sick =
+            !machine.is_held() && matches!(Health::of(&facts, now), Health::Failed | Health::Unhealthy { .. });
+        let size = LazyCell::new(|| node.filter(|_| may_start_sick).map(|it| self.size_of_kind(machine, it, &pool)));
+        let mut decision = hold::decide(&facts, &|| size.clone(), now);
         if is_disputed {
             decision.wake_at = decision.wake_at.into_iter().chain([LOOK_AGAIN.after(now)]).min();
         }
 
         let mut notes = self.notes.remove(&key).unwrap_or_default();
-        if !matches!(action, Some(Action::Read(_))) {
+        if !matches!(decision.step, Some(Step::Read(_))) {
             let remark = decision.remark.clone().filter(|_| decision.remark != notes.remark);
             self.pending.news.extend(self.news_of(
                 machine,
                 remark,
-                caution.clone().filter(|_| *caution != notes.caution),
+                decision.caution.clone().filter(|_| decision.caution != notes.caution),
             ));
-            (notes.remark, notes.caution) = (decision.remark.clone(), caution.clone());
+            (notes.remark, notes.caution) = (decision.remark.clone(), decision.caution.clone());
         }
         notes.failed = decision.health == Health::Failed && !machine.meta.is_deleting() && !manager.is_parked;
-        notes.drain = notes.drain.filter(|_| decision.drain.is_some() || action.is_some());
-        notes.pinned = notes.pinned.filter(|_| pods.is_some() || action.is_some());
-        notes.refused_write = notes.refused_write.filter(|_| action.is_some());
+        notes.drain = notes.drain.filter(|_| decision.drain.is_some_and(|it| it.evicts) || decision.step.is_some());
+        notes.pinned = notes.pinned.filter(|_| decision.drain.is_some() || decision.step.is_some());
+        notes.refused_write = notes.refused_write.filter(|_| decision.step.is_some());
         if notes != Notes::default() {
             self.notes.insert(key, notes);
         }
@@ -136,15 +131,15 @@ impl Index {
         let follows = decision.follows_pool || machine.origin().is_some();
         let (stored, deleting) = (claim_of(machine), machine.meta.is_deleting());
         self.pools.follow(name, follows.then_some(&pool));
-        match action {
-            Some(Action::Machine { record: Some(record), .. }) => {
+        match &decision.step {
+            Some(Step::Machine { record: Some(record), .. }) => {
                 self.claim(name, &pool, stored.reserve(Claim::of(record, deleting)));
             }
             // A write that timed out may still land, so its reservation stands while it is tried again.
             Some(_) => {}
             None => self.claim(name, &pool, stored),
         }
-        Some(outcome)
+        Some(decision)
     }
 
     fn node_facts(&self, node: &Node) -> NodeFacts {

@@ -10,7 +10,7 @@ use crate::{
     hold::{Absence, NodeWatch},
     installation::Side,
     policy::{self, Policy},
-    provider::{ClusterPlan, Related, Shrinking},
+    provider::{ClusterPlan, Related, Set},
 };
 
 /// One watched collection.
@@ -92,7 +92,7 @@ impl Content {
                 Policy::parse_compact(text).map(|policy| index.put_policy(&policy.meta.name.clone(), Some(policy)))?;
             }
             Self::Related(Related::Sets(_)) => {
-                Shrinking::with_set(text).map(|both| index.put_set(&both.0.meta.name.clone(), Some(both)))?;
+                Set::parse(text).map(|set| index.put_set(&set.meta.name.clone(), Some(set)))?;
             }
             Self::Related(Related::Deployments(_, read)) => {
                 read(text).map(|deployment| index.put_deployment(&deployment.meta.name.clone(), Some(deployment)))?;

@@ -17,9 +17,9 @@ use super::{
 };
 use crate::{
     api::{Name, Version},
-    hold::{Caution, Claim, Drain, Lifecycle, NodeWatch, Notice, Pinned, Stored, keys},
+    hold::{Caution, Claim, Cleanup, Drain, DrainMode, Lifecycle, NodeWatch, Notice, Pinned, Stored, keys},
     policy::Policy,
-    provider::{ClusterPlan, Deployment, Fleet, Machine, Manager, Set, Shrinking, cordon},
+    provider::{ClusterPlan, Deployment, Fleet, Machine, Provider, Set, cordon},
 };
 
 /// The time, as the index is told it.
@@ -51,15 +51,9 @@ pub(super) struct Notes {
     pub asked_since: Option<Timestamp>,
 }
 
-/// A cleanup that is under way.
-#[derive(Clone, Copy)]
-pub struct Cleanup {
-    pub may_destroy: bool,
-}
-
 pub struct Index {
     pub(super) namespace: String,
-    pub(super) provider: Arc<dyn Manager>,
+    pub(super) provider: Arc<dyn Provider>,
     pub(super) time: Time,
     pub(super) fleet: Fleet,
     pub(super) pools: Pools,
@@ -85,13 +79,13 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn new(namespace: &str, provider: Arc<dyn Manager>) -> Self {
+    pub fn new(namespace: &str, provider: Arc<dyn Provider>, default_drain: Option<DrainMode>) -> Self {
         Self {
             namespace: namespace.into(),
             provider,
             time: Time::default(),
             fleet: Fleet::default(),
-            pools: Pools::default(),
+            pools: Pools::new(default_drain),
             tombstones: Tombstones::default(),
             notes: HashMap::new(),
             unmarking: HashSet::new(),
@@ -120,7 +114,7 @@ impl Index {
         &self.namespace
     }
 
-    pub fn provider(&self) -> &Arc<dyn Manager> {
+    pub fn provider(&self) -> &Arc<dyn Provider> {
         &self.provider
     }
 
@@ -149,14 +143,12 @@ impl Index {
         fixed.map_or_else(|| self.provider.pool(fleet, machine), |record| record.pool.as_str().into())
     }
 
-    pub(super) fn put_set(&mut self, name: &str, set: Option<(Set, Shrinking)>) {
-        let (mut set, shrinking) = set.unzip();
+    pub(super) fn put_set(&mut self, name: &str, mut set: Option<Set>) {
         if let Some(set) = &mut set {
             set.meta.version = Version::default();
         }
-        let shrinks_otherwise = shrinking.is_some_and(|shrinking| self.fleet.put_shrinking(name, shrinking));
         if self.fleet.set(name) == set.as_ref() {
-            return self.wake_set(Some(name).filter(|_| shrinks_otherwise));
+            return;
         }
         let is_new = self.fleet.set(name).is_none();
         // A set can be a pool.

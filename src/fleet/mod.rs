@@ -28,18 +28,14 @@ mod vacancy;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::{
+pub use self::{
     call::{Call, Write},
     effects::{Effects, Key},
     feed::Feed,
-    index::{Cleanup, Index, Time},
+    index::{Index, Time},
     lane::Lane,
     live::{Live, LivePool},
-    news::News,
+    news::{News, Report, Subject},
     orphans::Next,
-    snapshot::ExtraSamples,
-};
-pub use self::{
-    news::{Report, Subject},
     snapshot::{HoldSample, PoolSample, Snapshot},
 };

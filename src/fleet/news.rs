@@ -53,7 +53,7 @@ pub struct Report {
 
 /// The companion of [`Report`], with all that there is to say.
 #[derive(Clone, Debug)]
-pub(crate) struct News {
+pub struct News {
     pub report: Report,
     /// One for each of the report's notices, and then one for each caution and each step of an order.
     pub messages: Vec<Message>,

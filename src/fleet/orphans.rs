@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Call, Index, Key, facts::node_facts, index::Notes};
-use crate::hold::{self, Action, EndReason, Length, Lifecycle, Notice, Refusal, Stored};
+use crate::hold::{self, EndReason, Length, Lifecycle, Notice, Refusal, Step, Stored};
 
 /// How long a Node that looks like one of the pool manager's may wait for its machine to show up.
 const MACHINE_PATIENCE: Length = Length::seconds(10);
@@ -70,7 +70,7 @@ impl Index {
     fn write_to_orphan(&self, name: &str, is_refused: bool) -> Next {
         let Some(node) = self.fleet.nodes.get(name) else { return Next::Wait(None) };
         match hold::answer_without_machine(&node_facts(node), is_refused) {
-            Some(Action::Node { edits, condition }) => {
+            Some(Step::Node { edits, condition }) => {
                 Next::Call(Call::on_node(node, &edits, condition.as_ref(), self.time.now))
             }
             _ => Next::Wait(None),

@@ -85,8 +85,7 @@ mod tests {
     #[test]
     fn a_pool_without_machines_has_the_controllers_own_default_drain_too() {
         let installation = installation(Kind::ClusterApi);
-        let index = Index::new(NAMESPACE, installation.manager().unwrap().into());
-        let mut index = index.with_default_drain(Some(DrainMode::Force));
+        let mut index = Index::new(NAMESPACE, installation.provider().unwrap().into(), Some(DrainMode::Force));
         index.nodes = NodeWatch::Up;
         let asleep = Deployment { pool: "asleep".into(), ..Deployment::default() };
         index.fleet.deployments.insert("asleep".into(), asleep);
@@ -100,7 +99,7 @@ mod tests {
     #[test]
     fn machines_of_two_pools_are_told_apart_even_if_their_names_start_alike() {
         let installation = installation(Kind::ClusterApi);
-        let mut index = Index::new(NAMESPACE, installation.manager().unwrap().into());
+        let mut index = Index::new(NAMESPACE, installation.provider().unwrap().into(), None);
         let node =
             |name: &str| Node::parse(&Object::new(name).annotation("cluster.x-k8s.io/machine", name).text()).unwrap();
         let all = [("web-5d8f-aaa", "web"), ("web-5d8f-bbb", "web"), ("worker-1", "db"), ("worker-2", "gpu")];

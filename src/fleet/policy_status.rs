@@ -49,7 +49,7 @@ impl Index {
         let view =
             |(name, settings): (Arc<str>, _)| Some(PoolView { usage: &self.pools.get(&name)?.usage, name, settings });
         let pools: Vec<PoolView> = settings.into_iter().filter_map(view).collect();
-        let status = policy::status_among(&policy, &pools, &names.empty, self.time.now);
+        let status = policy::status(&policy, &pools, &names.empty, self.time.now);
         let digest = StatusDigest::of(&status);
         (!policy.has_status(digest)).then_some((policy.meta, status, digest))
     }

@@ -7,7 +7,6 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::Index;
 use crate::{
     api::Name,
     hold::{Claim, DrainMode, Settings, Usage},
@@ -46,15 +45,12 @@ pub struct Pools {
     default_drain: Option<DrainMode>,
 }
 
-impl Index {
-    /// With another drain for the pools whose settings name none.
-    pub fn with_default_drain(mut self, drain: Option<DrainMode>) -> Self {
-        self.pools.default_drain = drain;
-        self
-    }
-}
-
 impl Pools {
+    /// `default_drain` is for the pools whose settings name no drain mode.
+    pub fn new(default_drain: Option<DrainMode>) -> Self {
+        Self { default_drain, ..Self::default() }
+    }
+
     pub fn get(&self, pool: &str) -> Option<&Pool> {
         self.by_name.get(pool)
     }

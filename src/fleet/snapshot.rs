@@ -18,6 +18,7 @@ use crate::{
 pub struct Snapshot {
     /// Whether this replica leads.
     pub leading: bool,
+    pub clock_skew: SignedDuration,
     /// The running holds.
     pub holds: Vec<HoldSample>,
     /// The pools.
@@ -25,7 +26,6 @@ pub struct Snapshot {
 }
 
 /// One running hold.
-#[expect(missing_docs, reason = "the metrics' help says what each one means")]
 pub struct HoldSample {
     pub pool: Arc<str>,
     pub machine: Name,
@@ -34,10 +34,13 @@ pub struct HoldSample {
     /// `None` if its record cannot be read.
     pub record: Option<Arc<Record>>,
     pub detached: bool,
+    pub fate: Fate,
+    pub pinned_volumes: u32,
+    /// In a few words, if the machine has failed.
+    pub cause: Option<String>,
 }
 
 /// One pool.
-#[expect(missing_docs, reason = "the metrics' help says what each one means")]
 pub struct PoolSample {
     pub name: Arc<str>,
     pub settings: Arc<Settings>,
@@ -48,17 +51,6 @@ pub struct PoolSample {
     pub held_seconds: f64,
     pub unheld_failed: u32,
     pub ending: u32,
-}
-
-/// What the public [`Snapshot`] has no room for.
-#[derive(Default)]
-pub(crate) struct ExtraSamples {
-    /// One for each of the snapshot's holds.
-    pub fates: Vec<Fate>,
-    pub pinned_volumes: Vec<u32>,
-    /// In a few words, if the machine has failed.
-    pub causes: Vec<Option<String>>,
-    pub clock_skew: SignedDuration,
 }
 
 impl Index {
@@ -72,11 +64,10 @@ impl Index {
     }
 
     /// Only the leader has anything to show, so that two replicas never count one hold twice.
-    pub fn snapshot(&mut self) -> (Snapshot, ExtraSamples) {
-        let mut extra = ExtraSamples { clock_skew: self.time.skew, ..ExtraSamples::default() };
-        let mut snapshot = Snapshot { leading: self.leading, ..Snapshot::default() };
+    pub fn snapshot(&mut self) -> Snapshot {
+        let mut snapshot = Snapshot { leading: self.leading, clock_skew: self.time.skew, ..Snapshot::default() };
         if !self.leading {
-            return (snapshot, extra);
+            return snapshot;
         }
         let (mut unheld_failed, mut ending) = (HashMap::<_, u32>::new(), HashMap::<_, u32>::new());
         for machine in self.fleet.machines() {
@@ -84,10 +75,7 @@ impl Index {
             let shown = parse_time(machine.meta.annotations.get(keys::EXPIRES_AT));
             let unreadable = shown.filter(|_| matches!(machine.record, Stored::Unreadable(_)));
             if let Some(deadline) = record.and_then(|record| Some(record.hold()?.deadline)).or(unreadable) {
-                extra.fates.push(machine.fate(self.fleet.node_of(machine)));
                 let addendum = machine.addendum();
-                extra.pinned_volumes.push(addendum.pinned().map_or(0, |pinned| pinned.count));
-                extra.causes.push(addendum.cause.as_ref().map(Cause::brief));
                 snapshot.holds.push(HoldSample {
                     pool: self.pool_of(machine),
                     machine: machine.meta.name.clone(),
@@ -95,6 +83,9 @@ impl Index {
                     deadline,
                     record: machine.record.shared(),
                     detached: machine.meta.annotations.has(keys::DETACHED),
+                    fate: machine.fate(self.fleet.node_of(machine)),
+                    pinned_volumes: addendum.pinned().map_or(0, |pinned| pinned.count),
+                    cause: addendum.cause.as_ref().map(Cause::brief),
                 });
             } else if record.is_some_and(|record| matches!(record.state, State::Ending(_))) {
                 *ending.entry(self.pool_of(machine)).or_default() += 1;
@@ -122,6 +113,6 @@ impl Index {
                 settings,
             });
         }
-        (snapshot, extra)
+        snapshot
     }
 }

@@ -3,7 +3,7 @@
 use super::{Index, Key, Lane, Live, Time, orphans::Next};
 use crate::{
     api::{Change, Error, Meta},
-    hold::{Action, EndReason, Length, NodeWatch, Notice, Record, State, Status, keys},
+    hold::{EndReason, Length, NodeWatch, Notice, Record, State, Status, Step, keys},
     installation::Kind,
     provider::fixture::{NAMESPACE, Object, installation, minute},
 };
@@ -19,7 +19,7 @@ struct Rig(Index);
 
 impl Rig {
     fn standby(kind: Kind) -> Self {
-        let mut index = Index::new(NAMESPACE, installation(kind).manager().unwrap().into());
+        let mut index = Index::new(NAMESPACE, installation(kind).provider().unwrap().into(), None);
         index.set_time(Time { now: minute(10), ..Time::default() });
         Self(index)
     }
@@ -314,8 +314,8 @@ fn a_detached_machine_is_woken_when_a_reserved_hold_begins() {
     let mut rig = Rig::leader(&[running("a").detached(), asked.clone()]);
     rig.see("machinedeployments", &deployment());
     rig.0.decide("a", &Live::default()).unwrap();
-    let action = rig.0.decide("b", &Live::default()).unwrap().action;
-    let Some(Action::Machine { record: Some(record), .. }) = action else { panic!("no hold starts") };
+    let action = rig.0.decide("b", &Live::default()).unwrap().step;
+    let Some(Step::Machine { record: Some(record), .. }) = action else { panic!("no hold starts") };
     rig.0.take_effects();
     assert_eq!(rig.see(MACHINES, &asked.record(&record).version(11)).woken(), ["a", "b"]);
 }

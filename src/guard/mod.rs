@@ -191,9 +191,8 @@ impl Guard {
 
         let probe_passes =
             if self.has_clock() { format!("{} <= timestamp(dyn(object).message)", cel::NOW) } else { "false".into() };
-        let word = if self == Self::NodeRequests { signatures::PROBE_WORD } else { "" };
         let (message, message_expression) = match scope.subject {
-            Subject::Named(name) => (Some(format!("{word}{PROBE_ANSWER} {name}")), None),
+            Subject::Named(name) => (Some(format!("{PROBE_ANSWER} {name}")), None),
             Subject::Computed(name) => (None, Some(format!("'{PROBE_ANSWER} ' + {name}"))),
         };
         let probe = Validation {

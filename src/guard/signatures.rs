@@ -5,15 +5,13 @@ use jiff::Timestamp;
 use super::{
     Guard, GuardRules,
     cel::{ANNOTATIONS, NEW_ANNOTATIONS, annotation},
+    probe,
 };
 use crate::{
     api::{Api, Error},
     hold::signature::{DIGITS, KEY},
     installation::Installation,
 };
-
-/// What a policy that has the [`check`] says to a probe, before its usual answer. Those of earlier releases do not.
-pub(super) const PROBE_WORD: &str = "signatures are checked; ";
 
 /// CEL that must be true, with the message if it is not. A Node that is only being created has no UID to sign for.
 pub(super) fn check() -> (String, String) {
@@ -31,10 +29,8 @@ pub(super) fn check() -> (String, String) {
 /// Whether the cluster with the Nodes has the [`check`] in force.
 pub async fn are_checked(target: &Api, installation: &Installation) -> Result<bool, Error> {
     let rules = GuardRules { deletion: None, removal_taints: Vec::new(), node_writers: Vec::new() };
-    let (path, event) = Guard::NodeRequests.probe(installation, &rules, Timestamp::UNIX_EPOCH);
-    match target.create(&path, &event, true).await {
-        Ok(_) => Ok(false),
-        Err(Error::Refused { code: 400 | 403 | 404 | 422, message, .. }) => Ok(message.contains(PROBE_WORD)),
-        Err(error) => Err(error),
+    match probe::send(target, Guard::NodeRequests.probe(installation, &rules, Timestamp::UNIX_EPOCH)).await {
+        Err(Error::Refused { code: 400 | 403 | 404 | 422, .. }) => Ok(false),
+        answer => Ok(answer?.is_some()),
     }
 }

@@ -13,7 +13,7 @@ use super::{Cause, Caution, Length, Limits, Orders, Pinned, Record, SideEffect, 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
-pub(crate) struct Addendum {
+pub struct Addendum {
     /// The start of the hold that this is about. An earlier release leaves the annotation behind when a hold ends.
     #[serde(skip_serializing_if = "is_default")]
     pub start: Option<Timestamp>,

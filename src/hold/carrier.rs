@@ -6,7 +6,7 @@ use super::{EffectiveRequest, Hold, Record};
 
 /// Which of a machine's two objects carries a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Carrier {
+pub enum Carrier {
     Node,
     Machine,
 }

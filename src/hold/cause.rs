@@ -12,7 +12,7 @@ use super::{Facts, NodeCondition, printable, record::is_default, truncated};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Cause {
+pub struct Cause {
     /// The type of the Node's condition. Without one, this is the pool manager's word.
     #[serde(skip_serializing_if = "is_default")]
     pub condition: Option<String>,
@@ -27,7 +27,7 @@ pub(crate) struct Cause {
 
 /// What is said of a machine, any of which may turn out to be the cause of a failure.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Symptoms {
+pub struct Symptoms {
     pub conditions: Option<Arc<[Cause]>>,
     pub manager: Option<Arc<Cause>>,
 }

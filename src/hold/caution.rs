@@ -10,7 +10,7 @@ use super::{Length, Pinned, Proof, Relief, SideEffect, Warning, keys, printable}
 /// Something that a person should know. It raises one Warning Event when it becomes true.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind")]
-pub(crate) enum Caution {
+pub enum Caution {
     NoticeGiven {
         edit: Edit,
         deadline: Timestamp,
@@ -53,7 +53,7 @@ pub(crate) enum Caution {
 /// An edit that gets notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Edit {
+pub enum Edit {
     MaxTimeout,
     Deadline,
     Request,

@@ -20,17 +20,17 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ExtraFacts, Facts, Fate, Length, Lifecycle};
+use super::{Facts, Fate, Length, Lifecycle};
 
 /// How long a lower limit must stand. Gardener writes a pool's zones one after the other, and their sum dips meanwhile.
 pub(super) const LIMIT_PATIENCE: Length = Length::seconds(10);
 /// Clocks that differ by more than this disagree. Below it, an ending just waits for the slower one.
-pub(crate) const CLOCK_TOLERANCE: Length = Length::seconds(5);
+pub const CLOCK_TOLERANCE: Length = Length::seconds(5);
 
 /// Something that is read live before an ending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Proof {
+pub enum Proof {
     /// The machine's Node. Its Machine needs no read, since every write names the version that was decided on.
     Node,
     /// The API server's time.
@@ -54,7 +54,7 @@ impl fmt::Display for Proof {
 
 /// How far one live read is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Read<T = ()> {
+pub enum Read<T = ()> {
     #[default]
     NotTried,
     Failed,
@@ -63,7 +63,7 @@ pub(crate) enum Read<T = ()> {
 
 /// What has just been read live. The facts show what those reads said, in place of the cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Reads {
+pub struct Reads {
     pub node: Read,
     /// A time that the API server's clock has passed.
     pub clock: Read<Timestamp>,
@@ -120,7 +120,7 @@ pub(super) enum Ground {
 
 /// Shows that [`evidence`] has agreed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Evidence(());
+pub struct Evidence(());
 
 /// Why there is no evidence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,8 +136,8 @@ pub(super) enum Lack {
 }
 
 /// Whether there is evidence for what the facts suggest. The Node is asked for last, so that it is the freshest.
-pub(super) fn evidence(ground: Ground, facts: &Facts, extra: &ExtraFacts, now: Timestamp) -> Result<Evidence, Lack> {
-    let reads = &extra.reads;
+pub(super) fn evidence(ground: Ground, facts: &Facts, now: Timestamp) -> Result<Evidence, Lack> {
+    let reads = &facts.reads;
     let node = || have(reads.node, Proof::Node);
     let pool = || have(reads.pool, Proof::Pool);
     let members = || have(reads.members, Proof::Members);
@@ -149,10 +149,12 @@ pub(super) fn evidence(ground: Ground, facts: &Facts, extra: &ExtraFacts, now: T
     };
     match ground {
         Ground::Teardown | Ground::Return => pool()?,
-        Ground::Cleanup(fate) if fate.destroys_vm() && !extra.may_destroy => return Err(Lack::Consent),
+        Ground::Cleanup(fate) if fate.destroys_vm() && !facts.cleanup.is_some_and(|it| it.may_destroy) => {
+            return Err(Lack::Consent);
+        }
         Ground::Deletion | Ground::Cleanup(_) => {}
         Ground::OnNode | Ground::Ended => unless_going(&node)?,
-        Ground::Verdict => unless_going(&|| if extra.pool_in_doubt { pool().and_then(|()| node()) } else { node() })?,
+        Ground::Verdict => unless_going(&|| if facts.pool_in_doubt { pool().and_then(|()| node()) } else { node() })?,
         Ground::Surplus => members()?,
         Ground::Displacement => members().and_then(|()| node())?,
         Ground::LowerLimit { since } => {
@@ -167,7 +169,7 @@ pub(super) fn evidence(ground: Ground, facts: &Facts, extra: &ExtraFacts, now: T
                 pool()?;
             }
             node()?;
-            let slowest = have(reads.clock, Proof::Clock)?.min(clock_lag.after(extra.own_clock)).min(now);
+            let slowest = have(reads.clock, Proof::Clock)?.min(clock_lag.after(facts.own_clock)).min(now);
             match Length::between(slowest, deadline) {
                 Length::ZERO => {}
                 left if left <= CLOCK_TOLERANCE => return Err(Lack::Until(left.after(now))),
@@ -180,7 +182,7 @@ pub(super) fn evidence(ground: Ground, facts: &Facts, extra: &ExtraFacts, now: T
 
 /// Why an object seems to be gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Absence {
+pub enum Absence {
     /// A watch has dropped it, or a list has left it out. It may only have lost the label that they select by.
     Unwatched,
     /// The same, and it had a deletionTimestamp.
@@ -190,7 +192,7 @@ pub(crate) enum Absence {
 }
 
 /// Whether an object may be forgotten. If we have anything left to do to it, that would leak its marks or its VM.
-pub(crate) fn evidence_of_absence(absence: Absence, is_work_left: bool) -> Option<Evidence> {
+pub fn evidence_of_absence(absence: Absence, is_work_left: bool) -> Option<Evidence> {
     (absence != Absence::Unwatched || !is_work_left).then_some(Evidence(()))
 }
 

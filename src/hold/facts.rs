@@ -16,9 +16,6 @@ pub struct Facts<'a> {
     pub machine: MachineFacts,
     /// Its Node, if that is known to exist.
     pub node: Option<NodeFacts>,
-    /// Whether `node` was just read from the API server, or there is none to read. A cache is too weak a ground for
-    /// a verdict or an ending.
-    pub node_is_fresh: bool,
     /// The pool's name.
     pub pool: String,
     /// The pool's settings.
@@ -31,23 +28,15 @@ pub struct Facts<'a> {
     pub pool_is_empty: bool,
     /// The latest word from the drain, with the time of the failure that it belongs to.
     pub drain: Option<(Timestamp, Drain)>,
-}
-
-/// What the public [`Facts`] have no room for.
-#[derive(Clone, Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
-pub(crate) struct ExtraFacts {
-    /// What has just been read live. It stands in for [`Facts::node_is_fresh`].
+    /// What has just been read live. A cache is too weak a ground for a verdict or an ending.
     pub reads: Reads,
     /// The controller's own clock. The time that is passed beside the facts follows the API server's.
     pub own_clock: Timestamp,
     pub nodes: NodeWatch,
     /// Whether the cache may lack something that says how the pool's machines are held.
     pub pool_in_doubt: bool,
-    /// Whether a cleanup is under way, which the life cycle does not show during a teardown.
-    pub is_cleanup: bool,
-    /// Whether a cleanup may destroy machines.
-    pub may_destroy: bool,
+    /// The life cycle does not show a cleanup that runs during a teardown.
+    pub cleanup: Option<Cleanup>,
     /// Whether the Node's cordon is known to be somebody else's.
     pub cordon_is_anothers: bool,
     pub manager: ManagerFacts,
@@ -58,9 +47,15 @@ pub(crate) struct ExtraFacts {
     pub pinned: Option<(Timestamp, Pinned)>,
 }
 
+/// A cleanup that is under way.
+#[derive(Clone, Copy, Debug)]
+pub struct Cleanup {
+    pub may_destroy: bool,
+}
+
 /// How well the Nodes are known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum NodeWatch {
+pub enum NodeWatch {
     #[default]
     Up,
     /// They are as they were before an outage.
@@ -72,7 +67,7 @@ pub(crate) enum NodeWatch {
 /// What a pool manager is up to with one machine, beyond its [`MachineFacts`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
-pub(crate) struct ManagerFacts {
+pub struct ManagerFacts {
     /// It erases a request under the shared key from this Machine, so one that is gone was not released.
     pub erases_request: bool,
     /// It is about to update the machine where it stands.
@@ -271,19 +266,19 @@ pub struct NodeCondition {
 
 impl NodeCondition {
     /// Whether a healthy node has it so. A condition of unknown type goes by its name, as most are named for a fault.
-    pub(crate) fn is_usual(&self) -> bool {
+    pub fn is_usual(&self) -> bool {
         let is_named_for_health = ["Ready", "Healthy", "Available"].iter().any(|word| self.kind.ends_with(word))
             && !self.kind.contains("Not");
         self.status == Some(is_named_for_health)
     }
 
     /// Whether it is of a well-known type, and says that something is wrong.
-    pub(crate) fn is_known_fault(&self) -> bool {
+    pub fn is_known_fault(&self) -> bool {
         !self.is_usual() && self.is_well_known()
     }
 
     /// Whether it is of a well-known type, and says that nothing is wrong.
-    pub(crate) fn is_known_health(&self) -> bool {
+    pub fn is_known_health(&self) -> bool {
         self.is_usual() && self.is_well_known()
     }
 

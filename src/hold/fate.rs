@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Record, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub enum Fate {
     /// It is healthy and in its set, and loses only its marks.
     Unmarked,
     /// It is healthy and detached. It is handed back if its set is short of machines then, and deleted otherwise.

@@ -29,7 +29,7 @@ pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
 /// The record on the Machine, and its copy on the Node.
 pub const RECORD: &str = "machine-preserver.io/record";
 /// What is remembered beyond the record, and its copy.
-pub(crate) const ADDENDUM: &str = "machine-preserver.io/addendum";
+pub const ADDENDUM: &str = "machine-preserver.io/addendum";
 
 // The guard cannot read JSON, so what it needs from the record stands in annotations of its own.
 
@@ -44,20 +44,20 @@ pub const DETACHED: &str = "machine-preserver.io/detached";
 /// How long the guard stays up for a hold that is at or past its deadline, and is frozen or cannot be ended yet.
 pub const GUARD_UNTIL: &str = "machine-preserver.io/guard-until";
 /// Since when an armed machine's Node has not been ready, where the machine's own status does not say.
-pub(crate) const UNHEALTHY_SINCE: &str = "machine-preserver.io/unhealthy-since";
+pub const UNHEALTHY_SINCE: &str = "machine-preserver.io/unhealthy-since";
 
 /// The `NoSchedule` taint on a failed held Node.
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
 /// Stands for `spec.unschedulable` among a Node's marks. Kubernetes mirrors that field in this taint.
-pub(crate) const CORDON: &str = "node.kubernetes.io/unschedulable";
+pub const CORDON: &str = "node.kubernetes.io/unschedulable";
 /// The taint with which the cloud says that a VM is stopped.
-pub(crate) const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
+pub const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
 /// The taint that makes Kubernetes free a node's pods and volumes at once. It is safe only on a VM that is stopped.
-pub(crate) const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 /// The `PreferNoSchedule` taint by which Gardener knows a Node that need not get a new operating system config.
-pub(crate) const OUTGOING: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
+pub const OUTGOING: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
 /// The label with which MCM deletes a machine without waiting for its pods.
-pub(crate) const FORCE_DELETION: &str = "force-deletion";
+pub const FORCE_DELETION: &str = "force-deletion";
 /// The type of the Node condition.
 pub const CONDITION: &str = "Preserved";
 

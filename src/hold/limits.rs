@@ -15,7 +15,7 @@ use super::{Addendum, Hold, Record, Refusal, Resources, Setting, Settings, Trigg
 
 /// The count and the budget in force at some moment. This is part of a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Limits {
+pub struct Limits {
     count: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     budget: Resources,
@@ -71,13 +71,13 @@ impl Claim {
 
     /// With what the addendum says of the hold's admission.
     #[must_use]
-    pub(crate) fn with(self, addendum: &Addendum) -> Self {
+    pub fn with(self, addendum: &Addendum) -> Self {
         Self { admitted_under: addendum.admitted_under.clone().map(Box::new), ..self }
     }
 
     /// What it reserves for a write that would give it the `next` claim.
     #[must_use]
-    pub(crate) fn reserve(self, next: Self) -> Self {
+    pub fn reserve(self, next: Self) -> Self {
         Self { is_moving: self.detached != next.detached, ..self.or(next) }
     }
 
@@ -160,7 +160,7 @@ impl Usage {
         Resources(self.total.iter().map(|(name, n)| (name.clone(), u64::try_from(*n).unwrap_or(u64::MAX))).collect())
     }
 
-    pub(crate) fn claim(&self, machine: &str) -> Option<&Claim> {
+    pub fn claim(&self, machine: &str) -> Option<&Claim> {
         self.claims.get(machine)
     }
 

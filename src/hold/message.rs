@@ -3,7 +3,7 @@
 use super::{Caution, EndReason, Fate, Notice, Warning};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Message {
+pub struct Message {
     pub reason: &'static str,
     pub text: String,
     pub is_warning: bool,

@@ -21,55 +21,49 @@ mod order;
 mod pinned;
 mod reason;
 mod record;
-pub(crate) mod request;
+pub mod request;
 mod resources;
 mod settings;
 mod side_effect;
-pub(crate) mod signature;
+pub mod signature;
 mod small_map;
 mod step;
-pub(crate) mod term;
+pub mod term;
 mod text;
 pub mod time;
 
 #[cfg(test)]
 mod tests;
 
-pub use decide::{decide, unmark_orphan};
-pub use facts::{
-    Cordon, Facts, Lifecycle, MachineFacts, NodeCondition, NodeFacts, Owners, Peer, PeerStamp, SetFacts, Status, Vm,
-};
-pub use health::Health;
-pub use limits::{Claim, Usage};
-pub use marks::{Change, Edits, Found, ManagerMarks, Marks, Slot, Undo};
-pub use notice::{Notice, notices};
-pub use reason::{EndReason, Refusal, Trigger, Verdict, Warning};
-pub use record::{
-    Changed, Condition, Drain, Ending, Hold, Origin, Placement, Record, Requests, Spent, State, Stored, Terms,
-};
-pub use request::{DrainMode, Mode, Reading, Request};
-pub use resources::Resources;
-pub use settings::{FailureCondition, Layer, Rank, Setting, Settings, Source, Values};
-pub use small_map::SmallMap;
-pub use step::{ConditionEdit, Decision, DrainOrder, OwnersEdit, Preserved, Step};
-pub use text::{printable, truncated};
-pub use time::Length;
-
-pub(crate) use self::{
+pub use self::{
     addendum::Addendum,
     carrier::Carrier,
     cause::{Cause, Symptoms},
     caution::Caution,
-    decide::{answer_without_machine, plan},
+    decide::{answer_without_machine, decide},
     evidence::{Absence, CLOCK_TOLERANCE, Evidence, Proof, Read, Reads, evidence_of_absence},
-    facts::{ExtraFacts, ManagerFacts, NodeWatch},
+    facts::{
+        Cleanup, Cordon, Facts, Lifecycle, MachineFacts, ManagerFacts, NodeCondition, NodeFacts, NodeWatch, Owners,
+        Peer, PeerStamp, SetFacts, Status, Vm,
+    },
     fate::Fate,
-    limits::Limits,
+    health::Health,
+    limits::{Claim, Limits, Usage},
+    marks::{Edits, Found, ManagerMarks, Marks, Slot, Undo},
     message::Message,
+    notice::{Notice, notices},
     order::{Obstacle, Order, OrderedDrain, Orders, Return, Vacancy},
     pinned::{Pinned, Relief},
-    request::EffectiveRequest,
+    reason::{EndReason, Refusal, Trigger, Verdict, Warning},
+    record::{
+        Changed, Condition, Drain, Ending, Hold, Origin, Placement, Record, Requests, Spent, State, Stored, Terms,
+    },
+    request::{DrainMode, EffectiveRequest, Mode, Reading, Request},
+    resources::Resources,
+    settings::{FailureCondition, Layer, Rank, Setting, Settings, Source, Values},
     side_effect::SideEffect,
-    step::{Action, Outcome, PodOrder},
+    small_map::SmallMap,
+    step::{ConditionEdit, Decision, DrainOrder, OwnersEdit, Preserved, Step},
+    text::{printable, truncated},
+    time::Length,
 };
-pub use crate::released::hold::*;

@@ -11,7 +11,6 @@ use super::{Drain, EndReason, Hold, Length, Record, Refusal, State, Trigger, Ver
 
 /// One thing that happened to a machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "Display says what each one means")]
 pub enum Notice {
     Armed {
         length: Length,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Drain, Hold, Message, Notice, record::is_default, time::parse_deadline};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Order {
+pub enum Order {
     Drain,
     Return,
     /// Goes with a return: a full set may lose another machine to make room for this one.
@@ -38,7 +38,7 @@ impl Order {
 /// How far the orders are that stand on a hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Orders {
+pub struct Orders {
     #[serde(skip_serializing_if = "is_default")]
     pub drain: Option<OrderedDrain>,
     #[serde(rename = "return", skip_serializing_if = "is_default")]
@@ -50,7 +50,7 @@ pub(crate) struct Orders {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct OrderedDrain {
+pub struct OrderedDrain {
     pub since: Timestamp,
     /// While the machine is down, it is the drain of that failure that counts.
     pub progress: Drain,
@@ -60,7 +60,7 @@ pub(crate) struct OrderedDrain {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Return {
+pub enum Return {
     /// Nothing stands in its way.
     UnderWay,
     /// The machine is in its set, which has too many. Only the hold keeps the set from removing this one.
@@ -74,7 +74,7 @@ pub(crate) enum Return {
 /// Why a machine cannot return to service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Obstacle {
+pub enum Obstacle {
     Frozen,
     Unhealthy,
     DueForRemoval,
@@ -88,7 +88,7 @@ pub(crate) enum Obstacle {
 
 /// How a set stands that a machine is to return to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Vacancy {
+pub struct Vacancy {
     /// A rollout has replaced it.
     pub is_outdated: bool,
     /// With one machine too many, it would remove one that nobody holds.

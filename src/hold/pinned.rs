@@ -9,7 +9,7 @@ use super::{keys, printable};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Pinned {
+pub struct Pinned {
     /// How many volumes there are.
     pub count: u32,
     /// The first few of them and of their pods, as `namespace/name`.
@@ -22,7 +22,7 @@ pub(crate) struct Pinned {
 /// What gives when a hold pins volumes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Relief {
+pub enum Relief {
     /// The hold ends then, and the VM goes as it would have without us.
     VmGoes(Timestamp),
     PodsAreDeleted,

@@ -117,7 +117,6 @@ pub enum Verdict {
 /// Something that a person should know. It stands in the record while it is true, and raises one Event.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind")]
-#[expect(missing_docs, reason = "Display says what each one means")]
 pub enum Warning {
     Unreadable { key: String, value: String },
     DeadlineIgnored { until: Timestamp },

@@ -131,7 +131,7 @@ impl Record {
     }
 
     /// Whether a failure would drain the node, as far as the record says.
-    pub(crate) fn may_drain(&self) -> bool {
+    pub fn may_drain(&self) -> bool {
         match self.hold() {
             Some(hold) => self.requests.drain(&hold.terms) != DrainMode::Never,
             None => self.requests.both().iter().all(|request| request.drain != Some(DrainMode::Never)),
@@ -438,12 +438,12 @@ impl Requests {
     }
 
     /// The trigger that they give for a machine that has not failed.
-    pub(crate) fn trigger_if_healthy(&self) -> Option<Trigger> {
+    pub fn trigger_if_healthy(&self) -> Option<Trigger> {
         self.any(Mode::Now).then_some(Trigger::Now)
     }
 
     /// The trigger that they give for a machine that has failed.
-    pub(crate) fn trigger_if_failed(&self) -> Option<Trigger> {
+    pub fn trigger_if_failed(&self) -> Option<Trigger> {
         self.trigger_if_healthy().or_else(|| self.both().into_iter().find_map(EffectiveRequest::trigger))
     }
 

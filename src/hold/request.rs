@@ -151,7 +151,7 @@ impl Request {
     }
 
     /// What this asks for when no hold is running. An unreadable value takes the meaning that destroys least.
-    pub(crate) fn effective(&self) -> EffectiveRequest {
+    pub fn effective(&self) -> EffectiveRequest {
         self.asked_or(&EffectiveRequest {
             mode: Some(Mode::WhenFailed),
             drain: Some(DrainMode::Never),
@@ -216,17 +216,17 @@ pub struct EffectiveRequest {
 
 impl EffectiveRequest {
     /// Whether it asks for a hold at once.
-    pub(crate) fn is_for_now(&self) -> bool {
+    pub fn is_for_now(&self) -> bool {
         self.mode == Some(Mode::Now)
     }
 
     /// Whether it asks for a hold at all, now or at a failure.
-    pub(crate) fn is_request(&self) -> bool {
+    pub fn is_request(&self) -> bool {
         matches!(self.mode, Some(Mode::Now | Mode::WhenFailed))
     }
 
     /// The trigger of the hold that it asks for.
-    pub(crate) fn trigger(&self) -> Option<Trigger> {
+    pub fn trigger(&self) -> Option<Trigger> {
         match self.mode? {
             Mode::Now => Some(Trigger::Now),
             Mode::WhenFailed => Some(Trigger::WhenFailed),
@@ -240,7 +240,7 @@ impl EffectiveRequest {
     }
 
     /// Whether `other` is the same request, whatever its reason, owner and drain mode.
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
+    pub fn is_same(&self, other: &Self) -> bool {
         (self.mode, self.own_key, self.length, self.until) == (other.mode, other.own_key, other.length, other.until)
     }
 }

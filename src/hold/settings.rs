@@ -56,7 +56,7 @@ pub struct FailureCondition {
 
 impl FailureCondition {
     /// The conditions that are `True` on a healthy node: the kubelet's, and those of EKS's node monitoring agent.
-    pub(crate) const TRUE_WHEN_HEALTHY: [&str; 6] = [
+    pub const TRUE_WHEN_HEALTHY: [&str; 6] = [
         "Ready",
         "KernelReady",
         "ContainerRuntimeReady",
@@ -65,7 +65,7 @@ impl FailureCondition {
         "AcceleratedHardwareReady",
     ];
     /// Those that are `False` on one: Kubernetes' own, and those of node-problem-detector's shipped monitors.
-    pub(crate) const FALSE_WHEN_HEALTHY: [&str; 13] = [
+    pub const FALSE_WHEN_HEALTHY: [&str; 13] = [
         "MemoryPressure",
         "DiskPressure",
         "PIDPressure",
@@ -82,7 +82,7 @@ impl FailureCondition {
     ];
 
     /// Whether it would count every healthy node as failed. The CRD refuses such a rule, and a stored one is ignored.
-    pub(crate) fn matches_healthy_nodes(&self) -> bool {
+    pub fn matches_healthy_nodes(&self) -> bool {
         match self.status {
             Some(true) => Self::TRUE_WHEN_HEALTHY.contains(&self.kind.as_str()),
             Some(false) => Self::FALSE_WHEN_HEALTHY.contains(&self.kind.as_str()),
@@ -93,7 +93,6 @@ impl FailureCondition {
 
 /// What one source says. See [`Settings`] for the meaning of each key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the same keys as in Settings")]
 pub struct Values {
     pub timeout: Option<Length>,
     pub max_timeout: Option<Length>,

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum SideEffect {
+pub enum SideEffect {
     ShootUnhealthy,
     CountedByAutoscaler,
     ReconcileBlocked,

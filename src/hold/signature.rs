@@ -11,17 +11,17 @@ use serde::{Deserialize, Serialize};
 
 use super::keys;
 
-pub(crate) const KEY: &str = "machine-preserver.io/signed";
+pub const KEY: &str = "machine-preserver.io/signed";
 /// The hexadecimal digits of the digest. A space and the name follow.
-pub(crate) const DIGITS: usize = 32;
+pub const DIGITS: usize = 32;
 
 /// The signature of a request. `object` is a Node's UID or a Machine's name, so that a copy elsewhere is void.
-pub(crate) fn sign<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>, user: &str) -> String {
+pub fn sign<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>, user: &str) -> String {
     format!("{} {user}", digest(object, annotation))
 }
 
 /// Who has signed the request that an object has now.
-pub(crate) fn signer<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
+pub fn signer<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
     let (signed, user) = annotation(KEY)?.split_once(' ')?;
     (signed == digest(object, annotation)).then_some(user)
 }
@@ -40,7 +40,7 @@ fn digest<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>) -> Str
 /// The person behind a step of a hold, and how that is known. It is stored in case files.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "known", content = "name", rename_all = "camelCase")]
-pub(crate) enum Person {
+pub enum Person {
     /// The API server has checked that this is the user who wrote.
     Vouched(String),
     /// Anybody could have written this name.

@@ -17,6 +17,8 @@ pub struct Decision {
     pub drain: Option<DrainOrder>,
     /// Something to say once, about a machine that must not be written to.
     pub remark: Option<Notice>,
+    /// Something to say once that no record keeps.
+    pub caution: Option<Caution>,
     /// How the machine is doing.
     pub health: Health,
 }
@@ -24,8 +26,8 @@ pub struct Decision {
 /// One call to an API server. Each write must fail if its object has changed since the facts were read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Read the Node afresh, and decide again.
-    ReadNode,
+    /// Read this live, and decide again.
+    Read(Proof),
     /// Write to the Machine.
     Machine {
         /// Its labels and annotations, the record among them.
@@ -45,46 +47,7 @@ pub enum Step {
     /// Set the deadline of the pool manager's own hold.
     PeerDeadline(Timestamp),
     /// Delete the Machine.
-    Delete,
-}
-
-/// The companion of [`Decision`] that the controller works from. The `step` in its decision is not set.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Outcome {
-    pub action: Option<Action>,
-    pub decision: Decision,
-    /// Something to say once that no record keeps.
-    pub caution: Option<Caution>,
-    pub pods: Option<PodOrder>,
-}
-
-/// The companion of [`DrainOrder`]. A node that is not drained has its pods followed all the same, for their volumes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct PodOrder {
-    pub drain: DrainOrder,
-    pub evicts: bool,
-}
-
-/// The companion of [`Step`] that the controller applies. It can ask for any read, and cannot delete without evidence.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Action {
-    Read(Proof),
-    Machine { edits: Edits, owners: Option<OwnersEdit>, record: Option<Box<Record>> },
-    Node { edits: Edits, condition: Option<ConditionEdit> },
-    PeerDeadline(Timestamp),
     Delete(Evidence),
-}
-
-impl Action {
-    pub fn into_step(self) -> Step {
-        match self {
-            Self::Read(_) => Step::ReadNode,
-            Self::Machine { edits, owners, record } => Step::Machine { edits, owners, record },
-            Self::Node { edits, condition } => Step::Node { edits, condition },
-            Self::PeerDeadline(deadline) => Step::PeerDeadline(deadline),
-            Self::Delete(_) => Step::Delete,
-        }
-    }
 }
 
 /// A change to a machine's owners.
@@ -141,4 +104,6 @@ pub struct DrainOrder {
     pub force_from: Option<Timestamp>,
     /// Whether the kubelet is silent, so that no evicted pod will finish terminating.
     pub unreachable: bool,
+    /// A node that is not drained has its pods followed all the same, for their volumes.
+    pub evicts: bool,
 }

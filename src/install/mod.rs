@@ -9,18 +9,13 @@ use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 
 pub use self::{
-    permissions::for_users,
-    preflight::{check, denied},
+    permissions::{account_with, for_users, keeping_logs, needed},
+    preflight::{check_control, check_target, denied, is_outage},
 };
-pub(crate) use self::{
-    permissions::{account_with, keeping_logs, needed},
-    preflight::{check_control, check_target, is_outage},
-};
-pub use crate::released::install::*;
 use crate::{
     api::object::to_json,
     guard,
-    installation::{Installation, Place, dns_label, metadata},
+    installation::{Installation, Place, Side, dns_label, metadata},
     provider::Provider,
 };
 
@@ -54,13 +49,8 @@ fn user_name(text: &str) -> Result<String, &'static str> {
     valid.then(|| text.into()).ok_or("expected a user name such as system:serviceaccount:NAMESPACE:NAME")
 }
 
-/// The objects to apply, in order.
-pub fn objects(options: &Options, provider: &dyn Provider) -> Vec<Value> {
-    objects_for("machine-preserver", options, provider)
-}
-
-/// The same, with this name for the service account.
-pub(crate) fn objects_for(account: &str, options: &Options, provider: &dyn Provider) -> Vec<Value> {
+/// The objects to apply, in order, with this name for the service account.
+pub fn objects(account: &str, options: &Options, provider: &dyn Provider) -> Vec<Value> {
     let sides = options.cluster.map_or_else(|| vec![Side::Control, Side::Target], |side| vec![side]);
     let mut rules = provider.guard();
     if let (Some(deletion), Some(subject)) = (&mut rules.deletion, &options.manager_subject) {
@@ -80,9 +70,6 @@ pub(crate) fn objects_for(account: &str, options: &Options, provider: &dyn Provi
 }
 
 /// The objects to apply, as YAML.
-///
-/// # Errors
-/// If the flags do not go together.
 pub fn manifests(options: &Options) -> anyhow::Result<String> {
     let provider = options.provider.provider()?;
     anyhow::ensure!(
@@ -90,10 +77,10 @@ pub fn manifests(options: &Options) -> anyhow::Result<String> {
         "--manager-subject has no use with --provider {}, which has no machines to delete",
         options.provider.provider.name()
     );
-    to_yaml(&objects(options, &*provider))
+    to_yaml(&objects("machine-preserver", options, &*provider))
 }
 
-pub(crate) fn to_yaml(objects: &[Value]) -> anyhow::Result<String> {
+pub fn to_yaml(objects: &[Value]) -> anyhow::Result<String> {
     let mut yaml = String::new();
     for object in objects {
         yaml.push_str("---\n");

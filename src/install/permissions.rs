@@ -24,11 +24,11 @@ pub fn needed(installation: &Installation, provider: &dyn Provider, rules: &Guar
             Permission::new(Resource::PODS, &["list", "watch", "delete"]),
             Permission::new(Resource::PODS, &["create"]).on("eviction"),
             events("default"),
-            Permission::new(Resource::CLAIMS, &["get"]).optional(),
+            Permission::new(Resource::CLAIMS, &["get"]),
         ];
         // Cluster API's drain rules select pods by the labels of their namespace.
         let has_drain_rules = installation.provider == Kind::ClusterApi;
-        all.extend(has_drain_rules.then(|| Permission::new(Resource::NAMESPACES, &["list"]).optional()));
+        all.extend(has_drain_rules.then(|| Permission::new(Resource::NAMESPACES, &["list"])));
         return all;
     }
     let mut all = vec![
@@ -40,7 +40,7 @@ pub fn needed(installation: &Installation, provider: &dyn Provider, rules: &Guar
     ];
     if let Some(machines) = provider.machines() {
         all.extend(machines.namespace.is_none().then(|| events("default")));
-        all.push(Permission::new(Resource::REVIEWS, &["create"]).optional());
+        all.push(Permission::new(Resource::REVIEWS, &["create"]));
         all.push(Permission::new(machines, &["get", "list", "watch", "patch", "delete"]));
     }
     if let Some((accounts, name)) = rules.deletion.as_ref().and_then(|rules| Guard::account(&rules.subject)) {
@@ -58,7 +58,6 @@ fn for_cases(installation: &Installation, namespace: &str) -> [Permission; 4] {
         Permission::new(Resource::LEASES.within(namespace), &["get", "patch"]).named(&installation.heartbeat_name()),
         Permission::new(Resource::EVENTS.within("default"), &["list"]),
     ]
-    .map(Permission::optional)
 }
 
 /// What `kubectl preserve` takes of the objects on which it writes requests.

@@ -15,20 +15,6 @@ use crate::{
 const REVIEWS: Resource =
     Resource::new("authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
 
-/// Reaches both clusters, lets the provider look around, and checks the CRDs and every permission.
-///
-/// # Errors
-/// With the first thing that is wrong.
-pub async fn check(
-    installation: &Installation,
-    provider: &mut dyn Provider,
-    control: &Api,
-    target: &Api,
-) -> anyhow::Result<()> {
-    check_control(installation, provider, control).await?;
-    check_target(installation, provider, target).await
-}
-
 fn manifests_command(installation: &Installation) -> String {
     let cluster_name =
         installation.cluster_name.as_ref().map(|name| format!(" --cluster-name {name}")).unwrap_or_default();
@@ -36,7 +22,8 @@ fn manifests_command(installation: &Installation) -> String {
     format!("machine-preserver manifests --provider {kind} --namespace {namespace}{cluster_name}")
 }
 
-pub(crate) async fn check_control(
+/// Reaches the control cluster, lets the provider look around, and checks the CRDs and every permission.
+pub async fn check_control(
     installation: &Installation,
     provider: &mut dyn Provider,
     control: &Api,
@@ -63,17 +50,13 @@ pub(crate) async fn check_control(
     check_permissions(installation, provider, control, Side::Control).await
 }
 
-pub(crate) async fn check_target(
-    installation: &Installation,
-    provider: &dyn Provider,
-    target: &Api,
-) -> anyhow::Result<()> {
+pub async fn check_target(installation: &Installation, provider: &dyn Provider, target: &Api) -> anyhow::Result<()> {
     reach(target, Side::Target, "--target-kubeconfig").await?;
     check_permissions(installation, provider, target, Side::Target).await
 }
 
 /// Whether a check failed because the cluster is away, which is nobody's mistake.
-pub(crate) fn is_outage(error: &anyhow::Error) -> bool {
+pub fn is_outage(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Error>().is_some_and(|error| error.code().is_none_or(|code| code == 429 || code >= 500))
 }
 
@@ -114,9 +97,6 @@ async fn reach(api: &Api, side: Side, flag: &str) -> anyhow::Result<()> {
 }
 
 /// What of a permission is missing, in words.
-///
-/// # Errors
-/// If the cluster does not say.
 pub async fn denied(api: &Api, permission: &Permission) -> Result<Option<String>, Error> {
     let Permission { resource, subresource, name, .. } = permission;
     let mut verbs = Vec::new();

@@ -11,10 +11,14 @@ use crate::case::{Case, CaseFile, name_of};
 
 /// Every case file, the oldest hold first.
 pub async fn all(scope: &Scope, namespace: &str) -> anyhow::Result<Vec<CaseFile>> {
-    let mut files = CaseFile::all(&scope.api, namespace).await.map_err(|error| scope.explain(&error))?;
+    let mut files = Vec::new();
+    CaseFile::list(&scope.api, namespace, None, |file| files.push(file))
+        .await
+        .map_err(|error| scope.explain(&error))?;
     if let Some(former) = case_namespace::former(namespace) {
         // Few users may look there, and most clusters have nothing in it.
-        let mut earlier = CaseFile::all(&scope.api, former).await.unwrap_or_default();
+        let mut earlier = Vec::new();
+        let _ = CaseFile::list(&scope.api, former, None, |file| earlier.push(file)).await;
         // A hold that ran during the move has a file in both places, and must not count twice.
         earlier.retain(|old| files.iter().all(|file| file.meta.name != old.meta.name));
         files.extend(earlier);

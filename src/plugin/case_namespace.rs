@@ -13,7 +13,7 @@ pub async fn find(scope: &Scope, named: Option<&str>) -> anyhow::Result<String> 
     if let Some(named) = named {
         return Ok(named.into());
     }
-    let last_heard = async |namespace| Heartbeat::all(&scope.api, namespace).await.map(|all| Some(all.first()?.at));
+    let last_heard = async |namespace| Heartbeat::all(&scope.api, namespace).await.map(|all| Some(all.first()?.0.at));
     match tokio::join!(last_heard(USUAL_CASE_NAMESPACE), last_heard(SYSTEM_NAMESPACE)) {
         // To guess would show the wrong namespace as empty.
         (Err(error @ Error::Unreachable(_)), _) | (_, Err(error @ Error::Unreachable(_))) => Err(scope.explain(&error)),

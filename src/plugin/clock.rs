@@ -68,9 +68,6 @@ impl Clock {
     }
 
     /// Reads a time in the future.
-    ///
-    /// # Errors
-    /// If the text is no time, could be several, or is past.
     pub fn deadline(&self, text: &str, now: Timestamp) -> anyhow::Result<Timestamp> {
         let time = self.read(text, now, Looking::Ahead).with_context(|| format!("cannot use the time '{text}'"))?;
         ensure!(time > now, "'{text}' is in the past: it is {} now", self.show(now));

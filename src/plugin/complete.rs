@@ -70,7 +70,7 @@ async fn names(command: &str, words: &[String]) -> Option<Vec<String>> {
     let scope = Scope::connect(&cluster, cluster.usual_carrier()).await.ok()?;
     let namespace = async || case_namespace::find(&scope, cluster.case_namespace.as_deref()).await.ok();
     if command == "policy" {
-        let all = Heartbeat::with_overviews(&scope.api, &namespace().await?).await.ok()?;
+        let all = Heartbeat::all(&scope.api, &namespace().await?).await.ok()?;
         return Some(
             all.into_iter().filter_map(|(_, overview)| overview).flat_map(|it| it.pools).map(|it| it.name).collect(),
         );

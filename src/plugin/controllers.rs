@@ -21,7 +21,7 @@ pub struct Controllers {
 
 impl Session {
     pub async fn controllers(&self) -> Result<Controllers, Error> {
-        let mut all = Heartbeat::with_overviews(&self.scope.api, &self.case_namespace).await?;
+        let mut all = Heartbeat::all(&self.scope.api, &self.case_namespace).await?;
         // A heartbeat is dated by the API server's clock.
         let now = self.scope.api.clock().now();
         if all.iter().any(|(heartbeat, _)| heartbeat.is_alive(now)) {

@@ -108,9 +108,10 @@ async fn controllers(session: &Session) -> Vec<Finding> {
     };
     // A heartbeat is dated by the API server's clock.
     let now = session.scope.api.clock().now();
-    let silence = if heartbeats.iter().any(|heartbeat| heartbeat.is_alive(now)) { Tone::Doubtful } else { Tone::Bad };
+    let silence =
+        if heartbeats.iter().any(|(heartbeat, _)| heartbeat.is_alive(now)) { Tone::Doubtful } else { Tone::Bad };
     let mut findings = Vec::new();
-    for heartbeat in &heartbeats {
+    for (heartbeat, _) in &heartbeats {
         let (who, ago) = (&heartbeat.controller, brief(Length::between(heartbeat.at, now)));
         if heartbeat.has_stopped {
             findings.push((silence, format!("{who} stopped {ago} ago")));

@@ -127,7 +127,7 @@ impl NewRequest<'_> {
             let note = "It is held already, whether it fails or not, so nothing was changed".into();
             return Edit { notes: vec![note], ..Edit::default() };
         }
-        // What an earlier release left behind is not part of this request.
+        // Terms that stand without a request or a hold are left over, and not part of this request.
         let is_live = hold.is_some() || request.is_request();
         let (mut edit, request) =
             if is_live { (Edit::default(), request) } else { (Edit::withdrawal(), EffectiveRequest::default()) };

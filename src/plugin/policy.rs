@@ -74,7 +74,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let controllers = session.controllers().await.map_err(|error| session.scope.explain(&error))?;
     ensure!(
         !controllers.overviews().is_empty(),
-        "no controller tells of its pools in the namespace {}. None is running, or it is of an earlier release: \
+        "no controller tells of its pools in the namespace {}. None is running: \
          `kubectl preserve doctor` says which",
         session.case_namespace
     );

@@ -7,7 +7,7 @@ use super::{
     terminal::{row, table},
 };
 use crate::{
-    case::{Case, CaseFile, End, Entry, Note, Pod, Snapshot, Supplement},
+    case::{Case, CaseFile, End, Entry, Note, Pod, Snapshot},
     hold::EndReason,
 };
 
@@ -17,16 +17,14 @@ pub struct Data<'a> {
     name: &'a str,
     #[serde(flatten)]
     case: Option<&'a Case>,
-    #[serde(flatten)]
-    supplement: &'a Supplement,
     notes: &'a [Note],
     #[serde(skip_serializing_if = "Option::is_none")]
     unreadable: Option<&'a String>,
 }
 
 impl<'a> Data<'a> {
-    pub fn of(CaseFile { meta, case, supplement, notes, .. }: &'a CaseFile) -> Self {
-        Self { name: &meta.name, case: case.as_ref().ok(), supplement, notes, unreadable: case.as_ref().err() }
+    pub fn of(CaseFile { meta, case, notes, .. }: &'a CaseFile) -> Self {
+        Self { name: &meta.name, case: case.as_ref().ok(), notes, unreadable: case.as_ref().err() }
     }
 }
 
@@ -55,7 +53,7 @@ pub fn whole(clock: &Clock, file: &CaseFile) -> String {
         row(["Pool:", &case.pool]),
         row(["Trigger:", &case.trigger]),
     ];
-    rows.extend(file.supplement.causes.iter().map(|failure| row(["Cause:", &failure.cause.to_string()])));
+    rows.extend(case.causes.iter().map(|failure| row(["Cause:", &failure.cause.to_string()])));
     rows.extend([
         row(["Started:", &clock.show(case.start)]),
         row(["Ended:", &ended]),
@@ -66,7 +64,7 @@ pub fn whole(clock: &Clock, file: &CaseFile) -> String {
         let owner = holder.owner.as_deref().unwrap_or("nobody");
         rows.push(row(["Owner:", &format!("{owner}, from {}{reason}", clock.show(holder.since))]));
     }
-    let snapshots = case.snapshots.iter().map(|one| snapshot(clock, one, &file.supplement));
+    let snapshots = case.snapshots.iter().map(|one| snapshot(clock, one, case));
     [table(0, &rows), timeline(clock, file)].into_iter().chain(snapshots).collect()
 }
 
@@ -79,7 +77,8 @@ pub fn timeline(clock: &Clock, file: &CaseFile) -> String {
         while let Some(note) = notes.next_if(|note| note.at < entry.at) {
             rows.extend(note_rows(clock, note));
         }
-        let by = file.supplement.person_behind(entries, entry).map(ToString::to_string).unwrap_or_default();
+        let by =
+            file.case.iter().find_map(|case| case.person_behind(entry)).map(ToString::to_string).unwrap_or_default();
         rows.push(row([&clock.exact(entry.at), &entry.reason, &by, &entry.message]));
     }
     rows.extend(notes.flat_map(|note| note_rows(clock, note)));
@@ -108,8 +107,8 @@ fn section(indent: usize, title: &str, rows: &[Vec<String>]) -> String {
     if rows.is_empty() { String::new() } else { table(indent, &[row([title])]) + &table(indent + 2, rows) }
 }
 
-fn snapshot(clock: &Clock, snapshot: &Snapshot, supplement: &Supplement) -> String {
-    let is_failed = snapshot.failure.is_some_and(|time| !supplement.healthy_drains.contains(&time));
+fn snapshot(clock: &Clock, snapshot: &Snapshot, case: &Case) -> String {
+    let is_failed = snapshot.failure.is_some_and(|time| !case.healthy_drains.contains(&time));
     let title = format!("The {} node at {}:\n", if is_failed { "failed" } else { "healthy" }, clock.exact(snapshot.at));
     let mut facts: Vec<_> = snapshot.missing.iter().map(|what| row(["Missing:", what])).collect();
     let node = snapshot.node.clone().unwrap_or_default();

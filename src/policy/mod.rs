@@ -8,12 +8,9 @@ mod types;
 
 pub use self::{
     crd::crd,
-    read::Policy,
-    status::{PoolView, status},
-};
-pub(crate) use self::{
     overview::{InForce, MachineOverview, Overview, PoolOverview, stem},
-    status::{StatusDigest, status_among},
+    read::Policy,
+    status::{PoolView, StatusDigest, status},
 };
 use crate::api::Resource;
 

@@ -1,7 +1,5 @@
 //! What a controller tells the cluster with the Nodes about things that are not there: each pool's settings and slots,
 //! which Nodes are its own, and the machines that have none. It travels with the heartbeat.
-//!
-//! The plugin of any release may read this, so every field is optional.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,7 +15,7 @@ const DEFAULT: &str = "default";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Overview {
+pub struct Overview {
     /// Each setting with the value that it has where a pool says nothing else.
     pub defaults: Vec<(String, String)>,
     pub pools: Vec<PoolOverview>,
@@ -34,7 +32,7 @@ pub(crate) struct Overview {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct PoolOverview {
+pub struct PoolOverview {
     pub name: String,
     pub holds: u32,
     /// The value and the source of each setting that is not among the defaults.
@@ -52,7 +50,7 @@ pub(crate) struct PoolOverview {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct MachineOverview {
+pub struct MachineOverview {
     pub name: String,
     /// The text of its annotations.
     pub record: String,
@@ -61,7 +59,7 @@ pub(crate) struct MachineOverview {
 
 /// A setting in force.
 #[derive(Debug, PartialEq, Eq, Serialize)]
-pub(crate) struct InForce<'a> {
+pub struct InForce<'a> {
     pub key: &'a str,
     pub value: &'a str,
     pub source: &'a str,
@@ -73,7 +71,7 @@ pub(crate) struct InForce<'a> {
 }
 
 /// A machine's name without the random end that its set gave it. No name ends as a stem does.
-pub(crate) fn stem(machine: &str) -> &str {
+pub fn stem(machine: &str) -> &str {
     machine.rfind('-').map_or(machine, |dash| &machine[..=dash])
 }
 

@@ -32,9 +32,6 @@ pub struct Policy {
 
 impl Policy {
     /// Reads a policy.
-    ///
-    /// # Errors
-    /// If the text is not an object.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         let mut object: Value = serde_json::from_str(text)?;
         let mut meta = Meta::deserialize(&object["metadata"])?;
@@ -71,7 +68,7 @@ impl Policy {
 
     /// Reads a policy that is to be kept. A status takes 10 KiB of memory for each pool that it describes, so only its
     /// digest stays, and since when each condition has stood.
-    pub(crate) fn parse_compact(text: &str) -> serde_json::Result<Self> {
+    pub fn parse_compact(text: &str) -> serde_json::Result<Self> {
         let policy = Self::parse(text)?;
         let conditions = policy.status["conditions"].as_array().into_iter().flatten();
         let since =
@@ -81,7 +78,7 @@ impl Policy {
     }
 
     /// Whether this is the status of a policy from [`Self::parse_compact`].
-    pub(crate) fn has_status(&self, digest: StatusDigest) -> bool {
+    pub fn has_status(&self, digest: StatusDigest) -> bool {
         self.status["digest"] == json!(digest)
     }
 

@@ -27,23 +27,18 @@ pub struct PoolView<'a> {
 
 /// Stands in for a status where it is only compared. It means nothing to another process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub(crate) struct StatusDigest(u64);
+pub struct StatusDigest(u64);
 
 impl StatusDigest {
-    pub(crate) fn of(status: &Value) -> Self {
+    pub fn of(status: &Value) -> Self {
         let mut hasher = DefaultHasher::new();
         status.hash(&mut hasher);
         Self(hasher.finish())
     }
 }
 
-/// The status that `policy` should have, given every pool.
-pub fn status(policy: &Policy, pools: &[PoolView], now: Timestamp) -> Value {
-    status_among(policy, pools, &[], now)
-}
-
 /// [`status`], where some pools exist that have no machines at present.
-pub(crate) fn status_among(policy: &Policy, pools: &[PoolView], empty: &[Arc<str>], now: Timestamp) -> Value {
+pub fn status(policy: &Policy, pools: &[PoolView], empty: &[Arc<str>], now: Timestamp) -> Value {
     let pools: Vec<&PoolView> = pools.iter().filter(|pool| policy.covers(&pool.name)).collect();
     let named = |test: fn(&Settings) -> bool| -> Vec<String> {
         pools.iter().filter(|pool| test(&pool.settings)).map(|pool| format!("pool {}", pool.name)).collect()
@@ -166,7 +161,7 @@ mod tests {
     fn status_for(policy: &Policy, pools: usize, second: i64) -> Value {
         let usage = &Usage::default();
         let pool = |number| PoolView { name: format!("pool-{number}").into(), settings: Arc::default(), usage };
-        status(policy, &(0..pools).map(pool).collect::<Vec<_>>(), Timestamp::from_second(second).unwrap())
+        status(policy, &(0..pools).map(pool).collect::<Vec<_>>(), &[], Timestamp::from_second(second).unwrap())
     }
 
     #[test]
@@ -175,7 +170,7 @@ mod tests {
             let policy =
                 Policy { pools: Some(named.iter().map(|&name| name.into()).collect()), ..kept_with(&Value::Null) };
             let web = PoolView { name: "web".into(), settings: Arc::default(), usage: &Usage::default() };
-            let status = status_among(&policy, &[web], &["asleep".into()], Timestamp::UNIX_EPOCH);
+            let status = status(&policy, &[web], &["asleep".into()], Timestamp::UNIX_EPOCH);
             let condition = status["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Matched").unwrap();
             ["status", "message"].map(|key| condition[key].as_str().unwrap().to_owned())
         };

@@ -9,14 +9,14 @@ use anyhow::{anyhow, ensure};
 use tokio::task::JoinSet;
 
 use super::{
-    MoreRunOptions, Options,
+    Options,
     cleanup_plan::{describe, doomed, leftovers},
     connect::{Target, connect},
     heartbeat::Heartbeats,
     replica::Replica,
     stop::{first_failure, stop_signal},
 };
-use crate::{fleet::Cleanup, hold::Length, telemetry::Metrics};
+use crate::{hold::Cleanup, hold::Length, telemetry::Metrics};
 
 const WORKERS: u16 = 16;
 /// How often the index, which the watches keep current, is looked at.
@@ -40,16 +40,13 @@ pub struct CleanupOptions {
 }
 
 /// Cleans up, and returns what to tell the user.
-///
-/// # Errors
-/// If it would destroy machines and was not told to, or does not finish.
 pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     let CleanupOptions { options, yes, dry_run, timeout } = options;
     let metrics = Arc::new(Metrics::new(options.provider.provider)?);
     let connection = connect(&options, &metrics, Target::Required).await?;
     let (mut tasks, heartbeats) = (JoinSet::new(), Heartbeats::new(&options, connection.clusters.clone()));
     let Replica { mut candidate, leader, outbox } =
-        Replica::start(&options, &MoreRunOptions::default(), &connection, metrics, heartbeats, &mut tasks).await;
+        Replica::start(&options, None, false, &connection, metrics, heartbeats, &mut tasks).await;
     let index = leader.watches.index.clone();
     let plan = describe(&index.lock(), yes || dry_run)?;
     if dry_run {

@@ -10,7 +10,7 @@ use crate::{
     cluster::Clusters,
     install,
     installation::Side,
-    provider::Manager,
+    provider::Provider,
     telemetry::Metrics,
 };
 
@@ -25,13 +25,13 @@ pub enum Target {
 pub struct Connection {
     /// These write whether or not this replica leads, as the Lease and the self-test need.
     pub clusters: Clusters,
-    pub provider: Arc<dyn Manager>,
+    pub provider: Arc<dyn Provider>,
     /// The clusters that answered.
     pub reached: &'static [Side],
 }
 
 pub async fn connect(options: &Options, metrics: &Metrics, target_is: Target) -> anyhow::Result<Connection> {
-    let mut provider = options.provider.manager()?;
+    let mut provider = options.provider.provider()?;
     let control = api::connect(options.kubeconfig.as_deref(), None).await?;
     let target = match &options.target_kubeconfig {
         Some(path) => api::connect(Some(path), None).await?,
@@ -50,7 +50,7 @@ pub async fn connect(options: &Options, metrics: &Metrics, target_is: Target) ->
     Ok(Connection { clusters, provider: provider.into(), reached })
 }
 
-async fn check_target(options: &Options, provider: &dyn Manager, target: &Api) -> anyhow::Result<()> {
+async fn check_target(options: &Options, provider: &dyn Provider, target: &Api) -> anyhow::Result<()> {
     install::check_target(&options.provider, provider, target).await?;
     if let Some(selector) = &options.node_selector {
         let none = Resource::NODES.with_labels(selector).with_fields("metadata.name=-");

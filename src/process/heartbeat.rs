@@ -98,7 +98,7 @@ impl Heartbeats {
         let target = self.clusters.target.gated(move || leadership.is_held());
         let overview = self.overview.borrow().clone();
         Heartbeat { at: self.clusters.control.clock().now(), ..heartbeat }
-            .write_with(overview.as_deref(), &target, &self.namespace, &self.installation, last)
+            .write(overview.as_deref(), &target, &self.namespace, &self.installation, last)
             .await
     }
 }

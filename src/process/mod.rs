@@ -17,7 +17,7 @@ use std::path::PathBuf;
 pub use self::{
     cleanup::{CleanupOptions, cleanup},
     election::{Candidate, Leadership},
-    run::{MoreRunOptions, RunOptions, run, run_with},
+    run::{RunOptions, run},
     stop::stop_signal,
 };
 use crate::{case, installation::Installation};

@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
-    MoreRunOptions, Options,
+    Options,
     connect::Connection,
     election::{Candidate, Leadership},
     heartbeat::Heartbeats,
@@ -15,6 +15,7 @@ use crate::{
     case,
     cluster::{Drains, Queue, SharedIndex, Watches},
     fleet::{Index, News},
+    hold::DrainMode,
     telemetry::{Events, Metrics},
 };
 
@@ -35,7 +36,8 @@ impl Replica {
     /// Returns when the index is complete.
     pub async fn start(
         options: &Options,
-        more: &MoreRunOptions,
+        default_drain: Option<DrainMode>,
+        keep_logs: bool,
         connection: &Connection,
         metrics: Arc<Metrics>,
         heartbeats: Arc<Heartbeats>,
@@ -49,11 +51,10 @@ impl Replica {
         });
         let clock = clusters.control.clock();
         let queue = Arc::new(Queue::new(clock.clone()));
-        let index =
-            Index::new(&installation.namespace, connection.provider.clone()).with_default_drain(more.default_drain);
+        let index = Index::new(&installation.namespace, connection.provider.clone(), default_drain);
         let (index, news) = SharedIndex::new(index, clock.clone(), queue.clone());
-        let cases = case::Writer::new(clusters.target.clone(), options.cases.clone(), installation.clone());
-        let cases = Arc::new(cases.keeping_logs(more.keep_logs));
+        let cases = case::Writer::new(clusters.target.clone(), options.cases.clone(), installation.clone(), keep_logs);
+        let cases = Arc::new(cases);
         let outbox = Arc::new(Outbox {
             leadership: leadership.clone(),
             metrics: metrics.clone(),
@@ -94,8 +95,8 @@ impl Outbox {
             }
             news.log();
             self.metrics.count(&news.report);
-            self.events.add_news(&news);
-            self.cases.add_news(&news);
+            self.events.add(&news);
+            self.cases.add(&news);
         }
         std::future::pending().await
     }

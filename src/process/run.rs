@@ -39,12 +39,6 @@ pub struct RunOptions {
     /// How often the guard is tested
     #[arg(long, value_name = "LENGTH", default_value = "1m")]
     pub self_test_interval: Length,
-}
-
-/// The flags of `run` for which [`RunOptions`], being public, has no room.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[group(skip)]
-pub struct MoreRunOptions {
     /// How a failed held node is drained where no policy or request says: evict, force or never [default: evict]
     #[arg(long, value_name = "MODE", value_parser = |text: &str| DrainMode::parse(text).ok_or("expected evict, force or never"))]
     pub default_drain: Option<DrainMode>,
@@ -54,16 +48,9 @@ pub struct MoreRunOptions {
     pub keep_logs: bool,
 }
 
-/// Runs the controller until SIGTERM or SIGINT.
-///
-/// # Errors
-/// If it cannot start. Once it has, it outlasts every error of a cluster.
+/// Runs the controller until SIGTERM or SIGINT. Once it has started, it outlasts every error of a cluster.
 pub async fn run(options: RunOptions) -> anyhow::Result<()> {
-    run_with(options, MoreRunOptions::default()).await
-}
-
-pub async fn run_with(options: RunOptions, more: MoreRunOptions) -> anyhow::Result<()> {
-    let RunOptions { options, listen, leader_elect, workers, self_test_interval } = options;
+    let RunOptions { options, listen, leader_elect, workers, self_test_interval, default_drain, keep_logs } = options;
     let metrics = Arc::new(Metrics::new(options.provider.provider)?);
     let mut tasks = JoinSet::new();
     let ready = Arc::new(OnceLock::<(Arc<SharedIndex>, Arc<Queue>)>::new());
@@ -73,11 +60,9 @@ pub async fn run_with(options: RunOptions, more: MoreRunOptions) -> anyhow::Resu
         listener,
         move || for_probe.get().is_some(),
         move || {
-            let ((snapshot, extra), depth) =
+            let (snapshot, depth) =
                 for_scrape.get().map(|(index, queue)| (index.lock().snapshot(), queue.depth())).unwrap_or_default();
-            let mut text = scraped.render(&snapshot, depth);
-            extra.write(&snapshot, &mut text);
-            text
+            scraped.render(&snapshot, depth)
         },
     ));
 
@@ -93,7 +78,9 @@ pub async fn run_with(options: RunOptions, more: MoreRunOptions) -> anyhow::Resu
             heartbeats: heartbeats.clone(),
         };
         tasks.spawn(self_test.repeat(Duration::from_secs(self_test_interval.as_seconds().max(1).into())));
-        anyhow::Ok(Replica::start(&options, &more, &connection, metrics, heartbeats, &mut tasks).await)
+        anyhow::Ok(
+            Replica::start(&options, default_drain, keep_logs, &connection, metrics, heartbeats, &mut tasks).await,
+        )
     };
     let Replica { mut candidate, leader, outbox } = tokio::select! {
         started = start => started?,

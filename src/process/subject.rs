@@ -37,8 +37,6 @@ async fn problem_with(control: &Api, usual: &DeletionRules, subject: &str) -> Op
     match may_delete(control, &usual.machines, subject).await {
         Ok(true) => None,
         Ok(false) => Some(format!("{subject} may not delete {}, {cure}", usual.machines.plural)),
-        // The roles of an earlier release do not let us ask.
-        Err(error) if error.code() == Some(403) => None,
         Err(error) => Some(format!("cannot ask what {subject} may do: {error}")),
     }
 }

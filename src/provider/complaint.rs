@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::hold::Cause;
 
 /// Reads MCM's last operation, or Cluster API's health check. Karpenter gives no reason of its own.
-pub(crate) fn complaint(machine: &str) -> Option<Cause> {
+pub fn complaint(machine: &str) -> Option<Cause> {
     let machine: Value = serde_json::from_str(machine).ok()?;
     let status = &machine["status"];
     let (reason, message) = if let Some(operation) = status.get("lastOperation") {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Fleet, Manager, Related, Shrinking};
+use super::{Fleet, Provider, Related, Set};
 use crate::{
     api::Node,
     hold::{
@@ -161,13 +161,13 @@ impl Object {
 
 /// A provider, with the objects that it has read.
 pub struct Scene {
-    pub provider: Box<dyn Manager>,
+    pub provider: Box<dyn Provider>,
     pub fleet: Fleet,
 }
 
 impl Scene {
     pub fn new(kind: Kind) -> Self {
-        Self { provider: installation(kind).manager().unwrap(), fleet: Fleet::default() }
+        Self { provider: installation(kind).provider().unwrap(), fleet: Fleet::default() }
     }
 
     pub fn machine(&mut self, object: &Object) -> &mut Self {
@@ -182,9 +182,7 @@ impl Scene {
     }
 
     pub fn set(&mut self, object: &Object) -> &mut Self {
-        let (set, shrinking) = Shrinking::with_set(&object.text()).unwrap();
-        self.fleet.put_set(object.name(), Some(set), minute(10));
-        self.fleet.put_shrinking(object.name(), shrinking);
+        self.fleet.put_set(object.name(), Some(Set::parse(&object.text()).unwrap()), minute(10));
         self
     }
 

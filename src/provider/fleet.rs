@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{ClusterPlan, Deployment, Machine, Set, Shrinking, sets};
+use super::{ClusterPlan, Deployment, Machine, Set, sets};
 use crate::{
     api::{Name, Node, Version},
     hold::{Lifecycle, Origin, State, Status},
@@ -23,10 +23,9 @@ pub struct Fleet {
     pub lifecycle: Lifecycle,
     /// The machines that the pool manager held itself when this controller started, until we have adopted them.
     pub inherited: HashSet<Name>,
-    pub(crate) plan: ClusterPlan,
+    pub plan: ClusterPlan,
     machine_of_node: HashMap<Name, Name>,
     members: HashMap<String, Members>,
-    shrinking: BTreeMap<String, Shrinking>,
 }
 
 /// The machines that count toward one set.
@@ -80,7 +79,7 @@ impl Fleet {
     }
 
     /// The set that a machine is in or has left, and the others of its deployment that have members.
-    pub(crate) fn sets_around<'a>(&'a self, machine: &'a Machine) -> impl Iterator<Item = &'a Set> {
+    pub fn sets_around<'a>(&'a self, machine: &'a Machine) -> impl Iterator<Item = &'a Set> {
         let own = machine.set().or(machine.origin().map(|origin| origin.set.as_str()));
         let deployment = own.and_then(|set| self.set(set)?.deployment());
         self.sets().filter(move |set| {
@@ -91,18 +90,18 @@ impl Fleet {
     }
 
     /// Whether a machine names a set, or its set a deployment, that is not here.
-    pub(crate) fn lacks_owner_of(&self, machine: &Machine) -> bool {
+    pub fn lacks_owner_of(&self, machine: &Machine) -> bool {
         machine.set().is_some_and(|set| {
             self.set(set).is_none_or(|set| set.deployment().is_some_and(|name| !self.deployments.contains_key(name)))
         })
     }
 
     /// Whether the set that a machine has left is the one to which its pool adds machines, and wants any.
-    pub(crate) fn is_in_use(&self, origin: &Origin) -> bool {
+    pub fn is_in_use(&self, origin: &Origin) -> bool {
         self.is_current(origin) && self.set(&origin.set).is_some_and(|set| set.replicas > 0)
     }
 
-    pub(crate) fn is_current(&self, origin: &Origin) -> bool {
+    pub fn is_current(&self, origin: &Origin) -> bool {
         sets::current(self, origin).is_some_and(|set| *set.meta.name == origin.set)
     }
 
@@ -201,17 +200,7 @@ impl Fleet {
             Some(set) => self.sets.insert(name.into(), set),
             None => self.sets.remove(name),
         };
-        self.shrinking.retain(|set, _| self.sets.contains_key(set));
         self.recount(name, now);
-    }
-
-    pub(crate) fn shrinking(&self, set: &str) -> Shrinking {
-        self.shrinking.get(set).copied().unwrap_or_default()
-    }
-
-    /// Returns whether that is news.
-    pub(crate) fn put_shrinking(&mut self, set: &str, shrinking: Shrinking) -> bool {
-        self.shrinking.insert(set.into(), shrinking) != Some(shrinking)
     }
 
     fn recount(&mut self, set: &str, now: Timestamp) {

@@ -3,19 +3,19 @@
 mod autoscaler;
 mod cluster_api;
 mod complaint;
-pub(crate) mod cordon;
+pub mod cordon;
 mod fleet;
-pub(crate) mod gardener;
+pub mod gardener;
 mod karpenter;
 mod keep_marks;
 mod nodes;
 mod objects;
 mod order;
-pub(crate) mod related;
+pub mod related;
 mod sets;
 
 #[cfg(test)]
-pub(crate) mod fixture;
+pub mod fixture;
 
 use std::sync::Arc;
 
@@ -23,22 +23,18 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub(crate) use self::{
+pub use self::{
     complaint::complaint,
+    fleet::Fleet,
     keep_marks::forgotten_marks,
-    order::Shrinking,
+    objects::{Deployment, Machine, Set},
     related::{ClusterPlan, PoolSize, Related},
 };
-pub use self::{
-    fleet::Fleet,
-    objects::{Deployment, Machine, Set},
-};
-pub use crate::released::provider::*;
 use crate::{
     api::{Api, Node, Owner, Permission, Resource},
     guard::GuardRules,
     hold::{Layer, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit},
-    installation::Installation,
+    installation::{Installation, Kind, McmPreservation},
 };
 
 /// The pool of a machine that shows no sign of one.
@@ -46,14 +42,7 @@ const NO_POOL: &str = "default";
 
 impl Installation {
     /// The provider, knowing nothing of the cluster yet.
-    ///
-    /// # Errors
-    /// If a flag belongs to another provider.
     pub fn provider(&self) -> anyhow::Result<Box<dyn Provider>> {
-        Ok(self.manager()?)
-    }
-
-    pub(crate) fn manager(&self) -> anyhow::Result<Box<dyn Manager>> {
         for (given, flag, kind) in [
             (self.cluster_name.is_some(), "--cluster-name", Kind::ClusterApi),
             (self.pool_label.is_some(), "--pool-label", Kind::Nodes),
@@ -64,7 +53,7 @@ impl Installation {
         Ok(match self.provider {
             Kind::Gardener => Box::new(gardener::Gardener::new(self)),
             Kind::ClusterApi => Box::new(cluster_api::ClusterApi::new(self)),
-            Kind::Karpenter => Box::new(karpenter::Karpenter::default()),
+            Kind::Karpenter => Box::new(karpenter::Karpenter),
             Kind::Nodes => Box::new(nodes::Nodes::new(self)),
         })
     }
@@ -86,9 +75,6 @@ pub trait Provider: Send + Sync {
     }
 
     /// Reads one of [`Provider::machines`].
-    ///
-    /// # Errors
-    /// If the object makes no sense.
     fn read_machine(&self, text: &str) -> serde_json::Result<Machine>;
 
     /// Whether the provider reads or marks this annotation of a Machine, or this label or annotation of a Node.
@@ -137,16 +123,7 @@ pub trait Provider: Send + Sync {
     fn permissions(&self) -> Vec<Permission> {
         Vec::new()
     }
-}
 
-pub(crate) struct RuleSources {
-    pub rules: Resource,
-    /// The one cluster, by whose labels a rule can select.
-    pub cluster: Resource,
-}
-
-/// The companion of [`Provider`], for what its public methods have no room for.
-pub(crate) trait Manager: Provider {
     /// What the pool manager is up to with a machine, beyond what [`Provider::describe`] says.
     fn intentions(&self, _fleet: &Fleet, _machine: &Machine) -> ManagerFacts {
         ManagerFacts::default()
@@ -166,4 +143,10 @@ pub(crate) trait Manager: Provider {
     fn drain_rules(&self) -> Option<RuleSources> {
         None
     }
+}
+
+pub struct RuleSources {
+    pub rules: Resource,
+    /// The one cluster, by whose labels a rule can select.
+    pub cluster: Resource,
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::order::Order;
 use crate::{
     api::{Meta, Name, Node, Pairs},
     hold::{Addendum, EndReason, Fate, Origin, State, Status, Stored, Verdict, Vm, keys},
@@ -60,30 +61,30 @@ impl Machine {
     }
 
     /// Whether an in-place update is moving it from one set to the next, by the sign that MCM or Cluster API leaves.
-    pub(crate) fn is_changing_sets(&self) -> bool {
+    pub fn is_changing_sets(&self) -> bool {
         self.meta.labels.get("node.machine.sapcloud.io/update-result") == Some("successful")
             || self.meta.annotations.has(Self::MOVE_PENDING)
     }
 
     /// Whether the guard keeps it from its pool manager, or would if it failed.
-    pub(crate) fn is_asked_for(&self) -> bool {
+    pub fn is_asked_for(&self) -> bool {
         self.record.record().is_some_and(|record| matches!(record.state, State::Held(_) | State::Armed { .. }))
     }
 
     /// Whether it has just given way to its pool, which has yet to show what that changes.
-    pub(crate) fn is_displaced(&self) -> bool {
+    pub fn is_displaced(&self) -> bool {
         self.record.record().is_some_and(|record| match &record.state {
             State::Ending(ending) => ending.reason == EndReason::Displaced,
             state => *state == State::LetGo { verdict: Verdict::Ended(EndReason::Displaced) },
         })
     }
 
-    pub(crate) fn addendum(&self) -> Addendum {
+    pub fn addendum(&self) -> Addendum {
         Addendum::of(self.record.record(), self.meta.annotations.get(keys::ADDENDUM))
     }
 
     /// What the end of its hold would do to it. Its Node, where that is at hand, may know more than the record yet does.
-    pub(crate) fn fate(&self, node: Option<&Node>) -> Fate {
+    pub fn fate(&self, node: Option<&Node>) -> Fate {
         let is_unready = node.and_then(|node| node.condition("Ready")).is_some_and(|ready| ready.status != Some(true));
         // A health check that is frozen for a detached machine says nothing of it.
         let is_unwell = self.origin().is_none() && matches!(self.status, Status::Unhealthy | Status::Failed { .. });
@@ -123,6 +124,9 @@ pub struct Set {
     pub revision: u64,
     /// The requests in its template.
     pub template: Pairs,
+    pub order: Order,
+    /// Whether its controller has acted on its present spec, and so has already tried to remove any surplus.
+    pub has_acted: bool,
 }
 
 impl Set {
@@ -130,9 +134,6 @@ impl Set {
     pub const KIND: &str = "MachineSet";
 
     /// Reads a set.
-    ///
-    /// # Errors
-    /// If the object makes no sense.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Raw {
@@ -152,6 +153,13 @@ impl Set {
             match_labels: Pairs,
         }
         let Raw { metadata: mut meta, spec } = serde_json::from_str(text)?;
+        let whole: serde_json::Value = serde_json::from_str(text)?;
+        let (orders, status) =
+            ([&whole["spec"]["deletion"]["order"], &whole["spec"]["deletePolicy"]], &whole["status"]);
+        // After a refused DELETE, Cluster API moves on only the generations of its conditions.
+        let conditions = [&status["conditions"], &status["v1beta2"]["conditions"]];
+        let observers = conditions.into_iter().filter_map(serde_json::Value::as_array).flatten().chain([status]);
+        let observed = observers.filter_map(|observer| observer["observedGeneration"].as_i64()).max();
         let annotations = std::mem::take(&mut meta.annotations);
         let revision = annotations.iter().find(|(key, _)| key.ends_with(".io/revision"));
         Ok(Self {
@@ -160,6 +168,8 @@ impl Set {
             selector: spec.selector.match_labels,
             revision: revision.and_then(|(_, number)| number.parse().ok()).unwrap_or(0),
             template: spec.template.metadata.annotations.requests(),
+            order: orders.into_iter().find_map(|it| Order::deserialize(it).ok()).unwrap_or_default(),
+            has_acted: observed >= whole["metadata"]["generation"].as_i64(),
         })
     }
 

@@ -19,7 +19,7 @@ pub enum Related {
 }
 
 impl Related {
-    pub(crate) fn resource(&self) -> &Resource {
+    pub fn resource(&self) -> &Resource {
         let (Self::Sets(resource) | Self::Deployments(resource, _) | Self::Cluster(resource, _)) = self;
         resource
     }
@@ -27,14 +27,14 @@ impl Related {
 
 /// What the owner of the cluster wants of its pools.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ClusterPlan {
+pub struct ClusterPlan {
     /// Whether the platform is bringing the pools in line with it now.
     pub is_being_applied: bool,
     pub pools: BTreeMap<String, PoolSize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct PoolSize {
+pub struct PoolSize {
     pub minimum: usize,
     pub maximum: usize,
 }

@@ -13,8 +13,8 @@ use super::{
     watch::Watch,
 };
 use crate::{
-    fleet::{Cleanup, Index, Key, Time},
-    hold::CLOCK_TOLERANCE,
+    fleet::{Index, Key, Time},
+    hold::{CLOCK_TOLERANCE, Cleanup},
     installation::{Installation, Kind as Provider, McmPreservation},
 };
 
@@ -67,7 +67,7 @@ impl Controller {
             pool_label: (provider == Provider::Nodes).then(|| manager.pool_label().into()),
             mcm_preservation: McmPreservation::Auto,
         };
-        let index = Index::new(NAMESPACE, installation.manager().unwrap().into());
+        let index = Index::new(NAMESPACE, installation.provider().unwrap().into(), None);
         let feeds = index.feeds(Some(&format!("{}={}", WATCHED.0, WATCHED.1)));
         let mut new = Self {
             index,

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use super::object::World;
 use crate::{
     fleet::Index,
-    hold::{Drain, Pinned, PodOrder},
+    hold::{Drain, DrainOrder, Pinned},
 };
 
 struct Task {
-    order: PodOrder,
+    order: DrainOrder,
     /// Whether the node pinned a volume when it last reported.
     reported: Option<bool>,
 }
@@ -18,7 +18,7 @@ struct Task {
 pub struct Drains(BTreeMap<String, Task>);
 
 impl Drains {
-    pub fn order(&mut self, machine: &str, order: Option<PodOrder>) {
+    pub fn order(&mut self, machine: &str, order: Option<DrainOrder>) {
         if self.0.get(machine).map(|task| task.order) != order {
             self.0.remove(machine);
             self.0.extend(order.map(|order| (machine.to_owned(), Task { order, reported: None })));
@@ -33,7 +33,7 @@ impl Drains {
                 let progress =
                     if pins { Drain::Waiting { blocked: 0, stuck: 1, pods: Vec::new() } } else { Drain::Done };
                 let pinned = Pinned { count: pins.into(), is_certain: pins, ..Pinned::default() };
-                index.note_drain(machine, task.order.drain.failure, task.order.evicts.then_some(progress), pinned);
+                index.note_drain(machine, task.order.failure, task.order.evicts.then_some(progress), pinned);
             }
         }
     }

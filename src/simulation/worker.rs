@@ -18,7 +18,7 @@ use crate::{
     api::{Error, Name, PatchKind, Resource},
     cluster::visit::{Visit, Visitor},
     fleet::{Index, Key, Write},
-    hold::PodOrder,
+    hold::DrainOrder,
     installation::Side,
 };
 
@@ -117,7 +117,7 @@ impl Visitor for Worker<'_> {
         Timestamp::from_second(self.history.borrow().server.now).ok()
     }
 
-    fn order_drain(&self, machine: &str, order: Option<(PodOrder, Name)>) {
+    fn order_drain(&self, machine: &str, order: Option<(DrainOrder, Name)>) {
         self.history.borrow_mut().controller.drains.order(machine, order.map(|(order, _)| order));
     }
 

@@ -47,11 +47,7 @@ impl Events {
     }
 
     /// Queues a report's Events. They go to the Node, and to the Machine if there is no Node or the Machine asked.
-    pub fn add(&self, report: &Report) {
-        self.add_news(&report.clone().into());
-    }
-
-    pub(crate) fn add_news(&self, News { report, messages, doubts_node, .. }: &News) {
+    pub fn add(&self, News { report, messages, doubts_node, .. }: &News) {
         let asked_on_machine = |record: &Arc<Record>| record.requests.machine != EffectiveRequest::default();
         let on_machine =
             report.node.is_none() || *doubts_node || report.before.iter().chain(&report.after).any(asked_on_machine);

@@ -8,9 +8,6 @@ use http::{StatusCode, header};
 use tokio::net::TcpListener;
 
 /// Opens the address of `--listen`.
-///
-/// # Errors
-/// If it is no address, or is in use.
 pub async fn listen(address: &str) -> anyhow::Result<TcpListener> {
     let bound = match address.strip_prefix(':') {
         // An IPv6 socket takes IPv4 too, where there is IPv6 at all.

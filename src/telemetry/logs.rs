@@ -5,10 +5,7 @@ use std::io::IsTerminal;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{
-    fleet::{News, Report},
-    hold::Message,
-};
+use crate::{fleet::News, hold::Message};
 
 /// How to log.
 #[derive(Clone, Debug, clap::Args)]
@@ -41,13 +38,6 @@ impl LogOptions {
         } else {
             registry.with(lines.json().flatten_event(true)).init();
         }
-    }
-}
-
-impl Report {
-    /// Writes one log line for each notice.
-    pub fn log(&self) {
-        News::from(self.clone()).log();
     }
 }
 

@@ -38,9 +38,6 @@ fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -
 
 impl Metrics {
     /// With every counter at zero.
-    ///
-    /// # Errors
-    /// If a metric's name is not valid.
     pub fn new(provider: Kind) -> prometheus::Result<Self> {
         let registry = Registry::new_custom(Some(PREFIX.into()), None)?;
         let counter = |name: &str, help: &str, labels: &[&str]| {

@@ -14,4 +14,3 @@ pub use self::{
     logs::LogOptions,
     metrics::Metrics,
 };
-pub use crate::released::telemetry::*;

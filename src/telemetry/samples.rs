@@ -5,31 +5,12 @@ use jiff::Timestamp;
 
 use super::exposition::Family;
 use crate::{
-    fleet::{ExtraSamples, HoldSample, PoolSample, Snapshot},
+    fleet::{HoldSample, PoolSample, Snapshot},
     hold::{Drain, Hold, Length, Resources, printable},
 };
 
 /// The most characters of a label whose value a person or a node wrote.
 const MAX_TEXT: usize = 63;
-
-impl ExtraSamples {
-    pub fn write(&self, snapshot: &Snapshot, text: &mut String) {
-        let help = "How far this replica's clock is ahead of the API server's. 0 while they agree to within 5 s.";
-        Family::gauge(text, "clock_skew_seconds", help).add(&[], self.clock_skew.as_secs() as f64);
-        let mut family = Family::gauge(text, "hold_destroys_vm", "Whether the end of a running hold destroys its VM.");
-        for (sample, fate) in snapshot.holds.iter().zip(&self.fates) {
-            family.add(&sample.labels(), fate.destroys_vm().into());
-        }
-        let mut family = Family::gauge(text, "hold_pinned_volumes", "Volumes that a held node keeps from moving.");
-        for (sample, count) in snapshot.holds.iter().zip(&self.pinned_volumes) {
-            family.add(&sample.labels(), (*count).into());
-        }
-        let mut family = Family::gauge(text, "hold_cause_info", "Why a held machine failed.");
-        for (sample, cause) in snapshot.holds.iter().zip(&self.causes) {
-            sample.add_text(&mut family, "cause", cause.as_deref());
-        }
-    }
-}
 
 impl HoldSample {
     fn hold(&self) -> Option<&Hold> {
@@ -91,6 +72,8 @@ impl Snapshot {
     pub(super) fn write(&self, queue_depth: usize, text: &mut String) {
         Family::gauge(text, "leader", "Whether this replica leads.").add(&[], self.leading.into());
         Family::gauge(text, "queue_depth", "Machines that wait for a worker.").add(&[], queue_depth as f64);
+        let help = "How far this replica's clock is ahead of the API server's. 0 while they agree to within 5 s.";
+        Family::gauge(text, "clock_skew_seconds", help).add(&[], self.clock_skew.as_secs() as f64);
         self.write_holds(text);
         self.write_pools(text);
         self.write_limits(text);
@@ -113,6 +96,10 @@ impl Snapshot {
         gauge("hold_detached", "Whether a held machine is out of its set, and so is deleted at the end.", |s| {
             Some(s.detached.into())
         });
+        gauge("hold_destroys_vm", "Whether the end of a running hold destroys its VM.", |s| {
+            Some(s.fate.destroys_vm().into())
+        });
+        gauge("hold_pinned_volumes", "Volumes that a held node keeps from moving.", |s| Some(s.pinned_volumes.into()));
         gauge("hold_blocked_pods", "Pods that cannot be evicted from a held node.", |s| Some(s.pods().0.into()));
         gauge("hold_stuck_pods", "Evicted pods that stay Terminating on a held node.", |s| Some(s.pods().1.into()));
 
@@ -121,6 +108,10 @@ impl Snapshot {
             let state = sample.hold().map_or("unknown", |hold| hold.condition.name());
             let more = [("state", state), ("drain", sample.drain().map_or("none", Drain::name))];
             info.add(&[sample.labels().as_slice(), &more].concat(), 1.0);
+        }
+        let mut causes = Family::gauge(text, "hold_cause_info", "Why a held machine failed.");
+        for sample in &self.holds {
+            sample.add_text(&mut causes, "cause", sample.cause.as_deref());
         }
         let mut owners = Family::gauge(text, "hold_owner_info", "Who holds a machine.");
         for sample in &self.holds {

@@ -13,13 +13,9 @@
 #![cfg_attr(fuzzing, no_main)]
 
 use jiff::Timestamp;
-use machine_preserver::{
-    api::Node,
-    case::{Filed, Pod},
-    hold::{Length, Request, Resources, Stored, keys, notices, printable, time::parse_deadline},
-    plugin::Clock,
-    policy::Policy,
-    provider::{Kind, McmPreservation, Options, Set, Surroundings},
+use machine_preserver::parsers::{
+    CaseFile, Clock, Installation, Kind, Length, McmPreservation, Node, Pod, Policy, Related, Request, Resources, Set,
+    Stored, keys, notices, parse_deadline, printable,
 };
 use serde_json::json;
 
@@ -72,9 +68,8 @@ fn stored(text: &str) {
         drop(notices(None, Some(record)));
     }
     let file = json!({"metadata": {"name": "case"}, "data": {"case.json": text}});
-    if let Ok(Filed { case: Ok(case), .. }) = Filed::parse(&file.to_string()) {
+    if let Ok(CaseFile { case: Ok(case), .. }) = CaseFile::parse(&file.to_string()) {
         assert_eq!(serde_json::from_value(json!(case)).ok().as_ref(), Some(&case));
-        case.shares(NOW).for_each(drop);
     }
 }
 
@@ -82,7 +77,7 @@ fn stored(text: &str) {
 fn objects(text: &str) {
     drop((Node::parse(text), Pod::read(text), Policy::parse(text), Set::parse(text)));
     for provider in [Kind::Gardener, Kind::ClusterApi, Kind::Karpenter, Kind::Nodes] {
-        let options = Options {
+        let options = Installation {
             provider,
             namespace: "fuzz".into(),
             cluster_name: None,
@@ -93,9 +88,9 @@ fn objects(text: &str) {
         drop(provider.read_machine(text));
         for other in provider.surroundings() {
             match other {
-                Surroundings::Sets(_) => {}
-                Surroundings::Deployments(_, read) => drop(read(text)),
-                Surroundings::Cluster(_, read) => drop(serde_json::from_str(text).map(|cluster| read(&cluster))),
+                Related::Sets(_) => {}
+                Related::Deployments(_, read) => drop(read(text)),
+                Related::Cluster(_, read) => drop(serde_json::from_str(text).map(|cluster| read(&cluster))),
             }
         }
     }

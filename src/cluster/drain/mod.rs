@@ -36,7 +36,7 @@ use super::{Clusters, SharedIndex, lock};
 use crate::{
     api::{self, Change, Error, Name, Resource, pauses},
     case,
-    hold::{Drain, DrainOrder, PodOrder},
+    hold::{Drain, DrainOrder},
     installation::Installation,
 };
 
@@ -50,7 +50,7 @@ pub struct Drains {
     index: Arc<SharedIndex>,
     cases: Arc<case::Writer>,
     installation: Installation,
-    running: Mutex<HashMap<String, (PodOrder, AbortHandle)>>,
+    running: Mutex<HashMap<String, (DrainOrder, AbortHandle)>>,
     permits: Semaphore,
     /// Two drains must not each evict a replica because the other's is still there.
     evicting_replica: tokio::sync::Mutex<()>,
@@ -80,7 +80,7 @@ impl Drains {
     }
 
     /// Starts, changes or stops the drain of a machine's node.
-    pub(super) fn order(self: &Arc<Self>, machine: &str, order: Option<(PodOrder, Name)>) {
+    pub(super) fn order(self: &Arc<Self>, machine: &str, order: Option<(DrainOrder, Name)>) {
         let mut running = lock(&self.running);
         if running.get(machine).map(|(order, _)| order) == order.as_ref().map(|(order, _)| order) {
             return;
@@ -92,7 +92,7 @@ impl Drains {
         }
     }
 
-    async fn drain(self: Arc<Self>, machine: String, node: Name, PodOrder { drain: order, evicts }: PodOrder) {
+    async fn drain(self: Arc<Self>, machine: String, node: Name, order: DrainOrder) {
         let rules = self.rules_for(&machine).await;
         let (pods, changed) = (Mutex::new(Pods::new(order, &self.installation, rules)), Notify::new());
         let on_node = Resource::PODS.with_fields(&format!("spec.nodeName={node}"));
@@ -109,7 +109,7 @@ impl Drains {
                 changed.notified().await;
             }
             drop(listing);
-            if !evicts {
+            if !order.evicts {
                 return self.follow_volumes(&machine, order, &pods, &changed).await;
             }
             let evidence = lock(&pods).take_evidence();

@@ -84,21 +84,11 @@ fn labels(pairs: &Pairs) -> Labels {
 }
 
 impl DrainRules {
-    /// Rules that do not exist here, or that we are not allowed to read, are none.
     pub async fn read(clusters: &Clusters, sources: &RuleSources, machine: &Machine) -> Result<Self, Error> {
-        let mut all = Self::default();
-        match all.fill(clusters, sources, machine).await {
-            Err(error) if error.code() == Some(403) => tracing::warn!(%error, "cannot read all that drain rules need"),
-            other => other?,
-        }
-        Ok(all)
-    }
-
-    async fn fill(&mut self, clusters: &Clusters, sources: &RuleSources, machine: &Machine) -> Result<(), Error> {
         let mut rules = Vec::new();
         clusters.control.list(&sources.rules, |text| rules.extend(serde_json::from_str::<Rule>(text))).await?;
         if rules.is_empty() {
-            return Ok(());
+            return Ok(Self::default());
         }
         let mut cluster = Labels::new();
         clusters
@@ -112,11 +102,12 @@ impl DrainRules {
                 own.insert(key.clone(), value.clone());
             }
         }
-        self.rules =
+        let rules =
             rules.into_iter().map(|rule| rule.spec).filter(|it| selects(&it.machines, &own, &cluster)).collect();
-        let keep =
-            |text: &str| self.namespaces.extend(Meta::of(text).map(|it| (it.name.to_string(), labels(&it.labels))));
-        clusters.target.list(&Resource::NAMESPACES, keep).await.map(drop)
+        let mut namespaces = HashMap::new();
+        let keep = |text: &str| namespaces.extend(Meta::of(text).map(|it| (it.name.to_string(), labels(&it.labels))));
+        clusters.target.list(&Resource::NAMESPACES, keep).await?;
+        Ok(Self { rules, namespaces })
     }
 
     /// What the first rule for this pod says.

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use crate::{
     api::{Error, Name, Resource},
     fleet::{Call, Index, Key, Live, Next, Write},
-    hold::{Action, Caution, DrainOrder, Length, PodOrder, Read},
+    hold::{Caution, DrainOrder, Length, Read, Step},
     installation::Side,
 };
 
@@ -36,7 +36,7 @@ pub trait Visitor {
     fn server_time(&self, side: Side) -> Option<Timestamp>;
 
     /// Starts, changes or stops the drain of a machine's node.
-    fn order_drain(&self, machine: &str, order: Option<(PodOrder, Name)>);
+    fn order_drain(&self, machine: &str, order: Option<(DrainOrder, Name)>);
 
     /// Reads one object, or `None` if the API server says that there is none.
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error>;
@@ -92,17 +92,16 @@ impl<'a, V: Visitor> Visit<'a, V> {
         }
         let (mut live, mut unread) = (Live::default(), self.read_unwatched(name).await);
         loop {
-            let (outcome, call, node, time) = {
+            let (decision, call, node, time) = {
                 let mut index = self.visitor.index();
                 live.age(index.time().now);
-                let outcome = index.decide(name, &live);
-                let call = outcome.as_ref().and_then(|outcome| Call::new(&index, name, outcome.action.as_ref()?));
-                (outcome, call, index.fleet().machine(name).and_then(|machine| machine.node.clone()), index.time())
+                let decision = index.decide(name, &live);
+                let call = decision.as_ref().and_then(|decision| Call::new(&index, name, decision.step.as_ref()?));
+                (decision, call, index.fleet().machine(name).and_then(|machine| machine.node.clone()), index.time())
             };
-            let pods = outcome.as_ref().and_then(|outcome| outcome.pods);
-            let (action, decision) = outcome.map(|outcome| (outcome.action, outcome.decision)).unzip();
-            self.wake_at = decision.as_ref().and_then(|decision| decision.wake_at);
-            if let Some(Some(Action::Read(proof))) = action {
+            let (step, drain, wake_at) = decision.map(|it| (it.step, it.drain, it.wake_at)).unwrap_or_default();
+            self.wake_at = wake_at;
+            if let Some(Step::Read(proof)) = step {
                 match self.read(name, proof, &mut live).await {
                     Ok(()) => {}
                     Err(Unfinished::Api(error)) if self.failures + 1 >= READ_ATTEMPTS => {
@@ -115,9 +114,9 @@ impl<'a, V: Visitor> Visit<'a, V> {
                 continue;
             }
             // A drain goes by our own clock.
-            let order = pods.map(|order| {
-                let force_from = order.drain.force_from.and_then(|from| from.checked_add(time.skew).ok());
-                PodOrder { drain: DrainOrder { force_from, ..order.drain }, ..order }
+            let order = drain.map(|order| DrainOrder {
+                force_from: order.force_from.and_then(|from| from.checked_add(time.skew).ok()),
+                ..order
             });
             self.visitor.order_drain(name, order.zip(node));
             let Some(call) = call else { break };

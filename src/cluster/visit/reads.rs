@@ -11,7 +11,7 @@ use crate::{
     hold::{Lifecycle, Proof, Read, Settings},
     installation::Side,
     policy::{self, Policy},
-    provider::{Fleet, Related, Set, Shrinking},
+    provider::{Fleet, Related, Set},
 };
 
 impl<V: Visitor> Visit<'_, V> {
@@ -82,11 +82,10 @@ impl<V: Visitor> Visit<'_, V> {
         for related in provider.surroundings() {
             let keep = |text: &str| match &related {
                 Related::Sets(_) => {
-                    let Ok((set, shrinking)) = Shrinking::with_set(text) else { return };
+                    let Ok(set) = Set::parse(text) else { return };
                     let name = set.meta.name.clone();
                     let since = self.visitor.index().fleet().surplus(&name).map_or(now, |(_, since)| since);
                     fleet.put_set(&name, Some(set), since);
-                    fleet.put_shrinking(&name, shrinking);
                 }
                 Related::Deployments(_, read) => {
                     fleet

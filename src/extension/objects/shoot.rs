@@ -32,7 +32,7 @@ pub fn objects(namespace: &str, keep_logs: bool) -> anyhow::Result<Secret> {
         account_namespace: Some(SYSTEM_NAMESPACE.into()),
         cases: Place { case_namespace: SYSTEM_NAMESPACE.into() },
     };
-    let mut objects = install::objects_for(NAME, &options, &*provider(namespace)?);
+    let mut objects = install::objects(NAME, &options, &*provider(namespace)?);
     objects.extend(
         keep_logs.then(|| install::keeping_logs(&options.provider, NAME, SYSTEM_NAMESPACE)).into_iter().flatten(),
     );

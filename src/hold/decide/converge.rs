@@ -12,8 +12,8 @@
 
 use super::{Last, Plan, annotation};
 use crate::hold::{
-    Action, Addendum, Caution, Changed, Condition, ConditionEdit, Edits, EndReason, Found, Health, ManagerMarks, Marks,
-    Mode, NodeFacts, NodeWatch, Owners, OwnersEdit, Placement, Preserved, Record, Request, Slot, State, Status, Stored,
+    Addendum, Caution, Changed, Condition, ConditionEdit, Edits, EndReason, Found, Health, ManagerMarks, Marks, Mode,
+    NodeFacts, NodeWatch, Owners, OwnersEdit, Placement, Preserved, Record, Request, Slot, State, Status, Step, Stored,
     Trigger, Undo, keys,
     marks::{missing, overlay},
     signature,
@@ -23,11 +23,11 @@ use crate::hold::{
 const FOR_THE_GUARD: [&str; 5] = [keys::ARMED, keys::UNHEALTHY_SINCE, keys::VERDICT, keys::GUARD_UNTIL, keys::DETACHED];
 
 impl Plan<'_> {
-    pub(super) fn converge(&mut self) -> Option<Action> {
+    pub(super) fn converge(&mut self) -> Option<Step> {
         if let Some(Last::Delete(evidence)) = self.todo.last {
-            return Some(Action::Delete(evidence));
+            return Some(Step::Delete(evidence));
         }
-        self.caution = self.is_deadline_edited().then_some(Caution::DeadlineEdited);
+        self.decision.caution = self.is_deadline_edited().then_some(Caution::DeadlineEdited);
         let machine_edits = self.mark_machine();
         let node_edits = self.facts.node.as_ref().map(|node| self.mark_node(node));
         let forgetting = matches!(self.todo.last, Some(Last::Forget { .. }));
@@ -86,9 +86,9 @@ impl Plan<'_> {
     fn unhealthy_since(&self) -> Option<String> {
         let shown = annotation(&self.facts.machine.found, keys::UNHEALTHY_SINCE);
         let shown = shown.and_then(|text| text.parse().ok()).filter(|since| *since <= self.now);
-        let is_needed = self.extra.manager.ignores_readiness && matches!(self.record.state, State::Armed { .. });
+        let is_needed = self.facts.manager.ignores_readiness && matches!(self.record.state, State::Armed { .. });
         let since = match &self.facts.node {
-            None => shown.filter(|_| self.extra.nodes == NodeWatch::NeverListed),
+            None => shown.filter(|_| self.facts.nodes == NodeWatch::NeverListed),
             Some(_) => matches!(self.health(), Health::Unhealthy { .. }).then(|| shown.unwrap_or(self.now)),
         };
         since.filter(|_| is_needed).map(|since| since.to_string())
@@ -114,7 +114,7 @@ impl Plan<'_> {
     /// At hibernation Gardener stops MCM once the sets are empty. A detached machine that is still draining would stay.
     fn must_go_quickly(&self) -> bool {
         let hibernates = matches!(&self.record.state, State::Ending(ending) if ending.reason == EndReason::Hibernation);
-        hibernates && self.extra.manager.is_under_gardener && self.record.placement.is_outside()
+        hibernates && self.facts.manager.is_under_gardener && self.record.placement.is_outside()
     }
 
     fn mark_machine(&mut self) -> Edits {
@@ -166,7 +166,7 @@ impl Plan<'_> {
             changed.node.include(&copy.changed.node);
         }
         // The record names our cordon before it is written, and somebody else's may have got there first.
-        if self.extra.cordon_is_anothers {
+        if self.facts.cordon_is_anothers {
             changed.node.retain(|slot, _| !matches!(slot, Slot::Taint(key) if key == keys::CORDON));
         }
         let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
@@ -179,7 +179,7 @@ impl Plan<'_> {
         changed.node.retain(|slot, _| edits.contains_key(slot) || may_be_ahead(slot));
         undo.include(&changed.node);
         changed.node = undo;
-        if self.extra.manager.copies_to_node {
+        if self.facts.manager.copies_to_node {
             edits.extend(missing(&node.found, FOR_THE_GUARD.map(|key| (Slot::annotation(key), None)).into()));
         }
         edits.extend(self.spent_orders(&node.found));
@@ -191,7 +191,7 @@ impl Plan<'_> {
 
     /// Whether both objects have had the latest news of a running hold. Where they are one object, only the condition
     /// shows that the write to the Node was made.
-    fn is_only_repair(&self, node_step: Option<&Action>) -> bool {
+    fn is_only_repair(&self, node_step: Option<&Step>) -> bool {
         let addendum = self.addendum.text(&self.record);
         let is_current = |stored: &Stored, found: &Found| {
             says_the_same(stored.record(), Some(&self.record))
@@ -200,10 +200,10 @@ impl Plan<'_> {
         self.record.hold().is_some()
             && is_current(&self.facts.machine.record, &self.facts.machine.found)
             && self.facts.node.as_ref().is_none_or(|node| is_current(&node.copy, &node.found))
-            && !matches!(node_step, Some(Action::Node { condition: Some(_), .. }))
+            && !matches!(node_step, Some(Step::Node { condition: Some(_), .. }))
     }
 
-    fn machine_step(&self, record: Option<&Record>, mut edits: Edits) -> Option<Action> {
+    fn machine_step(&self, record: Option<&Record>, mut edits: Edits) -> Option<Step> {
         let machine = &self.facts.machine;
         let stored = machine.record.record();
         if machine.deleting && says_the_same(stored, record) {
@@ -220,7 +220,7 @@ impl Plan<'_> {
             (Slot::annotation(keys::DETACHED), self.record.placement.is_outside().then(|| "true".to_owned())),
         ]);
         // A new leader finds a Node outside its selector by the label, which must therefore be the last mark to go.
-        if self.extra.manager.has_only_nodes && matches!(self.record.state, State::Ending(_)) {
+        if self.facts.manager.has_only_nodes && matches!(self.record.state, State::Ending(_)) {
             own.remove(&Slot::label(keys::PRESERVED));
         }
         edits.extend(missing(&machine.found, own));
@@ -233,23 +233,23 @@ impl Plan<'_> {
             (_, Some(origin)) => (!as_detached).then(|| OwnersEdit::Detach(origin.clone())),
             (left, None) => left.map(|origin| OwnersEdit::HandBack(origin.clone())),
         };
-        if !edits.is_empty() && !self.extra.manager.has_only_nodes {
+        if !edits.is_empty() && !self.facts.manager.has_only_nodes {
             self.remove_spent_signature(&machine.name, &machine.found, &mut edits);
         }
-        (!edits.is_empty() || owners.is_some()).then(|| Action::Machine {
+        (!edits.is_empty() || owners.is_some()).then(|| Step::Machine {
             edits,
             owners,
             record: record.cloned().map(Box::new),
         })
     }
 
-    fn node_step(&self, node: &NodeFacts, record: Option<&Record>, edits: Edits) -> Option<Action> {
+    fn node_step(&self, node: &NodeFacts, record: Option<&Record>, edits: Edits) -> Option<Step> {
         // A mere verdict is not copied: the Node of a machine that nobody asked about is not written to.
         let asked = self.record.requests.any(Mode::Now) || self.record.requests.any(Mode::WhenFailed);
         let copy = record.filter(|record| record.hold().is_some() || asked || node.copy != Stored::Nothing);
         let mut step =
             show_on_node(node, copy.map(|copy| (copy, &self.addendum)), edits, self.facts.machine.peer.is_some())?;
-        if let Action::Node { edits, .. } = &mut step {
+        if let Step::Node { edits, .. } = &mut step {
             self.remove_spent_signature(&node.uid, &node.found, edits);
         }
         Some(step)
@@ -267,12 +267,12 @@ impl Plan<'_> {
     }
 
     /// Keeps the pool manager's own deadline equal to ours, and ends its hold on a machine that we let go.
-    fn peer_step(&self) -> Option<Action> {
+    fn peer_step(&self) -> Option<Step> {
         let theirs = self.facts.machine.peer?.deadline.filter(|_| !self.facts.machine.deleting)?;
         match self.record.hold() {
-            Some(hold) => (theirs != hold.guarded_until()).then(|| Action::PeerDeadline(hold.guarded_until())),
+            Some(hold) => (theirs != hold.guarded_until()).then(|| Step::PeerDeadline(hold.guarded_until())),
             None => (self.is_let_go() && self.health() == Health::Failed && theirs > self.now)
-                .then_some(Action::PeerDeadline(self.now)),
+                .then_some(Step::PeerDeadline(self.now)),
         }
     }
 }
@@ -300,7 +300,7 @@ pub(super) fn show_on_node(
     both: Option<(&Record, &Addendum)>,
     mut edits: Edits,
     shared: bool,
-) -> Option<Action> {
+) -> Option<Step> {
     edits.extend(missing(&node.found, shown(both)));
     let copy = both.map(|(copy, _)| copy);
     if node.copy.record() != copy {
@@ -315,7 +315,7 @@ pub(super) fn show_on_node(
             (ours || (!shared && (wanted.held || node.preserved.is_none()))).then_some(ConditionEdit::Set(wanted))
         }
     };
-    (!edits.is_empty() || condition.is_some()).then_some(Action::Node { edits, condition })
+    (!edits.is_empty() || condition.is_some()).then_some(Step::Node { edits, condition })
 }
 
 fn condition(record: &Record) -> Option<Preserved> {

@@ -144,7 +144,7 @@ impl Plan<'_> {
     /// Keeps the guard up for a hold that outlasts its deadline, because it is frozen or its ending lacks evidence.
     pub(super) fn extend_guard(&mut self, hold: &mut Hold) {
         // Once the deadline has passed it is a race with the pool manager, so an outage counts from before that.
-        if !self.is_frozen() && self.todo.waits_for.is_none() && self.extra.nodes == NodeWatch::Up {
+        if !self.is_frozen() && self.todo.waits_for.is_none() && self.facts.nodes == NodeWatch::Up {
             // An ending that waits a second for the slower clock keeps what it has.
             hold.overtime = hold.overtime.filter(|_| hold.deadline <= self.now);
             return;

@@ -29,12 +29,11 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-pub(crate) use self::orphan::answer_without_machine;
-pub use self::orphan::unmark_orphan;
+pub use self::orphan::answer_without_machine;
 use super::{
-    Action, Addendum, Caution, Decision, EffectiveRequest, EndReason, Evidence, ExtraFacts, Facts, Fate, Found, Health,
-    Hold, Length, Lifecycle, MachineFacts, NodeWatch, Notice, Outcome, PodOrder, Proof, Read, Reads, Record, Resources,
-    SideEffect, Slot, State, Status, Stored,
+    Addendum, Caution, Decision, EffectiveRequest, EndReason, Evidence, Facts, Fate, Found, Health, Hold, Length,
+    Lifecycle, MachineFacts, NodeWatch, Notice, Proof, Read, Record, Resources, SideEffect, Slot, State, Status, Step,
+    Stored,
     evidence::{Ground, Lack, evidence},
     keys,
     time::whole_seconds,
@@ -43,35 +42,27 @@ use super::{
 /// How soon evidence that could not be had is asked for again.
 const ASK_AGAIN: Length = Length::seconds(10);
 
-/// Decides the next step for one machine. Apart from the Node, the facts and the time count as read live.
-pub fn decide(facts: &Facts, now: Timestamp) -> Decision {
-    let node = if facts.node_is_fresh { Read::Done(()) } else { Read::NotTried };
-    let reads = Reads { node, clock: Read::Done(now), pool: Read::Done(()), members: Read::Done(()) };
-    let extra = ExtraFacts { reads, own_clock: now, may_destroy: true, ..ExtraFacts::default() };
-    let Outcome { action, decision, .. } = plan(facts, &extra, &|| None, now);
-    Decision { step: action.map(Action::into_step), ..decision }
-}
-
 /// What a node counts for, where its own word is not enough. To find that out takes a pass over the fleet, so it is
 /// asked only for a budget or for a hold that starts.
 type TrueSize<'a> = &'a dyn Fn() -> Option<Resources>;
 
-/// Decides the next action for one machine.
-pub(crate) fn plan(facts: &Facts, extra: &ExtraFacts, true_size: TrueSize, now: Timestamp) -> Outcome {
+/// Decides the next step for one machine.
+pub fn decide(facts: &Facts, true_size: TrueSize, now: Timestamp) -> Decision {
     let health = Health::of(facts, now);
-    let mut decision = Decision { step: None, wake_at: None, follows_pool: false, drain: None, remark: None, health };
+    let mut decision =
+        Decision { step: None, wake_at: None, follows_pool: false, drain: None, remark: None, caution: None, health };
     if let (Stored::Unreadable(why), _) | (_, Status::Unreadable(why)) = (&facts.machine.record, &facts.machine.status)
     {
         decision.remark = Some(Notice::LeftAlone(why.clone()));
-        return Outcome { action: None, decision, caution: None, pods: None };
+        return decision;
     }
 
     let stored = recall(facts);
     let mut facts = Cow::Borrowed(facts);
     let mut todo = Todo::default();
-    if is_pool_going(facts.lifecycle) && extra.reads.pool == Read::Failed {
+    if is_pool_going(facts.lifecycle) && facts.reads.pool == Read::Failed {
         // A teardown that only the cache shows is none.
-        let lifecycle = if extra.is_cleanup { Lifecycle::Uninstalling } else { Lifecycle::Running };
+        let lifecycle = if facts.cleanup.is_some() { Lifecycle::Uninstalling } else { Lifecycle::Running };
         (facts.to_mut().lifecycle, todo.waits_for) = (lifecycle, Some(Proof::Pool));
     }
     requests::uncover(&mut facts, stored);
@@ -86,7 +77,6 @@ pub(crate) fn plan(facts: &Facts, extra: &ExtraFacts, true_size: TrueSize, now: 
     let stored_addendum = Addendum::of(stored, text);
     let mut plan = Plan {
         facts,
-        extra,
         true_size,
         now: whole_seconds(now),
         stored,
@@ -94,12 +84,9 @@ pub(crate) fn plan(facts: &Facts, extra: &ExtraFacts, true_size: TrueSize, now: 
         addendum: Addendum { cautions: [].into(), ..stored_addendum.clone() },
         stored_addendum,
         decision,
-        caution: None,
-        pods: None,
         todo,
     };
-    let action = plan.next_action();
-    Outcome { action, decision: plan.decision, caution: plan.caution, pods: plan.pods }
+    Decision { step: plan.next_step(), ..plan.decision }
 }
 
 /// The record to start from. If somebody has removed it from a Machine that still shows a hold, the Node's copy stands
@@ -129,7 +116,6 @@ fn annotation<'a>(found: &'a Found, key: &str) -> Option<&'a str> {
 /// A decision in the making.
 struct Plan<'a> {
     facts: &'a Facts<'a>,
-    extra: &'a ExtraFacts,
     true_size: TrueSize<'a>,
     now: Timestamp,
     /// What the record and its addendum say.
@@ -139,8 +125,6 @@ struct Plan<'a> {
     record: Record,
     addendum: Addendum,
     decision: Decision,
-    caution: Option<Caution>,
-    pods: Option<PodOrder>,
     todo: Todo,
 }
 
@@ -167,16 +151,16 @@ enum Last {
 }
 
 impl Plan<'_> {
-    fn next_action(&mut self) -> Option<Action> {
-        let action = self.next_write();
-        if action.is_some() && is_pool_going(self.facts.lifecycle) {
+    fn next_step(&mut self) -> Option<Step> {
+        let step = self.next_write();
+        if step.is_some() && is_pool_going(self.facts.lifecycle) {
             // Even where no hold ends, a teardown refuses and disarms.
             self.prove(Ground::Teardown);
         }
-        self.todo.read.map(Action::Read).or(action)
+        self.todo.read.map(Step::Read).or(step)
     }
 
-    fn next_write(&mut self) -> Option<Action> {
+    fn next_write(&mut self) -> Option<Step> {
         let machine = &self.facts.machine;
         // A cache may not have the copy that stands in for a removed record, and even a teardown needs it to delete.
         if has_lost_record(machine) && !machine.deleting && !self.has_read_node() {
@@ -195,7 +179,7 @@ impl Plan<'_> {
             _ => self.wait(),
         }
         if self.lets_go() && self.prove(Ground::Verdict).is_none() {
-            self.caution = self.todo.waits_for.map(|proof| Caution::VerdictWaits { proof });
+            self.decision.caution = self.todo.waits_for.map(|proof| Caution::VerdictWaits { proof });
             return None;
         }
         if matches!(self.record.state, State::Held(_) | State::Ending(_)) {
@@ -207,7 +191,7 @@ impl Plan<'_> {
 
     /// Notes what the pool manager, or a program in its place, will do about a request.
     fn note_manager(&mut self) {
-        let (manager, requests) = (&self.extra.manager, &self.record.requests);
+        let (manager, requests) = (&self.facts.manager, &self.record.requests);
         self.addendum.awaits_node = manager.copies_to_node
             && requests.machine != EffectiveRequest::default()
             && self.facts.node.is_none()
@@ -219,7 +203,7 @@ impl Plan<'_> {
     }
 
     fn side_effects(&self) -> impl Iterator<Item = SideEffect> + use<> {
-        let (manager, hold, has_node) = (&self.extra.manager, self.record.hold(), self.facts.node.is_some());
+        let (manager, hold, has_node) = (&self.facts.manager, self.record.hold(), self.facts.node.is_some());
         let (is_down, is_detached) =
             (hold.is_some_and(|it| it.condition.is_down()), self.record.placement.is_outside());
         let is_unready = self.facts.node.as_ref().is_some_and(|node| !workloads::is_ready(node));
@@ -262,12 +246,12 @@ impl Plan<'_> {
 
     /// Whether the pool manager has a reason to remove the machine, apart from a failure that the record knows.
     fn is_at_risk(&self) -> bool {
-        if self.extra.nodes == NodeWatch::NeverListed && self.facts.machine.status == Status::Running {
+        if self.facts.nodes == NodeWatch::NeverListed && self.facts.machine.status == Status::Running {
             return self.stored_addendum.at_risk;
         }
         !self.health().is_healthy()
             || self.awaits_place()
-            || self.extra.manager.retires_from.is_some_and(|from| from <= self.now)
+            || self.facts.manager.retires_from.is_some_and(|from| from <= self.now)
     }
 
     fn fate(&self, hold: &Hold) -> Fate {
@@ -289,7 +273,7 @@ impl Plan<'_> {
 
     /// [`Plan::prove`] for a step toward an ending, which can wait without anybody being told.
     fn look_into(&mut self, ground: Ground) -> Result<Evidence, Lack> {
-        let outcome = evidence(ground, self.facts, self.extra, self.now);
+        let outcome = evidence(ground, self.facts, self.now);
         match outcome {
             Err(Lack::Unread(proof)) => self.todo.read = self.todo.read.or(Some(proof)),
             Err(Lack::Until(time)) => self.wake_at(time),
@@ -300,9 +284,9 @@ impl Plan<'_> {
 
     /// Has the Node read if that has not been tried, teardown or not, and says whether it is fresh.
     fn has_read_node(&mut self) -> bool {
-        if self.extra.reads.node == Read::NotTried {
+        if self.facts.reads.node == Read::NotTried {
             self.todo.read.get_or_insert(Proof::Node);
         }
-        self.extra.reads.node == Read::Done(())
+        self.facts.reads.node == Read::Done(())
     }
 }

@@ -14,7 +14,7 @@ const LOOK_AGAIN: Length = Length::seconds(2);
 impl Plan<'_> {
     pub(super) fn follow_orders(&mut self, hold: &mut Hold) {
         // An order on a Node that cannot be seen stands.
-        if self.extra.nodes == NodeWatch::NeverListed {
+        if self.facts.nodes == NodeWatch::NeverListed {
             return;
         }
         let is_stray = |value: &str| !value.trim().is_empty() && !Order::is_for(value, hold.start);
@@ -84,7 +84,7 @@ impl Plan<'_> {
     }
 
     fn obstacle_to_return(&self, hold: &Hold) -> Option<Obstacle> {
-        let (vacancy, set) = (self.extra.vacancy, self.facts.machine.set.as_ref());
+        let (vacancy, set) = (self.facts.vacancy, self.facts.machine.set.as_ref());
         match self.record.placement {
             _ if self.is_frozen() => Some(Obstacle::Frozen),
             _ if !self.health().is_healthy() => Some(Obstacle::Unhealthy),
@@ -101,7 +101,7 @@ impl Plan<'_> {
     /// Whether the machine's set has no reason to remove a machine, as a live read shows.
     fn has_its_place(&mut self) -> bool {
         let has_size = self.facts.machine.set.as_ref().is_some_and(|set| set.replaces);
-        !has_size || (!self.extra.vacancy.is_unsettled && self.look_into(Ground::Surplus).is_ok())
+        !has_size || (!self.facts.vacancy.is_unsettled && self.look_into(Ground::Surplus).is_ok())
     }
 
     /// Whether the machine has come back to a set that would remove it but for the hold.

@@ -2,19 +2,13 @@
 
 use super::converge::show_on_node;
 use crate::hold::{
-    Action, ConditionEdit, Edits, Marks, NodeFacts, Preserved, Refusal, Slot, State, Step, Stored, keys,
+    ConditionEdit, Edits, Marks, NodeFacts, Preserved, Refusal, Slot, State, Step, Stored, keys,
     marks::{missing, overlay},
 };
 
-/// The write that cleans a Node whose machine no longer exists. Its request is left, for a machine that may return.
-pub fn unmark_orphan(node: &NodeFacts) -> Option<Step> {
-    node.copy.record()?;
-    answer_without_machine(node, false).map(Action::into_step)
-}
-
 /// The next write to a Node that is known to have no machine. It loses the marks of one that is gone, and a request that
 /// `is_refused` gets its answer: the guard keeps the autoscaler off a Node for as long as a request has none.
-pub(crate) fn answer_without_machine(node: &NodeFacts, is_refused: bool) -> Option<Action> {
+pub fn answer_without_machine(node: &NodeFacts, is_refused: bool) -> Option<Step> {
     match &node.copy {
         Stored::Unreadable(_) => None,
         Stored::Record(copy) => {
@@ -32,7 +26,7 @@ pub(crate) fn answer_without_machine(node: &NodeFacts, is_refused: bool) -> Opti
                 Some(preserved) if preserved.is_ours() && !is_refused => Some(ConditionEdit::Remove),
                 _ => None,
             };
-            Some(Action::Node { edits, condition })
+            Some(Step::Node { edits, condition })
         }
     }
 }

@@ -24,10 +24,10 @@ impl Plan<'_> {
 
     /// Whether something other than a DELETE is about to reach the machine where it is. That displaces no hold.
     fn is_unsafe_in_set(&mut self) -> bool {
-        let Some(from) = self.extra.manager.unsafe_in_set_from else { return false };
+        let Some(from) = self.facts.manager.unsafe_in_set_from else { return false };
         self.wake_at(from);
         self.decision.follows_pool = true;
-        from <= self.now && self.extra.nodes != NodeWatch::NeverListed
+        from <= self.now && self.facts.nodes != NodeWatch::NeverListed
     }
 
     /// Detaches or hands back as the pool needs. Returns an ending if the pool needs a place that it cannot get so.
@@ -51,7 +51,7 @@ impl Plan<'_> {
         self.decision.follows_pool = true;
         self.record.warnings.insert(Warning::NotReplaced);
         [set.wanted_from, set.blocks_from].into_iter().flatten().for_each(|from| self.wake_at(from));
-        let is_the_pick = self.has_come(set.wanted_from) && !self.extra.manager.pick_is_a_guess;
+        let is_the_pick = self.has_come(set.wanted_from) && !self.facts.manager.pick_is_a_guess;
         let is_in_the_way = is_the_pick || self.has_come(set.blocks_from);
         let must_give_way = is_in_the_way && !self.is_frozen() && !facts.usage.frees_replacement();
         must_give_way.then_some((EndReason::Displaced, Ground::Displacement))

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::{Plan, annotation};
 use crate::hold::{
-    Action, Caution, Cordon, Edits, EffectiveRequest, Facts, Found, Mode, NodeFacts, Reading, Record, Request,
-    Requests, Slot, State, Undo, keys,
+    Caution, Cordon, Edits, EffectiveRequest, Facts, Found, Mode, NodeFacts, Reading, Record, Request, Requests, Slot,
+    State, Step, Undo, keys,
 };
 
 /// Reads through the `false` with which we tell a pool manager to keep out, to the request that it covers.
@@ -31,14 +31,14 @@ pub(super) fn uncover(facts: &mut Cow<Facts>, stored: Option<&Record>) {
 
 impl Plan<'_> {
     /// A write to a request that must come before the record forgets what that request was.
-    pub(super) fn tidy_requests(&mut self) -> Option<Action> {
+    pub(super) fn tidy_requests(&mut self) -> Option<Step> {
         let (machine, before) = (&self.facts.machine, &self.stored?.requests);
-        let is_erased = self.extra.manager.erases_request
+        let is_erased = self.facts.manager.erases_request
             && before.machine.is_request()
             && !before.machine.own_key
             && machine.request.mode == Reading::Absent;
         let on_machine = if is_erased {
-            self.caution = Some(Caution::RequestMoved);
+            self.decision.caution = Some(Caution::RequestMoved);
             let mode = if before.machine.mode == Some(Mode::Now) { "now" } else { "when-failed" };
             Edits::from([(Slot::annotation(keys::PRESERVE), Some(mode.into()))])
         } else {
@@ -46,14 +46,14 @@ impl Plan<'_> {
         };
         if !on_machine.is_empty() && !machine.deleting {
             let record = machine.record.record().cloned().map(Box::new);
-            return Some(Action::Machine { edits: on_machine, owners: None, record });
+            return Some(Step::Machine { edits: on_machine, owners: None, record });
         }
         // The copy is made before the Machine names its Node, but a cache may not show it yet.
         if self.stored_addendum.awaits_node && self.facts.node.is_some() && !self.has_read_node() {
             return None;
         }
         let edits = Some(self.leftovers_on_node()).filter(|edits| !edits.is_empty())?;
-        self.has_read_node().then_some(Action::Node { edits, condition: None })
+        self.has_read_node().then_some(Step::Node { edits, condition: None })
     }
 
     fn leftovers_on_node(&self) -> Edits {

@@ -71,7 +71,7 @@ impl Plan<'_> {
         let reason = if is_on_notice { EndReason::LimitLowered } else { EndReason::Expired };
         let is_cut = self.addendum.former_limit.is_some() && hold.deadline < asked_for(hold);
         let ground = Ground::Expiry { deadline: hold.deadline, is_cut, clock_lag: self.addendum.clock_lag };
-        (hold.deadline <= self.now.max(self.extra.own_clock)).then_some((reason, ground))
+        (hold.deadline <= self.now.max(self.facts.own_clock)).then_some((reason, ground))
     }
 
     fn lower_limit(&mut self, hold: &Hold) -> Option<Suspicion> {
@@ -145,7 +145,7 @@ impl Plan<'_> {
     }
 
     pub(super) fn new_failure(&mut self) -> Condition {
-        self.addendum.cause = Some(Cause::of(self.facts, &self.extra.symptoms, self.now));
+        self.addendum.cause = Some(Cause::of(self.facts, &self.facts.symptoms, self.now));
         Condition::Failed { since: self.now, drain: Drain::Pending, healthy_since: None }
     }
 
@@ -160,7 +160,7 @@ impl Plan<'_> {
         if self.health() == Health::Failed && !hold.condition.is_failed() {
             hold.condition = self.new_failure();
         }
-        if self.extra.nodes == NodeWatch::NeverListed {
+        if self.facts.nodes == NodeWatch::NeverListed {
             return;
         }
         if let Some(from) = self.well_from(hold).filter(|_| hold.condition == Condition::Recovered) {
@@ -200,14 +200,14 @@ impl Plan<'_> {
         self.extend_guard(&mut hold);
         self.warn_of_deadline(&hold);
         self.addendum.at_risk = !hold.condition.is_down() && self.is_at_risk();
-        self.extra.manager.retires_from.into_iter().for_each(|from| self.wake_at(from));
-        if self.extra.manager.updates_in_place && !self.record.placement.is_outside() {
+        self.facts.manager.retires_from.into_iter().for_each(|from| self.wake_at(from));
+        if self.facts.manager.updates_in_place && !self.record.placement.is_outside() {
             self.addendum.cautions.insert(Caution::UpdateNotStopped);
         }
         let was_told = self
             .stored
             .is_some_and(|stored| stored.hold().is_some() && stored.warnings.contains(&Warning::SharedWithManager));
-        let is_shared = self.facts.machine.peer.is_some() && !self.extra.manager.peer_is_ours;
+        let is_shared = self.facts.machine.peer.is_some() && !self.facts.manager.peer_is_ours;
         if was_told || (is_shared && hold.trigger.is_manual()) {
             self.record.warnings.insert(Warning::SharedWithManager);
         }

@@ -55,7 +55,7 @@ impl Plan<'_> {
 
     fn wants_automatic_hold(&self) -> bool {
         self.may_hold_unasked()
-            && !self.extra.manager.is_parked
+            && !self.facts.manager.is_parked
             && (self.facts.settings.auto_preserve_max.value > 0 || self.is_inherited())
     }
 
@@ -137,7 +137,7 @@ impl Plan<'_> {
             expiry_warning: settings.expiry_warning.value,
             admitted_by: count.source.clone().filter(|_| !trigger.is_manual()),
         };
-        let lag = Length::between(self.extra.own_clock, self.now);
+        let lag = Length::between(self.facts.own_clock, self.now);
         self.addendum = Addendum {
             admitted_under: Limits::of(trigger, settings),
             clock_lag: if lag >= CLOCK_TOLERANCE { lag } else { Length::ZERO },

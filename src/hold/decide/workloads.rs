@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Plan, deadline::asked_for};
 use crate::hold::{
     Caution, Condition, Cordon, Drain, DrainMode, DrainOrder, Hold, Length, Marks, NodeFacts, NodeWatch, Order, Pinned,
-    PodOrder, Relief, Slot, Trigger, keys,
+    Relief, Slot, Trigger, keys,
 };
 
 /// How long a node must have been not ready before `force` deletes its pods.
@@ -30,20 +30,19 @@ impl Plan<'_> {
     pub(super) fn evicts(&self, hold: &Hold) -> bool {
         let is_asked_for = self.record.requests.both().iter().any(|request| request.drain.is_some())
             || self.is_ordered(Order::Drain, hold);
-        self.drain_mode(hold) != DrainMode::Never && (is_asked_for || !self.extra.manager.spares_drain)
+        self.drain_mode(hold) != DrainMode::Never && (is_asked_for || !self.facts.manager.spares_drain)
     }
 
     /// Orders the drain, and says what the hold keeps from moving.
     pub(super) fn mind_workloads(&mut self, hold: &Hold) {
-        self.pods = self.pod_order(hold);
-        self.decision.drain = self.pods.filter(|order| order.evicts).map(|order| order.drain);
+        self.decision.drain = self.drain_order(hold);
         let relief = match self.addendum.gives_way_at {
             Some(_) => Relief::VmGoes(hold.deadline),
-            None if self.pods.is_some_and(|order| order.drain.force_from.is_some()) => Relief::PodsAreDeleted,
+            None if self.decision.drain.is_some_and(|order| order.force_from.is_some()) => Relief::PodsAreDeleted,
             None => Relief::PodsWait,
         };
         self.addendum.cautions.extend(self.pinned(hold).map(|pinned| Caution::VolumesPinned { pinned, relief }));
-        if self.extra.manager.never_replaces && hold.condition.is_down() {
+        if self.facts.manager.never_replaces && hold.condition.is_down() {
             self.addendum.cautions.insert(Caution::NeverReplaced);
         }
         let is_programs = |node: &NodeFacts| node.cordon == Cordon::ByProgram && !self.has_cordoned();
@@ -51,7 +50,7 @@ impl Plan<'_> {
             hold.trigger != Trigger::Cordon && self.facts.node.as_ref().is_some_and(is_programs);
     }
 
-    fn pod_order(&self, hold: &Hold) -> Option<PodOrder> {
+    fn drain_order(&self, hold: &Hold) -> Option<DrainOrder> {
         let node = self.facts.node.as_ref()?;
         let (since, drain) = match (&hold.condition, &self.addendum.orders.drain) {
             (Condition::Failed { since, drain, healthy_since: None }, _) => (since, drain),
@@ -68,22 +67,22 @@ impl Plan<'_> {
             return None;
         }
         let forced = not_ready.filter(|_| evicts && self.drain_mode(hold) == DrainMode::Force);
-        let drain = DrainOrder {
+        Some(DrainOrder {
             failure: *since,
             force_from: forced.map(|ready| FORCE_AFTER.after(ready.since.unwrap_or(*since))),
             unreachable: not_ready.is_some_and(|ready| ready.status.is_none()),
-        };
-        Some(PodOrder { drain, evicts })
+            evicts,
+        })
     }
 
     /// Until a drain has had its first look, as after a restart, what was stored stands.
     fn pinned(&self, hold: &Hold) -> Option<Pinned> {
         let Condition::Failed { since, drain, healthy_since: None } = &hold.condition else { return None };
         let may_pin = match &self.facts.node {
-            None => self.extra.nodes == NodeWatch::NeverListed,
+            None => self.facts.nodes == NodeWatch::NeverListed,
             Some(node) => *drain != Drain::Done && !(*drain == Drain::Skipped && is_ready(node)),
         };
-        let seen = self.extra.pinned.as_ref().filter(|(failure, _)| failure == since).map(|(_, pinned)| pinned);
+        let seen = self.facts.pinned.as_ref().filter(|(failure, _)| failure == since).map(|(_, pinned)| pinned);
         seen.or(self.stored_addendum.pinned()).filter(|pinned| may_pin && pinned.count > 0).cloned()
     }
 
@@ -112,14 +111,14 @@ impl Plan<'_> {
         let Some(hold) = self.record.hold().filter(is_drained) else { return Marks::new() };
         // An autoscaler takes no cordoned node for a template, so its new nodes do not seem to come with our taint. A
         // pool manager that shares the hold would lift the cordon again.
-        let could_be_copied = self.extra.manager.node_may_be_copied && (is_ready(node) || self.has_cordoned());
+        let could_be_copied = self.facts.manager.node_may_be_copied && (is_ready(node) || self.has_cordoned());
         let cordons = could_be_copied && hold.trigger != Trigger::Cordon && self.facts.machine.peer.is_none();
         let is_off = !is_ready(node) && node.found.contains_key(&taint(keys::SHUTDOWN));
         [
             (keys::TAINT, true),
             (keys::CORDON, cordons),
             (keys::OUT_OF_SERVICE, is_off && self.evicts(hold)),
-            (keys::OUTGOING, hold.condition.is_failed() && self.extra.manager.is_under_gardener),
+            (keys::OUTGOING, hold.condition.is_failed() && self.facts.manager.is_under_gardener),
         ]
         .into_iter()
         .filter(|(_, applies)| *applies)

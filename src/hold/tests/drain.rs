@@ -4,7 +4,7 @@ use super::fixture::{Case, On, START, at};
 use crate::hold::{Drain, DrainMode, DrainOrder, keys};
 
 fn order(case: &Case) -> Option<DrainOrder> {
-    case.decide(false).drain
+    case.eviction()
 }
 
 fn reported(case: Case, progress: Drain) -> Case {
@@ -16,7 +16,7 @@ fn each_failure_of_a_held_machine_taints_and_drains_it() {
     let case = Case::held();
     assert_eq!(order(&case), None);
     let case = case.fail().settle();
-    assert_eq!(order(&case), Some(DrainOrder { failure: START, force_from: None, unreachable: true }));
+    assert_eq!(order(&case), Some(DrainOrder { failure: START, force_from: None, unreachable: true, evicts: true }));
     let case = reported(case, Drain::Done);
     assert_eq!((order(&case), case.count("Drained")), (None, 1));
     let case = case.recover();
@@ -36,7 +36,10 @@ fn the_drain_waits_for_the_taint_and_stops_when_the_node_is_ready() {
 fn force_begins_five_minutes_after_the_node_stopped_being_ready() {
     let case = Case::automatic().annotate(On::Node, keys::DRAIN, "force").after("1m");
     let case = case.report("Ready", Some(false)).after("1m");
-    assert_eq!(order(&case), Some(DrainOrder { failure: START, force_from: Some(at("6m")), unreachable: false }));
+    assert_eq!(
+        order(&case),
+        Some(DrainOrder { failure: START, force_from: Some(at("6m")), unreachable: false, evicts: true })
+    );
     assert_eq!(order(&case.report("Ready", Some(true))).unwrap().force_from, None);
 }
 

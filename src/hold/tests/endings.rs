@@ -4,7 +4,9 @@ use super::{
     fixture::{Case, Change, On, at},
     objects::{Node, Style},
 };
-use crate::hold::{Cordon, EndReason, Lifecycle, Notice, Refusal, State, Status, Step, Trigger, Verdict, Vm, keys};
+use crate::hold::{
+    Cordon, EndReason, Lifecycle, Notice, Proof, Refusal, State, Status, Step, Trigger, Verdict, Vm, keys,
+};
 
 /// What starts a hold, what ends it, and the reason that is told.
 const ORDINARY: [(Change, Change, EndReason); 6] = [
@@ -86,10 +88,10 @@ fn no_ordinary_ending_happens_while_the_node_cannot_be_read() {
 #[test]
 fn nothing_is_deleted_or_forgotten_on_the_word_of_a_cache() {
     let ending = Case::automatic().sleep("72h").step();
-    assert_eq!(ending.decide(false).step, Some(Step::ReadNode));
-    assert_eq!(ending.decide(true).step, Some(Step::Delete));
+    assert_eq!(ending.decide_from_cache().step, Some(Step::Read(Proof::Node)));
+    assert!(matches!(ending.decide().step, Some(Step::Delete(_))));
     let without_node = Case::held().sleep("72h").step().with(|c| c.node = None);
-    assert_eq!(without_node.decide(false).step, Some(Step::ReadNode));
+    assert_eq!(without_node.decide_from_cache().step, Some(Step::Read(Proof::Node)));
 }
 
 #[test]
@@ -410,7 +412,7 @@ fn a_machine_that_makes_no_sense_is_left_alone_past_its_deadline() {
     for change in changes {
         let case = change(Case::automatic()).afresh().after("100h").during(Lifecycle::Deleting).settle();
         assert_eq!(case.writes, []);
-        assert!(matches!(case.decide(false).remark, Some(Notice::LeftAlone(_))));
+        assert!(matches!(case.decide().remark, Some(Notice::LeftAlone(_))));
     }
 }
 

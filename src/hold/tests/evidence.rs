@@ -5,7 +5,8 @@ use super::{
     objects::{Node, Style},
 };
 use crate::hold::{
-    Absence, Caution, Cordon, EndReason, Fate, Lifecycle, NodeWatch, Proof, Status, Vm, evidence_of_absence, keys,
+    Absence, Caution, Cleanup, Cordon, EndReason, Fate, Lifecycle, NodeWatch, Proof, Status, Vm, evidence_of_absence,
+    keys,
 };
 
 fn lowered(case: Case) -> Case {
@@ -59,7 +60,8 @@ fn a_teardown_that_cannot_be_confirmed_lets_no_armed_machine_go() {
 #[test]
 fn a_teardown_that_cannot_be_confirmed_does_not_suspend_a_cleanup() {
     let case = Case::new().ask("now").during(Lifecycle::Deleting);
-    let case = case.with(|case| (case.extra.is_cleanup, case.unreadable) = (true, Some(Proof::Pool)));
+    let case = case
+        .with(|case| (case.extra.cleanup, case.unreadable) = (Some(Cleanup { may_destroy: true }), Some(Proof::Pool)));
     assert!(!case.settle().is_held());
 }
 
@@ -197,7 +199,11 @@ fn a_node_that_registers_anew_is_no_uncordon() {
 
 #[test]
 fn a_cleanup_without_consent_keeps_whatever_it_would_destroy() {
-    let clean = |case: Case| case.with(|case| case.extra.may_destroy = false).during(Lifecycle::Uninstalling).settle();
+    let clean = |case: Case| {
+        case.with(|case| case.extra.cleanup = Some(Cleanup { may_destroy: false }))
+            .during(Lifecycle::Uninstalling)
+            .settle()
+    };
     let risks: [Change; 3] = [Case::sicken, Case::fail, Case::wanted];
     assert!(risks.into_iter().all(|risk| clean(risk(Case::held()).settle()).is_held()));
     assert_eq!(clean(Case::new().ask("when-failed").settle().fail()).state().name(), "armed");

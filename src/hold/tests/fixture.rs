@@ -6,9 +6,9 @@ use super::objects::{
     Machine, Meta, NAMESPACE, NO_SCALE_DOWN, Node, POOL, Style, carrier, is_for_node, machine_facts, record_of,
 };
 use crate::hold::{
-    Action, Addendum, Caution, Claim, Cordon, Decision, Drain, EndReason, ExtraFacts, Facts, Hold, Layer, Length,
-    Lifecycle, Notice, Outcome, Proof, Rank, Read, Reads, Record, Resources, SetFacts, Settings, Slot, Source, State,
-    Status, Step, Usage, Values, decide, keys, notices, plan,
+    Addendum, Caution, Claim, Cleanup, Cordon, Decision, Drain, DrainOrder, EndReason, Facts, Hold, Layer, Length,
+    Lifecycle, ManagerFacts, NodeWatch, Notice, Pinned, Proof, Rank, Read, Reads, Record, Resources, SetFacts,
+    Settings, Slot, Source, State, Status, Step, Symptoms, Usage, Vacancy, Values, decide, keys, notices,
 };
 
 /// When every test begins: 2030-01-01T00:00:00Z.
@@ -43,6 +43,19 @@ pub enum On {
 /// Something that happens to a case.
 pub type Change = fn(Case) -> Case;
 
+/// The facts that a case passes on as they are.
+#[derive(Clone, Debug, Default)]
+pub struct Extra {
+    pub nodes: NodeWatch,
+    pub pool_in_doubt: bool,
+    pub cordon_is_anothers: bool,
+    pub cleanup: Option<Cleanup>,
+    pub manager: ManagerFacts,
+    pub vacancy: Vacancy,
+    pub symptoms: Symptoms,
+    pub pinned: Option<(Timestamp, Pinned)>,
+}
+
 /// Only [`Case::settle`], [`Case::after`] and [`Case::step`] run the controller.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -57,7 +70,7 @@ pub struct Case {
     pub unreadable: Option<Proof>,
     /// How many seconds the controller's own clock is ahead.
     pub skew: i64,
-    pub extra: ExtraFacts,
+    pub extra: Extra,
     pub wanted_from: Option<Timestamp>,
     pub blocks_from: Option<Timestamp>,
     pub has_room: bool,
@@ -87,7 +100,7 @@ impl Case {
             node_can_be_read: true,
             unreadable: None,
             skew: 0,
-            extra: ExtraFacts { may_destroy: true, ..ExtraFacts::default() },
+            extra: Extra::default(),
             wanted_from: None,
             blocks_from: None,
             has_room: false,
@@ -262,13 +275,13 @@ impl Case {
         let mut reads = Reads::default();
         while allowed > 0 {
             self.usage.set(&self.machine.name, self.claim());
-            let Outcome { action, caution, .. } = self.plan(reads, &|| None);
-            if let Some(Action::Read(proof)) = action {
+            let Decision { step, caution, .. } = self.decide_with(|facts| facts.reads = reads);
+            if let Some(Step::Read(proof)) = step {
                 reads = self.read(proof, reads);
                 continue;
             }
             self.cautions.extend(caution.filter(|caution| self.cautions.last() != Some(caution)));
-            match action.map(Action::into_step) {
+            match step {
                 None => return false,
                 // The write's precondition fails, and the Node is read again.
                 Some(Step::Node { .. }) if self.cached_node.take().is_some() => {}
@@ -312,35 +325,41 @@ impl Case {
             .unwrap_or_default()
     }
 
-    pub fn decide(&self, node_is_fresh: bool) -> Decision {
-        self.decide_with(|facts| facts.node_is_fresh = node_is_fresh)
+    /// The next decision, if everything has just been read live.
+    pub fn decide(&self) -> Decision {
+        self.decide_with(|_| {})
     }
 
     pub fn decide_with(&self, change: impl FnOnce(&mut Facts)) -> Decision {
         self.with_facts(|facts| {
             change(facts);
-            decide(facts, self.now)
+            decide(facts, &|| None, self.now)
         })
     }
 
-    /// Whether the next decision on a fresh Node asks for the node's true size.
+    /// The next decision, if nothing has been read live.
+    pub fn decide_from_cache(&self) -> Decision {
+        self.decide_with(|facts| facts.reads = Reads::default())
+    }
+
+    /// The drain that evicts pods, if one is ordered.
+    pub fn eviction(&self) -> Option<DrainOrder> {
+        self.decide().drain.filter(|order| order.evicts)
+    }
+
+    /// Whether the next decision asks for the node's true size.
     pub fn is_weighed(&self) -> bool {
         let is_asked = std::cell::Cell::new(false);
-        self.plan(Reads { node: Read::Done(()), ..Reads::default() }, &|| {
+        let true_size = || {
             is_asked.set(true);
             None
-        });
+        };
+        self.with_facts(|facts| decide(facts, &true_size, self.now));
         is_asked.get()
     }
 
-    fn plan(&self, reads: Reads, true_size: &dyn Fn() -> Option<Resources>) -> Outcome {
-        let own_clock = self.now + jiff::SignedDuration::from_secs(self.skew);
-        self.with_facts(|facts| {
-            plan(facts, &ExtraFacts { reads, own_clock, ..self.extra.clone() }, true_size, self.now)
-        })
-    }
-
     fn with_facts<T>(&self, judge: impl FnOnce(&mut Facts) -> T) -> T {
+        let (extra, done) = (self.extra.clone(), Read::Done(()));
         let node = self.cached_node.as_ref().or(self.node.as_ref());
         let standing = self.machine.standing(self.style);
         let set = SetFacts {
@@ -353,7 +372,18 @@ impl Case {
             namespace: NAMESPACE,
             machine: machine_facts(self.style, &self.machine, node, set),
             node: node.map(|node| node.facts(self.style)),
-            node_is_fresh: true,
+            reads: Reads { node: done, clock: Read::Done(self.now), pool: done, members: done },
+            own_clock: self.now + jiff::SignedDuration::from_secs(self.skew),
+            nodes: extra.nodes,
+            pool_in_doubt: extra.pool_in_doubt,
+            cleanup: extra
+                .cleanup
+                .or((self.lifecycle == Lifecycle::Uninstalling).then_some(Cleanup { may_destroy: true })),
+            cordon_is_anothers: extra.cordon_is_anothers,
+            manager: extra.manager,
+            vacancy: extra.vacancy,
+            symptoms: extra.symptoms,
+            pinned: extra.pinned,
             pool: POOL.into(),
             settings: &Settings::merge(&self.layers),
             usage: &self.usage,
@@ -407,7 +437,7 @@ impl Case {
     }
 
     pub fn is_deleted(&self) -> bool {
-        self.writes.contains(&Step::Delete)
+        self.writes.iter().any(|step| matches!(step, Step::Delete(_)))
     }
 
     /// Whether the guard lets the pool manager delete the machine for its present failure.
@@ -450,10 +480,10 @@ impl Case {
     }
 
     pub fn wake_at(&self) -> Option<Timestamp> {
-        self.decide(false).wake_at
+        self.decide().wake_at
     }
 
     pub fn follows_pool(&self) -> bool {
-        self.decide(false).follows_pool
+        self.decide().follows_pool
     }
 }

@@ -41,7 +41,7 @@ fn the_guard_of_a_frozen_hold_is_renewed_before_it_lapses() {
 fn a_frozen_hold_is_neither_repaired_nor_drained() {
     let case = Case::automatic().frozen(true).afresh();
     let case = case.remove(On::Node, NO_SCALE_DOWN).remove(On::Machine, keys::EXPIRES_AT).settle();
-    assert_eq!((&case.writes, case.decide(false).drain), (&vec![], None));
+    assert_eq!((&case.writes, case.eviction()), (&vec![], None));
     let case = case.frozen(false).settle();
     assert!(case.get(On::Node, NO_SCALE_DOWN).is_some() && case.get(On::Machine, keys::EXPIRES_AT).is_some());
 }

@@ -62,7 +62,7 @@ fn of_eighty_failures_under_a_count_of_three_exactly_three_are_held() {
 fn what_a_machine_has_reserved_does_not_count_against_it() {
     let tight = |v: &mut Values| (v.max_replacements, v.budget) = (Some(1), budget("cpu", 4));
     let case = Case::new().policy(count(1)).policy(tight).beside("m", &Case::automatic()).fail();
-    let Some(Step::Machine { record: Some(record), .. }) = case.decide(true).step else { panic!("no write") };
+    let Some(Step::Machine { record: Some(record), .. }) = case.decide().step else { panic!("no write") };
     assert!(record.hold().is_some() && record.placement.is_outside());
 }
 
@@ -70,7 +70,7 @@ fn what_a_machine_has_reserved_does_not_count_against_it() {
 fn a_cordon_past_its_count_is_not_written_to_and_waits_for_a_slot() {
     let case = Case::new().policy(|v| v.cordoned_max = Some(1)).beside("other", &Case::cordoned());
     let case = case.cordon(Cordon::ByPerson).settle();
-    assert_eq!(case.decide(false).remark, Some(Notice::Refused(Refusal::CordonCountFull)));
+    assert_eq!(case.decide().remark, Some(Notice::Refused(Refusal::CordonCountFull)));
     assert!(case.writes.is_empty() && case.follows_pool());
     assert!(case.beside("other", &Case::new()).settle().is_held());
 }

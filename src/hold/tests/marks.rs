@@ -5,8 +5,8 @@ use super::{
     objects::{NO_SCALE_DOWN, Node, PRIORITY, Style},
 };
 use crate::hold::{
-    Cordon, EndReason, Lifecycle, Placement, Preserved, Record, Refusal, Slot, State, Status, Verdict, keys,
-    unmark_orphan,
+    Cordon, EndReason, Lifecycle, Placement, Preserved, Record, Refusal, Slot, State, Status, Verdict,
+    answer_without_machine, keys,
 };
 
 #[test]
@@ -85,10 +85,10 @@ fn the_copy_on_a_node_revives_no_hold_on_another_machine() {
 fn a_node_whose_machine_is_gone_loses_its_marks_and_keeps_its_request() {
     let mut case = Case::held().fail().settle();
     for _ in 0..2 {
-        let step = unmark_orphan(&case.node().facts(Style::Sets)).unwrap();
+        let step = answer_without_machine(&case.node().facts(Style::Sets), false).unwrap();
         case = case.with_node(|node| node.apply(&step));
     }
-    assert_eq!(unmark_orphan(&case.node().facts(Style::Sets)), None);
+    assert_eq!(answer_without_machine(&case.node().facts(Style::Sets), false), None);
     assert_eq!((&case.node().meta, &case.node().preserved), (&Case::new().ask("now").node().meta, &None));
 }
 

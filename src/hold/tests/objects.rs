@@ -244,7 +244,7 @@ impl Machine {
                 self.owned = owners.as_ref().map_or(self.owned, |edit| matches!(edit, OwnersEdit::HandBack(_)));
             }
             Step::PeerDeadline(time) => self.peer = Some(Peer { deadline: Some(*time), stamp: PeerStamp::Routine }),
-            Step::Delete => self.meta.deleting = true,
+            Step::Delete(_) => self.meta.deleting = true,
             _ => panic!("{step:?} is not for a Machine"),
         }
     }

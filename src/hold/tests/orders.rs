@@ -14,7 +14,7 @@ fn ordered(case: Case, order: Order) -> Case {
 }
 
 fn drain(case: &Case) -> Option<DrainOrder> {
-    case.decide(false).drain
+    case.eviction()
 }
 
 fn state(case: &Case) -> Option<Return> {
@@ -36,7 +36,10 @@ fn awaiting_place() -> Case {
 #[test]
 fn a_healthy_node_is_tainted_and_drained_by_order_and_stays_in_its_set() {
     let case = ordered(Case::held().after("1h"), Order::Drain);
-    assert_eq!(drain(&case), Some(DrainOrder { failure: at("1h"), force_from: None, unreachable: false }));
+    assert_eq!(
+        drain(&case),
+        Some(DrainOrder { failure: at("1h"), force_from: None, unreachable: false, evicts: true })
+    );
     assert!(case.node().is_tainted() && !case.is_detached() && !case.hold().condition.is_failed());
 
     let case = case.with(|c| c.drain = Some((at("1h"), Drain::Done))).after("1m");

@@ -21,7 +21,7 @@ fn refusal(case: &Case) -> Option<Refusal> {
 fn a_machine_that_nobody_asked_about_is_not_written_to() {
     for style in Style::ALL {
         let case = Case::of(style).cordon(Cordon::ByPerson).settle().sicken().after("1m").heal().after("30d");
-        assert_eq!((case.decide(false).step, case.wake_at(), case.writes), (None, None, vec![]), "{style:?}");
+        assert_eq!((case.decide_from_cache().step, case.wake_at(), case.writes), (None, None, vec![]), "{style:?}");
     }
 }
 
@@ -31,7 +31,7 @@ fn a_failure_that_nobody_asked_about_costs_one_write_and_no_event() {
         let case = Case::of(style).fail().settle();
         assert_eq!(case.state(), State::LetGo { verdict: Verdict::NotAsked });
         assert_eq!((case.writes.len(), case.is_let_go(), case.events()), (1, true, vec![]), "{style:?}");
-        assert_eq!(case.decide(false).step, None);
+        assert_eq!(case.decide_from_cache().step, None);
         assert!(case.heal().settle().is_as_found(), "{style:?}");
     }
 }
@@ -95,7 +95,7 @@ fn a_controller_that_is_killed_after_each_write_never_lets_go_or_moves_the_deadl
         assert!(case.is_held() && !case.is_let_go());
         assert_eq!(case.hold().deadline, at("72h"));
     }
-    assert!(case.decide(false).step.is_none() && case.node().is_tainted());
+    assert!(case.decide_from_cache().step.is_none() && case.node().is_tainted());
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn only_a_cordon_by_a_person_starts_a_hold() {
     assert_eq!(Case::cordoned().hold().trigger, Trigger::Cordon);
     assert!(!Case::cordoned().node().is_tainted());
     assert_eq!(Case::new().policy(|v| v.cordoned_max = Some(1)).cordon(Cordon::ByProgram).settle().writes, []);
-    assert_eq!(Case::new().cordon(Cordon::ByPerson).decide(false).remark, None);
+    assert_eq!(Case::new().cordon(Cordon::ByPerson).decide().remark, None);
 }
 
 #[test]
@@ -197,7 +197,7 @@ fn a_pause_stops_new_unasked_holds_and_nothing_else() {
     let pause = |case: Case| case.policy(|v| v.paused = Some(true));
     assert_eq!(refusal(&pause(with_count()).fail().settle()), Some(Refusal::Paused));
     let cordoned = pause(Case::new()).policy(|v| v.cordoned_max = Some(1)).cordon(Cordon::ByPerson).settle();
-    assert_eq!(cordoned.decide(false).remark, Some(Notice::Refused(Refusal::Paused)));
+    assert_eq!(cordoned.decide().remark, Some(Notice::Refused(Refusal::Paused)));
     assert!(pause(with_count()).ask("when-failed").fail().settle().is_held());
     assert!(pause(Case::automatic()).after("1h").is_held());
 }
@@ -214,8 +214,8 @@ fn a_node_that_no_manager_watches_fails_after_five_minutes() {
 #[test]
 fn a_node_that_a_manager_watches_fails_only_on_its_word() {
     let case = Case::new().report("Ready", Some(false)).sleep("1h");
-    assert_eq!(case.decide(false).health, Health::Unhealthy { fails_at: None });
-    assert_eq!(case.with(|c| c.machine.status = Status::Starting).decide(false).health, Health::Starting);
+    assert_eq!(case.decide_from_cache().health, Health::Unhealthy { fails_at: None });
+    assert_eq!(case.with(|c| c.machine.status = Status::Starting).decide_from_cache().health, Health::Starting);
 }
 
 #[test]

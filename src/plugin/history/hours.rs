@@ -70,8 +70,8 @@ pub struct Sums<'a> {
 impl<'a> Sums<'a> {
     pub fn of(files: &'a [CaseFile], filter: &Filter) -> Self {
         let mut sums = Self::default();
-        for (file, case) in files.iter().filter_map(|file| Some((file, file.case.as_ref().ok()?))) {
-            let size = file.supplement.size.as_ref();
+        for case in files.iter().flat_map(|file| &file.case) {
+            let size = case.size.as_ref();
             let (cpus, gpus) = (count(size, |name| name == "cpu"), count(size, is_gpu));
             for (owner, share) in filter.shares(case) {
                 for (hours, units) in [(&mut sums.machines, 1.0), (&mut sums.cpus, cpus), (&mut sums.gpus, gpus)] {

@@ -106,7 +106,7 @@ fn print_list(session: &Session, output: &Output, files: &[CaseFile]) {
     let (now, is_wide) = (clock::now(), output.format == Some(Format::Wide));
     let mut rows =
         vec![row(["NODE", "POOL", "TRIGGER", "STARTED", "HELD", "ENDED", "OWNER", "REASON", "CAUSE", "FILE"])];
-    for CaseFile { meta, case, supplement, .. } in files {
+    for CaseFile { meta, case, .. } in files {
         rows.push(match case {
             Err(why) => row([&meta.name, "", "", "", "", "", "", &format!("unreadable: {why}"), "", &meta.name]),
             Ok(case) => {
@@ -115,7 +115,7 @@ fn print_list(session: &Session, output: &Output, files: &[CaseFile]) {
                 };
                 let (owner, reason) =
                     case.holder().map(|last| (fit(last.owner.as_ref()), fit(last.reason.as_ref()))).unwrap_or_default();
-                let why = fit(supplement.causes.last().map(|failure| failure.cause.brief()).as_ref());
+                let why = fit(case.causes.last().map(|failure| failure.cause.brief()).as_ref());
                 let (start, held) = (session.clock.show(case.start), brief(case.length(now)));
                 let ended = case.end.as_ref().map_or("not yet", |end| &end.reason);
                 row([subject(case), &case.pool, &case.trigger, &start, &held, ended, &owner, &reason, &why, &meta.name])

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use futures::future::BoxFuture;
 
-use super::{Fleet, Machine, Manager, NO_POOL, Provider, Related, RuleSources, autoscaler, sets};
+use super::{Fleet, Machine, NO_POOL, Provider, Related, RuleSources, autoscaler, sets};
 use crate::{
     api::{Api, Meta, Node, Owner, Permission, Resource, is_served},
     guard::{DeletionRules, GuardRules, cel::LABELS},
@@ -130,22 +130,6 @@ fn leave_selector(fleet: &Fleet, machine: &Machine, origin: &Origin, marks: &mut
     sets::keep_removed_labels(machine, removed);
 }
 
-impl Manager for ClusterApi {
-    fn drain_rules(&self) -> Option<RuleSources> {
-        self.has_drain_rules.then(|| RuleSources { rules: self.rules(), cluster: self.the_cluster() })
-    }
-
-    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
-        ManagerFacts {
-            pick_is_a_guess: removal::pick(fleet, machine).is_some_and(|pick| pick.is_a_guess),
-            spares_drain: machine.meta.annotations.has(NO_DRAIN),
-            node_may_be_copied: true,
-            updates_in_place: machine.meta.annotations.has(UPDATE_IN_PROGRESS),
-            ..ManagerFacts::default()
-        }
-    }
-}
-
 impl Provider for ClusterApi {
     fn discover<'a>(&'a mut self, control: &'a Api) -> BoxFuture<'a, anyhow::Result<()>> {
         Box::pin(async {
@@ -248,6 +232,20 @@ impl Provider for ClusterApi {
         })
     }
 
+    fn drain_rules(&self) -> Option<RuleSources> {
+        self.has_drain_rules.then(|| RuleSources { rules: self.rules(), cluster: self.the_cluster() })
+    }
+
+    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
+        ManagerFacts {
+            pick_is_a_guess: removal::pick(fleet, machine).is_some_and(|pick| pick.is_a_guess),
+            spares_drain: machine.meta.annotations.has(NO_DRAIN),
+            node_may_be_copied: true,
+            updates_in_place: machine.meta.annotations.has(UPDATE_IN_PROGRESS),
+            ..ManagerFacts::default()
+        }
+    }
+
     fn guard(&self) -> GuardRules {
         let since = |kind: &str, test: &str| {
             format!(
@@ -274,7 +272,7 @@ impl Provider for ClusterApi {
         [("MachineSet", "machinesets"), ("MachineDeployment", "machinedeployments"), ("Cluster", "clusters")]
             .map(|(kind, plural)| Permission::watch(self.all(kind, plural)))
             .into_iter()
-            .chain([Permission::new(self.rules(), &["list"]).optional()])
+            .chain([Permission::new(self.rules(), &["list"])])
             .collect()
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::{
     hold::{Length, Status},
-    provider::{Fleet, Machine},
+    provider::{Fleet, Machine, Set},
 };
 
 /// A set removes a machine within a second of having one too many.
@@ -31,20 +31,20 @@ fn is_guarded(machine: &Machine) -> bool {
 
 pub fn pick(fleet: &Fleet, machine: &Machine) -> Option<Pick> {
     let set = machine.set().filter(|_| is_guarded(machine) && !machine.is_changing_sets())?;
-    let ((surplus, since), shrinking) = (fleet.surplus(set)?, fleet.shrinking(set));
+    let ((surplus, since), Set { order, has_acted, .. }) = (fleet.surplus(set)?, fleet.set(set)?);
     let members = || fleet.members(set).filter(|member| !member.is_changing_sets());
     let is_ahead = |other: &Machine| {
         // The order by age is only among the healthy ones.
-        let by_age = shrinking.order.compare(other, machine);
+        let by_age = order.compare(other, machine);
         let by_age = if machine.removal_rank == HEALTHY_RANK { by_age } else { std::cmp::Ordering::Equal };
         other.removal_rank.cmp(&machine.removal_rank).then(by_age).then(other.meta.name.cmp(&machine.meta.name)).is_lt()
     };
     let has_no_choice = members().filter(|member| !is_guarded(member)).count() < surplus;
-    if (shrinking.has_acted || has_no_choice) && members().filter(|other| is_ahead(other)).count() < surplus {
+    if (*has_acted || has_no_choice) && members().filter(|other| is_ahead(other)).count() < surplus {
         return Some(Pick { from: PATIENCE.after(since), is_a_guess: false });
     }
     let is_surely_ahead =
         |other: &&Machine| other.removal_rank < machine.removal_rank || (is_guarded(other) && is_ahead(other));
-    (shrinking.has_acted && members().filter(is_surely_ahead).count() < surplus)
+    (*has_acted && members().filter(is_surely_ahead).count() < surplus)
         .then(|| Pick { from: PATIENCE_BEFORE_A_GUESS.after(since), is_a_guess: true })
 }

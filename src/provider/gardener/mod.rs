@@ -16,9 +16,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub use self::shoot::lifecycle;
-use super::{
-    ClusterPlan, Deployment, Fleet, Machine, Manager, NO_POOL, PoolSize, Provider, Related, Set, autoscaler, sets,
-};
+use super::{ClusterPlan, Deployment, Fleet, Machine, NO_POOL, PoolSize, Provider, Related, Set, autoscaler, sets};
 use crate::{
     api::{Api, Node, Owner, Permission, Resource, is_served},
     guard::{DeletionRules, GuardRules},
@@ -107,41 +105,6 @@ fn unsafe_in_set_from(fleet: &Fleet, machine: &Machine) -> Option<Timestamp> {
     let is_unregistered = machine.status == Status::Starting && fleet.node_of(machine).is_none();
     let is_at_risk = is_unregistered && shoot::pool_size(fleet, machine).is_none_or(PoolSize::is_autoscaled);
     machine.meta.created.filter(|_| is_at_risk).map(|created| UNREGISTERED_PATIENCE.after(created))
-}
-
-impl Manager for Gardener {
-    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
-        let (node, size) = (fleet.node_of(machine), shoot::pool_size(fleet, machine));
-        let has_failed = matches!(machine.status, Status::Failed { .. });
-        ManagerFacts {
-            node_may_be_copied: true,
-            erases_request: peer::has_node_spoken(machine),
-            updates_in_place: in_place::is_candidate(fleet, machine),
-            unsafe_in_set_from: unsafe_in_set_from(fleet, machine),
-            peer_is_ours: !peer::is_asked(machine, node),
-            is_under_gardener: self.has_clusters,
-            has_shoot_health: size.is_some(),
-            counts_detached: size.is_some_and(PoolSize::is_autoscaled),
-            blocks_reconcile: self.has_clusters && has_failed && !self.peer.can_preserve(machine, node),
-            never_gives_up: settings::of(fleet, machine, settings::NO_HEALTH_TIMEOUT) == Some("true"),
-            // The autoscaler condemns a machine before it lowers the set's size, and may not get that far.
-            pick_is_a_guess: priority(machine) == CONDEMNED && !is_picked(fleet, machine),
-            ..ManagerFacts::default()
-        }
-    }
-
-    fn plan(&self, cluster: &Value) -> ClusterPlan {
-        shoot::plan(cluster)
-    }
-
-    /// A migration strips a detached machine's owners, and brings along only the current `MachineClass`es. MCM cannot
-    /// delete a machine whose class is missing. At any other time the class that made the VM is the better one to delete it.
-    fn restored_spec(&self, fleet: &Fleet, machine: &Machine) -> Option<Value> {
-        let is_restored =
-            machine.origin().is_some() && machine.meta.owners.iter().all(|it| &*it.kind != Deployment::KIND);
-        let class = settings::of(fleet, machine, settings::CLASS).filter(|_| is_restored)?;
-        Some(json!({"class": {"name": class}}))
-    }
 }
 
 impl Provider for Gardener {
@@ -249,6 +212,39 @@ impl Provider for Gardener {
 
     fn peer_deadline(&self, deadline: Timestamp) -> Option<Value> {
         Some(json!({"status": {"currentStatus": {"preserveExpiryTime": deadline}}}))
+    }
+
+    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
+        let (node, size) = (fleet.node_of(machine), shoot::pool_size(fleet, machine));
+        let has_failed = matches!(machine.status, Status::Failed { .. });
+        ManagerFacts {
+            node_may_be_copied: true,
+            erases_request: peer::has_node_spoken(machine),
+            updates_in_place: in_place::is_candidate(fleet, machine),
+            unsafe_in_set_from: unsafe_in_set_from(fleet, machine),
+            peer_is_ours: !peer::is_asked(machine, node),
+            is_under_gardener: self.has_clusters,
+            has_shoot_health: size.is_some(),
+            counts_detached: size.is_some_and(PoolSize::is_autoscaled),
+            blocks_reconcile: self.has_clusters && has_failed && !self.peer.can_preserve(machine, node),
+            never_gives_up: settings::of(fleet, machine, settings::NO_HEALTH_TIMEOUT) == Some("true"),
+            // The autoscaler condemns a machine before it lowers the set's size, and may not get that far.
+            pick_is_a_guess: priority(machine) == CONDEMNED && !is_picked(fleet, machine),
+            ..ManagerFacts::default()
+        }
+    }
+
+    fn plan(&self, cluster: &Value) -> ClusterPlan {
+        shoot::plan(cluster)
+    }
+
+    /// A migration strips a detached machine's owners, and brings along only the current `MachineClass`es. MCM cannot
+    /// delete a machine whose class is missing. At any other time the class that made the VM is the better one to delete it.
+    fn restored_spec(&self, fleet: &Fleet, machine: &Machine) -> Option<Value> {
+        let is_restored =
+            machine.origin().is_some() && machine.meta.owners.iter().all(|it| &*it.kind != Deployment::KIND);
+        let class = settings::of(fleet, machine, settings::CLASS).filter(|_| is_restored)?;
+        Some(json!({"class": {"name": class}}))
     }
 
     fn guard(&self) -> GuardRules {

@@ -15,12 +15,11 @@ mod tests;
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
 use serde::Deserialize;
 
-use super::{Fleet, Machine, Manager, NO_POOL, Provider, Related, autoscaler};
+use super::{Fleet, Machine, NO_POOL, Provider, Related, autoscaler};
 use crate::{
-    api::{Api, Meta, Node, Permission, RawCondition, Resource},
+    api::{Meta, Node, Permission, RawCondition, Resource},
     guard::{DeletionRules, GuardRules, cel::ANNOTATIONS},
     hold::{Length, MachineFacts, ManagerFacts, NodeFacts, Origin, Owners, SetFacts, Slot, Status, Vm, keys},
 };
@@ -37,42 +36,15 @@ const DISRUPTED: &str = "karpenter.sh/disrupted";
 /// machine that recovers, it would make a later deletion ignore disruption budgets.
 const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 
-#[derive(Default)]
-pub struct Karpenter {
-    /// Roles from an earlier release do not let us read the pools, and holds work without.
-    cannot_read_pools: bool,
-}
-
-impl Manager for Karpenter {
-    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
-        ManagerFacts {
-            retires_from: machine.gives_up_at,
-            ignores_readiness: true,
-            copies_to_node: true,
-            // Only a static pool has replicas.
-            never_replaces: fleet.set(&self.pool(fleet, machine)).is_some_and(|pool| pool.replicas > 0),
-            ..ManagerFacts::default()
-        }
-    }
-}
+pub struct Karpenter;
 
 impl Provider for Karpenter {
-    fn discover<'a>(&'a mut self, control: &'a Api) -> BoxFuture<'a, anyhow::Result<()>> {
-        Box::pin(async {
-            if let Err(error) = control.list(&POOLS, |_| {}).await {
-                tracing::warn!(%error, "cannot list the NodePools, so a hold will not say if its pool is static");
-                self.cannot_read_pools = true;
-            }
-            Ok(())
-        })
-    }
-
     fn surroundings(&self) -> Vec<Related> {
-        if self.cannot_read_pools { Vec::new() } else { vec![Related::Sets(POOLS)] }
+        vec![Related::Sets(POOLS)]
     }
 
     fn permissions(&self) -> Vec<Permission> {
-        vec![Permission::watch(POOLS).optional()]
+        vec![Permission::watch(POOLS)]
     }
 
     fn machines(&self) -> Option<Resource> {
@@ -166,6 +138,17 @@ impl Provider for Karpenter {
         }
         node_facts.doomed = node.has_taint(DISRUPTED);
         autoscaler::blame_program(node_facts, node_facts.doomed);
+    }
+
+    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
+        ManagerFacts {
+            retires_from: machine.gives_up_at,
+            ignores_readiness: true,
+            copies_to_node: true,
+            // Only a static pool has replicas.
+            never_replaces: fleet.set(&self.pool(fleet, machine)).is_some_and(|pool| pool.replicas > 0),
+            ..ManagerFacts::default()
+        }
     }
 
     fn guard(&self) -> GuardRules {

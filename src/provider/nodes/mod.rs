@@ -7,7 +7,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use super::{Fleet, Machine, Manager, NO_POOL, Provider, autoscaler};
+use super::{Fleet, Machine, NO_POOL, Provider, autoscaler};
 use crate::{
     api::{Node, Pairs, Resource},
     guard::GuardRules,
@@ -54,23 +54,6 @@ fn other_manager(labels: &Pairs) -> Option<&'static str> {
     OTHER_MANAGERS.iter().find(has).map(|(.., name)| *name)
 }
 
-impl Manager for Nodes {
-    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
-        let labels = &machine.meta.labels;
-        ManagerFacts {
-            spares_drain: CONTROL_PLANE.iter().any(|key| labels.has(key)),
-            // AKS can scale down by stopping a VM, and Google's cloud by suspending one. Its Node stays.
-            is_parked: fleet
-                .node_of(machine)
-                .is_some_and(|node| node.has_taint(keys::SHUTDOWN) || node.is("Suspended")),
-            node_may_be_copied: true,
-            has_only_nodes: true,
-            other_manager: other_manager(labels),
-            ..ManagerFacts::default()
-        }
-    }
-}
-
 impl Provider for Nodes {
     fn machines(&self) -> Option<Resource> {
         None
@@ -108,6 +91,21 @@ impl Provider for Nodes {
         });
         if let Some((node, node_facts)) = node {
             autoscaler::describe(node, node_facts);
+        }
+    }
+
+    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
+        let labels = &machine.meta.labels;
+        ManagerFacts {
+            spares_drain: CONTROL_PLANE.iter().any(|key| labels.has(key)),
+            // AKS can scale down by stopping a VM, and Google's cloud by suspending one. Its Node stays.
+            is_parked: fleet
+                .node_of(machine)
+                .is_some_and(|node| node.has_taint(keys::SHUTDOWN) || node.is("Suspended")),
+            node_may_be_copied: true,
+            has_only_nodes: true,
+            other_manager: other_manager(labels),
+            ..ManagerFacts::default()
         }
     }
 

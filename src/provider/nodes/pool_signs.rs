@@ -10,7 +10,7 @@ use crate::{
 
 impl Installation {
     /// An overview that has no pools yet, and knows the labels that name one.
-    pub(crate) fn blank_overview(&self) -> Overview {
+    pub fn blank_overview(&self) -> Overview {
         let labels = match (self.provider, &self.pool_label) {
             (Kind::Gardener, _) => vec![gardener::POOL],
             (Kind::ClusterApi, _) => Vec::new(),
@@ -25,7 +25,7 @@ impl Installation {
 
 impl Overview {
     /// The pool of a Node, as the controllers say. If none says anything, the usual labels must do.
-    pub(crate) fn pool_of_node<'a>(node: &'a Meta, overviews: &[&'a Overview]) -> Option<&'a str> {
+    pub fn pool_of_node<'a>(node: &'a Meta, overviews: &[&'a Overview]) -> Option<&'a str> {
         if overviews.is_empty() {
             let mut usual = [gardener::POOL, karpenter::POOL].into_iter().chain(POOL_LABELS);
             return usual.find_map(|key| node.labels.get(key));

@@ -3,13 +3,13 @@
 use std::{process::Stdio, time::Duration};
 
 use jiff::ToSpan;
-use machine_preserver::hold::keys;
 use sandbox::{Controller, Kind, Launch, Machine, Object, Options, PATIENCE, Pool, Provider, World};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::user::{User, finish, traces};
 use crate::CONTROLLER;
+use crate::support;
 
 async fn start(provider: Provider, pool: Pool) -> (World, Vec<Machine>, Controller, User) {
     let world = World::start(provider).await;
@@ -62,7 +62,7 @@ async fn a_node_that_is_going_or_has_no_machine_is_not_held() {
     let name = format!("{}-stranger", world.namespace());
     world.target().create(Kind::NODE, json!({"metadata": {"name": name, "labels": labels}})).await.unwrap();
     ann.run(&format!("hold {name}")).await.fails_with(&["NoMachine", "taken back"]);
-    assert_eq!(world.target().get(Kind::NODE, &name).await.unwrap().unwrap().annotation(keys::PRESERVE), None);
+    assert_eq!(world.target().get(Kind::NODE, &name).await.unwrap().unwrap().annotation(support::PRESERVE), None);
 
     let taint = json!({"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"});
     world.patch_node(&machines[0], json!({"spec": {"taints": [taint]}})).await;
@@ -85,8 +85,8 @@ async fn holds_that_nobody_asked_for_are_extended_and_released_like_any_other() 
     let node = world.node(failed).await;
     assert_eq!(node.expires_at(), Some(before + 1.hour()));
     assert_eq!(
-        keys::REQUEST.map(|key| node.annotation(key).map(|_| key)).iter().flatten().collect::<Vec<_>>(),
-        [&keys::UNTIL]
+        support::REQUEST.map(|key| node.annotation(key).map(|_| key)).iter().flatten().collect::<Vec<_>>(),
+        [&support::UNTIL]
     );
     ann.run(&format!("describe {}", failed.node)).await.says(&["Trigger: automatic"]);
     ann.run(&format!("release {} -y", failed.node)).await.says(&["released"]);
@@ -94,7 +94,7 @@ async fn holds_that_nobody_asked_for_are_extended_and_released_like_any_other() 
 
     ann.run(&format!("release {}", cordoned.node)).await.says(&["released", "still cordoned"]);
     let left = traces(&world, cordoned).await;
-    assert!(left.iter().all(|key| [keys::RECORD, keys::STATE].contains(&key.as_str())), "{left:?}");
+    assert!(left.iter().all(|key| [support::RECORD, support::STATE].contains(&key.as_str())), "{left:?}");
     world.uncordon(cordoned).await;
     world.eventually("nothing is left", async || traces(&world, cordoned).await.is_empty()).await;
 }
@@ -104,7 +104,7 @@ async fn release_deals_with_every_spelling_and_says_what_keeps_a_hold() {
     let (world, machines, _controller, ann) = start(Provider::Gardener, Pool::new("web", 1)).await;
     let (machine, node) = (&machines[0], &machines[0].node);
     let until_held = async || world.eventually("the node is held", async || world.node(machine).await.is_held()).await;
-    world.annotate_node(machine, &[(keys::PRESERVE_SHARED, "now"), (keys::PRESERVE_WHEN_FAILED, "true")]).await;
+    world.annotate_node(machine, &[(support::MCM_PRESERVE, "now"), (support::PRESERVE_WHEN_FAILED, "true")]).await;
     until_held().await;
     ann.run(&format!("release {node}")).await.says(&["released"]);
     world.eventually("nothing is left", async || traces(&world, machine).await.is_empty()).await;
@@ -114,7 +114,7 @@ async fn release_deals_with_every_spelling_and_says_what_keeps_a_hold() {
     until_held().await;
     ann.run(&format!("hold {node} --for 1h")).await.says(&["(3d left)", "operator asks to hold it too"]);
     ann.run(&format!("release {node}")).await.fails_with(&["still held", "by operator on its machine", "--machine"]);
-    assert_eq!(world.node(machine).await.annotation(keys::PRESERVE), None);
+    assert_eq!(world.node(machine).await.annotation(support::PRESERVE), None);
 
     policy(&world, json!({})).await;
     policy(&world, json!({"frozen": true})).await;

@@ -1,10 +1,10 @@
 //! What the plugin says when the installation is not in order.
 
-use machine_preserver::hold::keys;
 use sandbox::{Identity, Kind, Object, Pool, Provider, World};
 
 use super::user::{User, traces};
 use crate::CONTROLLER;
+use crate::support;
 
 const MARK: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
@@ -32,7 +32,7 @@ async fn doctor_finds_a_missing_controller_guard_or_permission_and_forgotten_mar
         .await
         .says(&[&format!("annotate node {} {MARK}-", forgotten.node)]);
     assert!(!said.out.contains(&held.node), "{said:?}");
-    assert_eq!(world.node(held).await.annotation(keys::DRAIN), None);
+    assert_eq!(world.node(held).await.annotation(support::DRAIN), None);
     ann.run(&format!("release {}", held.node)).await.says(&["released"]);
     assert_eq!(traces(&world, held).await, [""; 0]);
 

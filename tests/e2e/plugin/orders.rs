@@ -1,9 +1,9 @@
 //! `drain` and `return`, on each platform.
 
-use machine_preserver::hold::keys;
 use sandbox::{Launch, Machine, Object, Options, Provider, Workload};
 
 use super::user::{User, traces};
+use crate::support;
 use crate::support::{Site, TAINT};
 
 /// Holds a machine, and lets it fail, be replaced and get well.
@@ -17,7 +17,7 @@ async fn repair(site: &Site, machine: &Machine, request: &str) {
 
 async fn until_recovering(site: &Site, machine: &Machine) {
     let has_signs =
-        |node: &serde_json::Value| node.annotation(keys::RECORD).is_some_and(|it| it.contains("healthySince"));
+        |node: &serde_json::Value| node.annotation(support::RECORD).is_some_and(|it| it.contains("healthySince"));
     site.until_node(machine, "is recovering", has_signs).await;
 }
 
@@ -121,7 +121,7 @@ async fn a_plain_node_is_drained_and_returned() {
     assert!(site.pod("shop").await.is_null() && site.node(machine).await.is_cordoned());
     ann.run("return --pool web").await.says(&["returned to service"]);
 
-    let node = site.until_node(machine, "is unmarked", |node| node.annotation(keys::RECORD).is_none()).await;
+    let node = site.until_node(machine, "is unmarked", |node| node.annotation(support::RECORD).is_none()).await;
     assert!(!node.is_cordoned() && !node.has_taint(TAINT));
     assert_eq!(traces(site, machine).await, [""; 0]);
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use machine_preserver::hold::keys;
 use sandbox::{Identity, Kind, Launch, Object, Options, Pool, Provider, World};
 use serde_json::json;
 
 use super::user::{Printed, User};
+use crate::support;
 use crate::support::Site;
 
 /// Runs a command until its output has this text, whatever the spacing.
@@ -46,7 +46,7 @@ async fn a_shoot_owner_sees_settings_slots_causes_and_machines_without_a_node() 
     until_said(&site, &ann, "list", "GpuXid=True").await.says(&["CAUSE", &format!("{} gpu held,failed", sick.node)]);
     assert_eq!(ann.run("list -o json").await.json().text("/items/0/cause/condition"), "GpuXid");
 
-    site.annotate_machine(lonely, &[(keys::PRESERVE, "now"), (keys::OWNER, "operator")]).await;
+    site.annotate_machine(lonely, &[(support::PRESERVE, "now"), (support::OWNER, "operator")]).await;
     let row = format!("machine/{} stuck held now 2d operator", lonely.name);
     until_said(&site, &ann, "list", &row).await;
     ann.run("list --pool stuck").await.says(&[&row]);

@@ -3,15 +3,12 @@
 mod night;
 mod notes;
 
-use machine_preserver::{
-    case::{Case, End, Filed},
-    hold::keys,
-};
 use sandbox::{Exchange, Fault, Kind, Machine, Object, Pool, Provider, Proxy, Workload, World};
 use serde_json::{Value, json};
 
 use super::user::User;
 use crate::CONTROLLER;
+use crate::support;
 
 const NAMESPACE: &str = "machine-preserver";
 
@@ -20,30 +17,32 @@ async fn config_maps(world: &World) -> Vec<Value> {
     world.target().in_namespace(NAMESPACE).list(Kind::CONFIG_MAP, &ours).await.unwrap()
 }
 
-async fn cases(world: &World) -> Vec<Case> {
-    config_maps(world).await.iter().filter_map(|map| Filed::parse(&map.to_string()).unwrap().case.ok()).collect()
+/// The content of each case file of version 1.
+async fn cases(world: &World) -> Vec<Value> {
+    let content = |map: &Value| serde_json::from_str::<Value>(map["data"]["case.json"].as_str()?).ok();
+    config_maps(world).await.iter().filter_map(content).filter(|case| case["version"] == 1).collect()
 }
 
-async fn until_case(world: &World, machine: &Machine, what: &str, test: impl Fn(&Case) -> bool) -> Case {
-    let found = async || cases(world).await.into_iter().find(|case| case.machine == machine.name && test(case));
+async fn until_case(world: &World, machine: &Machine, what: &str, test: impl Fn(&Value) -> bool) -> Value {
+    let found = async || cases(world).await.into_iter().find(|case| case["machine"] == machine.name && test(case));
     world.eventually(what, found).await
 }
 
-async fn until_step(world: &World, machine: &Machine, reason: &str) -> Case {
+async fn until_step(world: &World, machine: &Machine, reason: &str) -> Value {
     until_case(world, machine, reason, |case| steps(case).contains(&reason)).await
 }
 
-fn steps(case: &Case) -> Vec<&str> {
-    case.timeline.iter().map(|entry| entry.reason.as_str()).collect()
+fn steps(case: &Value) -> Vec<&str> {
+    case["timeline"].as_array().unwrap().iter().map(|entry| entry.text("/reason")).collect()
 }
 
 async fn hold(world: &World, machine: &Machine) {
-    world.annotate_node(machine, &[(keys::PRESERVE, "now")]).await;
+    world.annotate_node(machine, &[(support::PRESERVE, "now")]).await;
     world.eventually("the node is held", async || world.node(machine).await.is_held()).await;
 }
 
 async fn release(world: &World, machine: &Machine) {
-    world.unannotate_node(machine, &[keys::PRESERVE]).await;
+    world.unannotate_node(machine, &[support::PRESERVE]).await;
     world.eventually("the node is released", async || !world.node(machine).await.is_held()).await;
 }
 
@@ -68,8 +67,8 @@ async fn one_file_follows_a_hold_through_a_restart_and_a_failure() {
 
     hold(&world, &machine).await;
     let started = until_step(&world, &machine, "HoldStarted").await;
-    assert_eq!(started.snapshots[0].pods[0].containers[0].image, "db:1");
-    assert!(started.snapshots[0].node.as_ref().unwrap().info.contains_key("bootID"));
+    assert_eq!(started.text("/snapshots/0/pods/0/containers/0/image"), "db:1");
+    assert!(started["snapshots"][0]["node"]["info"]["bootID"].is_string());
     assert!(controller.terminate().await.success());
     assert_eq!(proxy.log().iter().filter(|call| call.is_write() && is_about_cases(call)).count(), 1);
 
@@ -77,17 +76,22 @@ async fn one_file_follows_a_hold_through_a_restart_and_a_failure() {
     world.create_pod(&machine, "late", Workload::Bare).await;
     world.fail(&machine).await;
     let drained = until_step(&world, &machine, "Drained").await;
-    let pods: Vec<_> = drained.snapshots[1].pods.iter().map(|pod| (&*pod.name, pod.phase == "Terminating")).collect();
+    let pods: Vec<_> = drained["snapshots"][1]["pods"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|pod| (pod.text("/name"), pod["phase"] == "Terminating"))
+        .collect();
     assert_eq!(pods, [("db", false), ("late", false)]);
     let writes = proxy.log();
     let first = |test: &dyn Fn(&Exchange) -> bool| writes.iter().position(test).unwrap();
     let stored = first(&|write| is_about_cases(write) && write.body.to_string().contains(r#"\"late\""#));
     assert!(stored < first(&|write| write.path().ends_with("/eviction")));
 
-    world.unannotate_node(&machine, &[keys::PRESERVE]).await;
+    world.unannotate_node(&machine, &[support::PRESERVE]).await;
     let ended = until_step(&world, &machine, "HoldEnded").await;
     assert_eq!(steps(&ended), ["HoldStarted", "MachineFailed", "Detached", "Drained", "HoldEnded"]);
-    assert_eq!(ended.end.unwrap().reason, "Released");
+    assert_eq!(ended["end"]["reason"], "Released");
     let [file] = &config_maps(&world).await[..] else { panic!("expected one file") };
     assert!(!file.to_string().contains("hunter2"));
 }
@@ -101,7 +105,7 @@ async fn a_file_that_cannot_be_written_delays_no_hold_and_is_written_later() {
     proxy.inject(Fault::Delay, |exchange| is_about_cases(exchange) && exchange.is_write());
     let _controller = world.controller(CONTROLLER).target_through(&proxy).start().await;
 
-    world.annotate_node(&machine, &[(keys::PRESERVE, "when-failed")]).await;
+    world.annotate_node(&machine, &[(support::PRESERVE, "when-failed")]).await;
     world.fail(&machine).await;
     world.until_event(&machine, "Drained").await;
     assert!(cases(&world).await.is_empty());
@@ -110,7 +114,7 @@ async fn a_file_that_cannot_be_written_delays_no_hold_and_is_written_later() {
     proxy.inject_times(1, Fault::LoseReply, |exchange| is_about_cases(exchange) && exchange.is_write());
     let case = until_step(&world, &machine, "Drained").await;
     assert_eq!(steps(&case), ["HoldStarted", "MachineFailed", "Detached", "Drained"]);
-    assert_eq!(case.snapshots[0].pods[0].name, "db");
+    assert_eq!(case.text("/snapshots/0/pods/0/name"), "db");
 }
 
 #[tokio::test]
@@ -163,8 +167,8 @@ async fn a_new_leader_closes_the_file_of_a_hold_that_ended_unseen() {
     world.until_gone(&machine).await;
 
     controller.restart().await;
-    let case = until_case(&world, &machine, "the file is closed", |case| case.end.is_some()).await;
-    assert_eq!(case.end.unwrap().reason, End::UNSEEN);
+    let case = until_case(&world, &machine, "the file is closed", |case| case["end"].is_object()).await;
+    assert_eq!(case["end"]["reason"], "Unknown");
 }
 
 #[tokio::test]
