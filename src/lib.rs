@@ -30,7 +30,7 @@ pub mod parsers {
     pub use crate::{
         api::Node,
         case::{CaseFile, Pod},
-        hold::{Length, Request, Resources, Stored, keys, notices, printable, time::parse_deadline},
+        hold::{Length, Record, Request, Resources, Stored, keys, notices, printable, time::parse_deadline},
         installation::{Installation, Kind, McmPreservation},
         plugin::Clock,
         policy::Policy,

@@ -8,4 +8,4 @@ kind: Kustomization
 resources: [manifests.yaml, controller.yaml]
 images:
 # No image is published. Set newName to your own.
-- {name: machine-preserver, newTag: 0.1.0}
+- {name: machine-preserver, newTag: 0.2.0}

@@ -19,7 +19,7 @@ spec:
       injectGardenKubeconfig: true
       helm:
         ociRepository:
-          ref: REGISTRY/charts/machine-preserver-extension:0.1.0
+          ref: REGISTRY/charts/machine-preserver-extension:0.2.0
       values:
         image: {repository: REGISTRY/machine-preserver}
         hibernationWait: 9m

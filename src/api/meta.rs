@@ -182,7 +182,7 @@ impl Meta {
 
     /// Its record.
     pub fn record(&self) -> Stored {
-        Stored::parse(self.annotations.get(keys::RECORD))
+        Stored::read(|key| self.annotations.get(key))
     }
 
     /// The request on it.

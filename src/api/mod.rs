@@ -33,4 +33,5 @@ pub use self::{
     resource::{CONFIG_MAPS, Resource},
     retry::pauses,
     watch::{Change, watch, watch_for_cache, watch_since},
+    writers::Writers,
 };

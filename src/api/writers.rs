@@ -1,17 +1,17 @@
-//! What the API server has noted of who wrote a Node's fields, and when. Unlike the fields, a node cannot get it wrong.
+//! What the API server has noted of who wrote an object's fields, and when. Unlike the fields, a node cannot get it wrong.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::parse_time;
+use super::{FIELD_MANAGER, parse_time};
 
 /// A write is stamped when it arrives, which may be this long after its heartbeat was taken.
 const WRITE_DELAY: SignedDuration = SignedDuration::from_secs(30);
 
-/// The `managedFields` of a Node.
+/// The `managedFields` of an object.
 #[derive(Default)]
-pub(super) struct Writers<'a>(Vec<Writer<'a>>);
+pub struct Writers<'a>(Vec<Writer<'a>>);
 
 #[derive(Deserialize)]
 struct Writer<'a> {
@@ -36,7 +36,7 @@ impl Writer<'_> {
 }
 
 impl<'a> Writers<'a> {
-    pub fn of(node: &'a str) -> Self {
+    pub fn of(object: &'a str) -> Self {
         #[derive(Deserialize)]
         struct Object<'a> {
             #[serde(borrow)]
@@ -47,12 +47,18 @@ impl<'a> Writers<'a> {
             #[serde(borrow, default, rename = "managedFields")]
             writers: Vec<Writer<'a>>,
         }
-        Self(serde_json::from_str::<Object>(node).map(|object| object.metadata.writers).unwrap_or_default())
+        Self(serde_json::from_str::<Object>(object).map(|object| object.metadata.writers).unwrap_or_default())
     }
 
     /// The name of the program through which the Node was cordoned.
     pub fn of_cordon(&self) -> Option<&str> {
         self.0.iter().find(|writer| writer.fields().contains(r#""f:unschedulable""#)).map(|writer| &*writer.manager)
+    }
+
+    /// When we last wrote to the object, if we are who set one of its owners.
+    pub fn since_we_set_owners(&self) -> Option<Timestamp> {
+        let is_ours = |it: &&Writer| it.manager == FIELD_MANAGER && it.fields().contains(r#""f:ownerReferences""#);
+        self.0.iter().find(is_ours)?.time
     }
 
     /// How far the clock that dated this condition is behind the API server's. Whatever reports a condition sends a

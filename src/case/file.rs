@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Snapshot;
-use crate::hold::{Cause, Hold, Length, Message, Record, Resources, signature::Person, time::whole_seconds, truncated};
+use crate::fleet::Line;
+use crate::hold::{Cause, Hold, Length, Record, Resources, signature::Person, time::whole_seconds, truncated};
 
 /// The story of one hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,8 +115,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(at: Timestamp, message: &Message) -> Self {
-        Self { at: whole_seconds(at), reason: message.reason.into(), message: truncated(&message.text, 2560).into() }
+    pub(super) fn new(at: Timestamp, line: &Line) -> Self {
+        Self { at: whole_seconds(at), reason: line.notice.name().into(), message: truncated(&line.text, 2560).into() }
     }
 
     pub(super) fn is_start(&self) -> bool {

@@ -34,8 +34,9 @@ fn held() -> Arc<Record> {
 
 fn updates(before: Option<Arc<Record>>, after: Arc<Record>) -> Vec<(String, Update)> {
     let (at, notices) = (time("2030-01-02T00:00:00Z"), notices(before.as_deref(), Some(&after)));
-    let report = Report { at, notices, pool: "gpu".into(), machine: None, node: None, before, after: Some(after) };
-    Update::from_news(&report.into()).collect()
+    let lines = notices.into_iter().map(Into::into).collect();
+    let report = Report { at, lines, pool: "gpu".into(), machine: None, node: None, before, after: Some(after) };
+    Update::from_report(&report).collect()
 }
 
 #[test]

@@ -10,8 +10,8 @@ use super::{
     name_of,
 };
 use crate::{
-    fleet::News,
-    hold::{Condition, Hold, Message, Notice, Record, State, notices, signature::Person, time::whole_seconds},
+    fleet::Report,
+    hold::{Condition, Hold, Notice, Record, State, notices, signature::Person, time::whole_seconds},
 };
 
 /// A snapshot that a file should have.
@@ -78,23 +78,22 @@ impl Update {
     }
 
     /// The updates in a report, each with its file. One report can end a hold and start the next.
-    pub fn from_news(News { report, messages, cause, people, .. }: &News) -> impl Iterator<Item = (String, Self)> {
-        messages.iter().enumerate().filter_map(|(place, message)| {
-            let notice = report.notices.get(place);
+    pub fn from_report(report: &Report) -> impl Iterator<Item = (String, Self)> {
+        report.lines.iter().filter_map(|line| {
             let running = report.after.as_ref().filter(|after| after.hold().is_some());
-            let record = running.filter(|_| !matches!(notice, Some(Notice::Ended(_)))).or(report.before.as_ref())?;
+            let record = running.filter(|_| !matches!(line.notice, Notice::Ended(_))).or(report.before.as_ref())?;
             let mut update = Self::of(record, report.node.as_ref().map(|node| node.name.to_string()), report.at);
-            let entry = Entry::new(report.at, message);
-            update.people.extend(people.get(place).cloned().flatten().map(|person| (entry.clone(), person)));
-            let cause = cause.clone().filter(|_| notice == Some(&Notice::Failed));
+            let entry = Entry::new(report.at, line);
+            update.people.extend(line.by.clone().map(|person| (entry.clone(), person)));
+            let cause = record.hold().and_then(|hold| hold.cause.clone()).filter(|_| line.notice == Notice::Failed);
             update.causes.extend(cause.map(|cause| Failure { at: entry.at, cause }));
             update.entries.push(entry);
-            match notice {
-                Some(Notice::Started { .. } | Notice::Failed) => update.captures.extend(record.hold().map(Capture::of)),
-                Some(Notice::Ended(reason)) => {
+            match line.notice {
+                Notice::Started { .. } | Notice::Failed => update.captures.extend(record.hold().map(Capture::of)),
+                Notice::Ended(reason) => {
                     update.end = Some(End { at: whole_seconds(report.at), reason: reason.name().into() });
                 }
-                Some(Notice::Armed { .. } | Notice::Refused(_)) => return None,
+                Notice::Armed { .. } | Notice::Refused(_) => return None,
                 _ => {}
             }
             Some((file_of(record)?, update))
@@ -141,7 +140,7 @@ impl Update {
         let mut case = Case::open(record, hold);
         if !self.entries.iter().any(Entry::is_start) {
             case.timeline.extend(
-                notices(None, Some(record)).first().map(|started| Entry::new(hold.start, &Message::of(started, None))),
+                notices(None, Some(record)).into_iter().next().map(|started| Entry::new(hold.start, &started.into())),
             );
             self.captures.push(Capture::of(hold));
         }

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     api::{Api, CONFIG_MAPS, Error, PatchKind, object::to_json, pauses},
-    fleet::News,
+    fleet::Report,
     guard::signatures,
     hold::{Record, State, signature::Person, time::whole_seconds},
     installation::Installation,
@@ -117,8 +117,8 @@ impl Writer {
     }
 
     /// Queues what a report says about a hold.
-    pub fn add(&self, news: &News) {
-        for (name, update) in Update::from_news(news).filter(|_| self.is_on()) {
+    pub fn add(&self, report: &Report) {
+        for (name, update) in Update::from_report(report).filter(|_| self.is_on()) {
             self.backlog.send_modify(|backlog| backlog.add(name, update, None));
         }
     }

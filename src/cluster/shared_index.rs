@@ -10,24 +10,24 @@ use tokio::sync::{Notify, mpsc};
 use super::{Queue, lock};
 use crate::{
     api::ServerClock,
-    fleet::{Effects, Index, News, Time},
+    fleet::{Effects, Index, Report, Time},
 };
 
 pub struct SharedIndex {
     index: Mutex<Index>,
     clock: ServerClock,
     queue: Arc<Queue>,
-    news: mpsc::UnboundedSender<News>,
+    reports: mpsc::UnboundedSender<Report>,
     pools_changed: Notify,
     overview_changed: Notify,
 }
 
 impl SharedIndex {
     /// The receiver gets what there is to tell.
-    pub fn new(index: Index, clock: ServerClock, queue: Arc<Queue>) -> (Arc<Self>, mpsc::UnboundedReceiver<News>) {
-        let (news, inbox) = mpsc::unbounded_channel();
+    pub fn new(index: Index, clock: ServerClock, queue: Arc<Queue>) -> (Arc<Self>, mpsc::UnboundedReceiver<Report>) {
+        let (reports, inbox) = mpsc::unbounded_channel();
         let (pools_changed, overview_changed) = Default::default();
-        (Arc::new(Self { index: Mutex::new(index), clock, queue, news, pools_changed, overview_changed }), inbox)
+        (Arc::new(Self { index: Mutex::new(index), clock, queue, reports, pools_changed, overview_changed }), inbox)
     }
 
     pub fn lock(&self) -> Locked<'_> {
@@ -69,13 +69,13 @@ impl DerefMut for Locked<'_> {
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
-        let Effects { wake, news, pools_changed } = self.index.take_effects();
+        let Effects { wake, reports, pools_changed } = self.index.take_effects();
         for (key, lane) in wake {
             self.shared.queue.add(key, lane);
         }
-        for news in news {
+        for report in reports {
             // The receiver goes only when the process does.
-            let _ = self.shared.news.send(news);
+            let _ = self.shared.reports.send(report);
         }
         if pools_changed {
             self.shared.pools_changed.notify_one();

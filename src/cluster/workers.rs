@@ -152,9 +152,9 @@ impl Visitor for Worker {
         self.clusters().api(side).get_object(resource, name).await
     }
 
-    async fn list(&self, resource: &Resource, each: impl FnMut(&str)) -> Result<(), Error> {
-        let _permit = self.permit(Side::Control).await;
-        self.clusters().control.list(resource, each).await.map(drop)
+    async fn list(&self, side: Side, resource: &Resource, each: impl FnMut(&str)) -> Result<(), Error> {
+        let _permit = self.permit(side).await;
+        self.clusters().api(side).list(resource, each).await.map(drop)
     }
 
     async fn write(&self, side: Side, resource: &Resource, name: &str, write: &Write) -> Result<String, Error> {

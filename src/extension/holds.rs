@@ -55,9 +55,9 @@ impl Holds {
     pub fn running(&self) -> Vec<Running> {
         let running = |machine: &Machine| {
             Some(Running {
-                deadline: machine.record.record()?.hold()?.deadline,
+                deadline: machine.hold()?.deadline,
                 name: printable(machine.node.as_ref().unwrap_or(&machine.meta.name)),
-                destroys_vm: machine.fate(None).destroys_vm(),
+                destroys_vm: machine.fate(None).at_deadline(machine.hold()).destroys_vm(),
             })
         };
         let mut all: Vec<_> = self.machines.iter().filter_map(running).collect();

@@ -100,7 +100,10 @@ impl<'a> Policies<'a> {
         // Of two policies for one pool the older wins, and within a second the first by name. So in this order, where a
         // second ends changes nothing.
         let wanted: BTreeMap<_, _> = config.policies.iter().map(|policy| (&policy.name, policy)).collect();
-        for policy in wanted.values().filter(|policy| self.needs_write(policy)) {
+        let mut due: Vec<_> = wanted.values().filter(|policy| self.needs_write(policy)).collect();
+        // A pool gets its own policy before the one for every pool is lowered, so no hold is cut in between.
+        due.sort_by_key(|policy| policy.spec.get("pools").is_none_or(Value::is_null));
+        for policy in due {
             self.write_one(self.api, policy).await?;
         }
         // Last, so that a pool whose policy is renamed is never without one.

@@ -59,7 +59,7 @@ pub struct Options {
 
 fn image(text: &str) -> Result<String, &'static str> {
     let is_valid = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "./:@_-".contains(c));
-    is_valid.then(|| text.into()).ok_or("expected an image such as REGISTRY/machine-preserver:0.1.0")
+    is_valid.then(|| text.into()).ok_or("expected an image such as REGISTRY/machine-preserver:0.2.0")
 }
 
 /// Runs the extension until SIGTERM or SIGINT.

@@ -1,6 +1,6 @@
 //! What a change to the index calls for: whom to look at, and what to tell. A standby wakes nobody.
 
-use super::{Index, Lane, News};
+use super::{Index, Lane, Report};
 use crate::{
     api::Name,
     hold::{Status, Stored},
@@ -25,7 +25,7 @@ impl Key {
 /// What has followed from the changes since this was last taken.
 pub struct Effects {
     pub wake: Vec<(Key, Lane)>,
-    pub news: Vec<News>,
+    pub reports: Vec<Report>,
     /// Whether a policy's status may have changed.
     pub pools_changed: bool,
 }
@@ -34,14 +34,14 @@ pub struct Effects {
 #[derive(Default)]
 pub(super) struct Pending {
     pub wake: Vec<Key>,
-    pub news: Vec<News>,
+    pub reports: Vec<Report>,
     pub pools_changed: bool,
 }
 
 impl Index {
     pub fn take_effects(&mut self) -> Effects {
-        let Pending { wake, news, pools_changed } = std::mem::take(&mut self.pending);
-        Effects { wake: wake.into_iter().map(|key| (key.clone(), self.lane(&key))).collect(), news, pools_changed }
+        let Pending { wake, reports, pools_changed } = std::mem::take(&mut self.pending);
+        Effects { wake: wake.into_iter().map(|key| (key.clone(), self.lane(&key))).collect(), reports, pools_changed }
     }
 
     pub(super) fn wake_all(&mut self) {

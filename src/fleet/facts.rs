@@ -2,12 +2,18 @@
 
 use std::cell::LazyCell;
 
-use super::{Index, Key, Live, index::Notes, machines::claim_of, sizes::as_size, vacancy::vacancy};
+use super::{
+    Index, Key, Live,
+    index::Notes,
+    machines::claim_of,
+    sizes::as_size,
+    vacancy::{Surroundings, has_just_returned},
+};
 use crate::{
     api::{Node, Taint},
     hold::{
-        self, Caution, Claim, Cordon, Decision, Facts, Health, Length, Lifecycle, MachineFacts, ManagerFacts,
-        NodeFacts, NodeWatch, Read, Reads, Slot, Status, Step, keys,
+        self, Claim, Cordon, Decision, Facts, HIBERNATION_DELAY, Health, Length, Lifecycle, MachineFacts, ManagerFacts,
+        NodeFacts, NodeWatch, Notice, Read, Reads, Slot, Status, Step, Warning, keys, time::whole_seconds,
     },
     provider::{Fleet, Machine},
 };
@@ -68,9 +74,6 @@ impl Index {
         if self.nodes == NodeWatch::NeverListed && live.reads.node != Read::Done(()) {
             described.vm = machine.vm;
         }
-        if let Some((set, pool)) = described.set.as_mut().filter(|set| set.replaces).zip(live.pool.as_ref()) {
-            set.has_room &= pool.fleet.is_in_use(&set.origin);
-        }
         let mut manager = self.provider.intentions(&self.fleet, machine);
         let members = live.pool.as_ref().filter(|_| live.reads.members == Read::Done(()));
         let is_disputed =
@@ -80,14 +83,16 @@ impl Index {
                 Lifecycle::Running if self.cleanup.is_some() => Lifecycle::Uninstalling,
                 other => other,
             };
-        let vacancy = vacancy(&self.fleet, live, machine, &described);
+        let (usage, has_just_returned) = (&self.pools.get(&pool)?.usage, has_just_returned(machine, now));
+        let surroundings = Surroundings { provider: &*self.provider, cache: &self.fleet, live, usage, now };
+        let vacancy = surroundings.vacancy(machine, &mut described);
         let facts = Facts {
             namespace: &self.namespace,
             machine: described,
             node: described_node,
             pool: pool.to_string(),
             settings: live.pool.as_ref().map_or(&cached_settings, |pool| &pool.settings),
-            usage: &self.pools.get(&pool)?.usage,
+            usage,
             lifecycle,
             pool_is_empty: self.leaves_pool_empty(machine, &pool),
             drain: self.notes.get(&key).and_then(|notes| notes.drain.clone()),
@@ -100,6 +105,8 @@ impl Index {
             cordon_is_anothers: node.and_then(|it| self.cordons.get(&it.meta.name)).is_some_and(|it| it.is_another),
             manager,
             vacancy,
+            has_just_returned,
+            hibernates_at: self.fleet.plan.next_hibernation(HIBERNATION_DELAY.before(whole_seconds(now))),
             symptoms: self.symptoms.of(machine),
         };
         let may_start_sick =
@@ -113,12 +120,8 @@ impl Index {
         let mut notes = self.notes.remove(&key).unwrap_or_default();
         if !matches!(decision.step, Some(Step::Read(_))) {
             let remark = decision.remark.clone().filter(|_| decision.remark != notes.remark);
-            self.pending.news.extend(self.news_of(
-                machine,
-                remark,
-                decision.caution.clone().filter(|_| decision.caution != notes.caution),
-            ));
-            (notes.remark, notes.caution) = (decision.remark.clone(), decision.caution.clone());
+            self.pending.reports.extend(remark.map(|remark| self.report_of(machine, remark)));
+            notes.remark.clone_from(&decision.remark);
         }
         notes.failed = decision.health == Health::Failed && !machine.meta.is_deleting() && !manager.is_parked;
         notes.drain = notes.drain.filter(|_| decision.drain.is_some_and(|it| it.evicts) || decision.step.is_some());
@@ -128,12 +131,13 @@ impl Index {
             self.notes.insert(key, notes);
         }
 
-        let follows = decision.follows_pool || machine.origin().is_some();
+        let follows = decision.follows_pool || machine.origin().is_some() || has_just_returned;
         let (stored, deleting) = (claim_of(machine), machine.meta.is_deleting());
         self.pools.follow(name, follows.then_some(&pool));
         match &decision.step {
-            Some(Step::Machine { record: Some(record), .. }) => {
-                self.claim(name, &pool, stored.reserve(Claim::of(record, deleting)));
+            Some(Step::Machine { record, .. }) => {
+                let next = record.as_ref().map(|record| Claim::of(record, deleting)).unwrap_or_default();
+                self.claim(name, &pool, stored.reserve(next, has_just_returned));
             }
             // A write that timed out may still land, so its reservation stands while it is tried again.
             Some(_) => {}
@@ -172,17 +176,17 @@ impl Index {
     }
 
     /// Says once that the API server will not take a write, which the object itself then cannot show.
-    pub fn note_refused_write(&mut self, name: &str, caution: Caution) {
+    pub fn note_refused_write(&mut self, name: &str, warning: Warning) {
         let Some(machine) = self.fleet.machine(name) else { return };
         let notes = self.notes.entry(Key::Machine(name.into())).or_default();
-        if notes.refused_write.replace(caution.clone()).as_ref() != Some(&caution) {
-            self.pending.news.extend(self.news_of(machine, None, Some(caution)));
+        if notes.refused_write.replace(warning.clone()).as_ref() != Some(&warning) {
+            self.pending.reports.push(self.report_of(machine, Notice::Warning(warning)));
         }
     }
 
     /// Whether this machine is held, down and in its place, and no other machine of its pool works.
     fn leaves_pool_empty(&self, machine: &Machine, pool: &str) -> bool {
-        let hold = machine.record.record().and_then(hold::Record::hold);
+        let hold = machine.hold();
         let works = |other: &Machine| {
             matches!(other.status, Status::Running | Status::Unwatched)
                 && self.fleet.node_of(other).is_some_and(|node| node.is("Ready"))

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{Name, Version},
-    hold::{Caution, Claim, Cleanup, Drain, DrainMode, Lifecycle, NodeWatch, Notice, Pinned, Stored, keys},
+    hold::{Claim, Cleanup, Drain, DrainMode, Lifecycle, NodeWatch, Notice, Pinned, Stored, Warning, keys},
     policy::Policy,
     provider::{ClusterPlan, Deployment, Fleet, Machine, Provider, Set, cordon},
 };
@@ -45,8 +45,7 @@ pub(super) struct Notes {
     pub pinned: Option<(Timestamp, Pinned)>,
     /// What has been said, and need not be said again.
     pub remark: Option<Notice>,
-    pub caution: Option<Caution>,
-    pub refused_write: Option<Caution>,
+    pub refused_write: Option<Warning>,
     /// Since when a Node without a machine has had a request.
     pub asked_since: Option<Timestamp>,
 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::Index;
 use crate::{
     hold::{Reads, Settings},
+    policy::Policy,
     provider::Fleet,
 };
 
@@ -19,6 +21,15 @@ pub struct LivePool {
     /// The sets and deployments, and the machines if those were read.
     pub fleet: Fleet,
     pub settings: Arc<Settings>,
+}
+
+impl Index {
+    /// Puts together what was read of a machine's pool.
+    pub fn live_pool(&self, machine: &str, fleet: Fleet, policies: &[Policy]) -> Option<LivePool> {
+        let name = self.pool_in(&fleet, self.fleet.machine(machine)?);
+        let settings = Arc::new(self.pools.merge_from(policies, &name, &*self.provider, &fleet));
+        Some(LivePool { name, fleet, settings })
+    }
 }
 
 #[derive(Default)]

@@ -1,8 +1,10 @@
 //! Takes in a machine: an old version is dropped, the counts follow, and whoever is affected is woken.
 
+use std::collections::BTreeSet;
+
 use super::{Call, Index, Key};
 use crate::{
-    api::{Meta, Version},
+    api::{Meta, Name, Version},
     hold::{
         self, Absence, Claim, EndReason, Evidence, Lifecycle, Notice, State, Status, Stored, evidence_of_absence, keys,
     },
@@ -68,6 +70,12 @@ impl Index {
         is_unsettled.then(|| Call::read_machine(&*self.provider, name.into()))
     }
 
+    /// The other machines that take anything from the limits of this one's pool.
+    pub fn others_with_claims(&self, name: &str) -> BTreeSet<Name> {
+        let pool = self.fleet.machine(name).and_then(|machine| self.pools.get(&self.pool_of(machine)));
+        pool.iter().flat_map(|pool| pool.usage.machines()).filter(|other| *other != name).map(Into::into).collect()
+    }
+
     /// Forgets a machine's objects that have left their watch, if there is no more to do to them. Returns whether there is.
     pub fn drop_unwatched(&mut self, name: &str) -> bool {
         let Some(machine) = self.fleet.machine(name) else { return false };
@@ -113,7 +121,7 @@ impl Index {
         let is_only_in_overview =
             self.unseen_record(machine).or(old.as_deref().and_then(|old| self.unseen_record(old))).is_some();
         if old.as_deref().is_none_or(is_comparable) && is_comparable(machine) {
-            self.pending.news.extend(self.news_of_change(old.as_deref(), machine));
+            self.pending.reports.extend(self.report_of_change(old.as_deref(), machine));
         }
         self.pending.wake.push(Key::Machine(name.clone()));
         self.pending.pools_changed |= old.is_none() || is_only_in_overview;
@@ -150,7 +158,7 @@ impl Index {
                 _ if machine.meta.is_deleting() => Some(EndReason::Deleted),
                 _ => Some(EndReason::Lost),
             };
-            self.pending.news.extend(self.news_of(machine, reason.map(Notice::Ended), None));
+            self.pending.reports.extend(reason.map(|reason| self.report_of(machine, Notice::Ended(reason))));
         }
         if machine.record != Stored::Nothing && self.leading {
             self.unmarking.extend(self.fleet.node_of(machine).map(|node| node.meta.name.clone()));
@@ -190,6 +198,6 @@ fn matters_to_others(old: &Machine, new: &Machine) -> bool {
 }
 
 pub fn claim_of(machine: &Machine) -> Claim {
-    let claim = |record| Claim::of(record, machine.meta.is_deleting()).with(&machine.addendum());
+    let claim = |record| Claim::of(record, machine.meta.is_deleting());
     machine.record.record().map(claim).unwrap_or_default()
 }

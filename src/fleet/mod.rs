@@ -11,13 +11,13 @@ mod index;
 mod lane;
 mod live;
 mod machines;
-mod news;
 mod nodes;
 mod orphans;
 mod overview;
 mod people;
 mod policy_status;
 mod pools;
+mod report;
 mod reports;
 mod sizes;
 mod snapshot;
@@ -35,7 +35,7 @@ pub use self::{
     index::{Index, Time},
     lane::Lane,
     live::{Live, LivePool},
-    news::{News, Report, Subject},
     orphans::Next,
+    report::{Line, Report, Subject},
     snapshot::{HoldSample, PoolSample, Snapshot},
 };

@@ -24,7 +24,7 @@ impl Index {
             && is_news
             && node.record.record().is_some_and(|copy| copy.hold().is_some())
         {
-            self.pending.news.push(self.news_of_node(node, Notice::Ended(EndReason::Lost)));
+            self.pending.reports.push(self.report_of_node(node, Notice::Ended(EndReason::Lost)));
         }
         self.write_to_orphan(name, false)
     }
@@ -56,7 +56,7 @@ impl Index {
         let due = if self.provider.manages(node) { MACHINE_PATIENCE.after(asked_since) } else { now };
         let remark = (due <= now).then_some(Notice::Refused(Refusal::NoMachine));
         if let Some(remark) = remark.clone().filter(|_| notes.remark.is_none()) {
-            self.pending.news.push(self.news_of_node(node, remark));
+            self.pending.reports.push(self.report_of_node(node, remark));
         }
         self.notes.insert(key, Notes { remark, asked_since: Some(asked_since), ..notes });
         if due <= now { self.write_to_orphan(name, true) } else { Next::Wait(Some(due)) }

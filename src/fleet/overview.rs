@@ -7,7 +7,7 @@ use std::{
 
 use super::Index;
 use crate::{
-    hold::{NodeWatch, Record, State, Usage, keys},
+    hold::{NodeWatch, Record, State, Usage},
     policy::{MachineOverview, Overview, stem},
     provider::Machine,
 };
@@ -31,7 +31,6 @@ impl Index {
         overview.machines.extend(unseen.map(|(machine, record)| MachineOverview {
             name: machine.meta.name.to_string(),
             record: record.to_json(),
-            addendum: machine.meta.annotations.get(keys::ADDENDUM).map(Into::into),
         }));
         Some(overview)
     }

@@ -81,9 +81,21 @@ impl Pools {
 
     /// Works out a pool's settings, and keeps nothing.
     pub fn merge(&self, pool: &str, provider: &dyn Provider, fleet: &Fleet) -> Settings {
+        self.merge_from(self.policies.values(), pool, provider, fleet)
+    }
+
+    /// The same from other policies, such as those that have just been read live.
+    pub fn merge_from<'a>(
+        &self,
+        policies: impl IntoIterator<Item = &'a Policy>,
+        pool: &str,
+        provider: &dyn Provider,
+        fleet: &Fleet,
+    ) -> Settings {
         let own = provider.own_settings(fleet, pool);
-        let policies = self.policies.values().filter(|policy| policy.covers(pool));
-        let mut settings = Settings::merge(policies.map(|policy| &policy.layer).chain(&own));
+        let mut layers: Vec<_> = policies.into_iter().filter(|it| it.covers(pool)).map(|it| &it.layer).collect();
+        layers.extend(&own);
+        let mut settings = Settings::merge(layers);
         settings.drain.value = settings.drain.written().or(self.default_drain).unwrap_or(settings.drain.value);
         settings
     }

@@ -1,55 +1,54 @@
 //! Works out what there is to tell, for the log, the counters, the Events and the case files.
 
-use super::{Index, News, Report, Subject, people::Witness};
+use super::{Index, Line, Report, Subject, people::Witness};
 use crate::{
     api::Node,
-    hold::{self, Caution, Notice},
+    hold::{self, DRAIN_DELETES_LOGS, Notice, Record, Trigger},
     provider::Machine,
 };
 
 impl Index {
     /// What has happened to a machine between two of its stored versions.
-    pub(super) fn news_of_change(&self, old: Option<&Machine>, new: &Machine) -> Option<News> {
-        let before = old.and_then(|old| old.record.shared());
-        let notices = hold::notices(before.as_deref(), new.record.record());
-        let told = old.map(|old| old.addendum().cautions).unwrap_or_default();
-        let cautions: Vec<Caution> = new.addendum().cautions.difference(&told).cloned().collect();
-        let orders =
-            new.record.record().and_then(hold::Record::hold).map(|hold| {
-                new.addendum().orders.news(&old.map(|old| old.addendum().orders).unwrap_or_default(), hold)
-            });
-        let orders = orders.unwrap_or_default();
-        if notices.is_empty() && cautions.is_empty() && orders.is_empty() {
-            return None;
-        }
-        let fate = |notice: &Notice| {
-            let machine = if matches!(notice, Notice::Ended(_)) { old? } else { new };
-            Some(machine.fate(self.fleet.node_of(new)))
-        };
+    pub(super) fn report_of_change(&self, old: Option<&Machine>, new: &Machine) -> Option<Report> {
+        let (before, node) = (old.and_then(|old| old.record.shared()), self.fleet.node_of(new));
         let witness = Witness {
-            node: self.fleet.node_of(new).map(|node| &node.meta),
+            node: node.map(|node| &node.meta),
             // The write that ends a hold also removes the Machine's signature.
             machine: self.provider.machines().and(old).map(|old| &old.meta),
             before: before.as_deref(),
             after: new.record.record(),
         };
-        let people = notices.iter().map(|notice| witness.person_behind(notice)).collect();
-        let mut news = News::new(Report { before, ..self.about(new, notices) }, fate, &cautions);
-        news.messages.extend(orders);
-        Some(News { people, ..news.with_cause(new.addendum().cause) })
+        let notices = hold::notices(witness.before, witness.after);
+        let cause = new.hold().and_then(|hold| hold.cause.as_ref()).filter(|_| notices.contains(&Notice::Failed));
+        let line = |notice: Notice| {
+            let is_ending = matches!(notice, Notice::Ended(_));
+            let fate =
+                if is_ending { old.map(|old| old.fate(node)) } else { Some(new.fate(node).at_deadline(new.hold())) };
+            let is_answer = matches!(
+                notice,
+                Notice::Armed { .. } | Notice::Started { trigger: Trigger::Now | Trigger::Cordon, .. }
+            );
+            let mut parts = vec![notice.text(fate)];
+            parts
+                .extend((is_answer && witness.after.is_some_and(Record::may_drain)).then(|| DRAIN_DELETES_LOGS.into()));
+            if matches!(notice, Notice::Started { .. } | Notice::Failed) {
+                parts.extend(cause.map(|cause| format!("Cause: {cause}")));
+            }
+            Line { text: parts.join(". "), by: witness.person_behind(&notice), notice }
+        };
+        let lines: Vec<Line> = notices.into_iter().map(line).collect();
+        (!lines.is_empty()).then(|| Report { before, ..self.about(new, lines) })
     }
 
     /// Something about a machine that its record does not show.
-    pub(super) fn news_of(&self, machine: &Machine, notice: Option<Notice>, caution: Option<Caution>) -> Option<News> {
-        let (notices, cautions) = (Vec::from_iter(notice), Vec::from_iter(caution));
-        (!notices.is_empty() || !cautions.is_empty())
-            .then(|| News::new(self.about(machine, notices), |_| None, &cautions))
+    pub(super) fn report_of(&self, machine: &Machine, notice: Notice) -> Report {
+        self.about(machine, vec![notice.into()])
     }
 
-    fn about(&self, machine: &Machine, notices: Vec<Notice>) -> Report {
+    fn about(&self, machine: &Machine, lines: Vec<Line>) -> Report {
         Report {
             at: self.time.now,
-            notices,
+            lines,
             pool: self.pool_of(machine),
             machine: self.provider.machines().map(|resource| Subject::new(resource, &machine.meta)),
             node: self.fleet.node_of(machine).map(|node| Subject::node(&node.meta)),
@@ -59,16 +58,16 @@ impl Index {
     }
 
     /// Something about a Node without a machine.
-    pub(super) fn news_of_node(&self, node: &Node, notice: Notice) -> News {
+    pub(super) fn report_of_node(&self, node: &Node, notice: Notice) -> Report {
         let copy = node.record.shared();
-        News::from(Report {
+        Report {
             at: self.time.now,
-            notices: vec![notice],
+            lines: vec![notice.into()],
             pool: copy.as_ref().map_or("", |copy| &copy.pool).into(),
             machine: None,
             node: Some(Subject::node(&node.meta)),
             before: copy.clone(),
             after: copy,
-        })
+        }
     }
 }

@@ -75,7 +75,6 @@ impl Index {
             let shown = parse_time(machine.meta.annotations.get(keys::EXPIRES_AT));
             let unreadable = shown.filter(|_| matches!(machine.record, Stored::Unreadable(_)));
             if let Some(deadline) = record.and_then(|record| Some(record.hold()?.deadline)).or(unreadable) {
-                let addendum = machine.addendum();
                 snapshot.holds.push(HoldSample {
                     pool: self.pool_of(machine),
                     machine: machine.meta.name.clone(),
@@ -83,9 +82,9 @@ impl Index {
                     deadline,
                     record: machine.record.shared(),
                     detached: machine.meta.annotations.has(keys::DETACHED),
-                    fate: machine.fate(self.fleet.node_of(machine)),
-                    pinned_volumes: addendum.pinned().map_or(0, |pinned| pinned.count),
-                    cause: addendum.cause.as_ref().map(Cause::brief),
+                    fate: machine.fate(self.fleet.node_of(machine)).at_deadline(machine.hold()),
+                    pinned_volumes: record.and_then(Record::pinned).map_or(0, |pinned| pinned.count),
+                    cause: machine.hold().and_then(|hold| hold.cause.as_ref()).map(Cause::brief),
                 });
             } else if record.is_some_and(|record| matches!(record.state, State::Ending(_))) {
                 *ending.entry(self.pool_of(machine)).or_default() += 1;

@@ -34,9 +34,3 @@ pub(super) const NOW: &str = "timestamp(dyn(params).spec.renewTime)";
 pub(super) fn annotation(annotations: &str, key: &str) -> String {
     format!("string({annotations}[?'{key}'].orValue(''))")
 }
-
-/// The deadline in the record, or `''`.
-pub(super) fn recorded_deadline(annotations: &str) -> String {
-    // The first is the hold's own. Those of its warnings come later.
-    format!(r#"{}.find('"deadline": *"[^"]*').find('[0-9].*')"#, annotation(annotations, crate::hold::keys::RECORD))
-}

@@ -9,15 +9,11 @@
 //! | | … on a plain node that is armed and not ready | One hold's length after it stopped being ready |
 //! | | … on a Node with an unanswered `now` | The controller answers, since a request has no time of its own |
 //!
-//! No garbled value makes a refusal last for ever. For a missing or garbled `expires-at` the deadline is the record's,
-//! and any other garbled time or length protects nothing.
+//! No garbled value makes a refusal last for ever. A garbled time or length protects nothing, so a hold shows its time twice.
 
 use super::{
     DeletionRules, GuardRules, Policy,
-    cel::{
-        ANNOTATIONS, DURATION_PATTERN, LABELS, NEW_ANNOTATIONS, NEW_LABELS, NOW, TIME_PATTERN, annotation,
-        recorded_deadline, time_passes,
-    },
+    cel::{ANNOTATIONS, DURATION_PATTERN, LABELS, NEW_ANNOTATIONS, NEW_LABELS, NOW, annotation, time_passes},
     manager::by_manager,
     rule, signatures,
     values::readable_values,
@@ -35,10 +31,8 @@ fn shows_hold() -> String {
 }
 
 fn is_held() -> String {
-    let shown = annotation(ANNOTATIONS, EXPIRES_AT);
-    let deadline = format!("{shown}.matches('{TIME_PATTERN}') ? {shown} : {}", recorded_deadline(ANNOTATIONS));
-    let is_ahead = |time: &str| time_passes(time, &format!("{NOW} < t"));
-    format!("{} && ({} || {})", shows_hold(), is_ahead(&deadline), is_ahead(&annotation(ANNOTATIONS, GUARD_UNTIL)))
+    let is_ahead = |key| time_passes(&annotation(ANNOTATIONS, key), &format!("{NOW} < t"));
+    format!("{} && ({} || {})", shows_hold(), is_ahead(EXPIRES_AT), is_ahead(GUARD_UNTIL))
 }
 
 /// Whether the object is armed, and less than the length of its hold has passed since `since`.
@@ -156,7 +150,7 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
     let managers: Vec<String> = rules.deletion.iter().map(by_manager).chain(writers).collect();
     let by_manager = if managers.is_empty() { "false".into() } else { managers.join(" || ") };
     // A node that has cordoned itself for a reboot may come back.
-    let is_programs = format!(r#"{}.contains('"programCordon":true')"#, annotation(ANNOTATIONS, keys::ADDENDUM));
+    let is_programs = format!("'{}' in {ANNOTATIONS}", keys::PROGRAM_CORDON);
     let same = |new: &str, old: &str| {
         let ours = format!("k.startsWith('{PREFIX}') || k.startsWith('{PRESERVE_SHARED}')");
         format!(

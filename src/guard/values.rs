@@ -1,6 +1,7 @@
 //! The values that the guard refuses when they are typed. One that is there already is never in the way of a write.
 
-use super::cel::{ANNOTATIONS, DURATION_PATTERN, NEW_ANNOTATIONS, TIME_PATTERN, annotation, recorded_deadline};
+use super::cel::{ANNOTATIONS, DURATION_PATTERN, NEW_ANNOTATIONS, TIME_PATTERN, annotation};
+use crate::api::FIELD_MANAGER;
 use crate::hold::{
     DrainMode, Mode, Request, keys,
     time::{DEADLINE_PATTERN, LENGTH_PATTERN, MONTHS_ADVICE, MONTHS_PATTERN},
@@ -16,9 +17,14 @@ pub(super) fn readable_values() -> Vec<(String, String)> {
     checks.push((new_value(keys::FOR, &format!("!{}", matches(MONTHS_PATTERN))), months));
 
     let (shown, until) = (keys::EXPIRES_AT, keys::UNTIL);
-    let recorded = recorded_deadline(NEW_ANNOTATIONS);
+    // It changes together with the record, as in a restore, or when the controller repairs it.
+    let record = keys::RECORD;
+    let is_no_edit = format!(
+        "!('{record}' in {NEW_ANNOTATIONS}) || {NEW_ANNOTATIONS}[?'{record}'] != {ANNOTATIONS}[?'{record}'] \
+         || dyn(request).?options.?fieldManager.orValue('') == '{FIELD_MANAGER}'"
+    );
     checks.push((
-        new_value(shown, &format!("{} && {recorded} in ['', v]", matches(TIME_PATTERN))),
+        new_value(shown, &format!("{} && ({is_no_edit})", matches(TIME_PATTERN))),
         format!("the annotation {shown} only shows the deadline. To move it, set {until} to {}", keys::accepted(until)),
     ));
     for (key, pattern, what) in [

@@ -1,6 +1,6 @@
 //! Why a machine has failed: a condition of its Node, or else its pool manager's word.
 //!
-//! It is noted once for each failure, and kept in the addendum. A node's own message may change with every heartbeat, or
+//! It is noted once for each failure, and kept in the record. A node's own message may change with every heartbeat, or
 //! be replaced by "Kubelet stopped posting node status" when the node dies altogether.
 
 use std::{fmt, sync::Arc};

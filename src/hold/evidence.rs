@@ -8,8 +8,9 @@
 //! |---|---|
 //! | The Node | Every ending but a teardown, a cleanup or the Machine's deletion; a verdict; an earlier deadline |
 //! | The API server's clock | An expiry, which needs our clock too, less the lag that ours had when the hold started |
-//! | The cluster, deployments, sets and policies | A teardown; an ending by a lowered limit; a hand-back; a verdict while the cache may lack the settings |
-//! | Those, and the members of the set and its siblings | A displacement; detaching a machine that has not failed |
+//! | The cluster, deployments, sets and policies | A teardown; an ending by a pool's cut; a verdict while the cache may lack the settings |
+//! | Those, and the members of the set and its siblings | A displacement; a hand-back; detaching a machine that has not failed |
+//! | The pool's other holds | An ending by a cut that depends on them |
 //!
 //! A hold that starts or runs needs no read. A read that keeps failing is told as `EndingWaits` and tried again, and
 //! `guard-until` keeps the guard up meanwhile. If the Node first becomes unreadable at the deadline, the pool manager
@@ -20,10 +21,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, Fate, Length, Lifecycle};
+use super::{CutReason, Facts, Fate, Length, Lifecycle};
 
-/// How long a lower limit must stand. Gardener writes a pool's zones one after the other, and their sum dips meanwhile.
-pub(super) const LIMIT_PATIENCE: Length = Length::seconds(10);
 /// Clocks that differ by more than this disagree. Below it, an ending just waits for the slower one.
 pub const CLOCK_TOLERANCE: Length = Length::seconds(5);
 
@@ -39,6 +38,8 @@ pub enum Proof {
     Pool,
     /// The members of the machine's set and of its siblings, and then [`Proof::Pool`].
     Members,
+    /// The pool's other held or detached machines.
+    Holds,
 }
 
 impl fmt::Display for Proof {
@@ -48,6 +49,7 @@ impl fmt::Display for Proof {
             Self::Clock => "the API server's clock does not agree with the controller's",
             Self::Pool => "its pool's objects and policies cannot be read",
             Self::Members => "the machines of its set cannot be read",
+            Self::Holds => "the other holds of its pool cannot be read",
         })
     }
 }
@@ -69,6 +71,7 @@ pub struct Reads {
     pub clock: Read<Timestamp>,
     pub pool: Read,
     pub members: Read,
+    pub holds: Read,
 }
 
 impl Reads {
@@ -77,7 +80,23 @@ impl Reads {
         fn kept<T: PartialEq>(read: &Read<T>) -> Read<T> {
             if *read == Read::Failed { Read::Failed } else { Read::NotTried }
         }
-        Self { node: kept(&self.node), clock: kept(&self.clock), pool: kept(&self.pool), members: kept(&self.members) }
+        Self {
+            node: kept(&self.node),
+            clock: kept(&self.clock),
+            pool: kept(&self.pool),
+            members: kept(&self.members),
+            holds: kept(&self.holds),
+        }
+    }
+
+    fn require(&self, proof: Proof) -> Result<(), Lack> {
+        match proof {
+            Proof::Node => have(self.node, proof),
+            Proof::Clock => have(self.clock, proof).map(drop),
+            Proof::Pool => have(self.pool, proof),
+            Proof::Members => have(self.members, proof),
+            Proof::Holds => have(self.holds, proof),
+        }
     }
 
     /// Notes how a read went. [`Proof::Clock`] can only fail this way, since it is done when there is a time.
@@ -86,6 +105,7 @@ impl Reads {
             Proof::Node => self.node = read,
             Proof::Clock => self.clock = Read::Failed,
             Proof::Pool => self.pool = read,
+            Proof::Holds => self.holds = read,
             Proof::Members => (self.members, self.pool) = (read, if read == Read::Failed { self.pool } else { read }),
         }
     }
@@ -94,8 +114,8 @@ impl Reads {
 /// What the facts suggest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ground {
-    /// The deadline has passed. It `is_cut` if a lowered `maxTimeout` set it, which may have been undone since.
-    Expiry { deadline: Timestamp, is_cut: bool, clock_lag: Length },
+    /// The deadline has passed: the hold's own, or that of this cut.
+    Expiry { deadline: Timestamp, cut: Option<CutReason>, clock_lag: Length },
     /// The Node shows a release, an uncordon, a recovery, an earlier deadline or its own removal, or is not there.
     OnNode,
     /// The Machine has a deletionTimestamp, which cannot be taken back.
@@ -104,14 +124,8 @@ pub(super) enum Ground {
     Teardown,
     /// A person runs `cleanup`, and the machine would have this fate.
     Cleanup(Fate),
-    /// A written count or budget, below the one that admitted the hold, has had no room for it since then.
-    LowerLimit { since: Timestamp },
-    /// The set is over its size, and cannot shrink without this machine. For one that returns: it can, or need not.
+    /// The set is over its size, and cannot shrink without this machine. For one that returns: it has room.
     Surplus,
-    /// The same, or the machine keeps a sibling from being replaced, and no replacement is left.
-    Displacement,
-    /// The set that a detached machine has left is still its pool's current one.
-    Return,
     /// The machine has failed, and nothing holds it.
     Verdict,
     /// The hold is over, and no new request has come since.
@@ -138,9 +152,8 @@ pub(super) enum Lack {
 /// Whether there is evidence for what the facts suggest. The Node is asked for last, so that it is the freshest.
 pub(super) fn evidence(ground: Ground, facts: &Facts, now: Timestamp) -> Result<Evidence, Lack> {
     let reads = &facts.reads;
-    let node = || have(reads.node, Proof::Node);
-    let pool = || have(reads.pool, Proof::Pool);
-    let members = || have(reads.members, Proof::Members);
+    let node = || reads.require(Proof::Node);
+    let pool = || reads.require(Proof::Pool);
     // Nothing on a Node can save a machine whose pool is going, and that must finish even if the Node's cluster has gone.
     let unless_going = |otherwise: &dyn Fn() -> Result<(), Lack>| match facts.lifecycle {
         Lifecycle::Hibernating | Lifecycle::Deleting if !facts.machine.deleting => pool(),
@@ -148,26 +161,16 @@ pub(super) fn evidence(ground: Ground, facts: &Facts, now: Timestamp) -> Result<
         _ => Ok(()),
     };
     match ground {
-        Ground::Teardown | Ground::Return => pool()?,
+        Ground::Teardown => pool()?,
         Ground::Cleanup(fate) if fate.destroys_vm() && !facts.cleanup.is_some_and(|it| it.may_destroy) => {
             return Err(Lack::Consent);
         }
         Ground::Deletion | Ground::Cleanup(_) => {}
         Ground::OnNode | Ground::Ended => unless_going(&node)?,
         Ground::Verdict => unless_going(&|| if facts.pool_in_doubt { pool().and_then(|()| node()) } else { node() })?,
-        Ground::Surplus => members()?,
-        Ground::Displacement => members().and_then(|()| node())?,
-        Ground::LowerLimit { since } => {
-            let stood = limit_stands_from(since);
-            if now < stood {
-                return Err(Lack::Until(stood));
-            }
-            pool().and_then(|()| node())?;
-        }
-        Ground::Expiry { deadline, is_cut, clock_lag } => {
-            if is_cut {
-                pool()?;
-            }
+        Ground::Surplus => reads.require(Proof::Members)?,
+        Ground::Expiry { deadline, cut, clock_lag } => {
+            cut.iter().flat_map(|cut| cut.proofs()).try_for_each(|proof| reads.require(*proof))?;
             node()?;
             let slowest = have(reads.clock, Proof::Clock)?.min(clock_lag.after(facts.own_clock)).min(now);
             match Length::between(slowest, deadline) {
@@ -194,11 +197,6 @@ pub enum Absence {
 /// Whether an object may be forgotten. If we have anything left to do to it, that would leak its marks or its VM.
 pub fn evidence_of_absence(absence: Absence, is_work_left: bool) -> Option<Evidence> {
     (absence != Absence::Unwatched || !is_work_left).then_some(Evidence(()))
-}
-
-/// When a lower limit that was first seen in the second `since` has surely stood for long enough.
-pub(super) fn limit_stands_from(since: Timestamp) -> Timestamp {
-    Length::seconds(1).after(LIMIT_PATIENCE.after(since))
 }
 
 fn have<T>(read: Read<T>, proof: Proof) -> Result<T, Lack> {

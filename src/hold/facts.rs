@@ -40,8 +40,12 @@ pub struct Facts<'a> {
     /// Whether the Node's cordon is known to be somebody else's.
     pub cordon_is_anothers: bool,
     pub manager: ManagerFacts,
-    /// Known only for a machine that is to return to service.
+    /// Known only for a machine that could return to its set, or is doing so.
     pub vacancy: Vacancy,
+    /// Whether the machine came back to its set a short while ago.
+    pub has_just_returned: bool,
+    /// The cluster's next scheduled hibernation, or one that is only just due.
+    pub hibernates_at: Option<Timestamp>,
     pub symptoms: Symptoms,
     /// The drain's latest word on volumes, with the time of the failure that it belongs to.
     pub pinned: Option<(Timestamp, Pinned)>,
@@ -202,10 +206,12 @@ pub struct SetFacts {
     pub blocks_from: Option<Timestamp>,
     /// Whether detaching makes the pool pay for one more machine, so that `maxReplacements` applies.
     pub replaces: bool,
-    /// Whether the set is the current one and short of running machines.
+    /// Whether the machine could go back without costing the set a member that has ever had a Node.
     pub has_room: bool,
     /// Whether the pool manager would keep the machine if it came back now.
     pub would_keep: bool,
+    /// The requests that the set gives to each of its machines.
+    pub template: Found,
     /// Whether its owners are those of a detached machine.
     pub owners: Owners,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Record, State};
+use super::{Hold, Record, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -14,18 +14,25 @@ pub enum Fate {
     LetGo,
     /// It is detached and not healthy.
     Deleted,
+    /// Its cluster is to hibernate before the hold ends.
+    Hibernates,
 }
 
 impl Fate {
-    /// The fate of a machine with this record. It is `at_risk` if its pool manager has a reason to remove it that a
-    /// record does not show, such as a Node that is not ready and has not failed yet.
+    /// The fate of a machine with this record. It is `at_risk` if its pool manager has a reason to remove it that the
+    /// record does not show yet.
     pub fn of(record: Option<&Record>, at_risk: bool) -> Self {
-        let is_down = record.is_some_and(|record| match &record.state {
-            State::Held(hold) => hold.condition.is_down(),
+        let is_unwell = record.is_some_and(|record| match &record.state {
+            State::Held(hold) => hold.condition.is_down() || hold.at_risk,
             State::Ending(ending) => ending.failed,
             _ => false,
         });
-        Self::by(record.is_some_and(|record| record.placement.is_outside()), is_down || at_risk)
+        Self::by(record.is_some_and(|record| record.placement.is_outside()), is_unwell || at_risk)
+    }
+
+    /// What happens at the deadline that is shown, given what a release would do.
+    pub fn at_deadline(self, hold: Option<&Hold>) -> Self {
+        if hold.is_some_and(|hold| hold.deadline < hold.ends_at()) { Self::Hibernates } else { self }
     }
 
     pub(super) fn by(is_detached: bool, is_unwell: bool) -> Self {
@@ -52,6 +59,7 @@ impl fmt::Display for Fate {
                 "the node is unhealthy or due for removal, so its pool manager or the autoscaler may delete the VM at once"
             }
             Self::Deleted => "the VM is deleted",
+            Self::Hibernates => "the cluster hibernates, and the VM is deleted",
         })
     }
 }

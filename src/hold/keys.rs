@@ -28,7 +28,7 @@ pub const PRESERVED: &str = "machine-preserver.io/preserved";
 pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
 /// The record on the Machine, and its copy on the Node.
 pub const RECORD: &str = "machine-preserver.io/record";
-/// What is remembered beyond the record, and its copy.
+/// The rest of a record of version 1. It is read, and then removed.
 pub const ADDENDUM: &str = "machine-preserver.io/addendum";
 
 // The guard cannot read JSON, so what it needs from the record stands in annotations of its own.
@@ -41,8 +41,10 @@ pub const ARMED: &str = "machine-preserver.io/armed";
 pub const VERDICT: &str = "machine-preserver.io/verdict";
 /// Present while the machine is out of its set.
 pub const DETACHED: &str = "machine-preserver.io/detached";
-/// How long the guard stays up for a hold that is at or past its deadline, and is frozen or cannot be ended yet.
+/// How long the guard stays up for a hold, whatever becomes of [`EXPIRES_AT`].
 pub const GUARD_UNTIL: &str = "machine-preserver.io/guard-until";
+/// Present while a program's cordon is on a held Node. The guard then lets the node lift that itself.
+pub const PROGRAM_CORDON: &str = "machine-preserver.io/program-cordon";
 /// Since when an armed machine's Node has not been ready, where the machine's own status does not say.
 pub const UNHEALTHY_SINCE: &str = "machine-preserver.io/unhealthy-since";
 

@@ -3,10 +3,10 @@
 //! [`decide`] turns the [`Facts`] about one machine into at most one [`Step`]. The controller applies it and asks
 //! again, until there is none. All progress is kept in the [`Record`], so a crash between two steps loses nothing.
 
-mod addendum;
+mod admission;
 mod carrier;
 mod cause;
-mod caution;
+mod cut;
 mod decide;
 mod evidence;
 mod facts;
@@ -15,7 +15,7 @@ mod health;
 pub mod keys;
 mod limits;
 mod marks;
-mod message;
+mod migrate;
 mod notice;
 mod order;
 mod pinned;
@@ -24,22 +24,22 @@ mod record;
 pub mod request;
 mod resources;
 mod settings;
-mod side_effect;
 pub mod signature;
 mod small_map;
 mod step;
 pub mod term;
 mod text;
 pub mod time;
+mod warning;
 
 #[cfg(test)]
 mod tests;
 
 pub use self::{
-    addendum::Addendum,
+    admission::Admission,
     carrier::Carrier,
     cause::{Cause, Symptoms},
-    caution::Caution,
+    cut::{Cut, CutReason, HIBERNATION_DELAY},
     decide::{answer_without_machine, decide},
     evidence::{Absence, CLOCK_TOLERANCE, Evidence, Proof, Read, Reads, evidence_of_absence},
     facts::{
@@ -48,22 +48,21 @@ pub use self::{
     },
     fate::Fate,
     health::Health,
-    limits::{Claim, Limits, Usage},
+    limits::{Claim, Usage},
     marks::{Edits, Found, ManagerMarks, Marks, Slot, Undo},
-    message::Message,
-    notice::{Notice, notices},
+    notice::{DRAIN_DELETES_LOGS, Notice, notices},
     order::{Obstacle, Order, OrderedDrain, Orders, Return, Vacancy},
     pinned::{Pinned, Relief},
-    reason::{EndReason, Refusal, Trigger, Verdict, Warning},
+    reason::{EndReason, Refusal, Trigger, Verdict},
     record::{
         Changed, Condition, Drain, Ending, Hold, Origin, Placement, Record, Requests, Spent, State, Stored, Terms,
     },
     request::{DrainMode, EffectiveRequest, Mode, Reading, Request},
     resources::Resources,
     settings::{FailureCondition, Layer, Rank, Setting, Settings, Source, Values},
-    side_effect::SideEffect,
     small_map::SmallMap,
     step::{ConditionEdit, Decision, DrainOrder, OwnersEdit, Preserved, Step},
     text::{printable, truncated},
     time::Length,
+    warning::Warning,
 };

@@ -7,7 +7,14 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::{Drain, EndReason, Hold, Length, Record, Refusal, State, Trigger, Verdict, Warning, printable};
+use super::{
+    Drain, EndReason, Fate, Hold, Length, Obstacle, Orders, Record, Refusal, Return, State, Trigger, Verdict, Warning,
+    printable,
+};
+
+/// What whoever asks for a hold is told, unless it is never drained.
+pub const DRAIN_DELETES_LOGS: &str =
+    "Draining a failed node deletes its containers' logs. To keep them, set machine-preserver.io/drain=never";
 
 /// One thing that happened to a machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +49,10 @@ pub enum Notice {
         stuck: u32,
         pods: Vec<String>,
     },
+    DrainOrdered,
+    DrainWithdrawn,
+    ReturnOrdered,
+    ReturnRefused(Obstacle),
     Ended(EndReason),
     Warning(Warning),
     LeftAlone(String),
@@ -66,6 +77,10 @@ impl Notice {
             Self::Drained => "Drained",
             Self::DrainWaiting { stuck: 0, .. } => "DrainBlocked",
             Self::DrainWaiting { .. } => "PodsStuck",
+            Self::DrainOrdered => "DrainOrdered",
+            Self::DrainWithdrawn => "DrainWithdrawn",
+            Self::ReturnOrdered => "ReturnOrdered",
+            Self::ReturnRefused(_) => "ReturnRefused",
             Self::Ended(EndReason::Lost) => "HoldLost",
             Self::Ended(_) => "HoldEnded",
             Self::Warning(warning) => warning.name(),
@@ -73,16 +88,28 @@ impl Notice {
         }
     }
 
+    /// Its message. Whatever names a deadline or an ending also says what that does to the VM, where the `fate` is known.
+    pub fn text(&self, fate: Option<Fate>) -> String {
+        match (self, fate) {
+            (Self::Started { .. } | Self::Moved { .. } | Self::Warning(Warning::ExpiresSoon { .. }), Some(fate)) => {
+                format!("{self}. At the end {fate}")
+            }
+            (Self::Ended(reason), Some(fate)) if reason.is_orderly() => format!("{self}. Now {fate}"),
+            _ => self.to_string(),
+        }
+    }
+
     /// Whether its Event is a Warning.
     pub fn is_warning(&self) -> bool {
-        use EndReason::{Displaced, LimitLowered, Lost, TooLate};
+        use EndReason::{Displaced, LimitLowered, Lost, SlotTaken, TooLate, VolumesPinned};
         matches!(
             self,
             Self::Refused(_)
                 | Self::Failed
                 | Self::Rebooted
                 | Self::DrainWaiting { .. }
-                | Self::Ended(Displaced | LimitLowered | Lost | TooLate)
+                | Self::ReturnRefused(_)
+                | Self::Ended(Displaced | LimitLowered | Lost | SlotTaken | TooLate | VolumesPinned)
                 | Self::Warning(_)
                 | Self::LeftAlone(_)
         )
@@ -128,6 +155,12 @@ impl fmt::Display for Notice {
                 printable(&pods.join(", ")),
                 super::keys::DRAIN
             ),
+            Self::DrainOrdered => f.write_str("The node is tainted and drained, as somebody has ordered"),
+            Self::DrainWithdrawn => f.write_str("The order to drain the node no longer counts"),
+            Self::ReturnOrdered => f.write_str("The machine returns to service, as somebody has ordered"),
+            Self::ReturnRefused(obstacle) => {
+                write!(f, "The machine stays held and cannot return to service: {obstacle}")
+            }
             Self::Ended(reason) => write!(f, "The hold ended ({}): {reason}", reason.name()),
             Self::Warning(warning) => warning.fmt(f),
             Self::LeftAlone(why) => write!(f, "The machine is kept and left untouched, because {}", printable(why)),
@@ -166,6 +199,9 @@ pub fn notices(old: Option<&Record>, new: Option<&Record>) -> Vec<Notice> {
     }
     let fresh = new.warnings.iter().filter(|warning| !old.is_some_and(|old| old.warnings.contains(warning)));
     told.extend(fresh.cloned().map(Notice::Warning));
+    if let Some((was, is)) = continued.zip(is) {
+        order_notices(&was.orders, &is.orders, &mut told);
+    }
     told
 }
 
@@ -192,11 +228,25 @@ fn hold_notices(before: Option<(&Record, &Hold)>, record: &Record, hold: &Hold, 
     if was.boot_id.is_some() && was.boot_id != hold.boot_id {
         told.push(Notice::Rebooted);
     }
-    match hold.condition.drain().filter(|drain| was.condition.drain() != Some(drain)) {
-        Some(Drain::Done) => told.push(Notice::Drained),
-        Some(Drain::Waiting { blocked, stuck, pods }) => {
-            told.push(Notice::DrainWaiting { blocked: *blocked, stuck: *stuck, pods: pods.clone() });
-        }
-        _ => {}
+    told.extend(drain_notice(was.condition.drain(), hold.condition.drain()));
+}
+
+fn drain_notice(was: Option<&Drain>, is: Option<&Drain>) -> Option<Notice> {
+    match is.filter(|_| is != was)?.clone() {
+        Drain::Done => Some(Notice::Drained),
+        Drain::Waiting { blocked, stuck, pods } => Some(Notice::DrainWaiting { blocked, stuck, pods }),
+        Drain::Pending | Drain::Skipped => None,
+    }
+}
+
+fn order_notices(was: &Orders, is: &Orders, told: &mut Vec<Notice>) {
+    told.extend(match [was, is].map(|orders| orders.drain.as_ref().map(|drain| &drain.progress)) {
+        [None, Some(_)] => Some(Notice::DrainOrdered),
+        [Some(_), None] => Some(Notice::DrainWithdrawn),
+        [was, is] => drain_notice(was, is),
+    });
+    told.extend((is.is_returning() && !was.is_returning()).then_some(Notice::ReturnOrdered));
+    if let Some(Return::Refused(obstacle)) = is.back.filter(|_| is.back != was.back) {
+        told.push(Notice::ReturnRefused(obstacle));
     }
 }

@@ -1,29 +1,32 @@
 //! What a person can order of a running hold: drain the node now, or return the machine to service.
 //!
 //! An order is an annotation on the Node or the Machine. Its value is the start of the hold that it is for, so none can
-//! pass to a later hold. How far it has got is kept in the addendum, which is a stored format.
+//! pass to a later hold. How far it has got is kept in the record, which is a stored format.
 
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Drain, Hold, Message, Notice, record::is_default, time::parse_deadline};
+use super::{Drain, DrainMode, Hold, record::is_default, time::parse_deadline};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     Drain,
+    /// Goes with a drain: it is as hard as the mode `force`.
+    Force,
     Return,
     /// Goes with a return: a full set may lose another machine to make room for this one.
     MakeRoom,
 }
 
 impl Order {
-    pub const ALL: [Self; 3] = [Self::Drain, Self::Return, Self::MakeRoom];
+    pub const ALL: [Self; 4] = [Self::Drain, Self::Force, Self::Return, Self::MakeRoom];
 
     pub fn key(self) -> &'static str {
         match self {
             Self::Drain => "machine-preserver.io/drain-now",
+            Self::Force => "machine-preserver.io/drain-by-force",
             Self::Return => "machine-preserver.io/return",
             Self::MakeRoom => "machine-preserver.io/make-room",
         }
@@ -43,9 +46,9 @@ pub struct Orders {
     pub drain: Option<OrderedDrain>,
     #[serde(rename = "return", skip_serializing_if = "is_default")]
     pub back: Option<Return>,
-    /// Whether there is one that is not for this hold.
+    /// Whether the return that is under way may cost another machine.
     #[serde(skip_serializing_if = "is_default")]
-    pub has_stray: bool,
+    pub makes_room: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +59,11 @@ pub struct OrderedDrain {
     pub progress: Drain,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_frozen: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_forced: bool,
+    /// The drain mode that the requests named when the order came.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overrides: Option<DrainMode>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,58 +96,31 @@ pub enum Obstacle {
 
 /// How a set stands that a machine is to return to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Vacancy {
     /// A rollout has replaced it.
     pub is_outdated: bool,
-    /// With one machine too many, it would remove one that nobody holds.
+    /// With this machine back, it would shed only machines that nobody holds and that have not just returned.
     pub has_spare: bool,
-    /// It has too many now, or is not known to count this one yet.
-    pub is_unsettled: bool,
+    /// That is so only once a write that is due or under way has landed.
+    pub must_wait: bool,
+    /// It counts this machine.
+    pub is_member: bool,
+    pub has_surplus: bool,
+}
+
+impl Hold {
+    /// How far the drain is that was ordered.
+    pub fn ordered_drain(&self) -> Option<&Drain> {
+        let ordered = &self.orders.drain.as_ref()?.progress;
+        Some(self.condition.drain().filter(|_| self.condition.is_down()).unwrap_or(ordered))
+    }
 }
 
 impl Orders {
-    /// How far the drain is that was ordered.
-    pub fn drain_progress<'a>(&'a self, hold: &'a Hold) -> Option<&'a Drain> {
-        let ordered = &self.drain.as_ref()?.progress;
-        Some(hold.condition.drain().filter(|_| hold.condition.is_down()).unwrap_or(ordered))
-    }
-
     /// Whether a return is ordered and not refused.
     pub fn is_returning(&self) -> bool {
         !matches!(self.back, None | Some(Return::Refused(_)))
-    }
-
-    /// What there is to tell when these follow `before` on a running hold.
-    pub fn news(&self, before: &Self, hold: &Hold) -> Vec<Message> {
-        let told = |reason, text: &str| Message { reason, text: text.into(), is_warning: false };
-        let mut all = Vec::new();
-        match (before.drain.as_ref().map(|it| &it.progress), self.drain.as_ref().map(|it| &it.progress)) {
-            (None, Some(_)) => {
-                all.push(told("DrainOrdered", "The node is tainted and drained, as somebody has ordered"));
-            }
-            (Some(_), None) => all.push(told("DrainWithdrawn", "The order to drain the node no longer counts")),
-            (was, is) if was == is => {}
-            (_, Some(Drain::Done)) => all.push(Message::of(&Notice::Drained, None)),
-            (_, Some(Drain::Waiting { blocked, stuck, pods })) => {
-                all.push(Message::of(
-                    &Notice::DrainWaiting { blocked: *blocked, stuck: *stuck, pods: pods.clone() },
-                    None,
-                ));
-            }
-            _ => {}
-        }
-        if self.is_returning() && !before.is_returning() {
-            all.push(told("ReturnOrdered", "The machine returns to service, as somebody has ordered"));
-        }
-        if let Some(Return::Refused(obstacle)) = self.back.filter(|_| self.back != before.back) {
-            let text = format!("The machine stays held and cannot return to service: {obstacle}");
-            all.push(Message { reason: "ReturnRefused", text, is_warning: true });
-        }
-        if self.has_stray && !before.has_stray {
-            let text = format!("An order counts only if its value is the start of the hold, {}", hold.start);
-            all.push(Message { reason: "OrderIgnored", text, is_warning: true });
-        }
-        all
     }
 }
 

@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-
-use super::{Length, keys, printable};
 
 /// What a hold rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -77,12 +74,22 @@ reasons! {
         Recovered => "the machine recovered",
         LimitLowered => "a limit of the pool was lowered",
         Displaced => "the pool needed the machine's place and has no replacements left",
+        SlotTaken => "the machine had recovered, and a failed one took its slot",
+        VolumesPinned => "its node kept a volume from moving",
         Hibernation => "the cluster is hibernating",
         Teardown => "the pool or the cluster is being deleted",
         Cleanup => "machine-preserver is being uninstalled",
         Deleted => "somebody deleted the machine or its node",
         TooLate => "the node had already been chosen for removal",
         Lost => "the machine vanished",
+    }
+}
+
+impl EndReason {
+    /// Whether the hold's end leaves the machine to its [fate](super::Fate), and nothing else has decided about it.
+    pub fn is_orderly(self) -> bool {
+        use EndReason::{Deleted, Hibernation, Lost, Recovered, Teardown, TooLate};
+        !matches!(self, Recovered | Hibernation | Teardown | Deleted | TooLate | Lost)
     }
 }
 
@@ -112,67 +119,4 @@ pub enum Verdict {
     Refused(Refusal),
     /// Its hold is over.
     Ended(EndReason),
-}
-
-/// Something that a person should know. It stands in the record while it is true, and raises one Event.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(tag = "kind")]
-pub enum Warning {
-    Unreadable { key: String, value: String },
-    DeadlineIgnored { until: Timestamp },
-    Cut { limit: Length },
-    NotReplaced,
-    PoolEmpty,
-    ExpiresSoon { deadline: Timestamp },
-    SharedWithManager,
-}
-
-impl Warning {
-    /// The reason of its Event.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Unreadable { .. } => "UnreadableRequest",
-            Self::DeadlineIgnored { .. } => "DeadlineIgnored",
-            Self::Cut { .. } => "HoldCut",
-            Self::NotReplaced => "NotReplaced",
-            Self::PoolEmpty => "PoolEmpty",
-            Self::ExpiresSoon { .. } => "HoldExpiring",
-            Self::SharedWithManager => "SharedWithManager",
-        }
-    }
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unreadable { key, value } => {
-                let meaning = match key.as_str() {
-                    keys::FOR | keys::UNTIL => "no length given",
-                    keys::DRAIN => "never",
-                    _ => "when-failed",
-                };
-                let (key, value, accepted) = (printable(key), printable(value), keys::accepted(key));
-                write!(f, "Cannot read {key}=\"{value}\": expected {accepted}. ")?;
-                write!(f, "It leaves a running hold as it is, and otherwise counts as {meaning}")
-            }
-            Self::DeadlineIgnored { until } => write!(f, "The deadline {until} is ignored: the hold started after it"),
-            Self::Cut { limit } => {
-                write!(f, "The hold is cut to the pool's limit of {limit} from its start (maxTimeout)")
-            }
-            Self::NotReplaced => f.write_str(
-                "The machine is not replaced, because the pool's maxReplacements are in use. \
-                 It counts as a replica, and its hold ends if the pool needs its place",
-            ),
-            Self::PoolEmpty => f.write_str("The pool has no healthy machine while this one is held"),
-            Self::ExpiresSoon { deadline } => {
-                write!(f, "The hold ends at {deadline}. Change {} to extend it", keys::UNTIL)
-            }
-            Self::SharedWithManager => write!(
-                f,
-                "The pool manager acts on this hold too: it drains a failed node whatever the drain mode, \
-                 and may lift a cordon. It does not see requests under {}",
-                keys::PRESERVE
-            ),
-        }
-    }
 }

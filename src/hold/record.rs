@@ -6,16 +6,17 @@
 //! see only its cluster. The copy also stands in for a record that somebody removed from a held Machine, and says what
 //! to undo on a Node whose Machine has vanished.
 //!
-//! A record of a later version, or a damaged one, is never written over. Its machine stays guarded until its
-//! `expires-at`, and a detached one is kept until a person deletes it or its pool goes.
+//! A record of a later version, or a damaged one, is never written over and ends no hold. Its machine stays guarded until
+//! its deadline, and a detached one is kept until a person deletes it or its pool goes.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{
-    DrainMode, EffectiveRequest, EndReason, Length, Mode, Refusal, Resources, Source, Trigger, Undo, Verdict, Warning,
+    Admission, Cause, Cut, CutReason, DrainMode, EffectiveRequest, EndReason, Length, Mode, Orders, Pinned, Refusal,
+    Resources, Trigger, Undo, Verdict, Warning, keys, migrate, term,
 };
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -35,23 +36,30 @@ pub enum Stored {
 }
 
 impl Stored {
-    /// Reads the annotation.
-    pub fn parse(text: Option<&str>) -> Self {
+    /// Reads the record of an object, given a way to look up its annotations.
+    pub fn read<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Self {
         #[derive(Deserialize)]
         struct Versioned {
             version: u64,
         }
-        let Some(text) = text else { return Self::Nothing };
+        let Some(text) = annotation(keys::RECORD) else { return Self::Nothing };
         let record = match serde_json::from_str(text) {
-            Ok(Versioned { version }) if version != Record::VERSION => {
+            Ok(Versioned { version: Record::VERSION }) => serde_json::from_str(text),
+            Ok(Versioned { version: 1 }) => migrate::from_version_1(text, annotation(keys::ADDENDUM)).map(Arc::new),
+            Ok(Versioned { version }) => {
                 return Self::Unreadable(format!("its record has version {version}, which needs a later release"));
             }
-            other => other.and_then(|_| serde_json::from_str(text)),
+            Err(error) => Err(error),
         };
         record.map_or_else(
             |error| Self::Unreadable(format!("its record is damaged: {}", super::truncated(&error.to_string(), 200))),
             Self::Record,
         )
+    }
+
+    /// Reads the text of a record that stands alone.
+    pub fn parse(text: &str) -> Self {
+        Self::read(|key| (key == keys::RECORD).then_some(text))
     }
 
     /// The record, to keep, if there is a readable one.
@@ -69,7 +77,8 @@ impl Stored {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    /// The version of this format.
+    /// The version that it was stored in. It is always written in today's.
+    #[serde(serialize_with = "todays_version")]
     pub version: u64,
     /// The controller's namespace.
     pub namespace: String,
@@ -95,11 +104,19 @@ pub struct Record {
     /// What a person should know.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: BTreeSet<Warning>,
+    /// Whether the pool manager has yet to copy the machine's request to its Node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits_node: bool,
+}
+
+fn todays_version<S: Serializer>(_: impl Sized, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_u64(Record::VERSION)
 }
 
 impl Record {
-    /// The version that this release writes.
-    pub const VERSION: u64 = 1;
+    /// A controller leaves alone a record whose version it does not know. So raise this whenever an earlier release,
+    /// should it lead again, could end a hold too soon.
+    pub const VERSION: u64 = 2;
 
     /// A record that says nothing yet.
     pub fn blank(namespace: &str, machine: &str, pool: &str) -> Self {
@@ -114,13 +131,14 @@ impl Record {
             spent: Spent::default(),
             changed: Changed::default(),
             warnings: BTreeSet::new(),
+            awaits_node: false,
         }
     }
 
     /// Whether there is nothing to remember, so that the annotation can go.
     pub fn is_blank(&self) -> bool {
         self.state == State::Idle
-            && !self.placement.is_outside()
+            && self.placement == Placement::Member
             && is_default(&self.spent)
             && is_default(&self.changed)
     }
@@ -132,10 +150,15 @@ impl Record {
 
     /// Whether a failure would drain the node, as far as the record says.
     pub fn may_drain(&self) -> bool {
-        match self.hold() {
-            Some(hold) => self.requests.drain(&hold.terms) != DrainMode::Never,
-            None => self.requests.both().iter().all(|request| request.drain != Some(DrainMode::Never)),
-        }
+        self.hold().map_or(self.requests.drain(), |hold| Some(term::drain_mode(&self.requests, hold)))
+            != Some(DrainMode::Never)
+    }
+
+    /// The volumes that the held node keeps from moving.
+    pub fn pinned(&self) -> Option<&Pinned> {
+        self.warnings
+            .iter()
+            .find_map(|it| if let Warning::VolumesPinned { pinned, .. } = it { Some(pinned) } else { None })
     }
 
     /// Why the machine is not held although something asked for it.
@@ -202,7 +225,7 @@ pub struct Hold {
     pub trigger: Trigger,
     /// When it started. With the machine's name, this identifies the hold.
     pub start: Timestamp,
-    /// When it ends.
+    /// The deadline that is shown: the earliest of the one that was asked for and of the cuts.
     pub deadline: Timestamp,
     /// What was settled at its start.
     pub terms: Terms,
@@ -218,7 +241,19 @@ pub struct Hold {
     /// The last edit of the pool manager's own field that was adopted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peer_edit: Option<Timestamp>,
-    /// How long a frozen hold is guarded beyond its deadline.
+    /// At most one for each reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cuts: Vec<Cut>,
+    /// The limits under which it runs. A request has none, and nor has a hold that the pool manager began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub admission: Option<Admission>,
+    /// The recovered machine whose slot it has taken, until that one has been given notice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub takes_slot_of: Option<String>,
+    /// Whether its pool was frozen when its deadline came near.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_frozen: bool,
+    /// How long the guard stays up for a hold that is frozen, or whose ending cannot be confirmed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overtime: Option<Timestamp>,
     /// How the machine has fared.
@@ -231,17 +266,62 @@ pub struct Hold {
     /// What no hold can stop on this platform.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cannot_stop: Option<String>,
+    /// Why the machine last failed. It stays when the machine recovers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// How far a drain or a return is that a person has ordered.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orders: Orders,
+    /// Whether the cordon that it rests on went with a Node that registered anew, which is no uncordon.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cordon_lost: bool,
+    /// Whether the pool manager may remove the machine when the hold ends, although it has not failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_risk: bool,
+    /// How far the controller's own clock was behind the API server's at its start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clock_lag: Length,
 }
 
 impl Hold {
+    /// The deadline that was asked for, before any limit.
+    pub fn asked_for(&self) -> Timestamp {
+        self.adopted.unwrap_or(self.requested)
+    }
+
+    /// The same, within the limit that the hold was granted under.
+    pub fn granted(&self) -> Timestamp {
+        self.asked_for().min(term::latest(self))
+    }
+
+    /// The cut that stands in for [`Hold::granted`], if that would have come without notice.
+    pub fn reprieve(&self) -> Option<Cut> {
+        self.cuts.iter().copied().find(|cut| cut.reason.replaces_deadline())
+    }
+
+    /// When it ends if its pool has no reason to cut it.
+    pub fn own_end(&self) -> Timestamp {
+        self.reprieve().map_or(self.granted(), |cut| cut.at)
+    }
+
+    /// When the controller will end it. That is the deadline, unless a forecast comes first.
+    pub fn ends_at(&self) -> Timestamp {
+        let cuts = self.cuts.iter().filter(|cut| cut.reason != CutReason::Hibernation);
+        cuts.map(|cut| cut.at).fold(self.own_end(), Timestamp::min)
+    }
+
+    pub fn cut(&self, reason: CutReason) -> Option<Cut> {
+        self.cuts.iter().copied().find(|cut| cut.reason == reason)
+    }
+
     /// When to warn of the deadline. A hold that is shorter than the warning period needs no reminder.
     pub fn reminder(&self) -> Option<Timestamp> {
         Some(self.terms.expiry_warning.before(self.deadline)).filter(|time| self.start < *time && *time < self.deadline)
     }
 
-    /// When the guard lets go by itself.
+    /// When the guard lets go by itself. It ignores the pool's cuts, since only a controller can confirm one.
     pub fn guarded_until(&self) -> Timestamp {
-        self.overtime.map_or(self.deadline, |overtime| overtime.max(self.deadline))
+        self.overtime.into_iter().fold(self.own_end(), Timestamp::max)
     }
 }
 
@@ -251,7 +331,7 @@ impl Hold {
 pub struct Terms {
     /// Its length, unless a request names one.
     pub timeout: Length,
-    /// Its greatest length. A limit that somebody writes down changes this.
+    /// Its greatest length. A higher `maxTimeout` raises this when somebody asks anew, and a lower one is a cut.
     pub limit: Length,
     /// How it drains, unless a request says.
     pub drain: DrainMode,
@@ -259,9 +339,6 @@ pub struct Terms {
     pub recovery_grace: Length,
     /// How long before the deadline a warning is given.
     pub expiry_warning: Length,
-    /// Where the count that admitted an automatic hold was written.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub admitted_by: Option<Source>,
 }
 
 /// How a held machine has fared.
@@ -394,15 +471,22 @@ pub enum Placement {
         /// Since when it waits.
         since: Timestamp,
     },
+    /// Handed back, and waiting for the set to count it and to shed any surplus.
+    Arriving { from: Origin, since: Timestamp },
 }
 
 impl Placement {
     /// The set that the machine left, if it did.
     pub fn origin(&self) -> Option<&Origin> {
         match self {
-            Self::Member => None,
+            Self::Member | Self::Arriving { .. } => None,
             Self::Detached { from, .. } | Self::Returning { from, .. } => Some(from),
         }
+    }
+
+    /// The set in which the machine has been given a place that it has not settled in yet.
+    pub fn destination(&self) -> Option<&Origin> {
+        if let Self::Returning { from, .. } | Self::Arriving { from, .. } = self { Some(from) } else { None }
     }
 
     /// Whether the machine is out of its set.
@@ -457,9 +541,9 @@ impl Requests {
         self.node.reason.as_deref().or(self.machine.reason.as_deref())
     }
 
-    /// The drain mode in force: the gentler of those asked for, or else the hold's own.
-    pub fn drain(&self, terms: &Terms) -> DrainMode {
-        self.both().iter().filter_map(|asked| asked.drain).min().unwrap_or(terms.drain)
+    /// The gentler of the drain modes that they name.
+    pub fn drain(&self) -> Option<DrainMode> {
+        self.both().iter().filter_map(|asked| asked.drain).min()
     }
 }
 

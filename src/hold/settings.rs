@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{DrainMode, Length, Resources};
 
+/// How many of the values that are written for one count a hold remembers.
+pub(super) const COUNTS_KEPT: usize = 8;
+
 /// The kinds of place where a setting can be written, strongest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -147,7 +150,10 @@ pub struct Settings {
     pub auto_preserve_max: Setting<u32>,
     /// How many nodes are held unasked because a person cordoned them.
     pub cordoned_max: Setting<u32>,
-    /// How many held machines may be out of their set.
+    /// Every value that is written for those two counts, the one in force first.
+    pub written_auto_preserve_max: Vec<Setting<u32>>,
+    pub written_cordoned_max: Vec<Setting<u32>>,
+    /// How many held machines may be out of their set. Unless it is written, it limits only requests from a template.
     pub max_replacements: Setting<u32>,
     /// The limit on all of the pool's holds together, in thousandths of each resource.
     pub budget: BTreeMap<String, Setting<u64>>,
@@ -193,6 +199,8 @@ impl Settings {
             timeout: first(layers, |v| v.timeout, Length::hours(72)),
             max_timeout: strictest(layers, |v| v.max_timeout, Length::hours(14 * 24)),
             cordoned_max: first(layers, |v| v.cordoned_max, 0),
+            written_auto_preserve_max: written(layers, |v| v.auto_preserve_max).take(COUNTS_KEPT).collect(),
+            written_cordoned_max: written(layers, |v| v.cordoned_max).take(COUNTS_KEPT).collect(),
             max_replacements: first(layers, |v| v.max_replacements, auto_preserve_max.value.saturating_add(3)),
             auto_preserve_max,
             budget: budget

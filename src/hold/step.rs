@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Caution, Edits, Evidence, Health, Notice, Origin, Proof, Record, Refusal};
+use super::{Edits, Evidence, Health, Notice, Origin, Proof, Record, Refusal};
 
 /// The outcome of looking at one machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,10 +15,8 @@ pub struct Decision {
     pub follows_pool: bool,
     /// The drain that should be running.
     pub drain: Option<DrainOrder>,
-    /// Something to say once, about a machine that must not be written to.
-    pub remark: Option<Notice>,
     /// Something to say once that no record keeps.
-    pub caution: Option<Caution>,
+    pub remark: Option<Notice>,
     /// How the machine is doing.
     pub health: Health,
 }

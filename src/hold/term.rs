@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Carrier, Condition, EffectiveRequest, Hold, Record, Requests, Terms, Trigger};
+use super::{Carrier, Condition, DrainMode, EffectiveRequest, Hold, Record, Requests, Terms, Trigger};
 
 /// Whether the machine has failed during this hold, so that a `when-failed` request counts.
 pub fn has_failed(hold: &Hold) -> bool {
@@ -38,6 +38,13 @@ pub fn named_by(request: &EffectiveRequest, joined: Option<Timestamp>, hold: &Ho
 /// How long a request that takes part keeps the hold, before any limit.
 pub fn given_by(request: &EffectiveRequest, joined: Option<Timestamp>, hold: &Hold) -> Timestamp {
     named_by(request, joined, hold).unwrap_or_else(|| usual(hold))
+}
+
+/// The drain mode in force. An order overrides the requests as they were when it was given, and no later one.
+pub fn drain_mode(requests: &Requests, hold: &Hold) -> DrainMode {
+    let ordered = hold.orders.drain.iter().filter(|order| order.overrides == requests.drain());
+    let ordered = ordered.map(|order| if order.is_forced { DrainMode::Force } else { DrainMode::Evict });
+    ordered.fold(requests.drain().unwrap_or(hold.terms.drain), DrainMode::max)
 }
 
 /// When a failed machine counts as recovered, if it stays healthy.

@@ -4,7 +4,7 @@ use super::{Session, clock::brief, scope::Seen, terminal::print_to_stderr};
 use crate::{
     api::{Error, Meta},
     case::Heartbeat,
-    hold::{Carrier, Length, Stored, keys},
+    hold::{Carrier, Length, Stored},
     policy::{MachineOverview, Overview},
     provider::Machine,
 };
@@ -71,13 +71,11 @@ impl Controllers {
     /// The machines that are held or asked about, and have no Node.
     pub fn machines(&self) -> Vec<Seen> {
         let machines = self.overviews().into_iter().flat_map(|overview| &overview.machines);
-        machines.filter_map(machine).collect()
+        machines.map(machine).collect()
     }
 }
 
-fn machine(MachineOverview { name, record, addendum }: &MachineOverview) -> Option<Seen> {
-    let annotations: serde_json::Value = addendum.iter().map(|text| (keys::ADDENDUM, text.as_str())).collect();
-    let meta =
-        Meta { name: name.as_str().into(), annotations: serde_json::from_value(annotations).ok()?, ..Meta::default() };
-    Some(Seen::of(Carrier::Machine, Machine { meta, record: Stored::parse(Some(record)), ..Machine::default() }, None))
+fn machine(MachineOverview { name, record }: &MachineOverview) -> Seen {
+    let meta = Meta { name: name.as_str().into(), ..Meta::default() };
+    Seen::of(Carrier::Machine, Machine { meta, record: Stored::parse(record), ..Machine::default() }, None)
 }

@@ -15,7 +15,8 @@ use super::{
 use crate::{
     case::{CaseFile, Entry},
     hold::{
-        Carrier, Condition, Drain, EffectiveRequest, Hold, Mode, Notice, Record, Refusal, State, Stored, Verdict, term,
+        Carrier, Condition, CutReason, Drain, EffectiveRequest, Hold, Mode, Notice, Record, Refusal, State, Stored,
+        Verdict, term,
     },
 };
 
@@ -77,7 +78,7 @@ async fn look_up(session: &Session, seen: &Seen) -> Lookup {
 async fn print(session: &Session, seen: &Seen, file: Option<&Result<CaseFile, String>>) {
     let mut fields = vec![("Name:", seen.to_string()), ("State:", state(session, seen))];
     if let Some(record) = seen.record() {
-        fields.extend(seen.addendum().cause.map(|cause| ("Cause:", cause.to_string())));
+        fields.extend(record.hold().and_then(|hold| hold.cause.as_ref()).map(|cause| ("Cause:", cause.to_string())));
         fields.push(("Pool:", record.pool.clone()));
         fields.push(("Machine:", format!("{}/{}", record.namespace, record.machine)));
         fields.extend(record.requests.owner().map(|owner| ("Owner:", owner.into())));
@@ -152,22 +153,23 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
     };
     let place =
         record.placement.origin().map_or("in its pool".into(), |origin| format!("detached from {}", origin.set));
-    let mode = record.requests.drain(&hold.terms).name();
+    let mode = term::drain_mode(&record.requests, hold).name();
     let drain = match hold.condition.drain() {
         None => format!("{mode}, if it fails"),
         Some(drain) => format!("{mode}: {}", drain.name()),
     };
+    let latest = hold.cut(CutReason::MaxTimeout).map_or(term::latest(hold), |cut| cut.at);
     let mut fields = vec![
         ("Trigger:", hold.trigger.name().into()),
         ("Since:", clock.show(hold.start)),
-        ("Limit:", format!("can be extended to {}", clock.show(term::latest(hold)))),
+        ("Limit:", format!("can be extended to {}", clock.show(latest))),
         ("Health:", format!("{health}, {place}{}", if seen.is_cordoned { ", cordoned" } else { "" })),
         ("Drain:", drain),
     ];
     if let Some(Drain::Waiting { blocked, stuck, pods }) = hold.condition.drain().cloned() {
         fields.push(("Pods:", Notice::DrainWaiting { blocked, stuck, pods }.to_string()));
     }
-    fields.push(("At the end:", seen.fate.to_string()));
+    fields.push(("At the end:", seen.fate_at_deadline().to_string()));
     fields.extend(hold.cannot_stop.clone().map(|what| ("Cannot stop:", what)));
     fields
 }

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     api::Resource,
     case::Heartbeat,
-    hold::{Carrier, Length, Stored, keys},
+    hold::{Carrier, Length, Stored, Warning, keys},
     install::{denied, for_users},
     provider::forgotten_marks,
 };
@@ -155,7 +155,10 @@ fn overdue(node: &Seen) -> Option<Finding> {
     let (now, hold) = (clock::now(), node.hold()?);
     let late = brief(Length::between(hold.deadline, now));
     (OVERDUE_AFTER.after(hold.deadline) < now).then(|| {
-        let cause = if hold.overtime.is_some() { "its pool is frozen" } else { "no controller has ended it" };
+        let waits_for =
+            node.warnings().find_map(|it| if let Warning::EndingWaits { proof } = it { Some(proof) } else { None });
+        let otherwise = if hold.was_frozen { "its pool is frozen" } else { "no controller has ended it" };
+        let cause = waits_for.map_or(otherwise.into(), ToString::to_string);
         (Tone::Doubtful, format!("the hold on {node} is overdue by {late}: {cause}"))
     })
 }

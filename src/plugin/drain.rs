@@ -11,7 +11,7 @@ use super::{
     scope::{Choice, Seen},
     status,
 };
-use crate::hold::{Drain, DrainMode, Notice, Order, keys};
+use crate::hold::{Drain, DrainMode, Notice, Order, OrderedDrain};
 
 const EXAMPLES: &str = "\
 An evicted pod's logs and emptyDir data are deleted. `collect` saves the logs first.
@@ -52,11 +52,11 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
 }
 
 fn progress(seen: &Seen) -> Option<Drain> {
-    seen.addendum().orders.drain_progress(seen.hold()?).cloned()
+    seen.hold()?.ordered_drain().cloned()
 }
 
 fn is_frozen(seen: &Seen) -> bool {
-    seen.addendum().orders.drain.is_some_and(|ordered| ordered.is_frozen)
+    seen.hold().and_then(|hold| hold.orders.drain.as_ref()).is_some_and(|ordered| ordered.is_frozen)
 }
 
 struct Draining<'a> {
@@ -81,16 +81,18 @@ impl Action for Draining<'_> {
         let mut edit = Edit::default();
         edit.annotations.extend([Order::Return, Order::MakeRoom].map(|order| (order.key(), None)));
         edit.set(Order::Drain.key(), &hold.start);
-        let mode = seen.effective().drain.or(theirs).unwrap_or(hold.terms.drain);
+        edit.annotations.insert(Order::Force.key(), self.is_forced.then(|| hold.start.to_string()));
+        let mode = record.requests.drain().unwrap_or(hold.terms.drain);
         if mode < wanted {
-            edit.set(keys::DRAIN, wanted.name());
-            edit.notes.push(format!("Its drain mode changes from {} to {}", mode.name(), wanted.name()));
+            let (mode, wanted) = (mode.name(), wanted.name());
+            edit.notes.push(format!("Its drain mode changes from {mode} to {wanted}, for as long as the order stands"));
         }
         Ok(edit)
     }
 
     async fn follow(&self, Written { after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {
-        let has_begun = |seen: &Seen| seen.hold().is_none() || (seen.answer().is_some() && progress(seen).is_some());
+        let is_mine = |order: &OrderedDrain| order.is_forced == self.is_forced;
+        let has_begun = |seen: &Seen| seen.hold().is_none_or(|hold| hold.orders.drain.as_ref().is_some_and(is_mine));
         let seen = match self.session.wait(after, deadline.min(Instant::now() + FIRST_ANSWER), has_begun).await? {
             Waited::Answered(seen) => seen,
             Waited::Gone => bail!("too late: {after} is gone"),
@@ -133,7 +135,7 @@ impl Action for Cancelling<'_> {
             seen.meta.annotations.has(key) || progress(seen).is_none(),
             "the order to drain {seen} is on its {other}"
         );
-        Ok(Edit { annotations: [(key, None)].into(), ..Edit::default() })
+        Ok(Edit { annotations: [(key, None), (Order::Force.key(), None)].into(), ..Edit::default() })
     }
 
     async fn follow(&self, Written { after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {

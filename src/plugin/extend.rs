@@ -11,7 +11,7 @@ use super::{
     scope::{Choice, Seen},
     status,
 };
-use crate::hold::{Length, keys};
+use crate::hold::{Hold, Length, keys};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,10 +49,10 @@ struct Extending<'a> {
 impl Action for Extending<'_> {
     fn plan(&self, seen: &Seen) -> anyhow::Result<Edit> {
         let hold = seen.hold().with_context(|| format!("{seen} is not held, so there is nothing to extend"))?;
-        let until = self.until.unwrap_or_else(|| self.by.after(hold.deadline.max(clock::now())));
-        let deadline = self.session.clock.show(hold.deadline);
+        let until = self.until.unwrap_or_else(|| self.by.after(hold.own_end().max(clock::now())));
+        let deadline = self.session.clock.show(hold.ends_at());
         ensure!(
-            until >= hold.deadline,
+            until >= hold.ends_at(),
             "{seen} is held longer already, until {deadline}. `hold --until` shortens your own hold"
         );
         let mut edit = Edit::default();
@@ -62,7 +62,7 @@ impl Action for Extending<'_> {
 
     async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<Answer> {
         let (clock, until) = (&self.session.clock, written.after.effective().until);
-        let was = written.before.hold().map(|hold| hold.deadline).unwrap_or_default();
+        let was = written.before.hold().map(Hold::ends_at).unwrap_or_default();
         let is_answered = |seen: &Seen| {
             seen.hold().is_none() || seen.record().is_some_and(|record| seen.carrier.recorded(record).until == until)
         };
@@ -76,7 +76,7 @@ impl Action for Extending<'_> {
         };
         let (record, hold) =
             seen.record().zip(seen.hold()).with_context(|| format!("too late: the hold on {seen} has ended"))?;
-        if hold.deadline <= was && Some(hold.deadline) < until {
+        if hold.ends_at() <= was && Some(hold.ends_at()) < until {
             let why = status::warnings(&seen).collect::<Vec<_>>().join(". ");
             let why =
                 if why.is_empty() { "Its own request waits for a failure. `hold --until` replaces it" } else { &why };

@@ -35,12 +35,12 @@ pub struct Options {
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let returning = Returning { session, may_make_room: options.make_room };
     let objects = session.choose_held(&options.choice).await?;
-    // Two machines that made room at the same moment could each count on the same spare one.
-    let at_once = if options.make_room { 1 } else { objects.len().max(1) };
-    for some in objects.chunks(at_once) {
-        session.carry_out(&returning, some.to_vec(), &options.flags).await;
-    }
+    session.carry_out(&returning, objects, &options.flags).await;
     Ok(())
+}
+
+fn progress(seen: &Seen) -> Option<Return> {
+    seen.hold()?.orders.back
 }
 
 struct Returning<'a> {
@@ -61,14 +61,14 @@ impl Action for Returning<'_> {
         let seen = match self.session.wait(after, deadline, |seen| self.is_answered(seen)).await? {
             Waited::Answered(seen) => seen,
             Waited::Gone => bail!("too late: {after} is gone"),
-            Waited::TimedOut(seen) => match seen.addendum().orders.back {
+            Waited::TimedOut(seen) => match progress(&seen) {
                 Some(state) => {
                     bail!("{seen} has not returned yet: it is {state}. The order stays. To finish, run this again")
                 }
                 None => return Err(unanswered(&seen, "The order stays, and counts once one sees it")),
             },
         };
-        let notes = match seen.addendum().orders.back {
+        let notes = match progress(&seen) {
             Some(Return::Refused(obstacle)) => return self.take_back(seen, obstacle).await,
             Some(_) => self.release(seen, deadline).await?,
             None => {
@@ -87,7 +87,7 @@ impl Action for Returning<'_> {
 
 impl Returning<'_> {
     fn is_answered(&self, seen: &Seen) -> bool {
-        match (seen.record().map(|record| &record.state), seen.addendum().orders.back) {
+        match (seen.record().map(|record| &record.state), progress(seen)) {
             // That is the answer to an earlier order.
             (_, Some(Return::Refused(Obstacle::NeedsRoom))) => !self.may_make_room,
             (_, Some(Return::Refused(_))) => true,

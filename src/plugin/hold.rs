@@ -19,8 +19,8 @@ use super::{
 use crate::{
     api::{Api, Resource, object::to_json},
     hold::{
-        Carrier, Caution, DrainMode, EffectiveRequest, Hold, Length, Message, Mode, Notice, Refusal, Request, State,
-        keys, term,
+        CLOCK_TOLERANCE, Carrier, DRAIN_DELETES_LOGS, DrainMode, EffectiveRequest, Hold, Length, Mode, Order, Refusal,
+        Request, State, Warning, keys, term,
     },
 };
 
@@ -99,10 +99,17 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
         print_to_stderr("The cluster does not say who you are, so the hold has no owner. --owner names one.");
     }
     let new_request = NewRequest { options, until, caller, clock: &session.clock };
-    let holding = Holding { session, new_request, may_lose_logs: Cell::new(false) };
+    let asked_at = CLOCK_TOLERANCE.before(session.scope.api.clock().now());
+    let holding = Holding { session, new_request, asked_at, may_lose_logs: Cell::new(false) };
+    let count = objects.len();
     session.carry_out(&holding, objects, &options.flags).await;
+    if count > 1 {
+        print_to_stderr(&format!(
+            "This may cost up to {count} extra VMs: a held machine is replaced if it fails, or if its pool is rolled out."
+        ));
+    }
     if holding.may_lose_logs.get() {
-        print_to_stderr(&format!("{}, or pass --drain never.", Message::DRAIN_DELETES_LOGS));
+        print_to_stderr(&format!("{DRAIN_DELETES_LOGS}, or pass --drain never."));
     }
     Ok(())
 }
@@ -138,6 +145,9 @@ impl NewRequest<'_> {
         if let Some(drain) = options.drain {
             edit.set(keys::DRAIN, drain.name());
         }
+        if options.drain == Some(DrainMode::Never) {
+            edit.annotations.extend([Order::Drain, Order::Force].map(|order| (order.key(), None)));
+        }
         if let Some(hold) = hold {
             self.move_deadline(seen, hold, now, &mut edit);
         } else {
@@ -156,7 +166,7 @@ impl NewRequest<'_> {
             // The deadline rests on the other object's request, which no request on this one can shorten.
             return edit.annotations.extend(wanted.map(|wanted| (keys::UNTIL, Some(wanted.to_string()))));
         }
-        if let Some(wanted) = wanted.filter(|wanted| is_mine || *wanted >= hold.deadline) {
+        if let Some(wanted) = wanted.filter(|wanted| is_mine || *wanted >= hold.own_end()) {
             edit.set(keys::UNTIL, &wanted);
             return;
         }
@@ -164,8 +174,8 @@ impl NewRequest<'_> {
             edit.notes.push(format!("The hold is not yours, so it was not shortened to {}", self.clock.show(wanted)));
         }
         // A new request must not put a shorter term in place of one that the record alone remembers.
-        if term::given_by(&request, None, hold) < hold.deadline {
-            edit.set(keys::UNTIL, &hold.deadline);
+        if term::given_by(&request, None, hold) < hold.own_end() {
+            edit.set(keys::UNTIL, &hold.own_end());
         }
     }
 
@@ -216,6 +226,8 @@ struct Holding<'a> {
     new_request: NewRequest<'a>,
     /// Whether any of the nodes is drained if it fails, which is told once.
     may_lose_logs: Cell<bool>,
+    /// An Event from before this is no answer.
+    asked_at: Timestamp,
 }
 
 impl Action for Holding<'_> {
@@ -233,7 +245,7 @@ impl Action for Holding<'_> {
         };
         let waited = tokio::select! {
             waited = session.wait(mine, deadline, is_answered) => waited?,
-            refusal = self.refusal_in_events(mine) => return self.take_back(written, mine.clone(), refusal?).await,
+            refusal = self.refused_write(mine) => bail!("{mine} is not fully held. {refusal}. The request stays"),
         };
         let seen = match waited {
             Waited::Answered(seen) => seen,
@@ -271,29 +283,23 @@ impl Action for Holding<'_> {
 }
 
 impl Holding<'_> {
-    /// Waits for an answer that only an Event can give: the object cannot be written to, or a controller of an earlier
-    /// release finds no machine for it.
-    async fn refusal_in_events(&self, seen: &Seen) -> anyhow::Result<Refusal> {
-        let (no_machine, mut pauses) = (Notice::Refused(Refusal::NoMachine).to_string(), EVENT_PAUSES.build());
+    /// Waits for the answer that only an Event can give: the controller cannot write to the object.
+    async fn refused_write(&self, seen: &Seen) -> String {
+        let mut pauses = EVENT_PAUSES.build();
         loop {
             sleep(pauses.next().unwrap_or_default()).await;
-            let Ok(events) = self.session.scope.events(seen).await else { return std::future::pending().await };
-            let Some(last) = events.iter().rfind(|event| event.is_ours()) else { continue };
-            ensure!(
-                last.reason != Caution::WRITE_REFUSED,
-                "{seen} is not fully held. {}. The request stays",
-                last.message
-            );
-            if last.message == no_machine && seen.record().is_none() {
-                return Ok(Refusal::NoMachine);
+            let Ok(mut events) = self.session.scope.events(seen).await else { return std::future::pending().await };
+            events.retain(|event| event.is_ours() && event.at >= self.asked_at);
+            if let Some(last) = events.pop().filter(|last| last.reason == Warning::WRITE_REFUSED) {
+                return last.message;
             }
         }
     }
 
     /// A refused request would be granted whenever the refusal lifts, long after the user was told no.
     async fn take_back(&self, written: &Written, seen: Seen, refusal: Refusal) -> anyhow::Result<Answer> {
-        let cause = seen.addendum().cautions.into_iter().find(|it| matches!(it, Caution::OtherManager { .. }));
-        let cause = cause.map_or_else(|| refusal.to_string(), |cause| cause.to_string());
+        let cause = seen.warnings().find(|it| matches!(it, Warning::OtherManager { .. }));
+        let cause = cause.map_or_else(|| refusal.to_string(), Warning::to_string);
         let refused = format!("{seen} is not held ({}): {cause}", refusal.name());
         let undo = |now: &Seen| {
             ensure!(now.effective() == written.after.effective() && now.hold().is_none(), "it has changed since");

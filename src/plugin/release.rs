@@ -13,7 +13,7 @@ use super::{
     status,
     terminal::{confirm, print_to_stderr},
 };
-use crate::hold::{Carrier, Caution, EffectiveRequest, Fate, Mode, Request, State, keys, term};
+use crate::hold::{Carrier, EffectiveRequest, Fate, Mode, Request, State, Warning, keys, term};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -192,8 +192,8 @@ impl<'a> Releasing<'a> {
                 return "a new request has been made".into();
             }
             let note = opt_out_note(seen).map(|note| format!(". {note}")).unwrap_or_default();
-            for caution in seen.addendum().cautions {
-                if let Caution::EndingWaits { proof } = caution {
+            for warning in seen.warnings() {
+                if let Warning::EndingWaits { proof } = warning {
                     return format!("{proof}. The release counts when that is over{note}");
                 }
             }

@@ -9,7 +9,7 @@ pub use super::{choice::Choice, names::suggestion};
 use crate::{
     api::{Api, Error, Meta, Node, Resource},
     case::{Event, events_about},
-    hold::{Addendum, Carrier, EffectiveRequest, Fate, Hold, Record, Stored, keys, term},
+    hold::{Carrier, EffectiveRequest, Fate, Hold, Record, Stored, Warning, keys, term},
     installation::{Installation, Kind, McmPreservation},
     provider::{Machine, Provider},
 };
@@ -54,8 +54,13 @@ impl Seen {
         self.record()?.hold()
     }
 
-    pub fn addendum(&self) -> Addendum {
-        Addendum::of(self.record(), self.meta.annotations.get(keys::ADDENDUM))
+    pub fn warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.record().into_iter().flat_map(|record| &record.warnings)
+    }
+
+    /// What its hold's deadline will do to it.
+    pub fn fate_at_deadline(&self) -> Fate {
+        self.fate.at_deadline(self.hold())
     }
 
     /// Whether a controller has refused its request for want of a machine, which leaves no record.

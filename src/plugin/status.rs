@@ -14,15 +14,14 @@ pub fn owned(record: &Record) -> String {
 
 /// The warnings of a record, without the reminder that the time left gives anyway.
 pub fn warnings(seen: &Seen) -> impl Iterator<Item = String> {
-    let warnings = seen.record().into_iter().flat_map(|record| &record.warnings);
-    let warnings = warnings.filter(|warning| !matches!(warning, Warning::ExpiresSoon { .. })).map(Warning::to_string);
-    warnings.chain(seen.addendum().cautions.into_iter().map(|caution| caution.to_string()))
+    seen.warnings().filter(|warning| !matches!(warning, Warning::ExpiresSoon { .. })).map(Warning::to_string)
 }
 
 /// A running hold.
 pub fn held(clock: &Clock, seen: &Seen, record: &Record, hold: &Hold) -> Answer {
     let mut notes: Vec<String> = warnings(seen).collect();
-    notes.extend(seen.fate.destroys_vm().then(|| format!("At the end {}", seen.fate)));
+    let fate = seen.fate_at_deadline();
+    notes.extend(fate.destroys_vm().then(|| format!("At the end {fate}")));
     Answer { word: "held", rest: format!(" until {}{}", clock.countdown(hold.deadline), owned(record)), notes }
 }
 
@@ -41,10 +40,12 @@ pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> Ans
 
 /// A drain or a return that a person has ordered, as fields of a description.
 pub fn orders(seen: &Seen) -> impl Iterator<Item = (&'static str, String)> + use<> {
-    let orders = seen.addendum().orders;
-    let drain = seen.hold().and_then(|hold| orders.drain_progress(hold)).map(|progress| match progress.clone() {
+    let drain = seen.hold().and_then(Hold::ordered_drain).map(|progress| match progress.clone() {
         Drain::Waiting { blocked, stuck, pods } => format!("drain: {}", Notice::DrainWaiting { blocked, stuck, pods }),
         other => format!("drain: {}", other.name()),
     });
-    drain.into_iter().chain(orders.back.map(|state| format!("return: {state}"))).map(|text| ("Ordered:", text))
+    drain
+        .into_iter()
+        .chain(seen.hold().and_then(|hold| hold.orders.back).map(|state| format!("return: {state}")))
+        .map(|text| ("Ordered:", text))
 }

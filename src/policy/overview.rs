@@ -52,9 +52,8 @@ pub struct PoolOverview {
 #[serde(default)]
 pub struct MachineOverview {
     pub name: String,
-    /// The text of its annotations.
+    /// The text of its record.
     pub record: String,
-    pub addendum: Option<String>,
 }
 
 /// A setting in force.

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     case,
     cluster::{Drains, Queue, SharedIndex, Watches},
-    fleet::{Index, News},
+    fleet::{Index, Report},
     hold::DrainMode,
     telemetry::{Events, Metrics},
 };
@@ -52,7 +52,7 @@ impl Replica {
         let clock = clusters.control.clock();
         let queue = Arc::new(Queue::new(clock.clone()));
         let index = Index::new(&installation.namespace, connection.provider.clone(), default_drain);
-        let (index, news) = SharedIndex::new(index, clock.clone(), queue.clone());
+        let (index, reports) = SharedIndex::new(index, clock.clone(), queue.clone());
         let cases = case::Writer::new(clusters.target.clone(), options.cases.clone(), installation.clone(), keep_logs);
         let cases = Arc::new(cases);
         let outbox = Arc::new(Outbox {
@@ -62,7 +62,7 @@ impl Replica {
             cases: cases.clone(),
             heartbeats: heartbeats.clone(),
         });
-        tasks.spawn(outbox.clone().tell(news));
+        tasks.spawn(outbox.clone().tell(reports));
         tasks.spawn(outbox.clone().write_events(queue.clone()));
 
         let drains = Arc::new(Drains::new(clusters.clone(), index.clone(), cases.clone(), installation.clone()));
@@ -87,16 +87,16 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    async fn tell(self: Arc<Self>, mut inbox: mpsc::UnboundedReceiver<News>) -> Infallible {
-        while let Some(news) = inbox.recv().await {
+    async fn tell(self: Arc<Self>, mut inbox: mpsc::UnboundedReceiver<Report>) -> Infallible {
+        while let Some(report) = inbox.recv().await {
             // A leader that wakes from a pause sees its successor's writes before it learns that it has one.
             if !self.leadership.is_held() {
                 continue;
             }
-            news.log();
-            self.metrics.count(&news.report);
-            self.events.add(&news);
-            self.cases.add(&news);
+            report.log();
+            self.metrics.count(&report);
+            self.events.add(&report);
+            self.cases.add(&report);
         }
         std::future::pending().await
     }

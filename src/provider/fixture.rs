@@ -7,8 +7,8 @@ use super::{Fleet, Provider, Related, Set};
 use crate::{
     api::Node,
     hold::{
-        Condition, Cordon, DrainMode, Hold, Length, MachineFacts, NodeFacts, Origin, Placement, Record, Resources,
-        State, Terms, Trigger, keys,
+        Condition, Cordon, DrainMode, Hold, Length, MachineFacts, NodeFacts, Orders, Origin, Placement, Record,
+        Resources, State, Terms, Trigger, keys,
     },
     installation::{Installation, Kind, McmPreservation},
 };
@@ -38,7 +38,6 @@ pub fn held_record(machine: &str) -> Record {
         drain: DrainMode::Evict,
         recovery_grace: hour,
         expiry_warning: Length::ZERO,
-        admitted_by: None,
     };
     let hold = Hold {
         trigger: Trigger::Now,
@@ -54,6 +53,15 @@ pub fn held_record(machine: &str) -> Record {
         size: Resources::default(),
         boot_id: None,
         cannot_stop: None,
+        cuts: Vec::new(),
+        admission: None,
+        takes_slot_of: None,
+        was_frozen: false,
+        cause: None,
+        orders: Orders::default(),
+        cordon_lost: false,
+        at_risk: false,
+        clock_lag: Length::ZERO,
     };
     Record { state: State::Held(Box::new(hold)), ..Record::blank(NAMESPACE, machine, "pool") }
 }

@@ -36,6 +36,8 @@ struct Members {
     concerned: BTreeSet<Name>,
     /// Those that an in-place update has moved here ahead of the set's size. They are no surplus.
     arriving: BTreeSet<Name>,
+    /// Those that are being deleted. They are in none of the lists above.
+    deleted: BTreeSet<Name>,
     surplus_since: Option<Timestamp>,
 }
 
@@ -84,7 +86,7 @@ impl Fleet {
         let deployment = own.and_then(|set| self.set(set)?.deployment());
         self.sets().filter(move |set| {
             let is_sibling =
-                deployment.is_some() && set.deployment() == deployment && self.members.contains_key(&*set.meta.name);
+                deployment.is_some() && set.deployment() == deployment && self.members(&set.meta.name).next().is_some();
             is_sibling || own == Some(&set.meta.name)
         })
     }
@@ -108,6 +110,10 @@ impl Fleet {
     /// The machines that count toward a set.
     pub fn members(&self, set: &str) -> impl Iterator<Item = &Machine> {
         self.members.get(set).into_iter().flat_map(|members| &members.all).filter_map(|name| self.machine(name))
+    }
+
+    pub fn deleted_members(&self, set: &str) -> impl Iterator<Item = &Machine> {
+        self.members.get(set).into_iter().flat_map(|members| &members.deleted).filter_map(|name| self.machine(name))
     }
 
     /// The names of a set's members that a removal could matter to: those with a record, unless armed and running.
@@ -135,6 +141,7 @@ impl Fleet {
         }
         if let Some(members) = old.as_ref().and_then(|old| self.members.get_mut(old.set()?)) {
             members.all.remove(name);
+            members.deleted.remove(name);
             members.arriving.remove(name);
             members.concerned.remove(name);
         }
@@ -156,6 +163,8 @@ impl Fleet {
                     members.concerned.insert(name.clone());
                 }
                 self.recount(set, now);
+            } else if let Some(set) = machine.set() {
+                self.members.entry(set.into()).or_default().deleted.insert(name.clone());
             }
             self.machines.insert(name, Box::new(machine));
         }
@@ -208,7 +217,7 @@ impl Fleet {
         let Some(members) = self.members.get_mut(set) else { return };
         let has_surplus = wanted.is_some_and(|wanted| members.settled() > wanted);
         members.surplus_since = has_surplus.then(|| members.surplus_since.unwrap_or(now));
-        if members.all.is_empty() {
+        if members.all.is_empty() && members.deleted.is_empty() {
             self.members.remove(set);
         }
     }

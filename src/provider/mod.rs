@@ -37,6 +37,10 @@ use crate::{
     installation::{Installation, Kind, McmPreservation},
 };
 
+/// A priority, and then a rank by state.
+pub type RemovalOrder = (i64, i16);
+pub const NEWCOMER: RemovalOrder = (0, 0);
+
 /// The pool of a machine that shows no sign of one.
 const NO_POOL: &str = "default";
 
@@ -105,6 +109,12 @@ pub trait Provider: Send + Sync {
         facts: &mut MachineFacts,
         node: Option<(&Node, &mut NodeFacts)>,
     );
+
+    /// Where a machine stands among those that its set could remove. The lowest goes first, and a machine that the set
+    /// has only just created stands at [`NEWCOMER`].
+    fn removal_order(&self, _machine: &Machine) -> RemovalOrder {
+        NEWCOMER
+    }
 
     /// The owners that a machine has after this edit, if the provider changes owners at all.
     fn owners(&self, _fleet: &Fleet, _machine: &Machine, _edit: &OwnersEdit) -> Option<Vec<Owner>> {

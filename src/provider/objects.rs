@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::order::Order;
 use crate::{
     api::{Meta, Name, Node, Pairs},
-    hold::{Addendum, EndReason, Fate, Origin, State, Status, Stored, Verdict, Vm, keys},
+    hold::{EndReason, Fate, Hold, Origin, State, Status, Stored, Verdict, Vm},
 };
 
 /// The object that stands for a VM.
@@ -34,6 +34,8 @@ pub struct Machine {
     pub removal_rank: u8,
     /// The deadline of the pool manager's own hold, and whether a person edited it.
     pub peer_deadline: Option<(Timestamp, bool)>,
+    /// When we handed it back to its set, or last wrote to it since. Known only where a return can make room.
+    pub returned_at: Option<Timestamp>,
 }
 
 impl Machine {
@@ -79,21 +81,20 @@ impl Machine {
         })
     }
 
-    pub fn addendum(&self) -> Addendum {
-        Addendum::of(self.record.record(), self.meta.annotations.get(keys::ADDENDUM))
-    }
-
     /// What the end of its hold would do to it. Its Node, where that is at hand, may know more than the record yet does.
     pub fn fate(&self, node: Option<&Node>) -> Fate {
         let is_unready = node.and_then(|node| node.condition("Ready")).is_some_and(|ready| ready.status != Some(true));
         // A health check that is frozen for a detached machine says nothing of it.
         let is_unwell = self.origin().is_none() && matches!(self.status, Status::Unhealthy | Status::Failed { .. });
-        Fate::of(self.record.record(), is_unready || is_unwell || self.addendum().at_risk)
+        Fate::of(self.record.record(), is_unready || is_unwell)
     }
 
-    /// Whether a hold on it is running.
+    pub fn hold(&self) -> Option<&Hold> {
+        self.record.record()?.hold()
+    }
+
     pub fn is_held(&self) -> bool {
-        self.record.record().is_some_and(|record| record.hold().is_some())
+        self.hold().is_some()
     }
 }
 

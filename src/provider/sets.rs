@@ -73,23 +73,14 @@ pub fn facts(fleet: &Fleet, machine: &Machine, api_version: &str) -> Option<SetF
     let origin = origin(fleet, machine)?;
     let mut facts = SetFacts { replaces: true, would_keep: true, ..SetFacts::default() };
     if machine.origin().is_some() {
-        let own = current(fleet, &origin).filter(|set| *set.meta.name == origin.set);
-        // Counting takes a pass over the set, and matters only to a machine that could go back.
-        let is_ready = fleet.node_of(machine).is_some_and(|node| node.is("Ready"));
-        facts.has_room = is_ready && own.is_some_and(|set| running(fleet, set) < set.replicas);
+        // Whether it has a free place as well is for the index to say, which knows who else is on the way there.
+        facts.has_room = fleet.is_in_use(&origin) && fleet.node_of(machine).is_some_and(|node| node.is("Ready"));
         if *machine.meta.owners == *detached_owners(fleet, machine, &origin, api_version) {
             facts.owners = Owners::AsDetached;
         }
     }
-    Some(SetFacts { origin, ..facts })
-}
-
-fn running(fleet: &Fleet, set: &Set) -> usize {
-    let is_ready = |machine: &Machine| fleet.node_of(machine).is_some_and(|node| node.is("Ready"));
-    let works = |machine: &&Machine| {
-        machine.status == Status::Running || (machine.status == Status::Unwatched && is_ready(machine))
-    };
-    fleet.members(&set.meta.name).filter(works).count()
+    let template = fleet.set(&origin.set).map(|set| set.template.as_annotations()).unwrap_or_default();
+    Some(SetFacts { origin, template, ..facts })
 }
 
 /// A reference to a set or a deployment.

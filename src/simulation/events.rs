@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 use super::{
     history::History,
     manager::{CLUSTER_NAME, HEALTH_TIMEOUT, WATCHED},
-    object::{DEADLOCK, FOR, GPU, HOLD_TAINT, Kind, NAMESPACE, Object, POOL, PRESERVE, PRESERVED, UNTIL, stamp},
+    object::{
+        DEADLOCK, DRAIN_NOW, FOR, GPU, HOLD_TAINT, Kind, MAKE_ROOM, NAMESPACE, Object, POOL, PRESERVE, PRESERVED,
+        RETURN, UNTIL, stamp,
+    },
     server::Actor,
 };
 use crate::{installation::Kind as Provider, provider::Machine};
@@ -23,6 +26,9 @@ const EVENTS: &[(usize, Event)] = &[
     (2, History::ask_for_every_machine),
     (5, History::release),
     (8, History::edit_terms),
+    (3, History::order_return),
+    (2, History::toggle_drain_order),
+    (1, |history, _| history.restore_policies()),
     (6, History::break_node),
     (2, History::deadlock_node),
     (5, History::heal_node),
@@ -101,6 +107,44 @@ impl History {
             (UNTIL, stamp(self.server.now + self.dice.pick(&[-86_400, -90, 0, 45, 1800, 400_000])))
         };
         self.server.annotate(Actor::Person, &object, key, Some(&*value).filter(|_| self.dice.percent(80)));
+    }
+
+    /// Writes an order, as the plugin does, on a machine that is held.
+    fn order(&mut self, machine: &Object, orders: &[(&str, bool)]) {
+        let (object, start) = (self.either(machine), machine.record()["start"].as_str().filter(|_| machine.is_held()));
+        let orders: Value = orders.iter().map(|(key, stands)| (*key, json!(start.filter(|_| *stands)))).collect();
+        self.server.patch(Actor::Person, object.kind, &object.name, &json!({"metadata": {"annotations": orders}}));
+    }
+
+    fn order_return(&mut self, machine: &Object) {
+        let (stands, makes_room) = (self.dice.percent(85), self.dice.percent(50));
+        self.order(machine, &[(RETURN, stands), (MAKE_ROOM, stands && makes_room)]);
+    }
+
+    pub fn order_every_return(&mut self, makes_room: bool) {
+        for machine in self.server.world.clone().staying(Kind::Machine).filter(|machine| machine.is_detached()) {
+            self.order(machine, &[(RETURN, true), (MAKE_ROOM, makes_room)]);
+            // Each may be a command of its own.
+            if self.dice.percent(40) {
+                self.react(100);
+            }
+        }
+    }
+
+    fn toggle_drain_order(&mut self, machine: &Object) {
+        let stands = self.dice.percent(70);
+        self.order(machine, &[(DRAIN_NOW, stands)]);
+    }
+
+    /// Every policy is deleted and comes back as it was, as in a migration.
+    fn restore_policies(&mut self) {
+        let policies: Vec<_> = self.server.world.all(Kind::Policy).cloned().collect();
+        for policy in &policies {
+            self.server.delete(Actor::Person, Kind::Policy, &policy.name);
+        }
+        for policy in policies.iter().rev() {
+            self.server.create(Actor::Person, Kind::Policy, &policy.name, json!({"spec": policy.json["spec"]}));
+        }
     }
 
     pub fn break_node(&mut self, machine: &Object) {

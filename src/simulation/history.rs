@@ -1,5 +1,7 @@
 //! One history: a pool is set up, things happen to it and to the controller, and then everything comes to rest.
 
+use std::rc::Rc;
+
 use serde_json::json;
 
 use super::{
@@ -8,7 +10,7 @@ use super::{
     dice::Dice,
     events::{Event, POLICIES},
     manager::{HEALTH_TIMEOUT, Manager},
-    object::{EXPIRES_AT, FOR, GPU, Kind, Object, PRESERVE, PRIORITY, Seconds, UNTIL},
+    object::{DRAIN_NOW, EXPIRES_AT, FOR, GPU, Kind, MAKE_ROOM, Object, PRESERVE, PRIORITY, RETURN, Seconds, UNTIL},
     oracle::{self, Oracle},
     server::{Actor, Server},
 };
@@ -29,8 +31,10 @@ const TURNS: &[(usize, Turn)] = &[
     (6, History::recover_machine),
     (2, |history| history.befall_one(History::ask_too_late)),
     (2, History::hold_and_grow),
+    (5, History::replace_and_return),
+    (1, |history| history.befall_one(History::hold_all_and_roll_out)),
     (1, |history| history.befall_one(History::hold_all_and_shrink)),
-    (8, |history| history.server.now += history.dice.pick(&[1, 4, 11, 40, 100, 700, 4000])),
+    (8, |history| history.server.now += history.dice.pick(&[1, 4, 11, 40, 100, 700, 4000, 7300])),
     (4, |history| history.server.now = history.server.now.max(history.controller.next_timer().unwrap_or(0))),
     (2, |history| history.controller.is_dead = true),
     (1, |history| history.restart(true)),
@@ -76,13 +80,14 @@ impl History {
         let spec = json!({
             "autoPreserveMax": new.dice.below(3),
             "cordonedMax": new.dice.below(2),
-            "maxReplacements": new.dice.pick(&[0, 1, 3]),
+            "maxReplacements": new.dice.pick(&[None, None, Some(0), Some(1)]),
             "budget": new.dice.percent(30).then(|| json!({GPU: new.dice.pick(&["4", "8"])})),
             "timeout": new.dice.pick(&["5400s", "90000s"]),
             "failedAfter": format!("{HEALTH_TIMEOUT}s"),
             "recoveryGrace": "30s",
         });
         new.write_policy(POLICIES[0], spec);
+        new.manager.deletion_order = new.dice.pick(&["Random", "Oldest", "Newest"]);
         new.manager.create_pool(&mut new.server, &mut new.dice);
         if new.dice.percent(30) {
             new.befall_one(Self::hide_gpus);
@@ -121,7 +126,7 @@ impl History {
     }
 
     /// The controller and the pool manager each get their turn with this chance.
-    fn react(&mut self, diligence: usize) {
+    pub fn react(&mut self, diligence: usize) {
         self.server.trace(format_args!("{:?}", self.faults));
         if self.controller.is_dead && self.dice.percent(60) {
             self.restart(false);
@@ -214,6 +219,57 @@ impl History {
         self.resize_to(self.manager.size.saturating_sub(1));
     }
 
+    /// More machines are held than the pool used to replace, and its set is replaced.
+    fn hold_all_and_roll_out(&mut self, machine: &Object) {
+        if self.manager.has_sets() {
+            self.resize_to(5);
+            self.manager.reconcile(&mut self.server, &mut self.dice);
+            self.ask_for_every_machine(machine);
+            self.react(90);
+            self.manager.roll_out(&mut self.server);
+        }
+    }
+
+    /// Machines fail, are replaced and get well again. Then something happens that is, or only looks like, room for them.
+    fn replace_and_return(&mut self) {
+        let is_member = |machine: &&Rc<Object>| machine.set().is_some();
+        let machines: Vec<_> = self.server.world.staying(Kind::Machine).filter(is_member).take(2).cloned().collect();
+        for machine in &machines {
+            self.server.annotate(Actor::Person, machine, PRESERVE, Some(self.dice.pick(&["now", "when-failed"])));
+            self.break_node(machine);
+        }
+        for wait in [0, HEALTH_TIMEOUT, 0, 0] {
+            self.pass(wait);
+        }
+        machines.iter().for_each(|machine| self.heal_node(machine));
+        for wait in [0, self.dice.pick(&[0, 40, 40])] {
+            self.pass(wait);
+        }
+        let sibling = self.server.world.staying(Kind::Machine).find(is_member).cloned();
+        if self.dice.percent(50) {
+            sibling.iter().for_each(|sibling| self.break_node(sibling));
+        }
+        if self.dice.percent(50) {
+            let usual = std::mem::replace(&mut self.manager.slow_starts, 100);
+            self.resize_to(self.manager.size + 1);
+            self.pass(0);
+            self.manager.slow_starts = usual;
+        }
+        if self.dice.percent(50) {
+            let makes_room = self.dice.percent(60);
+            self.order_every_return(makes_room);
+        }
+        self.pass(0);
+        self.pass(10);
+        sibling.iter().for_each(|sibling| self.heal_node(sibling));
+    }
+
+    fn pass(&mut self, time: Seconds) {
+        self.server.now += time;
+        self.manager.reconcile(&mut self.server, &mut self.dice);
+        self.react(100);
+    }
+
     fn restart(&mut self, is_cleanup: bool) {
         self.faults.is_target_down &= !is_cleanup;
         // A Machine that does not name the Cluster is not a new controller's to look after.
@@ -276,6 +332,7 @@ impl History {
     fn check_rest(&mut self) {
         self.oracle.read(&self.server, &self.manager);
         let (world, changes) = (self.server.world.clone(), self.server.log.len());
+        self.oracle.note_rest(&self.server);
         for machine in world.staying(self.manager.machine_kind()) {
             if machine.is_held() || self.is_watched(machine) {
                 self.oracle.check_at_rest(&self.server, &self.manager, machine, self.controller.is_cleanup);
@@ -343,7 +400,7 @@ impl History {
             if object.is_cordoned() {
                 self.toggle_cordon(object);
             }
-            for key in [PRESERVE, FOR, UNTIL] {
+            for key in [PRESERVE, FOR, UNTIL, DRAIN_NOW, RETURN, MAKE_ROOM] {
                 self.server.annotate(Actor::Person, object, key, None);
             }
         }

@@ -18,6 +18,9 @@ pub const PRESERVED: &str = "machine-preserver.io/preserved";
 pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
 pub const GUARD_UNTIL: &str = "machine-preserver.io/guard-until";
 pub const VERDICT: &str = "machine-preserver.io/verdict";
+pub const DRAIN_NOW: &str = "machine-preserver.io/drain-now";
+pub const RETURN: &str = "machine-preserver.io/return";
+pub const MAKE_ROOM: &str = "machine-preserver.io/make-room";
 pub const HOLD_TAINT: &str = "node.machine.sapcloud.io/preserved";
 
 pub const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
@@ -123,6 +126,11 @@ impl Object {
     pub fn record(&self) -> &Value {
         let read = |text| serde_json::from_str(text).unwrap();
         self.record.get_or_init(|| self.annotation("machine-preserver.io/record").map(read).unwrap_or_default())
+    }
+
+    /// Whether it has this order for the hold that `machine` shows.
+    pub fn has_order(&self, order: &str, machine: &Self) -> bool {
+        self.annotation(order).is_some_and(|start| machine.record()["start"] == start)
     }
 
     pub fn taints(&self) -> &[Value] {

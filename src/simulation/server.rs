@@ -101,6 +101,12 @@ impl Server {
             json["metadata"]["managedFields"] = is_cordoned.then_some(writer).into_iter().collect();
         }
         if json != old.json {
+            let sets_owners = patch["metadata"]["ownerReferences"].is_array() || old.meta("managedFields").is_array();
+            if kind == Kind::Machine && sets_owners && matches!(actor, Actor::Controller(_)) {
+                let fields = json!({"f:metadata": {"f:ownerReferences": {}}});
+                let writer = json!({"manager": actor.field_manager(), "time": stamp(self.now), "fieldsV1": fields});
+                json["metadata"]["managedFields"] = json!([writer]);
+            }
             self.trace(format_args!("{actor:?} patches {kind:?} {name}: {patch}"));
             self.store(actor, kind, name, Some(json));
         }

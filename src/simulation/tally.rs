@@ -43,6 +43,8 @@ fn is_possible(reason: EndReason, provider: Provider) -> bool {
         EndReason::Teardown | EndReason::Displaced => matches!(provider, Provider::Gardener | Provider::ClusterApi),
         // Elsewhere it is the machine itself that vanishes, and no object is left to record that on.
         EndReason::Lost => provider == Provider::Karpenter,
+        // Elsewhere a machine that has recovered goes back into service at once.
+        EndReason::SlotTaken => matches!(provider, Provider::Gardener | Provider::ClusterApi),
         // One write both starts the hold of a plain node and marks it.
         EndReason::TooLate => provider != Provider::Nodes,
         _ => true,
@@ -51,10 +53,10 @@ fn is_possible(reason: EndReason, provider: Provider) -> bool {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:12}", "Reached")?;
+        write!(f, "{:14}", "Reached")?;
         PROVIDERS.iter().try_for_each(|provider| write!(f, "{:>12}", provider.name()))?;
         for reason in EndReason::ALL.iter().copied() {
-            write!(f, "\n{:12}", reason.name())?;
+            write!(f, "\n{:14}", reason.name())?;
             self.row(reason).iter().try_for_each(|count| write!(f, "{count:12}"))?;
         }
         Ok(())

@@ -128,10 +128,10 @@ impl Visitor for Worker<'_> {
         Ok(history.server.world.get(kind_of(resource), name).map(|object| object.text().to_owned()))
     }
 
-    async fn list(&self, resource: &Resource, mut each: impl FnMut(&str)) -> Result<(), Error> {
+    async fn list(&self, side: Side, resource: &Resource, mut each: impl FnMut(&str)) -> Result<(), Error> {
         let world = {
             let mut history = self.history.borrow_mut();
-            history.before_call(Side::Control)?;
+            history.before_call(side)?;
             history.server.trace(format_args!("  it lists {}", resource.plural));
             history.server.world.clone()
         };
@@ -147,6 +147,7 @@ impl Visitor for Worker<'_> {
         let (server, kind, actor) = (&mut history.server, kind_of(resource), Actor::Controller(self.knowledge));
         let object = server.world.get(kind, name).ok_or_else(|| refused(404))?;
         let (Write::Patch { version, .. } | Write::Delete { version, .. }) = write;
+        let was_detached = object.is_detached();
         let is_another = matches!(write, Write::Delete { uid, .. } if object.meta("uid") != uid);
         if is_another || object.meta("resourceVersion") != version.as_str() {
             server.trace(format_args!("  its write to {kind:?} {name} conflicts"));
@@ -159,6 +160,10 @@ impl Visitor for Worker<'_> {
         }
         let reply = server.world.get(kind, name).map(|object| object.text().to_owned());
         history.oracle.read(&history.server, &history.manager);
+        let is_handed_back = was_detached && history.server.world.get(kind, name).is_some_and(|it| !it.is_detached());
+        if is_handed_back && history.manager.has_sets() && history.dice.percent(70) {
+            history.manager.shed(&mut history.server, &mut history.dice);
+        }
         // The write has landed, but its reply can still be late or lost.
         if history.dice.percent(history.faults.races) {
             history.something_happens();

@@ -20,8 +20,8 @@ use crate::{
         object::{named, to_json},
         pauses,
     },
-    fleet::{News, Report, Subject},
-    hold::{EffectiveRequest, Message, Record, time::whole_seconds, truncated},
+    fleet::{Line, Report, Subject},
+    hold::{EffectiveRequest, Notice, Record, Warning, time::whole_seconds, truncated},
 };
 
 /// Beyond this many, while a cluster is down, Events are dropped.
@@ -47,18 +47,21 @@ impl Events {
     }
 
     /// Queues a report's Events. They go to the Node, and to the Machine if there is no Node or the Machine asked.
-    pub fn add(&self, News { report, messages, doubts_node, .. }: &News) {
+    pub fn add(&self, report: &Report) {
+        let doubts_node = report.lines.iter().any(|line| {
+            matches!(line.notice, Notice::Warning(Warning::EndingWaits { .. } | Warning::VerdictWaits { .. }))
+        });
         let asked_on_machine = |record: &Arc<Record>| record.requests.machine != EffectiveRequest::default();
         let on_machine =
-            report.node.is_none() || *doubts_node || report.before.iter().chain(&report.after).any(asked_on_machine);
+            report.node.is_none() || doubts_node || report.before.iter().chain(&report.after).any(asked_on_machine);
         let subjects =
             [(report.node.as_ref(), &self.target.1), (report.machine.as_ref().filter(|_| on_machine), &self.control.1)];
         for (subject, backlog) in subjects.into_iter().filter_map(|(subject, backlog)| Some((subject?, backlog))) {
             let path = subject.resource.events().path();
-            for (place, message) in messages.iter().enumerate() {
+            for (place, line) in report.lines.iter().enumerate() {
                 if backlog.borrow().len() < BACKLOG {
                     backlog.send_modify(|backlog| {
-                        backlog.push_back((path.clone(), to_json(&event(report, subject, place, message)).to_string()));
+                        backlog.push_back((path.clone(), to_json(&event(report, subject, place, line)).to_string()));
                     });
                 } else {
                     self.metrics.event_dropped();
@@ -117,7 +120,7 @@ impl Events {
     }
 }
 
-fn event(report: &Report, subject: &Subject, place: usize, message: &Message) -> Event {
+fn event(report: &Report, subject: &Subject, place: usize, line: &Line) -> Event {
     // The name is settled here, so a write that is repeated because its reply was lost makes no second Event.
     // Events of the same second are listed by name, so the name also keeps them in order.
     let kind = truncated(subject.resource.plural, 5);
@@ -134,9 +137,9 @@ fn event(report: &Report, subject: &Subject, place: usize, message: &Message) ->
             uid: Some(subject.uid.clone()),
             ..ObjectReference::default()
         },
-        type_: Some(if message.is_warning { "Warning" } else { "Normal" }.into()),
-        reason: Some(message.reason.into()),
-        message: Some(truncated(&message.text, 4096).into()),
+        type_: Some(if line.notice.is_warning() { "Warning" } else { "Normal" }.into()),
+        reason: Some(line.notice.name().into()),
+        message: Some(truncated(&line.text, 4096).into()),
         source: Some(EventSource { component: Some(env!("CARGO_PKG_NAME").into()), host: None }),
         reporting_component: Some(env!("CARGO_PKG_NAME").into()),
         first_timestamp: Some(Time(at)),

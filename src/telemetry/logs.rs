@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{fleet::News, hold::Message};
+use crate::fleet::{Line, Report};
 
 /// How to log.
 #[derive(Clone, Debug, clap::Args)]
@@ -41,14 +41,15 @@ impl LogOptions {
     }
 }
 
-impl News {
+impl Report {
     /// Writes one log line for each message.
     pub fn log(&self) {
-        let node = self.report.node.as_ref().map(|node| &*node.name);
-        let machine = self.report.machine.as_ref().map(|machine| &*machine.name).or(node);
-        let pool = &*self.report.pool;
-        for Message { reason, text, is_warning } in &self.messages {
-            if *is_warning {
+        let node = self.node.as_ref().map(|node| &*node.name);
+        let machine = self.machine.as_ref().map(|machine| &*machine.name).or(node);
+        let pool = &*self.pool;
+        for Line { notice, text, .. } in &self.lines {
+            let reason = notice.name();
+            if notice.is_warning() {
                 tracing::warn!(pool, machine, node, reason, "{text}");
             } else {
                 tracing::info!(pool, machine, node, reason, "{text}");

@@ -97,8 +97,8 @@ impl Metrics {
 
     /// Counts the starts, endings and refusals in a report.
     pub fn count(&self, report: &Report) {
-        for notice in &report.notices {
-            let (counter, label) = match notice {
+        for line in &report.lines {
+            let (counter, label) = match &line.notice {
                 Notice::Started { trigger, .. } => (&self.started, trigger.name()),
                 Notice::Ended(reason) => (&self.ended, reason.name()),
                 Notice::Refused(reason) => (&self.refused, reason.name()),

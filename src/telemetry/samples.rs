@@ -135,6 +135,9 @@ impl Snapshot {
         gauge("pool_unreadable_settings", "Settings that are ignored because they cannot be read.", |p| {
             p.settings.problems.len() as f64
         });
+        gauge("pool_limits_replacements", "Whether maxReplacements is written, and so limits every hold.", |p| {
+            p.settings.max_replacements.source.is_some().into()
+        });
         gauge("pool_paused", "Whether automatic holds are paused.", |p| p.settings.paused.value.into());
         gauge("pool_frozen", "Whether running holds are frozen.", |p| p.settings.frozen.value.into());
         let held =

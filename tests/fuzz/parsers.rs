@@ -14,8 +14,8 @@
 
 use jiff::Timestamp;
 use machine_preserver::parsers::{
-    CaseFile, Clock, Installation, Kind, Length, McmPreservation, Node, Pod, Policy, Related, Request, Resources, Set,
-    Stored, keys, notices, parse_deadline, printable,
+    CaseFile, Clock, Installation, Kind, Length, McmPreservation, Node, Pod, Policy, Record, Related, Request,
+    Resources, Set, Stored, keys, notices, parse_deadline, printable,
 };
 use serde_json::json;
 
@@ -62,11 +62,15 @@ fn typed(text: &str) {
 
 /// What the controller stored, and anybody may have edited since.
 fn stored(text: &str) {
-    let stored = Stored::parse(Some(text));
+    let stored = Stored::parse(text);
     if let Some(record) = stored.record() {
-        assert_eq!(Stored::parse(Some(&record.to_json())), stored);
+        let written = record.to_json();
+        assert_eq!(Stored::parse(&written).record().map(Record::to_json), Some(written));
         drop(notices(None, Some(record)));
     }
+    let first = include_str!("../../src/hold/tests/golden/v1-held-automatic-stuck.json");
+    let with_addendum = Stored::read(|key| Some(if key == keys::RECORD { first } else { text }));
+    assert!(with_addendum.record().is_some_and(|record| record.hold().is_some()));
     let file = json!({"metadata": {"name": "case"}, "data": {"case.json": text}});
     if let Ok(CaseFile { case: Ok(case), .. }) = CaseFile::parse(&file.to_string()) {
         assert_eq!(serde_json::from_value(json!(case)).ok().as_ref(), Some(&case));

@@ -75,6 +75,11 @@ impl Drains {
         }
     }
 
+    /// The API server's time, by which both the order and the pods are dated.
+    fn now(&self) -> Timestamp {
+        self.clusters.control.clock().now()
+    }
+
     pub fn stop_all(&self) {
         lock(&self.running).drain().for_each(|(_, (_, task))| task.abort());
     }
@@ -151,7 +156,7 @@ impl Drains {
     /// Tells which volumes stay with a node that is not drained, for as long as it has any.
     async fn follow_volumes(&self, machine: &str, order: DrainOrder, pods: &Mutex<Pods>, changed: &Notify) {
         loop {
-            let now = Timestamp::now();
+            let now = self.now();
             self.read_claims(pods, now).await;
             let pinned = lock(pods).pinned(now);
             self.index.lock().note_drain(machine, order.failure, None, pinned);
@@ -166,7 +171,7 @@ impl Drains {
     async fn evict_until_empty(&self, machine: &str, order: DrainOrder, pods: &Mutex<Pods>, changed: &Notify) {
         let (mut next_round, mut pauses, mut was_forced) = (Instant::now(), PAUSES.build(), false);
         loop {
-            let now = Timestamp::now();
+            let now = self.now();
             let force = is_forced(order, now);
             if next_round <= Instant::now() || (force && !was_forced) || lock(pods).has_newly_due(now) {
                 let asked_to_wait = self.evict_round(pods, order, now).await;
@@ -176,7 +181,7 @@ impl Drains {
             // The watch brings a round's results one pod at a time. They are told together.
             while timeout(SETTLING, changed.notified()).await.is_ok() && next_round > Instant::now() {}
 
-            let now = Timestamp::now();
+            let now = self.now();
             self.read_claims(pods, now).await;
             let (progress, pinned) = {
                 let pods = lock(pods);

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use crate::{
     api::{Error, Name, Resource},
     fleet::{Call, Index, Key, Live, Next, Write},
-    hold::{Caution, DrainOrder, Length, Read, Step},
+    hold::{DrainOrder, Length, Read, Step, Warning},
     installation::Side,
 };
 
@@ -41,8 +41,7 @@ pub trait Visitor {
     /// Reads one object, or `None` if the API server says that there is none.
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error>;
 
-    /// Lists a collection of the control cluster.
-    async fn list(&self, resource: &Resource, each: impl FnMut(&str)) -> Result<(), Error>;
+    async fn list(&self, side: Side, resource: &Resource, each: impl FnMut(&str)) -> Result<(), Error>;
 
     /// Returns the API server's reply.
     async fn write(&self, side: Side, resource: &Resource, name: &str, write: &Write) -> Result<String, Error>;
@@ -92,12 +91,12 @@ impl<'a, V: Visitor> Visit<'a, V> {
         }
         let (mut live, mut unread) = (Live::default(), self.read_unwatched(name).await);
         loop {
-            let (decision, call, node, time) = {
+            let (decision, call, node) = {
                 let mut index = self.visitor.index();
                 live.age(index.time().now);
                 let decision = index.decide(name, &live);
                 let call = decision.as_ref().and_then(|decision| Call::new(&index, name, decision.step.as_ref()?));
-                (decision, call, index.fleet().machine(name).and_then(|machine| machine.node.clone()), index.time())
+                (decision, call, index.fleet().machine(name).and_then(|machine| machine.node.clone()))
             };
             let (step, drain, wake_at) = decision.map(|it| (it.step, it.drain, it.wake_at)).unwrap_or_default();
             self.wake_at = wake_at;
@@ -113,17 +112,12 @@ impl<'a, V: Visitor> Visit<'a, V> {
                 live.last_read = Some(self.visitor.index().time().now);
                 continue;
             }
-            // A drain goes by our own clock.
-            let order = drain.map(|order| DrainOrder {
-                force_from: order.force_from.and_then(|from| from.checked_add(time.skew).ok()),
-                ..order
-            });
-            self.visitor.order_drain(name, order.zip(node));
+            self.visitor.order_drain(name, drain.zip(node));
             let Some(call) = call else { break };
             self.apply(&call).await.inspect_err(|unfinished| {
                 if let Unfinished::Api(Error::Refused { code: 400 | 403 | 413 | 422, message, .. }) = unfinished {
                     let (object, answer) = (call.object.resource().kind.into(), message.clone());
-                    self.visitor.index().note_refused_write(name, Caution::WriteRefused { object, answer });
+                    self.visitor.index().note_refused_write(name, Warning::WriteRefused { object, answer });
                 }
             })?;
         }

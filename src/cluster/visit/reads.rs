@@ -1,18 +1,19 @@
 //! The reads that evidence takes. They are made only before an ending.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use super::{Unfinished, Visit, Visitor};
 use crate::{
-    api::{Error, Resource},
+    api::{Error, Meta, Resource},
     fleet::{Call, Live, LivePool},
-    hold::{Lifecycle, Proof, Read, Settings},
+    hold::{Lifecycle, Proof, Read, keys},
     installation::Side,
     policy::{self, Policy},
     provider::{Fleet, Related, Set},
 };
+
+/// More machines than this are read by one list.
+const MOST_SINGLE_READS: usize = 2;
 
 impl<V: Visitor> Visit<'_, V> {
     pub(super) async fn read(&self, name: &str, proof: Proof, live: &mut Live) -> Result<(), Unfinished> {
@@ -35,6 +36,7 @@ impl<V: Visitor> Visit<'_, V> {
                 let members = live.pool.take().map(|pool| pool.fleet);
                 live.pool = self.read_pool(name, members.unwrap_or_default()).await?;
             }
+            Proof::Holds => self.read_holds(name).await?,
             // The members come first. A set that grew between the two reads would otherwise seem to have too many.
             Proof::Members => live.pool = self.read_pool(name, self.read_members(name).await?).await?,
         }
@@ -63,7 +65,7 @@ impl<V: Visitor> Visit<'_, V> {
                     fleet.put_machine(&machine.meta.name.clone(), Some(machine), index.time().now);
                 }
             };
-            self.visitor.list(&list, keep).await?;
+            self.visitor.list(Side::Control, &list, keep).await?;
         }
         Ok(fleet)
     }
@@ -97,17 +99,37 @@ impl<V: Visitor> Visit<'_, V> {
                         serde_json::from_str::<Value>(text).map_or(fleet.lifecycle, |cluster| read(&cluster));
                 }
             };
-            self.visitor.list(related.resource(), keep).await?;
+            self.visitor.list(Side::Control, related.resource(), keep).await?;
         }
-        let pool = {
+        let mut read = Vec::new();
+        self.visitor.list(Side::Control, &policies, |text| read.extend(Policy::parse_compact(text))).await?;
+        Ok(self.visitor.index().live_pool(name, fleet, &read))
+    }
+
+    /// Brings the index up to date on the other machines that count toward the pool's limits. One that it does not know
+    /// of could only be one more reason to end a hold, so it is not looked for.
+    async fn read_holds(&self, name: &str) -> Result<(), Unfinished> {
+        let (provider, mut unread) = {
             let index = self.visitor.index();
-            let Some(machine) = index.fleet().machine(name) else { return Ok(None) };
-            index.pool_in(&fleet, machine)
+            (index.provider().clone(), index.others_with_claims(name))
         };
-        let mut layers = provider.own_settings(&fleet, &pool);
-        let keep =
-            |text: &str| layers.extend(Policy::parse(text).ok().filter(|it| it.covers(&pool)).map(|it| it.layer));
-        self.visitor.list(&policies, keep).await?;
-        Ok(Some(LivePool { name: pool, fleet, settings: Arc::new(Settings::merge(&layers)) }))
+        let read = |name| Call::read_machine(&*provider, name);
+        let object = read(name.into()).object;
+        if !self.visitor.may_call(object.side()) {
+            return Err(Unfinished::OtherCluster);
+        }
+        if unread.len() > MOST_SINGLE_READS {
+            let held = object.resource().clone().with_labels(&format!("{}=true", keys::PRESERVED));
+            let take_in = |text: &str| {
+                if let Some(name) = Meta::of(text).ok().and_then(|meta| unread.take(&meta.name)) {
+                    let _ = self.visitor.index().see_reply(&read(name), text);
+                }
+            };
+            self.visitor.list(object.side(), &held, take_in).await?;
+        }
+        for name in unread {
+            self.apply(&read(name)).await?;
+        }
+        Ok(())
     }
 }

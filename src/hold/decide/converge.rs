@@ -12,22 +12,24 @@
 
 use super::{Last, Plan, annotation};
 use crate::hold::{
-    Addendum, Caution, Changed, Condition, ConditionEdit, Edits, EndReason, Found, Health, ManagerMarks, Marks, Mode,
-    NodeFacts, NodeWatch, Owners, OwnersEdit, Placement, Preserved, Record, Request, Slot, State, Status, Step, Stored,
-    Trigger, Undo, keys,
+    Changed, Condition, ConditionEdit, Edits, EndReason, Found, Health, ManagerMarks, Marks, Mode, NodeFacts,
+    NodeWatch, Notice, Owners, OwnersEdit, Placement, Preserved, Record, Request, Slot, State, Status, Step, Stored,
+    Trigger, Undo, Warning, keys,
     marks::{missing, overlay},
     signature,
 };
 
 /// What only the Machine carries.
-const FOR_THE_GUARD: [&str; 5] = [keys::ARMED, keys::UNHEALTHY_SINCE, keys::VERDICT, keys::GUARD_UNTIL, keys::DETACHED];
+const FOR_THE_GUARD: [&str; 4] = [keys::ARMED, keys::UNHEALTHY_SINCE, keys::VERDICT, keys::DETACHED];
 
 impl Plan<'_> {
     pub(super) fn converge(&mut self) -> Option<Step> {
         if let Some(Last::Delete(evidence)) = self.todo.last {
             return Some(Step::Delete(evidence));
         }
-        self.decision.caution = self.is_deadline_edited().then_some(Caution::DeadlineEdited);
+        if self.is_deadline_edited() {
+            self.decision.remark = Some(Notice::Warning(Warning::DeadlineEdited));
+        }
         let machine_edits = self.mark_machine();
         let node_edits = self.facts.node.as_ref().map(|node| self.mark_node(node));
         let forgetting = matches!(self.todo.last, Some(Last::Forget { .. }));
@@ -94,13 +96,19 @@ impl Plan<'_> {
         since.filter(|_| is_needed).map(|since| since.to_string())
     }
 
+    /// A machine that has just returned must not be the one that its set sheds to make room for the next.
+    fn is_spared_for_returning(&self) -> bool {
+        self.facts.has_just_returned && self.facts.usage.is_making_room() && self.teardown().is_none()
+    }
+
     /// Those of the pool manager's marks that the record calls for.
     fn wanted(&self, marks: &ManagerMarks) -> Marks {
         let hold = self.record.hold();
         let placement = &self.record.placement;
+        let is_spared = hold.map_or_else(|| self.is_spared_for_returning(), |hold| !hold.condition.is_down());
         [
             (hold.is_some(), &marks.held),
-            (hold.is_some_and(|hold| !hold.condition.is_down()) && !placement.is_outside(), &marks.healthy),
+            (is_spared && !placement.is_outside(), &marks.healthy),
             (placement.is_outside(), &marks.outside),
             (matches!(placement, Placement::Detached { .. }), &marks.detached),
             (self.verdict().is_some(), &marks.let_go),
@@ -130,7 +138,8 @@ impl Plan<'_> {
         }
         let is_well = match &self.record.state {
             State::Held(hold) => hold.condition == Condition::Recovered,
-            State::Ending(_) => true,
+            // The guard would take the trace for a failure, and keep an armed machine for its whole length.
+            State::Ending(_) | State::Armed { .. } => true,
             _ => false,
         };
         if is_well && self.health().is_healthy() {
@@ -182,6 +191,8 @@ impl Plan<'_> {
         if self.facts.manager.copies_to_node {
             edits.extend(missing(&node.found, FOR_THE_GUARD.map(|key| (Slot::annotation(key), None)).into()));
         }
+        let program_cordon = self.has_programs_cordon(node).then(|| "true".to_owned());
+        edits.extend(missing(&node.found, [(Slot::annotation(keys::PROGRAM_CORDON), program_cordon)].into()));
         edits.extend(self.spent_orders(&node.found));
         if self.todo.last == Some(Last::Forget { withdraw_from_node: true }) {
             edits.extend(withdrawal(&node.found, &node.pinned));
@@ -192,15 +203,13 @@ impl Plan<'_> {
     /// Whether both objects have had the latest news of a running hold. Where they are one object, only the condition
     /// shows that the write to the Node was made.
     fn is_only_repair(&self, node_step: Option<&Step>) -> bool {
-        let addendum = self.addendum.text(&self.record);
-        let is_current = |stored: &Stored, found: &Found| {
-            says_the_same(stored.record(), Some(&self.record))
-                && annotation(found, keys::ADDENDUM) == addendum.as_deref()
-        };
+        let is_current = |stored: &Stored| says_the_same(stored.record(), Some(&self.record));
+        let has_news = matches!(node_step, Some(Step::Node { edits, condition })
+            if condition.is_some() || edits.contains_key(&Slot::annotation(keys::PROGRAM_CORDON)));
         self.record.hold().is_some()
-            && is_current(&self.facts.machine.record, &self.facts.machine.found)
-            && self.facts.node.as_ref().is_none_or(|node| is_current(&node.copy, &node.found))
-            && !matches!(node_step, Some(Step::Node { condition: Some(_), .. }))
+            && is_current(&self.facts.machine.record)
+            && self.facts.node.as_ref().is_none_or(|node| is_current(&node.copy))
+            && !has_news
     }
 
     fn machine_step(&self, record: Option<&Record>, mut edits: Edits) -> Option<Step> {
@@ -210,13 +219,11 @@ impl Plan<'_> {
             return None;
         }
         let armed = if let State::Armed { length } = self.record.state { Some(length.to_string()) } else { None };
-        let overtime = self.record.hold().and_then(|hold| hold.overtime);
-        let mut own = shown(record.map(|record| (record, &self.addendum)));
+        let mut own = shown(record);
         own.extend([
             (Slot::annotation(keys::ARMED), armed),
             (Slot::annotation(keys::UNHEALTHY_SINCE), self.unhealthy_since()),
             (Slot::annotation(keys::VERDICT), self.verdict().map(str::to_owned)),
-            (Slot::annotation(keys::GUARD_UNTIL), overtime.map(|time| time.to_string())),
             (Slot::annotation(keys::DETACHED), self.record.placement.is_outside().then(|| "true".to_owned())),
         ]);
         // A new leader finds a Node outside its selector by the label, which must therefore be the last mark to go.
@@ -247,8 +254,7 @@ impl Plan<'_> {
         // A mere verdict is not copied: the Node of a machine that nobody asked about is not written to.
         let asked = self.record.requests.any(Mode::Now) || self.record.requests.any(Mode::WhenFailed);
         let copy = record.filter(|record| record.hold().is_some() || asked || node.copy != Stored::Nothing);
-        let mut step =
-            show_on_node(node, copy.map(|copy| (copy, &self.addendum)), edits, self.facts.machine.peer.is_some())?;
+        let mut step = show_on_node(node, copy, edits, self.facts.machine.peer.is_some())?;
         if let Step::Node { edits, .. } = &mut step {
             self.remove_spent_signature(&node.uid, &node.found, edits);
         }
@@ -270,7 +276,10 @@ impl Plan<'_> {
     fn peer_step(&self) -> Option<Step> {
         let theirs = self.facts.machine.peer?.deadline.filter(|_| !self.facts.machine.deleting)?;
         match self.record.hold() {
-            Some(hold) => (theirs != hold.guarded_until()).then(|| Step::PeerDeadline(hold.guarded_until())),
+            Some(hold) => {
+                let ours = if hold.overtime.is_some() { hold.guarded_until() } else { hold.ends_at() };
+                (theirs != ours).then_some(Step::PeerDeadline(ours))
+            }
             None => (self.is_let_go() && self.health() == Health::Failed && theirs > self.now)
                 .then_some(Step::PeerDeadline(self.now)),
         }
@@ -284,25 +293,19 @@ fn says_the_same(one: Option<&Record>, other: Option<&Record>) -> bool {
 }
 
 /// What both objects show of a record, besides the record itself.
-fn shown(both: Option<(&Record, &Addendum)>) -> Marks {
-    let record = both.map(|(record, _)| record);
+fn shown(record: Option<&Record>) -> Marks {
     let hold = record.and_then(Record::hold);
     Marks::from([
         (Slot::label(keys::PRESERVED), hold.map(|_| "true".to_owned())),
         (Slot::annotation(keys::EXPIRES_AT), hold.map(|hold| hold.deadline.to_string())),
         (Slot::annotation(keys::STATE), record.map(|record| record.state.name().to_owned())),
-        (Slot::annotation(keys::ADDENDUM), both.and_then(|(record, addendum)| addendum.text(record))),
+        (Slot::annotation(keys::GUARD_UNTIL), hold.map(|hold| hold.guarded_until().to_string())),
+        (Slot::annotation(keys::ADDENDUM), None),
     ])
 }
 
-pub(super) fn show_on_node(
-    node: &NodeFacts,
-    both: Option<(&Record, &Addendum)>,
-    mut edits: Edits,
-    shared: bool,
-) -> Option<Step> {
-    edits.extend(missing(&node.found, shown(both)));
-    let copy = both.map(|(copy, _)| copy);
+pub(super) fn show_on_node(node: &NodeFacts, copy: Option<&Record>, mut edits: Edits, shared: bool) -> Option<Step> {
+    edits.extend(missing(&node.found, shown(copy)));
     if node.copy.record() != copy {
         edits.insert(Slot::annotation(keys::RECORD), copy.map(Record::to_json));
     }

@@ -1,14 +1,12 @@
-//! When a hold ends, and the notice that an edit gives if it would destroy the VM at once.
+//! The deadline that the requests give, and the notice that it gets if it would destroy the VM by surprise.
 
 use jiff::Timestamp;
 
 use super::Plan;
-pub(super) use crate::hold::term::{latest, takes_part};
 use crate::hold::{
-    Caution, EffectiveRequest, Hold, Length, Mode, NodeWatch, PeerStamp, Reading, Warning,
-    caution::Edit,
-    evidence::{Ground, LIMIT_PATIENCE, limit_stands_from},
-    term,
+    Condition, Cut, CutReason, EffectiveRequest, Hold, Length, Mode, NodeWatch, PeerStamp, Reading, Warning,
+    evidence::Ground,
+    term::{self, takes_part},
 };
 
 /// How far ahead the guard of an overdue hold is set, and how early that is renewed.
@@ -20,7 +18,7 @@ const ABOUT_NOW: Length = Length::minutes(1);
 impl Plan<'_> {
     /// The deadline that the requests give: the later one, if both objects ask.
     fn requested(&self, hold: &Hold) -> Timestamp {
-        if self.addendum.request_weakened {
+        if self.is_weakened(hold) {
             return hold.start;
         }
         let named = self.record.requests.both().into_iter().zip(hold.joined_late).filter_map(|(asked, joined)| {
@@ -33,6 +31,20 @@ impl Plan<'_> {
         named.max().unwrap_or_else(|| term::usual(hold))
     }
 
+    /// Whether `now` has become `when-failed` on a detached machine that has not failed, which is not meant as a release.
+    pub(super) fn is_weakened(&self, hold: &Hold) -> bool {
+        // A hold that has no `now` in its record and still runs was weakened earlier.
+        let was_weakened =
+            self.stored.is_some_and(|stored| !stored.requests.any(Mode::Now)) && hold.trigger.is_manual();
+        let is_weakened = |(asked, before): (&EffectiveRequest, &EffectiveRequest)| {
+            asked.mode == Some(Mode::WhenFailed) && (before.is_for_now() || was_weakened)
+        };
+        self.record.placement.is_outside()
+            && hold.condition == Condition::Healthy
+            && !self.record.requests.any(Mode::Now)
+            && self.edits().any(is_weakened)
+    }
+
     pub(super) fn set_first_deadline(&self, hold: &mut Hold) {
         hold.requested = self.requested(hold);
         let names_length = self.record.requests.both().iter().any(|asked| asked.deadline(hold.start).is_some());
@@ -42,12 +54,11 @@ impl Plan<'_> {
                 hold.terms.limit = hold.terms.limit.max(Length::between(hold.start, adopted));
             }
         }
-        hold.deadline = asked_for(hold).min(latest(hold));
     }
 
-    /// Follows the requests, edits of the pool manager's own deadline, and written limits.
+    /// Follows the requests, edits of the pool manager's own deadline, and the pool's cuts.
     pub(super) fn move_deadline(&mut self, hold: &mut Hold) {
-        let (was, addendum) = (hold.clone(), self.addendum.clone());
+        let was = hold.clone();
         self.follow_lengths(hold);
         let requested = self.requested(hold);
         if requested != hold.requested {
@@ -59,25 +70,38 @@ impl Plan<'_> {
         if edit.is_some_and(|edit| edit > hold.start) && edit != hold.peer_edit {
             (hold.peer_edit, hold.adopted) = (edit, edit);
         }
-        self.follow_limit(hold, asked_for(hold) != asked_for(&was));
+        // A limit that merely rises, perhaps because a policy was deleted, moves nothing until somebody asks.
+        if let Some(limit) = self.facts.settings.max_timeout.written().filter(|_| hold.asked_for() != was.asked_for()) {
+            hold.terms.limit = hold.terms.limit.max(limit);
+        }
+        hold.cuts = Vec::from_iter(self.reprieve(hold, &was));
+        self.follow_cuts(hold, &was);
 
-        let notice =
-            self.fate(hold).destroys_vm().then(|| hold.terms.expiry_warning.max(LIMIT_PATIENCE).after(self.now));
-        // A deadline that comes closer stops at `floor`. One that was on notice already stays where it was shown.
-        let approach = |new: Timestamp, old: Timestamp, floor: Timestamp| {
-            new.max(if new == old { was.deadline } else { was.deadline.min(floor) })
-        };
-        let floor = notice.filter(|_| !self.is_meant(hold, &was)).unwrap_or(self.now);
-        let by_request = approach(asked_for(hold), asked_for(&was), floor);
-        let by_limit =
-            approach(latest(hold), latest(&was), limit_stands_from(self.now).max(notice.unwrap_or(self.now)));
-        hold.deadline = by_request.min(by_limit).min(self.give_way_to_volumes(hold).unwrap_or(Timestamp::MAX));
-
-        if hold.deadline < was.deadline && self.look_into(Ground::OnNode).is_err() {
+        if hold.ends_at() < was.ends_at() && self.look_into(Ground::OnNode).is_err() {
             // The edit stays unread, so that it is judged as an edit once the Node can be read.
-            (*hold, self.addendum) = (was, addendum);
+            *hold = was;
             self.record.requests = self.stored.map(|stored| stored.requests.clone()).unwrap_or_default();
         }
+    }
+
+    /// The cut that stands in for a deadline which would destroy the VM without notice.
+    fn reprieve(&self, hold: &Hold, was: &Hold) -> Option<Cut> {
+        let (granted, destroys_vm) = (hold.granted(), self.fate(hold).destroys_vm());
+        let notice = |reason: CutReason, latest: Timestamp| Cut {
+            reason,
+            at: reason.notice(&hold.terms).after(self.now).min(latest),
+            is_notice: true,
+        };
+        let is_thawed = was.was_frozen && !self.is_frozen() && was.own_end() <= self.now && granted <= self.now;
+        let cut = if is_thawed && destroys_vm {
+            Some(notice(CutReason::Thaw, Timestamp::MAX))
+        } else if granted == was.granted() {
+            was.reprieve()
+        } else {
+            let reason = if self.is_weakened(hold) { CutReason::RequestWeakened } else { CutReason::TermEdited };
+            (destroys_vm && !self.is_meant(hold, was)).then(|| notice(reason, was.own_end()))
+        };
+        cut.filter(|cut| granted < cut.at)
     }
 
     /// Each request with what it was before.
@@ -86,50 +110,27 @@ impl Plan<'_> {
     }
 
     /// A length that is used up when it joins the hold or is edited counts from then.
-    fn follow_lengths(&mut self, hold: &mut Hold) {
+    fn follow_lengths(&self, hold: &mut Hold) {
         let Some(was) = self.stored.and_then(|stored| stored.hold()) else { return };
-        let mut from_edit = self.addendum.counts_from_edit;
         for (side, (asked, before)) in self.edits().enumerate() {
-            let (from, is_from_edit) = (hold.joined_late[side], from_edit[side]);
             let Some(length) = asked.length.filter(|_| sets_terms(asked, hold)) else {
-                (hold.joined_late[side], from_edit[side]) = (None, false);
+                hold.joined_late[side] = None;
                 continue;
             };
             let joins = takes_part(asked, hold) && !takes_part(before, was);
-            if !joins && asked.length == before.length {
-                continue;
+            if joins || asked.length != before.length {
+                // An edited length counts from the start again, if that takes nothing from the hold.
+                let from = hold.joined_late[side].filter(|_| !joins && length.after(hold.start) < was.own_end());
+                let is_used_up = length.after(from.unwrap_or(hold.start)) <= self.now;
+                hold.joined_late[side] = if is_used_up { Some(self.now) } else { from };
             }
-            // An edit that is taken back counts from the start again, if that takes nothing from the hold.
-            let starts_over = joins || (is_from_edit && length.after(hold.start) >= hold.deadline);
-            let from = from.filter(|_| !starts_over);
-            (hold.joined_late[side], from_edit[side]) = if length.after(from.unwrap_or(hold.start)) <= self.now {
-                (Some(self.now), !joins)
-            } else {
-                (from, is_from_edit && from.is_some())
-            };
         }
-        self.addendum.counts_from_edit = from_edit;
-    }
-
-    /// A limit that merely rises, perhaps because a policy was deleted, moves nothing until somebody asks. But a cut
-    /// that costs a VM, or ends a hold at once, can be taken back.
-    fn follow_limit(&mut self, hold: &mut Hold, is_asked_anew: bool) {
-        let former = self.addendum.former_limit.unwrap_or(hold.terms.limit);
-        hold.terms.limit = match self.facts.settings.max_timeout.written() {
-            Some(limit) if is_asked_anew => limit,
-            Some(limit) => limit.min(former),
-            None => former,
-        };
-        let can_be_undone = self.addendum.former_limit.is_some()
-            || self.fate(hold).destroys_vm()
-            || latest(hold) < limit_stands_from(self.now);
-        self.addendum.former_limit = (hold.terms.limit < former && can_be_undone).then_some(former);
     }
 
     /// Whether somebody has just named the new deadline, or released the request that reached beyond it. It is not
     /// meant if it is long past, or if it is only what is left after something else was removed.
     fn is_meant(&self, hold: &Hold, was: &Hold) -> bool {
-        let deadline = asked_for(hold);
+        let deadline = hold.asked_for();
         let is_plausible = deadline >= ABOUT_NOW.before(self.now);
         let by_request = self.edits().zip(hold.joined_late).any(|((asked, before), from)| {
             let is_released = takes_part(before, was) && matches!(asked.mode, None | Some(Mode::Never));
@@ -138,36 +139,27 @@ impl Plan<'_> {
             let is_new = asked.length != before.length || from == Some(self.now);
             is_released || names_time || (is_new && by_length == Some(deadline))
         });
-        (by_request && !self.addendum.request_weakened) || (hold.peer_edit != was.peer_edit && is_plausible)
+        (by_request && !self.is_weakened(hold)) || (hold.peer_edit != was.peer_edit && is_plausible)
     }
 
     /// Keeps the guard up for a hold that outlasts its deadline, because it is frozen or its ending lacks evidence.
     pub(super) fn extend_guard(&mut self, hold: &mut Hold) {
+        let is_overdue = hold.own_end() <= self.now;
         // Once the deadline has passed it is a race with the pool manager, so an outage counts from before that.
-        if !self.is_frozen() && self.todo.waits_for.is_none() && self.facts.nodes == NodeWatch::Up {
+        if self.is_frozen() || self.todo.waits_for.is_some() || self.facts.nodes != NodeWatch::Up {
+            let renewal = OVERTIME_RENEWAL.before(hold.guarded_until());
+            self.wake_at(renewal);
+            if renewal <= self.now {
+                hold.overtime = Some(OVERTIME.after(self.now));
+            }
+        } else if !is_overdue {
             // An ending that waits a second for the slower clock keeps what it has.
-            hold.overtime = hold.overtime.filter(|_| hold.deadline <= self.now);
-            return;
+            hold.overtime = None;
         }
-        let renewal = OVERTIME_RENEWAL.before(hold.guarded_until());
-        self.wake_at(renewal);
-        if renewal <= self.now {
-            hold.overtime = Some(OVERTIME.after(self.now));
-        }
+        hold.was_frozen = hold.overtime.is_some() && (self.is_frozen() || (hold.was_frozen && is_overdue));
     }
 
     pub(super) fn warn_of_deadline(&mut self, hold: &Hold) {
-        if asked_for(hold) > hold.deadline && self.addendum.gives_way_at != Some(hold.deadline) {
-            self.record.warnings.insert(Warning::Cut { limit: hold.terms.limit });
-        }
-        let edit = match () {
-            () if latest(hold) < hold.deadline => Some(Edit::MaxTimeout),
-            () if self.addendum.request_weakened => Some(Edit::Request),
-            () => (asked_for(hold) < hold.deadline).then_some(Edit::Deadline),
-        };
-        if let Some(edit) = edit.filter(|_| self.fate(hold).destroys_vm()) {
-            self.addendum.cautions.insert(Caution::NoticeGiven { edit, deadline: hold.deadline });
-        }
         let requests = self.facts.node.iter().map(|node| &node.request).chain([&self.facts.machine.request]);
         for request in requests {
             if let Reading::Read(until) = request.until
@@ -188,9 +180,4 @@ impl Plan<'_> {
 /// A length that stands alone applies to a hold with another cause, but not one that still waits for a failure.
 fn sets_terms(asked: &EffectiveRequest, hold: &Hold) -> bool {
     takes_part(asked, hold) || !asked.is_request()
-}
-
-/// The deadline before any limit.
-pub(super) fn asked_for(hold: &Hold) -> Timestamp {
-    hold.adopted.unwrap_or(hold.requested)
 }

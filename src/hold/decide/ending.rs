@@ -1,9 +1,9 @@
 //! The end of a hold. One write to the Machine makes it final; the rest follows from the record, even after a crash.
 
-use super::{Last, Plan, deadline::takes_part};
+use super::{Last, Plan};
 use crate::hold::{
-    Addendum, Cordon, EffectiveRequest, EndReason, Ending, Evidence, Fate, Found, Health, Hold, Lifecycle, Mode,
-    Placement, Request, Requests, Slot, State, Verdict, evidence::Ground,
+    Cordon, EffectiveRequest, EndReason, Ending, Evidence, Found, Health, Hold, Lifecycle, Mode, Placement, Request,
+    Requests, Slot, State, Verdict, Warning, evidence::Ground, term::takes_part,
 };
 
 impl Plan<'_> {
@@ -30,7 +30,8 @@ impl Plan<'_> {
             && facts.settings.cordoned_max.value > 0
             && node.is_some_and(|node| node.cordon != Cordon::None);
         self.record.requests = Requests::default();
-        (self.addendum, self.todo.waits_for) = (Addendum::default(), None);
+        self.todo.waits_for = None;
+        self.record.warnings.retain(|warning| matches!(warning, Warning::Unreadable { .. }));
         self.record.state = State::Ending(Box::new(Ending {
             reason,
             start: hold.start,
@@ -43,9 +44,12 @@ impl Plan<'_> {
     pub(super) fn finish(&mut self, ending: &Ending) {
         let facts = self.facts;
         if let Some(trigger) = self.requested_trigger()
-            && self.refusal(trigger).is_none()
+            && self.admit(trigger).is_ok()
         {
-            return self.start(trigger);
+            return self.start(trigger, None);
+        }
+        if self.settle_in(facts.vacancy.is_member || facts.machine.deleting) {
+            return;
         }
         if self.record.placement.is_outside() && !facts.machine.deleting {
             return self.dispose(ending);
@@ -69,16 +73,14 @@ impl Plan<'_> {
 
     /// A detached machine goes back to its set if it can, and is deleted otherwise.
     fn dispose(&mut self, ending: &Ending) {
-        use EndReason::{Cleanup, Expired, LimitLowered, Released, Uncordoned};
         if self.facts.lifecycle == Lifecycle::Moving {
             return;
         }
         self.decision.follows_pool = true;
         let pool_goes_on = matches!(self.facts.lifecycle, Lifecycle::Running | Lifecycle::Uninstalling);
-        let is_ordinary = matches!(ending.reason, Expired | Released | Uncordoned | LimitLowered | Cleanup);
-        let may_return = pool_goes_on && is_ordinary && Fate::by(true, self.is_at_risk()) == Fate::DeletedUnlessNeeded;
-        if !self.hand_back(may_return) {
-            self.prove(Ground::Return);
+        let may_return = pool_goes_on && ending.reason.is_orderly() && !self.is_at_risk();
+        if !self.hand_back(may_return, false) {
+            self.prove(Ground::Surplus);
         } else if matches!(self.record.placement, Placement::Detached { .. }) {
             self.todo.last = self.prove(Ground::Ended).map(Last::Delete);
         }

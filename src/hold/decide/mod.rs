@@ -6,7 +6,8 @@
 //! | `requests` | which requests count |
 //! | `waiting` | no hold: arm, start, refuse, give a verdict |
 //! | `running` | a hold: failure, recovery, whether it ends |
-//! | `deadline` | when it ends, and the notice before that |
+//! | `deadline` | the deadline that the requests give |
+//! | `cuts` | what brings it forward |
 //! | `placement` | detach and hand back |
 //! | `orders` | a drain or a return that a person has ordered |
 //! | `workloads` | the drain, the volumes that it pins, the marks of a failed node |
@@ -15,6 +16,7 @@
 //! | `orphan` | a Node without a machine |
 
 mod converge;
+mod cuts;
 mod deadline;
 mod ending;
 mod orders;
@@ -31,9 +33,8 @@ use jiff::Timestamp;
 
 pub use self::orphan::answer_without_machine;
 use super::{
-    Addendum, Caution, Decision, EffectiveRequest, EndReason, Evidence, Facts, Fate, Found, Health, Hold, Length,
-    Lifecycle, MachineFacts, NodeWatch, Notice, Proof, Read, Record, Resources, SideEffect, Slot, State, Status, Step,
-    Stored,
+    Decision, EffectiveRequest, EndReason, Evidence, Facts, Fate, Found, Health, Hold, Length, Lifecycle, MachineFacts,
+    NodeWatch, Notice, Placement, Proof, Read, Record, Resources, Return, Slot, State, Status, Step, Stored, Warning,
     evidence::{Ground, Lack, evidence},
     keys,
     time::whole_seconds,
@@ -49,8 +50,7 @@ type TrueSize<'a> = &'a dyn Fn() -> Option<Resources>;
 /// Decides the next step for one machine.
 pub fn decide(facts: &Facts, true_size: TrueSize, now: Timestamp) -> Decision {
     let health = Health::of(facts, now);
-    let mut decision =
-        Decision { step: None, wake_at: None, follows_pool: false, drain: None, remark: None, caution: None, health };
+    let mut decision = Decision { step: None, wake_at: None, follows_pool: false, drain: None, remark: None, health };
     if let (Stored::Unreadable(why), _) | (_, Status::Unreadable(why)) = (&facts.machine.record, &facts.machine.status)
     {
         decision.remark = Some(Notice::LeftAlone(why.clone()));
@@ -68,24 +68,9 @@ pub fn decide(facts: &Facts, true_size: TrueSize, now: Timestamp) -> Decision {
     requests::uncover(&mut facts, stored);
     let facts = &*facts;
 
-    // Like the record, an addendum that somebody has removed comes back from the Node's copy.
-    let copy = facts.node.as_ref().filter(|node| node.copy.record() == stored);
-    let text = [&facts.machine.found]
-        .into_iter()
-        .chain(copy.map(|node| &node.found))
-        .find_map(|found| annotation(found, keys::ADDENDUM));
-    let stored_addendum = Addendum::of(stored, text);
-    let mut plan = Plan {
-        facts,
-        true_size,
-        now: whole_seconds(now),
-        stored,
-        record: stored.cloned().unwrap_or_else(|| Record::blank(facts.namespace, &facts.machine.name, &facts.pool)),
-        addendum: Addendum { cautions: [].into(), ..stored_addendum.clone() },
-        stored_addendum,
-        decision,
-        todo,
-    };
+    let blank = || Record::blank(facts.namespace, &facts.machine.name, &facts.pool);
+    let record = Record { version: Record::VERSION, ..stored.cloned().unwrap_or_else(blank) };
+    let mut plan = Plan { facts, true_size, now: whole_seconds(now), stored, record, decision, todo };
     Decision { step: plan.next_step(), ..plan.decision }
 }
 
@@ -118,12 +103,10 @@ struct Plan<'a> {
     facts: &'a Facts<'a>,
     true_size: TrueSize<'a>,
     now: Timestamp,
-    /// What the record and its addendum say.
+    /// What the record says.
     stored: Option<&'a Record>,
-    stored_addendum: Addendum,
-    /// What they should say.
+    /// What it should say.
     record: Record,
-    addendum: Addendum,
     decision: Decision,
     todo: Todo,
 }
@@ -179,11 +162,11 @@ impl Plan<'_> {
             _ => self.wait(),
         }
         if self.lets_go() && self.prove(Ground::Verdict).is_none() {
-            self.decision.caution = self.todo.waits_for.map(|proof| Caution::VerdictWaits { proof });
+            self.decision.remark = self.todo.waits_for.map(|proof| Notice::Warning(Warning::VerdictWaits { proof }));
             return None;
         }
         if matches!(self.record.state, State::Held(_) | State::Ending(_)) {
-            self.addendum.cautions.extend(self.todo.waits_for.map(|proof| Caution::EndingWaits { proof }));
+            self.record.warnings.extend(self.todo.waits_for.map(|proof| Warning::EndingWaits { proof }));
         }
         self.note_manager();
         self.converge()
@@ -192,17 +175,17 @@ impl Plan<'_> {
     /// Notes what the pool manager, or a program in its place, will do about a request.
     fn note_manager(&mut self) {
         let (manager, requests) = (&self.facts.manager, &self.record.requests);
-        self.addendum.awaits_node = manager.copies_to_node
+        self.record.awaits_node = manager.copies_to_node
             && requests.machine != EffectiveRequest::default()
             && self.facts.node.is_none()
-            && (self.facts.machine.status == Status::Starting || self.stored_addendum.awaits_node);
+            && (self.facts.machine.status == Status::Starting || self.record.awaits_node);
         if let Some(name) = manager.other_manager.filter(|_| !self.record.is_blank()) {
-            self.addendum.cautions.insert(Caution::OtherManager { name: name.into() });
+            self.record.warnings.insert(Warning::OtherManager { name: name.into() });
         }
-        self.addendum.cautions.extend(self.side_effects().map(Caution::SideEffect));
+        self.record.warnings.extend(self.side_effects());
     }
 
-    fn side_effects(&self) -> impl Iterator<Item = SideEffect> + use<> {
+    fn side_effects(&self) -> impl Iterator<Item = Warning> + use<> {
         let (manager, hold, has_node) = (&self.facts.manager, self.record.hold(), self.facts.node.is_some());
         let (is_down, is_detached) =
             (hold.is_some_and(|it| it.condition.is_down()), self.record.placement.is_outside());
@@ -210,10 +193,10 @@ impl Plan<'_> {
         let waits_for_manager =
             matches!(self.record.state, State::Armed { .. }) && self.facts.settings.failure_conditions.value.is_empty();
         [
-            (SideEffect::ShootUnhealthy, manager.has_shoot_health && is_down && is_unready),
-            (SideEffect::CountedByAutoscaler, manager.counts_detached && hold.is_some() && is_detached && has_node),
-            (SideEffect::ReconcileBlocked, manager.blocks_reconcile && is_down && !is_detached),
-            (SideEffect::NeverFails, manager.never_gives_up && waits_for_manager),
+            (Warning::ShootUnhealthy, manager.has_shoot_health && is_down && is_unready),
+            (Warning::CountedByAutoscaler, manager.counts_detached && hold.is_some() && is_detached && has_node),
+            (Warning::ReconcileBlocked, manager.blocks_reconcile && is_down && !is_detached),
+            (Warning::NeverFails, manager.never_gives_up && waits_for_manager),
         ]
         .into_iter()
         .filter_map(|(effect, applies)| applies.then_some(effect))
@@ -244,18 +227,29 @@ impl Plan<'_> {
         self.teardown().is_none() && (self.facts.settings.frozen.value || self.facts.lifecycle == Lifecycle::Moving)
     }
 
+    fn has_come(&self, time: Option<Timestamp>) -> bool {
+        time.is_some_and(|time| time <= self.now)
+    }
+
     /// Whether the pool manager has a reason to remove the machine, apart from a failure that the record knows.
     fn is_at_risk(&self) -> bool {
         if self.facts.nodes == NodeWatch::NeverListed && self.facts.machine.status == Status::Running {
-            return self.stored_addendum.at_risk;
+            return self.stored.and_then(Record::hold).is_some_and(|hold| hold.at_risk);
         }
+        let own_set = self.facts.machine.set.as_ref().filter(|_| !self.record.placement.is_outside());
         !self.health().is_healthy()
-            || self.awaits_place()
-            || self.facts.manager.retires_from.is_some_and(|from| from <= self.now)
+            || self.has_come(self.facts.manager.retires_from)
+            || self.has_come(own_set.and_then(|set| set.wanted_from))
+            || matches!(self.record.placement, Placement::Arriving { .. })
+    }
+
+    /// Whether the end of this hold would leave the machine to a pool manager that wants it gone.
+    fn is_unwanted(&self, hold: &Hold) -> bool {
+        hold.condition.is_down() || hold.orders.back == Some(Return::AwaitsPlace) || self.is_at_risk()
     }
 
     fn fate(&self, hold: &Hold) -> Fate {
-        Fate::by(self.record.placement.is_outside(), hold.condition.is_down() || self.is_at_risk())
+        Fate::by(self.record.placement.is_outside(), self.is_unwanted(hold))
     }
 
     /// Asks for the evidence of an ending. If there is none, it arranges for what is lacking to be read or told.

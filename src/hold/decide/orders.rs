@@ -4,12 +4,9 @@
 
 use super::{Plan, annotation};
 use crate::hold::{
-    Condition, Drain, Edits, Found, Hold, Length, NodeWatch, Obstacle, Order, OrderedDrain, Placement, Record, Return,
-    Slot, State, evidence::Ground,
+    Condition, Drain, Edits, Found, Hold, NodeWatch, Obstacle, Order, OrderedDrain, Placement, Record, Return, Slot,
+    State, Warning, evidence::Ground,
 };
-
-/// Nothing wakes a machine when its set has come down to its size.
-const LOOK_AGAIN: Length = Length::seconds(2);
 
 impl Plan<'_> {
     pub(super) fn follow_orders(&mut self, hold: &mut Hold) {
@@ -18,15 +15,20 @@ impl Plan<'_> {
             return;
         }
         let is_stray = |value: &str| !value.trim().is_empty() && !Order::is_for(value, hold.start);
-        self.addendum.orders.has_stray = Order::ALL.into_iter().any(|order| self.values_of(order).any(is_stray));
-        let before = self.addendum.orders.back.take();
-        self.addendum.orders.back = self.follow_return(hold, before);
-        if matches!(self.addendum.orders.back, Some(Return::UnderWay | Return::AwaitsPlace)) {
-            self.wake_at(LOOK_AGAIN.after(self.now));
+        if Order::ALL.into_iter().any(|order| self.values_of(order).any(is_stray)) {
+            self.record.warnings.insert(Warning::OrderIgnored { start: hold.start });
         }
-        let before = self.addendum.orders.drain.take();
-        if self.is_ordered(Order::Drain, hold) && !self.addendum.orders.is_returning() {
-            self.addendum.orders.drain = Some(self.follow_drain(hold, before));
+        let before = hold.orders.back.take();
+        hold.orders.back = self.follow_return(hold, before);
+        // To take the order back does not undo the surplus that it has made.
+        hold.orders.makes_room = match self.record.placement {
+            Placement::Arriving { .. } => hold.orders.makes_room,
+            _ => hold.orders.back == Some(Return::UnderWay) && self.is_ordered(Order::MakeRoom, hold),
+        };
+        if self.is_ordered(Order::Drain, hold) && !hold.orders.is_returning() {
+            self.follow_drain(hold);
+        } else {
+            hold.orders.drain = None;
         }
     }
 
@@ -39,8 +41,14 @@ impl Plan<'_> {
         self.values_of(order).any(|value| Order::is_for(value, hold.start))
     }
 
-    fn follow_drain(&self, hold: &Hold, before: Option<OrderedDrain>) -> OrderedDrain {
-        let (since, progress) = before.map_or((self.now, Drain::Pending), |before| (before.since, before.progress));
+    fn follow_drain(&self, hold: &mut Hold) {
+        let (is_frozen, is_forced) = (self.is_frozen(), self.is_ordered(Order::Force, hold));
+        let (since, progress) =
+            hold.orders.drain.clone().map_or((self.now, Drain::Pending), |it| (it.since, it.progress));
+        let unchanged = hold.orders.drain.take().filter(|before| before.is_forced == is_forced);
+        let overrides = unchanged.map_or(self.record.requests.drain(), |before| before.overrides);
+        let order = OrderedDrain { since, progress: progress.clone(), is_frozen, is_forced, overrides };
+        hold.orders.drain = Some(order.clone());
         let progress = match (progress, &self.facts.drain) {
             (progress, _) if progress == Drain::Done || hold.condition.is_down() => progress,
             _ if self.facts.node.is_none() || !self.evicts(hold) => Drain::Skipped,
@@ -48,16 +56,13 @@ impl Plan<'_> {
             (Drain::Skipped, _) => Drain::Pending,
             (progress, _) => progress,
         };
-        OrderedDrain { since, progress, is_frozen: self.is_frozen() }
+        hold.orders.drain = Some(OrderedDrain { progress, ..order });
     }
 
     fn follow_return(&mut self, hold: &mut Hold, before: Option<Return>) -> Option<Return> {
         let is_outside = self.record.placement.is_outside();
         if !self.is_ordered(Order::Return, hold) {
-            // To take the order back does not undo the surplus that it has made.
-            let has_just_come = matches!(before, Some(Return::UnderWay | Return::AwaitsPlace)) && !is_outside;
-            return (has_just_come && !hold.condition.is_failed() && !self.has_its_place())
-                .then_some(Return::AwaitsPlace);
+            return None;
         }
         if let (None, Placement::Detached { rejected, .. }) = (before, &mut self.record.placement) {
             *rejected = false;
@@ -70,13 +75,16 @@ impl Plan<'_> {
         if let Some(obstacle) = self.obstacle_to_return(hold) {
             return Some(Return::Refused(obstacle));
         }
-        // The person's word stands in for the grace, and a live Node for the person's view of it.
+        // A return order skips `recoveryGrace`. Read the Node first, since it may have failed again.
         if hold.condition.is_failed() && self.look_into(Ground::OnNode).is_ok() {
             hold.condition = Condition::Recovered;
         }
+        let has_size = self.facts.machine.set.as_ref().is_some_and(|set| set.replaces);
         Some(if is_outside || hold.condition.is_failed() {
             Return::UnderWay
-        } else if before == Some(Return::Done) || self.has_its_place() {
+        } else if self.record.placement == Placement::Member
+            && (before == Some(Return::Done) || !has_size || self.has_its_place())
+        {
             Return::Done
         } else {
             Return::AwaitsPlace
@@ -88,26 +96,14 @@ impl Plan<'_> {
         match self.record.placement {
             _ if self.is_frozen() => Some(Obstacle::Frozen),
             _ if !self.health().is_healthy() => Some(Obstacle::Unhealthy),
-            _ if self.is_at_risk() => Some(Obstacle::DueForRemoval),
-            Placement::Member => None,
+            _ if self.has_come(self.facts.manager.retires_from) => Some(Obstacle::DueForRemoval),
+            Placement::Member | Placement::Arriving { .. } => None,
             Placement::Detached { rejected: true, .. } => Some(Obstacle::Rejected),
             _ if set.is_some_and(|set| set.has_room) => None,
             _ if set.is_none() || vacancy.is_outdated => Some(Obstacle::SetOutdated),
             _ if !vacancy.has_spare => Some(Obstacle::SetFull),
             _ => (!self.is_ordered(Order::MakeRoom, hold)).then_some(Obstacle::NeedsRoom),
         }
-    }
-
-    /// Whether the machine's set has no reason to remove a machine, as a live read shows.
-    fn has_its_place(&mut self) -> bool {
-        let has_size = self.facts.machine.set.as_ref().is_some_and(|set| set.replaces);
-        !has_size || (!self.facts.vacancy.is_unsettled && self.look_into(Ground::Surplus).is_ok())
-    }
-
-    /// Whether the machine has come back to a set that would remove it but for the hold.
-    pub(super) fn awaits_place(&self) -> bool {
-        let is_returning = matches!(self.addendum.orders.back, Some(Return::UnderWay | Return::AwaitsPlace));
-        is_returning && !self.record.placement.is_outside()
     }
 
     /// The edits that remove the orders of a hold that has just ended.

@@ -12,7 +12,9 @@ pub fn answer_without_machine(node: &NodeFacts, is_refused: bool) -> Option<Step
     match &node.copy {
         Stored::Unreadable(_) => None,
         Stored::Record(copy) => {
-            show_on_node(node, None, overlay(&node.found, &Marks::new(), &copy.changed.node).0, false)
+            let (mut edits, _) = overlay(&node.found, &Marks::new(), &copy.changed.node);
+            edits.extend(missing(&node.found, [(Slot::annotation(keys::PROGRAM_CORDON), None)].into()));
+            show_on_node(node, None, edits, false)
         }
         Stored::Nothing => {
             let (slot, refused) = (Slot::annotation(keys::STATE), State::Refused { reason: Refusal::NoMachine }.name());

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::{Plan, annotation};
 use crate::hold::{
-    Caution, Cordon, Edits, EffectiveRequest, Facts, Found, Mode, NodeFacts, Reading, Record, Request, Requests, Slot,
-    State, Step, Undo, keys,
+    Cordon, Edits, EffectiveRequest, Facts, Found, Mode, NodeFacts, Notice, Reading, Record, Request, Requests, Slot,
+    State, Step, Undo, Warning, keys,
 };
 
 /// Reads through the `false` with which we tell a pool manager to keep out, to the request that it covers.
@@ -38,7 +38,7 @@ impl Plan<'_> {
             && !before.machine.own_key
             && machine.request.mode == Reading::Absent;
         let on_machine = if is_erased {
-            self.decision.caution = Some(Caution::RequestMoved);
+            self.decision.remark = Some(Notice::Warning(Warning::RequestMoved));
             let mode = if before.machine.mode == Some(Mode::Now) { "now" } else { "when-failed" };
             Edits::from([(Slot::annotation(keys::PRESERVE), Some(mode.into()))])
         } else {
@@ -49,7 +49,7 @@ impl Plan<'_> {
             return Some(Step::Machine { edits: on_machine, owners: None, record });
         }
         // The copy is made before the Machine names its Node, but a cache may not show it yet.
-        if self.stored_addendum.awaits_node && self.facts.node.is_some() && !self.has_read_node() {
+        if self.record.awaits_node && self.facts.node.is_some() && !self.has_read_node() {
             return None;
         }
         let edits = Some(self.leftovers_on_node()).filter(|edits| !edits.is_empty())?;
@@ -62,7 +62,7 @@ impl Plan<'_> {
         let registered_anew = before.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
         if registered_anew || node.deleting {
             Edits::new()
-        } else if self.stored_addendum.awaits_node {
+        } else if self.record.awaits_node {
             // Left there, the pool manager's copy of the Machine's request would outlast its release.
             let is_copy =
                 |slot: &Slot| node.found.get(slot).is_some_and(|it| self.facts.machine.found.get(slot) == Some(it));
@@ -118,10 +118,10 @@ impl Plan<'_> {
         for side in 0..2 {
             let asked = self.record.requests.both()[side];
             let Some((length, until)) = asked.length.zip(asked.until.filter(|until| *until > start)) else { continue };
-            let caution = Caution::LengthIgnored { length, until };
+            let warning = Warning::LengthIgnored { length, until };
             let is_edited = self.stored.is_none_or(|stored| stored.requests.both()[side].length != asked.length);
-            if is_edited || self.stored_addendum.cautions.contains(&caution) {
-                self.addendum.cautions.insert(caution);
+            if is_edited || self.stored.is_some_and(|stored| stored.warnings.contains(&warning)) {
+                self.record.warnings.insert(warning);
                 // For a hold that starts after its deadline, the length counts again.
                 self.wake_at(until);
             }

@@ -2,15 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{
-    Plan,
-    deadline::{asked_for, latest},
-};
+use super::Plan;
 use crate::hold::{
-    Cause, Caution, Condition, Cordon, Drain, EffectiveRequest, EndReason, Health, Hold, Lifecycle, Mode, NodeWatch,
-    Return, State, Trigger, Vm, Warning,
-    evidence::{Ground, limit_stands_from},
-    term,
+    Cause, Condition, Cordon, Drain, EndReason, Health, Hold, Lifecycle, Mode, NodeWatch, Placement, Return, State,
+    Trigger, Vm, Warning, evidence::Ground, term,
 };
 
 /// A reason to end a hold, with what suggests it.
@@ -20,71 +15,36 @@ impl Plan<'_> {
     pub(super) fn run(&mut self, mut hold: Hold) {
         self.observe(&mut hold);
         self.follow_orders(&mut hold);
-        self.note_false_releases(&hold);
+        self.note_lost_cordon(&mut hold);
         let cause = self.cause(&hold);
         hold.trigger = cause.unwrap_or(hold.trigger);
         // After a recovery the requests still stand, and an expiry that they have put off would remove them.
         if matches!(cause, Ok(_) | Err(EndReason::Recovered)) {
             self.move_deadline(&mut hold);
         }
+        self.follow_limits(&mut hold);
         let mut suspicions = Vec::from_iter(self.forced_ending(&hold));
-        if self.is_frozen() {
-            self.addendum.over_limit_since = None;
-        } else if suspicions.is_empty() {
-            suspicions.extend(self.expiry(&hold));
+        if suspicions.is_empty() && !self.is_frozen() {
+            // Cuts are not followed for a hold that has lost its cause, so those may be out of date.
+            let is_current = |(reason, _): &Suspicion| cause.is_ok() || *reason == EndReason::Expired;
+            suspicions.extend(self.due_endings(&hold).into_iter().filter(is_current));
             suspicions.extend(cause.err().map(|reason| (reason, Ground::OnNode)));
-            suspicions.extend(self.lower_limit(&hold));
         }
-        let mut proven = suspicions.into_iter().find_map(|(reason, ground)| Some((reason, self.prove(ground)?)));
-        if proven.is_none() {
-            proven = self.place(&hold).and_then(|(reason, ground)| Some((reason, self.prove(ground)?)));
+        if let Some((reason, evidence)) =
+            suspicions.into_iter().find_map(|(it, ground)| Some((it, self.prove(ground)?)))
+        {
+            return self.end(&hold, reason, evidence);
         }
-        match proven {
-            Some((reason, evidence)) => self.end(&hold, reason, evidence),
-            None => self.carry_on(hold),
-        }
+        self.place(&hold);
+        self.carry_on(hold);
     }
 
-    /// Notes the two changes that take away a hold's cause without anybody having meant to end it.
-    fn note_false_releases(&mut self, hold: &Hold) {
-        let Some(stored) = self.stored else { return };
-        let requests = &self.record.requests;
-        let is_weakened = |(asked, before): (&EffectiveRequest, &EffectiveRequest)| {
-            asked.mode == Some(Mode::WhenFailed) && (before.mode == Some(Mode::Now) || self.addendum.request_weakened)
-        };
-        self.addendum.request_weakened = self.record.placement.is_outside()
-            && hold.condition == Condition::Healthy
-            && !requests.any(Mode::Now)
-            && requests.both().into_iter().zip(stored.requests.both()).any(is_weakened);
-        if let Some(node) = &self.facts.node {
-            let registered_anew = stored.changed.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
-            self.addendum.cordon_lost = hold.trigger == Trigger::Cordon
-                && node.cordon == Cordon::None
-                && (registered_anew || self.addendum.cordon_lost);
-        }
-    }
-
-    /// Any clock that has reached the deadline raises the question. The evidence needs all of them.
-    fn expiry(&mut self, hold: &Hold) -> Option<Suspicion> {
-        self.wake_at(hold.deadline);
-        let is_on_notice = latest(hold) < hold.deadline && hold.deadline < asked_for(hold);
-        let reason = if is_on_notice { EndReason::LimitLowered } else { EndReason::Expired };
-        let is_cut = self.addendum.former_limit.is_some() && hold.deadline < asked_for(hold);
-        let ground = Ground::Expiry { deadline: hold.deadline, is_cut, clock_lag: self.addendum.clock_lag };
-        (hold.deadline <= self.now.max(self.facts.own_clock)).then_some((reason, ground))
-    }
-
-    fn lower_limit(&mut self, hold: &Hold) -> Option<Suspicion> {
-        let (facts, addendum) = (self.facts, &mut self.addendum);
-        addendum.admitted_under.take_if(|_| hold.trigger.is_manual());
-        if let Some(limits) = &mut addendum.admitted_under {
-            limits.readmit(facts.usage, facts.settings);
-        }
-        let is_over = facts.usage.ends(&facts.machine.name, hold, facts.settings);
-        addendum.over_limit_since = is_over.then(|| addendum.over_limit_since.unwrap_or(self.now));
-        let since = addendum.over_limit_since?;
-        addendum.cautions.insert(Caution::LimitLowered { ends: limit_stands_from(since) });
-        Some((EndReason::LimitLowered, Ground::LowerLimit { since }))
+    /// A Node that registers anew has no cordon, and nobody meant that to end its hold.
+    fn note_lost_cordon(&self, hold: &mut Hold) {
+        let Some((stored, node)) = self.stored.zip(self.facts.node.as_ref()) else { return };
+        let registered_anew = stored.changed.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
+        hold.cordon_lost =
+            hold.trigger == Trigger::Cordon && node.cordon == Cordon::None && (registered_anew || hold.cordon_lost);
     }
 
     /// What the hold rests on now, or why nothing does.
@@ -92,19 +52,19 @@ impl Plan<'_> {
         let requests = &self.record.requests;
         let uncordoned = self.facts.node.as_ref().is_some_and(|node| node.cordon == Cordon::None);
         let trigger = match (term::trigger(requests, hold), hold.trigger) {
-            (None, trigger) if self.addendum.request_weakened => trigger,
+            (None, trigger) if self.is_weakened(hold) => trigger,
             (None, trigger) if trigger.is_manual() || requests.any(Mode::Never) => return Err(EndReason::Released),
-            (None, Trigger::Cordon) if uncordoned && !self.addendum.cordon_lost => return Err(EndReason::Uncordoned),
+            (None, Trigger::Cordon) if uncordoned && !hold.cordon_lost => return Err(EndReason::Uncordoned),
             (Some(trigger), _) | (None, trigger) => trigger,
         };
         // A detached machine stays held, since the end of its hold would destroy it.
-        let has_proved_itself = match self.addendum.orders.back {
+        let has_proved_itself = match hold.orders.back {
             Some(Return::Done) => true,
             Some(Return::UnderWay | Return::AwaitsPlace) => false,
             Some(Return::Refused(_)) | None => self.well_from(hold).is_some_and(|from| from <= self.now),
         };
         let recovered =
-            hold.condition == Condition::Recovered && !self.record.placement.is_outside() && has_proved_itself;
+            hold.condition == Condition::Recovered && self.record.placement == Placement::Member && has_proved_itself;
         if recovered && matches!(trigger, Trigger::WhenFailed | Trigger::Automatic) {
             return Err(EndReason::Recovered);
         }
@@ -144,9 +104,9 @@ impl Plan<'_> {
         Some((reason, Ground::OnNode))
     }
 
-    pub(super) fn new_failure(&mut self) -> Condition {
-        self.addendum.cause = Some(Cause::of(self.facts, &self.facts.symptoms, self.now));
-        Condition::Failed { since: self.now, drain: Drain::Pending, healthy_since: None }
+    pub(super) fn note_failure(&self, hold: &mut Hold) {
+        hold.cause = Some(Cause::of(self.facts, &self.facts.symptoms, self.now));
+        hold.condition = Condition::Failed { since: self.now, drain: Drain::Pending, healthy_since: None };
     }
 
     /// Notes failure, recovery, reboots and the progress of the drain.
@@ -158,7 +118,7 @@ impl Plan<'_> {
             hold.size.0.include(&node.size.0);
         }
         if self.health() == Health::Failed && !hold.condition.is_failed() {
-            hold.condition = self.new_failure();
+            self.note_failure(hold);
         }
         if self.facts.nodes == NodeWatch::NeverListed {
             return;
@@ -199,10 +159,11 @@ impl Plan<'_> {
     pub(super) fn carry_on(&mut self, mut hold: Hold) {
         self.extend_guard(&mut hold);
         self.warn_of_deadline(&hold);
-        self.addendum.at_risk = !hold.condition.is_down() && self.is_at_risk();
+        self.warn_of_cuts(&hold);
+        hold.at_risk = !hold.condition.is_down() && self.is_unwanted(&hold);
         self.facts.manager.retires_from.into_iter().for_each(|from| self.wake_at(from));
         if self.facts.manager.updates_in_place && !self.record.placement.is_outside() {
-            self.addendum.cautions.insert(Caution::UpdateNotStopped);
+            self.record.warnings.insert(Warning::UpdateNotStopped);
         }
         let was_told = self
             .stored

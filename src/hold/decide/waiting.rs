@@ -2,8 +2,9 @@
 
 use super::Plan;
 use crate::hold::{
-    Addendum, CLOCK_TOLERANCE, Caution, Condition, Cordon, Fate, Health, Hold, Length, Lifecycle, Limits, Mode, Notice,
-    PeerStamp, Refusal, Requests, Resources, Spent, State, Status, Terms, Trigger, Verdict, Vm, evidence::Ground,
+    CLOCK_TOLERANCE, Condition, Cordon, Fate, Health, Hold, Length, Lifecycle, Mode, Notice, Orders, PeerStamp,
+    Refusal, Requests, Resources, Spent, State, Status, Terms, Trigger, Verdict, Vm, Warning, evidence::Ground,
+    limits::admission,
 };
 
 impl Plan<'_> {
@@ -46,7 +47,7 @@ impl Plan<'_> {
 
     /// A refusal lifts the guard, so the set is no longer stuck on the machine. To arm it for that would go in circles.
     fn stays_refused(&self) -> bool {
-        matches!(self.record.state, State::Refused { .. }) && self.refusal(Trigger::WhenFailed).is_some()
+        matches!(self.record.state, State::Refused { .. }) && self.admit(Trigger::WhenFailed).is_err()
     }
 
     fn may_hold_unasked(&self) -> bool {
@@ -80,19 +81,16 @@ impl Plan<'_> {
         machine.unsupported.or(going.then_some(Refusal::TooLate)).or(self.teardown().map(|_| Refusal::Teardown))
     }
 
-    pub(super) fn refusal(&self, trigger: Trigger) -> Option<Refusal> {
+    /// Whether a hold may start, and if so the recovered machine whose slot it takes.
+    pub(super) fn admit(&self, trigger: Trigger) -> Result<Option<String>, Refusal> {
         let facts = self.facts;
-        self.obstacle().or_else(|| {
-            if self.is_inherited() {
-                None
-            } else if !trigger.is_manual() && facts.settings.paused.value {
-                Some(Refusal::Paused)
-            } else if !trigger.is_manual() && facts.machine.vm == Vm::Never {
-                Some(Refusal::NoVm)
-            } else {
-                facts.usage.refuses(&facts.machine.name, trigger, || self.size(), facts.settings)
-            }
-        })
+        match self.obstacle() {
+            Some(obstacle) => Err(obstacle),
+            None if self.is_inherited() => Ok(None),
+            None if !trigger.is_manual() && facts.settings.paused.value => Err(Refusal::Paused),
+            None if !trigger.is_manual() && facts.machine.vm == Vm::Never => Err(Refusal::NoVm),
+            None => facts.usage.admit(&facts.machine.name, trigger, || self.size(), facts.settings),
+        }
     }
 
     pub(super) fn size(&self) -> Resources {
@@ -105,7 +103,10 @@ impl Plan<'_> {
     }
 
     fn start_or_refuse(&mut self, trigger: Trigger) {
-        let Some(reason) = self.refusal(trigger) else { return self.start(trigger) };
+        let reason = match self.admit(trigger) {
+            Ok(takes_slot_of) => return self.start(trigger, takes_slot_of),
+            Err(reason) => reason,
+        };
         self.decision.follows_pool = trigger != Trigger::Automatic;
         if trigger == Trigger::Cordon {
             // Nobody asked about this machine, so not even a refusal is written to it.
@@ -126,25 +127,16 @@ impl Plan<'_> {
         })
     }
 
-    pub(super) fn start(&mut self, trigger: Trigger) {
+    pub(super) fn start(&mut self, trigger: Trigger, takes_slot_of: Option<String>) {
         let settings = self.facts.settings;
-        let count = if trigger == Trigger::Cordon { &settings.cordoned_max } else { &settings.auto_preserve_max };
         let terms = Terms {
             timeout: self.timeout(),
             limit: settings.max_timeout.value,
             drain: settings.drain.value,
             recovery_grace: settings.recovery_grace.value,
             expiry_warning: settings.expiry_warning.value,
-            admitted_by: count.source.clone().filter(|_| !trigger.is_manual()),
         };
         let lag = Length::between(self.facts.own_clock, self.now);
-        self.addendum = Addendum {
-            admitted_under: Limits::of(trigger, settings),
-            clock_lag: if lag >= CLOCK_TOLERANCE { lag } else { Length::ZERO },
-            cautions: std::mem::take(&mut self.addendum.cautions),
-            ..Addendum::default()
-        };
-        let failed = matches!(trigger, Trigger::WhenFailed | Trigger::Automatic);
         let mut hold = Hold {
             trigger,
             start: self.now,
@@ -154,15 +146,29 @@ impl Plan<'_> {
             joined_late: [None; 2],
             adopted: None,
             peer_edit: None,
+            cuts: Vec::new(),
+            admission: admission(trigger, settings).filter(|_| !self.is_inherited()),
+            takes_slot_of,
+            was_frozen: false,
             overtime: None,
-            condition: if failed { self.new_failure() } else { Condition::Healthy },
+            condition: Condition::Healthy,
             size: self.size(),
             boot_id: None,
             cannot_stop: self.facts.machine.cannot_stop.map(str::to_owned),
+            cause: None,
+            orders: Orders::default(),
+            cordon_lost: false,
+            at_risk: false,
+            clock_lag: if lag >= CLOCK_TOLERANCE { lag } else { Length::ZERO },
         };
+        if matches!(trigger, Trigger::WhenFailed | Trigger::Automatic) {
+            self.note_failure(&mut hold);
+        }
         self.set_first_deadline(&mut hold);
         self.observe(&mut hold);
-        // A hold is stored before anything can end it, so that every ending has its start.
+        // No ending is looked for: a hold is stored first, so that every ending has its start.
+        let granted = hold.clone();
+        self.follow_cuts(&mut hold, &granted);
         self.place(&hold);
         self.carry_on(hold);
     }
@@ -201,7 +207,7 @@ impl Plan<'_> {
         };
         if matches!(self.record.state, State::Armed { .. }) {
             let exceeded = facts.settings.budget.iter().find(|(name, limit)| self.size().get(name) > limit.value);
-            self.addendum.cautions.extend(exceeded.map(|(name, _)| Caution::WillBeRefused { resource: name.clone() }));
+            self.record.warnings.extend(exceeded.map(|(name, _)| Warning::WillBeRefused { resource: name.clone() }));
         }
     }
 }

@@ -1,17 +1,13 @@
 //! What a hold does to the pods on its node, and how it keeps from harming them.
 
-use jiff::Timestamp;
-
-use super::{Plan, deadline::asked_for};
+use super::Plan;
 use crate::hold::{
-    Caution, Condition, Cordon, Drain, DrainMode, DrainOrder, Hold, Length, Marks, NodeFacts, NodeWatch, Order, Pinned,
-    Relief, Slot, Trigger, keys,
+    Condition, Cordon, CutReason, Drain, DrainMode, DrainOrder, Hold, Length, Marks, NodeFacts, NodeWatch, Pinned,
+    Relief, Slot, Trigger, Warning, keys, term,
 };
 
 /// How long a node must have been not ready before `force` deletes its pods.
 const FORCE_AFTER: Length = Length::minutes(5);
-/// The notice that an automatic hold gives before it ends for the sake of the volumes that it pins.
-const VOLUME_NOTICE: Length = Length::minutes(15);
 
 fn taint(key: &str) -> Slot {
     Slot::Taint(key.into())
@@ -23,36 +19,38 @@ pub(super) fn is_ready(node: &NodeFacts) -> bool {
 
 impl Plan<'_> {
     fn drain_mode(&self, hold: &Hold) -> DrainMode {
-        self.record.requests.drain(&hold.terms)
+        term::drain_mode(&self.record.requests, hold)
     }
 
     /// Whether the node is drained if it fails.
     pub(super) fn evicts(&self, hold: &Hold) -> bool {
-        let is_asked_for = self.record.requests.both().iter().any(|request| request.drain.is_some())
-            || self.is_ordered(Order::Drain, hold);
+        let is_asked_for = self.record.requests.drain().is_some() || hold.orders.drain.is_some();
         self.drain_mode(hold) != DrainMode::Never && (is_asked_for || !self.facts.manager.spares_drain)
     }
 
     /// Orders the drain, and says what the hold keeps from moving.
     pub(super) fn mind_workloads(&mut self, hold: &Hold) {
         self.decision.drain = self.drain_order(hold);
-        let relief = match self.addendum.gives_way_at {
-            Some(_) => Relief::VmGoes(hold.deadline),
+        let relief = match hold.cut(CutReason::Volume) {
+            Some(_) => Relief::VmGoes(hold.ends_at()),
             None if self.decision.drain.is_some_and(|order| order.force_from.is_some()) => Relief::PodsAreDeleted,
             None => Relief::PodsWait,
         };
-        self.addendum.cautions.extend(self.pinned(hold).map(|pinned| Caution::VolumesPinned { pinned, relief }));
+        self.record.warnings.extend(self.pinned(hold).map(|pinned| Warning::VolumesPinned { pinned, relief }));
         if self.facts.manager.never_replaces && hold.condition.is_down() {
-            self.addendum.cautions.insert(Caution::NeverReplaced);
+            self.record.warnings.insert(Warning::NeverReplaced);
         }
-        let is_programs = |node: &NodeFacts| node.cordon == Cordon::ByProgram && !self.has_cordoned();
-        self.addendum.program_cordon =
-            hold.trigger != Trigger::Cordon && self.facts.node.as_ref().is_some_and(is_programs);
+    }
+
+    /// Whether a program has cordoned the held Node, and may lift that again.
+    pub(super) fn has_programs_cordon(&self, node: &NodeFacts) -> bool {
+        let is_held = self.record.hold().is_some_and(|hold| hold.trigger != Trigger::Cordon);
+        is_held && node.cordon == Cordon::ByProgram && !self.has_cordoned()
     }
 
     fn drain_order(&self, hold: &Hold) -> Option<DrainOrder> {
         let node = self.facts.node.as_ref()?;
-        let (since, drain) = match (&hold.condition, &self.addendum.orders.drain) {
+        let (since, drain) = match (&hold.condition, &hold.orders.drain) {
             (Condition::Failed { since, drain, healthy_since: None }, _) => (since, drain),
             (_, ordered) => ordered.as_ref().map(|ordered| (&ordered.since, &ordered.progress))?,
         };
@@ -83,22 +81,18 @@ impl Plan<'_> {
             Some(node) => *drain != Drain::Done && !(*drain == Drain::Skipped && is_ready(node)),
         };
         let seen = self.facts.pinned.as_ref().filter(|(failure, _)| failure == since).map(|(_, pinned)| pinned);
-        seen.or(self.stored_addendum.pinned()).filter(|pinned| may_pin && pinned.count > 0).cloned()
+        seen.or(self.stored.and_then(|stored| stored.pinned())).filter(|pinned| may_pin && pinned.count > 0).cloned()
     }
 
-    /// When the hold must end so that its volumes move, as they would have without us. That is so only while no person
-    /// has chosen otherwise. A hold that an earlier release started, which has no admission, was promised its deadline.
-    pub(super) fn give_way_to_volumes(&mut self, hold: &Hold) -> Option<Timestamp> {
-        let is_extended = hold.adopted.is_some() || asked_for(hold) != hold.terms.timeout.after(hold.start);
-        let is_attended = is_extended || self.addendum.orders.drain.is_some();
-        let is_unasked = hold.trigger == Trigger::Automatic && self.addendum.admitted_under.is_some() && !is_attended;
-        let must_give_way = is_unasked
+    /// Whether the hold must end so that its volumes move, as they would have without us. That is so only while no person
+    /// has chosen otherwise.
+    pub(super) fn must_free_volumes(&self, hold: &Hold) -> bool {
+        let is_extended = hold.adopted.is_some() || hold.requested != term::usual(hold);
+        hold.trigger == Trigger::Automatic
+            && !is_extended
+            && hold.orders.drain.is_none()
             && self.drain_mode(hold) == DrainMode::Evict
-            && !self.is_frozen()
-            && self.pinned(hold).is_some_and(|pinned| pinned.is_certain);
-        self.addendum.gives_way_at =
-            must_give_way.then(|| self.addendum.gives_way_at.unwrap_or(VOLUME_NOTICE.after(self.now)));
-        self.addendum.gives_way_at
+            && self.pinned(hold).is_some_and(|pinned| pinned.is_certain)
     }
 
     fn has_cordoned(&self) -> bool {
@@ -107,7 +101,7 @@ impl Plan<'_> {
 
     /// The marks of a held Node that has failed, or is drained by order.
     pub(super) fn failure_marks(&self, node: &NodeFacts) -> Marks {
-        let is_drained = |hold: &&Hold| hold.condition.is_failed() || self.addendum.orders.drain.is_some();
+        let is_drained = |hold: &&Hold| hold.condition.is_failed() || hold.orders.drain.is_some();
         let Some(hold) = self.record.hold().filter(is_drained) else { return Marks::new() };
         // An autoscaler takes no cordoned node for a template, so its new nodes do not seem to come with our taint. A
         // pool manager that shares the hold would lift the cordon again.

@@ -19,7 +19,7 @@ fn saying(case: Case, kind: &str, status: Option<bool>, message: &str) -> Case {
 }
 
 fn cause(case: &Case) -> String {
-    case.addendum().cause.unwrap().to_string()
+    case.hold().cause.clone().unwrap().to_string()
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn a_ready_node_is_given_up_for_a_condition_that_turned_bad_and_not_for_one_that
 
 #[test]
 fn a_cause_stands_until_the_next_failure() {
-    assert_eq!(Case::held().addendum().cause, None);
+    assert_eq!(Case::held().hold().cause.clone(), None);
     let failed = given_up(saying(Case::held().without_replacements(), "Ready", Some(false), "PLEG: 3m"));
     let later = saying(failed.afresh(), "Ready", Some(false), "PLEG: 4m").settle();
     assert_eq!((cause(&later).as_str(), later.writes.len()), (r#"Ready=False (Why): "PLEG: 3m""#, 0));

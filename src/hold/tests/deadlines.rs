@@ -124,8 +124,9 @@ fn a_written_limit_cuts_a_running_hold() {
 }
 
 #[test]
-fn a_limit_that_rises_extends_nothing_until_somebody_asks() {
-    let case = limited(limited(Case::held(), "5h"), "50h");
+fn a_limit_that_rises_gives_back_what_it_took_and_no_more_until_somebody_asks() {
+    assert_eq!(limited(limited(Case::held(), "5h"), "50h").hold().deadline, at("50h"));
+    let case = limited(limited(Case::new().ask("now"), "5h"), "50h");
     assert_eq!(case.hold().deadline, at("5h"));
     assert_eq!(case.lasting("40h").settle().hold().deadline, at("40h"));
 }

@@ -19,7 +19,7 @@ const ORDINARY: [(Change, Change, EndReason); 6] = [
         EndReason::LimitLowered,
     ),
     (cordon, |c| c.cordon(Cordon::None), EndReason::Uncordoned),
-    (cordon, |c| c.policy(|v| v.cordoned_max = Some(0)).settle().sleep("11s"), EndReason::LimitLowered),
+    (cordon, |c| c.policy(|v| v.cordoned_max = Some(0)).settle().sleep("2h"), EndReason::LimitLowered),
 ];
 
 const TEARDOWNS: [(Lifecycle, EndReason); 3] = [

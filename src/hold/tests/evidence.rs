@@ -1,11 +1,11 @@
 //! For each kind of ending: what is read before it, and that it does not happen without that.
 
 use super::{
-    fixture::{Case, Change, On, at, budget},
+    fixture::{Case, Change, On, at, budget, length},
     objects::{Node, Style},
 };
 use crate::hold::{
-    Absence, Caution, Cleanup, Cordon, EndReason, Fate, Lifecycle, NodeWatch, Proof, Status, Vm, evidence_of_absence,
+    Absence, Cleanup, Cordon, EndReason, Fate, Lifecycle, NodeWatch, Proof, Status, Vm, Warning, evidence_of_absence,
     keys,
 };
 
@@ -16,17 +16,26 @@ fn lowered(case: Case) -> Case {
 /// A hold that is about to end, the reason, and all that must be read first.
 type Ending = (fn() -> Case, EndReason, &'static [Proof]);
 
-const ENDINGS: [Ending; 8] = [
+const ENDINGS: [Ending; 9] = [
     (|| Case::automatic().sleep("72h"), EndReason::Expired, &[Proof::Node, Proof::Clock]),
     (|| Case::held().fail().settle().release(), EndReason::Released, &[Proof::Node]),
     (|| Case::cordoned().fail().settle().cordon(Cordon::None), EndReason::Uncordoned, &[Proof::Node]),
     (|| Case::automatic().during(Lifecycle::Deleting), EndReason::Teardown, &[Proof::Pool]),
     (|| Case::automatic().during(Lifecycle::Hibernating), EndReason::Hibernation, &[Proof::Pool]),
-    (|| lowered(Case::automatic()).sleep("11s"), EndReason::LimitLowered, &[Proof::Pool, Proof::Node]),
     (
-        || Case::held().without_replacements().fail().settle().wanted(),
+        || lowered(Case::automatic()).sleep("2h"),
+        EndReason::LimitLowered,
+        &[Proof::Holds, Proof::Pool, Proof::Node, Proof::Clock],
+    ),
+    (
+        || Case::automatic().policy(|v| v.max_timeout = Some(length("1s"))).settle().sleep("2h"),
+        EndReason::LimitLowered,
+        &[Proof::Pool, Proof::Node, Proof::Clock],
+    ),
+    (
+        || Case::held().without_replacements().fail().wanted().settle().sleep("15m"),
         EndReason::Displaced,
-        &[Proof::Members, Proof::Node],
+        &[Proof::Holds, Proof::Members, Proof::Node, Proof::Clock],
     ),
     (|| Case::automatic().with(|case| case.machine.vm = Vm::Gone), EndReason::Lost, &[Proof::Node]),
 ];
@@ -39,7 +48,7 @@ fn an_ending_reads_its_evidence_and_without_any_part_of_it_keeps_the_machine_and
         for &proof in proofs {
             let case = due().afresh().with(|case| case.unreadable = Some(proof)).settle().after("1m");
             assert!(case.is_held() && !case.is_let_go(), "{reason:?} without {proof:?}");
-            assert_eq!(case.cautions, [Caution::EndingWaits { proof }]);
+            assert_eq!((case.warned().pop(), case.count("EndingWaits")), (Some(Warning::EndingWaits { proof }), 1));
             assert!(case.hold().guarded_until() > case.now);
             assert_eq!(case.with(|case| case.unreadable = None).settle().endings(), [reason]);
         }
@@ -85,7 +94,7 @@ fn an_unhealthy_machine_that_was_refused_is_armed_again_only_when_the_obstacle_g
 
 #[test]
 fn a_machine_is_neither_handed_back_nor_deleted_while_its_set_cannot_be_read() {
-    let unread = |case: Case| case.with_room().with(|case| case.unreadable = Some(Proof::Pool));
+    let unread = |case: Case| case.with_room().with(|case| case.unreadable = Some(Proof::Members));
     let ended = unread(Case::held().wanted().settle()).release().settle();
     for case in [unread(Case::automatic()).recover(), ended] {
         assert!(case.is_detached() && !case.is_deleted());
@@ -100,7 +109,7 @@ fn a_verdict_needs_the_node_and_where_the_cache_may_lack_the_settings_those_too(
     for proof in [Proof::Node, Proof::Pool] {
         let case =
             Case::new().with(|case| (case.extra.pool_in_doubt, case.unreadable) = (true, Some(proof))).fail().settle();
-        assert_eq!((case.writes, case.cautions), (vec![], vec![Caution::VerdictWaits { proof }]));
+        assert_eq!((case.writes.len(), case.warned()), (0, vec![Warning::VerdictWaits { proof }]));
     }
 }
 
@@ -126,7 +135,7 @@ fn no_hold_is_displaced_while_a_replacement_is_about_to_be_free() {
 #[test]
 fn our_own_clock_alone_ends_nothing_and_neither_does_the_servers() {
     let ahead = Case::automatic().with(|case| case.skew = 7200).after("71h");
-    assert_eq!(ahead.cautions, [Caution::EndingWaits { proof: Proof::Clock }]);
+    assert_eq!(ahead.warned().pop(), Some(Warning::EndingWaits { proof: Proof::Clock }));
     assert!(ahead.is_held() && ahead.after("1h").is_deleted());
     let jumped = Case::automatic().with(|case| case.skew = -7200).after("73h");
     assert!(jumped.is_held() && jumped.after("1h").is_deleted());
@@ -145,15 +154,6 @@ fn a_second_between_the_clocks_is_waited_out_without_a_word() {
 }
 
 #[test]
-fn a_lower_limit_must_stand_for_ten_seconds_on_end() {
-    let case = lowered(Case::automatic());
-    assert_eq!((case.wake_at(), &case.cautions), (Some(at("11s")), &vec![Caution::LimitLowered { ends: at("11s") }]));
-    let raised = case.after("10s").policy(|v| v.auto_preserve_max = Some(1)).settle();
-    let again = lowered(raised).after("10s");
-    assert!(again.is_held() && again.after("1s").is_deleted());
-}
-
-#[test]
 fn usage_that_rises_past_a_limit_ends_nothing() {
     let budgeted = |case: Case, cpus| case.policy(|v| (v.auto_preserve_max, v.budget) = (Some(1), budget("cpu", cpus)));
     let admitted = budgeted(Case::new(), 4).fail().settle();
@@ -161,31 +161,7 @@ fn usage_that_rises_past_a_limit_ends_nothing() {
     for case in [admitted, readmitted] {
         let over = case.beside("grown", &Case::held()).beside("inherited", &Case::automatic().lasting("9d").settle());
         let over = over.settle().after("1m");
-        assert!(over.is_held() && budgeted(over, 3).settle().after("11s").is_deleted());
-    }
-}
-
-#[test]
-fn a_lower_count_passes_over_a_hold_that_no_higher_one_admitted() {
-    let first = Case::automatic().lasting("1h").settle();
-    let second = Case::new().policy(|v| v.auto_preserve_max = Some(2)).beside("first", &first).fail().settle();
-    assert!(second.policy(|v| v.auto_preserve_max = Some(1)).settle().after("11s").is_deleted());
-}
-
-#[test]
-fn a_hold_of_an_earlier_release_follows_a_lower_count_and_no_budget() {
-    let old = Case::automatic().remove(On::Machine, keys::ADDENDUM).remove(On::Node, keys::ADDENDUM).afresh().settle();
-    assert_eq!(old.writes, []);
-    assert!(old.clone().policy(|v| v.budget = budget("cpu", 1)).settle().after("1m").is_held());
-    assert!(lowered(old).after("11s").is_deleted());
-}
-
-#[test]
-fn a_damaged_addendum_or_that_of_another_hold_ends_nothing() {
-    for text in ["{", r#"{"start":"2029-01-01T00:00:00Z","requestWeakened":true,"formerLimit":"1s"}"#] {
-        let before = Case::held().fail().settle();
-        let case = before.clone().annotate(On::Machine, keys::ADDENDUM, text).after("3h");
-        assert_eq!((case.hold().deadline, case.addendum()), (at("72h"), before.addendum()));
+        assert!(over.is_held() && budgeted(over, 3).settle().after("2h").is_deleted());
     }
 }
 
@@ -226,7 +202,10 @@ fn without_the_nodes_a_failure_is_held_and_detached_and_is_not_ended() {
 fn an_outage_of_the_nodes_keeps_the_guard_up_from_before_the_deadline() {
     let case = Case::held().with(|case| case.extra.nodes = NodeWatch::Down).after("71h55m");
     assert_eq!(case.get(On::Machine, keys::GUARD_UNTIL), Some("2030-01-04T00:55:00Z"));
-    assert_eq!(case.with(|case| case.extra.nodes = NodeWatch::Up).settle().get(On::Machine, keys::GUARD_UNTIL), None);
+    assert_eq!(
+        case.with(|case| case.extra.nodes = NodeWatch::Up).settle().get(On::Machine, keys::GUARD_UNTIL),
+        Some("2030-01-04T00:00:00Z")
+    );
 }
 
 #[test]
@@ -240,7 +219,7 @@ fn the_fate_that_is_stored_is_the_one_that_comes() {
     ];
     for (change, fate) in changes {
         let case = change(Case::held()).settle();
-        assert_eq!(Fate::of(case.record(), case.addendum().at_risk), fate);
+        assert_eq!(Fate::of(case.record(), false), fate);
         let ended = case.after("72h");
         assert_eq!(ended.is_deleted() || ended.machine.status != Status::Running, fate.destroys_vm());
     }
@@ -256,8 +235,8 @@ fn an_armed_machine_is_told_if_no_budget_could_admit_it() {
             .settle()
     };
     assert_eq!(
-        [armed(3).cautions, armed(4).cautions],
-        [vec![Caution::WillBeRefused { resource: "cpu".into() }], vec![]]
+        [armed(3).warned(), armed(4).warned()],
+        [vec![Warning::WillBeRefused { resource: "cpu".into() }], vec![]]
     );
 }
 

@@ -6,9 +6,9 @@ use super::objects::{
     Machine, Meta, NAMESPACE, NO_SCALE_DOWN, Node, POOL, Style, carrier, is_for_node, machine_facts, record_of,
 };
 use crate::hold::{
-    Addendum, Caution, Claim, Cleanup, Cordon, Decision, Drain, DrainOrder, EndReason, Facts, Hold, Layer, Length,
-    Lifecycle, ManagerFacts, NodeWatch, Notice, Pinned, Proof, Rank, Read, Reads, Record, Resources, SetFacts,
-    Settings, Slot, Source, State, Status, Step, Symptoms, Usage, Vacancy, Values, decide, keys, notices,
+    Claim, Cleanup, Cordon, Decision, Drain, DrainOrder, EndReason, Facts, Hold, Layer, Length, Lifecycle,
+    ManagerFacts, NodeWatch, Notice, Order, Pinned, Proof, Rank, Read, Reads, Record, Resources, SetFacts, Settings,
+    Slot, Source, State, Status, Step, Symptoms, Usage, Vacancy, Values, Warning, decide, keys, notices,
 };
 
 /// When every test begins: 2030-01-01T00:00:00Z.
@@ -52,6 +52,10 @@ pub struct Extra {
     pub cleanup: Option<Cleanup>,
     pub manager: ManagerFacts,
     pub vacancy: Vacancy,
+    /// Whether the set has yet to count a machine that was handed back.
+    pub is_unadopted: bool,
+    pub has_just_returned: bool,
+    pub hibernates_at: Option<Timestamp>,
     pub symptoms: Symptoms,
     pub pinned: Option<(Timestamp, Pinned)>,
 }
@@ -83,7 +87,6 @@ pub struct Case {
     pub writes: Vec<Step>,
     pub reads: Vec<Proof>,
     pub told: Vec<Notice>,
-    pub cautions: Vec<Caution>,
 }
 
 impl Case {
@@ -113,7 +116,6 @@ impl Case {
             writes: Vec::new(),
             reads: Vec::new(),
             told: Vec::new(),
-            cautions: Vec::new(),
         }
     }
 
@@ -173,6 +175,12 @@ impl Case {
 
     pub fn release(self) -> Self {
         self.remove(On::Node, keys::PRESERVE)
+    }
+
+    /// Gives an order to the running hold, and lets the controller act on it.
+    pub fn order(self, order: Order) -> Self {
+        let start = self.hold().start.to_string();
+        self.annotate(On::Node, order.key(), &start).settle()
     }
 
     pub fn cordon(self, cordon: Cordon) -> Self {
@@ -256,7 +264,7 @@ impl Case {
 
     /// Forgets what was written and told so far.
     pub fn afresh(self) -> Self {
-        Self { writes: Vec::new(), reads: Vec::new(), told: Vec::new(), cautions: Vec::new(), ..self }
+        Self { writes: Vec::new(), reads: Vec::new(), told: Vec::new(), ..self }
     }
 
     pub fn settle(mut self) -> Self {
@@ -275,12 +283,13 @@ impl Case {
         let mut reads = Reads::default();
         while allowed > 0 {
             self.usage.set(&self.machine.name, self.claim());
-            let Decision { step, caution, .. } = self.decide_with(|facts| facts.reads = reads);
+            let Decision { step, remark, .. } = self.decide_with(|facts| facts.reads = reads);
             if let Some(Step::Read(proof)) = step {
                 reads = self.read(proof, reads);
                 continue;
             }
-            self.cautions.extend(caution.filter(|caution| self.cautions.last() != Some(caution)));
+            let warning = remark.filter(|remark| matches!(remark, Notice::Warning(_)));
+            self.told.extend(warning.filter(|warning| self.told.last() != Some(warning)));
             match step {
                 None => return false,
                 // The write's precondition fails, and the Node is read again.
@@ -308,21 +317,18 @@ impl Case {
     }
 
     fn write(&mut self, step: Step) {
-        let (old, told) = (self.record().cloned(), self.addendum().cautions);
+        let old = self.record().cloned();
         if is_for_node(self.style, &step) {
             self.node.as_mut().unwrap().apply(&step);
         } else {
             self.machine.apply(&step);
         }
         self.told.extend(notices(old.as_ref(), self.record()));
-        self.cautions.extend(self.addendum().cautions.difference(&told).cloned());
         self.writes.push(step);
     }
 
     fn claim(&self) -> Claim {
-        self.record()
-            .map(|record| Claim::of(record, self.machine.meta.deleting).with(&self.addendum()))
-            .unwrap_or_default()
+        self.record().map(|record| Claim::of(record, self.machine.meta.deleting)).unwrap_or_default()
     }
 
     /// The next decision, if everything has just been read live.
@@ -366,13 +372,14 @@ impl Case {
             wanted_from: self.wanted_from,
             blocks_from: self.blocks_from,
             has_room: standing.has_room || self.has_room,
+            template: self.machine.meta.pinned.clone(),
             ..standing
         };
         let mut facts = Facts {
             namespace: NAMESPACE,
             machine: machine_facts(self.style, &self.machine, node, set),
             node: node.map(|node| node.facts(self.style)),
-            reads: Reads { node: done, clock: Read::Done(self.now), pool: done, members: done },
+            reads: Reads { node: done, clock: Read::Done(self.now), pool: done, members: done, holds: done },
             own_clock: self.now + jiff::SignedDuration::from_secs(self.skew),
             nodes: extra.nodes,
             pool_in_doubt: extra.pool_in_doubt,
@@ -381,7 +388,9 @@ impl Case {
                 .or((self.lifecycle == Lifecycle::Uninstalling).then_some(Cleanup { may_destroy: true })),
             cordon_is_anothers: extra.cordon_is_anothers,
             manager: extra.manager,
-            vacancy: extra.vacancy,
+            vacancy: Vacancy { is_member: self.machine.owned && !extra.is_unadopted, ..extra.vacancy },
+            has_just_returned: extra.has_just_returned,
+            hibernates_at: extra.hibernates_at,
             symptoms: extra.symptoms,
             pinned: extra.pinned,
             pool: POOL.into(),
@@ -412,8 +421,14 @@ impl Case {
         record_of(self.style, &self.machine, self.node.as_ref())
     }
 
-    pub fn addendum(&self) -> Addendum {
-        Addendum::of(self.record(), carrier(self.style, &self.machine, self.node.as_ref()).annotation(keys::ADDENDUM))
+    /// The warnings that stand in the record.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.record().iter().flat_map(|record| record.warnings.clone()).collect()
+    }
+
+    /// The warnings that have been told so far.
+    pub fn warned(&self) -> Vec<Warning> {
+        self.told.iter().filter_map(|it| if let Notice::Warning(it) = it { Some(it.clone()) } else { None }).collect()
     }
 
     pub fn state(&self) -> State {
@@ -475,8 +490,7 @@ impl Case {
 
     /// How many Events had this reason.
     pub fn count(&self, event: &str) -> usize {
-        let names = self.told.iter().map(Notice::name).chain(self.cautions.iter().map(Caution::name));
-        names.filter(|name| *name == event).count()
+        self.events().into_iter().filter(|name| *name == event).count()
     }
 
     pub fn wake_at(&self) -> Option<Timestamp> {

@@ -22,7 +22,7 @@ fn a_frozen_hold_ends_only_when_it_thaws() {
         for still in [held.clone().frozen(true), held.during(Lifecycle::Moving)] {
             let case = end(still).settle();
             assert!(case.is_held() && !case.is_deleted(), "{reason:?}");
-            assert_eq!(case.frozen(false).during(Lifecycle::Running).settle().after("11s").endings(), [reason]);
+            assert_eq!(case.frozen(false).during(Lifecycle::Running).settle().after("2h").endings(), [reason]);
         }
     }
 }
@@ -30,11 +30,14 @@ fn a_frozen_hold_ends_only_when_it_thaws() {
 #[test]
 fn the_guard_of_a_frozen_hold_is_renewed_before_it_lapses() {
     let case = Case::held().frozen(true).after("71h");
-    assert_eq!((case.get(On::Machine, keys::GUARD_UNTIL), case.wake_at()), (None, Some(at("71h50m"))));
+    assert_eq!(
+        (case.get(On::Machine, keys::GUARD_UNTIL), case.wake_at()),
+        (Some("2030-01-04T00:00:00Z"), Some(at("71h50m")))
+    );
     let case = case.after("50m");
     assert_eq!(case.get(On::Machine, keys::GUARD_UNTIL), Some("2030-01-04T00:50:00Z"));
     assert_eq!((case.hold().deadline, case.wake_at()), (at("72h"), Some(at("72h40m"))));
-    assert_eq!(case.frozen(false).settle().get(On::Machine, keys::GUARD_UNTIL), None);
+    assert_eq!(case.frozen(false).settle().get(On::Machine, keys::GUARD_UNTIL), Some("2030-01-04T00:00:00Z"));
 }
 
 #[test]

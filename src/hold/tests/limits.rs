@@ -1,8 +1,8 @@
 //! Counts and budgets.
 
-use super::fixture::{Case, On, START, at, budget, layer, length};
+use super::fixture::{Case, On, at, budget, length};
 use crate::hold::{
-    Claim, Cordon, EndReason, Notice, Rank, Record, Refusal, Resources, Settings, Step, Trigger, Usage, Values, keys,
+    Claim, Cordon, EndReason, Notice, Record, Refusal, Resources, Settings, Step, Trigger, Usage, Values, keys,
 };
 
 fn count(limit: u32) -> impl Fn(&mut Values) {
@@ -14,9 +14,9 @@ fn automatic_for(time: &str) -> Case {
     Case::new().policy(count(2)).fail().settle().lasting(time).settle()
 }
 
-/// Lets a lower limit stand for long enough to count.
+/// Lets a lower limit stand until its notice has run out.
 fn stand(case: Case) -> Case {
-    case.settle().after("11s")
+    case.settle().after("2h")
 }
 
 #[test]
@@ -93,21 +93,9 @@ fn of_two_holds_with_one_deadline_a_lowered_count_ends_only_one() {
 }
 
 #[test]
-fn a_deleted_or_malformed_policy_ends_no_hold() {
-    let weaker = layer(Rank::GeneralPolicy, count(0));
-    assert!(stand(Case::automatic().with(|c| c.layers.clear())).is_held());
-    assert!(stand(Case::automatic().with(|c| c.layers = vec![weaker.clone()])).is_held());
+fn a_malformed_policy_ends_no_hold() {
     let malformed = Case::automatic().policy(count(0)).with(|c| c.layers[0].problems.push("bad".into()));
     assert!(stand(malformed).is_held());
-}
-
-#[test]
-fn a_weaker_policy_lowers_the_count_only_if_it_was_written_during_the_hold() {
-    for (created, held) in [(START, true), (at("1s"), false)] {
-        let mut weaker = layer(Rank::GeneralPolicy, count(0));
-        weaker.source.created = Some(created);
-        assert_eq!(stand(Case::automatic().with(|c| c.layers = vec![weaker])).is_held(), held);
-    }
 }
 
 #[test]
@@ -139,7 +127,7 @@ fn a_lowered_budget_ends_just_enough_unasked_holds_and_no_manual_one() {
         stand(case.policy(count(2)).policy(|v| v.budget = budget("cpu", cpus))).is_held()
     };
     assert!(survives(automatic_for("9h"), 8) && !survives(automatic_for("9h"), 7));
-    assert!(survives(automatic_for("1h"), 12) && !survives(automatic_for("1h"), 11));
+    assert!(survives(automatic_for("3h"), 12) && !survives(automatic_for("3h"), 11));
     assert!(survives(Case::held(), 0));
 }
 
@@ -159,7 +147,7 @@ fn usage_adds_up_claims_and_gives_them_back() {
     assert_eq!((usage.total().get("cpu"), usage.total().get(Resources::MACHINES)), (8000, 2000));
     usage.set("a", Claim::default());
     assert_eq!((usage.holds(), usage.detached(), usage.total().get("cpu")), (1, 0, 4000));
-    assert_eq!(usage.refuses("c", Trigger::Now, || usage.total(), &Settings::default()), None);
+    assert_eq!(usage.admit("c", Trigger::Now, || usage.total(), &Settings::default()), Ok(None));
 }
 
 #[test]
@@ -189,8 +177,8 @@ fn no_hold_gives_way_for_a_replacement_that_is_only_reserved() {
     let detached = Claim::of(Case::automatic().record().unwrap(), false);
     let beside = |claim: Claim| {
         let case = Case::held().policy(|v| v.max_replacements = Some(1)).wanted();
-        case.with(|c| assert!(c.usage.set("other", claim))).settle().endings()
+        case.with(|c| assert!(c.usage.set("other", claim))).settle().after("15m").endings()
     };
-    assert_eq!(beside(Claim::default().reserve(detached.clone())), []);
+    assert_eq!(beside(Claim::default().reserve(detached.clone(), false)), []);
     assert_eq!(beside(detached), [EndReason::Displaced]);
 }

@@ -1,6 +1,7 @@
 //! Tests of the core: tables for its rules, and properties for its parsers.
 
 mod causes;
+mod cuts;
 mod deadlines;
 mod drain;
 mod endings;
@@ -9,6 +10,7 @@ mod fixture;
 mod frozen;
 mod limits;
 mod marks;
+mod migration;
 mod notice_period;
 mod notices;
 mod objects;

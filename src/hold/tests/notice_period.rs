@@ -6,7 +6,7 @@ use super::{
     fixture::{Case, Change, On, at, length},
     objects::Style,
 };
-use crate::hold::{Caution, Cordon, EndReason, Peer, PeerStamp, keys};
+use crate::hold::{Cordon, EndReason, Peer, PeerStamp, Warning, keys};
 
 fn limit(case: Case, limit: Option<&str>) -> Case {
     case.policy(|v| v.max_timeout = limit.map(length)).settle()
@@ -44,7 +44,7 @@ fn a_slip_gives_notice_and_can_be_taken_back_until_that_runs_out() {
         assert_eq!((case.hold().deadline, case.count("NoticeGiven")), (at("12h"), 1));
         assert!(!case.clone().after("1s").is_held());
         let undone = undo(case);
-        assert_eq!((undone.hold().deadline, undone.addendum().cautions), (at("72h"), [].into()));
+        assert_eq!((undone.hold().deadline, &undone.hold().cuts), (at("72h"), &vec![]));
     }
 }
 
@@ -112,7 +112,7 @@ fn an_edit_of_the_managers_deadline_into_the_past_gives_notice() {
 #[test]
 fn a_pool_without_a_warning_period_still_gives_a_slip_ten_seconds() {
     let case = Case::new().policy(|v| v.expiry_warning = Some(length("0s"))).ask("now").fail().settle().after("10h");
-    assert_eq!(until(case, at("1h")).hold().deadline, at("10h10s"));
+    assert_eq!(until(case, at("1h")).hold().deadline, at("10h11s"));
 }
 
 #[test]
@@ -166,10 +166,10 @@ fn a_release_leaves_a_term_that_the_pool_would_put_back() {
 #[test]
 fn a_length_that_is_edited_under_a_deadline_is_told_once_which_counts() {
     let extended = until(Case::held().lasting("5h").settle(), at("9h"));
-    assert_eq!(extended.cautions, []);
+    assert_eq!(extended.warned(), []);
     let case = extended.lasting("20h").settle().after("1h");
-    assert_eq!(case.cautions, [Caution::LengthIgnored { length: length("20h"), until: at("9h") }]);
-    assert_eq!(case.remove(On::Node, keys::UNTIL).settle().addendum().cautions, [].into());
+    assert_eq!(case.warned(), [Warning::LengthIgnored { length: length("20h"), until: at("9h") }]);
+    assert_eq!(case.remove(On::Node, keys::UNTIL).settle().warnings(), []);
 }
 
 #[test]

@@ -67,9 +67,9 @@ fn a_new_owner_is_told_and_a_removed_one_is_not() {
 
 #[test]
 fn only_what_needs_a_person_is_a_warning() {
-    use EndReason::{Displaced, LimitLowered, Lost, TooLate};
+    use EndReason::{Displaced, LimitLowered, Lost, SlotTaken, TooLate, VolumesPinned};
     let warnings: Vec<_> = EndReason::ALL.iter().filter(|reason| Notice::Ended(**reason).is_warning()).collect();
-    assert_eq!(warnings, [&LimitLowered, &Displaced, &TooLate, &Lost]);
+    assert_eq!(warnings, [&LimitLowered, &Displaced, &SlotTaken, &VolumesPinned, &TooLate, &Lost]);
     assert!(Notice::Failed.is_warning() && !Notice::Detached.is_warning());
 }
 

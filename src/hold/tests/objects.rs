@@ -92,13 +92,15 @@ impl Meta {
     }
 
     pub fn set(&mut self, slot: Slot, value: Option<&str>) {
-        if matches!(&slot, Slot::Annotation(key) if key == keys::RECORD) {
-            self.record = Stored::parse(value);
-        }
+        let is_record =
+            matches!(&slot, Slot::Annotation(key) if [keys::RECORD, keys::ADDENDUM].contains(&key.as_str()));
         match value {
             Some(value) => self.found.insert(slot, value.into()),
             None => self.found.remove(&slot),
         };
+        if is_record {
+            self.record = Stored::read(|key| self.annotation(key));
+        }
     }
 
     pub fn annotate(&mut self, key: &str, value: Option<&str>) {
@@ -149,6 +151,7 @@ impl Machine {
             replaces: style.has_sets(),
             has_room: !style.has_sets(),
             would_keep: style != Style::HealthChecked || self.status == Status::Running,
+            template: Found::new(),
             owners: if self.owned && style.has_sets() { Owners::Other } else { Owners::AsDetached },
         }
     }

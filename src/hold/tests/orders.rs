@@ -8,17 +8,12 @@ use crate::hold::{
     Cordon, Drain, DrainMode, DrainOrder, EndReason, NodeWatch, Obstacle, Order, Pinned, Proof, Return, Status, keys,
 };
 
-fn ordered(case: Case, order: Order) -> Case {
-    let start = case.hold().start.to_string();
-    case.annotate(On::Node, order.key(), &start).settle()
-}
-
 fn drain(case: &Case) -> Option<DrainOrder> {
     case.eviction()
 }
 
 fn state(case: &Case) -> Option<Return> {
-    case.addendum().orders.back
+    case.hold().orders.back
 }
 
 /// Healthy again for no time at all, and detached from a set that is full.
@@ -28,14 +23,13 @@ fn repaired() -> Case {
 
 /// Back in a set that has yet to remove another machine.
 fn awaiting_place() -> Case {
-    let case =
-        repaired().after("1h").with(|c| (c.extra.vacancy.has_spare, c.extra.vacancy.is_unsettled) = (true, true));
-    ordered(ordered(case, Order::MakeRoom), Order::Return)
+    let case = repaired().after("1h").with(|c| (c.extra.vacancy.has_spare, c.extra.vacancy.has_surplus) = (true, true));
+    Case::order(Case::order(case, Order::MakeRoom), Order::Return)
 }
 
 #[test]
 fn a_healthy_node_is_tainted_and_drained_by_order_and_stays_in_its_set() {
-    let case = ordered(Case::held().after("1h"), Order::Drain);
+    let case = Case::order(Case::held().after("1h"), Order::Drain);
     assert_eq!(
         drain(&case),
         Some(DrainOrder { failure: at("1h"), force_from: None, unreachable: false, evicts: true })
@@ -43,7 +37,7 @@ fn a_healthy_node_is_tainted_and_drained_by_order_and_stays_in_its_set() {
     assert!(case.node().is_tainted() && !case.is_detached() && !case.hold().condition.is_failed());
 
     let case = case.with(|c| c.drain = Some((at("1h"), Drain::Done))).after("1m");
-    assert_eq!((drain(&case), case.addendum().orders.drain_progress(case.hold())), (None, Some(&Drain::Done)));
+    assert_eq!((drain(&case), case.hold().ordered_drain()), (None, Some(&Drain::Done)));
     assert!(case.node().is_tainted());
     assert!(!case.clone().remove(On::Node, Order::Drain.key()).settle().node().is_tainted());
     assert!(case.release().settle().is_as_found());
@@ -66,51 +60,64 @@ fn an_order_that_is_not_for_this_hold_does_nothing() {
     for value in ["true", "2029-12-31T00:00:00Z"] {
         let case = Case::held().annotate(On::Node, Order::Drain.key(), value).settle();
         assert!(drain(&case).is_none() && !case.node().is_tainted());
-        assert_eq!(case.addendum().orders.news(&Case::held().addendum().orders, case.hold())[0].reason, "OrderIgnored");
+        assert_eq!(case.count("OrderIgnored"), 1);
     }
 }
 
 #[test]
-fn an_order_overrides_neither_never_nor_a_freeze_and_waits_for_them() {
-    let never = ordered(Case::held().annotate(On::Machine, keys::DRAIN, "never"), Order::Drain);
-    let frozen = ordered(Case::held().frozen(true), Order::Drain);
-    assert_eq!((drain(&never), drain(&frozen)), (None, None));
-    assert!(drain(&never.remove(On::Machine, keys::DRAIN).settle()).is_some());
+fn an_order_waits_for_a_thaw() {
+    let frozen = Case::order(Case::held().frozen(true), Order::Drain);
+    assert_eq!(drain(&frozen), None);
     assert!(drain(&frozen.frozen(false).settle()).is_some());
-    assert!(drain(&ordered(Case::held().with(|c| c.extra.manager.spares_drain = true), Order::Drain)).is_some());
 }
 
 #[test]
-fn to_order_a_drain_costs_an_automatic_hold_no_time_for_its_volumes() {
-    let case =
-        Case::new().policy(|v| (v.auto_preserve_max, v.drain) = (Some(1), Some(DrainMode::Never))).fail().settle();
+fn an_order_overrides_what_spared_the_node_before_it_and_yields_to_a_later_never() {
+    let spared = [
+        Case::held().with(|c| c.extra.manager.spares_drain = true),
+        Case::held().annotate(On::Node, keys::DRAIN, "never"),
+    ];
+    assert!(spared.into_iter().all(|case| drain(&Case::order(case.settle(), Order::Drain)).is_some()));
+    assert_eq!(
+        drain(&Case::order(Case::held(), Order::Drain).annotate(On::Machine, keys::DRAIN, "never").settle()),
+        None
+    );
+}
+
+#[test]
+fn a_drain_that_is_ordered_and_taken_back_leaves_the_hold_as_it_was() {
+    let case = Case::new().policy(|v| (v.auto_preserve_max, v.drain) = (Some(1), Some(DrainMode::Never))).fail();
     let pinned = Pinned { count: 1, is_certain: true, ..Pinned::default() };
-    let case = case.with(|c| c.extra.pinned = Some((c.now, pinned))).annotate(On::Node, keys::DRAIN, "evict");
-    assert_eq!(case.clone().settle().hold().deadline, at("15m"));
-    assert_eq!(ordered(case, Order::Drain).hold().deadline, at("72h"));
+    let before = case.with(|c| c.extra.pinned = Some((c.now, pinned))).settle();
+    for orders in [&[Order::Drain][..], &[Order::Force, Order::Drain]] {
+        let case = orders.iter().fold(before.clone(), |case, order| Case::order(case, *order));
+        assert_eq!((drain(&case).unwrap().force_from.is_some(), case.hold().deadline), (orders.len() == 2, at("72h")));
+        let case = orders.iter().fold(case, |case, order| case.remove(On::Node, order.key())).settle();
+        assert_eq!((drain(&case), case.record()), (None, before.record()));
+    }
 }
 
 #[test]
 fn an_order_stands_while_the_nodes_cannot_be_seen() {
-    let case = ordered(Case::held(), Order::Drain);
+    let case = Case::order(Case::held(), Order::Drain);
     let blind = case.clone().with(|c| (c.node, c.extra.nodes) = (None, NodeWatch::NeverListed)).settle();
-    assert_eq!(blind.addendum().orders, case.addendum().orders);
+    assert_eq!(blind.hold().orders, case.hold().orders);
 }
 
 #[test]
 fn a_return_skips_the_grace_and_ends_only_a_hold_that_waited_for_a_recovery() {
-    let case = ordered(repaired().with_room(), Order::Return);
+    let case = Case::order(repaired().with_room(), Order::Return);
     assert_eq!((case.endings(), case.state().name()), (vec![EndReason::Recovered], "armed"));
     assert!(case.machine.owned && case.is_unmarked() && case.get(On::Node, Order::Return.key()).is_none());
 
     for held in
-        [Case::held().fail().settle().heal(), Case::held().wanted().settle(), ordered(Case::held(), Order::Drain)]
+        [Case::held().fail().settle().heal(), Case::held().wanted().settle(), Case::order(Case::held(), Order::Drain)]
     {
-        let case = ordered(held.with_room(), Order::Return);
+        let case = Case::order(held.with_room(), Order::Return);
         assert_eq!((state(&case), case.is_detached(), case.node().is_tainted()), (Some(Return::Done), false, false));
         assert!(case.release().settle().is_as_found());
     }
-    assert_eq!(ordered(Case::cordoned(), Order::Return).node().cordon, Cordon::ByPerson);
+    assert_eq!(Case::order(Case::cordoned(), Order::Return).node().cordon, Cordon::ByPerson);
 }
 
 #[test]
@@ -120,13 +127,14 @@ fn a_return_that_is_refused_says_why_and_changes_nothing() {
         (|case| case.with_room().frozen(true), Obstacle::Frozen),
         (|case| case.with_room().with(|c| c.extra.manager.retires_from = Some(c.now)), Obstacle::DueForRemoval),
         (|case| case.with(|c| c.extra.vacancy.is_outdated = true), Obstacle::SetOutdated),
-        (|case| ordered(case, Order::MakeRoom), Obstacle::SetFull),
+        (|case| Case::order(case, Order::MakeRoom), Obstacle::SetFull),
         (|case| case.with(|c| c.extra.vacancy.has_spare = true), Obstacle::NeedsRoom),
     ];
     for (change, obstacle) in cases {
         let before = change(repaired()).settle();
-        let case = ordered(before.clone(), Order::Return);
-        assert_eq!((state(&case), case.record()), (Some(Return::Refused(obstacle)), before.record()));
+        let case = Case::order(before.clone(), Order::Return);
+        assert_eq!(state(&case), Some(Return::Refused(obstacle)));
+        assert_eq!(case.clone().remove(On::Node, Order::Return.key()).settle().record(), before.record());
         assert!(case.node().is_tainted() && !case.is_deleted(), "{obstacle:?}");
     }
 }
@@ -135,18 +143,18 @@ fn a_return_that_is_refused_says_why_and_changes_nothing() {
 fn a_machine_that_made_room_stays_its_sets_last_choice_until_a_live_read_shows_no_surplus() {
     let case = awaiting_place().after("1h");
     assert_eq!((state(&case), case.get(On::Machine, PRIORITY)), (Some(Return::AwaitsPlace), Some("9")));
-    assert!(case.machine.owned && case.addendum().at_risk);
+    assert!(case.machine.owned && case.hold().at_risk);
     assert!(case.clone().remove(On::Node, Order::Return.key()).settle().after("1h").is_held());
 
-    let case = case.with(|c| (c.extra.vacancy.is_unsettled, c.unreadable) = (false, Some(Proof::Members))).settle();
+    let case = case.with(|c| (c.extra.vacancy.has_surplus, c.unreadable) = (false, Some(Proof::Members))).settle();
     assert!(case.is_held());
     assert_eq!(case.with(|c| c.unreadable = None).settle().endings(), [EndReason::Recovered]);
 }
 
 #[test]
 fn no_machine_returns_on_the_word_of_a_cache() {
-    let full = ordered(repaired().with(|c| c.extra.vacancy.has_spare = true), Order::MakeRoom);
-    assert!(ordered(full.with(|c| c.unreadable = Some(Proof::Members)), Order::Return).is_detached());
+    let full = Case::order(repaired().with(|c| c.extra.vacancy.has_spare = true), Order::MakeRoom);
+    assert!(Case::order(full.with(|c| c.unreadable = Some(Proof::Members)), Order::Return).is_detached());
 
     let start = repaired().hold().start.to_string();
     let case = repaired().with_room().annotate(On::Node, Order::Return.key(), &start).stall_cache();
@@ -157,18 +165,60 @@ fn no_machine_returns_on_the_word_of_a_cache() {
 #[test]
 fn a_machine_that_its_set_wants_after_all_leaves_again_and_does_not_go_back_and_forth() {
     let case = awaiting_place().afresh().wanted().settle().after("1h");
-    assert_eq!((state(&case), case.events()), (Some(Return::Refused(Obstacle::Lapsed)), vec!["Detached"]));
+    assert_eq!(
+        (state(&case), case.events()),
+        (Some(Return::Refused(Obstacle::Lapsed)), vec!["Detached", "ReturnRefused"])
+    );
     assert!(case.is_held());
 }
 
 #[test]
 fn a_health_check_has_its_say_and_a_new_order_asks_it_again() {
     let case = Case::of(Style::HealthChecked).ask("now").fail().settle().with_room().report("Ready", Some(true));
-    let case = ordered(case, Order::Return);
+    let case = Case::order(case, Order::Return);
     assert_eq!(state(&case), Some(Return::UnderWay));
     let case = case.after("1m");
     assert_eq!((state(&case), case.is_held()), (Some(Return::Refused(Obstacle::Rejected)), true));
 
-    let case = ordered(case.remove(On::Node, Order::Return.key()).settle(), Order::Return);
+    let case = Case::order(case.remove(On::Node, Order::Return.key()).settle(), Order::Return);
     assert_eq!(state(&case.with(|c| c.machine.status = Status::Running).settle()), Some(Return::Done));
+}
+
+#[test]
+fn a_machine_that_returns_by_itself_stays_held_until_its_set_counts_it_and_has_shed_its_surplus() {
+    let unsettled: [Change; 2] =
+        [|c| c.with(|c| c.extra.is_unadopted = true), |c| c.with(|c| c.extra.vacancy.has_surplus = true)];
+    for unsettle in unsettled {
+        let case = unsettle(Case::automatic().with_room()).recover();
+        assert_eq!((case.is_held(), case.machine.owned, case.get(On::Machine, PRIORITY)), (true, true, Some("9")));
+        assert_eq!(case.usage.returning_to("set-1").collect::<Vec<_>>(), ["m"]);
+        let case = case.with(|c| (c.extra.is_unadopted, c.extra.vacancy.has_surplus) = (false, false)).settle();
+        assert_eq!((case.endings(), case.is_as_found()), (vec![EndReason::Recovered], true));
+    }
+}
+
+#[test]
+fn a_machine_that_no_set_takes_back_is_not_forgotten() {
+    let unadopted = |case: Case| case.with_room().with(|c| c.extra.is_unadopted = true);
+    let held = unadopted(Case::automatic()).recover().after("1m");
+    assert!(held.is_held() && held.is_detached());
+    assert!(unadopted(Case::held().wanted().settle()).release().settle().after("1m").is_deleted());
+}
+
+#[test]
+fn a_machine_that_has_just_returned_is_its_sets_last_choice_while_another_makes_room() {
+    let returned = Case::new().with(|c| c.extra.has_just_returned = true);
+    assert!(returned.clone().settle().is_as_found());
+    let spared = returned.beside("next", &awaiting_place()).settle();
+    assert_eq!((spared.get(On::Machine, PRIORITY), spared.is_held()), (Some("9"), false));
+    assert!(spared.beside("next", &Case::new()).settle().is_as_found());
+    assert!(Case::new().beside("next", &awaiting_place()).settle().is_as_found());
+}
+
+#[test]
+fn a_machine_makes_room_only_once_those_that_have_just_returned_are_spared() {
+    let case = repaired().with(|c| (c.extra.vacancy.has_spare, c.extra.vacancy.must_wait) = (true, true));
+    let case = Case::order(Case::order(case, Order::MakeRoom), Order::Return);
+    assert_eq!((state(&case), case.is_detached(), case.usage.is_making_room()), (Some(Return::UnderWay), true, true));
+    assert!(!case.with(|c| c.extra.vacancy.must_wait = false).settle().is_detached());
 }

@@ -83,7 +83,7 @@ fn an_older_automatic_hold_is_adopted_whatever_our_count() {
 fn an_edited_deadline_does_not_exempt_a_hold_from_the_count() {
     let case = stamped(Case::automatic(), at("100h"), PeerStamp::Edited);
     assert_eq!(
-        case.policy(|v| v.auto_preserve_max = Some(0)).settle().after("11s").endings(),
+        case.policy(|v| v.auto_preserve_max = Some(0)).settle().after("2h").endings(),
         [EndReason::LimitLowered]
     );
 }

@@ -48,12 +48,12 @@ fn past_the_replacements_a_failed_machine_stays_in_its_set_until_one_is_free() {
 #[test]
 fn a_machine_that_cannot_be_replaced_is_displaced_when_the_pool_needs_its_place() {
     let stuck = Case::held().without_replacements();
-    let case = stuck.clone().wanted().settle();
+    let case = stuck.clone().wanted().settle().after("15m");
     assert_eq!((case.endings(), case.is_as_found()), (vec![EndReason::Displaced], true));
 
     let blocking = stuck.fail().with(|c| c.blocks_from = Some(at("10m"))).after("9m");
     assert_eq!((blocking.is_held(), blocking.wake_at()), (true, Some(at("10m"))));
-    let case = blocking.after("1m");
+    let case = blocking.after("1m").after("15m");
     assert_eq!((case.endings(), case.is_let_go(), case.is_deleted()), (vec![EndReason::Displaced], true, false));
 }
 

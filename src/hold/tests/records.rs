@@ -1,26 +1,37 @@
 //! The stored format. The files in `golden/` stand for records in real clusters: add to them, and never change one.
 
+use std::fs;
+
 use proptest::prelude::*;
 use serde_json::Value;
 
 use super::{
     fixture::{Case, On, START, at, budget, length},
-    objects::{PRIORITY, Style},
+    objects::{Node, PRIORITY, Style},
     parsers::{near, seeded},
 };
 use crate::hold::{
-    Drain, Mode, Peer, PeerStamp, Record, Stored, keys,
+    Cordon, Drain, Mode, Order, Peer, PeerStamp, Pinned, Record, Status, Stored, keys,
     time::{DEADLINE_PATTERN, LENGTH_PATTERN},
 };
 
-macro_rules! golden {
-    ($($name:literal => $case:expr,)*) => {
-        vec![$(($name, include_str!(concat!("golden/v1-", $name, ".json")), $case)),*]
-    };
+pub const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/hold/tests/golden");
+
+macro_rules! named {
+    ($($name:literal => $case:expr,)*) => { vec![$(($name, $case)),*] };
 }
 
 /// Each file, with a machine whose record it is.
-fn golden() -> Vec<(&'static str, &'static str, Case)> {
+fn golden() -> Vec<(&'static str, String, Case)> {
+    let read = |name| fs::read_to_string(format!("{GOLDEN}/v2-{name}.json")).unwrap();
+    let mut all = of_first_release();
+    all.extend(of_second_release());
+    all.extend(new_in_version_2());
+    all.into_iter().map(|(name, case)| (name, read(name), case)).collect()
+}
+
+/// The machines whose records `golden/v1-NAME.json` are.
+pub fn of_first_release() -> Vec<(&'static str, Case)> {
     let detailed = Case::new()
         .annotate(On::Machine, PRIORITY, "1")
         .annotate(On::Machine, keys::PRESERVE_SHARED, "now")
@@ -38,7 +49,7 @@ fn golden() -> Vec<(&'static str, &'static str, Case)> {
     let returning = checked.with_room().report("Ready", Some(true)).settle().after("10m");
     let pinned = Case::cordoned().pin(On::Machine, keys::PRESERVE, "now").pin(On::Node, keys::PRESERVE_SHARED, "now");
     let over_budget = Case::new().policy(|v| v.budget = budget("cpu", 1)).ask("now");
-    golden! {
+    named! {
         "idle-spent" => pinned.settle().after("72h"),
         "armed" => Case::new().ask("when-failed").lasting("90m").annotate(On::Node, keys::DRAIN, "force").settle(),
         "refused" => over_budget.clone().settle(),
@@ -58,14 +69,63 @@ fn golden() -> Vec<(&'static str, &'static str, Case)> {
     }
 }
 
-fn json(text: &str) -> Value {
+/// The machines whose records and addenda `golden/b360a8b/NAME.json` are.
+pub fn of_second_release() -> Vec<(&'static str, Case)> {
+    let repaired = Case::new().ask("when-failed").fail().settle().heal().settle().after("1h");
+    let full = repaired.clone().with(|c| (c.extra.vacancy.has_spare, c.extra.vacancy.has_surplus) = (true, true));
+    let pinned = Pinned { count: 1, volumes: vec!["db/data".into()], pods: vec!["db/pg-0".into()], is_certain: true };
+    let limit = |case: Case, limit| case.policy(|v| v.max_timeout = Some(length(limit))).settle();
+    let until_nine = |case: Case| case.annotate(On::Node, keys::UNTIL, "2030-01-01T09:00:00Z").settle();
+    let starting = Case::of(Style::Claims).with(|c| {
+        (c.node, c.machine.status, c.extra.manager.copies_to_node) = (None, Status::Starting, true);
+    });
+    let on_gardener = Case::new().with(|c| {
+        let manager = &mut c.extra.manager;
+        (manager.has_shoot_health, manager.counts_detached, manager.never_replaces) = (true, true, true);
+    });
+    named! {
+        "admitted" => Case::new().policy(|v| (v.auto_preserve_max, v.budget) = (Some(2), budget("cpu", 8))).fail().settle(),
+        "over-limit" => Case::automatic().policy(|v| v.auto_preserve_max = Some(0)).settle(),
+        "notice-max-timeout" => limit(Case::automatic().after("10h"), "2s"),
+        "cut-max-timeout" => limit(Case::automatic(), "5h"),
+        "notice-until" => until_nine(Case::held().fail().settle().after("10h")),
+        "notice-weakened" => Case::held().wanted().settle().after("10h").ask("when-failed").settle(),
+        "length-from-edit" => Case::held().after("10h").lasting("1h").settle(),
+        "length-ignored" => until_nine(Case::held()).lasting("20h").settle(),
+        "cordon-lost" => Case::cordoned().fail().settle().with(|c| c.node = Some(Node::ready("uid-2", c.now))).settle(),
+        "at-risk" => Case::held().sicken().settle(),
+        "clock-lag" => Case::new().with(|c| c.skew = -7200).ask("now").settle(),
+        "volume" => Case::automatic().with(|c| c.extra.pinned = Some((START, pinned))).settle(),
+        "program-cordon" => Case::held().cordon(Cordon::ByProgram).settle(),
+        "awaits-node" => starting.annotate(On::Machine, keys::PRESERVE, "when-failed").settle(),
+        "drain-ordered" => Case::held().after("1h").order(Order::Drain),
+        "awaits-place" => full.order(Order::MakeRoom).order(Order::Return),
+        "return-refused" => repaired.order(Order::Return),
+        "side-effects" => on_gardener.ask("now").fail().settle(),
+        "ending-waits" => Case::automatic().with(|c| c.node_can_be_read = false).after("72h"),
+    }
+}
+
+fn new_in_version_2() -> Vec<(&'static str, Case)> {
+    let recovered = Case::automatic().recover();
+    let taker = Case::new().policy(|v| v.auto_preserve_max = Some(1)).beside("other", &recovered).fail().settle();
+    named! {
+        "takes-slot" => taker,
+        "displaced" => Case::held().without_replacements().wanted().settle(),
+        "thawed" => Case::automatic().frozen(true).after("80h").frozen(false).settle(),
+        "hibernates" => Case::held().with(|c| c.extra.hibernates_at = Some(at("19h"))).settle(),
+        "drain-forced" => Case::held().annotate(On::Node, keys::DRAIN, "never").settle().order(Order::Force).order(Order::Drain),
+    }
+}
+
+pub fn json(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
 }
 
 #[test]
 fn every_golden_record_opens_whole() {
-    for (name, text, _) in golden() {
-        let stored = Stored::parse(Some(text));
+    for (name, text, _) in &golden() {
+        let stored = Stored::parse(text);
         let Some(record) = stored.record() else { panic!("{name}: {stored:?}") };
         assert_eq!(json(&record.to_json()), json(text), "{name}");
         assert_eq!(json(text)["state"], record.state.name());
@@ -75,14 +135,15 @@ fn every_golden_record_opens_whole() {
 
 #[test]
 fn this_release_writes_the_golden_records() {
-    for (name, text, case) in golden() {
+    for (name, text, case) in &golden() {
         assert_eq!(json(&case.record().unwrap().to_json()), json(text), "{name}");
     }
 }
 
 #[test]
 fn starting_over_a_settled_record_writes_nothing_and_moves_no_deadline() {
-    for (name, text, case) in golden().into_iter().filter(|(name, ..)| *name != "ending") {
+    for (name, text, case) in golden().into_iter().filter(|(name, ..)| ![&"ending", &"awaits-node"].contains(&name)) {
+        let text = text.as_str();
         let mut case = case.annotate(On::Machine, keys::RECORD, text).afresh();
         if case.get(On::Node, keys::RECORD).is_some() {
             case = case.annotate(On::Node, keys::RECORD, text);
@@ -90,7 +151,7 @@ fn starting_over_a_settled_record_writes_nothing_and_moves_no_deadline() {
         if case.is_held() {
             case = case.policy(|v| (v.timeout, v.recovery_grace) = (Some(length("1s")), Some(length("1s"))));
         }
-        let case = case.after("30s");
+        let case = case.after("5s");
         assert_eq!((case.get(On::Machine, keys::RECORD), &case.writes), (Some(text), &vec![]), "{name}");
     }
 }
@@ -99,17 +160,18 @@ fn starting_over_a_settled_record_writes_nothing_and_moves_no_deadline() {
 fn a_record_that_cannot_be_read_says_why_in_a_few_words() {
     let huge = format!(r#"{{"version":1,"namespace":"","machine":"","pool":"","state":"{}"}}"#, "x".repeat(256 * 1024));
     for (text, why) in [
-        (r#"{"version":2,"state":"idle"}"#, "version 2"),
+        (r#"{"version":3,"state":"idle"}"#, "version 3"),
         (r#"{"version":1}"#, "damaged"),
+        (r#"{"version":2}"#, "damaged"),
         (r#"{"version":"1"}"#, "damaged"),
         ("", "damaged"),
         (&huge, "damaged"),
         (&"[".repeat(256 * 1024), "damaged"),
     ] {
-        let Stored::Unreadable(said) = Stored::parse(Some(text)) else { panic!("it was read") };
+        let Stored::Unreadable(said) = Stored::parse(text) else { panic!("it was read") };
         assert!(said.contains(why) && said.len() < 300, "{said}");
     }
-    assert_eq!(Stored::parse(None), Stored::Nothing);
+    assert_eq!(Stored::read(|_| None), Stored::Nothing);
 }
 
 #[test]
@@ -133,7 +195,7 @@ fn a_damaged_golden_record_is_read_or_left_alone_and_never_causes_a_panic() {
         let start = index.index(text.len() - cut);
         text.replace_range(start..start + cut, &new);
         let case = case.clone().annotate(On::Machine, keys::RECORD, &text).afresh().settle();
-        prop_assert!(Stored::parse(Some(&text)).record().is_some() || case.writes.is_empty());
+        prop_assert!(Stored::parse(&text).record().is_some() || case.writes.is_empty());
     });
 }
 
@@ -150,7 +212,7 @@ proptest! {
         let case = Case::new().ask(&mode).lasting(&length).annotate(On::Node, keys::UNTIL, &until);
         let case = case.annotate(On::Node, keys::REASON, &reason).settle().fail().settle();
         let text = case.get(On::Machine, keys::RECORD);
-        let written = Stored::parse(text).record().map(Record::to_json);
+        let written = Stored::read(|key| case.get(On::Machine, key)).record().map(Record::to_json);
         prop_assert_eq!(written.as_deref(), text);
         prop_assert!(case.is_held() != case.is_let_go());
     }

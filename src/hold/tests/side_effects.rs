@@ -1,11 +1,11 @@
 //! What keeps a hold from harming the platform around it, and what it says where nothing does.
 
-use super::fixture::{Case, On, at, length};
-use crate::hold::{Caution, FailureCondition, Lifecycle, NodeWatch, SideEffect, keys};
+use super::fixture::{Case, at, length};
+use crate::hold::{FailureCondition, Lifecycle, NodeWatch, Warning, keys};
 
-fn effects(case: &Case) -> Vec<SideEffect> {
-    let effect = |caution| if let Caution::SideEffect(effect) = caution { Some(effect) } else { None };
-    case.addendum().cautions.into_iter().filter_map(effect).collect()
+fn effects(case: &Case) -> Vec<Warning> {
+    let is_side_effect = |it: &Warning| !matches!(it, Warning::NotReplaced | Warning::ReplacementsLimited { .. });
+    case.warnings().into_iter().filter(is_side_effect).collect()
 }
 
 fn threatened(case: Case) -> Case {
@@ -36,23 +36,16 @@ fn a_side_effect_is_named_for_as_long_as_it_lasts() {
     });
     assert_eq!(effects(&case.clone().settle()), []);
     let failed = case.fail().settle();
-    assert_eq!(effects(&failed), [SideEffect::ShootUnhealthy, SideEffect::ReconcileBlocked]);
+    assert_eq!(effects(&failed), [Warning::ShootUnhealthy, Warning::ReconcileBlocked]);
     let detached = failed.policy(|values| values.max_replacements = Some(1)).settle();
-    assert_eq!(effects(&detached), [SideEffect::ShootUnhealthy, SideEffect::CountedByAutoscaler]);
-    assert_eq!(effects(&detached.recover()), [SideEffect::CountedByAutoscaler]);
-}
-
-#[test]
-fn side_effects_are_stored_where_an_earlier_release_does_not_look() {
-    let case = Case::held().with(|case| case.extra.manager.has_shoot_health = true).fail().settle();
-    let stored: serde_json::Value = serde_json::from_str(case.get(On::Machine, keys::ADDENDUM).unwrap()).unwrap();
-    assert_eq!((&stored["sideEffects"][0], stored.get("cautions")), (&"ShootUnhealthy".into(), None));
+    assert_eq!(effects(&detached), [Warning::ShootUnhealthy, Warning::CountedByAutoscaler]);
+    assert_eq!(effects(&detached.recover()), [Warning::CountedByAutoscaler]);
 }
 
 #[test]
 fn a_request_that_waits_for_a_failure_that_nobody_declares_is_told_so() {
     let armed = Case::new().with(|case| case.extra.manager.never_gives_up = true).ask("when-failed").settle();
-    assert_eq!(effects(&armed), [SideEffect::NeverFails]);
+    assert_eq!(effects(&armed), [Warning::NeverFails]);
     let rule = FailureCondition { kind: "Ready".into(), status: None, lasting: length("10m") };
     assert_eq!(effects(&armed.policy(|values| values.failure_conditions = Some(vec![rule])).settle()), []);
 }

@@ -64,7 +64,7 @@ impl Item {
                 ..plain
             });
         };
-        let (hold, addendum) = (record.hold(), seen.addendum());
+        let hold = record.hold();
         Some(Self {
             machine: Some(record.machine.clone()),
             pool: Some(record.pool.clone()),
@@ -72,16 +72,14 @@ impl Item {
             trigger: hold.map(|hold| hold.trigger).or(record.requests.trigger_if_failed()).map(Trigger::name),
             condition: hold.map(|hold| hold.condition.name()),
             detached: record.placement.is_outside(),
-            drain: hold
-                .and_then(|hold| addendum.orders.drain_progress(hold).or(hold.condition.drain()))
-                .map(Drain::name),
+            drain: hold.and_then(|hold| hold.ordered_drain().or(hold.condition.drain())).map(Drain::name),
             start: hold.map(|hold| hold.start),
             deadline: hold.map(|hold| hold.deadline),
             owner: record.requests.owner().map(Into::into),
             reason: record.requests.reason().map(Into::into),
             refusal: record.refusal().map(Refusal::name),
             warnings: status::warnings(seen).collect(),
-            cause: addendum.cause,
+            cause: hold.and_then(|hold| hold.cause.clone()),
             ..plain
         })
     }

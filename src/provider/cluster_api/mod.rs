@@ -19,7 +19,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use futures::future::BoxFuture;
 
-use super::{Fleet, Machine, NO_POOL, Provider, Related, RuleSources, autoscaler, sets};
+use super::{Fleet, Machine, NO_POOL, Provider, Related, RemovalOrder, RuleSources, autoscaler, sets};
 use crate::{
     api::{Api, Meta, Node, Owner, Permission, Resource, is_served},
     guard::{DeletionRules, GuardRules, cel::LABELS},
@@ -109,7 +109,7 @@ impl ClusterApi {
     fn set_facts(&self, fleet: &Fleet, machine: &Machine) -> Option<SetFacts> {
         let mut set = sets::facts(fleet, machine, &self.api_version())?;
         if machine.origin().is_some() {
-            set.would_keep = !matches!(machine.status, Status::Failed { .. });
+            set.would_keep = machine.removal_rank == removal::HEALTHY_RANK;
             return Some(set);
         }
         set.wanted_from = removal::pick(fleet, machine).map(|pick| pick.from);
@@ -222,6 +222,10 @@ impl Provider for ClusterApi {
             // Here the autoscaler deletes through the set, so the guard can still save a machine that has failed.
             node_facts.doomed &= !matches!(machine.status, Status::Failed { .. });
         }
+    }
+
+    fn removal_order(&self, machine: &Machine) -> RemovalOrder {
+        (0, i16::from(machine.removal_rank) - i16::from(removal::UNHEALTHY_RANK))
     }
 
     fn owners(&self, fleet: &Fleet, machine: &Machine, edit: &OwnersEdit) -> Option<Vec<Owner>> {

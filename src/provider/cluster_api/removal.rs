@@ -18,6 +18,8 @@ const PATIENCE_BEFORE_A_GUESS: Length = Length::seconds(30);
 
 /// The removal rank of a machine that its set has nothing against.
 pub const HEALTHY_RANK: u8 = 3;
+/// That of one that is known to be bad, or has no Node yet.
+pub const UNHEALTHY_RANK: u8 = 2;
 
 pub struct Pick {
     /// From when the set counts as stuck on the machine.

@@ -16,7 +16,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub use self::shoot::lifecycle;
-use super::{ClusterPlan, Deployment, Fleet, Machine, NO_POOL, PoolSize, Provider, Related, Set, autoscaler, sets};
+use super::{
+    ClusterPlan, Deployment, Fleet, Machine, NO_POOL, PoolSize, Provider, Related, RemovalOrder, Set, autoscaler, sets,
+};
 use crate::{
     api::{Api, Node, Owner, Permission, Resource, is_served},
     guard::{DeletionRules, GuardRules},
@@ -196,6 +198,11 @@ impl Provider for Gardener {
             node_facts.pinned = machine.node_template.as_annotations();
             self.peer.cover_on_node(fleet, machine, node, node_facts);
         }
+    }
+
+    fn removal_order(&self, machine: &Machine) -> RemovalOrder {
+        let priority = machine.peer_deadline.map_or(priority(machine).saturating_sub(USUAL_PRIORITY), |_| i64::MAX);
+        (priority, i16::from(machine.removal_rank) - i16::from(objects::PENDING_RANK))
     }
 
     fn owners(&self, fleet: &Fleet, machine: &Machine, edit: &OwnersEdit) -> Option<Vec<Owner>> {

@@ -5,15 +5,16 @@ use serde_json::Value;
 
 use super::{POOL, peer, settings};
 use crate::{
-    api::{Meta, parse_time},
+    api::{FIELD_MANAGER, Meta, Writers, parse_time},
     hold::{Length, Status, Vm},
-    provider::{Deployment, Machine, objects::Template},
+    provider::{Deployment, Machine, Set, objects::Template},
 };
 
 /// How long MCM lets a machine be `Unknown`, unless the machine says.
 const USUAL_HEALTH_TIMEOUT: Length = Length::minutes(10);
 /// The removal rank of the phases that MCM's order does not name, such as those of an in-place update.
 pub const UNRANKED: u8 = 0;
+pub const PENDING_RANK: u8 = 4;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -53,7 +54,7 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
         "Failed" => (Status::Failed { id: current.last_update_time.clone().unwrap_or_default() }, 1),
         "CrashLoopBackOff" => (Status::Unhealthy, 2),
         "Unknown" => (Status::Unhealthy, 3),
-        "Pending" => (Status::Starting, 4),
+        "Pending" => (Status::Starting, PENDING_RANK),
         "Available" => (Status::Starting, 5),
         "Running" => (Status::Running, 6),
         "InPlaceUpdating" | "InPlaceUpdateSuccessful" => (Status::Running, UNRANKED),
@@ -64,6 +65,7 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
     let times_out = current.phase == "Unknown" && spec.disable_health_timeout != Some(true);
     let unknown_since = parse_time(current.last_update_time.as_deref()).filter(|_| times_out);
     let template = spec.node_template.metadata;
+    let is_written_by_us = metadata.controller(Set::KIND).is_some() && text.contains(FIELD_MANAGER);
     Ok(Machine {
         node: metadata.labels.get("node").filter(|name| !name.is_empty()).map(Into::into),
         status,
@@ -73,6 +75,7 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
         gives_up_at: unknown_since.map(|since| health_timeout.after(since)),
         removal_rank,
         peer_deadline: parse_time(current.preserve_expiry_time.as_deref()).map(|time| (time, peer::was_edited(text))),
+        returned_at: is_written_by_us.then(|| Writers::of(text).since_we_set_owners()).flatten(),
         ..Machine::new(metadata)
     })
 }

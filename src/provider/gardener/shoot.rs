@@ -1,5 +1,7 @@
 //! Reads the Shoot in a `Cluster`. Gardener changes it before it touches any machine.
 
+use croner::{Cron, parser::CronParser};
+use jiff::{civil::date, tz::TimeZone};
 use serde_json::Value;
 
 use crate::{
@@ -36,11 +38,26 @@ pub fn plan(cluster: &Value) -> ClusterPlan {
         Some((worker["name"].as_str()?.to_owned(), size))
     };
     let state = shoot["status"]["lastOperation"]["state"].as_str();
+    let schedules = shoot["spec"]["hibernation"]["schedules"].as_array();
     ClusterPlan {
         // After an error Gardener tries again, and the copy may still say either.
         is_being_applied: matches!(state, Some("Processing" | "Error")),
         pools: shoot["spec"]["provider"]["workers"].as_array().into_iter().flatten().filter_map(sized).collect(),
+        hibernations: schedules.into_iter().flatten().filter_map(hibernation).collect(),
     }
+}
+
+/// When a schedule puts the Shoot to sleep. Gardener reads it as a standard cron expression, by default in UTC.
+fn hibernation(schedule: &Value) -> Option<(Cron, TimeZone)> {
+    let (start, zone) = (schedule["start"].as_str()?, schedule["location"].as_str().filter(|name| !name.is_empty()));
+    let cron = CronParser::builder().sloppy_ranges(true).build().parse(start).ok();
+    // To search for a day that never comes takes long, so that is done only here.
+    let cron = cron.filter(|cron| cron.find_next_occurrence(&date(2026, 1, 1).at(0, 0, 0, 0), false).is_ok());
+    let read = cron.zip(zone.map_or(Some(TimeZone::UTC), |name| TimeZone::get(name).ok()));
+    if read.is_none() {
+        tracing::warn!(start, zone, "cannot tell when the Shoot hibernates, so no deadline shows that");
+    }
+    read
 }
 
 /// What the Shoot says of the size of a machine's pool.

@@ -99,10 +99,10 @@ fn of_the_failed_holds_that_block_a_sibling_one_gives_way_at_a_time() {
 }
 
 #[test]
-fn a_detached_machine_loses_its_sets_labels_and_has_room_only_if_the_set_is_short() {
+fn a_detached_machine_loses_its_sets_labels_and_has_no_room_in_a_set_that_wants_no_machines() {
     let machines = [running("a").detached(), running("b")];
     let facts = |replicas| scene(replicas, &machines).facts("a").0;
-    assert_eq!([1, 2].map(|replicas| facts(replicas).set.unwrap().has_room), [false, true]);
+    assert_eq!([0, 2].map(|replicas| facts(replicas).set.unwrap().has_room), [false, true]);
     assert_eq!(
         facts(1).marks.outside,
         ["machine-template-hash", "name", "zone"].map(|key| (Slot::label(key), None)).into()
@@ -267,4 +267,26 @@ fn only_a_detached_machine_that_has_lost_its_owners_gets_the_current_class() {
     assert_eq!(class(running("a").detached()), Some(json!({"class": {"name": "new"}})));
     assert_eq!(class(running("a").detached().owned_by("MachineDeployment", "pool")), None);
     assert_eq!(class(running("a").held()), None);
+}
+
+#[test]
+fn the_next_hibernation_is_the_first_start_of_any_schedule_in_its_own_zone() {
+    // It is Tuesday, noon in UTC.
+    let next = |schedules| {
+        let plan = shoot::plan(&json!({"spec": {"shoot": {"spec": {"hibernation": {"schedules": schedules}}}}}));
+        plan.next_hibernation("2030-01-01T12:00:00Z".parse().unwrap()).map(|time| time.strftime("%a %H:%M").to_string())
+    };
+    let rows = [
+        (json!([{"start": "00 19 * * 1,2,3,4,5", "end": "00 13 * * *"}]), Some("Tue 19:00")),
+        (json!([{"start": "00 19 * * ?", "location": "Europe/Berlin"}]), Some("Tue 18:00")),
+        (json!([{"start": "0 20 * * FRI"}, {"start": "0 17 * * *", "location": "Asia/Kolkata"}]), Some("Wed 11:30")),
+        (json!([{"start": "5/20 12 * * 0", "location": ""}]), Some("Sun 12:05")),
+        (json!([{"start": "@daily"}]), Some("Wed 00:00")),
+        (json!([{"end": "0 7 * * *"}, {"start": "soon"}, {"start": "0 0 30 2 *"}]), None),
+        (json!([{"start": "0 19 * * *", "location": "Mars/Olympus"}]), None),
+        (json!(null), None),
+    ];
+    for (schedules, expected) in rows {
+        assert_eq!(next(schedules.clone()).as_deref(), expected, "{schedules}");
+    }
 }

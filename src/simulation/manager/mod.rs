@@ -31,6 +31,8 @@ pub struct Manager {
     pub unregistered: BTreeSet<Rc<str>>,
     /// How likely a new machine is to be one of those, in percent.
     pub slow_starts: usize,
+    /// The order in which a Cluster API set removes healthy machines.
+    pub deletion_order: &'static str,
     machines_made: usize,
     revision: usize,
     /// When a set was last scaled to zero.
@@ -44,6 +46,7 @@ impl Manager {
             size,
             unregistered: BTreeSet::new(),
             slow_starts,
+            deletion_order: "Random",
             machines_made: 0,
             revision: 0,
             emptied_at: 0,

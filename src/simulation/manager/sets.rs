@@ -1,5 +1,7 @@
 //! MCM and Cluster API: a deployment owns sets, and a set keeps its machines at a count.
 
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 
 use super::{CLUSTER_NAME, FINALIZER, HEALTH_TIMEOUT, Manager, Provider, has_had_node, try_to_delete};
@@ -49,7 +51,7 @@ impl Manager {
                 "annotations": {"deployment.kubernetes.io/revision": self.revision.to_string()},
                 "ownerReferences": [owner("MachineDeployment", &deployment, true)],
             },
-            "spec": {"replicas": self.size, "selector": {"matchLabels": {TEMPLATE_HASH: name}}},
+            "spec": {"deletion": {"order": self.deletion_order}, "replicas": self.size, "selector": {"matchLabels": {TEMPLATE_HASH: name}}},
         });
         server.create(Actor::Manager, Kind::Set, &name, set);
         self.scale_sets(server);
@@ -133,6 +135,14 @@ impl Manager {
         }
     }
 
+    /// What a set does within a moment of getting a machine back, before any other loop of its manager has run.
+    pub fn shed(&mut self, server: &mut Server, dice: &mut Dice) {
+        self.adopt(server);
+        for set in server.world.clone().all(Kind::Set) {
+            self.keep_at_size(server, dice, set);
+        }
+    }
+
     fn keep_at_size(&mut self, server: &mut Server, dice: &mut Dice, set: &Object) {
         let mut members: Vec<_> = server.world.members(&set.name).cloned().collect();
         for _ in members.len()..set.replicas() {
@@ -156,7 +166,7 @@ impl Manager {
             if self.provider == Provider::Gardener {
                 members.sort_by_cached_key(|machine| (mcm_order(machine), dice.below(100)));
             } else {
-                members.sort_by_key(|machine| (!is_known_to_be_bad(machine), machine.name.clone()));
+                members.sort_by_key(|machine| cluster_api_order(machine, set));
             }
             for machine in &members[..surplus] {
                 try_to_delete(server, machine);
@@ -199,6 +209,18 @@ fn mcm_order(machine: &Object) -> (u32, u8, Option<String>) {
     };
     let priority = machine.annotation(PRIORITY).map_or(3, |text| text.parse().unwrap());
     (priority, phase, machine.meta("creationTimestamp").as_str().map(str::to_owned))
+}
+
+/// One that is known to be bad goes first, by name. The set's own order, by age, is only among the others.
+fn cluster_api_order(machine: &Object, set: &Object) -> (bool, Seconds, Rc<str>) {
+    let created = time_of(machine.meta("creationTimestamp").as_str().unwrap());
+    let by_age = match set.json["spec"]["deletion"]["order"].as_str() {
+        _ if is_known_to_be_bad(machine) => 0,
+        Some("Oldest") => created,
+        Some("Newest") => -created,
+        _ => 0,
+    };
+    (!is_known_to_be_bad(machine), by_age, machine.name.clone())
 }
 
 fn is_known_to_be_bad(machine: &Object) -> bool {

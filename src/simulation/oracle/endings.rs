@@ -11,12 +11,12 @@ use crate::simulation::{
     server::Change,
 };
 
-/// How long a lower count or budget must have stood.
-const LIMIT_PATIENCE: Seconds = 10;
+/// How long a cut must stand even if it destroys nothing.
+const DEBOUNCE: Seconds = 10;
 /// An `until` that is no further back than this means "now".
 const ABOUT_NOW: Seconds = 60;
-/// The notice that an automatic hold gives before it ends for the sake of a volume.
-pub(super) const VOLUME_NOTICE: Seconds = 15 * 60;
+/// The notice before a hold ends for the sake of a volume, or of a pool that needs its place.
+pub(super) const SHORT_NOTICE: Seconds = 15 * 60;
 /// How far a clock can be off without that being noticed.
 pub(super) const CLOCK_TOLERANCE: Seconds = 5;
 
@@ -67,7 +67,10 @@ impl Write<'_> {
         assert!(is_allowed, "promise 7: a deadline comes closer without notice");
         let is = |machine: &Object, condition: &str| machine.record()["condition"]["is"] == condition;
         if is(self.before, "failed") && is(self.after, "recovered") {
-            assert!(self.has_been_well() || self.before.is_deleting(), "a machine counts as recovered too soon");
+            assert!(
+                self.has_been_well() || self.past.has_had_return_order || self.before.is_deleting(),
+                "a machine counts as recovered too soon"
+            );
         }
     }
 
@@ -76,8 +79,6 @@ impl Write<'_> {
         let settings = self.settings_of_hold().iter().flat_map(|settings| [settings.timeout, settings.max_timeout]);
         let lengths = settings.chain(self.past.lengths.iter().copied()).map(|length| start + length);
         let is_named = lengths.chain(self.past.deadlines.iter().copied()).any(|named| named <= deadline);
-        let is_harmless =
-            !self.before.is_detached() && self.node_ever(|node| node.is_some_and(|node| self.may_seem_well(node)));
         let is_typed_on = |object: Option<&Object>| {
             let until = object.and_then(|object| object.time(UNTIL));
             let length = object.and_then(|object| object.annotation(FOR)).map(length_of);
@@ -87,10 +88,25 @@ impl Write<'_> {
         };
         let is_deliberate = is_typed_on(self.machine()) || self.node_ever(is_typed_on) || self.releases_one_request();
         let is_on_notice = deadline >= seen_at + EXPIRY_WARNING;
-        let frees_volume = self.past.has_pinned_volume
-            && self.after.record()["trigger"] == "automatic"
-            && deadline >= seen_at + VOLUME_NOTICE;
-        (is_named && (is_harmless || is_deliberate)) || is_on_notice || frees_volume
+        let frees_volume = self.past.has_pinned_volume && self.after.record()["trigger"] == "automatic";
+        let may_be_displaced = !self.before.is_detached() && self.may_lack_replacement();
+        let is_on_short_notice = (frees_volume || may_be_displaced) && deadline >= seen_at + SHORT_NOTICE;
+        let is_after_debounce = deadline >= seen_at + DEBOUNCE;
+        (is_named && is_deliberate)
+            || (self.is_harmless() && (is_named || is_after_debounce))
+            || is_on_notice
+            || is_on_short_notice
+    }
+
+    /// Whether the end of the hold may leave the VM alone.
+    fn is_harmless(&self) -> bool {
+        !self.before.is_detached() && self.node_ever(|node| node.is_some_and(|node| self.may_seem_well(node)))
+    }
+
+    /// Whether the deadline that was shown has come, and has stood for this long unless nothing is lost.
+    fn has_had_notice(&self, notice: Seconds) -> bool {
+        let has_stood = self.past.cut_since.is_some_and(|since| since + notice <= self.now + CLOCK_TOLERANCE);
+        self.shown_deadline() <= self.now && (has_stood || self.is_harmless())
     }
 
     /// A deadlock is a failure only while a policy says so.
@@ -122,12 +138,19 @@ impl Write<'_> {
             "Teardown" => self.ever(|world| is_torn_down(world, self.manager)),
             "Cleanup" => self.knowledge.is_cleanup,
             _ if self.known_settings().all(|settings| settings.is_frozen) => false,
-            "Expired" => self.is_due() && !self.is_extended(),
+            "Expired" => self.is_due() && !self.is_extended() && !self.is_sudden_thaw(),
             "Released" => self.is_released(),
             "Uncordoned" => self.is_uncordoned(),
-            "Recovered" => is_in_set && self.has_been_well() && self.is_without_request(false),
-            "LimitLowered" => self.is_cut() || self.is_over_a_lowered_limit(),
-            "Displaced" => is_in_set && self.may_lack_replacement() && (self.is_surplus() || self.blocks_a_sibling()),
+            "Recovered" => {
+                is_in_set && (self.has_been_well() || self.past.has_had_return_order) && self.is_without_request(false)
+            }
+            "LimitLowered" => self.is_cut() || (self.has_had_notice(EXPIRY_WARNING) && self.is_over_a_lowered_limit()),
+            "SlotTaken" => self.has_had_notice(EXPIRY_WARNING) && self.has_no_slot(),
+            "VolumesPinned" => self.has_had_notice(SHORT_NOTICE) && self.past.has_pinned_volume,
+            "Displaced" => {
+                let is_in_the_way = self.is_surplus() || self.blocks_a_sibling();
+                self.has_had_notice(SHORT_NOTICE) && is_in_set && self.may_lack_replacement() && is_in_the_way
+            }
             "Deleted" => self.node_ever(|node| node.is_some_and(Object::is_deleting)),
             "TooLate" => is_in_set && self.node_ever(|node| node.is_some_and(Object::is_chosen)),
             "Lost" => !self.manager.has_sets() && self.node_ever(|node| node.is_none()),
@@ -138,6 +161,21 @@ impl Write<'_> {
     /// By the server's clock. One write can both move the deadline to the present and end the hold.
     fn is_due(&self) -> bool {
         self.shown_deadline() <= self.now || self.may_come_closer(self.now)
+    }
+
+    /// Whether the hold was frozen past the deadline that it ends at, and its VM goes without anybody's doing.
+    fn is_sudden_thaw(&self) -> bool {
+        self.past.frozen_overdue_at.is_some_and(|at| self.shown_deadline() <= at) && !self.is_harmless()
+    }
+
+    fn has_no_slot(&self) -> bool {
+        let is_over = |limit: usize, world: &World| {
+            world.all(self.before.kind).filter(|it| it.is_held() && it.record()["trigger"] == "automatic").count()
+                > limit
+        };
+        let mut live = self.oracle.settings.since(self.knowledge.visit).iter();
+        self.before.record()["trigger"] == "automatic"
+            && live.any(|it| self.ever(|world| is_over(it.automatic.value, world)))
     }
 
     /// Whether a request reaches beyond the present, and no limit has ever stood in its way.
@@ -200,22 +238,16 @@ impl Write<'_> {
         self.is_due() && live.any(|settings| self.start() + settings.max_timeout <= self.now)
     }
 
-    /// Whether a person has written a count or budget below the one that admitted the hold, and it has no room for it.
+    /// Whether a person has written a count or lowered a budget during the hold, and that has no room for it.
     fn is_over_a_lowered_limit(&self) -> bool {
         let trigger = &self.before.record()["trigger"];
         let (admission, admitted_at) = self.oracle.admissions[&self.before.name];
-        let admitting = || self.settings_of_hold().iter().take_while(|settings| settings.position <= admitted_at);
-        let Some(count) = admitting().filter_map(|settings| Some(settings.count(trigger)?.value)).max() else {
-            return false;
-        };
-        let budget = admitting().map(|settings| settings.gpu_budget).max().unwrap();
+        // A value that was only away, and that the hold had seen before, is not one that a person has changed.
         let is_lower_count = |settings: &Settings| {
-            settings.count(trigger).is_some_and(|it| it.value < count && it.written >= Some(admission.policies))
+            let written = settings.count(trigger).and_then(|count| count.written);
+            written.is_some_and(|it| it.at >= admission.policies || it.was_away_at.is_some_and(|at| at <= admitted_at))
         };
-        let has_stood = self.settings_of_hold().iter().any(|settings| {
-            (is_lower_count(settings) || settings.gpu_budget < budget)
-                && settings.since + LIMIT_PATIENCE <= self.now + CLOCK_TOLERANCE
-        });
+        let budget = self.settings_of_hold().iter().map(|settings| settings.gpu_budget).max().unwrap();
         let is_over = |settings: &Settings, world: &World| {
             let held = || world.all(self.before.kind).filter(|machine| machine.is_held());
             let alike = held().filter(|machine| machine.record()["trigger"] == *trigger).count();
@@ -224,11 +256,12 @@ impl Write<'_> {
                 || (settings.gpu_budget < budget && gpus > settings.gpu_budget)
         };
         let mut live = self.oracle.settings.since(self.knowledge.visit).iter();
-        has_stood && live.any(|settings| self.ever(|world| is_over(settings, world)))
+        live.any(|settings| self.ever(|world| is_over(settings, world)))
     }
 
     fn may_lack_replacement(&self) -> bool {
-        self.known_settings().any(|settings| settings.replacements <= self.oracle.ever_detached.len())
+        self.known_settings()
+            .any(|settings| settings.replacements.is_some_and(|limit| limit <= self.oracle.ever_detached.len()))
     }
 
     /// Whether its set is still over its size once those that have given way are gone. MCM takes such a machine in any

@@ -9,10 +9,12 @@
 //! | `settings` | what the policies have said |
 //! | `starts` | admissions, detaching and verdicts |
 //! | `endings` | deadlines, and the evidence for each ending |
+//! | `returns` | what a return to a set may cost |
 //! | `rest` | what must be true once nobody has anything to do |
 
 mod endings;
 mod rest;
+mod returns;
 mod settings;
 mod starts;
 
@@ -22,10 +24,10 @@ use std::{
 };
 
 pub use self::rest::check_as_found;
-use self::settings::Timeline;
+use self::{returns::Returns, settings::Timeline};
 use super::{
     manager::Manager,
-    object::{FOR, HOLD_TAINT, Kind, Object, PRESERVE, PRIORITY, Seconds, UNTIL, World, length_of, time_of},
+    object::{FOR, HOLD_TAINT, Kind, Object, PRESERVE, PRIORITY, RETURN, Seconds, UNTIL, World, length_of, time_of},
     server::{Actor, Change, Knowledge, Server},
 };
 
@@ -43,6 +45,13 @@ struct Past {
     was_cordoned_by_a_person: bool,
     has_pinned_volume: bool,
     their_priority: Option<String>,
+    has_had_node: bool,
+    has_had_return_order: bool,
+    /// Whether its hold has ever had a cut, and since when it has had one without a break.
+    has_had_cut: bool,
+    cut_since: Option<Seconds>,
+    /// When it was last seen to be frozen past its deadline.
+    frozen_overdue_at: Option<Seconds>,
 }
 
 #[derive(Default)]
@@ -56,6 +65,7 @@ pub struct Oracle {
     /// For each hold, what the controller knew when it started, and where in the log that was.
     admissions: BTreeMap<Rc<str>, (Knowledge, usize)>,
     ever_detached: BTreeSet<Rc<str>>,
+    returns: Returns,
     /// The UIDs of the Nodes that a person has protected from scale-down.
     protected: BTreeSet<String>,
     /// The Nodes whose present cordon is the controller's.
@@ -131,6 +141,7 @@ impl Oracle {
                 (_, Kind::Machine | Kind::Node) => self.note(change, manager),
                 _ => {}
             }
+            self.follow_returns(&server.log[..=self.position], manager);
             self.position += 1;
         }
     }
@@ -147,6 +158,8 @@ impl Oracle {
             || object.is_deadlocked()
             || change.after.is_none();
         past.is_of_interest |= is_unwell || object.is_cordoned() || object.annotation(PRESERVE).is_some();
+        past.has_had_node |= object.kind == Kind::Node;
+        past.has_had_return_order |= object.annotation(RETURN).is_some();
         past.has_pinned_volume |= object.pins_volume();
         if object.kind == Kind::Node && !object.is_cordoned() {
             self.cordoned.remove(&object.name);
@@ -162,6 +175,9 @@ impl Oracle {
                 past.deadlines.extend(written(UNTIL).map(time_of));
                 if before.annotation(PRESERVE) != object.annotation(PRESERVE) {
                     past.request_changed = Some(self.position);
+                }
+                if [FOR, UNTIL, PRESERVE].iter().any(|key| before.annotation(key) != object.annotation(key)) {
+                    past.frozen_overdue_at = None;
                 }
                 past.was_cordoned_by_a_person |= !before.is_cordoned() && object.is_cordoned();
                 if let Some(priority) = written(PRIORITY) {
@@ -214,6 +230,10 @@ impl Oracle {
             }
             (false, false) => {}
         }
+        let past = self.pasts.get_mut(&name).unwrap();
+        let is_cut = after.record()["cuts"].is_array();
+        past.cut_since = past.cut_since.or(Some(knowledge.visit_at)).filter(|_| is_cut);
+        past.has_had_cut |= is_cut;
         self.ever_detached.extend(is_detached.then_some(name));
     }
 }

@@ -2,19 +2,28 @@
 
 use super::{
     Oracle, asks,
-    endings::{CLOCK_TOLERANCE, VOLUME_NOTICE},
-    is_pool_going,
+    endings::{CLOCK_TOLERANCE, SHORT_NOTICE},
+    is_pool_going, recorded_time,
     starts::gpus_of,
 };
 use crate::simulation::{
     manager::Manager,
     object::{
-        EXPIRES_AT, GPU, GUARD_UNTIL, HOLD_TAINT, Kind, OUR_PREFIX, Object, POOL, PRESERVED, PRIORITY, VERDICT, World,
+        DRAIN_NOW, EXPIRES_AT, GPU, GUARD_UNTIL, HOLD_TAINT, Kind, OUR_PREFIX, Object, POOL, PRESERVED, PRIORITY,
+        RETURN, VERDICT, World,
     },
     server::Server,
 };
 
 impl Oracle {
+    /// Notes what the controller must have seen by now.
+    pub fn note_rest(&mut self, server: &Server) {
+        let is_overdue = |it: &&std::rc::Rc<Object>| it.is_held() && it.time(EXPIRES_AT) <= Some(server.now);
+        for object in server.world.0.iter().filter(is_overdue).filter(|_| self.settings.current().is_frozen) {
+            self.pasts.get_mut(&object.name).unwrap().frozen_overdue_at = Some(server.now);
+        }
+    }
+
     pub fn check_at_rest(&self, server: &Server, manager: &Manager, machine: &Object, is_cleanup: bool) {
         let name = &machine.name;
         let node = server.world.node(name).map(AsRef::as_ref);
@@ -48,10 +57,17 @@ impl Oracle {
         }
         assert!(deadline > Some(server.now), "promise 3: the hold of {name} outlasts its deadline");
         assert!(machine.label(PRESERVED).is_some(), "promise 6: {name} does not show its hold");
+        self.check_cut(&server.world, machine);
         let Some(node) = node else { return };
         let has_failed = machine.record()["condition"]["is"] == "failed";
         assert_eq!(node.time(EXPIRES_AT), deadline, "promise 6: the Node of {name} shows another deadline");
-        assert_eq!(node.has_taint(HOLD_TAINT), has_failed, "promise 6: the taint of {name} is wrong");
+        let is_ordered = |order| [machine, node].iter().any(|it| it.has_order(order, machine));
+        let may_be_tainted = has_failed || is_ordered(DRAIN_NOW);
+        let must_be_tainted = has_failed || (may_be_tainted && !is_ordered(RETURN));
+        assert!(
+            if node.has_taint(HOLD_TAINT) { may_be_tainted } else { !must_be_tainted },
+            "promise 6: the taint of {name} is wrong"
+        );
         let is_marked = node.label(PRESERVED).is_some()
             && node.annotation(manager.protection()).is_some()
             && matches!(node.condition("Preserved"), Some(("True", _)));
@@ -64,8 +80,28 @@ impl Oracle {
         let is_unasked =
             machine.record()["trigger"] == "automatic" && past.lengths.is_empty() && past.deadlines.is_empty();
         let is_stuck = node.pins_volume() && machine.record()["condition"]["drain"]["is"] == "waiting";
-        let gives_way = deadline <= Some(server.now + VOLUME_NOTICE + CLOCK_TOLERANCE);
-        assert!(!is_unasked || !is_stuck || gives_way, "promise 8: {name} pins a volume, and nobody chose that");
+        let gives_way = deadline <= Some(server.now + SHORT_NOTICE + CLOCK_TOLERANCE);
+        assert!(
+            !is_unasked || !is_stuck || gives_way || is_ordered(DRAIN_NOW),
+            "promise 8: {name} pins a volume, and nobody chose that"
+        );
+    }
+
+    /// A deadline that has come forward goes back once no reason for that is left.
+    fn check_cut(&self, world: &World, machine: &Object) {
+        let (settings, trigger) = (self.settings.current(), &machine.record()["trigger"]);
+        let held = || world.all(machine.kind).filter(|it| it.is_held());
+        let is_over_count = settings
+            .count(trigger)
+            .is_some_and(|it| held().filter(|it| it.record()["trigger"] == *trigger).count() > it.value);
+        let is_over_budget = held().map(|it| gpus_of(it)).sum::<u64>() > settings.gpu_budget;
+        let has_reason = is_over_count
+            || (is_over_budget && settings.count(trigger).is_some())
+            || recorded_time(machine, "start") + settings.max_timeout <= machine.time(EXPIRES_AT).unwrap()
+            || (settings.replacements.is_some() && !machine.is_detached())
+            || self.pasts[&machine.name].has_pinned_volume;
+        let is_cut = machine.time(EXPIRES_AT) < machine.time(GUARD_UNTIL) && machine.record()["overtime"].is_null();
+        assert!(!is_cut || has_reason, "promise 7: the cut of {} outlasts its reason", machine.name);
     }
 }
 

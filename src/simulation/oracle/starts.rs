@@ -1,7 +1,7 @@
 //! What a hold may take when it starts or leaves its set, and when a failed machine may be let go.
 
 use super::{Write, asks, recorded_time, settings::Settings};
-use crate::simulation::object::{EXPIRES_AT, GPU, Kind, Object, World};
+use crate::simulation::object::{EXPIRES_AT, GPU, GUARD_UNTIL, Kind, Object, World};
 
 pub(super) fn gpus_of(machine: &Object) -> u64 {
     machine.record()["size"][GPU].as_u64().unwrap_or(0)
@@ -21,7 +21,14 @@ impl Write<'_> {
     pub(super) fn check_admission(&self) {
         let trigger = &self.after.record()["trigger"];
         let held = || self.others().filter(|other| other.is_held());
-        let alike = held().filter(|other| other.record()["trigger"] == *trigger).count();
+        // A failed machine may take the slot of one that has recovered, or that is on notice.
+        let yields = |other: &Object| {
+            let mut versions = self.visit.iter().filter_map(|change| change.world.get(other.kind, &other.name));
+            let has_recovered = |it: &Object| it.record()["condition"]["is"] == "recovered";
+            *trigger == "automatic"
+                && (self.oracle.pasts[&other.name].has_had_cut || versions.any(|it| has_recovered(it)))
+        };
+        let alike = held().filter(|other| other.record()["trigger"] == *trigger && !yields(other)).count();
         let (own, taken) = (gpus_of(self.after), held().map(|other| gpus_of(other)).sum::<u64>());
         let has_slot = |it: &Settings| it.count(trigger).is_none_or(|count| alike < count.value && !it.is_paused);
         assert!(self.known_settings().any(has_slot), "promise 2: a hold is admitted past its count");
@@ -30,7 +37,10 @@ impl Write<'_> {
         assert!(trigger != "cordon" || self.past.was_cordoned_by_a_person, "a program's cordon takes a person's slot");
         assert!(!self.knowledge.is_cleanup, "a hold starts during a cleanup");
 
-        let (start, deadline) = (recorded_time(self.after, "start"), self.after.time(EXPIRES_AT).unwrap());
+        // It may be on notice from the start, if its pool needs its place.
+        let (start, deadline) = (recorded_time(self.after, "start"), self.after.time(GUARD_UNTIL).unwrap());
+        let deadline =
+            if self.after.record()["overtime"].is_null() { deadline } else { self.after.time(EXPIRES_AT).unwrap() };
         let length = deadline - start;
         assert!(self.known_settings().any(|settings| length <= settings.max_timeout), "a hold is longer than allowed");
         let is_named = self.past.lengths.contains(&length)
@@ -55,10 +65,13 @@ impl Write<'_> {
             return;
         }
         let detached = self.others().filter(|other| other.is_detached()).count();
-        assert!(self.known_settings().any(|it| detached < it.replacements), "promise 2: too many replacements");
+        assert!(
+            self.known_settings().any(|it| it.replacements.is_none_or(|limit| detached < limit)),
+            "promise 2: too many replacements"
+        );
         // The end of its hold will now destroy it.
         let is_needed = self.after.record()["condition"]["is"] == "failed"
-            || self.before.set().is_some_and(|set| self.ever(|world| surplus(world, set) > 0));
+            || self.before.set().is_none_or(|set| self.ever(|world| surplus(world, set) > 0));
         assert!(is_needed, "promise 7: a healthy machine is detached from a set that is not over its size");
     }
 

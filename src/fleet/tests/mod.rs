@@ -1,11 +1,17 @@
 //! What watches report goes into an index with a real provider, and effects come out.
 
+mod room;
+
 use super::{Index, Key, Lane, Live, Time, orphans::Next};
 use crate::{
     api::{Change, Error, Meta},
-    hold::{EndReason, Length, NodeWatch, Notice, Record, State, Status, Step, keys},
+    hold::{DrainMode, EndReason, Length, NodeWatch, Notice, Record, State, Status, Step, keys},
     installation::Kind,
-    provider::fixture::{NAMESPACE, Object, installation, minute},
+    policy::Policy,
+    provider::{
+        Fleet,
+        fixture::{NAMESPACE, Object, installation, minute},
+    },
 };
 
 const CLUSTERS: &str = "clusters";
@@ -69,7 +75,7 @@ impl Rig {
     }
 
     fn notices(&mut self) -> Vec<Notice> {
-        self.0.take_effects().news.into_iter().flat_map(|news| news.report.notices).collect()
+        self.0.take_effects().reports.into_iter().flat_map(|report| report.lines).map(|line| line.notice).collect()
     }
 
     fn status(&self, name: &str) -> Option<Status> {
@@ -170,7 +176,7 @@ fn a_standby_keeps_count_but_wakes_and_tells_nobody_until_it_leads() {
     rig.see(MACHINES, &failed("a").held().version(11)).gone(MACHINES, &running("b").held().version(12));
     rig.see(NODES, &Object::ready_node("stray")).see(SETS, &Object::set("set", 0)).see(POLICIES, &policy("1h"));
     let effects = rig.0.take_effects();
-    assert_eq!((effects.wake, effects.news.len(), rig.counts("pool")), (Vec::new(), 0, (2, 0)));
+    assert_eq!((effects.wake, effects.reports.len(), rig.counts("pool")), (Vec::new(), 0, (2, 0)));
     rig.0.lead();
     assert_eq!(rig.woken(), ["a", "b", "c", "stray"]);
 }
@@ -333,4 +339,15 @@ fn a_sick_node_is_admitted_with_a_device_that_only_it_reports() {
         rig.counts("pool").0 == 1
     };
     assert_eq!([3, 4].map(is_held_under), [false, true]);
+}
+
+#[test]
+fn settings_that_are_read_live_are_those_of_the_cache() {
+    let mut rig =
+        Rig(Index::new(NAMESPACE, installation(Kind::Gardener).provider().unwrap().into(), Some(DrainMode::Force)));
+    rig.see(MACHINES, &running("a")).see(POLICIES, &policy("1h"));
+    let read = Policy::parse_compact(&policy("1h").text()).unwrap();
+    let live = rig.0.live_pool("a", Fleet::default(), &[read]).unwrap();
+    assert_eq!((live.settings.drain.value, live.settings.timeout.value), (DrainMode::Force, Length::hours(1)));
+    assert_eq!(vec![(live.name, live.settings)], rig.0.existing_pools());
 }

@@ -1,0 +1,65 @@
+//! What happened to one machine at one moment.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::{
+    api::{Meta, Name, Resource},
+    hold::{Notice, Record, signature::Person},
+};
+
+/// An object that something is told about.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    /// Its kind and namespace.
+    pub resource: Resource,
+    /// Its name.
+    pub name: Name,
+    /// Its UID.
+    pub uid: String,
+}
+
+impl Subject {
+    /// An object of this resource.
+    pub fn new(resource: Resource, meta: &Meta) -> Self {
+        Self { resource, name: meta.name.clone(), uid: meta.uid.clone() }
+    }
+
+    /// A Node.
+    pub fn node(meta: &Meta) -> Self {
+        Self::new(Resource::NODES, meta)
+    }
+}
+
+/// What happened to one machine at one moment.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// When it was seen.
+    pub at: Timestamp,
+    /// What happened, in order.
+    pub lines: Vec<Line>,
+    pub pool: Arc<str>,
+    /// The Machine, if there is such an object.
+    pub machine: Option<Subject>,
+    pub node: Option<Subject>,
+    /// The record before.
+    pub before: Option<Arc<Record>>,
+    /// The record after. For a machine that vanished, it is the last one.
+    pub after: Option<Arc<Record>>,
+}
+
+/// One thing that happened, as it goes into an Event, the log and a case file.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub notice: Notice,
+    pub text: String,
+    /// Who is behind it, if anybody is.
+    pub by: Option<Person>,
+}
+
+impl From<Notice> for Line {
+    fn from(notice: Notice) -> Self {
+        Self { text: notice.to_string(), notice, by: None }
+    }
+}
