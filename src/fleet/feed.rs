@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Index, Key, tombstones::Tombstones};
 use crate::{
-    api::{Change, Meta, Name, Resource, Version},
+    api::{Change, Meta, Name, Node, Resource, Version},
     hold::{Absence, NodeWatch},
     installation::Side,
     policy::{self, Policy},
@@ -62,11 +62,10 @@ impl Index {
         Ok(())
     }
 
-    /// An object that a watch brings is in that watch again.
-    fn note_watched(&mut self, key: fn(Name) -> Key, text: &str) {
-        if let Some(meta) = (!self.unwatched.is_empty()).then(|| Meta::of(text).ok()).flatten() {
-            self.unwatched.remove(&key(meta.name));
-        }
+    /// An object that a watch brings is in that watch again, even if we had got ahead of the watch and dropped it.
+    fn note_watched(&mut self, key: fn(Name) -> Key, object: &Meta) {
+        self.unwatched.remove(&key(object.name.clone()));
+        self.tombstones.revive_if_last(object);
     }
 }
 
@@ -81,12 +80,14 @@ impl Content {
     fn seen(&self, index: &mut Index, text: &str) -> serde_json::Result<()> {
         match self {
             Self::Nodes => {
-                index.note_watched(Key::Node, text);
-                index.see_node(text)?;
+                let (node, symptoms) = Node::parse_with_symptoms(text)?;
+                index.note_watched(Key::Node, &node.meta);
+                index.put_node(node, symptoms, text);
             }
             Self::Machines => {
-                index.note_watched(Key::Machine, text);
-                index.see_machine(text);
+                let Some(machine) = index.read_machine(text) else { return Ok(()) };
+                index.note_watched(Key::Machine, &machine.meta);
+                index.take_machine(machine, text);
             }
             Self::Policies => {
                 Policy::parse_compact(text).map(|policy| index.put_policy(&policy.meta.name.clone(), Some(policy)))?;

@@ -36,14 +36,21 @@ impl Index {
     }
 
     pub fn see_machine(&mut self, text: &str) {
-        if let Some(machine) = self.read_machine(text).filter(|machine| !self.tombstones.has(&machine.meta)) {
-            let Machine { meta, status, .. } = &machine;
-            if self.fleet.machine(&meta.name).is_none_or(|old| old.meta.version < meta.version) {
-                let is_unwell = matches!(status, Status::Unhealthy | Status::Failed { .. });
-                self.symptoms.put_machine(&meta.name, is_unwell.then(|| complaint(text)).flatten());
-            }
-            self.put_machine(machine);
+        if let Some(machine) = self.read_machine(text) {
+            self.take_machine(machine, text);
         }
+    }
+
+    pub(super) fn take_machine(&mut self, machine: Machine, text: &str) {
+        let Machine { meta, status, .. } = &machine;
+        if self.tombstones.has(meta) {
+            return;
+        }
+        if self.fleet.machine(&meta.name).is_none_or(|old| old.meta.version < meta.version) {
+            let is_unwell = matches!(status, Status::Unhealthy | Status::Failed { .. });
+            self.symptoms.put_machine(&meta.name, is_unwell.then(|| complaint(text)).flatten());
+        }
+        self.put_machine(machine);
     }
 
     /// Whether to forget a machine, or its Node, would leave marks or a VM behind. A standby leaves that to the leader.

@@ -12,7 +12,7 @@ impl Index {
         Node::parse_with_symptoms(text).map(|(node, symptoms)| self.put_node(node, symptoms, text))
     }
 
-    fn put_node(&mut self, mut node: Node, symptoms: Vec<Cause>, text: &str) {
+    pub(super) fn put_node(&mut self, mut node: Node, symptoms: Vec<Cause>, text: &str) {
         if self.tombstones.has(&node.meta) {
             return;
         }

@@ -34,6 +34,13 @@ impl Tombstones {
         is_revivable
     }
 
+    /// Forgets that an object has gone, if it was dropped at just this version.
+    pub fn revive_if_last(&mut self, object: &Meta) {
+        if self.gone_by.get(&object.uid) == Some(&object.version) {
+            self.revive(object);
+        }
+    }
+
     /// Whether this is an object as it was before it went.
     pub fn has(&self, object: &Meta) -> bool {
         self.gone_by.get(&object.uid).is_some_and(|gone_by| object.version <= *gone_by)

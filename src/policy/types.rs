@@ -30,7 +30,8 @@ pub struct Spec {
     pub auto_preserve_max: Option<u32>,
     /// How many nodes are held unasked because a person cordoned them. Default 0.
     pub cordoned_max: Option<u32>,
-    /// How many held machines may be detached and replaced. Further ones count as replicas. Default autoPreserveMax + 3.
+    /// How many held machines may be detached and replaced. Further ones count as replicas, and can be displaced.
+    /// Unwritten, it is autoPreserveMax + 3 for requests from the pool's template, and limits no other hold.
     pub max_replacements: Option<u32>,
     /// A limit on all of a pool's holds together: machines, cpu, memory or an extended resource. The strictest written value wins.
     #[schemars(extend(

@@ -123,7 +123,9 @@ impl History {
 
     pub fn order_every_return(&mut self, makes_room: bool) {
         for machine in self.server.world.clone().staying(Kind::Machine).filter(|machine| machine.is_detached()) {
-            self.order(machine, &[(RETURN, true), (MAKE_ROOM, makes_room)]);
+            if self.server.world.get(Kind::Machine, &machine.name).is_some() {
+                self.order(machine, &[(RETURN, true), (MAKE_ROOM, makes_room)]);
+            }
             // Each may be a command of its own.
             if self.dice.percent(40) {
                 self.react(100);

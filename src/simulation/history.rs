@@ -32,6 +32,7 @@ const TURNS: &[(usize, Turn)] = &[
     (2, |history| history.befall_one(History::ask_too_late)),
     (2, History::hold_and_grow),
     (5, History::replace_and_return),
+    (1, History::fail_in_turn),
     (1, |history| history.befall_one(History::hold_all_and_roll_out)),
     (1, |history| history.befall_one(History::hold_all_and_shrink)),
     (8, |history| history.server.now += history.dice.pick(&[1, 4, 11, 40, 100, 700, 4000, 7300])),
@@ -262,6 +263,21 @@ impl History {
         self.pass(0);
         self.pass(10);
         sibling.iter().for_each(|sibling| self.heal_node(sibling));
+    }
+
+    /// The only slot goes to a machine that gets well again, and then another one fails.
+    fn fail_in_turn(&mut self) {
+        self.write_policy(POLICIES[0], json!({"autoPreserveMax": 1, "timeout": "90000s"}));
+        for is_first in [true, false] {
+            let is_unasked = |machine: &&Rc<Object>| machine.set().is_some() && machine.state().is_none();
+            let Some(machine) = self.server.world.staying(Kind::Machine).find(is_unasked).cloned() else { return };
+            self.break_node(&machine);
+            [0, HEALTH_TIMEOUT, 0].into_iter().for_each(|wait| self.pass(wait));
+            if is_first {
+                self.heal_node(&machine);
+                [0, 40].into_iter().for_each(|wait| self.pass(wait));
+            }
+        }
     }
 
     fn pass(&mut self, time: Seconds) {

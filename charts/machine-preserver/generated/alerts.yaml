@@ -192,11 +192,29 @@ groups:
       >= (
         max by (cluster, namespace, job, pool, slot) (machine_preserver_pool_slots_allowed{job=~"machine-preserver.*"}) > 0
       )
+      unless on (cluster, namespace, job, pool, slot) label_replace(
+        machine_preserver_pool_limits_replacements{job=~"machine-preserver.*"} == 0, "slot", "replacement", "", ""
+      )
     for: 15m
     labels: {severity: info, visibility: owner, service: machine-preserver, type: seed}
     annotations:
       summary: The pool {{ $labels.pool }} has no {{ $labels.slot }} slot left.
       runbook_url: docs/runbooks.md#machinepreservercountfull
+
+  # Without a written maxReplacements nothing stops a person's holds from costing a VM each.
+  - alert: MachinePreserverManyReplacements
+    expr: |
+      max by (cluster, namespace, job, pool) (
+        machine_preserver_pool_slots_used{job=~"machine-preserver.*", slot="replacement"}
+      )
+      > max by (cluster, namespace, job, pool) (
+        machine_preserver_pool_slots_allowed{job=~"machine-preserver.*", slot="replacement"}
+      )
+    for: 15m
+    labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
+    annotations:
+      summary: The pool {{ $labels.pool }} pays for {{ $value }} held VMs on top of its size.
+      runbook_url: docs/runbooks.md#machinepreservermanyreplacements
 
   - alert: MachinePreserverPodsStuck
     expr: |

@@ -165,7 +165,8 @@ impl Write<'_> {
 
     /// Whether the hold was frozen past the deadline that it ends at, and its VM goes without anybody's doing.
     fn is_sudden_thaw(&self) -> bool {
-        self.past.frozen_overdue_at.is_some_and(|at| self.shown_deadline() <= at) && !self.is_harmless()
+        self.past.frozen_overdue_at.is_some_and(|at| self.shown_deadline() <= at)
+            && !(self.is_harmless() || self.is_released() || self.is_uncordoned())
     }
 
     fn has_no_slot(&self) -> bool {

@@ -83,7 +83,9 @@ impl Oracle {
 /// Whether this can change how many machines a set sheds, or which, and is not the set's own answer to a return.
 fn changes_the_pick(change: &Change) -> bool {
     let Some((before, after)) = change.before.as_ref().zip(change.after.as_ref()) else {
-        return !matches!(change.actor, Actor::Manager) && change.object().kind == Kind::Machine;
+        // In this model a new member can have its Node from the start.
+        let has_joined = change.before.is_none() && change.world.node(&change.object().name).is_some();
+        return (has_joined || !matches!(change.actor, Actor::Manager)) && change.object().kind == Kind::Machine;
     };
     match (change.actor, before.kind) {
         (_, Kind::Set) => before.replicas() != after.replicas(),

@@ -71,6 +71,7 @@ impl Write<'_> {
         );
         // The end of its hold will now destroy it.
         let is_needed = self.after.record()["condition"]["is"] == "failed"
+            || !self.past.has_had_node
             || self.before.set().is_none_or(|set| self.ever(|world| surplus(world, set) > 0));
         assert!(is_needed, "promise 7: a healthy machine is detached from a set that is not over its size");
     }

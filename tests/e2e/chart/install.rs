@@ -55,7 +55,7 @@ async fn assert_the_clock_ticks(world: &World, held: &Machine) {
     // The guard refuses this edit to anybody else.
     let manager = world.control().acting_as(&world.manager());
     manager
-        .annotate(world.machine_kind(), &held.name, &[("machine-preserver.io/expires-at", Some(&now))])
+        .annotate(world.machine_kind(), &held.name, &[("machine-preserver.io/guard-until", Some(&now))])
         .await
         .unwrap();
     world.eventually("the refusal lapses", async || world.manager_may_delete(held).await).await;

@@ -77,7 +77,7 @@ async fn the_request_of_a_failed_hold_that_is_not_replaced_is_covered_before_mcm
 
 #[tokio::test]
 async fn a_failed_hold_that_mcm_preserves_too_is_displaced_before_a_healthy_machine_is_deleted() {
-    let site = Site::start(gardener().native_preservation()).await;
+    let mut site = Site::start(gardener().native_preservation()).await;
     site.set_policy("all", json!({"maxReplacements": 0})).await;
     let [failed, healthy] = site.pool("web").await;
     site.annotate_node(&failed, &[(MCM_PRESERVE, "when-failed")]).await;
@@ -86,10 +86,10 @@ async fn a_failed_hold_that_mcm_preserves_too_is_displaced_before_a_healthy_mach
 
     site.scale("web", 1).await;
 
+    site.until_displaced(&failed).await;
     site.eventually("one VM is left", async || site.vms().len() == 1).await;
     assert_eq!(site.vms(), [healthy.name.as_str()]);
     assert_eq!(site.until_settled("web").await, [healthy]);
-    site.until_ended(&failed, "Displaced").await;
 }
 
 #[tokio::test]

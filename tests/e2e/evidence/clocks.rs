@@ -1,7 +1,10 @@
 //! The controller's clock and the API server's disagree.
 
+use std::time::Duration;
+
 use jiff::SignedDuration;
-use sandbox::Proxy;
+use sandbox::{Proxy, Workload};
+use serde_json::json;
 
 use super::gardener;
 use crate::CONTROLLER;
@@ -55,4 +58,24 @@ async fn a_hold_expires_once_the_slower_clock_has_reached_its_deadline() {
     site.until_gone(&machine).await;
     assert!(in_seconds(0) >= deadline + lag, "it went before the API server's clock showed {deadline}");
     site.until_ended(&machine, "Expired").await;
+}
+
+#[tokio::test]
+async fn a_clock_that_is_ten_seconds_off_does_not_restart_a_forced_drain() {
+    let check = async |seconds| {
+        let (site, proxy) = Site::behind_proxy(gardener()).await;
+        let [machine] = site.pool("web").await;
+        site.set_policy("all", json!({"drain": "force"})).await;
+        site.create_pod(&machine, "db", Workload::StatefulSet).await;
+        site.arm(&machine).await;
+        proxy.shift_clock(SignedDuration::from_secs(seconds));
+
+        site.unreachable_since(&machine, Duration::from_secs(5 * 60 - 12)).await;
+
+        site.eventually("the pod is gone", async || site.pod("db").await.is_null()).await;
+        site.until_event(&machine, "Drained").await;
+        let calls = proxy.log().iter().filter(|call| call.concerns("pods")).count();
+        assert!(calls < 20, "{calls} calls for one pod");
+    };
+    tokio::join!(check(-10), check(10));
 }

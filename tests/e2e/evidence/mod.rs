@@ -3,11 +3,13 @@
 mod absences;
 mod beside_mcm;
 mod clocks;
+mod cuts;
 mod garbage;
 mod karpenter;
 mod limits;
 mod notice;
 mod outages;
+mod returns;
 mod slips;
 mod stale_watches;
 mod surplus;
@@ -18,7 +20,7 @@ use std::time::Duration;
 
 use sandbox::{ApiResult, Exchange, Options, Provider};
 
-/// Longer than the ten seconds for which a lowered limit must stand.
+/// Longer than the least time that any cut gives.
 const LIMIT_HAS_STOOD: Duration = Duration::from_secs(12);
 
 /// Shares a control plane, whatever the provider.

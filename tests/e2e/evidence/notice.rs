@@ -8,10 +8,7 @@ use sandbox::{Kind, Machine, Object};
 use serde_json::json;
 
 use super::gardener;
-use crate::support::{FOR, PRESERVE, Recorded, Site, UNTIL, in_seconds};
-
-/// The default `expiryWarning`.
-const NOTICE: SignedDuration = SignedDuration::from_hours(2);
+use crate::support::{FOR, NOTICE, PRESERVE, Recorded, Site, UNTIL, in_seconds};
 
 async fn deadline(site: &Site, machine: &Machine) -> Timestamp {
     site.machine(machine).await.expires_at().expect("a running hold")
@@ -38,11 +35,6 @@ async fn assert_gives_notice(site: &Site, machine: &Machine, edit: impl Future, 
     site.until_node(machine, "has its old deadline", |node| node.expires_at() == Some(promised)).await;
 }
 
-async fn age(site: &mut Site, machines: &[&Machine], hours: i64) {
-    site.backdate(machines, SignedDuration::from_hours(hours)).await;
-    site.controller.restart().await;
-}
-
 #[tokio::test]
 async fn a_lower_max_timeout_gives_a_failed_hold_notice_until_it_is_raised_again_or_deleted() {
     let mut site = Site::start(gardener()).await;
@@ -51,7 +43,7 @@ async fn a_lower_max_timeout_gives_a_failed_hold_notice_until_it_is_raised_again
     site.set_policy("in-set", json!({"pools": ["in-set"], "maxReplacements": 0})).await;
     site.hold_detached(&detached).await;
     site.hold_failed(&in_set).await;
-    age(&mut site, &[&detached, &in_set], 1).await;
+    site.age(&[&detached, &in_set], SignedDuration::from_hours(1)).await;
 
     let limit = |limit| site.policy("detached", json!({"pools": ["detached"], "maxTimeout": limit}));
     assert_gives_notice(&site, &detached, limit("2s"), limit("100h")).await;
@@ -83,7 +75,7 @@ async fn an_until_in_the_past_gives_notice_and_so_does_removing_a_length_whose_f
         site.annotate_node(machine, &[(FOR, "200h")]).await;
     }
     join_all(machines.iter().map(|machine| site.hold_detached(machine))).await;
-    age(&mut site, &machines.each_ref(), 100).await;
+    site.age(&machines.each_ref(), SignedDuration::from_hours(100)).await;
     let [past, no_for, no_until] = &machines;
     let [earlier, later] = [-3600, 36_000].map(in_seconds);
     let set = async |machine, key: &str, value: String| site.annotate_node(machine, &[(key, &value)]).await;
@@ -115,7 +107,7 @@ async fn a_for_that_is_used_up_counts_from_the_edit_also_on_an_automatic_hold() 
     site.set_policy("all", json!({"autoPreserveMax": 1})).await;
     site.hold_detached(&requested).await;
     site.fail_held(&automatic).await;
-    age(&mut site, &[&requested, &automatic], 1).await;
+    site.age(&[&requested, &automatic], SignedDuration::from_hours(1)).await;
 
     let check = async |machine| {
         // The second length counts from the first edit, unless it is used up too.
@@ -133,7 +125,7 @@ async fn a_release_and_an_until_of_now_end_a_hold_without_notice() {
     let mut site = Site::start(gardener()).await;
     let machines = site.singles(["released", "due"]).await;
     join_all(machines.iter().map(|machine| site.hold_detached(machine))).await;
-    age(&mut site, &machines.each_ref(), 1).await;
+    site.age(&machines.each_ref(), SignedDuration::from_hours(1)).await;
     let [released, due] = &machines;
     assert_eq!(site.machine(due).await.length().as_hours(), 72);
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use sandbox::{Act, Crds, Kind, Machine, Object, Options, Provider};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{gardener, shared};
-use crate::support::{Recorded, Site};
+use super::{forbearing, gardener, shared};
+use crate::support::{Recorded, SHORT_NOTICE, Site};
 
 /// Well over the second in which a set usually removes a machine.
 const SLOW: Duration = Duration::from_secs(5);
@@ -30,12 +30,17 @@ async fn six_held_twins(site: &Site) -> [Machine; 6] {
 #[tokio::test]
 async fn of_six_equal_holds_one_gives_way_when_the_set_shrinks_by_one() {
     let check = async |replacements: usize| {
-        let site = Site::start(gardener()).await;
+        let mut site = Site::start(gardener()).await;
         site.set_policy("all", json!({"maxReplacements": replacements})).await;
         let machines = six_held_twins(&site).await;
 
         site.scale(&machines[0].pool, 5).await;
 
+        if replacements == 0 {
+            let is_on_notice = |object: &Value| object.length().as_hours() == 0;
+            site.eventually("one has notice", async || site.machine_objects().await.iter().any(is_on_notice)).await;
+            site.age(&machines.each_ref(), SHORT_NOTICE).await;
+        }
         let members = site.until_settled(&machines[0].pool).await;
         let (stayed, left): (Vec<_>, Vec<_>) = machines.iter().partition(|machine| members.contains(machine));
         assert_eq!(left.len(), 1, "{left:?}");
@@ -93,4 +98,17 @@ async fn a_cluster_api_set_that_is_stuck_on_a_held_machine_still_shrinks() {
         site.stay_held(&[&first_by_name]).await;
     };
     tokio::join!(check(Crds::ClusterApi), check(Crds::ClusterApiV1beta1));
+}
+
+#[tokio::test]
+async fn a_hold_that_a_live_read_of_the_surplus_starts_has_the_controllers_default_drain() {
+    let site = Site::on(forbearing(Provider::Gardener).start().await, &["--default-drain=force"]).await;
+    let [armed, _] = site.pool("web").await;
+    site.arm(&armed).await;
+    site.fail(&armed).await;
+    site.until_machine(&armed, "is unhealthy", |machine| machine.phase() == "Unknown").await;
+
+    site.scale("web", 1).await;
+
+    assert_eq!(site.until_held(&armed).await.record().text("/terms/drain"), "force");
 }

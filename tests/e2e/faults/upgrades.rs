@@ -73,8 +73,8 @@ const VERSION_1: [&str; 3] = [
 ];
 
 #[tokio::test]
-async fn a_controller_that_starts_over_version_1_holds_adds_only_gardeners_taint_and_moves_no_deadline() {
-    let (world, [armed, healthy, detached, witness]) = gardener().await;
+async fn a_controller_that_starts_over_version_1_holds_rewrites_their_records_and_moves_no_deadline() {
+    let (world, [armed, healthy, detached]) = gardener().await;
     let start = in_seconds(-3600);
     let deadline = start + SignedDuration::from_hours(4);
     for (machine, stored) in [&armed, &healthy, &detached].into_iter().zip(VERSION_1) {
@@ -96,22 +96,15 @@ async fn a_controller_that_starts_over_version_1_holds_adds_only_gardeners_taint
     world.until_replaced(&detached).await;
     world.eventually("the machine has failed", async || world.machine(&detached).await.phase() == "Failed").await;
 
-    let mut before = record(&world.machine(&detached).await);
-
-    let Rig { controller, proxy, world } = &Rig::start(world).await;
-    // This request queues behind the first look at every machine.
-    hold(world, &witness).await;
-    world
-        .eventually("Gardener skips the failed Node", async || {
-            world.node(&detached).await.has_taint(PREFER_NO_SCHEDULE)
-        })
-        .await;
-    let is_expected = |write: &Exchange| [&witness, &detached].iter().any(|it| write.path().contains(&it.name));
-    world.consistently(A_WHILE, "no other hold is written to", async || proxy.writes().iter().all(is_expected)).await;
-    let after = record(&world.machine(&detached).await);
-    let undo = format!("taint:{PREFER_NO_SCHEDULE}");
-    before["changed"]["node"][&undo] = after["changed"]["node"][&undo].clone();
-    assert_eq!(after, before);
+    let Rig { controller, world, .. } = &Rig::start(world).await;
+    for machine in [&armed, &healthy, &detached] {
+        let is_rewritten = async || {
+            [world.machine(machine).await, world.node(machine).await].iter().all(|it| record(it)["version"] == 2)
+        };
+        world.eventually("both objects have today's record", is_rewritten).await;
+    }
+    assert!(world.node(&detached).await.has_taint(PREFER_NO_SCHEDULE));
+    assert!(!world.manager_may_delete(&healthy).await);
 
     let metrics = controller.metrics().await;
     for machine in [&healthy, &detached] {

@@ -7,7 +7,7 @@ use futures::StreamExt;
 use sandbox::{Machine, Object, Options, Pool, Provider};
 use serde_json::json;
 
-use crate::support::{FOR, Recorded, Site, TO_BE_DELETED};
+use crate::support::{FOR, NOTICE, Recorded, SHORT_NOTICE, Site, TO_BE_DELETED};
 
 async fn assert_let_go(site: &Site, machine: &Machine, reason: &str) {
     site.fail(machine).await;
@@ -34,9 +34,9 @@ async fn one_slot_serves_all_zones_and_when_it_is_taken_only_requests_are_held()
 
 #[tokio::test]
 async fn a_lowered_count_ends_the_automatic_hold_with_the_earliest_deadline_and_no_other() {
-    let (site, [later, earlier, manual]) = Site::gardener().await;
+    let (mut site, [later, earlier, manual]) = Site::gardener().await;
     site.set_policy("all", json!({"autoPreserveMax": 2})).await;
-    site.annotate_node(&earlier, &[(FOR, "2h")]).await;
+    site.annotate_node(&earlier, &[(FOR, "9h")]).await;
     site.annotate_node(&manual, &[(FOR, "1h")]).await;
     site.fail_held(&later).await;
     site.fail_held(&earlier).await;
@@ -44,6 +44,8 @@ async fn a_lowered_count_ends_the_automatic_hold_with_the_earliest_deadline_and_
 
     site.set_policy("all", json!({"autoPreserveMax": 1})).await;
 
+    site.until_left(&earlier, NOTICE).await;
+    site.age(&[&earlier], NOTICE).await;
     site.until_ended(&earlier, "LimitLowered").await;
     site.until_gone(&earlier).await;
     site.stay_held(&[&later, &manual]).await;
@@ -112,7 +114,8 @@ async fn a_budget_refuses_new_holds_and_when_lowered_ends_only_automatic_ones() 
     let mut pool = Pool::new("web", 4);
     pool.capacity.insert("nvidia.com/gpu".into(), "4".into());
     let [manual, automatic, waiting, unasked] = site.create_pool(pool).await.try_into().unwrap();
-    let budget = async |budget| site.set_policy("all", json!({"autoPreserveMax": 5, "budget": budget})).await;
+    let spec = |budget| json!({"autoPreserveMax": 5, "expiryWarning": "1s", "budget": budget});
+    let budget = async |budget| site.set_policy("all", spec(budget)).await;
     budget(json!({"nvidia.com/gpu": 8, "memory": "1Ti"})).await;
     site.hold(&manual).await;
     site.fail_held(&automatic).await;
@@ -164,24 +167,25 @@ async fn past_max_replacements_a_hold_counts_as_a_replica_until_one_is_free() {
 
 #[tokio::test]
 async fn a_hold_that_counts_as_a_replica_is_displaced_when_the_pool_needs_its_place_a_healthy_one_last() {
-    let (site, [failed, healthy, _]) = Site::gardener().await;
+    let (mut site, [failed, healthy, _]) = Site::gardener().await;
     site.set_policy("all", json!({"maxReplacements": 0})).await;
     site.hold(&healthy).await;
+    site.until_warned(&healthy, "ReplacementsLimited").await;
     site.hold_failed(&failed).await;
 
     site.scale("web", 1).await;
-    site.until_ended(&failed, "Displaced").await;
+    site.until_displaced(&failed).await;
     assert_eq!(site.until_settled("web").await, std::slice::from_ref(&healthy));
     site.stay_held(&[&healthy]).await;
 
     site.rollout("web").await;
-    site.until_ended(&healthy, "Displaced").await;
+    site.until_displaced(&healthy).await;
     site.until_gone(&healthy).await;
 }
 
 #[tokio::test]
 async fn a_hold_is_displaced_only_once_it_blocks_the_replacement_of_a_sibling() {
-    let (site, [held, sibling]) = Site::gardener().await;
+    let (mut site, [held, sibling]) = Site::gardener().await;
     site.set_policy("all", json!({"maxReplacements": 0})).await;
     site.hold_failed(&held).await;
     site.fail(&sibling).await;
@@ -190,9 +194,23 @@ async fn a_hold_is_displaced_only_once_it_blocks_the_replacement_of_a_sibling() 
 
     site.patch_machine(&sibling, json!({"spec": {"healthTimeout": "1s"}})).await;
 
-    site.until_ended(&held, "Displaced").await;
+    site.until_displaced(&held).await;
     site.until_gone(&sibling).await;
     assert_eq!(site.until_replaced(&held).await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_displacement_is_withdrawn_when_the_pool_no_longer_needs_the_place() {
+    let (site, [held]) = Site::gardener().await;
+    site.set_policy("all", json!({"maxReplacements": 0})).await;
+    let promised = site.hold(&held).await.expires_at();
+    site.scale("web", 0).await;
+    site.until_left(&held, SHORT_NOTICE).await;
+
+    site.scale("web", 1).await;
+
+    site.until_node(&held, "has its deadline again", |node| node.expires_at() == promised).await;
+    assert_eq!(site.until_settled("web").await, [held]);
 }
 
 #[tokio::test]

@@ -117,14 +117,14 @@ async fn a_record_of_a_later_version_is_left_untouched_and_its_machine_kept() {
     site.until_replaced(&machine).await;
     site.controller.kill();
     let mut record = site.machine(&machine).await.record();
-    record["version"] = 2.into();
+    record["version"] = 99.into();
     site.annotate_machine(&machine, &[(RECORD, &record.to_string())]).await;
     site.release(&machine).await;
     let before = site.surfaces(&machine).await;
 
     site.controller.restart().await;
 
-    site.until_told(&machine, "LeftAlone", "version 2").await;
+    site.until_told(&machine, "LeftAlone", "version 99").await;
     site.hold(&other).await;
     site.stay_held(&[&machine]).await;
     assert_eq!(site.surfaces(&machine).await, before);

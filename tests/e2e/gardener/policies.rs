@@ -4,7 +4,7 @@ use sandbox::{Kind, Object, Options, Pool, Provider, Workload, World};
 use serde_json::{Value, json};
 
 use crate::CONTROLLER;
-use crate::support::{A_WHILE, FOR, Recorded, SCALE_DOWN_DISABLED, Site};
+use crate::support::{A_WHILE, FOR, NOTICE, Recorded, SCALE_DOWN_DISABLED, Site};
 
 const POOL_TIMEOUT: &str = "machine-preserver.io/pool-timeout";
 const POOL_COUNT: &str = "machine-preserver.io/pool-auto-preserve-max";
@@ -229,7 +229,7 @@ async fn frozen_holds_are_not_repaired_drained_or_ended_while_the_pool_still_hea
     assert!(!site.manager_may_delete(&expired).await);
 
     site.set_policy("all", json!({"frozen": false})).await;
-    site.until_gone(&expired).await;
+    site.until_left(&expired, NOTICE).await;
     site.until_event(&fresh, "Drained").await;
     site.until_node(&edited, "is repaired", |node| node.annotation(SCALE_DOWN_DISABLED).is_some()).await;
 }

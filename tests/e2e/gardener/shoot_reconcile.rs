@@ -39,7 +39,7 @@ async fn gardener_waits_for_no_failed_or_detached_node_and_the_hold_names_what_r
 
 #[tokio::test]
 async fn mcm_preserves_a_failed_hold_in_its_set_for_as_long_as_the_shoot_is_reconciled() {
-    let site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
+    let mut site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     site.set_policy("all", json!({"maxReplacements": 0})).await;
     let [failed, healthy] = site.pool("web").await;
     site.hold_failed(&failed).await;
@@ -56,6 +56,7 @@ async fn mcm_preserves_a_failed_hold_in_its_set_for_as_long_as_the_shoot_is_reco
     let is_covered = |it: &Value| it.time(STAMP).is_none() && it.annotation(MCM_PRESERVE) == Some("false");
     assert_eq!(site.until_machine(&failed, "has lost it", is_covered).await.expires_at(), deadline);
     site.scale("web", 1).await;
+    site.until_displaced(&failed).await;
     site.until_gone(&failed).await;
     assert_eq!(site.until_settled("web").await, [healthy]);
 }

@@ -70,6 +70,33 @@ async fn a_node_that_is_going_or_has_no_machine_is_not_held() {
 }
 
 #[tokio::test]
+async fn hold_waits_for_a_slow_answer_whatever_an_old_event_says() {
+    let (world, machines, mut controller, ann) = start(Provider::Gardener, Pool::new("web", 1)).await;
+    let node = world.node(&machines[0]).await;
+    let refusal = json!({
+        "metadata": {"name": format!("{}.old", node.name())},
+        "involvedObject": {"kind": "Node", "name": node.name(), "uid": node.uid()},
+        "reason": "HoldRefused",
+        "message": "Not held (NoMachine)",
+        "source": {"component": "machine-preserver"},
+        "lastTimestamp": support::in_seconds(-3600),
+    });
+    world.target().in_namespace("default").create(Kind::EVENT, refusal).await.unwrap();
+    controller.pause();
+
+    let answer_late = async {
+        let is_asked = async || world.node(&machines[0]).await.annotation(support::PRESERVE).is_some();
+        world.eventually("the request is made", is_asked).await;
+        world.consistently(2 * support::A_WHILE, "the request stands", is_asked).await;
+        controller.resume();
+    };
+    let command = format!("hold {}", node.name());
+    let (said, ()) = tokio::join!(ann.run(&command), answer_late);
+
+    said.says(&["held until"]);
+}
+
+#[tokio::test]
 async fn holds_that_nobody_asked_for_are_extended_and_released_like_any_other() {
     let (world, machines, _controller, ann) = start(Provider::ClusterApi, Pool::new("web", 2)).await;
     let [cordoned, failed] = &machines[..] else { panic!() };

@@ -38,7 +38,7 @@ async fn a_shoot_owner_drains_a_healthy_node_and_returns_a_repaired_one_at_the_c
     ann.run(&format!("drain {node}")).await.fails_with(&["is not held"]);
     ann.run(&format!("hold {node} --drain never")).await.says(&["held"]);
 
-    ann.run(&format!("drain {node}")).await.says(&[&format!("node/{node} drained"), "from never to evict"]);
+    ann.run(&format!("drain {node}")).await.says(&[&format!("node/{node} drained")]);
     assert!(site.pod("shop").await.is_null() && !site.pod("agent").await.is_null());
     assert!(site.node(machine).await.has_taint(TAINT) && site.members("web").await == [machine.clone()]);
     site.until_event(machine, "Drained").await;

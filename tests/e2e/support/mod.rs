@@ -6,6 +6,8 @@ mod site;
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
+
 pub use self::reading::{Recorded, surface};
 pub use self::site::Site;
 
@@ -24,7 +26,6 @@ pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
 pub const GUARD_UNTIL: &str = "machine-preserver.io/guard-until";
 pub const ARMED: &str = "machine-preserver.io/armed";
 pub const RECORD: &str = "machine-preserver.io/record";
-pub const ADDENDUM: &str = "machine-preserver.io/addendum";
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
 pub const PREFER_NO_SCHEDULE: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
@@ -32,6 +33,13 @@ pub const TO_BE_DELETED: &str = "ToBeDeletedByClusterAutoscaler";
 
 /// How long a test watches for something that must not happen.
 pub const A_WHILE: Duration = Duration::from_millis(1500);
+
+/// The default `timeout`.
+pub const FULL_LENGTH: SignedDuration = SignedDuration::from_hours(72);
+/// The default `expiryWarning`, which is the notice of most cuts.
+pub const NOTICE: SignedDuration = SignedDuration::from_hours(2);
+/// The notice of a cut for which somebody waits.
+pub const SHORT_NOTICE: SignedDuration = SignedDuration::from_mins(15);
 
 /// A time so many seconds from now, without a fraction.
 pub fn in_seconds(seconds: i64) -> jiff::Timestamp {

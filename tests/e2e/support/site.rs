@@ -7,7 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use sandbox::{Controller, Identity, Kind, Machine, Object, Options, PATIENCE, Pool, Provider, Proxy, World, poll};
 use serde_json::{Value, json};
 
-use super::{A_WHILE, EXPIRES_AT, FOR, PRESERVE, RECORD, Recorded, TAINT, TO_BE_DELETED, surface};
+use super::{
+    A_WHILE, EXPIRES_AT, FOR, GUARD_UNTIL, PRESERVE, RECORD, Recorded, SHORT_NOTICE, TAINT, TO_BE_DELETED, surface,
+};
 use crate::CONTROLLER;
 
 pub struct Site {
@@ -125,12 +127,39 @@ impl Site {
     pub async fn backdate(&mut self, machines: &[&Machine], by: SignedDuration) {
         self.controller.kill();
         for machine in machines {
-            let mut record = self.machine(machine).await.record();
-            shift_times(&mut record, -by);
-            let annotations = [(RECORD, &*record.to_string()), (EXPIRES_AT, record.text("/deadline"))];
+            let object = self.machine(machine).await;
+            let mut marks = json!([object.record(), object.annotation(EXPIRES_AT), object.annotation(GUARD_UNTIL)]);
+            // Pods keep their age, and must not seem to have come after the failure.
+            let condition = marks[0]["condition"].clone();
+            shift_times(&mut marks, -by);
+            marks[0]["condition"] = condition;
+            let annotations =
+                [(RECORD, &*marks[0].to_string()), (EXPIRES_AT, marks.text("/1")), (GUARD_UNTIL, marks.text("/2"))];
             self.annotate_machine(machine, &annotations).await;
             self.annotate_node(machine, &annotations).await;
         }
+    }
+
+    /// Goes on as if these holds had run for so much longer.
+    pub async fn age(&mut self, machines: &[&Machine], by: SignedDuration) {
+        self.backdate(machines, by).await;
+        self.controller.restart().await;
+    }
+
+    /// Waits until the hold's deadline is this far away, to within a minute, and returns the deadline.
+    pub async fn until_left(&self, machine: &Machine, left: SignedDuration) -> Timestamp {
+        let fits = |deadline: &Timestamp| (deadline.duration_since(Timestamp::now()) - left).abs().as_secs() < 60;
+        let read = async || self.machine(machine).await.expires_at().filter(fits);
+        self.eventually(&format!("{machine} has {left:#} left"), read).await
+    }
+
+    /// Waits for the notice of a displacement, and lets it run out.
+    pub async fn until_displaced(&mut self, machine: &Machine) {
+        self.until_left(machine, SHORT_NOTICE).await;
+        self.until_warned(machine, "NoticeGiven").await;
+        self.stay_held(&[machine]).await;
+        self.age(&[machine], SHORT_NOTICE).await;
+        self.until_ended(machine, "Displaced").await;
     }
 
     pub async fn release(&self, machine: &Machine) {
@@ -264,6 +293,7 @@ impl Site {
 fn shift_times(value: &mut Value, by: SignedDuration) {
     match value {
         Value::Object(fields) => fields.values_mut().for_each(|field| shift_times(field, by)),
+        Value::Array(items) => items.iter_mut().for_each(|item| shift_times(item, by)),
         Value::String(text) => {
             if let Ok(time) = text.parse::<Timestamp>() {
                 *text = (time + by).to_string();

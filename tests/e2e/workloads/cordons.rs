@@ -4,7 +4,7 @@ use sandbox::{Api, ApiResult, Identity, Kind, Machine, Object};
 use serde_json::json;
 
 use super::plain_nodes;
-use crate::support::{ADDENDUM, Recorded};
+use crate::support::Recorded;
 
 async fn set_cordon(api: &Api, machine: &Machine, writer: &str, is_cordoned: bool) -> ApiResult {
     let patch = json!({"spec": {"unschedulable": is_cordoned.then_some(true)}});
@@ -41,7 +41,7 @@ async fn a_node_may_lift_its_own_cordon_but_not_a_persons() {
 
     site.hold(&held).await;
     itself(&held, true).await.unwrap();
-    let is_noted = |node: &serde_json::Value| node.annotation(ADDENDUM).is_some_and(|it| it.contains("programCordon"));
+    let is_noted = |node: &serde_json::Value| node.annotation("machine-preserver.io/program-cordon").is_some();
     site.until_node(&held, "knows whose cordon it has", is_noted).await;
     itself(&held, false).await.unwrap();
     site.stay_held(&[&held]).await;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use sandbox::{Kind, Machine, Object};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{A_WHILE, ADDENDUM, DRAIN, FOR, Recorded, Site, TAINT};
+use crate::support::{A_WHILE, DRAIN, FOR, Recorded, SHORT_NOTICE, Site, TAINT};
 
 const CLAIM: Kind = Kind::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
@@ -41,16 +41,6 @@ async fn until_full_length(site: &Site, machine: &Machine) {
     site.stay_held(&[machine]).await;
 }
 
-/// Kills the controller, and edits what it remembers beside the record.
-async fn edit_addendum(site: &mut Site, machine: &Machine, edit: impl Fn(&mut Value)) {
-    site.controller.kill();
-    let object = site.machine(machine).await;
-    let mut addendum: Value = serde_json::from_str(object.annotation(ADDENDUM).unwrap()).unwrap();
-    edit(&mut addendum);
-    site.annotate_machine(machine, &[(ADDENDUM, &addendum.to_string())]).await;
-    site.annotate_node(machine, &[(ADDENDUM, &addendum.to_string())]).await;
-}
-
 #[tokio::test]
 async fn an_automatic_hold_that_pins_a_volume_says_so_and_gives_way_after_fifteen_minutes() {
     let (mut site, machine) = on_notice().await;
@@ -67,16 +57,9 @@ async fn an_automatic_hold_that_pins_a_volume_says_so_and_gives_way_after_fiftee
     site.stay_held(&[&machine]).await;
     assert_eq!(site.node(&machine).await.expires_at(), Some(deadline), "a restart moves nothing");
 
-    let by = SignedDuration::from_mins(16);
-    site.backdate(&[&machine], by).await;
-    edit_addendum(&mut site, &machine, |addendum| {
-        for time in ["start", "givesWayAt"] {
-            addendum[time] = json!(addendum.time(&format!("/{time}")).unwrap() - by);
-        }
-    })
-    .await;
-    site.controller.restart().await;
+    site.age(&[&machine], SHORT_NOTICE).await;
 
+    site.until_ended(&machine, "VolumesPinned").await;
     site.until_gone(&machine).await;
     site.eventually("the pod is free to start elsewhere", async || site.pod("db-0").await.is_null()).await;
 }
@@ -139,19 +122,19 @@ async fn under_never_and_for_a_manual_hold_the_pod_waits_with_a_warning() {
 }
 
 #[tokio::test]
-async fn a_hold_that_an_earlier_release_started_is_only_warned() {
-    let (mut site, machine) = database("ReadWriteOnce", "evict").await;
-    site.annotate_node(&machine, &[(DRAIN, "never")]).await;
-    site.fail_held(&machine).await;
-    edit_addendum(&mut site, &machine, |addendum| *addendum = json!({})).await;
-    site.unannotate_node(&machine, &[DRAIN]).await;
+async fn a_drain_that_is_cancelled_leaves_the_hold_as_it_was() {
+    let (site, machine) = database("ReadWriteOnce", "never").await;
     site.unreachable(&machine).await;
-
-    site.controller.restart().await;
-
-    site.eventually("the pod is evicted", async || site.pod("db-0").await.is_deleting()).await;
     site.until_told(&machine, "VolumesPinned", "They wait").await;
-    until_full_length(&site, &machine).await;
+    let deadline = site.node(&machine).await.expires_at();
+
+    // The pod of a dead node cannot stop, so the drain does not finish.
+    site.plugin(&format!("drain {} --timeout 3s", machine.node)).await.unwrap_err();
+    site.plugin(&format!("drain {} --cancel", machine.node)).await.unwrap();
+
+    site.until_quiet(&machine).await;
+    let node = site.node(&machine).await;
+    assert_eq!((node.expires_at(), node.annotation(DRAIN)), (deadline, None));
 }
 
 #[tokio::test]

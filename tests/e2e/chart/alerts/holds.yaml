@@ -63,6 +63,29 @@ tests:
         summary: The pool web has no automatic slot left.
         runbook_url: docs/runbooks.md#machinepreservercountfull
 
+- name: a pool with more detached machines than maxReplacements alerts, and an unwritten limit is never full
+  interval: 1m
+  input_series:
+  - {series: 'machine_preserver_pool_slots_used{job="machine-preserver", pool="web", slot="replacement"}', values: 5x20}
+  - {series: 'machine_preserver_pool_slots_allowed{job="machine-preserver", pool="web", slot="replacement"}', values: 3x20}
+  - {series: 'machine_preserver_pool_limits_replacements{job="machine-preserver", pool="web"}', values: 0x20}
+  - {series: 'machine_preserver_pool_slots_used{job="machine-preserver", pool="db", slot="replacement"}', values: 3x20}
+  - {series: 'machine_preserver_pool_slots_allowed{job="machine-preserver", pool="db", slot="replacement"}', values: 3x20}
+  - {series: 'machine_preserver_pool_limits_replacements{job="machine-preserver", pool="db"}', values: 1x20}
+  promql_expr_test:
+  - expr: count by (pool) (ALERTS{alertname="MachinePreserverCountFull"})
+    eval_time: 20m
+    exp_samples: [{labels: '{pool="db"}', value: 1}]
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: MachinePreserverManyReplacements
+    exp_alerts:
+    - exp_labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed,
+        job: machine-preserver, pool: web}
+      exp_annotations:
+        summary: The pool web pays for 5 held VMs on top of its size.
+        runbook_url: docs/runbooks.md#machinepreservermanyreplacements
+
 - name: pods that stay stuck alert, and those that leave do not
   interval: 1m
   input_series:

@@ -5,6 +5,7 @@
 //!
 //! | For | Its calls |
 //! |---|---|
+//! | A start | It lists the Nodes, Machines, sets, deployments and policies side by side, in pages of 100. |
 //! | A request | It patches the Machine, the Node's status and the Node's metadata. The controller needs two writes, so it can be faster. |
 //! | A failure | It reads the Node, and patches the Machine. |
 //! | An ending | It reads the Node, and patches the Machine, the Node's status and the Machine again. |
@@ -14,8 +15,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use futures::{AsyncReadExt, future::try_join_all};
 use http::Method;
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -27,7 +30,7 @@ use super::watch::{Seen, follow};
 use crate::background::Task;
 use crate::controller::SERVICE_ACCOUNT;
 use crate::sim::kubelet::condition;
-use crate::{Api, ApiResult, Kind, Provider, World};
+use crate::{Api, ApiResult, Kind, Object, Provider, World};
 
 /// Keys of its own keep the controller, which starts later, away from its machines.
 pub(super) const SERVER: Server = Server { request: "sandbox.test/preserve", verdict: "sandbox.test/verdict" };
@@ -67,6 +70,34 @@ async fn client(world: &World) -> Result<Api> {
     let mut config = plane.client_config(None)?;
     config.auth_info.token = Some(plane.token(world.namespace(), SERVICE_ACCOUNT).await?.into());
     Ok(Api::new(config).in_namespace(world.namespace()))
+}
+
+/// How long it takes to list what the controller lists before it is ready.
+pub(super) async fn start_up(world: &World) -> Result<Duration> {
+    let api = client(world).await?;
+    let kinds =
+        [Kind::NODE, Kind::GARDENER_MACHINE, Kind::GARDENER_SET, Kind::GARDENER_DEPLOYMENT, Kind::PRESERVATION_POLICY];
+    let started = Instant::now();
+    Task::spawn(async move { try_join_all(kinds.map(|kind| list(&api, kind))).await }).join().await?;
+    Ok(started.elapsed())
+}
+
+/// Of each page it reads only the way to the next.
+async fn list(api: &Api, kind: Kind) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Page {
+        metadata: Value,
+    }
+    let mut next = String::new();
+    loop {
+        let mut body = Vec::new();
+        let page = api.stream(&format!("{}?limit=100&continue={next}", api.collection(kind))).await?;
+        Box::pin(page).read_to_end(&mut body).await?;
+        next = serde_json::from_slice::<Page>(&body)?.metadata.text("/continue").to_owned();
+        if next.is_empty() {
+            return Ok(());
+        }
+    }
 }
 
 /// Marks these machines, and returns how long it then takes to unmark them all with the calls of an ending.

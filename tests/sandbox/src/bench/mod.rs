@@ -26,7 +26,7 @@ use self::load::Setup;
 use self::measure::{Server, Timings};
 pub use self::relay::Relay;
 use self::subject::Subject;
-use self::table::{Line, Start};
+use self::table::Line;
 use crate::{Program, Programs, World};
 
 /// The key of the requests that the controller answers.
@@ -36,6 +36,7 @@ const HELD: &str = "machine-preserver.io/expires-at";
 const VERDICT: &str = "machine-preserver.io/verdict";
 const CONTROLLER: Server = Server { request: REQUEST, verdict: VERDICT };
 const HEARTBEATS: u32 = 1000;
+const STARTS: usize = 3;
 
 /// Measures machine-preserver on a real API server, and prints a Markdown table.
 #[derive(Parser)]
@@ -119,7 +120,6 @@ struct Bench<'a> {
     fleet: Fleet,
     lines: &'a mut Vec<Line>,
     /// What the smallest size gave, with which the larger ones are compared.
-    first_start: Option<Start>,
     first_event_cost: Option<u32>,
     began: Instant,
 }
@@ -162,7 +162,7 @@ async fn measure_sizes(arguments: &Arguments, binary: &Path, began: Instant, lin
     }
     let Setup { world, fleet, .. } = Setup::start(binary).await?;
     let world = &world;
-    Bench { arguments, binary, world, fleet, lines, first_start: None, first_event_cost: None, began }.all_sizes().await
+    Bench { arguments, binary, world, fleet, lines, first_event_cost: None, began }.all_sizes().await
 }
 
 /// A row that fails does not stop the others.
@@ -224,13 +224,11 @@ impl Bench<'_> {
             floors.push(self.time(row, size, floor::SERVER).await?);
         }
 
-        self.announce("starting the controller");
-        let (subject, took) = Subject::start(self.world.controller(self.binary)).await?;
-        let start = Start { size, took, cpu: subject.cpu_time()? };
         if arguments.wants(Row::Ready) {
-            self.lines.push(Line::ready(start, self.first_start));
+            self.ready(size).await?;
         }
-        self.first_start.get_or_insert(start);
+        self.announce("starting the controller");
+        let (subject, _) = Subject::start(self.world.controller(self.binary)).await?;
 
         for (row, floor) in compared.into_iter().zip(floors) {
             self.announce(&format!("{row:?}: the controller"));
@@ -253,6 +251,21 @@ impl Bench<'_> {
             self.lines.push(Line::memory(size, subject.controller().peak_kibibytes()?));
         }
         outcome
+    }
+
+    /// The floor and the controller take turns, and the round with the median ratio counts.
+    async fn ready(&mut self, size: u32) -> Result<()> {
+        self.announce("Ready");
+        let mut rounds = Vec::new();
+        for _ in 0..STARTS {
+            let floor = floor::start_up(self.world).await?;
+            let (subject, took) = Subject::start(self.world.controller(self.binary)).await?;
+            rounds.push((took, subject.cpu_time()?, floor));
+        }
+        rounds.sort_by_key(|(took, _, floor)| 1000 * took.as_micros() / floor.as_micros());
+        let (took, cpu, floor) = rounds[STARTS / 2];
+        self.lines.push(Line::ready(size, took, cpu, floor));
+        Ok(())
     }
 
     async fn expire(&mut self, size: u32) -> Result<()> {

@@ -9,13 +9,6 @@ use super::subject::{Calls, Signal};
 /// How much more an event may cost in a larger fleet, and still count as flat.
 const FLAT: f64 = 1.25;
 
-#[derive(Clone, Copy)]
-pub(super) struct Start {
-    pub size: u32,
-    pub took: Duration,
-    pub cpu: Duration,
-}
-
 pub(super) struct Line {
     row: Row,
     measure: String,
@@ -106,10 +99,9 @@ impl Line {
         }
     }
 
-    pub fn ready(Start { size, took, cpu }: Start, first: Option<Start>) -> Self {
-        let line = Self::new(Row::Ready, "Time to ready", size, format!("{} of CPU, {}", show(cpu), show(took)));
-        let Some(first) = first else { return line };
-        line.at_most(took.div_duration_f64(first.took), f64::from(size) / f64::from(first.size), "the smallest fleet's")
+    pub fn ready(size: u32, took: Duration, cpu: Duration, floor: Duration) -> Self {
+        let figure = format!("{} of CPU, {}", show(cpu), show(took));
+        Self::new(Row::Ready, "Time to ready", size, figure).beside(took, floor, 1.25, "the floor")
     }
 
     pub fn takeover(size: u32, signal: Signal, took: Duration) -> Self {

@@ -28,7 +28,7 @@ pub(super) async fn tell(world: &World) {
     story.suspicious_node(suspect).await;
     story.requested_hold(asked_for).await;
     story.automatic_hold(unasked).await;
-    story.rollout(&[suspect, asked_for, unasked]).await;
+    story.rollout().await;
     story.release(suspect).await;
     story.expiry(asked_for).await;
     story.notice(unasked).await;
@@ -102,14 +102,28 @@ impl Story<'_> {
         self.see_replacement(machine).await;
     }
 
-    async fn rollout(&mut self, held: &[&Machine]) {
+    async fn rollout(&mut self) {
         let world = self.world;
-        self.chapter("A rollout finishes around the holds").await;
+        self.chapter("A rollout finishes, and every hold is kept").await;
+        for machine in world.members(POOL).await {
+            if !world.node(&machine).await.is_held() {
+                self.annotate(&machine, &[(REQUEST, "now"), ("machine-preserver.io/for", "1d")]).await;
+                self.see_hold(&machine).await;
+            }
+        }
+        let held = world.machines(POOL).await;
+        let deadlines = async || {
+            let deadline = async |it| world.node(it).await.expires_at().filter(|_| world.vm_exists(it));
+            futures::future::join_all(held.iter().map(deadline)).await
+        };
+        let promised = deadlines().await;
+        assert!(promised.iter().all(Option::is_some), "not every machine is held");
+
         self.act(&format!("change the machine template of pool {POOL}"));
         world.rollout(POOL).await;
         self.see("every machine of the pool is new and running", async || world.is_settled(POOL).await).await;
-        let kept = async || held.iter().all(|machine| world.vm_exists(machine));
-        self.see(&format!("all {} held VMs are still there", held.len()), kept).await;
+        let kept = format!("all {} held VMs are still there, each with its deadline", held.len());
+        self.see(&kept, async || deadlines().await == promised).await;
     }
 
     async fn release(&mut self, machine: &Machine) {

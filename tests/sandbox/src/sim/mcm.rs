@@ -124,7 +124,7 @@ impl Rules for Mcm {
 
     /// Machines that it preserves itself come last, whatever their priority. Ties fall differently in each pass.
     fn sort_for_removal(&self, machines: &mut [Shared], _set: &Value) {
-        let worst_first = ["Failed", "CrashLoopBackOff", "Unknown", "Pending", "", "Running"];
+        let worst_first = ["", "Failed", "CrashLoopBackOff", "Unknown", "Pending", "Running"];
         machines.sort_by_cached_key(|machine| {
             let preserved = self.preservation.as_ref().and_then(|_| removal_rank(machine));
             let priority: i64 = machine.annotation(PRIORITY).and_then(|priority| priority.parse().ok()).unwrap_or(3);
