@@ -45,7 +45,6 @@ fn dns_name(text: &str) -> Result<String, &'static str> {
     valid.then(|| text.into()).ok_or("expected a Kubernetes name: at most 63 lower-case letters, digits and dashes")
 }
 
-/// Checks the name of a namespace.
 pub fn dns_label(text: &str) -> Result<String, &'static str> {
     if text.contains('.') { Err("the name of a namespace has no dots") } else { dns_name(text) }
 }
@@ -64,14 +63,12 @@ impl Installation {
         format!("{}.{}.{part}", self.instance(), self.namespace)
     }
 
-    /// The name of the Lease that is its heartbeat.
     pub fn heartbeat_name(&self) -> String {
         self.cluster_wide_name("heartbeat")
     }
 }
 
 impl Kind {
-    /// As in `--provider`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Gardener => "gardener",
@@ -103,7 +100,6 @@ pub enum Side {
 }
 
 impl Side {
-    /// `control` or `target`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Control => "control",

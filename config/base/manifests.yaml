@@ -164,9 +164,9 @@ spec:
                   field can change while this is true.
                 type: boolean
               maxReplacements:
-                description: >-
-                  How many held machines may be detached and replaced. Further ones count as
-                  replicas. Default autoPreserveMax + 3.
+                description: |-
+                  How many held machines may be detached and replaced. Further ones count as replicas, and can be displaced.
+                  Unwritten, it is autoPreserveMax + 3 for requests from the pool's template, and limits no other hold.
                 format: int32
                 maximum: 2147483647
                 minimum: 0

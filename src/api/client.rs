@@ -23,7 +23,6 @@ const PAGE: &str = "100";
 /// Is told of each call: its verb, the HTTP status if there was an answer, and how long it took.
 pub type Observer = Arc<dyn Fn(&str, Option<u16>, Duration) + Send + Sync>;
 
-/// How a patch is merged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PatchKind {
     /// Lists are replaced whole.
@@ -83,7 +82,6 @@ impl Api {
         }
     }
 
-    /// The server's URL.
     pub fn address(&self) -> &str {
         &self.credentials.address
     }
@@ -98,19 +96,16 @@ impl Api {
     }
 
     /// The same connection, with its calls reported.
-    #[must_use]
     pub fn observed(&self, observer: Observer) -> Self {
         Self { observer: Some(observer), ..self.clone() }
     }
 
     /// The same connection, which writes only while `open` says so.
-    #[must_use]
     pub fn gated(&self, open: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         Self { gate: Some(Arc::new(open)), ..self.clone() }
     }
 
     /// The same connection, whose patches are checked by the server and not stored.
-    #[must_use]
     pub fn rehearsing(&self) -> Self {
         Self { rehearses: true, ..self.clone() }
     }

@@ -14,7 +14,6 @@ use super::{Access, client::TIMEOUT, watch::LONGEST_SILENCE};
 const LOOK: Duration = Duration::from_secs(1);
 
 pub(super) struct Credentials {
-    /// The server's URL.
     pub address: String,
     pub namespace: String,
     source: Access,

@@ -10,18 +10,10 @@ use crate::hold::{printable, truncated};
 pub enum Error {
     /// The server said no.
     #[error("{message} (HTTP {code})")]
-    Refused {
-        /// The HTTP status.
-        code: u16,
-        /// What the server said.
-        message: String,
-        /// How long it asks us to wait.
-        retry_after: Option<Duration>,
-    },
+    Refused { code: u16, message: String, retry_after: Option<Duration> },
     /// There was no answer, so a write may or may not have landed.
     #[error("{0}")]
     Unreachable(String),
-    /// The answer made no sense.
     #[error("cannot read the API server's answer: {0}")]
     Malformed(String),
     /// The write was not sent.
@@ -45,7 +37,6 @@ impl Error {
         Self::Unreachable(cause.to_string())
     }
 
-    /// The HTTP status, if there was an answer.
     pub fn code(&self) -> Option<u16> {
         if let Self::Refused { code, .. } = self { Some(*code) } else { None }
     }
@@ -60,7 +51,6 @@ impl Error {
         self.code() == Some(404)
     }
 
-    /// How long the server asks us to wait.
     pub fn retry_after(&self) -> Option<Duration> {
         if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
     }

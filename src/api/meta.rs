@@ -53,7 +53,6 @@ impl Version {
         Self("9".repeat(40).into())
     }
 
-    /// As the API server wrote it.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -85,22 +84,18 @@ impl<'de> Deserialize<'de> for Pairs {
 }
 
 impl Pairs {
-    /// The value of a key.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.iter().find(|(candidate, _)| *candidate == key).map(|(_, value)| value)
     }
 
-    /// Whether the key is there.
     pub fn has(&self, key: &str) -> bool {
         self.get(key).is_some()
     }
 
-    /// Every key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
-    /// Drops the keys that are not wanted.
     pub fn keep(&mut self, wanted: impl Fn(&str) -> bool) {
         let mut kept = Vec::from(std::mem::take(&mut self.0));
         kept.retain(|(key, _)| wanted(key));
@@ -108,20 +103,16 @@ impl Pairs {
         self.0 = kept.as_slice().into();
     }
 
-    /// Only the annotations of a request.
-    #[must_use]
     pub fn requests(mut self) -> Self {
         self.keep(|key| keys::REQUEST.contains(&key));
         self
     }
 
-    /// These as the annotations of an object.
     pub fn as_annotations(&self) -> Found {
         self.iter().map(|(key, value)| (Slot::annotation(key), value.to_owned())).collect()
     }
 }
 
-/// An owner reference.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Owner {
@@ -139,7 +130,6 @@ pub struct Owner {
     pub block_owner_deletion: Option<bool>,
 }
 
-/// An object's metadata.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
@@ -167,7 +157,6 @@ impl Meta {
         serde_json::from_str::<Object>(object).map(|object| object.metadata)
     }
 
-    /// Whether the object is being deleted.
     pub fn is_deleting(&self) -> bool {
         self.deleted.is_some()
     }
@@ -180,12 +169,10 @@ impl Meta {
             .map(|owner| &*owner.name)
     }
 
-    /// Its record.
     pub fn record(&self) -> Stored {
         Stored::read(|key| self.annotations.get(key))
     }
 
-    /// The request on it.
     pub fn request(&self) -> Request {
         Request::read(|key| self.annotations.get(key))
     }
@@ -203,7 +190,6 @@ impl Meta {
     }
 }
 
-/// A condition in an object's status.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RawCondition {

@@ -7,34 +7,26 @@ use serde::{Deserialize, Serialize};
 use super::{Meta, RawCondition, meta::interned, parse_time, writers::Writers};
 use crate::hold::{Cause, NodeCondition, Preserved, Resources, Stored, keys};
 
-/// A Node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
-    /// Its metadata.
     pub meta: Meta,
     /// Its record, or its copy of one.
     pub record: Stored,
     /// All of its taints, since a patch must send the whole list.
     pub taints: Box<[Taint]>,
-    /// Whether it is cordoned.
     pub unschedulable: bool,
     /// Its conditions, apart from `Preserved`.
     pub conditions: Box<[NodeCondition]>,
-    /// Its `Preserved` condition.
     pub preserved: Option<Box<Preserved>>,
-    /// Its boot ID.
     pub boot_id: Option<String>,
     /// What a budget can count of its capacity, in thousandths.
     pub capacity: Box<[(Arc<str>, u64)]>,
 }
 
-/// A taint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Taint {
-    /// Its key.
     pub key: String,
-    /// Its effect.
     pub effect: String,
     /// Its other fields, which are written back as they came.
     #[serde(flatten)]
@@ -159,12 +151,10 @@ impl Node {
         Writers::of(text).of_cordon().map(str::to_owned)
     }
 
-    /// Whether it has a taint with this key.
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
     }
 
-    /// The condition of this type.
     pub fn condition(&self, kind: &str) -> Option<&NodeCondition> {
         self.conditions.iter().find(|condition| &*condition.kind == kind)
     }

@@ -10,7 +10,6 @@ pub fn to_json(object: &impl Serialize) -> Value {
     serde_json::to_value(object).unwrap_or_default()
 }
 
-/// Metadata with only a name.
 pub fn named(name: impl Into<String>) -> ObjectMeta {
     ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }
 }

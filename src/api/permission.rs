@@ -5,13 +5,10 @@ use super::Resource;
 /// Some verbs on one resource, in its namespace if it names one.
 #[derive(Clone, Debug)]
 pub struct Permission {
-    /// The resource.
     pub resource: Resource,
-    /// Its subresource.
     pub subresource: Option<&'static str>,
     /// The one object that it is limited to.
     pub name: Option<String>,
-    /// The verbs.
     pub verbs: &'static [&'static str],
     /// Whether holds work without it.
     pub optional: bool,
@@ -23,25 +20,18 @@ impl Permission {
         Self { resource, subresource: None, name: None, verbs, optional: false }
     }
 
-    /// What a watch takes.
     pub fn watch(resource: Resource) -> Self {
         Self::new(resource, &["list", "watch"])
     }
 
-    /// On a subresource.
-    #[must_use]
     pub fn on(self, subresource: &'static str) -> Self {
         Self { subresource: Some(subresource), ..self }
     }
 
-    /// On one object.
-    #[must_use]
     pub fn named(self, name: &str) -> Self {
         Self { name: Some(name.into()), ..self }
     }
 
-    /// Holds work without it.
-    #[must_use]
     pub fn optional(self) -> Self {
         Self { optional: true, ..self }
     }

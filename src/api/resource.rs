@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 
-/// `ConfigMap`s.
 pub const CONFIG_MAPS: Resource = Resource::new("", "v1", "ConfigMap", "configmaps");
 
 /// The objects of one kind, perhaps in one namespace and perhaps filtered.
@@ -10,46 +9,33 @@ pub const CONFIG_MAPS: Resource = Resource::new("", "v1", "ConfigMap", "configma
 pub struct Resource {
     /// The API group; empty for the core group.
     pub group: &'static str,
-    /// The version within the group.
     pub version: &'static str,
-    /// The kind.
     pub kind: &'static str,
     /// The name in URLs and in RBAC.
     pub plural: &'static str,
     /// The namespace, unless it is all of them or the kind has none.
     pub namespace: Option<String>,
-    /// A label selector for lists and watches.
     pub labels: Option<String>,
-    /// A field selector for lists and watches.
     pub fields: Option<String>,
 }
 
 impl Resource {
-    /// Nodes.
     pub const NODES: Self = Self::new("", "v1", "Node", "nodes");
-    /// Pods.
     pub const PODS: Self = Self::new("", "v1", "Pod", "pods");
-    /// Events.
     pub const EVENTS: Self = Self::new("", "v1", "Event", "events");
-    /// Leases.
     pub const LEASES: Self = Self::new("coordination.k8s.io", "v1", "Lease", "leases");
     pub const CLAIMS: Self = Self::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
     pub const NAMESPACES: Self = Self::new("", "v1", "Namespace", "namespaces");
     pub const REVIEWS: Self = Self::new("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews");
 
-    /// All objects of a kind.
     pub const fn new(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Self {
         Self { group, version, kind, plural, namespace: None, labels: None, fields: None }
     }
 
-    /// Those in one namespace.
-    #[must_use]
     pub fn within(self, namespace: &str) -> Self {
         Self { namespace: Some(namespace.into()), ..self }
     }
 
-    /// Those that also match a label selector.
-    #[must_use]
     pub fn with_labels(self, selector: &str) -> Self {
         Self {
             labels: Some(self.labels.map_or_else(|| selector.into(), |first| format!("{first},{selector}"))),
@@ -57,8 +43,6 @@ impl Resource {
         }
     }
 
-    /// Those that match a field selector.
-    #[must_use]
     pub fn with_fields(self, selector: &str) -> Self {
         Self { fields: Some(selector.into()), ..self }
     }
@@ -68,7 +52,6 @@ impl Resource {
         Self::EVENTS.within(self.namespace.as_deref().unwrap_or("default"))
     }
 
-    /// The `apiVersion` of its objects.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
     }
@@ -78,12 +61,10 @@ impl Resource {
         if self.group.is_empty() { self.plural.into() } else { format!("{}.{}", self.plural, self.group) }
     }
 
-    /// The path of its group and version.
     pub fn group_path(&self) -> String {
         format!("/{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version())
     }
 
-    /// The path of the collection.
     pub fn path(&self) -> String {
         match &self.namespace {
             Some(namespace) => format!("{}/namespaces/{}/{}", self.group_path(), escaped(namespace), self.plural),
@@ -91,7 +72,6 @@ impl Resource {
         }
     }
 
-    /// The path of one object.
     pub fn path_of(&self, name: &str) -> String {
         format!("{}/{}", self.path(), escaped(name))
     }

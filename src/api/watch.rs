@@ -23,7 +23,6 @@ const PAUSES: ExponentialBuilder = super::pauses(Duration::from_millis(100), Dur
 /// After an attempt that lasted this long, the pauses start again from the shortest.
 const LONG_ATTEMPT: Duration = Duration::from_secs(5);
 
-/// What a watch reports.
 #[derive(Debug)]
 pub enum Change<'a> {
     /// An object as it now is.
@@ -31,12 +30,7 @@ pub enum Change<'a> {
     /// An object as it was last.
     Gone(&'a str),
     /// A list is complete. An object that is not in it, and is not newer than it, is gone.
-    Listed {
-        /// The UIDs in the list.
-        uids: &'a HashSet<String>,
-        /// The version of the list.
-        version: &'a Version,
-    },
+    Listed { uids: &'a HashSet<String>, version: &'a Version },
     /// The server's storage has gone back, as after a restore from a backup. No version seen so far means anything,
     /// and a list follows.
     Rewound,

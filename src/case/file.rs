@@ -14,29 +14,22 @@ use crate::hold::{Cause, Hold, Length, Record, Resources, signature::Person, tim
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Case {
-    /// The version of this format.
     pub version: u64,
     /// The controller's namespace.
     pub namespace: String,
-    /// The machine's name.
     pub machine: String,
-    /// Its node's name, if it had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
-    /// The pool's name.
     pub pool: String,
     /// What the hold last rested on.
     pub trigger: String,
-    /// When it started.
     pub start: Timestamp,
     /// Its last deadline.
     pub deadline: Timestamp,
-    /// How it ended, once it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end: Option<End>,
     /// Who held the machine and why, in order.
     pub holders: Vec<Holder>,
-    /// What happened, in order.
     pub timeline: Vec<Entry>,
     /// How many entries were dropped from the middle of the timeline to keep the file small.
     #[serde(default)]
@@ -76,10 +69,8 @@ pub struct Act {
     pub by: Person,
 }
 
-/// The end of a hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
-    /// When.
     pub at: Timestamp,
     /// The name of an [`EndReason`](crate::hold::EndReason), or [`End::UNSEEN`].
     pub reason: String,
@@ -93,12 +84,9 @@ impl End {
 /// An owner and a reason, from some time on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holder {
-    /// From when.
     pub since: Timestamp,
-    /// Who.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
-    /// Why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
@@ -106,11 +94,9 @@ pub struct Holder {
 /// One step of a hold, as its Event told it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
-    /// When.
     pub at: Timestamp,
     /// The reason of the Event.
     pub reason: String,
-    /// Its message.
     pub message: String,
 }
 
@@ -125,9 +111,7 @@ impl Entry {
 }
 
 impl Case {
-    /// The version that this release writes.
     pub const VERSION: u64 = 1;
-    /// The most bytes of a file.
     pub const MAX_BYTES: usize = 128 * 1024;
     pub(super) const MAX_ENTRIES: usize = 100;
     const MAX_HOLDERS: usize = 16;
@@ -157,7 +141,6 @@ impl Case {
         }
     }
 
-    /// The last owner and reason.
     pub fn holder(&self) -> Option<&Holder> {
         self.holders.last()
     }

@@ -32,13 +32,10 @@ pub type Findings = BTreeMap<String, Option<String>>;
 pub struct Heartbeat {
     /// Its version, provider and namespace, in words.
     pub controller: String,
-    /// Whether it was shutting down.
     pub has_stopped: bool,
-    /// When it said so.
     pub at: Timestamp,
     /// How long that may be believed.
     pub valid_for: Length,
-    /// What its test of the guard found.
     pub findings: Findings,
 }
 

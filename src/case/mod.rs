@@ -33,7 +33,6 @@ use crate::{hold::Length, installation::Place};
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Where they are.
     #[command(flatten)]
     pub place: Place,
     /// How long a case file is kept after its hold has ended. The default always covers the whole of last month

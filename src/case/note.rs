@@ -35,7 +35,6 @@ impl Note {
         Some(Self { at: time.and_then(|time| time.to_timestamp().ok()).unwrap_or(otherwise), by, text: text.into() })
     }
 
-    /// Its key and value.
     pub fn entry(&self) -> (String, String) {
         let (name, mark) = match &self.by {
             Person::Vouched(name) => (name.as_str(), ""),

@@ -23,12 +23,9 @@ pub struct Snapshot {
     /// The failure for which it was taken, unless the node was healthy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Timestamp>,
-    /// The Node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<NodeState>,
-    /// Its pods.
     pub pods: Vec<Pod>,
-    /// How many more there were.
     #[serde(default)]
     pub pods_dropped: usize,
     /// Its latest Events, apart from ours, oldest first.
@@ -38,11 +35,9 @@ pub struct Snapshot {
     pub missing: Vec<String>,
 }
 
-/// What is kept of a Node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeState {
-    /// Its provider ID.
     #[serde(rename = "providerID")]
     pub provider_id: String,
     /// Its `status.nodeInfo`: versions and IDs, the boot ID among them.
@@ -51,34 +46,25 @@ pub struct NodeState {
     pub addresses: Vec<String>,
     /// Its taints, as `key:effect`.
     pub taints: Vec<String>,
-    /// Its conditions.
     pub conditions: Vec<NodeCondition>,
 }
 
-/// A condition of a Node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeCondition {
-    /// Its type.
     #[serde(rename = "type")]
     pub kind: String,
     /// `True`, `False` or `Unknown`.
     pub status: String,
-    /// Its last transition.
     pub since: Option<Timestamp>,
-    /// Its reason.
     pub reason: String,
-    /// Its message.
     pub message: String,
 }
 
-/// What is kept of a pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pod {
-    /// Its namespace.
     pub namespace: String,
-    /// Its name.
     pub name: String,
     /// Its UID, by which the node's own logs and directories know it.
     pub uid: String,
@@ -90,15 +76,11 @@ pub struct Pod {
     pub containers: Vec<Container>,
 }
 
-/// What is kept of a container.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
-    /// Its name.
     pub name: String,
-    /// Its image.
     pub image: String,
-    /// How often it has restarted.
     pub restarts: u64,
     /// Such as `Running` or `CrashLoopBackOff`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -108,19 +90,14 @@ pub struct Container {
     pub last_state: Option<String>,
 }
 
-/// What is kept of an Event.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Event {
     /// When it last happened.
     pub at: Timestamp,
-    /// Who reported it.
     pub source: String,
-    /// Its reason.
     pub reason: String,
-    /// Its message.
     pub message: String,
-    /// How often it happened.
     pub count: u64,
 }
 
@@ -161,7 +138,6 @@ impl NodeState {
 }
 
 impl Pod {
-    /// Reads a pod.
     pub fn read(object: &str) -> Option<Self> {
         let (meta, pod) = (Meta::of(object).ok()?, serde_json::from_str::<Value>(object).ok()?);
         let (spec, status) = (&pod["spec"], &pod["status"]);
@@ -214,13 +190,11 @@ impl Event {
         })
     }
 
-    /// Whether the controller wrote it.
     pub fn is_ours(&self) -> bool {
         self.source == env!("CARGO_PKG_NAME")
     }
 }
 
-/// The Events of a node, oldest first.
 pub async fn events_of(api: &Api, node: &str) -> Result<Vec<Event>, Error> {
     events_about(api, &Resource::NODES, node).await
 }

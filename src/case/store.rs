@@ -46,7 +46,6 @@ pub fn name_of(namespace: &str, machine: &str, start: Timestamp) -> String {
     format!("{stem}-{}-{:04x}", start.strftime("%Y%m%d-%H%M%S"), hash >> 16)
 }
 
-/// A case file as it is stored.
 #[derive(Clone, Debug)]
 pub struct CaseFile {
     pub namespace: String,

@@ -21,7 +21,6 @@ pub(super) enum Capture {
     Wanted(Option<Timestamp>),
     /// With the pods alone.
     Begun(Snapshot),
-    /// Whole.
     Taken(Snapshot),
 }
 

@@ -106,12 +106,10 @@ pub(super) fn is_lasting(error: &Error) -> bool {
 }
 
 impl Writer {
-    /// With nothing waiting.
     pub fn new(api: Api, options: Options, installation: Installation, keeps_logs: bool) -> Self {
         Self { api, options, installation, keeps_logs, backlog: watch::Sender::default() }
     }
 
-    /// Whether case files are kept at all.
     pub fn is_on(&self) -> bool {
         self.options.case_limit > 0
     }

@@ -18,7 +18,6 @@ pub use self::{
 };
 use crate::{api::Api, installation::Side};
 
-/// The connections to the two clusters, which may be one.
 #[derive(Clone)]
 pub struct Clusters {
     pub control: Api,

@@ -64,7 +64,6 @@ impl Queue {
         Self { clock, ..Self::default() }
     }
 
-    /// How often in a row this key has failed.
     pub fn failures(&self, key: &Key) -> u32 {
         lock(&self.inner).failures.get(key).copied().unwrap_or(0)
     }

@@ -35,9 +35,7 @@ const REQUEST_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What the workers of one term of leadership need.
 pub struct Workers {
-    /// How many there are for each cluster.
     pub count: u16,
-    /// Whether the target cluster is another than the control cluster.
     pub has_two_clusters: bool,
     pub clusters: Clusters,
     pub index: Arc<SharedIndex>,

@@ -21,7 +21,6 @@ pub struct Holds {
     machines: Vec<Machine>,
 }
 
-/// A hold that is running.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Running {
     pub deadline: Timestamp,

@@ -14,7 +14,6 @@ use crate::{
     policy::{self, Policy},
 };
 
-/// The policies in one namespace.
 pub struct Policies<'a> {
     api: &'a Api,
     resource: Resource,

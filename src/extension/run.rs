@@ -27,7 +27,6 @@ use crate::{
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
 
-/// The flags of `extension`.
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
@@ -62,7 +61,6 @@ fn image(text: &str) -> Result<String, &'static str> {
     is_valid.then(|| text.into()).ok_or("expected an image such as REGISTRY/machine-preserver:0.2.0")
 }
 
-/// Runs the extension until SIGTERM or SIGINT.
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let Options {
         namespace,

@@ -15,7 +15,6 @@ use crate::{
     guard::{self, Guard, shared::GUARDED},
 };
 
-/// What all shoots share.
 pub struct Seed {
     /// It writes only while this replica leads.
     pub api: Api,

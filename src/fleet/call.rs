@@ -12,7 +12,6 @@ use crate::{
     provider::Provider,
 };
 
-/// One call about one object.
 pub struct Call {
     pub object: Object,
     pub name: Name,

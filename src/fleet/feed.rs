@@ -13,7 +13,6 @@ use crate::{
     provider::{ClusterPlan, Related, Set},
 };
 
-/// One watched collection.
 pub struct Feed {
     pub resource: Resource,
     content: Content,

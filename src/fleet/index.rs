@@ -22,7 +22,6 @@ use crate::{
     provider::{ClusterPlan, Deployment, Fleet, Machine, Provider, Set, cordon},
 };
 
-/// The time, as the index is told it.
 #[derive(Clone, Copy, Default)]
 pub struct Time {
     /// The time that holds go by.

@@ -12,21 +12,16 @@ use crate::{
 /// An object that something is told about.
 #[derive(Clone, Debug)]
 pub struct Subject {
-    /// Its kind and namespace.
     pub resource: Resource,
-    /// Its name.
     pub name: Name,
-    /// Its UID.
     pub uid: String,
 }
 
 impl Subject {
-    /// An object of this resource.
     pub fn new(resource: Resource, meta: &Meta) -> Self {
         Self { resource, name: meta.name.clone(), uid: meta.uid.clone() }
     }
 
-    /// A Node.
     pub fn node(meta: &Meta) -> Self {
         Self::new(Resource::NODES, meta)
     }
@@ -35,15 +30,12 @@ impl Subject {
 /// What happened to one machine at one moment.
 #[derive(Clone, Debug)]
 pub struct Report {
-    /// When it was seen.
     pub at: Timestamp,
-    /// What happened, in order.
     pub lines: Vec<Line>,
     pub pool: Arc<str>,
     /// The Machine, if there is such an object.
     pub machine: Option<Subject>,
     pub node: Option<Subject>,
-    /// The record before.
     pub before: Option<Arc<Record>>,
     /// The record after. For a machine that vanished, it is the last one.
     pub after: Option<Arc<Record>>,

@@ -13,19 +13,14 @@ use crate::{
     hold::{Cause, Fate, Record, Resources, Settings, State, Stored, Trigger, keys},
 };
 
-/// The holds and pools at one moment.
 #[derive(Default)]
 pub struct Snapshot {
-    /// Whether this replica leads.
     pub leading: bool,
     pub clock_skew: SignedDuration,
-    /// The running holds.
     pub holds: Vec<HoldSample>,
-    /// The pools.
     pub pools: Vec<PoolSample>,
 }
 
-/// One running hold.
 pub struct HoldSample {
     pub pool: Arc<str>,
     pub machine: Name,
@@ -40,7 +35,6 @@ pub struct HoldSample {
     pub cause: Option<String>,
 }
 
-/// One pool.
 pub struct PoolSample {
     pub name: Arc<str>,
     pub settings: Arc<Settings>,

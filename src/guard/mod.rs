@@ -49,7 +49,6 @@ pub struct GuardRules {
 /// [`cel`].
 #[derive(Clone, Debug)]
 pub struct DeletionRules {
-    /// The machines.
     pub machines: Resource,
     /// The user whose DELETE is refused.
     pub subject: String,
@@ -65,7 +64,6 @@ pub struct DeletionRules {
     pub readopts: bool,
 }
 
-/// One policy of the guard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guard {
     /// Refuses the pool manager's DELETE.
@@ -106,7 +104,6 @@ enum Subject {
 }
 
 impl Guard {
-    /// The policies that these rules call for.
     pub fn all(rules: &GuardRules) -> Vec<Self> {
         let mut all = Vec::new();
         if let Some(deletion) = &rules.deletion {
@@ -128,12 +125,10 @@ impl Guard {
         }
     }
 
-    /// The cluster that enforces it.
     pub fn side(self) -> Side {
         if matches!(self, Self::ScaleDown | Self::NodeRequests) { Side::Target } else { Side::Control }
     }
 
-    /// Whether it reads the clock.
     pub fn has_clock(self) -> bool {
         matches!(self, Self::Deletion | Self::ScaleDown)
     }

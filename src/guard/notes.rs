@@ -28,7 +28,6 @@ pub fn mark(namespace: &str) -> Permission {
     Permission::new(CONFIG_MAPS.within(namespace), &[MARK])
 }
 
-/// The policy and its binding.
 pub fn objects(installation: &Installation, namespace: &str) -> [Value; 2] {
     let field = |object: &str, path: &str| format!("dyn({object}).{path}.orValue({{}})");
     let (old, new) = (field("oldObject", "?data"), field("object", "?data"));

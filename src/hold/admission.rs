@@ -43,7 +43,6 @@ impl Admission {
         Self { counts: source.map(|source| Count::new(source, count)).into_iter().collect(), budget, is_partial: true }
     }
 
-    /// Whether somebody has lowered the count to `limit`.
     pub(super) fn is_count_lowered(&self, limit: &Setting<u32>) -> bool {
         let Some(new) = Count::of(limit) else { return false };
         let is_renamed = || self.counts.iter().any(|seen| (seen.rank, seen.value) == (new.rank, new.value));

@@ -54,7 +54,6 @@ impl fmt::Display for Proof {
     }
 }
 
-/// How far one live read is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Read<T = ()> {
     #[default]
@@ -75,7 +74,6 @@ pub struct Reads {
 }
 
 impl Reads {
-    #[must_use]
     pub fn only_failures(self) -> Self {
         fn kept<T: PartialEq>(read: &Read<T>) -> Read<T> {
             if *read == Read::Failed { Read::Failed } else { Read::NotTried }

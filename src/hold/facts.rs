@@ -7,22 +7,17 @@ use super::{
     Resources, Settings, Slot, Stored, Symptoms, Usage, Vacancy, keys,
 };
 
-/// Everything that [`decide`](super::decide) looks at.
 #[derive(Clone, Debug)]
 pub struct Facts<'a> {
     /// The controller's namespace.
     pub namespace: &'a str,
-    /// The machine.
     pub machine: MachineFacts,
     /// Its Node, if that is known to exist.
     pub node: Option<NodeFacts>,
-    /// The pool's name.
     pub pool: String,
-    /// The pool's settings.
     pub settings: &'a Settings,
     /// The pool's holds, those being written included.
     pub usage: &'a Usage,
-    /// What is happening to the pool and its cluster.
     pub lifecycle: Lifecycle,
     /// Whether no machine of the pool is healthy.
     pub pool_is_empty: bool,
@@ -51,7 +46,6 @@ pub struct Facts<'a> {
     pub pinned: Option<(Timestamp, Pinned)>,
 }
 
-/// A cleanup that is under way.
 #[derive(Clone, Copy, Debug)]
 pub struct Cleanup {
     pub may_destroy: bool,
@@ -113,19 +107,14 @@ pub struct ManagerFacts {
     pub never_gives_up: bool,
 }
 
-/// What is happening to a pool and its cluster.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Lifecycle {
-    /// Nothing special.
     #[default]
     Running,
     /// Its objects are moving to or from another cluster, so their deletion or absence means nothing.
     Moving,
-    /// The cluster is going to sleep.
     Hibernating,
-    /// The pool or the cluster is being deleted.
     Deleting,
-    /// machine-preserver is being removed.
     Uninstalling,
 }
 
@@ -150,38 +139,28 @@ pub enum Status {
     Unreadable(String),
 }
 
-/// Whether there is a VM behind a machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Vm {
     /// None was ever created.
     Never,
-    /// There is one, as far as is known.
     #[default]
     Exists,
-    /// There was one.
     Gone,
 }
 
 /// The object that stands for the VM and carries the record.
 #[derive(Clone, Debug, Default)]
 pub struct MachineFacts {
-    /// Its name.
     pub name: String,
-    /// Its record.
     pub record: Stored,
-    /// Its labels and annotations.
     pub found: Found,
-    /// The request on it.
     pub request: Request,
     /// The request annotations that the pool would put back if they were removed.
     pub pinned: Found,
     /// What steers the pool manager on this object.
     pub marks: ManagerMarks,
-    /// What the pool manager says of it.
     pub status: Status,
-    /// Whether it has a VM.
     pub vm: Vm,
-    /// Whether it is being deleted.
     pub deleting: bool,
     /// Why it can never be held.
     pub unsupported: Option<Refusal>,
@@ -198,7 +177,6 @@ pub struct MachineFacts {
 /// A machine's standing with its set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SetFacts {
-    /// Which set it is.
     pub origin: Origin,
     /// From when the set counts as wanting to remove this machine.
     pub wanted_from: Option<Timestamp>,
@@ -216,12 +194,10 @@ pub struct SetFacts {
     pub owners: Owners,
 }
 
-/// The state of a machine's owners.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Owners {
     /// As a detached machine needs them.
     AsDetached,
-    /// Anything else.
     #[default]
     Other,
 }
@@ -229,13 +205,10 @@ pub enum Owners {
 /// A pool manager's own hold on a machine. That manager looks after the `Preserved` condition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Peer {
-    /// Its deadline, once it has set one.
     pub deadline: Option<Timestamp>,
-    /// Where that deadline comes from.
     pub stamp: PeerStamp,
 }
 
-/// Where the deadline of a [`Peer`] comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PeerStamp {
     /// The pool manager or this controller set it.
@@ -247,10 +220,8 @@ pub enum PeerStamp {
     Edited,
 }
 
-/// Who made a node unschedulable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Cordon {
-    /// Nobody.
     #[default]
     None,
     /// A person, since no program has left its sign.
@@ -259,14 +230,11 @@ pub enum Cordon {
     ByProgram,
 }
 
-/// A node condition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeCondition {
-    /// Its type.
     pub kind: std::sync::Arc<str>,
     /// `Some(true)` for `True`, `Some(false)` for `False`, `None` for `Unknown`.
     pub status: Option<bool>,
-    /// Since when it has had that status.
     pub since: Option<Timestamp>,
 }
 
@@ -294,16 +262,13 @@ impl NodeCondition {
     }
 }
 
-/// A machine's Node.
 #[derive(Clone, Debug, Default)]
 pub struct NodeFacts {
-    /// Its UID.
     pub uid: String,
     /// Its copy of the record.
     pub copy: Stored,
     /// Its labels, annotations and `NoSchedule` taints.
     pub found: Found,
-    /// The request on it.
     pub request: Request,
     /// The request annotations that the pool would put back if they were removed.
     pub pinned: Found,
@@ -311,22 +276,16 @@ pub struct NodeFacts {
     pub marks: ManagerMarks,
     /// Its conditions, apart from `Preserved`.
     pub conditions: Vec<NodeCondition>,
-    /// Its `Preserved` condition.
     pub preserved: Option<Preserved>,
-    /// Whether it is cordoned.
     pub cordon: Cordon,
-    /// Whether it is being deleted.
     pub deleting: bool,
     /// Whether its removal has begun in a way that no guard can stop.
     pub doomed: bool,
-    /// Its boot ID.
     pub boot_id: Option<String>,
-    /// Its size.
     pub size: Resources,
 }
 
 impl NodeFacts {
-    /// The condition of this type.
     pub fn condition(&self, kind: &str) -> Option<&NodeCondition> {
         self.conditions.iter().find(|condition| &*condition.kind == kind)
     }

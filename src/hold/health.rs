@@ -7,22 +7,17 @@ use jiff::Timestamp;
 
 use super::{Facts, Status};
 
-/// How a machine is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
-    /// It is coming up.
     Starting,
-    /// It works.
     Healthy {
         /// When its node last became ready.
         since: Option<Timestamp>,
     },
-    /// It does not work.
     Unhealthy {
         /// When that will count as a failure, if no pool manager decides it.
         fails_at: Option<Timestamp>,
     },
-    /// It has failed.
     Failed,
 }
 

@@ -1,6 +1,5 @@
 //! The names that requests and holds use on a Node or a Machine.
 
-/// What every annotation and label of ours starts with.
 pub const PREFIX: &str = "machine-preserver.io/";
 
 /// The request. It wins over the other two spellings.
@@ -9,22 +8,15 @@ pub const PRESERVE: &str = "machine-preserver.io/preserve";
 pub const PRESERVE_SHARED: &str = "node.machine.sapcloud.io/preserve";
 /// An early spelling: `true` means `when-failed`.
 pub const PRESERVE_WHEN_FAILED: &str = "node.machine.sapcloud.io/preserve-when-failed";
-/// The length of the hold, from its start.
 pub const FOR: &str = "machine-preserver.io/for";
-/// The deadline of the hold.
 pub const UNTIL: &str = "machine-preserver.io/until";
-/// Why the machine is held.
 pub const REASON: &str = "machine-preserver.io/reason";
-/// Who holds it.
 pub const OWNER: &str = "machine-preserver.io/owner";
-/// How a failed node is drained.
 pub const DRAIN: &str = "machine-preserver.io/drain";
-/// Every annotation of a request.
 pub const REQUEST: [&str; 8] = [PRESERVE, PRESERVE_SHARED, PRESERVE_WHEN_FAILED, FOR, UNTIL, REASON, OWNER, DRAIN];
 
 /// The label on a held Machine and its Node.
 pub const PRESERVED: &str = "machine-preserver.io/preserved";
-/// The deadline of a running hold.
 pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
 /// The record on the Machine, and its copy on the Node.
 pub const RECORD: &str = "machine-preserver.io/record";
@@ -60,7 +52,6 @@ pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 pub const OUTGOING: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
 /// The label with which MCM deletes a machine without waiting for its pods.
 pub const FORCE_DELETION: &str = "force-deletion";
-/// The type of the Node condition.
 pub const CONDITION: &str = "Preserved";
 
 /// What a request annotation accepts, in words.

@@ -70,13 +70,11 @@ impl Claim {
 
     /// What it reserves for a write that would give it the `next` claim. The write `reorders` the machine's set if it may
     /// change which member that removes first.
-    #[must_use]
     pub fn reserve(self, next: Self, reorders: bool) -> Self {
         Self { is_moving: reorders || self.detached != next.detached, ..self.or(next) }
     }
 
     /// What it takes while a write is under way, which may or may not land.
-    #[must_use]
     pub fn or(self, other: Self) -> Self {
         let hold = match (self.hold, other.hold) {
             (Some(mut hold), Some(other)) => {
@@ -133,22 +131,18 @@ impl Usage {
         changed
     }
 
-    /// How many holds have this trigger.
     pub fn count(&self, trigger: Trigger) -> u32 {
         self.by_trigger.get(&trigger).copied().unwrap_or(0)
     }
 
-    /// How many holds there are.
     pub fn holds(&self) -> u32 {
         self.by_trigger.values().sum()
     }
 
-    /// How many machines are out of their set.
     pub fn detached(&self) -> u32 {
         self.detached
     }
 
-    /// The size of all holds together.
     pub fn total(&self) -> Resources {
         Resources(self.total.iter().map(|(name, n)| (name.clone(), u64::try_from(*n).unwrap_or(u64::MAX))).collect())
     }
@@ -266,7 +260,6 @@ impl Usage {
         self.claims.values().any(|claim| claim.is_moving || (claim.detached && claim.hold.is_none()))
     }
 
-    /// Whether a lowered count has no room for this hold.
     pub(super) fn is_over_count(&self, machine: &str, trigger: Trigger, settings: &Settings) -> bool {
         let Some((limit, _)) = count_limit(trigger, settings).filter(|_| settings.problems.is_empty()) else {
             return false;
@@ -275,7 +268,6 @@ impl Usage {
         self.gives_way(machine, excess, |hold| (hold.trigger == trigger).into(), |seen| seen.is_count_lowered(limit))
     }
 
-    /// Whether a lowered budget has no room for this hold.
     pub(super) fn is_over_budget(&self, machine: &str, settings: &Settings) -> bool {
         settings.budget.iter().any(|(name, limit)| {
             let excess = self.total_of(name).saturating_sub(limit.value.into());

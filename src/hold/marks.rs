@@ -13,21 +13,17 @@ use super::SmallMap;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Slot {
-    /// A label, by key.
     Label(String),
-    /// An annotation, by key.
     Annotation(String),
     /// A `NoSchedule` taint, by key.
     Taint(String),
 }
 
 impl Slot {
-    /// The label with this key.
     pub fn label(key: &str) -> Self {
         Self::Label(key.into())
     }
 
-    /// The annotation with this key.
     pub fn annotation(key: &str) -> Self {
         Self::Annotation(key.into())
     }
@@ -65,14 +61,11 @@ pub type Edits = Marks;
 /// The slots that we changed.
 pub type Undo = SmallMap<Slot, Change>;
 
-/// One slot that we changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Change {
-    /// What it held before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
-    /// What we put there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
 }

@@ -59,7 +59,6 @@ pub enum Notice {
 }
 
 impl Notice {
-    /// The reason of its Event.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Armed { .. } => "Armed",
@@ -99,7 +98,6 @@ impl Notice {
         }
     }
 
-    /// Whether its Event is a Warning.
     pub fn is_warning(&self) -> bool {
         use EndReason::{Displaced, LimitLowered, Lost, SlotTaken, TooLate, VolumesPinned};
         matches!(

@@ -79,7 +79,6 @@ pub enum Return {
     Refused(Obstacle),
 }
 
-/// Why a machine cannot return to service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Obstacle {
@@ -104,7 +103,6 @@ pub struct Vacancy {
     pub has_spare: bool,
     /// That is so only once a write that is due or under way has landed.
     pub must_wait: bool,
-    /// It counts this machine.
     pub is_member: bool,
     pub has_surplus: bool,
 }

@@ -10,7 +10,6 @@ use super::{keys, printable};
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Pinned {
-    /// How many volumes there are.
     pub count: u32,
     /// The first few of them and of their pods, as `namespace/name`.
     pub volumes: Vec<String>,

@@ -8,21 +8,16 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Trigger {
-    /// A `now` request.
     Now,
-    /// A `when-failed` request and a failure.
     WhenFailed,
     /// A failure that nobody asked about.
     Automatic,
-    /// A person's cordon.
     Cordon,
 }
 
 impl Trigger {
-    /// Every trigger.
     pub const ALL: [Self; 4] = [Self::Now, Self::WhenFailed, Self::Automatic, Self::Cordon];
 
-    /// Its name.
     pub fn name(self) -> &'static str {
         match self {
             Self::Now => "now",
@@ -48,10 +43,8 @@ macro_rules! reasons {
         }
 
         impl $name {
-            /// Every reason.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
-            /// Its name.
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => stringify!($variant),)* }
             }
@@ -109,14 +102,10 @@ reasons! {
     }
 }
 
-/// Why a machine was let go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Verdict {
-    /// Nothing asked to hold it.
     NotAsked,
-    /// Its hold was refused.
     Refused(Refusal),
-    /// Its hold is over.
     Ended(EndReason),
 }

@@ -26,10 +26,8 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 /// What an object's record annotation holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Stored {
-    /// No record.
     #[default]
     Nothing,
-    /// A record that this release understands.
     Record(Arc<Record>),
     /// A record from a later release, or a damaged one, with what is wrong. It is never written over.
     Unreadable(String),
@@ -62,12 +60,10 @@ impl Stored {
         Self::read(|key| (key == keys::RECORD).then_some(text))
     }
 
-    /// The record, to keep, if there is a readable one.
     pub fn shared(&self) -> Option<Arc<Record>> {
         if let Self::Record(record) = self { Some(record.clone()) } else { None }
     }
 
-    /// The record, if there is a readable one.
     pub fn record(&self) -> Option<&Record> {
         if let Self::Record(record) = self { Some(record) } else { None }
     }
@@ -82,14 +78,10 @@ pub struct Record {
     pub version: u64,
     /// The controller's namespace.
     pub namespace: String,
-    /// The machine's name.
     pub machine: String,
-    /// The pool's name.
     pub pool: String,
-    /// Where the machine stands.
     #[serde(flatten)]
     pub state: State,
-    /// Whether it is in its set.
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Placement,
     /// The requests as last seen, for the times when one cannot be seen or read.
@@ -101,7 +93,6 @@ pub struct Record {
     /// What we changed, and what was there before.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changed: Changed,
-    /// What a person should know.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: BTreeSet<Warning>,
     /// Whether the pool manager has yet to copy the machine's request to its Node.
@@ -118,7 +109,6 @@ impl Record {
     /// should it lead again, could end a hold too soon.
     pub const VERSION: u64 = 2;
 
-    /// A record that says nothing yet.
     pub fn blank(namespace: &str, machine: &str, pool: &str) -> Self {
         Self {
             version: Self::VERSION,
@@ -143,7 +133,6 @@ impl Record {
             && is_default(&self.changed)
     }
 
-    /// The running hold.
     pub fn hold(&self) -> Option<&Hold> {
         if let State::Held(hold) = &self.state { Some(hold) } else { None }
     }
@@ -154,14 +143,12 @@ impl Record {
             != Some(DrainMode::Never)
     }
 
-    /// The volumes that the held node keeps from moving.
     pub fn pinned(&self) -> Option<&Pinned> {
         self.warnings
             .iter()
             .find_map(|it| if let Warning::VolumesPinned { pinned, .. } = it { Some(pinned) } else { None })
     }
 
-    /// Why the machine is not held although something asked for it.
     pub fn refusal(&self) -> Option<Refusal> {
         match self.state {
             State::Refused { reason } | State::LetGo { verdict: Verdict::Refused(reason) } => Some(reason),
@@ -169,18 +156,15 @@ impl Record {
         }
     }
 
-    /// The text of the annotation.
     pub fn to_json(&self) -> String {
         // Only a map with keys that are not strings could fail, and there is none.
         serde_json::to_string(self).unwrap_or_default()
     }
 }
 
-/// Where a machine stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "kebab-case")]
 pub enum State {
-    /// Nothing is asked.
     Idle,
     /// A `when-failed` request waits for a failure.
     Armed {
@@ -189,22 +173,18 @@ pub enum State {
     },
     /// A request cannot be granted for now.
     Refused {
-        /// Why not.
         reason: Refusal,
     },
-    /// A hold is running.
     Held(Box<Hold>),
     /// A hold is over, and its marks are being removed.
     Ending(Box<Ending>),
     /// The machine has failed or is going, and we do not keep it.
     LetGo {
-        /// Why not.
         verdict: Verdict,
     },
 }
 
 impl State {
-    /// Its name, as in the record.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Idle => "idle",
@@ -217,7 +197,6 @@ impl State {
     }
 }
 
-/// A running hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
@@ -256,11 +235,9 @@ pub struct Hold {
     /// How long the guard stays up for a hold that is frozen, or whose ending cannot be confirmed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overtime: Option<Timestamp>,
-    /// How the machine has fared.
     pub condition: Condition,
     /// What the hold takes from the pool's budget.
     pub size: Resources,
-    /// The node's boot ID as last seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boot_id: Option<String>,
     /// What no hold can stop on this platform.
@@ -341,17 +318,13 @@ pub struct Terms {
     pub expiry_warning: Length,
 }
 
-/// How a held machine has fared.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Condition {
     /// It has not failed during this hold.
     Healthy,
-    /// It has failed.
     Failed {
-        /// Since when.
         since: Timestamp,
-        /// How far the drain is.
         drain: Drain,
         /// Since when it has been healthy again, though not for long enough yet.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -362,7 +335,6 @@ pub enum Condition {
 }
 
 impl Condition {
-    /// `healthy`, `failed`, `recovering` or `recovered`.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Healthy => "healthy",
@@ -382,13 +354,11 @@ impl Condition {
         matches!(self, Self::Failed { healthy_since: None, .. })
     }
 
-    /// The drain of the present failure.
     pub fn drain(&self) -> Option<&Drain> {
         if let Self::Failed { drain, .. } = self { Some(drain) } else { None }
     }
 }
 
-/// How far the drain of a failed node is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Drain {
@@ -410,7 +380,6 @@ pub enum Drain {
 }
 
 impl Drain {
-    /// `pending`, `skipped`, `blocked`, `stuck` or `done`.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Pending => "pending",
@@ -426,11 +395,8 @@ impl Drain {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Ending {
-    /// Why it ended.
     pub reason: EndReason,
-    /// When it started.
     pub start: Timestamp,
-    /// Whether the machine was failed at the end.
     pub failed: bool,
     /// The Node's request, which ends with the hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -442,14 +408,12 @@ pub struct Ending {
 /// The set that a machine left.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
-    /// The set's name.
     pub set: String,
     /// The name of the deployment that owns the set, if one does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deployment: Option<String>,
 }
 
-/// Whether a machine is in its set.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Placement {
@@ -458,25 +422,18 @@ pub enum Placement {
     Member,
     /// Out of its set. We delete it when its hold ends.
     Detached {
-        /// The set that it left.
         from: Origin,
         /// Whether the pool manager would not take it back.
         #[serde(default, skip_serializing_if = "is_default")]
         rejected: bool,
     },
     /// Out of its set, and waiting for the pool manager to see that it is healthy.
-    Returning {
-        /// The set that it left.
-        from: Origin,
-        /// Since when it waits.
-        since: Timestamp,
-    },
+    Returning { from: Origin, since: Timestamp },
     /// Handed back, and waiting for the set to count it and to shed any surplus.
     Arriving { from: Origin, since: Timestamp },
 }
 
 impl Placement {
-    /// The set that the machine left, if it did.
     pub fn origin(&self) -> Option<&Origin> {
         match self {
             Self::Member | Self::Arriving { .. } => None,
@@ -489,7 +446,6 @@ impl Placement {
         if let Self::Returning { from, .. } | Self::Arriving { from, .. } = self { Some(from) } else { None }
     }
 
-    /// Whether the machine is out of its set.
     pub fn is_outside(&self) -> bool {
         self.origin().is_some()
     }
@@ -499,10 +455,8 @@ impl Placement {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Requests {
-    /// On the Machine.
     #[serde(skip_serializing_if = "is_default")]
     pub machine: EffectiveRequest,
-    /// On the Node.
     #[serde(skip_serializing_if = "is_default")]
     pub node: EffectiveRequest,
     /// The Node that carried the request. Only on that one can it be removed.
@@ -511,12 +465,10 @@ pub struct Requests {
 }
 
 impl Requests {
-    /// Both, the Machine's first.
     pub fn both(&self) -> [&EffectiveRequest; 2] {
         [&self.machine, &self.node]
     }
 
-    /// Whether either has this mode.
     pub fn any(&self, mode: Mode) -> bool {
         self.both().iter().any(|asked| asked.mode == Some(mode))
     }
@@ -526,17 +478,14 @@ impl Requests {
         self.any(Mode::Now).then_some(Trigger::Now)
     }
 
-    /// The trigger that they give for a machine that has failed.
     pub fn trigger_if_failed(&self) -> Option<Trigger> {
         self.trigger_if_healthy().or_else(|| self.both().into_iter().find_map(EffectiveRequest::trigger))
     }
 
-    /// Who holds the machine.
     pub fn owner(&self) -> Option<&str> {
         self.node.owner.as_deref().or(self.machine.owner.as_deref())
     }
 
-    /// Why it is held.
     pub fn reason(&self) -> Option<&str> {
         self.node.reason.as_deref().or(self.machine.reason.as_deref())
     }
@@ -566,13 +515,10 @@ pub struct Spent {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Changed {
-    /// On the Machine.
     #[serde(skip_serializing_if = "is_default")]
     pub machine: Undo,
-    /// On the Node.
     #[serde(skip_serializing_if = "is_default")]
     pub node: Undo,
-    /// Which Node that was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_uid: Option<String>,
 }

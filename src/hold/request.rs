@@ -5,13 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Length, Trigger, Warning, keys, text::truncated, time::parse_deadline};
 
-/// What a request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
-    /// Hold at once.
     Now,
-    /// Hold from the next failure on.
     WhenFailed,
     /// Release, and never hold automatically.
     #[serde(rename = "false")]
@@ -52,12 +49,10 @@ impl DrainMode {
     /// Matches what [`DrainMode::parse`] reads.
     pub const PATTERN: &str = r"(?i)^\s*(never|evict|force)\s*$";
 
-    /// Reads a drain mode in any letter case.
     pub fn parse(text: &str) -> Option<Self> {
         [Self::Never, Self::Evict, Self::Force].into_iter().find(|mode| text.trim().eq_ignore_ascii_case(mode.name()))
     }
 
-    /// The word that users write.
     pub fn name(self) -> &'static str {
         match self {
             Self::Never => "never",
@@ -73,9 +68,7 @@ pub enum Reading<T> {
     /// Missing or empty.
     #[default]
     Absent,
-    /// Understood.
     Read(T),
-    /// Not understood.
     Unreadable(Warning),
 }
 
@@ -104,24 +97,17 @@ impl<T: Copy> Reading<T> {
 /// The request annotations of one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Request {
-    /// What it asks for.
     pub mode: Reading<Mode>,
     /// Whether the mode comes from [`keys::PRESERVE`].
     pub own_key: bool,
-    /// From [`keys::FOR`].
     pub length: Reading<Length>,
-    /// From [`keys::UNTIL`].
     pub until: Reading<Timestamp>,
-    /// From [`keys::DRAIN`].
     pub drain: Reading<DrainMode>,
-    /// From [`keys::REASON`].
     pub reason: Option<String>,
-    /// From [`keys::OWNER`].
     pub owner: Option<String>,
 }
 
 impl Request {
-    /// The most bytes of a reason or an owner.
     pub const MAX_TEXT: usize = 1024;
     /// Matches the values of [`keys::PRESERVE_WHEN_FAILED`].
     pub const FLAG_PATTERN: &str = r"(?i)^\s*(true|false)\s*$";
@@ -197,25 +183,19 @@ pub struct EffectiveRequest {
     /// Whether the mode comes from [`keys::PRESERVE`].
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub own_key: bool,
-    /// The length of the hold.
     #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
     pub length: Option<Length>,
-    /// Its deadline.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
-    /// How to drain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain: Option<DrainMode>,
-    /// Free text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// Free text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
 }
 
 impl EffectiveRequest {
-    /// Whether it asks for a hold at once.
     pub fn is_for_now(&self) -> bool {
         self.mode == Some(Mode::Now)
     }
@@ -225,7 +205,6 @@ impl EffectiveRequest {
         matches!(self.mode, Some(Mode::Now | Mode::WhenFailed))
     }
 
-    /// The trigger of the hold that it asks for.
     pub fn trigger(&self) -> Option<Trigger> {
         match self.mode? {
             Mode::Now => Some(Trigger::Now),

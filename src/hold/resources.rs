@@ -12,7 +12,6 @@ impl Resources {
     /// The resource of which every machine has one.
     pub const MACHINES: &str = "machines";
 
-    /// The size of one machine with this capacity.
     pub fn of_machine(capacity: impl IntoIterator<Item = (String, u64)>) -> Self {
         Self(capacity.into_iter().chain([(Self::MACHINES.to_owned(), 1000)]).collect())
     }
@@ -22,7 +21,6 @@ impl Resources {
         matches!(name, Self::MACHINES | "cpu" | "memory") || name.contains('/')
     }
 
-    /// The amount of one resource, in thousandths.
     pub fn get(&self, name: &str) -> u64 {
         self.0.get(name).copied().unwrap_or(0)
     }

@@ -27,12 +27,9 @@ pub enum Rank {
 /// One place where settings are written. The stronger one sorts first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Source {
-    /// Its kind.
     pub rank: Rank,
-    /// When a policy was created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created: Option<Timestamp>,
-    /// The name of the policy or the pool.
     pub name: String,
 }
 
@@ -49,7 +46,6 @@ impl fmt::Display for Source {
 /// A node condition that counts as a failure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FailureCondition {
-    /// The condition's type.
     pub kind: String,
     /// `Some(true)` for `True`, `Some(false)` for `False`, `None` for `Unknown`.
     pub status: Option<bool>,
@@ -115,9 +111,7 @@ pub struct Values {
 /// One source with what it says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layer {
-    /// Where it is written.
     pub source: Source,
-    /// The values that could be read.
     pub values: Values,
     /// What is wrong with the others.
     pub problems: Vec<String>,
@@ -126,7 +120,6 @@ pub struct Layer {
 /// A value in force.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setting<T> {
-    /// The value.
     pub value: T,
     /// Where it is written; `None` for a default.
     pub source: Option<Source>,
@@ -139,7 +132,6 @@ impl<T: Copy> Setting<T> {
     }
 }
 
-/// The settings in force for one pool.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// The length of a hold that names none.
@@ -157,7 +149,6 @@ pub struct Settings {
     pub max_replacements: Setting<u32>,
     /// The limit on all of the pool's holds together, in thousandths of each resource.
     pub budget: BTreeMap<String, Setting<u64>>,
-    /// How a failed held node is drained.
     pub drain: Setting<DrainMode>,
     /// How long a failed machine must be healthy to have recovered.
     pub recovery_grace: Setting<Length>,

@@ -9,7 +9,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct SmallMap<K, V>(Box<[(K, V)]>);
 
 impl<K: Ord, V> SmallMap<K, V> {
-    /// The value of a key.
     pub fn get<Q: Ord + ?Sized>(&self, key: &Q) -> Option<&V>
     where
         K: Borrow<Q>,
@@ -18,27 +17,22 @@ impl<K: Ord, V> SmallMap<K, V> {
         self.0.get(place).map(|(_, value)| value)
     }
 
-    /// Whether the key is there.
     pub fn contains_key(&self, key: &K) -> bool {
         self.get(key).is_some()
     }
 
-    /// Whether it has no entries.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Every key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         self.0.iter().map(|(key, value)| (key, value))
     }
 
-    /// Every key.
     pub fn keys(&self) -> impl Iterator<Item = &K> {
         self.0.iter().map(|(key, _)| key)
     }
 
-    /// Drops the entries that are not wanted.
     pub fn retain(&mut self, wanted: impl Fn(&K, &V) -> bool) {
         self.0 = std::mem::take(&mut self.0).into_iter().filter(|(key, value)| wanted(key, value)).collect();
     }

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use super::{Edits, Evidence, Health, Notice, Origin, Proof, Record, Refusal};
 
-/// The outcome of looking at one machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {
     /// The next thing to do. With none, the machine is as it should be.
@@ -17,7 +16,6 @@ pub struct Decision {
     pub drain: Option<DrainOrder>,
     /// Something to say once that no record keeps.
     pub remark: Option<Notice>,
-    /// How the machine is doing.
     pub health: Health,
 }
 
@@ -26,11 +24,9 @@ pub struct Decision {
 pub enum Step {
     /// Read this live, and decide again.
     Read(Proof),
-    /// Write to the Machine.
     Machine {
         /// Its labels and annotations, the record among them.
         edits: Edits,
-        /// Its owners.
         owners: Option<OwnersEdit>,
         /// The record that the edits store, so that its claim can be reserved.
         record: Option<Box<Record>>,
@@ -39,16 +35,13 @@ pub enum Step {
     Node {
         /// Its labels, annotations and taint.
         edits: Edits,
-        /// Its `Preserved` condition.
         condition: Option<ConditionEdit>,
     },
     /// Set the deadline of the pool manager's own hold.
     PeerDeadline(Timestamp),
-    /// Delete the Machine.
     Delete(Evidence),
 }
 
-/// A change to a machine's owners.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OwnersEdit {
     /// Make them those of a machine that left this set.
@@ -57,23 +50,17 @@ pub enum OwnersEdit {
     HandBack(Origin),
 }
 
-/// A change to the `Preserved` condition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ConditionEdit {
-    /// Add or replace it.
     Set(Preserved),
-    /// Remove it.
     Remove,
 }
 
-/// The `Preserved` condition of a Node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Preserved {
     /// Whether its status is `True`.
     pub held: bool,
-    /// Its reason.
     pub reason: String,
-    /// Its message.
     pub message: String,
 }
 
@@ -96,7 +83,6 @@ impl Preserved {
 /// An order to drain a failed held node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DrainOrder {
-    /// When the machine failed.
     pub failure: Timestamp,
     /// From when pods that are still there are deleted without waiting for the kubelet.
     pub force_from: Option<Timestamp>,

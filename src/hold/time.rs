@@ -31,27 +31,22 @@ const END_OF_TIME: Timestamp = Timestamp::constant(253_370_764_800, 0);
 #[serde(try_from = "String", into = "String")]
 pub struct Length(u32);
 
-/// Text that is not a [`Length`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d")]
 pub struct NotALength;
 
 impl Length {
-    /// No time at all.
     pub const ZERO: Self = Self(0);
     const CENTURY: u32 = 100 * 365 * 86_400;
 
-    /// This many seconds.
     pub const fn seconds(count: u32) -> Self {
         Self(if count < Self::CENTURY { count } else { Self::CENTURY })
     }
 
-    /// This many minutes.
     pub const fn minutes(count: u32) -> Self {
         Self::seconds(count.saturating_mul(60))
     }
 
-    /// This many hours.
     pub const fn hours(count: u32) -> Self {
         Self::seconds(count.saturating_mul(3600))
     }
@@ -61,17 +56,14 @@ impl Length {
         Self::seconds(u32::try_from((end.as_second() - start.as_second()).max(0)).unwrap_or(u32::MAX))
     }
 
-    /// The number of seconds.
     pub const fn as_seconds(self) -> u32 {
         self.0
     }
 
-    /// The time this long after `start`.
     pub fn after(self, start: Timestamp) -> Timestamp {
         start.checked_add(SignedDuration::from_secs(self.0.into())).map_or(END_OF_TIME, |time| time.min(END_OF_TIME))
     }
 
-    /// The time this long before `end`.
     pub fn before(self, end: Timestamp) -> Timestamp {
         end.checked_sub(SignedDuration::from_secs(self.0.into())).unwrap_or(Timestamp::MIN)
     }

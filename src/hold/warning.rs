@@ -41,7 +41,6 @@ pub enum Warning {
 impl Warning {
     pub const WRITE_REFUSED: &str = "WriteRefused";
 
-    /// The reason of its Event.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Unreadable { .. } => "UnreadableRequest",

@@ -23,7 +23,6 @@ use crate::{
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// The provider and its place.
     #[command(flatten)]
     pub provider: Installation,
     /// Print only the objects for one of two separate clusters [default: all, for a single cluster]
@@ -39,7 +38,6 @@ pub struct Options {
     /// The namespace of the service account, such as kube-system in a Gardener shoot [default: as --namespace]
     #[arg(long, value_name = "NS", value_parser = dns_label, requires = "rbac")]
     pub account_namespace: Option<String>,
-    /// Where the case files are.
     #[command(flatten)]
     pub cases: Place,
 }
@@ -69,7 +67,6 @@ pub fn objects(account: &str, options: &Options, provider: &dyn Provider) -> Vec
     objects
 }
 
-/// The objects to apply, as YAML.
 pub fn manifests(options: &Options) -> anyhow::Result<String> {
     let provider = options.provider.provider()?;
     anyhow::ensure!(

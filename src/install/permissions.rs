@@ -124,7 +124,6 @@ fn placed(all: &super::Options, mut permissions: Vec<Permission>) -> Vec<Permiss
     permissions
 }
 
-/// A service account, and the subject that names it.
 fn service_account(name: &str, home: &str) -> (Value, Subject) {
     let account = ServiceAccount { metadata: metadata(name, Some(home), "rbac"), ..ServiceAccount::default() };
     let subject =

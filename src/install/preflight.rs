@@ -96,7 +96,6 @@ async fn reach(api: &Api, side: Side, flag: &str) -> anyhow::Result<()> {
     })
 }
 
-/// What of a permission is missing, in words.
 pub async fn denied(api: &Api, permission: &Permission) -> Result<Option<String>, Error> {
     let Permission { resource, subresource, name, .. } = permission;
     let mut verbs = Vec::new();

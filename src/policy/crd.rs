@@ -22,7 +22,6 @@ struct PreservationPolicy {
     status: Option<Status>,
 }
 
-/// The `CustomResourceDefinition` of policies.
 pub fn crd() -> Value {
     let status = CustomResourceSubresourceStatus(Map::new().into());
     let version = CustomResourceDefinitionVersion {

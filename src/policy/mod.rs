@@ -14,6 +14,5 @@ pub use self::{
 };
 use crate::api::Resource;
 
-/// Policies.
 pub const RESOURCE: Resource =
     Resource::new("machine-preserver.io", "v1alpha1", "PreservationPolicy", "preservationpolicies");

@@ -13,25 +13,18 @@ use crate::{
     },
 };
 
-/// A policy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
-    /// Its metadata.
     pub meta: Meta,
-    /// The generation of its spec.
     pub generation: i64,
     /// The pools that it names. `None` stands for every pool.
     pub pools: Option<Vec<String>>,
-    /// What it says.
     pub layer: Layer,
-    /// The keys that it sets.
     pub keys: Vec<String>,
-    /// Its status as stored.
     pub status: Value,
 }
 
 impl Policy {
-    /// Reads a policy.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         let mut object: Value = serde_json::from_str(text)?;
         let mut meta = Meta::deserialize(&object["metadata"])?;
@@ -82,7 +75,6 @@ impl Policy {
         self.status["digest"] == json!(digest)
     }
 
-    /// Whether it is for this pool.
     pub fn covers(&self, pool: &str) -> bool {
         self.pools.as_ref().is_none_or(|pools| pools.iter().any(|named| named == pool))
     }

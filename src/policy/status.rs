@@ -17,11 +17,8 @@ use crate::hold::{Resources, Setting, Settings, Source, Trigger, Usage, printabl
 
 /// One pool, as a status describes it.
 pub struct PoolView<'a> {
-    /// Its name.
     pub name: Arc<str>,
-    /// Its settings.
     pub settings: Arc<Settings>,
-    /// Its holds.
     pub usage: &'a Usage,
 }
 

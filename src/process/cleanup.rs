@@ -22,10 +22,8 @@ const WORKERS: u16 = 16;
 /// How often the index, which the watches keep current, is looked at.
 const LOOK: Duration = Duration::from_millis(100);
 
-/// The flags of `cleanup`.
 #[derive(Clone, Debug, clap::Args)]
 pub struct CleanupOptions {
-    /// The clusters and the provider.
     #[command(flatten)]
     pub options: Options,
     /// Go on even if that destroys held machines

@@ -26,7 +26,6 @@ use crate::{case, installation::Installation};
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// The provider and its place.
     #[command(flatten)]
     pub provider: Installation,
     /// The cluster with the machines and policies [default: as kubectl finds it, or the pod's own]
@@ -38,7 +37,6 @@ pub struct Options {
     /// Look only at the nodes that match this label selector
     #[arg(long, value_name = "SELECTOR")]
     pub node_selector: Option<String>,
-    /// The case files.
     #[command(flatten)]
     pub cases: case::Options,
 }

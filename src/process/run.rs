@@ -21,10 +21,8 @@ use crate::{
     telemetry::{self, Metrics},
 };
 
-/// The flags of `run`.
 #[derive(Clone, Debug, clap::Args)]
 pub struct RunOptions {
-    /// The clusters and the provider.
     #[command(flatten)]
     pub options: Options,
     /// Where to serve /metrics, /healthz and /readyz, as HOST:PORT or :PORT

@@ -10,16 +10,12 @@ use crate::{
     hold::{Lifecycle, Origin, State, Status},
 };
 
-/// The index of a pool manager's objects.
 #[derive(Debug, Default)]
 pub struct Fleet {
     machines: HashMap<Name, Box<Machine>>,
-    /// The Nodes, by name.
     pub nodes: HashMap<Name, Box<Node>>,
     sets: BTreeMap<String, Set>,
-    /// The deployments, by name.
     pub deployments: BTreeMap<String, Deployment>,
-    /// What is happening to the whole cluster.
     pub lifecycle: Lifecycle,
     /// The machines that the pool manager held itself when this controller started, until we have adopted them.
     pub inherited: HashSet<Name>,
@@ -48,34 +44,28 @@ impl Members {
 }
 
 impl Fleet {
-    /// A machine, by name.
     pub fn machine(&self, name: &str) -> Option<&Machine> {
         self.machines.get(name).map(AsRef::as_ref)
     }
 
-    /// Every machine.
     pub fn machines(&self) -> impl Iterator<Item = &Machine> {
         self.machines.values().map(AsRef::as_ref)
     }
 
-    /// A machine's Node.
     pub fn node_of(&self, machine: &Machine) -> Option<&Node> {
         let name = machine.node.as_ref()?;
         let is_own = self.machine_of_node.get(name).is_none_or(|linked| *linked == machine.meta.name);
         self.nodes.get(name).filter(|_| is_own).map(AsRef::as_ref)
     }
 
-    /// A Node's machine.
     pub fn machine_of(&self, node: &str) -> Option<&Machine> {
         self.machine(self.machine_of_node.get(node)?)
     }
 
-    /// A set, by name.
     pub fn set(&self, name: &str) -> Option<&Set> {
         self.sets.get(name)
     }
 
-    /// Every set.
     pub fn sets(&self) -> impl Iterator<Item = &Set> {
         self.sets.values()
     }
@@ -174,7 +164,6 @@ impl Fleet {
         old
     }
 
-    /// Stores a Node.
     pub fn put_node(&mut self, mut node: Node) {
         node.meta.name = self.shared_node_name(node.meta.name);
         self.nodes.insert(node.meta.name.clone(), Box::new(node));
@@ -203,7 +192,6 @@ impl Fleet {
         self.nodes.values_mut().for_each(|node| node.meta.version = Version::oldest());
     }
 
-    /// Stores or removes a set.
     pub fn put_set(&mut self, name: &str, set: Option<Set>, now: Timestamp) {
         match set {
             Some(set) => self.sets.insert(name.into(), set),

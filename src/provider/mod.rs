@@ -78,7 +78,6 @@ pub trait Provider: Send + Sync {
         Vec::new()
     }
 
-    /// Reads one of [`Provider::machines`].
     fn read_machine(&self, text: &str) -> serde_json::Result<Machine>;
 
     /// Whether the provider reads or marks this annotation of a Machine, or this label or annotation of a Node.
@@ -88,7 +87,6 @@ pub trait Provider: Send + Sync {
     /// Whether this Node has a machine, or soon will.
     fn manages(&self, node: &Node) -> bool;
 
-    /// The name of a machine's pool.
     fn pool(&self, fleet: &Fleet, machine: &Machine) -> Arc<str>;
 
     /// The settings that a pool carries in the pool manager's own objects.
@@ -96,7 +94,6 @@ pub trait Provider: Send + Sync {
         Vec::new()
     }
 
-    /// What is happening to a machine's pool.
     fn lifecycle(&self, fleet: &Fleet, _machine: &Machine) -> Lifecycle {
         fleet.lifecycle
     }
@@ -126,7 +123,6 @@ pub trait Provider: Send + Sync {
         None
     }
 
-    /// What the guard must know about this pool manager.
     fn guard(&self) -> GuardRules;
 
     /// What the controller must be allowed in the control cluster, besides what it needs of the machines.

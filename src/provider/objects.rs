@@ -14,15 +14,10 @@ use crate::{
 /// The object that stands for a VM.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Machine {
-    /// Its metadata.
     pub meta: Meta,
-    /// Its record.
     pub record: Stored,
-    /// The name of its Node.
     pub node: Option<Name>,
-    /// What the pool manager says of it.
     pub status: Status,
-    /// Whether it has a VM.
     pub vm: Vm,
     /// Its pool, if the object itself says.
     pub pool: Option<Arc<str>>,
@@ -41,7 +36,6 @@ pub struct Machine {
 impl Machine {
     pub(super) const MOVE_PENDING: &str = "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move";
 
-    /// A machine of which only the metadata is known.
     pub fn new(meta: Meta) -> Self {
         Self { record: meta.record(), meta, ..Self::default() }
     }
@@ -115,11 +109,8 @@ pub(super) struct TemplateMeta {
 /// A `MachineSet`, which has the same shape in Gardener and in Cluster API.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Set {
-    /// Its metadata.
     pub meta: Meta,
-    /// How many machines it wants.
     pub replicas: usize,
-    /// The labels by which it finds them.
     pub selector: Pairs,
     /// Its place in its deployment's history.
     pub revision: u64,
@@ -131,10 +122,8 @@ pub struct Set {
 }
 
 impl Set {
-    /// Its kind.
     pub const KIND: &str = "MachineSet";
 
-    /// Reads a set.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Raw {
@@ -174,7 +163,6 @@ impl Set {
         })
     }
 
-    /// The deployment that owns it.
     pub fn deployment(&self) -> Option<&str> {
         self.meta.controller(Deployment::KIND)
     }
@@ -183,16 +171,13 @@ impl Set {
 /// A `MachineDeployment`: a pool, or one zone of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Deployment {
-    /// Its metadata.
     pub meta: Meta,
-    /// The pool that it belongs to.
     pub pool: Arc<str>,
     /// The settings that it carries, by name, as they are written.
     pub settings: Vec<(&'static str, String)>,
 }
 
 impl Deployment {
-    /// Its kind.
     pub const KIND: &str = "MachineDeployment";
 
     pub(super) fn new(mut meta: Meta, pool: Option<&str>, settings: Vec<(&'static str, String)>) -> Self {

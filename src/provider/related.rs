@@ -12,9 +12,7 @@ use crate::{api::Resource, hold::Lifecycle};
 /// A collection around the machines that a provider needs watched, with the way to read its objects.
 #[derive(Clone)]
 pub enum Related {
-    /// The sets that keep machines at a count.
     Sets(Resource),
-    /// The deployments that own the sets.
     Deployments(Resource, fn(&str) -> serde_json::Result<Deployment>),
     /// The one object that says what is happening to the whole cluster.
     Cluster(Resource, fn(&Value) -> Lifecycle),

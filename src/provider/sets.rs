@@ -16,7 +16,6 @@ pub fn origin(fleet: &Fleet, machine: &Machine) -> Option<Origin> {
     })
 }
 
-/// The deployment that a machine belongs to.
 pub fn deployment<'a>(fleet: &'a Fleet, machine: &Machine) -> Option<&'a Deployment> {
     let name = match machine.origin() {
         Some(origin) => origin.deployment.as_deref(),
@@ -83,7 +82,6 @@ pub fn facts(fleet: &Fleet, machine: &Machine, api_version: &str) -> Option<SetF
     Some(SetFacts { origin, template, ..facts })
 }
 
-/// A reference to a set or a deployment.
 pub fn owner(api_version: &str, kind: &str, meta: &Meta) -> Owner {
     let (name, uid) = (meta.name.clone(), meta.uid.as_str().into());
     Owner {

@@ -41,7 +41,6 @@ pub struct Events {
 }
 
 impl Events {
-    /// With nothing waiting.
     pub fn new(control: Api, target: Api, metrics: Arc<Metrics>) -> Self {
         Self { control: (control, Backlog::default()), target: (target, Backlog::default()), metrics }
     }

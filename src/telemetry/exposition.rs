@@ -2,10 +2,8 @@
 
 use std::fmt::Write;
 
-/// What the name of each metric starts with.
 pub const PREFIX: &str = "machine_preserver";
 
-/// One metric, whose series are added to a text.
 pub struct Family<'a> {
     text: &'a mut String,
     name: &'a str,

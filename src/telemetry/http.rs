@@ -7,7 +7,6 @@ use axum::{Router, routing::get};
 use http::{StatusCode, header};
 use tokio::net::TcpListener;
 
-/// Opens the address of `--listen`.
 pub async fn listen(address: &str) -> anyhow::Result<TcpListener> {
     let bound = match address.strip_prefix(':') {
         // An IPv6 socket takes IPv4 too, where there is IPv6 at all.
@@ -24,7 +23,6 @@ pub async fn listen(address: &str) -> anyhow::Result<TcpListener> {
     Ok(listener)
 }
 
-/// Serves the three endpoints.
 pub async fn serve(
     listener: TcpListener,
     is_ready: impl Fn() -> bool + Clone + Send + Sync + 'static,

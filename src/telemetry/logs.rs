@@ -26,7 +26,6 @@ enum Format {
 }
 
 impl LogOptions {
-    /// Sends the log to standard error.
     pub fn install(&self) {
         // What the libraries have to say comes back as errors, which we log with their context.
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level);

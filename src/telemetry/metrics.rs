@@ -17,7 +17,6 @@ use crate::{
 
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
 
-/// The controller's metrics.
 pub struct Metrics {
     registry: Registry,
     started: PoolCounter,
@@ -37,7 +36,6 @@ fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -
 }
 
 impl Metrics {
-    /// With every counter at zero.
     pub fn new(provider: Kind) -> prometheus::Result<Self> {
         let registry = Registry::new_custom(Some(PREFIX.into()), None)?;
         let counter = |name: &str, help: &str, labels: &[&str]| {
@@ -108,17 +106,14 @@ impl Metrics {
         }
     }
 
-    /// Notes the outcome of a self-test.
     pub fn guard_is_in_force(&self, guard: &str, in_force: bool) {
         self.guard.with_label_values(&[guard]).set(in_force.into());
     }
 
-    /// Notes the state of a watch.
     pub fn watch_is_up(&self, side: Side, resource: &str, up: bool) {
         self.watches.with_label_values(&[side.name(), resource]).set(up.into());
     }
 
-    /// Counts one look at a machine.
     pub fn reconciled(&self, succeeded: bool, took: Duration) {
         self.reconciles.with_label_values(&[if succeeded { "success" } else { "error" }]).inc();
         self.reconcile_seconds.observe(took.as_secs_f64());

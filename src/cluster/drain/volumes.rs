@@ -36,7 +36,6 @@ impl Volume {
 pub(super) enum Access {
     OneNode,
     ManyNodes,
-    /// The claim cannot be read.
     Unknown,
 }
 

@@ -47,7 +47,6 @@ pub trait Visitor {
     async fn write(&self, side: Side, resource: &Resource, name: &str, write: &Write) -> Result<String, Error>;
 }
 
-/// Why a visit ended with work left.
 #[derive(Debug, thiserror::Error)]
 pub enum Unfinished {
     #[error(transparent)]

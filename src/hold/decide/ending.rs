@@ -87,7 +87,6 @@ impl Plan<'_> {
     }
 }
 
-/// What identifies a request.
 fn identity(asked: &EffectiveRequest) -> EffectiveRequest {
     EffectiveRequest { drain: None, reason: None, owner: None, ..asked.clone() }
 }

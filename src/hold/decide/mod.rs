@@ -47,7 +47,6 @@ const ASK_AGAIN: Length = Length::seconds(10);
 /// asked only for a budget or for a hold that starts.
 type TrueSize<'a> = &'a dyn Fn() -> Option<Resources>;
 
-/// Decides the next step for one machine.
 pub fn decide(facts: &Facts, true_size: TrueSize, now: Timestamp) -> Decision {
     let health = Health::of(facts, now);
     let mut decision = Decision { step: None, wake_at: None, follows_pool: false, drain: None, remark: None, health };
@@ -98,7 +97,6 @@ fn annotation<'a>(found: &'a Found, key: &str) -> Option<&'a str> {
     found.get(&Slot::annotation(key)).map(String::as_str)
 }
 
-/// A decision in the making.
 struct Plan<'a> {
     facts: &'a Facts<'a>,
     true_size: TrueSize<'a>,

@@ -155,7 +155,6 @@ impl Plan<'_> {
         }
     }
 
-    /// The hold goes on.
     pub(super) fn carry_on(&mut self, mut hold: Hold) {
         self.extend_guard(&mut hold);
         self.warn_of_deadline(&hold);

@@ -62,7 +62,6 @@ pub struct Extra {
 
 /// Only [`Case::settle`], [`Case::after`] and [`Case::step`] run the controller.
 #[derive(Clone, Debug)]
-#[must_use]
 pub struct Case {
     pub style: Style,
     pub machine: Machine,
