@@ -54,10 +54,8 @@ async fn assert_the_clock_ticks(world: &World, held: &Machine) {
     let now = format!("{:.0}", Timestamp::now());
     // The guard refuses this edit to anybody else.
     let manager = world.control().acting_as(&world.manager());
-    manager
-        .annotate(world.machine_kind(), &held.name, &[("machine-preserver.io/guard-until", Some(&now))])
-        .await
-        .unwrap();
+    let times = ["machine-preserver.io/expires-at", "machine-preserver.io/guard-until"].map(|key| (key, Some(&*now)));
+    manager.annotate(world.machine_kind(), &held.name, &times).await.unwrap();
     world.eventually("the refusal lapses", async || world.manager_may_delete(held).await).await;
 }
 
