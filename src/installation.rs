@@ -63,6 +63,25 @@ impl Installation {
         format!("{}.{}.{part}", self.instance(), self.namespace)
     }
 
+    /// The metadata of one of its objects in the case namespace, which several installations may share.
+    pub fn metadata(&self, name: &str, component: &str) -> ObjectMeta {
+        let mut metadata = metadata(name, None, component);
+        metadata.labels.get_or_insert_default().extend(self.labels().map(|(key, value)| (key.into(), value.into())));
+        metadata
+    }
+
+    /// The label selector that picks its objects from those of all installations.
+    pub fn selector(&self) -> String {
+        self.labels().map(|(key, value)| format!("{key}={value}")).join(",")
+    }
+
+    fn labels(&self) -> [(&str, &str); 2] {
+        [
+            ("machine-preserver.io/namespace", &self.namespace),
+            ("machine-preserver.io/cluster-name", self.cluster_name.as_deref().unwrap_or_default()),
+        ]
+    }
+
     pub fn heartbeat_name(&self) -> String {
         self.cluster_wide_name("heartbeat")
     }

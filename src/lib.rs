@@ -3,15 +3,18 @@
 //! This library serves only the package's two programs and its fuzzer. `docs/architecture.md` describes its parts.
 
 mod api;
+mod base;
 mod case;
-mod cluster;
 mod command_line;
+mod controller;
 mod extension;
-mod fleet;
 mod guard;
+mod heartbeat;
 mod hold;
+mod index;
 mod install;
 mod installation;
+mod model;
 mod plugin;
 mod policy;
 mod process;
@@ -28,12 +31,13 @@ pub use self::{command_line::main as run_controller, plugin::main as run_plugin}
 /// What the fuzzer in `tests/fuzz` feeds.
 pub mod parsers {
     pub use crate::{
-        api::Node,
+        base::{Length, Resources, parse_deadline, printable},
         case::{CaseFile, Pod},
-        hold::{Length, Record, Request, Resources, Stored, keys, notices, printable, time::parse_deadline},
+        hold::{Record, Request, Stored, events_between, keys},
         installation::{Installation, Kind, McmPreservation},
+        model::{Node, Set},
         plugin::Clock,
         policy::Policy,
-        provider::{Related, Set},
+        provider::Related,
     };
 }

@@ -51,7 +51,7 @@ pub struct Api {
     credentials: Arc<Credentials>,
     observer: Option<Observer>,
     clock: ServerClock,
-    rehearses: bool,
+    is_dry_run: bool,
     lists_metadata: bool,
     gate: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
@@ -76,7 +76,7 @@ impl Api {
             credentials: Arc::new(credentials),
             observer: None,
             clock: ServerClock::default(),
-            rehearses: false,
+            is_dry_run: false,
             lists_metadata: false,
             gate: None,
         }
@@ -106,8 +106,8 @@ impl Api {
     }
 
     /// The same connection, whose patches are checked by the server and not stored.
-    pub fn rehearsing(&self) -> Self {
-        Self { rehearses: true, ..self.clone() }
+    pub fn dry_run(&self) -> Self {
+        Self { is_dry_run: true, ..self.clone() }
     }
 
     /// The same connection for a watch that needs only the objects' metadata, and is sent nothing else.
@@ -194,7 +194,7 @@ impl Api {
     }
 
     fn write_query(&self) -> String {
-        format!("fieldManager={FIELD_MANAGER}{}", if self.rehearses { "&dryRun=All" } else { "" })
+        format!("fieldManager={FIELD_MANAGER}{}", if self.is_dry_run { "&dryRun=All" } else { "" })
     }
 
     /// Deletes the object at `path` if it has this UID, with further `DeleteOptions`.

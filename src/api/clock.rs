@@ -7,7 +7,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 
-use crate::hold::CLOCK_TOLERANCE;
+use crate::base::CLOCK_TOLERANCE;
 
 /// One server's clock. It is carried forward on the monotonic clock, so a jump of ours does not move it.
 #[derive(Clone, Default)]

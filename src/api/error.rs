@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::resource::escaped;
-use crate::hold::{printable, truncated};
+use super::escaped;
+use crate::base::{printable, truncated};
 
 /// A failed call to an API server.
 #[derive(Clone, Debug, thiserror::Error)]

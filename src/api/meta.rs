@@ -9,10 +9,8 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::hold::{Carrier, Found, Request, Slot, Stored, keys};
-
 /// One shared copy of a text that many objects repeat.
-pub(super) fn interned(text: &str) -> Arc<str> {
+pub fn interned(text: &str) -> Arc<str> {
     const MOST: usize = 1024;
     static KNOWN: LazyLock<Mutex<HashSet<Arc<str>>>> = LazyLock::new(Mutex::default);
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -28,11 +26,6 @@ pub(super) fn interned(text: &str) -> Arc<str> {
 
 fn read_interned<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<str>, D::Error> {
     String::deserialize(from).map(|text| interned(&text))
-}
-
-/// Reads a time in an object. One that makes no sense counts as missing.
-pub fn parse_time(text: Option<&str>) -> Option<Timestamp> {
-    text?.parse().ok()
 }
 
 /// An object's name. The index has it in several places, which share one copy.
@@ -102,15 +95,6 @@ impl Pairs {
         // Shrinking in place would leave a hole in the heap beside each object.
         self.0 = kept.as_slice().into();
     }
-
-    pub fn requests(mut self) -> Self {
-        self.keep(|key| keys::REQUEST.contains(&key));
-        self
-    }
-
-    pub fn as_annotations(&self) -> Found {
-        self.iter().map(|(key, value)| (Slot::annotation(key), value.to_owned())).collect()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -167,26 +151,6 @@ impl Meta {
             .iter()
             .find(|owner| owner.controller == Some(true) && &*owner.kind == kind)
             .map(|owner| &*owner.name)
-    }
-
-    pub fn record(&self) -> Stored {
-        Stored::read(|key| self.annotations.get(key))
-    }
-
-    pub fn request(&self) -> Request {
-        Request::read(|key| self.annotations.get(key))
-    }
-
-    /// What a signature of its request names it by.
-    pub fn signed_as(&self, carrier: Carrier) -> &str {
-        if carrier == Carrier::Node { &self.uid } else { &self.name }
-    }
-
-    /// Its labels and annotations, as the core sees them.
-    pub fn found(&self) -> Found {
-        let mut found = self.annotations.as_annotations();
-        found.extend(self.labels.iter().map(|(key, value)| (Slot::label(key), value.to_owned())));
-        found
     }
 }
 

@@ -4,17 +4,15 @@ mod access;
 mod client;
 mod clock;
 mod credentials;
-pub mod discovery;
+mod discovery;
 mod error;
 mod meta;
-mod node;
-pub mod object;
-pub mod permission;
-pub mod resource;
+mod object;
+mod permission;
+mod resource;
 mod retry;
 mod tail;
 mod watch;
-mod writers;
 
 #[cfg(test)]
 pub mod scripted;
@@ -27,11 +25,10 @@ pub use self::{
     clock::ServerClock,
     discovery::is_served,
     error::Error,
-    meta::{Meta, Name, Owner, Pairs, RawCondition, Version, parse_time},
-    node::{Node, Taint},
+    meta::{Meta, Name, Owner, Pairs, RawCondition, Version, interned},
+    object::{named, strings, to_json},
     permission::Permission,
-    resource::{CONFIG_MAPS, Resource},
+    resource::{CONFIG_MAPS, Resource, escaped},
     retry::pauses,
     watch::{Change, watch, watch_for_cache, watch_since},
-    writers::Writers,
 };

@@ -43,6 +43,11 @@ impl Resource {
         }
     }
 
+    /// Only the objects of one of our components, of any installation.
+    pub fn of_component(self, component: &str) -> Self {
+        self.with_labels(&format!("app.kubernetes.io/name=machine-preserver,app.kubernetes.io/component={component}"))
+    }
+
     pub fn with_fields(self, selector: &str) -> Self {
         Self { fields: Some(selector.into()), ..self }
     }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::{
     Api, Change, Error, Meta, PatchKind, Resource, Version, is_served,
     scripted::{Calls, in_pieces, not_found, response, script, serve},
-    watch_for_cache,
+    watch::watch_for_cache,
 };
 
 const NODE: &str = "/api/v1/nodes/a";
@@ -107,7 +107,7 @@ async fn anything_else_in_place_of_an_object_is_an_error() {
 #[tokio::test(start_paused = true)]
 async fn a_patch_names_the_version_and_a_deletion_the_uid() {
     let (api, calls) = serve(|_| Some(response(200, "{}")));
-    api.rehearsing().patch(NODE, PatchKind::Strategic, &version(7), json!({"spec": {}})).await.unwrap();
+    api.dry_run().patch(NODE, PatchKind::Strategic, &version(7), json!({"spec": {}})).await.unwrap();
     api.delete(NODE, "u", json!({"gracePeriodSeconds": 0})).await.unwrap();
     let calls = calls.all();
     assert_eq!(calls[0].uri, format!("{NODE}?fieldManager=machine-preserver&dryRun=All"));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::{CaseFile, Gap};
-use crate::hold::Length;
+use crate::base::Length;
 
 struct Entry {
     uid: String,

@@ -7,8 +7,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Snapshot;
-use crate::fleet::Line;
-use crate::hold::{Cause, Hold, Length, Record, Resources, signature::Person, time::whole_seconds, truncated};
+use crate::{
+    base::{Length, Resources, truncated, whole_seconds},
+    hold::{Cause, Hold, Person, Record},
+    index::Line,
+};
 
 /// The story of one hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,7 +105,7 @@ pub struct Entry {
 
 impl Entry {
     pub(super) fn new(at: Timestamp, line: &Line) -> Self {
-        Self { at: whole_seconds(at), reason: line.notice.name().into(), message: truncated(&line.text, 2560).into() }
+        Self { at: whole_seconds(at), reason: line.event.name().into(), message: truncated(&line.text, 2560).into() }
     }
 
     pub(super) fn is_start(&self) -> bool {

@@ -5,9 +5,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 
-use super::store::select;
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, Meta, PatchKind, object::to_json},
+    api::{Api, CONFIG_MAPS, Error, Meta, PatchKind, to_json},
     installation::{Installation, metadata},
 };
 
@@ -42,7 +41,7 @@ impl Gaps {
     /// Those of every installation.
     pub async fn all(api: &Api, namespace: &str) -> Result<Vec<Self>, Error> {
         let mut all = Vec::new();
-        api.list(&select(CONFIG_MAPS.within(namespace), COMPONENT, None), |text| all.push(Self::read(text))).await?;
+        api.list(&CONFIG_MAPS.within(namespace).of_component(COMPONENT), |text| all.push(Self::read(text))).await?;
         Ok(all)
     }
 

@@ -10,12 +10,9 @@ use flate2::{
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
 
-use super::{
-    logs::{Bounds, Log},
-    store::select,
-};
+use super::{Bounds, Log};
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, Meta, object::to_json},
+    api::{Api, CONFIG_MAPS, Error, Meta, to_json},
     installation::metadata,
 };
 
@@ -34,7 +31,7 @@ const DATA: &str = "logs.json.gz";
 const CASE_UID: &str = "machine-preserver.io/case-uid";
 
 /// The name of those that are kept for the drain of this failure.
-pub(super) fn name_of(case_file: &str, failure: Timestamp) -> String {
+pub(super) fn name_for_drain(case_file: &str, failure: Timestamp) -> String {
     format!("{case_file}.logs-{}", failure.strftime("%Y%m%d-%H%M%S"))
 }
 
@@ -66,7 +63,7 @@ pub(super) async fn create(
 /// What was kept for each of a hold's drains, oldest first, or why it cannot be read.
 pub async fn of(api: &Api, namespace: &str, case_file: &Meta) -> Result<Vec<Result<Vec<Log>, String>>, Error> {
     let maps =
-        select(CONFIG_MAPS.within(namespace), COMPONENT, None).with_labels(&format!("{CASE_UID}={}", case_file.uid));
+        CONFIG_MAPS.within(namespace).of_component(COMPONENT).with_labels(&format!("{CASE_UID}={}", case_file.uid));
     let mut all = Vec::new();
     api.list(&maps, |text| all.push(read(text).map_err(|error| format!("damaged: {error}")))).await?;
     Ok(all)

@@ -6,11 +6,7 @@ use backon::{ExponentialBuilder, Retryable};
 use jiff::Timestamp;
 use tokio::time::timeout;
 
-use super::{
-    Pod, kept_logs,
-    logs::{self, Log},
-    writer::is_lasting,
-};
+use super::{Log, Pod, kept_logs, logs, writer::is_lasting};
 use crate::api::{Api, CONFIG_MAPS, Error, Meta, pauses};
 
 /// How long a drain waits for a call that is not to the kubelet.
@@ -39,7 +35,7 @@ impl LogKeeper {
     }
 
     fn name(&self) -> String {
-        kept_logs::name_of(&self.case_file, self.failure)
+        kept_logs::name_for_drain(&self.case_file, self.failure)
     }
 
     async fn get(&self, name: &str) -> Result<Option<String>, Error> {

@@ -6,10 +6,10 @@ use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Container, Pod};
+use super::{Pod, snapshot::Container};
 use crate::{
-    api::{Api, Error, Resource, resource::escaped},
-    hold::truncated,
+    api::{Api, Error, Resource, escaped},
+    base::truncated,
 };
 
 const PARALLEL: usize = 8;

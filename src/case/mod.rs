@@ -5,11 +5,11 @@
 mod catalog;
 mod file;
 mod gaps;
-mod heartbeat;
 pub mod kept_logs;
 mod log_keeper;
 pub mod logs;
 mod note;
+mod options;
 mod snapshot;
 mod store;
 mod update;
@@ -19,26 +19,12 @@ mod writer;
 mod tests;
 
 pub use self::{
-    file::{Case, End, Entry, Holder},
+    file::{Case, End, Entry},
     gaps::{Gap, Gaps},
-    heartbeat::Heartbeat,
+    logs::{Bounds, Content, Log},
     note::Note,
-    snapshot::{Container, Event, Pod, Snapshot, events_about},
+    options::Options,
+    snapshot::{Event, Pod, Snapshot, events_about},
     store::{CaseFile, name_of},
     writer::{Running, Writer},
 };
-use crate::{hold::Length, installation::Place};
-
-/// Where case files are kept, and for how long.
-#[derive(Clone, Debug, clap::Args)]
-#[group(skip)]
-pub struct Options {
-    #[command(flatten)]
-    pub place: Place,
-    /// How long a case file is kept after its hold has ended. The default always covers the whole of last month
-    #[arg(long, value_name = "LENGTH", default_value = "65d")]
-    pub case_retention: Length,
-    /// How many case files are kept. 0 turns them off
-    #[arg(long, value_name = "N", default_value = "1000")]
-    pub case_limit: u16,
-}

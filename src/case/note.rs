@@ -4,7 +4,7 @@
 use jiff::{Timestamp, fmt::strtime};
 use serde::Serialize;
 
-use crate::{guard::notes, hold::signature::Person};
+use crate::{guard::notes, hold::Person};
 
 const TIME: &str = "%Y%m%dT%H%M%S%.9f";
 /// Ends the key of a note whose name no policy has checked.

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    api::{Api, Error, Meta, Resource, parse_time},
-    hold::{keys, time::whole_seconds, truncated},
+    api::{Api, Error, Meta, Resource},
+    base::{parse_time, truncated, whole_seconds},
+    hold::keys,
 };
 
 const MAX_EVENTS: usize = 30;

@@ -1,41 +1,21 @@
 //! A case file as a `ConfigMap`.
 
 use jiff::Timestamp;
-use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Case, Note};
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, Meta, Resource, object::to_json},
-    hold::{printable, truncated},
-    installation::{self, Installation},
+    api::{Api, CONFIG_MAPS, Error, Meta, to_json},
+    base::{printable, truncated},
+    installation::Installation,
 };
 
 const DATA: &str = "case.json";
 const SUPPLEMENT: &str = "supplement.json";
 /// The fields of a [`Case`] that are stored under [`SUPPLEMENT`].
 const SUPPLEMENT_FIELDS: [&str; 4] = ["size", "causes", "people", "healthyDrains"];
-const COMPONENT: &str = "app.kubernetes.io/component";
-const NAMESPACE: &str = "machine-preserver.io/namespace";
-const CLUSTER: &str = "machine-preserver.io/cluster-name";
-
-/// The metadata of one of an installation's objects in the case namespace.
-pub(super) fn metadata(name: &str, component: &str, installation: &Installation) -> ObjectMeta {
-    let mut metadata = installation::metadata(name, None, component);
-    metadata.labels.get_or_insert_default().extend([
-        (NAMESPACE.into(), installation.namespace.clone()),
-        (CLUSTER.into(), installation.cluster_name.clone().unwrap_or_default()),
-    ]);
-    metadata
-}
-
-/// The objects of one component in the case namespace, of one installation or of all.
-pub(super) fn select(resource: Resource, component: &str, installation: Option<&Installation>) -> Resource {
-    let all = resource.with_labels(&format!("app.kubernetes.io/name=machine-preserver,{COMPONENT}={component}"));
-    let Some(Installation { namespace, cluster_name, .. }) = installation else { return all };
-    all.with_labels(&format!("{NAMESPACE}={namespace},{CLUSTER}={}", cluster_name.as_deref().unwrap_or_default()))
-}
 
 /// The name of a hold's case file. Every replica and every release must arrive at the same one.
 pub fn name_of(namespace: &str, machine: &str, start: Timestamp) -> String {
@@ -83,7 +63,8 @@ impl CaseFile {
         installation: Option<&Installation>,
         mut each: impl FnMut(Self),
     ) -> Result<(), Error> {
-        let files = select(CONFIG_MAPS.within(namespace), "case-file", installation);
+        let all = CONFIG_MAPS.within(namespace).of_component("case-file");
+        let files = installation.iter().fold(all, |all, it| all.with_labels(&it.selector()));
         api.list(&files, |text| Self::parse(text).into_iter().for_each(&mut each)).await.map(drop)
     }
 }
@@ -116,7 +97,7 @@ pub(super) fn object(name: &str, case: &Case, installation: &Installation) -> Va
     let supplement: Value =
         SUPPLEMENT_FIELDS.iter().filter_map(|key| main.as_object_mut()?.remove_entry(*key)).collect();
     to_json(&ConfigMap {
-        metadata: metadata(name, "case-file", installation),
+        metadata: installation.metadata(name, "case-file"),
         data: Some([(DATA.into(), main.to_string()), (SUPPLEMENT.into(), supplement.to_string())].into()),
         ..ConfigMap::default()
     })

@@ -7,14 +7,16 @@ use serde_json::{Value, json};
 
 use super::{
     catalog::Catalog,
+    file::Holder,
     store::read,
     update::{Capture, Update},
     *,
 };
 use crate::{
     api::Meta,
-    fleet::Report,
-    hold::{EndReason, Notice, Record, State, notices, signature::Person},
+    base::Length,
+    hold::{EndReason, HoldEvent, Person, Record, State, events_between},
+    index::Report,
 };
 
 /// Never change this file: it is what the first release wrote.
@@ -33,8 +35,8 @@ fn held() -> Arc<Record> {
 }
 
 fn updates(before: Option<Arc<Record>>, after: Arc<Record>) -> Vec<(String, Update)> {
-    let (at, notices) = (time("2030-01-02T00:00:00Z"), notices(before.as_deref(), Some(&after)));
-    let lines = notices.into_iter().map(Into::into).collect();
+    let (at, events) = (time("2030-01-02T00:00:00Z"), events_between(before.as_deref(), Some(&after)));
+    let lines = events.into_iter().map(Into::into).collect();
     let report = Report { at, lines, pool: "gpu".into(), machine: None, node: None, before, after: Some(after) };
     Update::from_report(&report).collect()
 }
@@ -103,7 +105,7 @@ fn a_report_that_ends_one_hold_and_starts_the_next_goes_to_two_files() {
     };
     assert!(old.contains("20300101") && ended.end.is_some());
     assert!(new.contains("20300102") && started.end.is_none() && started.can_open());
-    assert_eq!(ended.entries[0].message, Notice::Ended(EndReason::Released).to_string());
+    assert_eq!(ended.entries[0].message, HoldEvent::Ended(EndReason::Released).to_string());
 }
 
 #[test]

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Case, End, Entry, Gap, Holder, Snapshot,
-    file::{Act, Failure, thin},
+    Case, End, Entry, Gap, Snapshot,
+    file::{Act, Failure, Holder, thin},
     name_of,
 };
 use crate::{
-    fleet::Report,
-    hold::{Condition, Hold, Notice, Record, State, notices, signature::Person, time::whole_seconds},
+    base::whole_seconds,
+    hold::{Condition, Hold, HoldEvent, Person, Record, State, events_between},
+    index::Report,
 };
 
 /// A snapshot that a file should have.
@@ -80,19 +81,19 @@ impl Update {
     pub fn from_report(report: &Report) -> impl Iterator<Item = (String, Self)> {
         report.lines.iter().filter_map(|line| {
             let running = report.after.as_ref().filter(|after| after.hold().is_some());
-            let record = running.filter(|_| !matches!(line.notice, Notice::Ended(_))).or(report.before.as_ref())?;
+            let record = running.filter(|_| !matches!(line.event, HoldEvent::Ended(_))).or(report.before.as_ref())?;
             let mut update = Self::of(record, report.node.as_ref().map(|node| node.name.to_string()), report.at);
             let entry = Entry::new(report.at, line);
             update.people.extend(line.by.clone().map(|person| (entry.clone(), person)));
-            let cause = record.hold().and_then(|hold| hold.cause.clone()).filter(|_| line.notice == Notice::Failed);
+            let cause = record.hold().and_then(|hold| hold.cause.clone()).filter(|_| line.event == HoldEvent::Failed);
             update.causes.extend(cause.map(|cause| Failure { at: entry.at, cause }));
             update.entries.push(entry);
-            match line.notice {
-                Notice::Started { .. } | Notice::Failed => update.captures.extend(record.hold().map(Capture::of)),
-                Notice::Ended(reason) => {
+            match line.event {
+                HoldEvent::Started { .. } | HoldEvent::Failed => update.captures.extend(record.hold().map(Capture::of)),
+                HoldEvent::Ended(reason) => {
                     update.end = Some(End { at: whole_seconds(report.at), reason: reason.name().into() });
                 }
-                Notice::Armed { .. } | Notice::Refused(_) => return None,
+                HoldEvent::Armed { .. } | HoldEvent::Refused(_) => return None,
                 _ => {}
             }
             Some((file_of(record)?, update))
@@ -139,7 +140,10 @@ impl Update {
         let mut case = Case::open(record, hold);
         if !self.entries.iter().any(Entry::is_start) {
             case.timeline.extend(
-                notices(None, Some(record)).into_iter().next().map(|started| Entry::new(hold.start, &started.into())),
+                events_between(None, Some(record))
+                    .into_iter()
+                    .next()
+                    .map(|started| Entry::new(hold.start, &started.into())),
             );
             self.captures.push(Capture::of(hold));
         }

@@ -17,17 +17,19 @@ use tokio::{
 };
 
 use super::{
-    Case, CaseFile, End, Gap, Gaps, Options, Pod, Snapshot,
+    Case, CaseFile, End, Gap, Gaps, Pod, Snapshot,
     catalog::Catalog,
     log_keeper::LogKeeper,
+    options::Options,
     store,
     update::{Capture, Update, file_of},
 };
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, PatchKind, object::to_json, pauses},
-    fleet::Report,
+    api::{Api, CONFIG_MAPS, Error, PatchKind, pauses, to_json},
+    base::whole_seconds,
     guard::signatures,
-    hold::{Record, State, signature::Person, time::whole_seconds},
+    hold::{Person, Record, State},
+    index::Report,
     installation::Installation,
 };
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::hold::{printable, truncated};
+use crate::base::{printable, truncated};
 
 const API_VERSION: &str = "machine-preserver.io/v1alpha1";
 const KIND: &str = "PreservationConfig";

@@ -14,17 +14,17 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
-    NAME, TYPE,
     constraints::Garden,
     gardener::{CLUSTERS, EXTENSIONS},
     holds::held_machines,
+    names::{OWN_NAME, TYPE},
     objects::{self, DEPLOYMENTS, MANAGED_BY, MANAGED_RESOURCES},
     pass::{self, Next},
     seed::Seed,
 };
 use crate::{
     api::{self, Change, Error, Resource, pauses},
-    guard::shared::GUARDED,
+    guard::GUARDED,
     policy,
 };
 
@@ -64,7 +64,7 @@ pub fn watched() -> [Resource; 7] {
         held_machines(),
         named(DEPLOYMENTS, objects::NAME),
         named(MANAGED_RESOURCES, objects::NAME),
-        policy::RESOURCE.with_labels(&format!("{MANAGED_BY}={NAME}")),
+        policy::RESOURCE.with_labels(&format!("{MANAGED_BY}={OWN_NAME}")),
     ]
 }
 

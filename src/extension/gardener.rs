@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::names::TYPE;
 use crate::{
     api::{Meta, Resource, Version},
-    hold::{Lifecycle, time::whole_seconds, truncated},
-    provider::gardener::lifecycle,
+    base::{truncated, whole_seconds},
+    hold::Lifecycle,
+    provider::shoot_lifecycle,
 };
 
 const GROUP: &str = "extensions.gardener.cloud";
@@ -48,7 +50,7 @@ pub struct Spec {
 impl Extension {
     /// Whether it is of our type, and for a shoot rather than a seed or a garden.
     pub fn is_ours(&self) -> bool {
-        self.spec.kind == super::TYPE && self.spec.class.as_deref().is_none_or(|class| matches!(class, "" | "shoot"))
+        self.spec.kind == TYPE && self.spec.class.as_deref().is_none_or(|class| matches!(class, "" | "shoot"))
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
@@ -225,7 +227,7 @@ impl Cluster {
 
 /// As the shoot's controller reads it.
 pub fn lifecycle_of(shoot: &Value) -> Lifecycle {
-    lifecycle(&json!({"spec": {"shoot": shoot}}))
+    shoot_lifecycle(&json!({"spec": {"shoot": shoot}}))
 }
 
 #[cfg(test)]

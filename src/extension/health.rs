@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::gardener::Finding;
-use crate::hold::printable;
+use crate::base::printable;
 
 pub const CONTROL_PLANE: &str = "ControlPlaneHealthy";
 const SYSTEM_COMPONENTS: &str = "SystemComponentsHealthy";

@@ -6,8 +6,10 @@ use serde_json::json;
 use super::objects::provider;
 use crate::{
     api::{Api, Error, Meta, PatchKind, Resource},
-    hold::{State, Stored, keys, printable},
-    provider::{Machine, gardener::MACHINES},
+    base::printable,
+    hold::{State, Stored, keys},
+    model::Machine,
+    provider::MACHINES,
 };
 
 /// With this label MCM deletes a machine without draining it first.

@@ -3,8 +3,8 @@
 use anyhow::ensure;
 
 use super::{
-    HEARTBEAT, NAME, TYPE,
     gardener::{CLUSTERS, EXTENSIONS},
+    names::{HEARTBEAT, OWN_NAME, TYPE},
     objects::{self, DEPLOYMENTS, MANAGED_RESOURCES, Objects},
 };
 use crate::{
@@ -19,7 +19,7 @@ pub fn permissions(namespace: &str) -> anyhow::Result<Vec<Permission>> {
     let leases = Resource::LEASES.within(namespace);
     let mut all = vec![
         Permission::new(leases.clone(), &["create"]),
-        Permission::new(leases.clone(), &["get", "patch"]).named(NAME),
+        Permission::new(leases.clone(), &["get", "patch"]).named(OWN_NAME),
         Permission::new(leases, &["patch"]).named(HEARTBEAT),
         Permission::new(EXTENSIONS, &["get", "list", "watch", "patch"]).named(TYPE),
         Permission::new(EXTENSIONS, &["patch"]).on("status").named(TYPE),
@@ -58,7 +58,7 @@ pub fn shared_manifests(options: &install::Options) -> anyhow::Result<String> {
     objects.extend(provider.guard().deletion.iter().flat_map(guard::shared::objects));
     if options.rbac {
         let home = options.account_namespace.as_ref().unwrap_or(namespace);
-        objects.extend(install::account_with(NAME, home, permissions(namespace)?));
+        objects.extend(install::account_with(OWN_NAME, home, permissions(namespace)?));
     }
     install::to_yaml(&objects)
 }

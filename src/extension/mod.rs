@@ -10,6 +10,7 @@ mod gardener;
 mod health;
 mod holds;
 mod manifests;
+mod names;
 mod objects;
 mod operation;
 mod pass;
@@ -22,10 +23,3 @@ pub use self::{
     manifests::shared_manifests,
     run::{Options, run},
 };
-
-/// The extension's type. gardenlet names each `Extension` after it.
-const TYPE: &str = "machine-preserver";
-/// The name of its own service account and Lease, and its label on what it writes.
-const NAME: &str = "machine-preserver-extension";
-/// gardenlet believes our health conditions only while this Lease is renewed.
-const HEARTBEAT: &str = "gardener-extension-heartbeat";

@@ -7,10 +7,7 @@ use jiff::Timestamp;
 use super::gardener::{
     Extension, LastError, LastOperation, OPERATION, OperationState, OperationType, Status, TIMESTAMP,
 };
-use crate::{
-    api::parse_time,
-    hold::{printable, time::whole_seconds, truncated},
-};
+use crate::base::{parse_time, printable, truncated, whole_seconds};
 
 /// gardenlet gives up 30 s into its wait if there is a `lastError`, and otherwise waits 3 minutes. So an error that may
 /// pass by itself is not called one before this.

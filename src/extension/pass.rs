@@ -7,19 +7,19 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{
-    TYPE,
     config::Config,
     constraints::{self, Wanted},
     gardener::{Cluster, EXTENSIONS, Extension, FINALIZER, Finding, OPERATION, OperationType, Status},
     health,
     holds::{Holds, held_machines},
+    names::TYPE,
     objects::{Object, Objects},
     operation::{self, Due, Progress},
     policies::Policies,
     seed::{Seed, Write},
     teardown::Teardown,
 };
-use crate::{api::PatchKind, hold::Lifecycle, provider::gardener::MACHINES};
+use crate::{api::PatchKind, hold::Lifecycle, provider::MACHINES};
 
 /// When the shoot needs the next look, if no watch asks for one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

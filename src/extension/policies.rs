@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{
-    NAME,
     config::{Config, NamedSpec, problem},
+    names::OWN_NAME,
     objects::MANAGED_BY,
 };
 use crate::{
@@ -27,7 +27,7 @@ pub struct Outcome {
 }
 
 fn is_ours(policy: &Value) -> bool {
-    policy["metadata"]["labels"][MANAGED_BY] == NAME
+    policy["metadata"]["labels"][MANAGED_BY] == OWN_NAME
 }
 
 impl<'a> Policies<'a> {
@@ -70,9 +70,9 @@ impl<'a> Policies<'a> {
 
     /// The first thing that the API server would refuse, or that the controller could not read.
     async fn refusal(&self, config: &Config) -> Result<Option<String>, Error> {
-        let rehearsal = self.api.rehearsing();
+        let dry_run = self.api.dry_run();
         for (index, policy) in config.policies.iter().enumerate().filter(|(_, policy)| self.needs_write(policy)) {
-            let why = match self.write_one(&rehearsal, policy).await {
+            let why = match self.write_one(&dry_run, policy).await {
                 Ok(text) => Policy::parse(&text)?.layer.problems.into_iter().next(),
                 Err(Error::Refused { code: 400 | 413 | 422, message, .. }) => Some(message),
                 Err(error) => return Err(error),
@@ -115,7 +115,7 @@ impl<'a> Policies<'a> {
     }
 
     async fn write_one(&self, api: &Api, NamedSpec { name, spec }: &NamedSpec) -> Result<String, Error> {
-        let new = json!({"name": name, "labels": {MANAGED_BY: NAME}});
+        let new = json!({"name": name, "labels": {MANAGED_BY: OWN_NAME}});
         let metadata = self.stored.get(name).map_or(&new, |stored| &stored["metadata"]);
         let policy = json!({
             "apiVersion": self.resource.api_version(),

@@ -10,15 +10,16 @@ use k8s_openapi::{
 use prometheus::{TextEncoder, core::Collector};
 
 use super::{
-    HEARTBEAT, NAME, constraints::Garden, dispatch::Dispatcher, gardener::EXTENSIONS, manifests::permissions,
+    constraints::Garden,
+    dispatch::Dispatcher,
+    gardener::EXTENSIONS,
+    manifests::permissions,
+    names::{HEARTBEAT, OWN_NAME},
     seed::Seed,
 };
 use crate::{
-    api::{
-        self, Api, Resource, is_served,
-        object::{named, to_json},
-    },
-    hold::Length,
+    api::{self, Api, Resource, is_served, named, to_json},
+    base::Length,
     install,
     installation::dns_label,
     process::{Candidate, Leadership, stop_signal},
@@ -101,7 +102,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             }
         }
     };
-    let mut candidate = Candidate::for_lease(ungated, leadership.clone(), &namespace, NAME);
+    let mut candidate = Candidate::for_lease(ungated, leadership.clone(), &namespace, OWN_NAME);
     tracing::info!("ready");
     tokio::select! {
         // gardenlet stalls every Shoot while we are not ready, so that depends on no shoot and not on the garden.
@@ -140,7 +141,7 @@ async fn check(api: &Api, namespace: &str) -> anyhow::Result<()> {
 async fn heartbeat(api: &Api, namespace: &str) -> Infallible {
     loop {
         let spec = LeaseSpec {
-            holder_identity: Some(NAME.into()),
+            holder_identity: Some(OWN_NAME.into()),
             renew_time: Some(MicroTime(api.clock().now())),
             ..LeaseSpec::default()
         };

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Api, Meta, PatchKind, Resource, is_served},
-    guard::{self, Guard, shared::GUARDED},
+    guard::{self, GUARDED, Guard},
 };
 
 pub struct Seed {
@@ -114,7 +114,7 @@ impl Seed {
 
     /// Whether the shared guard refuses its probe in this namespace.
     pub async fn is_guarded(&self, namespace: &str) -> anyhow::Result<bool> {
-        let probe = guard::shared::probe(Guard::Deletion, namespace, Timestamp::UNIX_EPOCH);
+        let probe = guard::shared::shared_probe(Guard::Deletion, namespace, Timestamp::UNIX_EPOCH);
         Ok(guard::probe::send(&self.api, probe).await.context("cannot test the guard")?.is_some())
     }
 }

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::{Meta, PatchKind},
     hold::Lifecycle,
-    provider::gardener::MACHINES,
+    provider::MACHINES,
 };
 
 /// How long a deletion waits for what costs nothing if it is left. gardenlet waits 3 minutes for it.

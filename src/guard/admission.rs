@@ -10,10 +10,7 @@ use k8s_openapi::{
 use serde_json::Value;
 
 use crate::{
-    api::{
-        Resource,
-        object::{strings, to_json},
-    },
+    api::{Resource, strings, to_json},
     installation::metadata,
 };
 

@@ -7,8 +7,7 @@ use k8s_openapi::{
 };
 use serde_json::Value;
 
-use super::PROBE_ANSWER;
-use crate::api::{Api, Error, Resource, object::to_json};
+use crate::api::{Api, Error, Resource, to_json};
 
 /// The Event, with the path to send it to.
 pub(super) fn event(metadata: ObjectMeta, namespace: &str, clock_after: Timestamp) -> (String, Value) {
@@ -27,3 +26,6 @@ pub async fn send(api: &Api, (path, event): (String, Value)) -> Result<Option<St
     let answer = if let Error::Refused { message, .. } = &error { message.split_once(PROBE_ANSWER) } else { None };
     answer.map(|(_, subject)| Some(subject.trim().to_owned())).ok_or_else(|| error.clone())
 }
+
+/// What a guard's refusal of a probe starts with. The user whose deletions it refuses follows.
+pub const PROBE_ANSWER: &str = "machine-preserver probe answered for:";

@@ -11,19 +11,30 @@
 //!
 //! No garbled value makes a refusal last for ever. A garbled time or length protects nothing, so a hold shows its time twice.
 
+use k8s_openapi::api::admissionregistration::v1::NamedRuleWithOperations;
+
 use super::{
-    DeletionRules, GuardRules, Policy,
-    cel::{ANNOTATIONS, DURATION_PATTERN, LABELS, NEW_ANNOTATIONS, NEW_LABELS, NOW, annotation, time_passes},
+    ANNOTATIONS, DeletionRules, GuardRules, LABELS,
+    admission::rule,
+    cel::{DURATION_PATTERN, NEW_ANNOTATIONS, NEW_LABELS, NOW, annotation, time_passes},
     manager::by_manager,
-    rule, signatures,
-    values::readable_values,
+    values::{own_signature, readable_values},
 };
-use crate::hold::keys::{
-    self, ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, PREFIX, PRESERVE, PRESERVE_SHARED, PRESERVED, STATE, VERDICT,
+use crate::hold::{
+    ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, PREFIX, PRESERVE, PRESERVE_SHARED, PRESERVED, STATE, VERDICT, keys,
 };
 
 /// How long a failed machine that nobody asked about waits for a verdict.
 const VERDICT_PATIENCE: &str = "5m";
+
+/// What one policy says, without the frame that all share.
+pub struct Policy {
+    pub matches: NamedRuleWithOperations,
+    /// CEL: whether the policy looks at this request.
+    pub applies: String,
+    /// CEL that must be true, each with the message if it is not.
+    pub checks: Vec<(String, String)>,
+}
 
 /// Whether the object shows a hold. It says so twice, and losing one of the two to a slip does not lift the guard.
 fn shows_hold() -> String {
@@ -181,7 +192,7 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
         ),
     ];
     checks.extend(readable_values());
-    checks.push(signatures::check());
+    checks.push(own_signature());
     // Every status update of every kubelet comes by here, so nearly all must leave at once.
     Policy {
         matches: rule("", &["nodes", "nodes/status"], &["CREATE", "UPDATE"]),

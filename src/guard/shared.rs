@@ -4,8 +4,14 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{DeletionRules, Guard, Policy, Scope, Subject, admission::labelled, clock_keeper, probe::event, rules};
-use crate::api::object::named;
+use super::{
+    DeletionRules, Guard,
+    admission::labelled,
+    policies::{Scope, Subject, clock_keeper},
+    probe::event,
+    rules::{self, Policy},
+};
+use crate::api::named;
 
 /// The guard applies in the namespaces where this label is `true`.
 pub const GUARDED: &str = "machine-preserver.io/guarded";
@@ -26,7 +32,7 @@ fn probe_name(guard: Guard) -> String {
 }
 
 /// As [`Guard::probe`], for a namespace under this guard.
-pub fn probe(guard: Guard, namespace: &str, clock_after: Timestamp) -> (String, Value) {
+pub fn shared_probe(guard: Guard, namespace: &str, clock_after: Timestamp) -> (String, Value) {
     event(named(probe_name(guard)), namespace, clock_after)
 }
 

@@ -1,10 +1,13 @@
 //! The values that the guard refuses when they are typed. One that is there already is never in the way of a write.
 
-use super::cel::{ANNOTATIONS, DURATION_PATTERN, NEW_ANNOTATIONS, TIME_PATTERN, annotation};
-use crate::api::FIELD_MANAGER;
-use crate::hold::{
-    DrainMode, Mode, Request, keys,
-    time::{DEADLINE_PATTERN, LENGTH_PATTERN, MONTHS_ADVICE, MONTHS_PATTERN},
+use super::{
+    ANNOTATIONS,
+    cel::{DURATION_PATTERN, NEW_ANNOTATIONS, TIME_PATTERN, annotation},
+};
+use crate::{
+    api::FIELD_MANAGER,
+    base::{DEADLINE_PATTERN, LENGTH_PATTERN, MONTHS_ADVICE, MONTHS_PATTERN},
+    hold::{DIGITS, DrainMode, KEY, Mode, Request, keys},
 };
 
 /// The days that [`DEADLINE_PATTERN`] lets through although no year has them.
@@ -62,5 +65,18 @@ fn new_value(key: &str, test: &str) -> String {
          || [{}].all(v, size(bytes(v)) <= {} && (v.trim() == '' || {test}))",
         annotation(NEW_ANNOTATIONS, key),
         Request::MAX_TEXT
+    )
+}
+
+/// CEL that must be true, with the message if it is not. A Node that is only being created has no UID to sign for.
+pub(super) fn own_signature() -> (String, String) {
+    let is_writers = format!(
+        "[{}].all(v, v == '' || (v.matches('^[0-9a-f]{{{DIGITS}}} ') && v.substring({}) == request.userInfo.username))",
+        annotation(NEW_ANNOTATIONS, KEY),
+        DIGITS + 1
+    );
+    (
+        format!("oldObject == null || {NEW_ANNOTATIONS}[?'{KEY}'] == {ANNOTATIONS}[?'{KEY}'] || {is_writers}"),
+        format!("the annotation {KEY} is written by kubectl preserve, and takes no name but your own"),
     )
 }

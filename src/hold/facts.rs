@@ -1,11 +1,14 @@
 //! What is known about one machine, in terms that hold for every pool manager.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::{
-    Drain, FailureCondition, Found, Length, ManagerMarks, Origin, Pinned, Preserved, Reads, Refusal, Request,
-    Resources, Settings, Slot, Stored, Symptoms, Usage, Vacancy, keys,
+    Cause, Drain, Found, ManagerMarks, MarkKey, NodeCondition, Origin, Pinned, Preserved, Reads, Refusal, Request,
+    Settings, State, Stored, Usage, keys,
 };
+use crate::base::{Length, Resources};
 
 #[derive(Clone, Debug)]
 pub struct Facts<'a> {
@@ -230,38 +233,6 @@ pub enum Cordon {
     ByProgram,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeCondition {
-    pub kind: std::sync::Arc<str>,
-    /// `Some(true)` for `True`, `Some(false)` for `False`, `None` for `Unknown`.
-    pub status: Option<bool>,
-    pub since: Option<Timestamp>,
-}
-
-impl NodeCondition {
-    /// Whether a healthy node has it so. A condition of unknown type goes by its name, as most are named for a fault.
-    pub fn is_usual(&self) -> bool {
-        let is_named_for_health = ["Ready", "Healthy", "Available"].iter().any(|word| self.kind.ends_with(word))
-            && !self.kind.contains("Not");
-        self.status == Some(is_named_for_health)
-    }
-
-    /// Whether it is of a well-known type, and says that something is wrong.
-    pub fn is_known_fault(&self) -> bool {
-        !self.is_usual() && self.is_well_known()
-    }
-
-    /// Whether it is of a well-known type, and says that nothing is wrong.
-    pub fn is_known_health(&self) -> bool {
-        self.is_usual() && self.is_well_known()
-    }
-
-    fn is_well_known(&self) -> bool {
-        let is_among = |kinds: &[&str]| kinds.contains(&&*self.kind);
-        is_among(&FailureCondition::TRUE_WHEN_HEALTHY) || is_among(&FailureCondition::FALSE_WHEN_HEALTHY)
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct NodeFacts {
     pub uid: String,
@@ -292,10 +263,28 @@ impl NodeFacts {
 
     /// Whether any sign of a hold is on it.
     pub(super) fn shows_hold(&self) -> bool {
-        self.found.contains_key(&Slot::label(keys::PRESERVED))
-            || self
-                .copy
-                .record()
-                .is_some_and(|copy| matches!(copy.state, super::State::Held(_) | super::State::Ending(_)))
+        self.found.contains_key(&MarkKey::label(keys::PRESERVED))
+            || self.copy.record().is_some_and(|copy| matches!(copy.state, State::Held(_) | State::Ending(_)))
     }
+}
+
+/// How a set stands that a machine is to return to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
+pub struct Vacancy {
+    /// A rollout has replaced it.
+    pub is_outdated: bool,
+    /// With this machine back, it would shed only machines that nobody holds and that have not just returned.
+    pub has_spare: bool,
+    /// That is so only once a write that is due or under way has landed.
+    pub must_wait: bool,
+    pub is_member: bool,
+    pub has_surplus: bool,
+}
+
+/// What is said of a machine, any of which may turn out to be the cause of a failure.
+#[derive(Clone, Debug, Default)]
+pub struct Symptoms {
+    pub conditions: Option<Arc<[Cause]>>,
+    pub manager: Option<Arc<Cause>>,
 }

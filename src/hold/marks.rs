@@ -7,19 +7,19 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::SmallMap;
+use crate::base::SmallMap;
 
 /// A place on an object that can carry a mark.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub enum Slot {
+pub enum MarkKey {
     Label(String),
     Annotation(String),
     /// A `NoSchedule` taint, by key.
     Taint(String),
 }
 
-impl Slot {
+impl MarkKey {
     pub fn label(key: &str) -> Self {
         Self::Label(key.into())
     }
@@ -29,17 +29,17 @@ impl Slot {
     }
 }
 
-impl From<Slot> for String {
-    fn from(slot: Slot) -> Self {
-        match slot {
-            Slot::Label(key) => format!("label:{key}"),
-            Slot::Annotation(key) => format!("annotation:{key}"),
-            Slot::Taint(key) => format!("taint:{key}"),
+impl From<MarkKey> for String {
+    fn from(mark: MarkKey) -> Self {
+        match mark {
+            MarkKey::Label(key) => format!("label:{key}"),
+            MarkKey::Annotation(key) => format!("annotation:{key}"),
+            MarkKey::Taint(key) => format!("taint:{key}"),
         }
     }
 }
 
-impl TryFrom<String> for Slot {
+impl TryFrom<String> for MarkKey {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -52,14 +52,14 @@ impl TryFrom<String> for Slot {
     }
 }
 
-/// What an object's slots hold.
-pub type Found = BTreeMap<Slot, String>;
-/// What slots should hold; `None` for nothing.
-pub type Marks = BTreeMap<Slot, Option<String>>;
+/// What an object's marks hold.
+pub type Found = BTreeMap<MarkKey, String>;
+/// What marks should hold; `None` for nothing.
+pub type Marks = BTreeMap<MarkKey, Option<String>>;
 /// The marks that differ from what was found.
 pub type Edits = Marks;
-/// The slots that we changed.
-pub type Undo = SmallMap<Slot, Change>;
+/// The marks that we changed.
+pub type Undo = SmallMap<MarkKey, Change>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -84,18 +84,18 @@ pub struct ManagerMarks {
     /// When a failed machine is let go.
     pub let_go: Marks,
     /// Traces of a failure, which go for good when the machine has recovered or its hold ends healthy.
-    pub stale: Vec<Slot>,
+    pub stale: Vec<MarkKey>,
 }
 
 /// The edits that bring the `wanted` marks onto an object and take our other marks off it, and what there is to undo
-/// afterwards. A slot that somebody else has changed since we marked it is theirs, and is not restored.
+/// afterwards. A mark that somebody else has changed since we marked it is theirs, and is not restored.
 pub(super) fn overlay(found: &Found, wanted: &Marks, undo: &Undo) -> (Edits, Undo) {
     let (mut edits, mut kept) = (Edits::new(), BTreeMap::new());
-    for (slot, to) in wanted {
-        let now = found.get(slot);
-        let earlier = undo.get(slot);
+    for (mark, to) in wanted {
+        let now = found.get(mark);
+        let earlier = undo.get(mark);
         if now == to.as_ref() {
-            kept.extend(earlier.map(|change| (slot.clone(), change.clone())));
+            kept.extend(earlier.map(|change| (mark.clone(), change.clone())));
             continue;
         }
         // A mark that has merely gone missing does not change what was there before it.
@@ -103,18 +103,18 @@ pub(super) fn overlay(found: &Found, wanted: &Marks, undo: &Undo) -> (Edits, Und
             Some(change) if now.is_none() || now == change.to.as_ref() => change.from.clone(),
             _ => now.cloned(),
         };
-        edits.insert(slot.clone(), to.clone());
-        kept.insert(slot.clone(), Change { from, to: to.clone() });
+        edits.insert(mark.clone(), to.clone());
+        kept.insert(mark.clone(), Change { from, to: to.clone() });
     }
-    for (slot, change) in undo.iter() {
-        if !wanted.contains_key(slot) && found.get(slot) == change.to.as_ref() && change.from != change.to {
-            edits.insert(slot.clone(), change.from.clone());
+    for (mark, change) in undo.iter() {
+        if !wanted.contains_key(mark) && found.get(mark) == change.to.as_ref() && change.from != change.to {
+            edits.insert(mark.clone(), change.from.clone());
         }
     }
     (edits, kept.into())
 }
 
 /// The `wanted` marks that are not there yet.
-pub(super) fn missing(found: &Found, wanted: Marks) -> impl Iterator<Item = (Slot, Option<String>)> {
-    wanted.into_iter().filter(|(slot, value)| found.get(slot) != value.as_ref())
+pub(super) fn missing(found: &Found, wanted: Marks) -> impl Iterator<Item = (MarkKey, Option<String>)> {
+    wanted.into_iter().filter(|(mark, value)| found.get(mark) != value.as_ref())
 }

@@ -3,66 +3,47 @@
 //! [`decide`] turns the [`Facts`] about one machine into at most one [`Step`]. The controller applies it and asks
 //! again, until there is none. All progress is kept in the [`Record`], so a crash between two steps loses nothing.
 
-mod admission;
-mod carrier;
-mod cause;
-mod cut;
+mod conditions;
 mod decide;
-mod evidence;
+mod events;
 mod facts;
 mod fate;
 mod health;
 pub mod keys;
-mod limits;
 mod marks;
-mod migrate;
-mod notice;
-mod order;
-mod pinned;
-mod reason;
-mod record;
+mod pool;
+mod preserved;
+mod reads;
+pub mod record;
 pub mod request;
-mod resources;
-mod settings;
-pub mod signature;
-mod small_map;
 mod step;
-pub mod term;
-mod text;
-pub mod time;
-mod warning;
+mod warnings;
 
 #[cfg(test)]
 mod tests;
 
+#[cfg(test)]
+pub use self::keys::{OWNER, UNTIL};
 pub use self::{
-    admission::Admission,
-    carrier::Carrier,
-    cause::{Cause, Symptoms},
-    cut::{Cut, CutReason, HIBERNATION_DELAY},
-    decide::{answer_without_machine, decide},
-    evidence::{Absence, CLOCK_TOLERANCE, Evidence, Proof, Read, Reads, evidence_of_absence},
+    conditions::{FailureCondition, NodeCondition},
+    decide::{Absence, Confirmed, answer_without_machine, decide, evidence_of_absence},
+    events::{DRAIN_DELETES_LOGS, HoldEvent, events_between},
     facts::{
-        Cleanup, Cordon, Facts, Lifecycle, MachineFacts, ManagerFacts, NodeCondition, NodeFacts, NodeWatch, Owners,
-        Peer, PeerStamp, SetFacts, Status, Vm,
+        Cleanup, Cordon, Facts, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, NodeWatch, Owners, Peer, PeerStamp,
+        SetFacts, Status, Symptoms, Vacancy, Vm,
     },
     fate::Fate,
     health::Health,
-    limits::{Claim, Usage},
-    marks::{Edits, Found, ManagerMarks, Marks, Slot, Undo},
-    notice::{DRAIN_DELETES_LOGS, Notice, notices},
-    order::{Obstacle, Order, OrderedDrain, Orders, Return, Vacancy},
-    pinned::{Pinned, Relief},
-    reason::{EndReason, Refusal, Trigger, Verdict},
+    keys::{ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, PREFIX, PRESERVE, PRESERVE_SHARED, PRESERVED, STATE, VERDICT},
+    marks::{Edits, Found, ManagerMarks, MarkKey, Marks, Undo},
+    pool::{Claim, Layer, Rank, Setting, Settings, Source, Usage, Values},
+    preserved::Preserved,
+    reads::{LiveRead, Read, Reads},
     record::{
-        Changed, Condition, Drain, Ending, Hold, Origin, Placement, Record, Requests, Spent, State, Stored, Terms,
+        Cause, Condition, CutReason, Drain, EndReason, HIBERNATION_DELAY, Hold, Obstacle, OrderedDrain, Orders, Origin,
+        Pinned, Placement, Record, Refusal, Return, State, Stored, Terms, Trigger, Verdict,
     },
-    request::{DrainMode, EffectiveRequest, Mode, Reading, Request},
-    resources::Resources,
-    settings::{FailureCondition, Layer, Rank, Setting, Settings, Source, Values},
-    small_map::SmallMap,
-    step::{ConditionEdit, Decision, DrainOrder, OwnersEdit, Preserved, Step},
-    text::{printable, truncated},
-    time::Length,
-    warning::Warning,
+    request::{Carrier, DIGITS, DrainMode, EffectiveRequest, KEY, Mode, Order, Person, Request},
+    step::{ConditionEdit, Decision, DrainTask, OwnersEdit, Step},
+    warnings::Warning,
 };

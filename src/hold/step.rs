@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Edits, Evidence, Health, Notice, Origin, Proof, Record, Refusal};
+use super::{Confirmed, Edits, Health, HoldEvent, LiveRead, Origin, Preserved, Record};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {
@@ -13,9 +13,9 @@ pub struct Decision {
     /// Whether a change to another machine of the pool can change the outcome.
     pub follows_pool: bool,
     /// The drain that should be running.
-    pub drain: Option<DrainOrder>,
+    pub drain: Option<DrainTask>,
     /// Something to say once that no record keeps.
-    pub remark: Option<Notice>,
+    pub remark: Option<HoldEvent>,
     pub health: Health,
 }
 
@@ -23,7 +23,7 @@ pub struct Decision {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Read this live, and decide again.
-    Read(Proof),
+    Read(LiveRead),
     Machine {
         /// Its labels and annotations, the record among them.
         edits: Edits,
@@ -39,7 +39,7 @@ pub enum Step {
     },
     /// Set the deadline of the pool manager's own hold.
     PeerDeadline(Timestamp),
-    Delete(Evidence),
+    Delete(Confirmed),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,33 +56,9 @@ pub enum ConditionEdit {
     Remove,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Preserved {
-    /// Whether its status is `True`.
-    pub held: bool,
-    pub reason: String,
-    pub message: String,
-}
-
-impl Preserved {
-    const SIGNATURE: &str = "machine-preserver: ";
-
-    pub(super) fn ours(held: bool, reason: &str, message: &str) -> Self {
-        Self { held, reason: reason.into(), message: format!("{}{message}", Self::SIGNATURE) }
-    }
-
-    pub(super) fn refused(refusal: Refusal) -> Self {
-        Self::ours(false, refusal.name(), &format!("not held: {refusal}"))
-    }
-
-    pub(super) fn is_ours(&self) -> bool {
-        self.message.starts_with(Self::SIGNATURE)
-    }
-}
-
 /// An order to drain a failed held node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct DrainOrder {
+pub struct DrainTask {
     pub failure: Timestamp,
     /// From when pods that are still there are deleted without waiting for the kubelet.
     pub force_from: Option<Timestamp>,

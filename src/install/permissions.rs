@@ -3,9 +3,9 @@
 use k8s_openapi::api::{core::v1::ServiceAccount, rbac::v1::Subject};
 use serde_json::Value;
 
-use super::roles::roles;
+use super::{options::Options, roles::roles};
 use crate::{
-    api::{CONFIG_MAPS, Permission, Resource, object::to_json},
+    api::{CONFIG_MAPS, Permission, Resource, to_json},
     guard::{Guard, GuardRules, notes, own_objects},
     installation::{Installation, Kind, Side, metadata},
     policy,
@@ -109,7 +109,7 @@ fn for_logs(installation: &Installation) -> impl Iterator<Item = Value> {
 }
 
 /// Permissions in the target cluster, as they are granted for the place of the case files.
-fn placed(all: &super::Options, mut permissions: Vec<Permission>) -> Vec<Permission> {
+fn placed(all: &Options, mut permissions: Vec<Permission>) -> Vec<Permission> {
     if !all.cases.is_system() {
         return permissions;
     }
@@ -141,7 +141,7 @@ pub fn account_with(name: &str, home: &str, permissions: Vec<Permission>) -> Vec
 /// The service account with its roles, and the roles for the plugin's users.
 pub(super) fn objects(
     account: &str,
-    all: &super::Options,
+    all: &Options,
     provider: &dyn Provider,
     rules: &GuardRules,
     sides: &[Side],

@@ -6,7 +6,7 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessR
 
 use super::permissions::needed;
 use crate::{
-    api::{Api, Error, Permission, Resource, is_served, object::to_json},
+    api::{Api, Error, Permission, Resource, is_served, to_json},
     installation::{Installation, Side},
     policy,
     provider::Provider,

@@ -10,10 +10,7 @@ use k8s_openapi::{
 use serde_json::Value;
 
 use crate::{
-    api::{
-        Permission,
-        object::{strings, to_json},
-    },
+    api::{Permission, strings, to_json},
     installation::metadata,
 };
 

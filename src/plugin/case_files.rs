@@ -2,11 +2,7 @@
 
 use anyhow::anyhow;
 
-use super::{
-    Session, case_namespace,
-    names::suggestion,
-    scope::{Scope, Seen},
-};
+use super::{case_namespace, names::suggestion, scope::Scope, seen::Seen, session::Session};
 use crate::case::{Case, CaseFile, name_of};
 
 /// Every case file, the oldest hold first.

@@ -3,7 +3,7 @@
 use super::scope::Scope;
 use crate::{
     api::Error,
-    case::Heartbeat,
+    heartbeat::Heartbeat,
     installation::{SYSTEM_NAMESPACE, USUAL_CASE_NAMESPACE},
 };
 

@@ -9,14 +9,17 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    Session, clock,
+    clock,
     followed::Followed,
-    scope::{PARALLEL, Seen},
+    scope::PARALLEL,
+    seen::Seen,
+    session::Session,
     terminal::{Tone, print_to_stderr},
 };
 use crate::{
     api::{PatchKind, pauses},
-    hold::{Length, Record, Stored, keys},
+    base::Length,
+    hold::{Record, Stored, keys},
 };
 
 /// One for each attempt at a write, while others keep changing the object.
@@ -191,7 +194,7 @@ impl Session {
                 "{seen} has no Node. Change it in the pool manager's cluster, with: --machine -n {namespace} {machine}"
             );
         }
-        let api = if dry_run == DryRun::None { scope.api.clone() } else { scope.api.rehearsing() };
+        let api = if dry_run == DryRun::None { scope.api.clone() } else { scope.api.dry_run() };
         for pause in PAUSES.build() {
             if let Stored::Unreadable(why) = &seen.stored {
                 bail!("{seen} is left as it is, because {why}");

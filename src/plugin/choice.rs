@@ -5,9 +5,10 @@ use clap::{ArgMatches, error::ErrorKind};
 use futures::{StreamExt, stream};
 
 use super::{
-    Session,
     names::{self, Named},
-    scope::{PARALLEL, Seen, pool, selector},
+    scope::{PARALLEL, pool, selector},
+    seen::Seen,
+    session::Session,
     terminal::print_to_stderr,
 };
 

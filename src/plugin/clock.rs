@@ -8,10 +8,7 @@ use jiff::{
 };
 
 use super::dates::{Looking, Typed};
-use crate::hold::{
-    Length,
-    time::{MONTHS_ADVICE, looks_like_months, parse_deadline, whole_seconds},
-};
+use crate::base::{Length, MONTHS_ADVICE, looks_like_months, parse_deadline, whole_seconds};
 
 /// The user's time zone.
 pub struct Clock(TimeZone);

@@ -5,15 +5,11 @@ use std::time::Duration;
 
 use clap::{Arg, CommandFactory, FromArgMatches};
 
-use super::{Cli, Cluster, case_files, case_namespace, list::Item, scope::Scope};
-use crate::{case::Heartbeat, hold::printable};
+use super::{case_files, case_namespace, cluster::Cluster, commands::Cli, list::Item, scope::Scope};
+use crate::{base::printable, heartbeat::Heartbeat};
 
 /// The hidden command that the script calls.
 pub const COMMAND: &str = "__complete";
-pub const EXAMPLES: &str = "\
-Examples:
-  kubectl preserve completion > ~/.local/bin/kubectl_complete-preserve
-  chmod +x ~/.local/bin/kubectl_complete-preserve";
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const FILES: &str = ":0\n";

@@ -1,12 +1,13 @@
 //! What the controllers of this cluster say about their pools, which someone who sees only the Nodes cannot look up.
 
-use super::{Session, clock::brief, scope::Seen, terminal::print_to_stderr};
+use super::{clock::brief, seen::Seen, session::Session, terminal::print_to_stderr};
 use crate::{
     api::{Error, Meta},
-    case::Heartbeat,
-    hold::{Carrier, Length, Stored},
+    base::Length,
+    heartbeat::Heartbeat,
+    hold::{Carrier, Stored},
+    model::Machine,
     policy::{MachineOverview, Overview},
-    provider::Machine,
 };
 
 /// Those that are running. If none is, the one that was heard of last.

@@ -3,20 +3,20 @@
 use serde::Serialize;
 
 use super::{
-    Session,
     case_files::name_for,
     choice::Choice,
     clock::brief,
     list::Item,
-    scope::Seen,
+    seen::Seen,
+    session::Session,
     status, story,
     terminal::{DataOutput, Items, row},
 };
 use crate::{
     case::{CaseFile, Entry},
     hold::{
-        Carrier, Condition, CutReason, Drain, EffectiveRequest, Hold, Mode, Notice, Record, Refusal, State, Stored,
-        Verdict, term,
+        Carrier, Condition, CutReason, Drain, EffectiveRequest, Hold, HoldEvent, Mode, Record, Refusal, State, Stored,
+        Verdict, record::term,
     },
 };
 
@@ -84,7 +84,7 @@ async fn print(session: &Session, seen: &Seen, file: Option<&Result<CaseFile, St
         fields.extend(record.requests.owner().map(|owner| ("Owner:", owner.into())));
         fields.extend(record.requests.reason().map(|reason| ("Reason:", reason.into())));
         for carrier in [Carrier::Node, Carrier::Machine] {
-            fields.extend(request_line(session, carrier, carrier.recorded(record)).map(|text| ("Request:", text)));
+            fields.extend(request_line(session, carrier, record.requests.on(carrier)).map(|text| ("Request:", text)));
         }
         fields.extend(record.hold().into_iter().flat_map(|hold| running(session, seen, record, hold)));
         fields.extend(status::orders(seen));
@@ -153,12 +153,12 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
     };
     let place =
         record.placement.origin().map_or("in its pool".into(), |origin| format!("detached from {}", origin.set));
-    let mode = term::drain_mode(&record.requests, hold).name();
+    let mode = hold.drain_mode(&record.requests).name();
     let drain = match hold.condition.drain() {
         None => format!("{mode}, if it fails"),
         Some(drain) => format!("{mode}: {}", drain.name()),
     };
-    let latest = hold.cut(CutReason::MaxTimeout).map_or(term::latest(hold), |cut| cut.at);
+    let latest = hold.cut(CutReason::MaxTimeout).map_or(hold.latest(), |cut| cut.at);
     let mut fields = vec![
         ("Trigger:", hold.trigger.name().into()),
         ("Since:", clock.show(hold.start)),
@@ -167,7 +167,7 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
         ("Drain:", drain),
     ];
     if let Some(Drain::Waiting { blocked, stuck, pods }) = hold.condition.drain().cloned() {
-        fields.push(("Pods:", Notice::DrainWaiting { blocked, stuck, pods }.to_string()));
+        fields.push(("Pods:", HoldEvent::DrainWaiting { blocked, stuck, pods }.to_string()));
     }
     fields.push(("At the end:", seen.fate_at_deadline().to_string()));
     fields.extend(hold.cannot_stop.clone().map(|what| ("Cannot stop:", what)));

@@ -5,17 +5,18 @@ use futures::future::try_join_all;
 use serde::Serialize;
 
 use super::{
-    Session,
     change::{DryRun, Edit},
     clock::{self, brief},
     hold::caller,
-    scope::Seen,
+    seen::Seen,
+    session::Session,
     terminal::{DataOutput, Items, Tone},
 };
 use crate::{
     api::Resource,
-    case::Heartbeat,
-    hold::{Carrier, Length, Stored, Warning, keys},
+    base::Length,
+    heartbeat::Heartbeat,
+    hold::{Carrier, Stored, Warning, keys},
     install::{denied, for_users},
     provider::forgotten_marks,
 };

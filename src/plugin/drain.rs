@@ -6,12 +6,13 @@ use anyhow::{Context, bail, ensure};
 use tokio::time::Instant;
 
 use super::{
-    Session,
     change::{Action, Answer, Edit, Waited, WriteFlags, Written, unanswered},
-    scope::{Choice, Seen},
+    choice::Choice,
+    seen::Seen,
+    session::Session,
     status,
 };
-use crate::hold::{Drain, DrainMode, Notice, Order, OrderedDrain};
+use crate::hold::{Drain, DrainMode, HoldEvent, Order, OrderedDrain};
 
 const EXAMPLES: &str = "\
 An evicted pod's logs and emptyDir data are deleted. `collect` saves the logs first.
@@ -70,7 +71,7 @@ impl Action for Draining<'_> {
             format!("{seen} is not held. Hold it first, so that no autoscaler removes it once it is empty")
         })?;
         let (other, wanted) = (seen.carrier.other(), if self.is_forced { DrainMode::Force } else { DrainMode::Evict });
-        let theirs = other.recorded(record).drain;
+        let theirs = record.requests.on(other).drain;
         if let Some(mode) = theirs.filter(|mode| *mode < wanted) {
             bail!(
                 "{seen} is not drained: the request on its {} says drain={}, and the gentler mode counts",
@@ -118,7 +119,7 @@ impl Action for Draining<'_> {
             }
             Some(Drain::Pending) => bail!("{seen} is not empty yet. {goes_on}"),
             Some(Drain::Waiting { blocked, stuck, pods }) => {
-                bail!("{seen} is not empty yet. {}. {goes_on}", Notice::DrainWaiting { blocked, stuck, pods })
+                bail!("{seen} is not empty yet. {}. {goes_on}", HoldEvent::DrainWaiting { blocked, stuck, pods })
             }
         }
     }

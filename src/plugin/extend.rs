@@ -5,13 +5,17 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    Session,
     change::{Action, Answer, Edit, Waited, WriteFlags, Written, unanswered},
+    choice::Choice,
     clock,
-    scope::{Choice, Seen},
+    seen::Seen,
+    session::Session,
     status,
 };
-use crate::hold::{Hold, Length, keys};
+use crate::{
+    base::Length,
+    hold::{Hold, keys},
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -64,7 +68,7 @@ impl Action for Extending<'_> {
         let (clock, until) = (&self.session.clock, written.after.effective().until);
         let was = written.before.hold().map(Hold::ends_at).unwrap_or_default();
         let is_answered = |seen: &Seen| {
-            seen.hold().is_none() || seen.record().is_some_and(|record| seen.carrier.recorded(record).until == until)
+            seen.hold().is_none() || seen.record().is_some_and(|record| record.requests.on(seen.carrier).until == until)
         };
         let seen = match self.session.wait(&written.after, deadline, is_answered).await? {
             Waited::Answered(seen) => seen,

@@ -4,7 +4,7 @@ use std::{collections::HashMap, convert::Infallible};
 
 use tokio::sync::watch;
 
-use super::scope::{Scope, Seen};
+use super::{scope::Scope, seen::Seen};
 use crate::api::{self, Change, Meta, Resource, Version};
 
 /// By UID. An object that is gone is `None`.
@@ -58,7 +58,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{hold::Carrier, provider::Machine};
+    use crate::{hold::Carrier, model::Machine};
 
     fn node(uid: &str, version: &str) -> Seen {
         let text = json!({"metadata": {"name": "web-1", "uid": uid, "resourceVersion": version}}).to_string();

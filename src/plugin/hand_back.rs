@@ -4,10 +4,11 @@ use anyhow::{Context, bail, ensure};
 use tokio::time::Instant;
 
 use super::{
-    Session,
     change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written, unanswered},
+    choice::Choice,
     release::{Releasing, cordon_note},
-    scope::{Choice, Seen},
+    seen::Seen,
+    session::Session,
 };
 use crate::hold::{Obstacle, Order, Return, State, Trigger};
 

@@ -9,18 +9,20 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Session,
     change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written, unanswered},
+    choice::Choice,
     clock::{self, Clock},
-    scope::{Choice, Seen},
+    seen::Seen,
+    session::Session,
     status,
     terminal::print_to_stderr,
 };
 use crate::{
-    api::{Api, Resource, object::to_json},
+    api::{Api, Resource, to_json},
+    base::{CLOCK_TOLERANCE, Length},
     hold::{
-        CLOCK_TOLERANCE, Carrier, DRAIN_DELETES_LOGS, DrainMode, EffectiveRequest, Hold, Length, Mode, Order, Refusal,
-        Request, State, Warning, keys, term,
+        Carrier, DRAIN_DELETES_LOGS, DrainMode, EffectiveRequest, Hold, Mode, Order, Refusal, Request, State, Warning,
+        keys, record::term,
     },
 };
 
@@ -214,7 +216,8 @@ impl NewRequest<'_> {
             edit.notes.push(format!("Handed over from {from}"));
         }
         let other = seen.carrier.other();
-        if let Some(theirs) = seen.record().map(|record| other.recorded(record)).filter(|theirs| theirs.is_request()) {
+        if let Some(theirs) = seen.record().map(|record| record.requests.on(other)).filter(|theirs| theirs.is_request())
+        {
             let owner = theirs.owner.as_deref().unwrap_or("somebody");
             edit.notes.push(format!("On its {}, {owner} asks to hold it too. The later deadline counts", other.name()));
         }

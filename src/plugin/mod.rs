@@ -6,7 +6,9 @@ mod case_namespace;
 mod change;
 mod choice;
 mod clock;
+mod cluster;
 mod collect;
+mod commands;
 mod complete;
 mod controllers;
 mod dates;
@@ -24,6 +26,8 @@ mod note;
 mod policy;
 mod release;
 mod scope;
+mod seen;
+mod session;
 mod signing;
 mod status;
 mod story;
@@ -31,108 +35,16 @@ mod terminal;
 
 use std::{process::ExitCode, rc::Rc, sync::OnceLock};
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 pub use self::clock::Clock;
-use self::{scope::Scope, terminal::Terminal};
-use crate::{
-    api::Access,
-    hold::Carrier,
-    installation::{USUAL_CASE_NAMESPACE, dns_label},
+use self::{
+    commands::{Cli, Command},
+    scope::Scope,
+    session::Session,
+    terminal::Terminal,
 };
-
-const EXAMPLES: &str = "\
-Examples:
-  kubectl preserve hold node-7 --for 3d --reason 'disk hangs'
-  kubectl preserve list
-  kubectl preserve note node-7 'sdb times out under load'
-  kubectl preserve collect node-7 -o ticket.tar.gz
-  kubectl preserve release node-7
-  kubectl preserve history node-7";
-
-/// Hold a failed or suspicious node for debugging, while its pool keeps working.
-#[derive(Parser)]
-#[command(name = "kubectl-preserve", bin_name = "kubectl preserve", version, after_help = EXAMPLES)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    cluster: Cluster,
-}
-
-#[derive(clap::Subcommand)]
-enum Command {
-    /// Hold nodes, now or when they fail
-    Hold(hold::Options),
-    /// List the nodes that are held or asked about
-    #[command(visible_aliases = ["get", "ls"])]
-    List(list::Options),
-    /// Show a hold, its timeline, and what will happen at its end
-    Describe(describe::Options),
-    /// Move the deadline of a hold further out
-    Extend(extend::Options),
-    /// Move the pods off a held node now, whether it has failed or not
-    Drain(drain::Options),
-    /// Put a repaired node back into service, and end its hold
-    Return(hand_back::Options),
-    /// End holds, and take back requests
-    Release(release::Options),
-    /// Add a note to the case file of a hold
-    Note(note::Options),
-    /// Write an archive for a ticket: the case file, objects, Events and logs
-    Collect(collect::Options),
-    /// List and show case files, also of nodes that are gone
-    History(history::Options),
-    /// Show the settings in force for each pool, where they come from, and the free slots
-    Policy(policy::Options),
-    /// Check the controller, the guard and your permissions, and look for forgotten marks
-    Doctor(doctor::Options),
-    /// Print the script through which kubectl completes this plugin's arguments
-    #[command(after_help = complete::EXAMPLES)]
-    Completion,
-}
-
-/// Where to look.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Cluster")]
-struct Cluster {
-    #[command(flatten)]
-    access: Access,
-    /// Work on Machines in place of Nodes. The kubeconfig must lead to the cluster that has them
-    #[arg(long, global = true)]
-    machine: bool,
-    /// The namespace of the Machines [default: that of the context]
-    #[arg(long, short, global = true, value_name = "NS", value_parser = dns_label)]
-    namespace: Option<String>,
-    /// List the Machines of every namespace. Nodes have none
-    #[arg(long, short = 'A', global = true)]
-    all_namespaces: bool,
-    /// The namespace of the case files and the controller's heartbeat [default: machine-preserver or kube-system,
-    /// whichever has the heartbeat]
-    #[arg(long, global = true, value_name = "NS", value_parser = dns_label)]
-    case_namespace: Option<String>,
-}
-
-impl Cluster {
-    /// What a name without a prefix stands for.
-    fn usual_carrier(&self) -> Carrier {
-        if self.machine { Carrier::Machine } else { Carrier::Node }
-    }
-}
-
-/// What every command works with.
-struct Session {
-    scope: Scope,
-    /// Whose names this session deals with. A command line that names both Nodes and Machines has one for each.
-    carrier: Carrier,
-    usual_carrier: Carrier,
-    case_namespace: String,
-    clock: Clock,
-    terminal: Rc<Terminal>,
-    /// The objects that the command has changed, if they are so many that they share a watch.
-    followed: OnceLock<followed::Followed>,
-    user: tokio::sync::OnceCell<Option<String>>,
-}
+use crate::{hold::Carrier, installation::USUAL_CASE_NAMESPACE};
 
 /// Runs the plugin with the arguments of this process.
 pub async fn main() -> ExitCode {

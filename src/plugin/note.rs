@@ -9,16 +9,16 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::{
-    Session,
     case_files::name_for,
     names,
+    session::Session,
     terminal::{Tone, print_to_stderr},
 };
 use crate::{
     api::{Api, CONFIG_MAPS, Error, PatchKind, pauses},
     case::{CaseFile, Note},
-    guard::notes::NOT_YOURS,
-    hold::signature::Person,
+    guard::NOT_YOURS,
+    hold::Person,
 };
 
 const EXAMPLES: &str = "\
@@ -119,7 +119,7 @@ async fn add(session: &Session, mut file: CaseFile, mut note: Note) -> anyhow::R
 /// A name is vouched for only where the API server would have refused another.
 async fn known_as(api: &Api, file: &CaseFile, note: &Note) -> Result<Person, Error> {
     let Person::Vouched(name) = &note.by else { return Ok(note.by.clone()) };
-    match write(&api.rehearsing(), file, &Note { by: Person::Vouched(format!("not {name}")), ..note.clone() }).await {
+    match write(&api.dry_run(), file, &Note { by: Person::Vouched(format!("not {name}")), ..note.clone() }).await {
         Err(Error::Refused { message, .. }) if message.contains(NOT_YOURS) => Ok(note.by.clone()),
         Err(error) => Err(error),
         Ok(()) => {

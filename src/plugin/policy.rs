@@ -5,13 +5,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Session,
     names::suggestion,
     scope,
+    session::Session,
     terminal::{Format, Items, Output, print_to_stderr, row},
 };
 use crate::{
-    case::Heartbeat,
+    heartbeat::Heartbeat,
     hold::Carrier,
     policy::{InForce, Overview, PoolOverview},
 };

@@ -6,14 +6,15 @@ use anyhow::{bail, ensure};
 use tokio::time::Instant;
 
 use super::{
-    Session,
     change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written, unanswered},
+    choice::Choice,
     clock,
-    scope::{Choice, Seen},
+    seen::Seen,
+    session::Session,
     status,
     terminal::{confirm, print_to_stderr},
 };
-use crate::hold::{Carrier, EffectiveRequest, Fate, Mode, Request, State, Warning, keys, term};
+use crate::hold::{Carrier, EffectiveRequest, Fate, Mode, Request, State, Warning, keys, record::term};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -128,7 +129,7 @@ impl Action for Releasing<'_> {
             Some((_, State::Held(_))) => seen.answer().is_some(),
             Some((_, State::Ending(_))) => seen.meta.is_deleting(),
             Some((record, State::Armed { .. } | State::Refused { .. })) => {
-                !seen.carrier.recorded(record).is_request() || seen.effective().is_request()
+                !record.requests.on(seen.carrier).is_request() || seen.effective().is_request()
             }
             _ => true,
         };

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Session, change::Edit, hold::caller, scope::Seen};
-use crate::hold::{Request, keys, signature};
+use super::{change::Edit, hold::caller, seen::Seen, session::Session};
+use crate::hold::{Request, keys, request::signature};
 
 impl Session {
     /// The user's name, as the API server knows it.

@@ -3,9 +3,12 @@
 use super::{
     change::Answer,
     clock::{Clock, brief},
-    scope::Seen,
+    seen::Seen,
 };
-use crate::hold::{Drain, Hold, Length, Notice, Record, Warning};
+use crate::{
+    base::Length,
+    hold::{Drain, Hold, HoldEvent, Record, Warning},
+};
 
 /// ", owner NAME", if there is one.
 pub fn owned(record: &Record) -> String {
@@ -27,7 +30,7 @@ pub fn held(clock: &Clock, seen: &Seen, record: &Record, hold: &Hold) -> Answer 
 
 /// A request that waits for a failure.
 pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> Answer {
-    let (request, mut notes): (_, Vec<String>) = (seen.carrier.recorded(record), warnings(seen).collect());
+    let (request, mut notes): (_, Vec<String>) = (record.requests.on(seen.carrier), warnings(seen).collect());
     if request.length.is_some_and(|wanted| wanted > length) {
         notes.push(Warning::Cut { limit: length }.to_string());
     }
@@ -41,7 +44,9 @@ pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> Ans
 /// A drain or a return that a person has ordered, as fields of a description.
 pub fn orders(seen: &Seen) -> impl Iterator<Item = (&'static str, String)> + use<> {
     let drain = seen.hold().and_then(Hold::ordered_drain).map(|progress| match progress.clone() {
-        Drain::Waiting { blocked, stuck, pods } => format!("drain: {}", Notice::DrainWaiting { blocked, stuck, pods }),
+        Drain::Waiting { blocked, stuck, pods } => {
+            format!("drain: {}", HoldEvent::DrainWaiting { blocked, stuck, pods })
+        }
         other => format!("drain: {}", other.name()),
     });
     drain

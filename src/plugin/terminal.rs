@@ -9,7 +9,7 @@ use std::{
 
 use serde::Serialize;
 
-use crate::hold::printable;
+use crate::base::printable;
 
 /// The forms in which a list can be printed, besides the usual table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

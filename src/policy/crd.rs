@@ -8,11 +8,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Map, Value};
 
-use super::{
-    RESOURCE,
-    types::{Spec, Status},
-};
-use crate::api::object::{named, to_json};
+use super::types::{RESOURCE, Spec, Status};
+use crate::api::{named, to_json};
 
 /// Says how the machines of some pools are held.
 #[derive(JsonSchema)]

@@ -11,8 +11,5 @@ pub use self::{
     overview::{InForce, MachineOverview, Overview, PoolOverview, stem},
     read::Policy,
     status::{PoolView, StatusDigest, status},
+    types::RESOURCE,
 };
-use crate::api::Resource;
-
-pub const RESOURCE: Resource =
-    Resource::new("machine-preserver.io", "v1alpha1", "PreservationPolicy", "preservationpolicies");

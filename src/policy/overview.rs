@@ -6,7 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::status::in_force;
-use crate::hold::{Resources, Settings, Source, Trigger, Usage};
+use crate::{
+    base::Resources,
+    hold::{Settings, Source, Trigger, Usage},
+};
 
 /// An object's annotations may have 256 KiB together.
 const ROOM_FOR_POOLS: usize = 160 << 10;
@@ -154,7 +157,10 @@ fn keep_within<T: Serialize>(all: &mut Vec<T>, mut room: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hold::{Layer, Length, Rank, Values};
+    use crate::{
+        base::Length,
+        hold::{Layer, Rank, Values},
+    };
 
     fn settings() -> Settings {
         let budget = Resources([("memory".to_owned(), 1000 << 36)].into_iter().collect());

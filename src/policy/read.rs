@@ -6,11 +6,8 @@ use serde_json::{Map, Value, json};
 use super::{StatusDigest, types::Spec};
 use crate::{
     api::Meta,
-    hold::{
-        FailureCondition, Layer, Rank, Resources, Source, Values, printable,
-        time::{MONTHS_ADVICE, looks_like_months},
-        truncated,
-    },
+    base::{MONTHS_ADVICE, Resources, looks_like_months, printable, truncated},
+    hold::{FailureCondition, Layer, Rank, Source, Values},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,7 +13,10 @@ use super::{
     Policy,
     types::{Condition, PoolStatus, SettingStatus, Status},
 };
-use crate::hold::{Resources, Setting, Settings, Source, Trigger, Usage, printable, time::whole_seconds, truncated};
+use crate::{
+    base::{Resources, printable, truncated, whole_seconds},
+    hold::{Setting, Settings, Source, Trigger, Usage},
+};
 
 /// One pool, as a status describes it.
 pub struct PoolView<'a> {

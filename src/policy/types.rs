@@ -7,11 +7,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::object::to_json,
-    hold::{
-        self, DrainMode, Length, Resources,
-        time::{LENGTH_PATTERN, MONTHS_ADVICE, MONTHS_PATTERN},
-    },
+    api::{Resource, to_json},
+    base::{LENGTH_PATTERN, Length, MONTHS_ADVICE, MONTHS_PATTERN, Resources},
+    hold::{self, DrainMode},
 };
 
 /// Settings for some pools, or for all. A key that is left out comes from a weaker source, or is the default.
@@ -244,3 +242,6 @@ pub struct Condition {
     /// When the status last changed.
     pub last_transition_time: String,
 }
+
+pub const RESOURCE: Resource =
+    Resource::new("machine-preserver.io", "v1alpha1", "PreservationPolicy", "preservationpolicies");

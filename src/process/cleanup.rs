@@ -9,14 +9,15 @@ use anyhow::{anyhow, ensure};
 use tokio::task::JoinSet;
 
 use super::{
-    Options,
     cleanup_plan::{describe, doomed, leftovers},
     connect::{Target, connect},
     heartbeat::Heartbeats,
+    options::Options,
     replica::Replica,
-    stop::{first_failure, stop_signal},
+    stop::first_failure,
+    stop_signal,
 };
-use crate::{hold::Cleanup, hold::Length, telemetry::Metrics};
+use crate::{base::Length, hold::Cleanup, telemetry::Metrics};
 
 const WORKERS: u16 = 16;
 /// How often the index, which the watches keep current, is looked at.

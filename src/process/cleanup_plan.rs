@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::{bail, ensure};
 
 use crate::{
-    fleet::Index,
-    hold::{Lifecycle, NodeWatch, State, Status, Stored, keys, printable},
-    provider::Machine,
+    base::printable,
+    hold::{Lifecycle, NodeWatch, State, Status, Stored, keys},
+    index::Index,
+    model::Machine,
 };
 
 /// One line for each machine that a cleanup would destroy.

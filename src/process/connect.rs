@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use super::Options;
+use super::options::Options;
 use crate::{
     api::{self, Api, Resource},
-    cluster::Clusters,
+    controller::Clusters,
     install,
     installation::Side,
     provider::Provider,

@@ -5,11 +5,11 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 
-use super::{Options, election::Leadership};
+use super::{Leadership, options::Options};
 use crate::{
     api::{Error, Meta},
-    case::Heartbeat,
-    cluster::{Clusters, SharedIndex},
+    controller::{Clusters, SharedIndex},
+    heartbeat::Heartbeat,
     installation::Installation,
     policy::Overview,
 };

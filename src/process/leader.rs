@@ -5,13 +5,13 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::task::JoinSet;
 
-use super::{election::Leadership, heartbeat::Heartbeats};
+use super::{Leadership, heartbeat::Heartbeats};
 use crate::{
     api::pauses,
     case::{self, Running},
-    cluster::{Drains, PolicyStatuses, Queue, Watches, Workers},
+    controller::{Drains, PolicyStatuses, Queue, Watches, Workers},
     hold::Lifecycle,
-    provider::Fleet,
+    model::Fleet,
 };
 
 /// How long case files may wait for the work on holds to pause.

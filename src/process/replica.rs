@@ -4,18 +4,12 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{
-    Options,
-    connect::Connection,
-    election::{Candidate, Leadership},
-    heartbeat::Heartbeats,
-    leader::Leader,
-};
+use super::{Candidate, Leadership, connect::Connection, heartbeat::Heartbeats, leader::Leader, options::Options};
 use crate::{
     case,
-    cluster::{Drains, Queue, SharedIndex, Watches},
-    fleet::{Index, Report},
+    controller::{Drains, Queue, SharedIndex, Watches},
     hold::DrainMode,
+    index::{Index, Report},
     telemetry::{Events, Metrics},
 };
 

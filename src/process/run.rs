@@ -8,16 +8,18 @@ use std::{
 use tokio::task::JoinSet;
 
 use super::{
-    Options,
     connect::{Target, connect},
     heartbeat::Heartbeats,
+    options::Options,
     replica::Replica,
     self_test::SelfTest,
-    stop::{first_failure, stop_signal},
+    stop::first_failure,
+    stop_signal,
 };
 use crate::{
-    cluster::{Queue, SharedIndex},
-    hold::{DrainMode, Length},
+    base::Length,
+    controller::{Queue, SharedIndex},
+    hold::DrainMode,
     telemetry::{self, Metrics},
 };
 

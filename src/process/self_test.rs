@@ -13,10 +13,10 @@ use jiff::Timestamp;
 use super::{heartbeat::Heartbeats, subject};
 use crate::{
     api::{Error, pauses},
-    case::Heartbeat,
-    cluster::Clusters,
+    base::Length,
+    controller::Clusters,
     guard::{Guard, GuardRules, probe, shared},
-    hold::Length,
+    heartbeat::Heartbeat,
     installation::{Installation, Kind, Side},
     telemetry::Metrics,
 };
@@ -137,7 +137,7 @@ impl SelfTest {
         let api = self.clusters.api(guard.side());
         let answer = probe::send(api, guard.probe(&self.installation, &self.rules, clock_after)).await?;
         if answer.is_none() && self.installation.provider == Kind::Gardener && guard.side() == Side::Control {
-            return probe::send(api, shared::probe(guard, &self.installation.namespace, clock_after)).await;
+            return probe::send(api, shared::shared_probe(guard, &self.installation.namespace, clock_after)).await;
         }
         Ok(answer)
     }

@@ -4,10 +4,7 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 
 use crate::{
     api::{Api, Error, Resource},
-    guard::{
-        DeletionRules, Guard,
-        manager::{GROUP, other_subjects},
-    },
+    guard::{DeletionRules, GROUP, Guard, other_subjects},
 };
 
 /// What is wrong with the `subject` that the installed guard names. `usual` has the provider's own.

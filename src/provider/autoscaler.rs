@@ -1,8 +1,8 @@
 //! The cluster-autoscaler, which may run beside any pool manager.
 
 use crate::{
-    api::Node,
-    hold::{Cordon, NodeFacts, Slot},
+    hold::{Cordon, MarkKey, NodeFacts},
+    model::Node,
 };
 
 /// The annotation that keeps it from choosing a node.
@@ -12,7 +12,7 @@ pub const CHOSEN: &str = "ToBeDeletedByClusterAutoscaler";
 
 /// Keeps the autoscaler off a held node, and notes whether it has got there first.
 pub fn describe(node: &Node, facts: &mut NodeFacts) {
-    facts.marks.held.insert(Slot::annotation(SCALE_DOWN_DISABLED), Some("true".into()));
+    facts.marks.held.insert(MarkKey::annotation(SCALE_DOWN_DISABLED), Some("true".into()));
     facts.doomed = node.has_taint(CHOSEN);
     blame_program(facts, facts.doomed);
 }

@@ -3,14 +3,15 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Fleet, Provider, Related, Set};
+use super::{Provider, Related};
 use crate::{
-    api::Node,
+    base::{Length, Resources},
     hold::{
-        Condition, Cordon, DrainMode, Hold, Length, MachineFacts, NodeFacts, Orders, Origin, Placement, Record,
-        Resources, State, Terms, Trigger, keys,
+        Condition, Cordon, DrainMode, Hold, MachineFacts, NodeFacts, Orders, Origin, Placement, Record, State, Terms,
+        Trigger, keys,
     },
     installation::{Installation, Kind, McmPreservation},
+    model::{Fleet, Node, Set},
 };
 
 pub const NAMESPACE: &str = "ns";

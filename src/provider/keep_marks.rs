@@ -3,7 +3,7 @@
 use super::{autoscaler::SCALE_DOWN_DISABLED, karpenter::DO_NOT_DISRUPT};
 use crate::{
     api::Pairs,
-    hold::{Slot, Stored},
+    hold::{MarkKey, Stored},
 };
 
 /// Each with the sign that another program looks after it.
@@ -17,7 +17,7 @@ const KEEP_MARKS: [(&str, Option<&str>); 2] = [
 pub fn forgotten_marks(annotations: &Pairs, stored: &Stored) -> Vec<&'static str> {
     let may_be_ours = |key| match stored {
         Stored::Nothing => false,
-        Stored::Record(record) => record.changed.node.contains_key(&Slot::annotation(key)),
+        Stored::Record(record) => record.changed.node.contains_key(&MarkKey::annotation(key)),
         Stored::Unreadable(_) => true,
     };
     let is_forgotten = |(key, sign): &(&'static str, Option<&str>)| {

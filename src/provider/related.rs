@@ -1,13 +1,8 @@
 //! The collections that a provider needs watched besides its machines.
 
-use std::collections::BTreeMap;
-
-use croner::Cron;
-use jiff::{Timestamp, tz::TimeZone};
 use serde_json::Value;
 
-use super::Deployment;
-use crate::{api::Resource, hold::Lifecycle};
+use crate::{api::Resource, hold::Lifecycle, model::Deployment};
 
 /// A collection around the machines that a provider needs watched, with the way to read its objects.
 #[derive(Clone)]
@@ -22,35 +17,5 @@ impl Related {
     pub fn resource(&self) -> &Resource {
         let (Self::Sets(resource) | Self::Deployments(resource, _) | Self::Cluster(resource, _)) = self;
         resource
-    }
-}
-
-/// What the owner of the cluster wants of its pools.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ClusterPlan {
-    /// Whether the platform is bringing the pools in line with it now.
-    pub is_being_applied: bool,
-    pub pools: BTreeMap<String, PoolSize>,
-    /// When the cluster is to hibernate, each schedule with its time zone.
-    pub hibernations: Vec<(Cron, TimeZone)>,
-}
-
-impl ClusterPlan {
-    pub fn next_hibernation(&self, after: Timestamp) -> Option<Timestamp> {
-        let next =
-            |(cron, zone): &(Cron, TimeZone)| cron.find_next_occurrence(&after.to_zoned(zone.clone()), false).ok();
-        self.hibernations.iter().filter_map(next).map(|time| time.timestamp()).min()
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PoolSize {
-    pub minimum: usize,
-    pub maximum: usize,
-}
-
-impl PoolSize {
-    pub fn is_autoscaled(self) -> bool {
-        self.minimum < self.maximum
     }
 }

@@ -2,39 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::{Deployment, Fleet, Machine, Set};
 use crate::{
     api::{Meta, Owner},
-    hold::{Lifecycle, Marks, Origin, Owners, SetFacts, Slot, Status},
+    hold::{Lifecycle, MarkKey, Marks, Origin, Owners, SetFacts, Status},
+    model::{Deployment, Fleet, Machine, Set},
 };
-
-/// The set that a machine is in or has left.
-pub fn origin(fleet: &Fleet, machine: &Machine) -> Option<Origin> {
-    machine.origin().cloned().or_else(|| {
-        let set = fleet.set(machine.set()?)?;
-        Some(Origin { set: set.meta.name.to_string(), deployment: set.deployment().map(str::to_owned) })
-    })
-}
-
-pub fn deployment<'a>(fleet: &'a Fleet, machine: &Machine) -> Option<&'a Deployment> {
-    let name = match machine.origin() {
-        Some(origin) => origin.deployment.as_deref(),
-        None => fleet.set(machine.set()?)?.deployment(),
-    };
-    fleet.deployments.get(name?)
-}
-
-/// The set to which a machine's pool adds machines today.
-pub fn current<'a>(fleet: &'a Fleet, origin: &Origin) -> Option<&'a Set> {
-    let Some(deployment) = origin.deployment.as_deref() else { return fleet.set(&origin.set) };
-    let alive = fleet.sets().filter(|set| set.deployment() == Some(deployment) && !set.meta.is_deleting());
-    alive.max_by_key(|set| (set.revision, set.meta.created))
-}
-
-/// Whether no later set has taken this one's place.
-pub fn is_current(fleet: &Fleet, origin: &Origin) -> bool {
-    current(fleet, origin).is_none_or(|set| *set.meta.name == origin.set)
-}
 
 /// The other machines of a machine's deployment.
 pub fn siblings<'a>(fleet: &'a Fleet, machine: &'a Machine, origin: &'a Origin) -> impl Iterator<Item = &'a Machine> {
@@ -60,7 +32,7 @@ pub fn blocks_from(fleet: &Fleet, machine: &Machine, origin: &Origin) -> Option<
 
 /// The cluster's life cycle, unless only this machine's pool is being deleted.
 pub fn lifecycle(fleet: &Fleet, machine: &Machine) -> Lifecycle {
-    let pool_is_going = origin(fleet, machine).is_some_and(|origin| match &origin.deployment {
+    let pool_is_going = fleet.origin_of(machine).is_some_and(|origin| match &origin.deployment {
         Some(name) => fleet.deployments.get(name).is_some_and(|deployment| deployment.meta.is_deleting()),
         None => fleet.set(&origin.set).is_some_and(|set| set.meta.is_deleting()),
     });
@@ -69,7 +41,7 @@ pub fn lifecycle(fleet: &Fleet, machine: &Machine) -> Lifecycle {
 
 /// A machine's standing with its set, as far as that does not depend on the pool manager.
 pub fn facts(fleet: &Fleet, machine: &Machine, api_version: &str) -> Option<SetFacts> {
-    let origin = origin(fleet, machine)?;
+    let origin = fleet.origin_of(machine)?;
     let mut facts = SetFacts { replaces: true, would_keep: true, ..SetFacts::default() };
     if machine.origin().is_some() {
         // Whether it has a free place as well is for the index to say, which knows who else is on the way there.
@@ -105,7 +77,7 @@ pub fn detached_owners(fleet: &Fleet, machine: &Machine, origin: &Origin, api_ve
     let deployment = origin.deployment.as_ref().and_then(|name| fleet.deployments.get(name));
     let mut owners = Vec::new();
     for (kind, meta) in
-        [(Set::KIND, current(fleet, origin).map(|set| &set.meta)), (Deployment::KIND, deployment.map(|d| &d.meta))]
+        [(Set::KIND, fleet.current_set(origin).map(|set| &set.meta)), (Deployment::KIND, deployment.map(|d| &d.meta))]
     {
         // An owner that is not in the cache is not known to be gone, so its reference stays.
         let kept = machine.meta.owners.iter().find(|owner| &*owner.kind == kind);
@@ -121,7 +93,7 @@ pub fn keep_removed_labels(machine: &Machine, outside: &mut Marks) {
     let changed = machine.record.record().into_iter().flat_map(|record| record.changed.machine.iter());
     outside.extend(
         changed
-            .filter(|(slot, change)| matches!(slot, Slot::Label(_)) && change.to.is_none())
-            .map(|(slot, _)| (slot.clone(), None)),
+            .filter(|(mark, change)| matches!(mark, MarkKey::Label(_)) && change.to.is_none())
+            .map(|(mark, _)| (mark.clone(), None)),
     );
 }

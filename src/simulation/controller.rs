@@ -13,8 +13,9 @@ use super::{
     watch::Watch,
 };
 use crate::{
-    fleet::{Index, Key, Time},
-    hold::{CLOCK_TOLERANCE, Cleanup},
+    base::CLOCK_TOLERANCE,
+    hold::Cleanup,
+    index::{Index, Key, Time},
     installation::{Installation, Kind as Provider, McmPreservation},
 };
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::object::World;
 use crate::{
-    fleet::Index,
-    hold::{Drain, DrainOrder, Pinned},
+    hold::{Drain, DrainTask, Pinned},
+    index::Index,
 };
 
 struct Task {
-    order: DrainOrder,
+    order: DrainTask,
     /// Whether the node pinned a volume when it last reported.
     reported: Option<bool>,
 }
@@ -18,7 +18,7 @@ struct Task {
 pub struct Drains(BTreeMap<String, Task>);
 
 impl Drains {
-    pub fn order(&mut self, machine: &str, order: Option<DrainOrder>) {
+    pub fn order(&mut self, machine: &str, order: Option<DrainTask>) {
         if self.0.get(machine).map(|task| task.order) != order {
             self.0.remove(machine);
             self.0.extend(order.map(|order| (machine.to_owned(), Task { order, reported: None })));

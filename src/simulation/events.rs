@@ -13,7 +13,7 @@ use super::{
     },
     server::Actor,
 };
-use crate::{installation::Kind as Provider, provider::Machine};
+use crate::{installation::Kind as Provider, model::Machine};
 
 /// The policy that names the pool, and the one for every pool.
 pub const POLICIES: [&str; 2] = ["pool", "general"];

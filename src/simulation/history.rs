@@ -14,7 +14,7 @@ use super::{
     oracle::{self, Oracle},
     server::{Actor, Server},
 };
-use crate::{fleet::Key, installation::Kind as Provider};
+use crate::{index::Key, installation::Kind as Provider};
 
 /// Longer than any pause before a retry, any poll, and the time that a lower limit must stand.
 const SHORT_WAIT: Seconds = 12;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::{Change, Error, Resource},
-    fleet::{Feed, Index},
+    index::{Feed, Index},
 };
 
 pub fn kind_of(resource: &Resource) -> Kind {

@@ -16,9 +16,9 @@ use super::{
 };
 use crate::{
     api::{Error, Name, PatchKind, Resource},
-    cluster::visit::{Visit, Visitor},
-    fleet::{Index, Key, Write},
-    hold::DrainOrder,
+    controller::{Visit, Visitor},
+    hold::DrainTask,
+    index::{Index, Key, Write},
     installation::Side,
 };
 
@@ -117,7 +117,7 @@ impl Visitor for Worker<'_> {
         Timestamp::from_second(self.history.borrow().server.now).ok()
     }
 
-    fn order_drain(&self, machine: &str, order: Option<(DrainOrder, Name)>) {
+    fn order_drain(&self, machine: &str, order: Option<(DrainTask, Name)>) {
         self.history.borrow_mut().controller.drains.order(machine, order.map(|(order, _)| order));
     }
 

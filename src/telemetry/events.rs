@@ -1,4 +1,4 @@
-//! Writes an Event for each notice, in order and off the path that protects a machine.
+//! Writes an Event for each event, in order and off the path that protects a machine.
 //!
 //! Events go to the Node. They also go to the Machine if it has no Node or carries the request, and so do those that
 //! say that the Node's cluster may be out of reach. One is lost if the process dies between a write and its Event.
@@ -15,13 +15,10 @@ use tokio::sync::watch;
 
 use super::Metrics;
 use crate::{
-    api::{
-        Api, Error,
-        object::{named, to_json},
-        pauses,
-    },
-    fleet::{Line, Report, Subject},
-    hold::{EffectiveRequest, Notice, Record, Warning, time::whole_seconds, truncated},
+    api::{Api, Error, named, pauses, to_json},
+    base::{truncated, whole_seconds},
+    hold::{EffectiveRequest, HoldEvent, Record, Warning},
+    index::{Line, Report, Subject},
 };
 
 /// Beyond this many, while a cluster is down, Events are dropped.
@@ -48,7 +45,7 @@ impl Events {
     /// Queues a report's Events. They go to the Node, and to the Machine if there is no Node or the Machine asked.
     pub fn add(&self, report: &Report) {
         let doubts_node = report.lines.iter().any(|line| {
-            matches!(line.notice, Notice::Warning(Warning::EndingWaits { .. } | Warning::VerdictWaits { .. }))
+            matches!(line.event, HoldEvent::Warning(Warning::EndingWaits { .. } | Warning::VerdictWaits { .. }))
         });
         let asked_on_machine = |record: &Arc<Record>| record.requests.machine != EffectiveRequest::default();
         let on_machine =
@@ -60,7 +57,7 @@ impl Events {
             for (place, line) in report.lines.iter().enumerate() {
                 if backlog.borrow().len() < BACKLOG {
                     backlog.send_modify(|backlog| {
-                        backlog.push_back((path.clone(), to_json(&event(report, subject, place, line)).to_string()));
+                        backlog.push_back((path.clone(), to_json(&to_event(report, subject, place, line)).to_string()));
                     });
                 } else {
                     self.metrics.event_dropped();
@@ -119,7 +116,7 @@ impl Events {
     }
 }
 
-fn event(report: &Report, subject: &Subject, place: usize, line: &Line) -> Event {
+fn to_event(report: &Report, subject: &Subject, place: usize, line: &Line) -> Event {
     // The name is settled here, so a write that is repeated because its reply was lost makes no second Event.
     // Events of the same second are listed by name, so the name also keeps them in order.
     let kind = truncated(subject.resource.plural, 5);
@@ -136,8 +133,8 @@ fn event(report: &Report, subject: &Subject, place: usize, line: &Line) -> Event
             uid: Some(subject.uid.clone()),
             ..ObjectReference::default()
         },
-        type_: Some(if line.notice.is_warning() { "Warning" } else { "Normal" }.into()),
-        reason: Some(line.notice.name().into()),
+        type_: Some(if line.event.is_warning() { "Warning" } else { "Normal" }.into()),
+        reason: Some(line.event.name().into()),
         message: Some(truncated(&line.text, 4096).into()),
         source: Some(EventSource { component: Some(env!("CARGO_PKG_NAME").into()), host: None }),
         reporting_component: Some(env!("CARGO_PKG_NAME").into()),

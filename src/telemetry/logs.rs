@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::fleet::{Line, Report};
+use crate::index::{Line, Report};
 
 /// How to log.
 #[derive(Clone, Debug, clap::Args)]
@@ -46,9 +46,9 @@ impl Report {
         let node = self.node.as_ref().map(|node| &*node.name);
         let machine = self.machine.as_ref().map(|machine| &*machine.name).or(node);
         let pool = &*self.pool;
-        for Line { notice, text, .. } in &self.lines {
-            let reason = notice.name();
-            if notice.is_warning() {
+        for Line { event, text, .. } in &self.lines {
+            let reason = event.name();
+            if event.is_warning() {
                 tracing::warn!(pool, machine, node, reason, "{text}");
             } else {
                 tracing::info!(pool, machine, node, reason, "{text}");

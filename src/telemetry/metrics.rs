@@ -10,8 +10,8 @@ use prometheus::{
 use super::{exposition::PREFIX, pool_counter::PoolCounter};
 use crate::{
     api::Observer,
-    fleet::{Report, Snapshot},
-    hold::{EndReason, Notice, Refusal, Trigger},
+    hold::{EndReason, HoldEvent, Refusal, Trigger},
+    index::{Report, Snapshot},
     installation::{Kind, Side},
 };
 
@@ -96,10 +96,10 @@ impl Metrics {
     /// Counts the starts, endings and refusals in a report.
     pub fn count(&self, report: &Report) {
         for line in &report.lines {
-            let (counter, label) = match &line.notice {
-                Notice::Started { trigger, .. } => (&self.started, trigger.name()),
-                Notice::Ended(reason) => (&self.ended, reason.name()),
-                Notice::Refused(reason) => (&self.refused, reason.name()),
+            let (counter, label) = match &line.event {
+                HoldEvent::Started { trigger, .. } => (&self.started, trigger.name()),
+                HoldEvent::Ended(reason) => (&self.ended, reason.name()),
+                HoldEvent::Refused(reason) => (&self.refused, reason.name()),
                 _ => continue,
             };
             counter.increase(&report.pool, label);

@@ -5,8 +5,9 @@ use jiff::Timestamp;
 
 use super::exposition::Family;
 use crate::{
-    fleet::{HoldSample, PoolSample, Snapshot},
-    hold::{Drain, Hold, Length, Resources, printable},
+    base::{Length, Resources, printable},
+    hold::{Drain, Hold},
+    index::{HoldSample, PoolSample, Snapshot},
 };
 
 /// The most characters of a label whose value a person or a node wrote.

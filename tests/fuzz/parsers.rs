@@ -15,7 +15,7 @@
 use jiff::Timestamp;
 use machine_preserver::parsers::{
     CaseFile, Clock, Installation, Kind, Length, McmPreservation, Node, Pod, Policy, Record, Related, Request,
-    Resources, Set, Stored, keys, notices, parse_deadline, printable,
+    Resources, Set, Stored, keys, events_between, parse_deadline, printable,
 };
 use serde_json::json;
 
@@ -66,7 +66,7 @@ fn stored(text: &str) {
     if let Some(record) = stored.record() {
         let written = record.to_json();
         assert_eq!(Stored::parse(&written).record().map(Record::to_json), Some(written));
-        drop(notices(None, Some(record)));
+        drop(events_between(None, Some(record)));
     }
     let first = include_str!("../../src/hold/tests/golden/v1-held-automatic-stuck.json");
     let with_addendum = Stored::read(|key| Some(if key == keys::RECORD { first } else { text }));

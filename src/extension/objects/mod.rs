@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use self::workload::Workload;
 use super::{config::Config, gardener::Cluster, seed::Seed};
 use crate::{
-    api::{CONFIG_MAPS, Meta, Permission, Resource, object::to_json},
+    api::{CONFIG_MAPS, Meta, Permission, Resource, to_json},
     install,
     installation::{Installation, Kind, McmPreservation, Side},
     provider::Provider,
@@ -129,7 +129,7 @@ impl Object {
         } else {
             resource = resource.within(&namespace.name);
         }
-        body["metadata"]["labels"][MANAGED_BY] = super::NAME.into();
+        body["metadata"]["labels"][MANAGED_BY] = super::names::OWN_NAME.into();
         let mut hasher = DefaultHasher::new();
         body.hash(&mut hasher);
         body["metadata"]["annotations"][DIGEST] = format!("{:016x}", hasher.finish()).into();

@@ -13,7 +13,7 @@ use super::{
     MONITORS, RULES, custom, metadata,
     workload::{PORT, selector},
 };
-use crate::api::object::to_json;
+use crate::api::to_json;
 
 const DASHBOARD: &str = include_str!("../../../dashboards/machine-preserver-plutono.json");
 static ALERTS: LazyLock<Result<Value, String>> = LazyLock::new(|| {

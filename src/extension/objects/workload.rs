@@ -21,7 +21,7 @@ use k8s_openapi::{
 use serde_json::{Value, json};
 
 use super::{AUTOSCALERS, NAME, custom, metadata, shoot};
-use crate::{api::object::strings, extension::gardener::Cluster, installation::SYSTEM_NAMESPACE};
+use crate::{api::strings, extension::gardener::Cluster, installation::SYSTEM_NAMESPACE};
 
 pub const PORT: i32 = 8080;
 /// Where the generic kubeconfig expects the token.

@@ -12,11 +12,12 @@
 
 use super::{Last, Plan, annotation};
 use crate::hold::{
-    Changed, Condition, ConditionEdit, Edits, EndReason, Found, Health, ManagerMarks, Marks, Mode, NodeFacts,
-    NodeWatch, Notice, Owners, OwnersEdit, Placement, Preserved, Record, Request, Slot, State, Status, Step, Stored,
+    Condition, ConditionEdit, Edits, EndReason, Found, Health, HoldEvent, ManagerMarks, MarkKey, Marks, Mode,
+    NodeFacts, NodeWatch, Owners, OwnersEdit, Placement, Preserved, Record, Request, State, Status, Step, Stored,
     Trigger, Undo, Warning, keys,
     marks::{missing, overlay},
-    signature,
+    record::Changed,
+    request::signature,
 };
 
 /// What only the Machine carries.
@@ -28,7 +29,7 @@ impl Plan<'_> {
             return Some(Step::Delete(evidence));
         }
         if self.is_deadline_edited() {
-            self.decision.remark = Some(Notice::Warning(Warning::DeadlineEdited));
+            self.decision.remark = Some(HoldEvent::Warning(Warning::DeadlineEdited));
         }
         let machine_edits = self.mark_machine();
         let node_edits = self.facts.node.as_ref().map(|node| self.mark_node(node));
@@ -134,7 +135,7 @@ impl Plan<'_> {
         if self.todo.withdraw_from_machine {
             removed.extend(withdrawal(&machine.found, &machine.pinned));
             // A request that a mark of ours covers goes too.
-            self.record.changed.machine.retain(|slot, _| !removed.contains_key(slot));
+            self.record.changed.machine.retain(|mark, _| !removed.contains_key(mark));
         }
         let is_well = match &self.record.state {
             State::Held(hold) => hold.condition == Condition::Recovered,
@@ -144,12 +145,12 @@ impl Plan<'_> {
         };
         if is_well && self.health().is_healthy() {
             removed
-                .extend(missing(&machine.found, machine.marks.stale.iter().map(|slot| (slot.clone(), None)).collect()));
+                .extend(missing(&machine.found, machine.marks.stale.iter().map(|mark| (mark.clone(), None)).collect()));
         }
         let mut found = machine.found.clone();
-        found.retain(|slot, _| !removed.contains_key(slot));
+        found.retain(|mark, _| !removed.contains_key(mark));
         let mut wanted = self.wanted(&machine.marks);
-        wanted.extend(self.must_go_quickly().then(|| (Slot::label(keys::FORCE_DELETION), Some("True".into()))));
+        wanted.extend(self.must_go_quickly().then(|| (MarkKey::label(keys::FORCE_DELETION), Some("True".into()))));
         let (edits, undo) = overlay(&found, &wanted, &self.record.changed.machine);
         self.record.changed.machine = undo;
         removed.extend(edits);
@@ -168,7 +169,7 @@ impl Plan<'_> {
             // We have not marked this Node yet, or have cleaned it, so a mark that is on it is somebody else's.
             changed
                 .node
-                .retain(|slot, change| matches!(slot, Slot::Taint(_)) || node.found.get(slot) != change.to.as_ref());
+                .retain(|mark, change| matches!(mark, MarkKey::Taint(_)) || node.found.get(mark) != change.to.as_ref());
         }
         // The copy was written together with the marks, so it knows of those that a stale cache made us forget.
         if let Some(copy) = node.copy.record() {
@@ -176,23 +177,23 @@ impl Plan<'_> {
         }
         // The record names our cordon before it is written, and somebody else's may have got there first.
         if self.facts.cordon_is_anothers {
-            changed.node.retain(|slot, _| !matches!(slot, Slot::Taint(key) if key == keys::CORDON));
+            changed.node.retain(|mark, _| !matches!(mark, MarkKey::Taint(key) if key == keys::CORDON));
         }
         let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
         // A change stays in the record until the Node shows it undone. The taint is written ahead of the copy, so
         // its absence shows nothing until the copy names it. The record of a deleted Machine is not written again just
         // to drop it, and would put it back into the copy for ever.
-        let is_copied = |slot: &Slot| node.copy.record().is_some_and(|copy| copy.changed.node.contains_key(slot));
+        let is_copied = |mark: &MarkKey| node.copy.record().is_some_and(|copy| copy.changed.node.contains_key(mark));
         let may_be_ahead =
-            |slot: &Slot| matches!(slot, Slot::Taint(_)) && !is_copied(slot) && !self.facts.machine.deleting;
-        changed.node.retain(|slot, _| edits.contains_key(slot) || may_be_ahead(slot));
+            |mark: &MarkKey| matches!(mark, MarkKey::Taint(_)) && !is_copied(mark) && !self.facts.machine.deleting;
+        changed.node.retain(|mark, _| edits.contains_key(mark) || may_be_ahead(mark));
         undo.include(&changed.node);
         changed.node = undo;
         if self.facts.manager.copies_to_node {
-            edits.extend(missing(&node.found, FOR_THE_GUARD.map(|key| (Slot::annotation(key), None)).into()));
+            edits.extend(missing(&node.found, FOR_THE_GUARD.map(|key| (MarkKey::annotation(key), None)).into()));
         }
         let program_cordon = self.has_programs_cordon(node).then(|| "true".to_owned());
-        edits.extend(missing(&node.found, [(Slot::annotation(keys::PROGRAM_CORDON), program_cordon)].into()));
+        edits.extend(missing(&node.found, [(MarkKey::annotation(keys::PROGRAM_CORDON), program_cordon)].into()));
         edits.extend(self.spent_orders(&node.found));
         if self.todo.last == Some(Last::Forget { withdraw_from_node: true }) {
             edits.extend(withdrawal(&node.found, &node.pinned));
@@ -205,7 +206,7 @@ impl Plan<'_> {
     fn is_only_repair(&self, node_step: Option<&Step>) -> bool {
         let is_current = |stored: &Stored| says_the_same(stored.record(), Some(&self.record));
         let has_news = matches!(node_step, Some(Step::Node { edits, condition })
-            if condition.is_some() || edits.contains_key(&Slot::annotation(keys::PROGRAM_CORDON)));
+            if condition.is_some() || edits.contains_key(&MarkKey::annotation(keys::PROGRAM_CORDON)));
         self.record.hold().is_some()
             && is_current(&self.facts.machine.record)
             && self.facts.node.as_ref().is_none_or(|node| is_current(&node.copy))
@@ -221,18 +222,18 @@ impl Plan<'_> {
         let armed = if let State::Armed { length } = self.record.state { Some(length.to_string()) } else { None };
         let mut own = shown(record);
         own.extend([
-            (Slot::annotation(keys::ARMED), armed),
-            (Slot::annotation(keys::UNHEALTHY_SINCE), self.unhealthy_since()),
-            (Slot::annotation(keys::VERDICT), self.verdict().map(str::to_owned)),
-            (Slot::annotation(keys::DETACHED), self.record.placement.is_outside().then(|| "true".to_owned())),
+            (MarkKey::annotation(keys::ARMED), armed),
+            (MarkKey::annotation(keys::UNHEALTHY_SINCE), self.unhealthy_since()),
+            (MarkKey::annotation(keys::VERDICT), self.verdict().map(str::to_owned)),
+            (MarkKey::annotation(keys::DETACHED), self.record.placement.is_outside().then(|| "true".to_owned())),
         ]);
         // A new leader finds a Node outside its selector by the label, which must therefore be the last mark to go.
         if self.facts.manager.has_only_nodes && matches!(self.record.state, State::Ending(_)) {
-            own.remove(&Slot::label(keys::PRESERVED));
+            own.remove(&MarkKey::label(keys::PRESERVED));
         }
         edits.extend(missing(&machine.found, own));
         if stored != record {
-            edits.insert(Slot::annotation(keys::RECORD), record.map(Record::to_json));
+            edits.insert(MarkKey::annotation(keys::RECORD), record.map(Record::to_json));
         }
         let as_detached = machine.set.as_ref().is_none_or(|set| set.owners == Owners::AsDetached);
         let owners = match (self.stored.and_then(|before| before.placement.origin()), self.record.placement.origin()) {
@@ -264,11 +265,11 @@ impl Plan<'_> {
     /// Left behind, a signature would count again if somebody else wrote the same request. It goes only along with other
     /// edits, so that one which a pool keeps putting back costs no write.
     fn remove_spent_signature(&self, object: &str, found: &Found, edits: &mut Edits) {
-        let edited = |key: &str| edits.get(&Slot::annotation(key)).map_or(annotation(found, key), Option::as_deref);
+        let edited = |key: &str| edits.get(&MarkKey::annotation(key)).map_or(annotation(found, key), Option::as_deref);
         let is_of_use = signature::signer(object, edited).is_some()
             && (self.record.hold().is_some() || Request::read(edited).effective().is_request());
         if !is_of_use {
-            edits.extend(missing(found, [(Slot::annotation(signature::KEY), None)].into()));
+            edits.extend(missing(found, [(MarkKey::annotation(signature::KEY), None)].into()));
         }
     }
 
@@ -296,18 +297,18 @@ fn says_the_same(one: Option<&Record>, other: Option<&Record>) -> bool {
 fn shown(record: Option<&Record>) -> Marks {
     let hold = record.and_then(Record::hold);
     Marks::from([
-        (Slot::label(keys::PRESERVED), hold.map(|_| "true".to_owned())),
-        (Slot::annotation(keys::EXPIRES_AT), hold.map(|hold| hold.deadline.to_string())),
-        (Slot::annotation(keys::STATE), record.map(|record| record.state.name().to_owned())),
-        (Slot::annotation(keys::GUARD_UNTIL), hold.map(|hold| hold.guarded_until().to_string())),
-        (Slot::annotation(keys::ADDENDUM), None),
+        (MarkKey::label(keys::PRESERVED), hold.map(|_| "true".to_owned())),
+        (MarkKey::annotation(keys::EXPIRES_AT), hold.map(|hold| hold.deadline.to_string())),
+        (MarkKey::annotation(keys::STATE), record.map(|record| record.state.name().to_owned())),
+        (MarkKey::annotation(keys::GUARD_UNTIL), hold.map(|hold| hold.guarded_until().to_string())),
+        (MarkKey::annotation(keys::ADDENDUM), None),
     ])
 }
 
 pub(super) fn show_on_node(node: &NodeFacts, copy: Option<&Record>, mut edits: Edits, shared: bool) -> Option<Step> {
     edits.extend(missing(&node.found, shown(copy)));
     if node.copy.record() != copy {
-        edits.insert(Slot::annotation(keys::RECORD), copy.map(Record::to_json));
+        edits.insert(MarkKey::annotation(keys::RECORD), copy.map(Record::to_json));
     }
     let wanted = copy.and_then(condition);
     let ours = node.preserved.as_ref().is_some_and(Preserved::is_ours);
@@ -337,13 +338,13 @@ fn condition(record: &Record) -> Option<Preserved> {
 }
 
 /// The edits that remove a request, apart from what the pool would put back.
-fn withdrawal(found: &Found, pinned: &Found) -> impl Iterator<Item = (Slot, Option<String>)> {
+fn withdrawal(found: &Found, pinned: &Found) -> impl Iterator<Item = (MarkKey, Option<String>)> {
     missing(
         found,
         keys::REQUEST
             .into_iter()
-            .map(Slot::annotation)
-            .map(|slot| (slot.clone(), pinned.get(&slot).cloned()))
+            .map(MarkKey::annotation)
+            .map(|mark| (mark.clone(), pinned.get(&mark).cloned()))
             .collect(),
     )
 }

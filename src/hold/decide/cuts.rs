@@ -3,9 +3,10 @@
 
 use jiff::Timestamp;
 
-use super::{Plan, running::Suspicion};
+use super::{Plan, confirm::Check, running::Suspicion};
 use crate::hold::{
-    Cut, CutReason, EndReason, HIBERNATION_DELAY, Hold, Record, Warning, cut::Demand, evidence::Ground, term,
+    CutReason, EndReason, HIBERNATION_DELAY, Hold, Record, Warning,
+    record::{Cut, DEBOUNCE},
 };
 
 impl Plan<'_> {
@@ -77,7 +78,7 @@ impl Plan<'_> {
         let ending = |(deadline, cut): (_, Option<CutReason>)| {
             (
                 cut.map_or(EndReason::Expired, CutReason::ending),
-                Ground::Expiry { deadline, cut, clock_lag: hold.clock_lag },
+                Check::Expiry { deadline, cut, clock_lag: hold.clock_lag },
             )
         };
         let due = due.map(ending).collect();
@@ -88,7 +89,7 @@ impl Plan<'_> {
 
     pub(super) fn warn_of_cuts(&mut self, hold: &Hold) {
         let lowered = hold.cut(CutReason::MaxTimeout).zip(self.facts.settings.max_timeout.written());
-        let (latest, limit) = lowered.map_or((term::latest(hold), hold.terms.limit), |(cut, limit)| (cut.at, limit));
+        let (latest, limit) = lowered.map_or((hold.latest(), hold.terms.limit), |(cut, limit)| (cut.at, limit));
         self.record.warnings.extend((latest < hold.asked_for()).then_some(Warning::Cut { limit }));
         let needs_telling = |cut: &&Cut| match cut.reason {
             // These have a warning of their own.
@@ -98,5 +99,32 @@ impl Plan<'_> {
         };
         let told = hold.cuts.iter().filter(needs_telling);
         self.record.warnings.extend(told.map(|cut| Warning::NoticeGiven { reason: cut.reason, deadline: cut.at }));
+    }
+}
+
+/// When a reason would end a hold, and what that would cost.
+#[derive(Clone, Copy)]
+struct Demand {
+    reason: CutReason,
+    /// The time that the reason calls for, which may be long past.
+    from: Timestamp,
+    destroys_vm: bool,
+}
+
+impl Demand {
+    /// The cut that meets it. `before` is the one that stood for the same reason.
+    fn cut(self, before: Option<Cut>, hold: &Hold, now: Timestamp) -> Cut {
+        let Self { reason, from, destroys_vm } = self;
+        if let Some(notice) = before.filter(|before| before.is_notice && from <= before.at) {
+            return notice;
+        }
+        // A machine that comes to have its VM to lose during the debounce gets the whole notice.
+        let is_debounce = |before: &Cut| from < before.at && before.at <= DEBOUNCE.after(now);
+        let shown = before.filter(|before| !(destroys_vm && is_debounce(before))).map(|before| before.at);
+        // A limit's notice leaves no room to extend the hold past that limit.
+        let latest = shown.into_iter().chain((reason == CutReason::MaxTimeout).then(|| hold.own_end()));
+        let period = if destroys_vm { reason.notice(hold.terms.expiry_warning) } else { DEBOUNCE };
+        let at = from.max(latest.fold(period.after(now), Timestamp::min));
+        Cut { reason, at, is_notice: destroys_vm && at > from }
     }
 }

@@ -2,11 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::Plan;
-use crate::hold::{
-    Condition, Cut, CutReason, EffectiveRequest, Hold, Length, Mode, NodeWatch, PeerStamp, Reading, Warning,
-    evidence::Ground,
-    term::{self, takes_part},
+use super::{Plan, confirm::Check};
+use crate::{
+    base::Length,
+    hold::{
+        Condition, CutReason, EffectiveRequest, Hold, Mode, NodeWatch, PeerStamp, Warning,
+        record::{Cut, takes_part, term},
+        request::Reading,
+    },
 };
 
 /// How far ahead the guard of an overdue hold is set, and how early that is renewed.
@@ -77,7 +80,7 @@ impl Plan<'_> {
         hold.cuts = Vec::from_iter(self.reprieve(hold, &was));
         self.follow_cuts(hold, &was);
 
-        if hold.ends_at() < was.ends_at() && self.look_into(Ground::OnNode).is_err() {
+        if hold.ends_at() < was.ends_at() && self.look_into(Check::OnNode).is_err() {
             // The edit stays unread, so that it is judged as an edit once the Node can be read.
             *hold = was;
             self.record.requests = self.stored.map(|stored| stored.requests.clone()).unwrap_or_default();
@@ -89,7 +92,7 @@ impl Plan<'_> {
         let (granted, destroys_vm) = (hold.granted(), self.fate(hold).destroys_vm());
         let notice = |reason: CutReason, latest: Timestamp| Cut {
             reason,
-            at: reason.notice(&hold.terms).after(self.now).min(latest),
+            at: reason.notice(hold.terms.expiry_warning).after(self.now).min(latest),
             is_notice: true,
         };
         let is_thawed = was.was_frozen && !self.is_frozen() && was.own_end() <= self.now && granted <= self.now;

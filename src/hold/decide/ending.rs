@@ -1,14 +1,19 @@
 //! The end of a hold. One write to the Machine makes it final; the rest follows from the record, even after a crash.
 
-use super::{Last, Plan};
+use super::{
+    Last, Plan,
+    confirm::{Check, Confirmed},
+};
 use crate::hold::{
-    Cordon, EffectiveRequest, EndReason, Ending, Evidence, Found, Health, Hold, Lifecycle, Mode, Placement, Request,
-    Requests, Slot, State, Verdict, Warning, evidence::Ground, term::takes_part,
+    Cordon, EffectiveRequest, EndReason, Found, Health, Hold, Lifecycle, MarkKey, Mode, NodeFacts, Placement, Request,
+    State, Verdict, Warning,
+    record::{Ending, takes_part},
+    request::Requests,
 };
 
 impl Plan<'_> {
     /// The only way out of a running hold.
-    pub(super) fn end(&mut self, hold: &Hold, reason: EndReason, _: Evidence) {
+    pub(super) fn end(&mut self, hold: &Hold, reason: EndReason, _: Confirmed) {
         let facts = self.facts;
         let node = facts.node.as_ref();
         // After a release or a recovery, a request that stands is what its user wants. Terms without one go with the hold.
@@ -37,7 +42,7 @@ impl Plan<'_> {
             start: hold.start,
             failed: self.health() == Health::Failed || hold.condition.is_down(),
             withdraw,
-            node_marked: node.is_some_and(crate::hold::NodeFacts::shows_hold),
+            node_marked: node.is_some_and(NodeFacts::shows_hold),
         }));
     }
 
@@ -54,11 +59,11 @@ impl Plan<'_> {
         if self.record.placement.is_outside() && !facts.machine.deleting {
             return self.dispose(ending);
         }
-        if facts.node.is_none() && self.prove(Ground::Ended).is_none() {
+        if facts.node.is_none() && self.prove(Check::Ended).is_none() {
             return;
         }
         // A taint that went onto an unmarked Node leaves no copy to undo it by, so even a teardown looks for it.
-        let may_be_tainted = self.record.changed.node.iter().any(|(slot, _)| matches!(slot, Slot::Taint(_)));
+        let may_be_tainted = self.record.changed.node.iter().any(|(mark, _)| matches!(mark, MarkKey::Taint(_)));
         if may_be_tainted && !ending.node_marked && !facts.machine.deleting && !self.has_read_node() {
             return;
         }
@@ -80,9 +85,9 @@ impl Plan<'_> {
         let pool_goes_on = matches!(self.facts.lifecycle, Lifecycle::Running | Lifecycle::Uninstalling);
         let may_return = pool_goes_on && ending.reason.is_orderly() && !self.is_at_risk();
         if !self.hand_back(may_return, false) {
-            self.prove(Ground::Surplus);
+            self.prove(Check::Surplus);
         } else if matches!(self.record.placement, Placement::Detached { .. }) {
-            self.todo.last = self.prove(Ground::Ended).map(Last::Delete);
+            self.todo.last = self.prove(Check::Ended).map(Last::Delete);
         }
     }
 }
@@ -93,6 +98,6 @@ fn identity(asked: &EffectiveRequest) -> EffectiveRequest {
 
 /// The request that the pool keeps on an object, if it would start the hold again.
 fn lasting(pinned: &Found, hold: &Hold) -> Option<EffectiveRequest> {
-    let asked = Request::read(|key| pinned.get(&Slot::annotation(key)).map(String::as_str)).effective();
+    let asked = Request::read(|key| pinned.get(&MarkKey::annotation(key)).map(String::as_str)).effective();
     takes_part(&asked, hold).then(|| identity(&asked))
 }

@@ -15,6 +15,8 @@
 //! | `converge` | the writes |
 //! | `orphan` | a Node without a machine |
 
+mod cause;
+mod confirm;
 mod converge;
 mod cuts;
 mod deadline;
@@ -31,14 +33,17 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-pub use self::orphan::answer_without_machine;
-use super::{
-    Decision, EffectiveRequest, EndReason, Evidence, Facts, Fate, Found, Health, Hold, Length, Lifecycle, MachineFacts,
-    NodeWatch, Notice, Placement, Proof, Read, Record, Resources, Return, Slot, State, Status, Step, Stored, Warning,
-    evidence::{Ground, Lack, evidence},
-    keys,
-    time::whole_seconds,
+use self::confirm::{Check, evidence};
+pub use self::{
+    confirm::{Absence, Confirmed, evidence_of_absence},
+    orphan::answer_without_machine,
 };
+use super::{
+    Decision, EffectiveRequest, EndReason, Facts, Fate, Found, Health, Hold, HoldEvent, Lifecycle, LiveRead,
+    MachineFacts, MarkKey, NodeWatch, Placement, Read, Record, Return, State, Status, Step, Stored, Warning, keys,
+    reads::Unconfirmed,
+};
+use crate::base::{Length, Resources, whole_seconds};
 
 /// How soon evidence that could not be had is asked for again.
 const ASK_AGAIN: Length = Length::seconds(10);
@@ -52,7 +57,7 @@ pub fn decide(facts: &Facts, true_size: TrueSize, now: Timestamp) -> Decision {
     let mut decision = Decision { step: None, wake_at: None, follows_pool: false, drain: None, remark: None, health };
     if let (Stored::Unreadable(why), _) | (_, Status::Unreadable(why)) = (&facts.machine.record, &facts.machine.status)
     {
-        decision.remark = Some(Notice::LeftAlone(why.clone()));
+        decision.remark = Some(HoldEvent::LeftAlone(why.clone()));
         return decision;
     }
 
@@ -62,7 +67,7 @@ pub fn decide(facts: &Facts, true_size: TrueSize, now: Timestamp) -> Decision {
     if is_pool_going(facts.lifecycle) && facts.reads.pool == Read::Failed {
         // A teardown that only the cache shows is none.
         let lifecycle = if facts.cleanup.is_some() { Lifecycle::Uninstalling } else { Lifecycle::Running };
-        (facts.to_mut().lifecycle, todo.waits_for) = (lifecycle, Some(Proof::Pool));
+        (facts.to_mut().lifecycle, todo.waits_for) = (lifecycle, Some(LiveRead::Pool));
     }
     requests::uncover(&mut facts, stored);
     let facts = &*facts;
@@ -86,7 +91,7 @@ fn recall<'a>(facts: &'a Facts) -> Option<&'a Record> {
 }
 
 fn has_lost_record(machine: &MachineFacts) -> bool {
-    machine.record == Stored::Nothing && machine.found.contains_key(&Slot::label(keys::PRESERVED))
+    machine.record == Stored::Nothing && machine.found.contains_key(&MarkKey::label(keys::PRESERVED))
 }
 
 fn is_pool_going(lifecycle: Lifecycle) -> bool {
@@ -94,7 +99,7 @@ fn is_pool_going(lifecycle: Lifecycle) -> bool {
 }
 
 fn annotation<'a>(found: &'a Found, key: &str) -> Option<&'a str> {
-    found.get(&Slot::annotation(key)).map(String::as_str)
+    found.get(&MarkKey::annotation(key)).map(String::as_str)
 }
 
 struct Plan<'a> {
@@ -113,9 +118,9 @@ struct Plan<'a> {
 #[derive(Default)]
 struct Todo {
     /// Read this before anything is written.
-    read: Option<Proof>,
+    read: Option<LiveRead>,
     /// An ending is due, and lacks this.
-    waits_for: Option<Proof>,
+    waits_for: Option<LiveRead>,
     /// Remove the Machine's request, in the write that ends the hold.
     withdraw_from_machine: bool,
     /// The last acts of an ending.
@@ -124,7 +129,7 @@ struct Todo {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Last {
-    Delete(Evidence),
+    Delete(Confirmed),
     /// Clean the Node, and only then forget the hold.
     Forget {
         withdraw_from_node: bool,
@@ -136,7 +141,7 @@ impl Plan<'_> {
         let step = self.next_write();
         if step.is_some() && is_pool_going(self.facts.lifecycle) {
             // Even where no hold ends, a teardown refuses and disarms.
-            self.prove(Ground::Teardown);
+            self.prove(Check::Teardown);
         }
         self.todo.read.map(Step::Read).or(step)
     }
@@ -159,8 +164,8 @@ impl Plan<'_> {
             State::Ending(ending) => self.finish(&ending),
             _ => self.wait(),
         }
-        if self.lets_go() && self.prove(Ground::Verdict).is_none() {
-            self.decision.remark = self.todo.waits_for.map(|proof| Notice::Warning(Warning::VerdictWaits { proof }));
+        if self.lets_go() && self.prove(Check::Verdict).is_none() {
+            self.decision.remark = self.todo.waits_for.map(|proof| HoldEvent::Warning(Warning::VerdictWaits { proof }));
             return None;
         }
         if matches!(self.record.state, State::Held(_) | State::Ending(_)) {
@@ -251,12 +256,12 @@ impl Plan<'_> {
     }
 
     /// Asks for the evidence of an ending. If there is none, it arranges for what is lacking to be read or told.
-    fn prove(&mut self, ground: Ground) -> Option<Evidence> {
+    fn prove(&mut self, ground: Check) -> Option<Confirmed> {
         let lack = match self.look_into(ground) {
             Ok(evidence) => return Some(evidence),
             Err(lack) => lack,
         };
-        if let Lack::Unavailable(proof) = lack {
+        if let Unconfirmed::Unavailable(proof) = lack {
             self.todo.waits_for.get_or_insert(proof);
             self.wake_at(ASK_AGAIN.after(self.now));
         }
@@ -264,11 +269,11 @@ impl Plan<'_> {
     }
 
     /// [`Plan::prove`] for a step toward an ending, which can wait without anybody being told.
-    fn look_into(&mut self, ground: Ground) -> Result<Evidence, Lack> {
+    fn look_into(&mut self, ground: Check) -> Result<Confirmed, Unconfirmed> {
         let outcome = evidence(ground, self.facts, self.now);
         match outcome {
-            Err(Lack::Unread(proof)) => self.todo.read = self.todo.read.or(Some(proof)),
-            Err(Lack::Until(time)) => self.wake_at(time),
+            Err(Unconfirmed::Unread(proof)) => self.todo.read = self.todo.read.or(Some(proof)),
+            Err(Unconfirmed::Until(time)) => self.wake_at(time),
             _ => {}
         }
         outcome
@@ -277,7 +282,7 @@ impl Plan<'_> {
     /// Has the Node read if that has not been tried, teardown or not, and says whether it is fresh.
     fn has_read_node(&mut self) -> bool {
         if self.facts.reads.node == Read::NotTried {
-            self.todo.read.get_or_insert(Proof::Node);
+            self.todo.read.get_or_insert(LiveRead::Node);
         }
         self.facts.reads.node == Read::Done(())
     }

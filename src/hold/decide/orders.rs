@@ -2,10 +2,10 @@
 //!
 //! Neither ends a hold or destroys its machine. A return only takes the machine to where the end of its hold is harmless.
 
-use super::{Plan, annotation};
+use super::{Plan, annotation, confirm::Check};
 use crate::hold::{
-    Condition, Drain, Edits, Found, Hold, NodeWatch, Obstacle, Order, OrderedDrain, Placement, Record, Return, Slot,
-    State, Warning, evidence::Ground,
+    Condition, Drain, Edits, Found, Hold, MarkKey, NodeWatch, Obstacle, Order, OrderedDrain, Placement, Record, Return,
+    State, Warning,
 };
 
 impl Plan<'_> {
@@ -76,7 +76,7 @@ impl Plan<'_> {
             return Some(Return::Refused(obstacle));
         }
         // A return order skips `recoveryGrace`. Read the Node first, since it may have failed again.
-        if hold.condition.is_failed() && self.look_into(Ground::OnNode).is_ok() {
+        if hold.condition.is_failed() && self.look_into(Check::OnNode).is_ok() {
             hold.condition = Condition::Recovered;
         }
         let has_size = self.facts.machine.set.as_ref().is_some_and(|set| set.replaces);
@@ -111,6 +111,6 @@ impl Plan<'_> {
         let ended = |record: &Record| if let State::Ending(ending) = &record.state { Some(ending.start) } else { None };
         let Some(start) = ended(&self.record).or(self.stored.and_then(ended)) else { return Edits::new() };
         let is_spent = |key: &&str| annotation(found, key).is_some_and(|value| Order::is_for(value, start));
-        Order::ALL.map(Order::key).into_iter().filter(is_spent).map(|key| (Slot::annotation(key), None)).collect()
+        Order::ALL.map(Order::key).into_iter().filter(is_spent).map(|key| (MarkKey::annotation(key), None)).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::converge::show_on_node;
 use crate::hold::{
-    ConditionEdit, Edits, Marks, NodeFacts, Preserved, Refusal, Slot, State, Step, Stored, keys,
+    ConditionEdit, Edits, MarkKey, Marks, NodeFacts, Preserved, Refusal, State, Step, Stored, keys,
     marks::{missing, overlay},
 };
 
@@ -13,16 +13,17 @@ pub fn answer_without_machine(node: &NodeFacts, is_refused: bool) -> Option<Step
         Stored::Unreadable(_) => None,
         Stored::Record(copy) => {
             let (mut edits, _) = overlay(&node.found, &Marks::new(), &copy.changed.node);
-            edits.extend(missing(&node.found, [(Slot::annotation(keys::PROGRAM_CORDON), None)].into()));
+            edits.extend(missing(&node.found, [(MarkKey::annotation(keys::PROGRAM_CORDON), None)].into()));
             show_on_node(node, None, edits, false)
         }
         Stored::Nothing => {
-            let (slot, refused) = (Slot::annotation(keys::STATE), State::Refused { reason: Refusal::NoMachine }.name());
-            let is_answered = node.found.get(&slot).is_some_and(|state| state == refused);
+            let (mark, refused) =
+                (MarkKey::annotation(keys::STATE), State::Refused { reason: Refusal::NoMachine }.name());
+            let is_answered = node.found.get(&mark).is_some_and(|state| state == refused);
             if is_answered == is_refused {
                 return None;
             }
-            let edits: Edits = missing(&node.found, [(slot, is_refused.then(|| refused.into()))].into()).collect();
+            let edits: Edits = missing(&node.found, [(mark, is_refused.then(|| refused.into()))].into()).collect();
             let condition = match &node.preserved {
                 None if is_refused => Some(ConditionEdit::Set(Preserved::refused(Refusal::NoMachine))),
                 Some(preserved) if preserved.is_ours() && !is_refused => Some(ConditionEdit::Remove),

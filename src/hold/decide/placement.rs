@@ -1,9 +1,9 @@
 //! Takes a held machine out of its set, and gives it back.
 
-use super::Plan;
-use crate::hold::{
-    Condition, CutReason, EffectiveRequest, Found, Hold, Length, NodeWatch, Placement, Request, Warning,
-    evidence::Ground,
+use super::{Plan, confirm::Check};
+use crate::{
+    base::Length,
+    hold::{Condition, CutReason, EffectiveRequest, Found, Hold, NodeWatch, Placement, Request, Warning},
 };
 
 /// How long a pool manager gets to see that a returning machine is healthy, and again to count it in its set.
@@ -16,7 +16,7 @@ impl Plan<'_> {
         if let Some(from) = from {
             self.wake_at(from);
         }
-        self.has_come(from) && self.look_into(Ground::Surplus).is_ok()
+        self.has_come(from) && self.look_into(Check::Surplus).is_ok()
     }
 
     /// Whether something other than a DELETE is about to reach the machine where it is. That displaces no hold.
@@ -56,7 +56,7 @@ impl Plan<'_> {
         [set.wanted_from, set.blocks_from].into_iter().flatten().for_each(|from| self.wake_at(from));
         let is_the_pick = self.has_come(set.wanted_from) && !facts.manager.pick_is_a_guess;
         // A cache shows a surplus for a moment at each scale-up, and that must alarm nobody.
-        let is_sure = |plan: &mut Self| !facts.usage.frees_replacement() && plan.look_into(Ground::Surplus).is_ok();
+        let is_sure = |plan: &mut Self| !facts.usage.frees_replacement() && plan.look_into(Check::Surplus).is_ok();
         (is_the_pick || self.has_come(set.blocks_from)) && (was.cut(CutReason::Displaced).is_some() || is_sure(self))
     }
 
@@ -107,7 +107,7 @@ impl Plan<'_> {
         if let Some(set) = welcome.filter(|set| set.replaces) {
             // Machines that have just returned learn from the record that they must be spared, so that comes first.
             let is_announced = self.stored.and_then(|it| it.hold()).is_some_and(|it| it.orders.makes_room);
-            if (!set.has_room && (vacancy.must_wait || !is_announced)) || self.look_into(Ground::Surplus).is_err() {
+            if (!set.has_room && (vacancy.must_wait || !is_announced)) || self.look_into(Check::Surplus).is_err() {
                 return false;
             }
         }
@@ -130,7 +130,7 @@ impl Plan<'_> {
     pub(super) fn has_its_place(&mut self) -> bool {
         let vacancy = self.facts.vacancy;
         self.decision.follows_pool = true;
-        vacancy.is_member && !vacancy.has_surplus && self.look_into(Ground::Surplus).is_ok()
+        vacancy.is_member && !vacancy.has_surplus && self.look_into(Check::Surplus).is_ok()
     }
 
     /// Makes a machine that was handed back a member if it `has_arrived`. One that no set takes is ours to delete again,
@@ -140,8 +140,7 @@ impl Plan<'_> {
         self.decision.follows_pool = true;
         if has_arrived {
             self.record.placement = Placement::Member;
-        } else if !self.facts.vacancy.is_member && self.has_timed_out(since) && self.look_into(Ground::Surplus).is_ok()
-        {
+        } else if !self.facts.vacancy.is_member && self.has_timed_out(since) && self.look_into(Check::Surplus).is_ok() {
             self.record.placement = Placement::Detached { from, rejected: true };
         }
         // The write that detaches it again must land before anything follows from that.

@@ -4,16 +4,17 @@ use std::borrow::Cow;
 
 use super::{Plan, annotation};
 use crate::hold::{
-    Cordon, Edits, EffectiveRequest, Facts, Found, Mode, NodeFacts, Notice, Reading, Record, Request, Requests, Slot,
-    State, Step, Undo, Warning, keys,
+    Cordon, Edits, EffectiveRequest, Facts, Found, HoldEvent, MarkKey, Mode, NodeFacts, Record, Request, State, Step,
+    Undo, Warning, keys,
+    request::{Reading, Requests},
 };
 
 /// Reads through the `false` with which we tell a pool manager to keep out, to the request that it covers.
 pub(super) fn uncover(facts: &mut Cow<Facts>, stored: Option<&Record>) {
     let Some(changed) = stored.map(|stored| &stored.changed) else { return };
     let covered = |request: &Request, found: &Found, undo: &Undo| {
-        let slot = Slot::annotation(keys::PRESERVE_SHARED);
-        let change = undo.get(&slot).filter(|change| !request.own_key && change.to.as_ref() == found.get(&slot))?;
+        let mark = MarkKey::annotation(keys::PRESERVE_SHARED);
+        let change = undo.get(&mark).filter(|change| !request.own_key && change.to.as_ref() == found.get(&mark))?;
         let before =
             |key: &str| if key == keys::PRESERVE_SHARED { change.from.as_deref() } else { annotation(found, key) };
         Some(Request::read(before).mode)
@@ -38,9 +39,9 @@ impl Plan<'_> {
             && !before.machine.own_key
             && machine.request.mode == Reading::Absent;
         let on_machine = if is_erased {
-            self.decision.remark = Some(Notice::Warning(Warning::RequestMoved));
+            self.decision.remark = Some(HoldEvent::Warning(Warning::RequestMoved));
             let mode = if before.machine.mode == Some(Mode::Now) { "now" } else { "when-failed" };
-            Edits::from([(Slot::annotation(keys::PRESERVE), Some(mode.into()))])
+            Edits::from([(MarkKey::annotation(keys::PRESERVE), Some(mode.into()))])
         } else {
             leftovers(&machine.request, &machine.pinned, &before.machine)
         };
@@ -65,8 +66,8 @@ impl Plan<'_> {
         } else if self.record.awaits_node {
             // Left there, the pool manager's copy of the Machine's request would outlast its release.
             let is_copy =
-                |slot: &Slot| node.found.get(slot).is_some_and(|it| self.facts.machine.found.get(slot) == Some(it));
-            keys::REQUEST.into_iter().map(Slot::annotation).filter(is_copy).map(|slot| (slot, None)).collect()
+                |mark: &MarkKey| node.found.get(mark).is_some_and(|it| self.facts.machine.found.get(mark) == Some(it));
+            keys::REQUEST.into_iter().map(MarkKey::annotation).filter(is_copy).map(|mark| (mark, None)).collect()
         } else {
             leftovers(&node.request, &node.pinned, &before.node)
         }
@@ -163,7 +164,7 @@ fn leftovers(request: &Request, pinned: &Found, before: &EffectiveRequest) -> Ed
     ]
     .into_iter()
     .filter(|(key, is_left)| *is_left && annotation(pinned, key).is_none())
-    .map(|(key, _)| (Slot::annotation(key), None))
+    .map(|(key, _)| (MarkKey::annotation(key), None))
     .collect()
 }
 

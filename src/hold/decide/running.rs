@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::Plan;
+use super::{Plan, cause::cause_of_failure, confirm::Check};
 use crate::hold::{
-    Cause, Condition, Cordon, Drain, EndReason, Health, Hold, Lifecycle, Mode, NodeWatch, Placement, Return, State,
-    Trigger, Vm, Warning, evidence::Ground, term,
+    Condition, Cordon, Drain, EndReason, Health, Hold, Lifecycle, Mode, NodeWatch, Placement, Return, State, Trigger,
+    Vm, Warning, record::term,
 };
 
 /// A reason to end a hold, with what suggests it.
-pub(super) type Suspicion = (EndReason, Ground);
+pub(super) type Suspicion = (EndReason, Check);
 
 impl Plan<'_> {
     pub(super) fn run(&mut self, mut hold: Hold) {
@@ -28,7 +28,7 @@ impl Plan<'_> {
             // Cuts are not followed for a hold that has lost its cause, so those may be out of date.
             let is_current = |(reason, _): &Suspicion| cause.is_ok() || *reason == EndReason::Expired;
             suspicions.extend(self.due_endings(&hold).into_iter().filter(is_current));
-            suspicions.extend(cause.err().map(|reason| (reason, Ground::OnNode)));
+            suspicions.extend(cause.err().map(|reason| (reason, Check::OnNode)));
         }
         if let Some((reason, evidence)) =
             suspicions.into_iter().find_map(|(it, ground)| Some((it, self.prove(ground)?)))
@@ -82,15 +82,15 @@ impl Plan<'_> {
         let facts = self.facts;
         match self.teardown() {
             _ if facts.lifecycle == Lifecycle::Moving => return None,
-            Some(reason) if facts.machine.deleting => return Some((reason, Ground::Deletion)),
-            Some(EndReason::Cleanup) => return Some((EndReason::Cleanup, Ground::Cleanup(self.fate(hold)))),
-            Some(reason) => return Some((reason, Ground::Teardown)),
+            Some(reason) if facts.machine.deleting => return Some((reason, Check::Deletion)),
+            Some(EndReason::Cleanup) => return Some((EndReason::Cleanup, Check::Cleanup(self.fate(hold)))),
+            Some(reason) => return Some((reason, Check::Teardown)),
             None => {}
         }
         if facts.machine.deleting {
             // Past the deadline the guard lets the pool manager through by itself.
             let reason = if self.now >= hold.guarded_until() { EndReason::Expired } else { EndReason::Deleted };
-            return Some((reason, Ground::Deletion));
+            return Some((reason, Check::Deletion));
         }
         let reason = match &facts.node {
             _ if self.is_frozen() => return None,
@@ -101,11 +101,11 @@ impl Plan<'_> {
             }
             _ => return None,
         };
-        Some((reason, Ground::OnNode))
+        Some((reason, Check::OnNode))
     }
 
     pub(super) fn note_failure(&self, hold: &mut Hold) {
-        hold.cause = Some(Cause::of(self.facts, &self.facts.symptoms, self.now));
+        hold.cause = Some(cause_of_failure(self.facts, &self.facts.symptoms, self.now));
         hold.condition = Condition::Failed { since: self.now, drain: Drain::Pending, healthy_since: None };
     }
 
@@ -150,7 +150,7 @@ impl Plan<'_> {
         }
         let recovered_at = term::recovered_at(&hold.terms, from);
         self.wake_at(recovered_at);
-        if recovered_at <= self.now && self.look_into(Ground::OnNode).is_ok() {
+        if recovered_at <= self.now && self.look_into(Check::OnNode).is_ok() {
             hold.condition = Condition::Recovered;
         }
     }

@@ -1,10 +1,12 @@
 //! A machine without a hold: start one, refuse one, give a verdict, or arm.
 
-use super::Plan;
-use crate::hold::{
-    CLOCK_TOLERANCE, Condition, Cordon, Fate, Health, Hold, Length, Lifecycle, Mode, Notice, Orders, PeerStamp,
-    Refusal, Requests, Resources, Spent, State, Status, Terms, Trigger, Verdict, Vm, Warning, evidence::Ground,
-    limits::admission,
+use super::{Plan, confirm::Check};
+use crate::{
+    base::{CLOCK_TOLERANCE, Length, Resources},
+    hold::{
+        Condition, Cordon, Fate, Health, Hold, HoldEvent, Lifecycle, Mode, Orders, PeerStamp, Refusal, State, Status,
+        Terms, Trigger, Verdict, Vm, Warning, pool::admission, record::Spent, request::Requests,
+    },
 };
 
 impl Plan<'_> {
@@ -17,7 +19,7 @@ impl Plan<'_> {
         if facts.lifecycle == Lifecycle::Uninstalling {
             // The guard keeps an armed machine while it is unhealthy, so disarming it can destroy it too.
             let is_armed = matches!(self.record.state, State::Armed { .. }) && !facts.machine.deleting;
-            if self.prove(Ground::Cleanup(Fate::by(false, is_armed && self.is_at_risk()))).is_some() {
+            if self.prove(Check::Cleanup(Fate::by(false, is_armed && self.is_at_risk()))).is_some() {
                 self.rest();
             }
         } else if let Some(trigger) = self.requested_trigger() {
@@ -110,7 +112,7 @@ impl Plan<'_> {
         self.decision.follows_pool = trigger != Trigger::Automatic;
         if trigger == Trigger::Cordon {
             // Nobody asked about this machine, so not even a refusal is written to it.
-            self.decision.remark = Some(Notice::Refused(reason));
+            self.decision.remark = Some(HoldEvent::Refused(reason));
             self.rest();
         } else if self.health() != Health::Failed && !self.facts.machine.deleting {
             self.record.state = State::Refused { reason };

@@ -1,16 +1,20 @@
 //! What a hold does to the pods on its node, and how it keeps from harming them.
 
 use super::Plan;
-use crate::hold::{
-    Condition, Cordon, CutReason, Drain, DrainMode, DrainOrder, Hold, Length, Marks, NodeFacts, NodeWatch, Pinned,
-    Relief, Slot, Trigger, Warning, keys, term,
+use crate::{
+    base::Length,
+    hold::{
+        Condition, Cordon, CutReason, Drain, DrainMode, DrainTask, Hold, MarkKey, Marks, NodeFacts, NodeWatch, Pinned,
+        Trigger, Warning, keys,
+        record::{Relief, term},
+    },
 };
 
 /// How long a node must have been not ready before `force` deletes its pods.
 const FORCE_AFTER: Length = Length::minutes(5);
 
-fn taint(key: &str) -> Slot {
-    Slot::Taint(key.into())
+fn taint(key: &str) -> MarkKey {
+    MarkKey::Taint(key.into())
 }
 
 pub(super) fn is_ready(node: &NodeFacts) -> bool {
@@ -19,7 +23,7 @@ pub(super) fn is_ready(node: &NodeFacts) -> bool {
 
 impl Plan<'_> {
     fn drain_mode(&self, hold: &Hold) -> DrainMode {
-        term::drain_mode(&self.record.requests, hold)
+        hold.drain_mode(&self.record.requests)
     }
 
     /// Whether the node is drained if it fails.
@@ -48,7 +52,7 @@ impl Plan<'_> {
         is_held && node.cordon == Cordon::ByProgram && !self.has_cordoned()
     }
 
-    fn drain_order(&self, hold: &Hold) -> Option<DrainOrder> {
+    fn drain_order(&self, hold: &Hold) -> Option<DrainTask> {
         let node = self.facts.node.as_ref()?;
         let (since, drain) = match (&hold.condition, &hold.orders.drain) {
             (Condition::Failed { since, drain, healthy_since: None }, _) => (since, drain),
@@ -65,7 +69,7 @@ impl Plan<'_> {
             return None;
         }
         let forced = not_ready.filter(|_| evicts && self.drain_mode(hold) == DrainMode::Force);
-        Some(DrainOrder {
+        Some(DrainTask {
             failure: *since,
             force_from: forced.map(|ready| FORCE_AFTER.after(ready.since.unwrap_or(*since))),
             unreachable: not_ready.is_some_and(|ready| ready.status.is_none()),

@@ -1,7 +1,7 @@
 //! The one rule for endings: a cut gives notice, and is withdrawn when its reason goes.
 
 use super::fixture::{Case, Change, On, START, at, budget, layer, length};
-use crate::hold::{Cordon, EndReason, Fate, Layer, Notice, Peer, PeerStamp, Pinned, Rank, Refusal, Values, keys};
+use crate::hold::{Cordon, EndReason, Fate, HoldEvent, Layer, Peer, PeerStamp, Pinned, Rank, Refusal, Values, keys};
 
 fn count(limit: u32) -> impl Fn(&mut Values) {
     move |values| values.auto_preserve_max = Some(limit)
@@ -188,7 +188,7 @@ fn only_a_count_that_a_person_changed_is_a_lowered_one() {
 
 #[test]
 fn a_failed_machine_takes_the_slot_of_one_that_has_recovered_and_of_no_other() {
-    let is_refused = |case: Case| case.told.contains(&Notice::Refused(Refusal::CountFull));
+    let is_refused = |case: Case| case.told.contains(&HoldEvent::Refused(Refusal::CountFull));
     let (first, recovering) = (recovered(), Case::automatic().heal().settle());
     let second = failing("second", 1, &[&first]);
     assert!(second.is_held() && is_refused(failing("next", 1, &[&recovering])));

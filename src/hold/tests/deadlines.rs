@@ -1,7 +1,7 @@
 //! What sets a deadline, what moves it, and what must not.
 
 use super::fixture::{Case, On, at, length};
-use crate::hold::{EffectiveRequest, EndReason, Notice, Warning, keys};
+use crate::hold::{EffectiveRequest, EndReason, HoldEvent, Warning, keys};
 
 fn limited(case: Case, limit: &str) -> Case {
     case.policy(|v| v.max_timeout = Some(length(limit))).settle()
@@ -103,7 +103,7 @@ fn a_request_beyond_the_limit_is_cut_and_told_so() {
     for (key, value) in [(keys::FOR, "999999999w"), (keys::UNTIL, "9999-12-31T23:59:59Z")] {
         let case = Case::new().ask("now").annotate(On::Node, key, value).settle();
         assert_eq!(case.hold().deadline, at("14d"));
-        assert!(case.told.contains(&Notice::Warning(Warning::Cut { limit: length("14d") })));
+        assert!(case.told.contains(&HoldEvent::Warning(Warning::Cut { limit: length("14d") })));
         assert_eq!(case.after("14d").endings(), [EndReason::Expired]);
     }
     assert_eq!(Case::new().ask("now").lasting("14d").settle().count("HoldCut"), 0);

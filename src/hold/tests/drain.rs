@@ -1,9 +1,9 @@
 //! When a node is drained, and how.
 
 use super::fixture::{Case, On, START, at};
-use crate::hold::{Drain, DrainMode, DrainOrder, keys};
+use crate::hold::{Drain, DrainMode, DrainTask, keys};
 
-fn order(case: &Case) -> Option<DrainOrder> {
+fn order(case: &Case) -> Option<DrainTask> {
     case.eviction()
 }
 
@@ -16,7 +16,7 @@ fn each_failure_of_a_held_machine_taints_and_drains_it() {
     let case = Case::held();
     assert_eq!(order(&case), None);
     let case = case.fail().settle();
-    assert_eq!(order(&case), Some(DrainOrder { failure: START, force_from: None, unreachable: true, evicts: true }));
+    assert_eq!(order(&case), Some(DrainTask { failure: START, force_from: None, unreachable: true, evicts: true }));
     let case = reported(case, Drain::Done);
     assert_eq!((order(&case), case.count("Drained")), (None, 1));
     let case = case.recover();
@@ -38,7 +38,7 @@ fn force_begins_five_minutes_after_the_node_stopped_being_ready() {
     let case = case.report("Ready", Some(false)).after("1m");
     assert_eq!(
         order(&case),
-        Some(DrainOrder { failure: START, force_from: Some(at("6m")), unreachable: false, evicts: true })
+        Some(DrainTask { failure: START, force_from: Some(at("6m")), unreachable: false, evicts: true })
     );
     assert_eq!(order(&case.report("Ready", Some(true))).unwrap().force_from, None);
 }

@@ -5,7 +5,7 @@ use super::{
     objects::{Node, Style},
 };
 use crate::hold::{
-    Cordon, EndReason, Lifecycle, Notice, Proof, Refusal, State, Status, Step, Trigger, Verdict, Vm, keys,
+    Cordon, EndReason, HoldEvent, Lifecycle, LiveRead, Refusal, State, Status, Step, Trigger, Verdict, Vm, keys,
 };
 
 /// What starts a hold, what ends it, and the reason that is told.
@@ -88,10 +88,10 @@ fn no_ordinary_ending_happens_while_the_node_cannot_be_read() {
 #[test]
 fn nothing_is_deleted_or_forgotten_on_the_word_of_a_cache() {
     let ending = Case::automatic().sleep("72h").step();
-    assert_eq!(ending.decide_from_cache().step, Some(Step::Read(Proof::Node)));
+    assert_eq!(ending.decide_from_cache().step, Some(Step::Read(LiveRead::Node)));
     assert!(matches!(ending.decide().step, Some(Step::Delete(_))));
     let without_node = Case::held().sleep("72h").step().with(|c| c.node = None);
-    assert_eq!(without_node.decide_from_cache().step, Some(Step::Read(Proof::Node)));
+    assert_eq!(without_node.decide_from_cache().step, Some(Step::Read(LiveRead::Node)));
 }
 
 #[test]
@@ -273,7 +273,7 @@ fn a_deleted_machine_is_recorded_as_deleted_and_its_request_is_not_called_too_la
         let held = Case::new().annotate(on, keys::PRESERVE, "now").settle();
         for held in [held.clone(), held.clone().without_replacements().fail().settle(), held.fail().settle()] {
             let case = held.afresh().with(|c| c.machine.meta.deleting = true).settle();
-            assert_eq!(case.told, [Notice::Ended(EndReason::Deleted)], "{on:?}");
+            assert_eq!(case.told, [HoldEvent::Ended(EndReason::Deleted)], "{on:?}");
             assert_eq!(case.state(), State::LetGo { verdict: Verdict::Ended(EndReason::Deleted) });
             assert!(!case.is_deleted() && case.is_unmarked());
         }
@@ -412,7 +412,7 @@ fn a_machine_that_makes_no_sense_is_left_alone_past_its_deadline() {
     for change in changes {
         let case = change(Case::automatic()).afresh().after("100h").during(Lifecycle::Deleting).settle();
         assert_eq!(case.writes, []);
-        assert!(matches!(case.decide().remark, Some(Notice::LeftAlone(_))));
+        assert!(matches!(case.decide().remark, Some(HoldEvent::LeftAlone(_))));
     }
 }
 

@@ -5,10 +5,13 @@ use jiff::Timestamp;
 use super::objects::{
     Machine, Meta, NAMESPACE, NO_SCALE_DOWN, Node, POOL, Style, carrier, is_for_node, machine_facts, record_of,
 };
-use crate::hold::{
-    Claim, Cleanup, Cordon, Decision, Drain, DrainOrder, EndReason, Facts, Hold, Layer, Length, Lifecycle,
-    ManagerFacts, NodeWatch, Notice, Order, Pinned, Proof, Rank, Read, Reads, Record, Resources, SetFacts, Settings,
-    Slot, Source, State, Status, Step, Symptoms, Usage, Vacancy, Values, Warning, decide, keys, notices,
+use crate::{
+    base::{Length, Resources},
+    hold::{
+        Claim, Cleanup, Cordon, Decision, Drain, DrainTask, EndReason, Facts, Hold, HoldEvent, Layer, Lifecycle,
+        LiveRead, ManagerFacts, MarkKey, NodeWatch, Order, Pinned, Rank, Read, Reads, Record, SetFacts, Settings,
+        Source, State, Status, Step, Symptoms, Usage, Vacancy, Values, Warning, decide::decide, events_between, keys,
+    },
 };
 
 /// When every test begins: 2030-01-01T00:00:00Z.
@@ -70,7 +73,7 @@ pub struct Case {
     pub cached_node: Option<Node>,
     pub node_can_be_read: bool,
     /// What else cannot be read.
-    pub unreadable: Option<Proof>,
+    pub unreadable: Option<LiveRead>,
     /// How many seconds the controller's own clock is ahead.
     pub skew: i64,
     pub extra: Extra,
@@ -84,8 +87,8 @@ pub struct Case {
     pub drain: Option<(Timestamp, Drain)>,
     pub now: Timestamp,
     pub writes: Vec<Step>,
-    pub reads: Vec<Proof>,
-    pub told: Vec<Notice>,
+    pub reads: Vec<LiveRead>,
+    pub told: Vec<HoldEvent>,
 }
 
 impl Case {
@@ -160,7 +163,7 @@ impl Case {
     /// Writes an annotation that the pool would put back.
     pub fn pin(self, on: On, key: &str, value: &str) -> Self {
         self.annotate(on, key, value).with(|case| {
-            case.meta_mut(on).pinned.insert(Slot::annotation(key), value.into());
+            case.meta_mut(on).pinned.insert(MarkKey::annotation(key), value.into());
         })
     }
 
@@ -287,7 +290,7 @@ impl Case {
                 reads = self.read(proof, reads);
                 continue;
             }
-            let warning = remark.filter(|remark| matches!(remark, Notice::Warning(_)));
+            let warning = remark.filter(|remark| matches!(remark, HoldEvent::Warning(_)));
             self.told.extend(warning.filter(|warning| self.told.last() != Some(warning)));
             match step {
                 None => return false,
@@ -302,15 +305,15 @@ impl Case {
         true
     }
 
-    fn read(&mut self, proof: Proof, before: Reads) -> Reads {
+    fn read(&mut self, proof: LiveRead, before: Reads) -> Reads {
         let mut reads = before;
-        let fails = self.unreadable == Some(proof) || (proof == Proof::Node && !self.node_can_be_read);
+        let fails = self.unreadable == Some(proof) || (proof == LiveRead::Node && !self.node_can_be_read);
         reads.set(proof, if fails { Read::Failed } else { Read::Done(()) });
-        if proof == Proof::Clock && !fails {
+        if proof == LiveRead::Clock && !fails {
             reads.clock = Read::Done(self.now);
         }
         assert_ne!(reads, before, "{proof:?} is read again");
-        self.cached_node.take_if(|_| proof == Proof::Node && !fails);
+        self.cached_node.take_if(|_| proof == LiveRead::Node && !fails);
         self.reads.push(proof);
         reads
     }
@@ -322,7 +325,7 @@ impl Case {
         } else {
             self.machine.apply(&step);
         }
-        self.told.extend(notices(old.as_ref(), self.record()));
+        self.told.extend(events_between(old.as_ref(), self.record()));
         self.writes.push(step);
     }
 
@@ -348,7 +351,7 @@ impl Case {
     }
 
     /// The drain that evicts pods, if one is ordered.
-    pub fn eviction(&self) -> Option<DrainOrder> {
+    pub fn eviction(&self) -> Option<DrainTask> {
         self.decide().drain.filter(|order| order.evicts)
     }
 
@@ -427,7 +430,10 @@ impl Case {
 
     /// The warnings that have been told so far.
     pub fn warned(&self) -> Vec<Warning> {
-        self.told.iter().filter_map(|it| if let Notice::Warning(it) = it { Some(it.clone()) } else { None }).collect()
+        self.told
+            .iter()
+            .filter_map(|it| if let HoldEvent::Warning(it) = it { Some(it.clone()) } else { None })
+            .collect()
     }
 
     pub fn state(&self) -> State {
@@ -478,13 +484,13 @@ impl Case {
     pub fn endings(&self) -> Vec<EndReason> {
         self.told
             .iter()
-            .filter_map(|told| if let Notice::Ended(reason) = told { Some(*reason) } else { None })
+            .filter_map(|told| if let HoldEvent::Ended(reason) = told { Some(*reason) } else { None })
             .collect()
     }
 
     /// The reasons of the Events so far.
     pub fn events(&self) -> Vec<&'static str> {
-        self.told.iter().map(Notice::name).collect()
+        self.told.iter().map(HoldEvent::name).collect()
     }
 
     /// How many Events had this reason.

@@ -1,8 +1,9 @@
 //! Counts and budgets.
 
 use super::fixture::{Case, On, at, budget, length};
-use crate::hold::{
-    Claim, Cordon, EndReason, Notice, Record, Refusal, Resources, Settings, Step, Trigger, Usage, Values, keys,
+use crate::{
+    base::Resources,
+    hold::{Claim, Cordon, EndReason, HoldEvent, Record, Refusal, Settings, Step, Trigger, Usage, Values, keys},
 };
 
 fn count(limit: u32) -> impl Fn(&mut Values) {
@@ -23,7 +24,7 @@ fn stand(case: Case) -> Case {
 fn past_the_count_a_failure_is_let_go_with_the_reason_and_a_request_is_held() {
     let full = Case::new().policy(count(1)).beside("other", &Case::automatic());
     let case = full.clone().fail().settle();
-    assert_eq!((&case.told, case.is_let_go()), (&vec![Notice::Refused(Refusal::CountFull)], true));
+    assert_eq!((&case.told, case.is_let_go()), (&vec![HoldEvent::Refused(Refusal::CountFull)], true));
     assert_eq!(case.node().meta, Case::new().node().meta);
     assert!(!case.beside("other", &Case::new()).settle().is_held(), "a verdict stands");
     assert!(full.ask("when-failed").fail().settle().is_held());
@@ -70,7 +71,7 @@ fn what_a_machine_has_reserved_does_not_count_against_it() {
 fn a_cordon_past_its_count_is_not_written_to_and_waits_for_a_slot() {
     let case = Case::new().policy(|v| v.cordoned_max = Some(1)).beside("other", &Case::cordoned());
     let case = case.cordon(Cordon::ByPerson).settle();
-    assert_eq!(case.decide().remark, Some(Notice::Refused(Refusal::CordonCountFull)));
+    assert_eq!(case.decide().remark, Some(HoldEvent::Refused(Refusal::CordonCountFull)));
     assert!(case.writes.is_empty() && case.follows_pool());
     assert!(case.beside("other", &Case::new()).settle().is_held());
 }
@@ -115,7 +116,7 @@ fn a_budget_admits_what_fits_exactly_and_ignores_what_a_machine_does_not_have() 
 #[test]
 fn a_request_over_budget_is_told_so_and_held_once_there_is_room() {
     let case = Case::new().policy(|v| v.budget = budget("cpu", 4)).beside("other", &Case::held()).ask("now").settle();
-    assert_eq!((&case.told, case.follows_pool()), (&vec![Notice::Refused(Refusal::OverBudget)], true));
+    assert_eq!((&case.told, case.follows_pool()), (&vec![HoldEvent::Refused(Refusal::OverBudget)], true));
     assert!(!case.node().preserved.as_ref().unwrap().held);
     assert_eq!(case.sleep("1h").beside("other", &Case::new()).settle().hold().start, at("1h"));
 }

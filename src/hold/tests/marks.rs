@@ -5,14 +5,14 @@ use super::{
     objects::{NO_SCALE_DOWN, Node, PRIORITY, Style},
 };
 use crate::hold::{
-    Cordon, EndReason, Lifecycle, Placement, Preserved, Record, Refusal, Slot, State, Status, Verdict,
-    answer_without_machine, keys,
+    Cordon, EndReason, Lifecycle, MarkKey, Placement, Preserved, Record, Refusal, State, Status, Verdict,
+    decide::answer_without_machine, keys,
 };
 
 #[test]
 fn any_one_mark_that_goes_missing_is_put_back() {
     let held = Case::automatic();
-    let ours = |slot: &&Slot| **slot != Slot::label(super::objects::SELECTOR);
+    let ours = |slot: &&MarkKey| **slot != MarkKey::label(super::objects::SELECTOR);
     for slot in held.node().meta.found.keys().filter(ours) {
         let case = held.clone().with_node(|node| node.meta.set(slot.clone(), None)).settle();
         assert_eq!(case.node, held.node, "{slot:?}");
@@ -142,7 +142,7 @@ fn a_machine_that_goes_back_while_its_record_is_missing_gets_its_owner() {
 
 #[test]
 fn a_cordon_that_somebody_else_set_just_before_ours_outlasts_the_hold() {
-    let cordon = Slot::Taint(keys::CORDON.into());
+    let cordon = MarkKey::Taint(keys::CORDON.into());
     let ready_and_failed = |case: &mut Case| {
         case.extra.manager.node_may_be_copied = true;
         case.machine.status = Status::Failed { id: "1".into() };

@@ -9,7 +9,7 @@ use super::{
     fixture::{Case, On, START, at, budget, layer},
     records::{GOLDEN, json, of_first_release, of_second_release},
 };
-use crate::hold::{Pinned, Rank, Slot, keys};
+use crate::hold::{MarkKey, Pinned, Rank, keys};
 
 /// A machine as an earlier release left it.
 struct Old {
@@ -43,7 +43,7 @@ fn stored(case: Case, record: &str, addendum: Option<&str>) -> Case {
     case.afresh().with(|case| {
         let both = [&mut case.machine.meta].into_iter().chain(case.node.iter_mut().map(|node| &mut node.meta));
         for meta in both.filter(|meta| meta.annotation(keys::RECORD).is_some()) {
-            meta.found.remove(&Slot::annotation(keys::PROGRAM_CORDON));
+            meta.found.remove(&MarkKey::annotation(keys::PROGRAM_CORDON));
             meta.annotate(keys::GUARD_UNTIL, json(record)["overtime"].as_str());
             meta.annotate(keys::EXPIRES_AT, json(record)["deadline"].as_str());
             meta.annotate(keys::RECORD, Some(record));

@@ -1,18 +1,18 @@
 //! Tests of the core: tables for its rules, and properties for its parsers.
 
 mod causes;
+mod confirmation;
 mod cuts;
 mod deadlines;
 mod drain;
 mod endings;
-mod evidence;
+mod events;
 mod fixture;
 mod frozen;
 mod limits;
 mod marks;
 mod migration;
 mod notice_period;
-mod notices;
 mod objects;
 mod orders;
 mod parsers;

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::hold::{
-    ConditionEdit, Cordon, Edits, Found, MachineFacts, ManagerMarks, Marks, NodeCondition, NodeFacts, Origin, Owners,
-    OwnersEdit, Peer, PeerStamp, Preserved, Record, Refusal, Request, Resources, SetFacts, Slot, Status, Step, Stored,
-    Vm, keys,
+use crate::{
+    base::Resources,
+    hold::{
+        ConditionEdit, Cordon, Edits, Found, MachineFacts, ManagerMarks, MarkKey, Marks, NodeCondition, NodeFacts,
+        Origin, Owners, OwnersEdit, Peer, PeerStamp, Preserved, Record, Refusal, Request, SetFacts, Status, Step,
+        Stored, Vm, keys,
+    },
 };
 
 pub const NAMESPACE: &str = "shoot";
@@ -44,25 +47,25 @@ impl Style {
     fn machine_marks(self) -> ManagerMarks {
         ManagerMarks {
             held: Marks::new(),
-            healthy: mark(self.has_sets(), Slot::annotation, PRIORITY, Some("9")),
-            outside: mark(self.has_sets(), Slot::label, SELECTOR, None),
-            detached: mark(self == Self::HealthChecked, Slot::annotation, NO_REMEDIATION, Some("")),
-            let_go: mark(self == Self::SharedKey, Slot::annotation, keys::PRESERVE_SHARED, Some("false")),
-            stale: (self == Self::Claims).then(|| Slot::annotation(REPAIR_TRACE)).into_iter().collect(),
+            healthy: mark(self.has_sets(), MarkKey::annotation, PRIORITY, Some("9")),
+            outside: mark(self.has_sets(), MarkKey::label, SELECTOR, None),
+            detached: mark(self == Self::HealthChecked, MarkKey::annotation, NO_REMEDIATION, Some("")),
+            let_go: mark(self == Self::SharedKey, MarkKey::annotation, keys::PRESERVE_SHARED, Some("false")),
+            stale: (self == Self::Claims).then(|| MarkKey::annotation(REPAIR_TRACE)).into_iter().collect(),
         }
     }
 
     fn node_marks(self) -> ManagerMarks {
         ManagerMarks {
-            held: mark(true, Slot::annotation, NO_SCALE_DOWN, Some("true")),
-            outside: mark(self == Self::Claims, Slot::label, SELECTOR, None),
+            held: mark(true, MarkKey::annotation, NO_SCALE_DOWN, Some("true")),
+            outside: mark(self == Self::Claims, MarkKey::label, SELECTOR, None),
             ..ManagerMarks::default()
         }
     }
 }
 
-fn mark(applies: bool, slot: fn(&str) -> Slot, key: &str, value: Option<&str>) -> Marks {
-    applies.then(|| (slot(key), value.map(str::to_owned))).into_iter().collect()
+fn mark(applies: bool, mark: fn(&str) -> MarkKey, key: &str, value: Option<&str>) -> Marks {
+    applies.then(|| (mark(key), value.map(str::to_owned))).into_iter().collect()
 }
 
 /// What the two kinds of object have in common.
@@ -76,27 +79,27 @@ pub struct Meta {
 
 impl Meta {
     fn selected() -> Self {
-        Self { found: Found::from([(Slot::label(SELECTOR), POOL.into())]), ..Self::default() }
+        Self { found: Found::from([(MarkKey::label(SELECTOR), POOL.into())]), ..Self::default() }
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.found.iter().find(|(slot, _)| matches!(slot, Slot::Annotation(k) if k == key)).map(|(_, v)| v.as_str())
+        self.found.iter().find(|(mark, _)| matches!(mark, MarkKey::Annotation(k) if k == key)).map(|(_, v)| v.as_str())
     }
 
     pub fn has_label(&self, key: &str) -> bool {
-        self.found.keys().any(|slot| matches!(slot, Slot::Label(k) if k == key))
+        self.found.keys().any(|mark| matches!(mark, MarkKey::Label(k) if k == key))
     }
 
     pub fn request(&self) -> Request {
         Request::read(|key| self.annotation(key))
     }
 
-    pub fn set(&mut self, slot: Slot, value: Option<&str>) {
+    pub fn set(&mut self, mark: MarkKey, value: Option<&str>) {
         let is_record =
-            matches!(&slot, Slot::Annotation(key) if [keys::RECORD, keys::ADDENDUM].contains(&key.as_str()));
+            matches!(&mark, MarkKey::Annotation(key) if [keys::RECORD, keys::ADDENDUM].contains(&key.as_str()));
         match value {
-            Some(value) => self.found.insert(slot, value.into()),
-            None => self.found.remove(&slot),
+            Some(value) => self.found.insert(mark, value.into()),
+            None => self.found.remove(&mark),
         };
         if is_record {
             self.record = Stored::read(|key| self.annotation(key));
@@ -104,12 +107,12 @@ impl Meta {
     }
 
     pub fn annotate(&mut self, key: &str, value: Option<&str>) {
-        self.set(Slot::annotation(key), value);
+        self.set(MarkKey::annotation(key), value);
     }
 
     fn edit(&mut self, edits: &Edits) {
-        for (slot, value) in edits {
-            self.set(slot.clone(), value.as_deref());
+        for (mark, value) in edits {
+            self.set(mark.clone(), value.as_deref());
         }
     }
 }
@@ -193,7 +196,7 @@ impl Node {
     }
 
     pub fn is_tainted(&self) -> bool {
-        self.meta.found.contains_key(&Slot::Taint(keys::TAINT.into()))
+        self.meta.found.contains_key(&MarkKey::Taint(keys::TAINT.into()))
     }
 
     pub fn facts(&self, style: Style) -> NodeFacts {
@@ -219,9 +222,9 @@ impl Node {
         match step {
             Step::Machine { edits, .. } => self.meta.edit(edits),
             Step::Node { edits, condition } => {
-                let taint = edits.iter().find(|(slot, _)| matches!(slot, Slot::Taint(_)));
+                let taint = edits.iter().find(|(mark, _)| matches!(mark, MarkKey::Taint(_)));
                 match (taint, condition) {
-                    (Some((slot, value)), Some(_)) => return self.meta.set(slot.clone(), value.as_deref()),
+                    (Some((mark, value)), Some(_)) => return self.meta.set(mark.clone(), value.as_deref()),
                     (_, Some(ConditionEdit::Set(preserved))) => self.preserved = Some(preserved.clone()),
                     (_, Some(ConditionEdit::Remove)) => self.preserved = None,
                     (_, None) => {}

@@ -5,10 +5,10 @@ use super::{
     objects::{PRIORITY, Style},
 };
 use crate::hold::{
-    Cordon, Drain, DrainMode, DrainOrder, EndReason, NodeWatch, Obstacle, Order, Pinned, Proof, Return, Status, keys,
+    Cordon, Drain, DrainMode, DrainTask, EndReason, LiveRead, NodeWatch, Obstacle, Order, Pinned, Return, Status, keys,
 };
 
-fn drain(case: &Case) -> Option<DrainOrder> {
+fn drain(case: &Case) -> Option<DrainTask> {
     case.eviction()
 }
 
@@ -30,10 +30,7 @@ fn awaiting_place() -> Case {
 #[test]
 fn a_healthy_node_is_tainted_and_drained_by_order_and_stays_in_its_set() {
     let case = Case::order(Case::held().after("1h"), Order::Drain);
-    assert_eq!(
-        drain(&case),
-        Some(DrainOrder { failure: at("1h"), force_from: None, unreachable: false, evicts: true })
-    );
+    assert_eq!(drain(&case), Some(DrainTask { failure: at("1h"), force_from: None, unreachable: false, evicts: true }));
     assert!(case.node().is_tainted() && !case.is_detached() && !case.hold().condition.is_failed());
 
     let case = case.with(|c| c.drain = Some((at("1h"), Drain::Done))).after("1m");
@@ -146,7 +143,7 @@ fn a_machine_that_made_room_stays_its_sets_last_choice_until_a_live_read_shows_n
     assert!(case.machine.owned && case.hold().at_risk);
     assert!(case.clone().remove(On::Node, Order::Return.key()).settle().after("1h").is_held());
 
-    let case = case.with(|c| (c.extra.vacancy.has_surplus, c.unreadable) = (false, Some(Proof::Members))).settle();
+    let case = case.with(|c| (c.extra.vacancy.has_surplus, c.unreadable) = (false, Some(LiveRead::Members))).settle();
     assert!(case.is_held());
     assert_eq!(case.with(|c| c.unreadable = None).settle().endings(), [EndReason::Recovered]);
 }
@@ -154,7 +151,7 @@ fn a_machine_that_made_room_stays_its_sets_last_choice_until_a_live_read_shows_n
 #[test]
 fn no_machine_returns_on_the_word_of_a_cache() {
     let full = Case::order(repaired().with(|c| c.extra.vacancy.has_spare = true), Order::MakeRoom);
-    assert!(Case::order(full.with(|c| c.unreadable = Some(Proof::Members)), Order::Return).is_detached());
+    assert!(Case::order(full.with(|c| c.unreadable = Some(LiveRead::Members)), Order::Return).is_detached());
 
     let start = repaired().hold().start.to_string();
     let case = repaired().with_room().annotate(On::Node, Order::Return.key(), &start).stall_cache();

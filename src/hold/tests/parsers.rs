@@ -5,10 +5,9 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use regex::{Regex, RegexBuilder};
 
 use super::fixture::{START, at, length};
-use crate::hold::{
-    DrainMode, Length, Mode, Reading, Request, Resources, keys, printable,
-    time::{DEADLINE_PATTERN, LENGTH_PATTERN, parse_deadline},
-    truncated,
+use crate::{
+    base::{DEADLINE_PATTERN, LENGTH_PATTERN, Length, Resources, parse_deadline, printable, truncated},
+    hold::{DrainMode, Mode, Request, keys, request::Reading},
 };
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` ask for others.

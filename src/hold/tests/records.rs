@@ -10,9 +10,9 @@ use super::{
     objects::{Node, PRIORITY, Style},
     parsers::{near, seeded},
 };
-use crate::hold::{
-    Cordon, Drain, Mode, Order, Peer, PeerStamp, Pinned, Record, Status, Stored, keys,
-    time::{DEADLINE_PATTERN, LENGTH_PATTERN},
+use crate::{
+    base::{DEADLINE_PATTERN, LENGTH_PATTERN},
+    hold::{Cordon, Drain, Mode, Order, Peer, PeerStamp, Pinned, Record, Status, Stored, keys},
 };
 
 pub const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/hold/tests/golden");

@@ -2,8 +2,9 @@
 
 use super::fixture::length;
 use crate::hold::{
-    DrainMode, EffectiveRequest, Mode, Reading, Request, Warning,
-    keys::{DRAIN, FOR, OWNER, PRESERVE, PRESERVE_SHARED, PRESERVE_WHEN_FAILED, REASON, REQUEST, UNTIL, accepted},
+    DrainMode, EffectiveRequest, Mode, OWNER, PRESERVE, PRESERVE_SHARED, Request, UNTIL, Warning,
+    keys::{DRAIN, FOR, PRESERVE_WHEN_FAILED, REASON, REQUEST, accepted},
+    request::Reading,
 };
 
 fn read(annotations: &[(&str, &str)]) -> Request {

@@ -1,7 +1,10 @@
 //! Merging a pool's settings.
 
 use super::fixture::{START, at, budget, layer, length};
-use crate::hold::{DrainMode, FailureCondition, Layer, Length, Rank, Settings};
+use crate::{
+    base::Length,
+    hold::{DrainMode, FailureCondition, Layer, Rank, Settings},
+};
 
 const RANKS: [Rank; 4] = [Rank::PoolPolicy, Rank::PoolAnnotation, Rank::PoolField, Rank::GeneralPolicy];
 

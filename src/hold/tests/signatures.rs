@@ -1,7 +1,7 @@
 //! A signature stands for one request on one object, and goes when that does.
 
 use super::fixture::{Case, On};
-use crate::hold::{keys, signature};
+use crate::hold::{keys, request::signature};
 
 fn signed(case: Case) -> Case {
     let text = signature::sign("uid-1", |key| case.get(On::Node, key), "ann");

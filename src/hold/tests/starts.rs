@@ -5,7 +5,7 @@ use super::{
     objects::{NO_SCALE_DOWN, Style},
 };
 use crate::hold::{
-    Cordon, FailureCondition, Health, Lifecycle, Notice, Record, Refusal, State, Status, Step, Trigger, Verdict, Vm,
+    Cordon, FailureCondition, Health, HoldEvent, Lifecycle, Record, Refusal, State, Status, Step, Trigger, Verdict, Vm,
     keys,
 };
 
@@ -146,7 +146,7 @@ fn when_failed_is_too_late_only_if_it_came_after_the_deletion() {
 fn a_refusal_keeps_its_reason_when_the_machine_then_goes() {
     let refused = Case::new().policy(|v| v.budget = budget("cpu", 1)).ask("when-failed").fail().settle();
     let going = refused.with(|c| c.machine.meta.deleting = true).settle();
-    assert_eq!(going.told, [Notice::Refused(Refusal::OverBudget)]);
+    assert_eq!(going.told, [HoldEvent::Refused(Refusal::OverBudget)]);
     assert_eq!(refusal(&going.ask("now").settle()), Some(Refusal::TooLate));
 }
 
@@ -154,7 +154,7 @@ fn a_refusal_keeps_its_reason_when_the_machine_then_goes() {
 fn an_unsupported_machine_is_refused_with_its_reason() {
     for mode in ["now", "when-failed"] {
         let case = Case::new().with(|c| c.machine.unsupported = Some(Refusal::ControlPlane)).ask(mode).settle();
-        assert_eq!(case.told, [Notice::Refused(Refusal::ControlPlane)]);
+        assert_eq!(case.told, [HoldEvent::Refused(Refusal::ControlPlane)]);
     }
 }
 
@@ -197,7 +197,7 @@ fn a_pause_stops_new_unasked_holds_and_nothing_else() {
     let pause = |case: Case| case.policy(|v| v.paused = Some(true));
     assert_eq!(refusal(&pause(with_count()).fail().settle()), Some(Refusal::Paused));
     let cordoned = pause(Case::new()).policy(|v| v.cordoned_max = Some(1)).cordon(Cordon::ByPerson).settle();
-    assert_eq!(cordoned.decide().remark, Some(Notice::Refused(Refusal::Paused)));
+    assert_eq!(cordoned.decide().remark, Some(HoldEvent::Refused(Refusal::Paused)));
     assert!(pause(with_count()).ask("when-failed").fail().settle().is_held());
     assert!(pause(Case::automatic()).after("1h").is_held());
 }

@@ -10,7 +10,7 @@ use flate2::{Compression, write::GzEncoder};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::hold::printable;
+use crate::base::printable;
 
 /// Most file systems allow 255 bytes in a name.
 const MAX_NAME: usize = 240;

@@ -16,11 +16,12 @@ use self::{
     archive::{Archive, plain},
     output::{Destination, Progress},
 };
-use super::{Session, clock, names, scope::Seen, story, terminal::print_to_stderr};
+use super::{clock, names, seen::Seen, session::Session, story, terminal::print_to_stderr};
 use crate::{
     api::{Api, Error, Resource},
+    base::Length,
     case::{Case, CaseFile},
-    hold::{Carrier, Length},
+    hold::Carrier,
 };
 
 const EXAMPLES: &str = "\

@@ -8,10 +8,7 @@ use serde_json::Value;
 use super::{Collector, SILENCE, archive::Archive, redact};
 use crate::{
     api::Resource,
-    case::{
-        Pod, kept_logs,
-        logs::{self, Bounds, Content, Log},
-    },
+    case::{Bounds, Content, Log, Pod, kept_logs, logs},
     plugin::scope::PARALLEL,
 };
 

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::period::Period;
 use crate::{
+    base::Resources,
     case::{Case, CaseFile},
-    hold::Resources,
 };
 
 /// Which holds, and which part of each, a command is about.

@@ -6,7 +6,7 @@ use super::{hours::Filter, period::Period};
 use crate::{
     case::{CaseFile, Gap, Gaps},
     hold::keys,
-    plugin::{Session, case_files::name_for, clock::Clock},
+    plugin::{case_files::name_for, clock::Clock, session::Session},
 };
 
 /// In sentences. `files` are all that there are.

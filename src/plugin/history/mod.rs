@@ -11,10 +11,11 @@ use self::{
     period::Period,
 };
 use super::{
-    Session,
     case_files::{self, subject},
     clock::{self, brief},
-    names, scope, story,
+    names, scope,
+    session::Session,
+    story,
     terminal::{Format, Output, clipped, print_to_stderr, row},
 };
 use crate::case::CaseFile;

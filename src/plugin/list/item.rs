@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::{
     hold::{Cause, Drain, Refusal, State, Stored, Trigger},
-    plugin::{scope::Seen, status},
+    plugin::{seen::Seen, status},
 };
 
 /// One line of the list, and one item of its JSON.

@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 pub use self::item::Item;
 use self::print::Printer;
 use super::{
-    Session,
     controllers::Controllers,
     names::{Named, suggestion},
-    scope::{self, Seen},
+    scope,
+    seen::Seen,
+    session::Session,
     terminal::{Output, print_to_stderr},
 };
 use crate::api::Resource;

@@ -1,11 +1,12 @@
 //! The forms in which a list is printed.
 
-use super::{Item, Lines};
+use super::{Lines, item::Item};
 use crate::{
-    hold::{Cause, Length},
+    base::Length,
+    hold::Cause,
     plugin::{
-        Session,
         clock::{self, brief},
+        session::Session,
         terminal::{self, Format, Items, Output, clipped, print_to_stderr, row},
     },
 };

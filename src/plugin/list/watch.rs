@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::BTreeMap, convert::Infallible, time::Durat
 
 use tokio::sync::Notify;
 
-use super::{Item, Key, Lines, Printer, Wanted, key};
+use super::{Key, Lines, Wanted, item::Item, key, print::Printer};
 use crate::{
     api::{self, Change},
     plugin::{controllers::Controllers, terminal::print_to_stderr},

@@ -17,11 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 pub use self::leadership::Leadership;
 use self::view::{Step, View};
 use crate::{
-    api::{
-        Api, Error, PatchKind, Resource,
-        object::{named, to_json},
-        pauses,
-    },
+    api::{Api, Error, PatchKind, Resource, named, pauses, to_json},
     installation::Installation,
 };
 

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Candidate, Leadership,
+    Candidate,
+    leadership::Leadership,
     view::{Step, StoredLease, View},
 };
 use crate::api::{

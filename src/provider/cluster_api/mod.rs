@@ -19,15 +19,20 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use futures::future::BoxFuture;
 
-use super::{Fleet, Machine, NO_POOL, Provider, Related, RemovalOrder, RuleSources, autoscaler, sets};
+use super::{
+    Provider, Related, RuleSources, autoscaler,
+    interface::{NO_POOL, RemovalPosition},
+    sets,
+};
 use crate::{
-    api::{Api, Meta, Node, Owner, Permission, Resource, is_served},
-    guard::{DeletionRules, GuardRules, cel::LABELS},
+    api::{Api, Meta, Owner, Permission, Resource, is_served},
+    guard::{DeletionRules, GuardRules, LABELS},
     hold::{
-        Lifecycle, MachineFacts, ManagerFacts, ManagerMarks, NodeFacts, Origin, OwnersEdit, Refusal, SetFacts, Slot,
+        Lifecycle, MachineFacts, ManagerFacts, ManagerMarks, MarkKey, NodeFacts, Origin, OwnersEdit, Refusal, SetFacts,
         Status,
     },
     installation::Installation,
+    model::{Fleet, Machine, Node},
 };
 
 const GROUP: &str = "cluster.x-k8s.io";
@@ -121,12 +126,12 @@ impl ClusterApi {
 /// Takes a detached machine out of its deployment's selector, whatever that is, since an upgrade waits for all that it
 /// selects. A health check may go by the same labels and must pass a returning machine, so those come back first.
 fn leave_selector(fleet: &Fleet, machine: &Machine, origin: &Origin, marks: &mut ManagerMarks) {
-    let set = fleet.set(&origin.set).or_else(|| sets::current(fleet, origin));
+    let set = fleet.set(&origin.set).or_else(|| fleet.current_set(origin));
     // A set that no deployment made may have only labels of its own, and would adopt the machine at once.
     let has_membership = set.is_none_or(|set| MEMBERSHIP.iter().any(|key| set.selector.has(key)));
     let removed = if has_membership { &mut marks.detached } else { &mut marks.outside };
     let keys = set.into_iter().flat_map(|set| set.selector.iter()).map(|(key, _)| key);
-    removed.extend(keys.filter(|key| *key != CLUSTER_NAME).map(|key| (Slot::label(key), None)));
+    removed.extend(keys.filter(|key| *key != CLUSTER_NAME).map(|key| (MarkKey::label(key), None)));
     sets::keep_removed_labels(machine, removed);
 }
 
@@ -175,7 +180,7 @@ impl Provider for ClusterApi {
     }
 
     fn pool(&self, fleet: &Fleet, machine: &Machine) -> Arc<str> {
-        let of_deployment = sets::deployment(fleet, machine).map(|deployment| deployment.pool.clone());
+        let of_deployment = fleet.deployment_of(machine).map(|deployment| deployment.pool.clone());
         of_deployment.or_else(|| machine.pool.clone()).unwrap_or_else(|| NO_POOL.into())
     }
 
@@ -209,8 +214,8 @@ impl Provider for ClusterApi {
         if machine.origin().is_some() || facts.unsupported.is_some() {
             facts.status = Status::Unwatched;
         }
-        facts.marks.outside.extend(MEMBERSHIP.map(|key| (Slot::label(key), None)));
-        facts.marks.detached.insert(Slot::annotation(SKIP_REMEDIATION), Some(String::new()));
+        facts.marks.outside.extend(MEMBERSHIP.map(|key| (MarkKey::label(key), None)));
+        facts.marks.detached.insert(MarkKey::annotation(SKIP_REMEDIATION), Some(String::new()));
         if let Some(set) = machine.set().and_then(|set| fleet.set(set)) {
             facts.pinned = set.template.as_annotations();
         }
@@ -224,7 +229,7 @@ impl Provider for ClusterApi {
         }
     }
 
-    fn removal_order(&self, machine: &Machine) -> RemovalOrder {
+    fn removal_position(&self, machine: &Machine) -> RemovalPosition {
         (0, i16::from(machine.removal_rank) - i16::from(removal::UNHEALTHY_RANK))
     }
 

@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::{DELETE_MACHINE, DEPLOYMENT_NAME, HEALTH_CHECK, NODE_HEALTHY, UPDATE_IN_PROGRESS, removal::HEALTHY_RANK};
 use crate::{
-    api::{Meta, RawCondition, parse_time},
-    hold::{Length, Lifecycle, Status, Vm},
-    provider::{Deployment, Machine},
+    api::{Meta, RawCondition},
+    base::{Length, parse_time},
+    hold::{Lifecycle, Status, Vm},
+    model::{Deployment, Machine},
 };
 
 /// A failed machine is deleted within a second, unless another one uses up the deployment's `maxInFlight`.

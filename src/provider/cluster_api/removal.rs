@@ -7,8 +7,9 @@
 use jiff::Timestamp;
 
 use crate::{
-    hold::{Length, Status},
-    provider::{Fleet, Machine, Set},
+    base::Length,
+    hold::Status,
+    model::{DeletePolicy, Fleet, Machine, Set},
 };
 
 /// A set removes a machine within a second of having one too many.
@@ -33,12 +34,15 @@ fn is_guarded(machine: &Machine) -> bool {
 
 pub fn pick(fleet: &Fleet, machine: &Machine) -> Option<Pick> {
     let set = machine.set().filter(|_| is_guarded(machine) && !machine.is_changing_sets())?;
-    let ((surplus, since), Set { order, has_acted, .. }) = (fleet.surplus(set)?, fleet.set(set)?);
+    let ((surplus, since), Set { delete_policy, has_acted, .. }) = (fleet.surplus(set)?, fleet.set(set)?);
     let members = || fleet.members(set).filter(|member| !member.is_changing_sets());
     let is_ahead = |other: &Machine| {
         // The order by age is only among the healthy ones.
-        let by_age = order.compare(other, machine);
-        let by_age = if machine.removal_rank == HEALTHY_RANK { by_age } else { std::cmp::Ordering::Equal };
+        let by_age = match (delete_policy, machine.removal_rank) {
+            (DeletePolicy::Oldest, HEALTHY_RANK) => other.meta.created.cmp(&machine.meta.created),
+            (DeletePolicy::Newest, HEALTHY_RANK) => machine.meta.created.cmp(&other.meta.created),
+            _ => std::cmp::Ordering::Equal,
+        };
         other.removal_rank.cmp(&machine.removal_rank).then(by_age).then(other.meta.name.cmp(&machine.meta.name)).is_lt()
     };
     let has_no_choice = members().filter(|member| !is_guarded(member)).count() < surplus;

@@ -4,12 +4,11 @@ use serde_json::json;
 
 use super::{CONTROL_PLANE, DELETE_MACHINE, HEALTH_CHECK, MACHINE_POOL, NODE_HEALTHY, objects};
 use crate::{
-    hold::{Length, Lifecycle, Refusal, Slot, Status},
+    base::Length,
+    hold::{Lifecycle, MarkKey, Refusal, Status},
     installation::Kind,
-    provider::{
-        Machine,
-        fixture::{Object, Scene, minute},
-    },
+    model::Machine,
+    provider::fixture::{Object, Scene, minute},
 };
 
 fn unchecked(name: &str) -> Object {
@@ -106,8 +105,8 @@ fn a_machine_leaves_a_set_with_labels_of_its_own_but_stays_in_its_cluster() {
     let selector = json!({"team": "a", super::CLUSTER_NAME: "c"});
     let outside =
         scene(&shrunk().with("spec.selector.matchLabels", selector), &[healthy("a")]).facts("a").0.marks.outside;
-    assert_eq!(outside.get(&Slot::label("team")), Some(&None));
-    assert_eq!(outside.get(&Slot::label(super::CLUSTER_NAME)), None);
+    assert_eq!(outside.get(&MarkKey::label("team")), Some(&None));
+    assert_eq!(outside.get(&MarkKey::label(super::CLUSTER_NAME)), None);
 }
 
 #[test]

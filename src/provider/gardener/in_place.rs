@@ -2,8 +2,8 @@
 
 use super::{objects::UNRANKED, settings};
 use crate::{
-    hold::{Marks, Slot, Status},
-    provider::{Fleet, Machine, sets},
+    hold::{MarkKey, Marks, Status},
+    model::{Fleet, Machine},
 };
 
 /// On every node that an update has yet to reach.
@@ -27,7 +27,7 @@ pub fn is_under_way(fleet: &Fleet, machine: &Machine) -> bool {
 
 /// Whether an update is coming for the machine, and leaving the set would still avert it.
 pub fn can_be_averted(fleet: &Fleet, machine: &Machine) -> bool {
-    let is_outdated = sets::origin(fleet, machine).is_some_and(|origin| !sets::is_current(fleet, &origin));
+    let is_outdated = fleet.origin_of(machine).is_some_and(|origin| fleet.is_outdated(&origin));
     // Where a person selects the nodes, a candidate may wait for weeks.
     let is_manual = settings::of(fleet, machine, settings::ORCHESTRATION) == Some("Manual");
     let is_selected = has_label(fleet, machine, SELECTED);
@@ -38,5 +38,5 @@ pub fn can_be_averted(fleet: &Fleet, machine: &Machine) -> bool {
 
 /// For a detached Node. MCM goes by these labels whichever set the machine is in.
 pub fn labels_off() -> Marks {
-    [CANDIDATE, SELECTED].map(|key| (Slot::label(key), None)).into()
+    [CANDIDATE, SELECTED].map(|key| (MarkKey::label(key), None)).into()
 }

@@ -15,15 +15,19 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-pub use self::shoot::lifecycle;
+pub use self::shoot::shoot_lifecycle;
 use super::{
-    ClusterPlan, Deployment, Fleet, Machine, NO_POOL, PoolSize, Provider, Related, RemovalOrder, Set, autoscaler, sets,
+    Provider, Related, autoscaler,
+    interface::{NO_POOL, RemovalPosition},
+    sets,
 };
 use crate::{
-    api::{Api, Node, Owner, Permission, Resource, is_served},
+    api::{Api, Owner, Permission, Resource, is_served},
+    base::Length,
     guard::{DeletionRules, GuardRules},
-    hold::{Layer, Length, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit, SetFacts, Slot, Status, keys},
+    hold::{Layer, Lifecycle, MachineFacts, ManagerFacts, MarkKey, NodeFacts, OwnersEdit, SetFacts, Status, keys},
     installation::Installation,
+    model::{ClusterPlan, Deployment, Fleet, Machine, Node, PoolSize, Set},
 };
 
 const GROUP: &str = "machine.sapcloud.io";
@@ -128,7 +132,7 @@ impl Provider for Gardener {
             Related::Sets(SETS.within(&self.namespace)),
             Related::Deployments(DEPLOYMENTS.within(&self.namespace), objects::deployment),
         ];
-        all.extend(self.has_clusters.then_some(Related::Cluster(cluster, lifecycle)));
+        all.extend(self.has_clusters.then_some(Related::Cluster(cluster, shoot::shoot_lifecycle)));
         all
     }
 
@@ -154,7 +158,7 @@ impl Provider for Gardener {
     }
 
     fn pool(&self, fleet: &Fleet, machine: &Machine) -> Arc<str> {
-        let of_deployment = sets::deployment(fleet, machine).map(|deployment| deployment.pool.clone());
+        let of_deployment = fleet.deployment_of(machine).map(|deployment| deployment.pool.clone());
         of_deployment.or_else(|| machine.pool.clone()).unwrap_or_else(|| NO_POOL.into())
     }
 
@@ -176,12 +180,15 @@ impl Provider for Gardener {
         facts.set = set_facts(fleet, machine);
         facts.cannot_stop = Some("the cloud from taking the VM away, as it does with spot instances");
         if priority(machine) != CONDEMNED {
-            facts.marks.healthy.insert(Slot::annotation(PRIORITY), Some(HELD_PRIORITY.into()));
+            facts.marks.healthy.insert(MarkKey::annotation(PRIORITY), Some(HELD_PRIORITY.into()));
         }
         // With `name` left on, the machine would still block its siblings.
         let selector = facts.set.as_ref().and_then(|set| fleet.set(&set.origin.set)).map(|set| &set.selector);
         let keys = selector.into_iter().flat_map(|selector| selector.iter().map(|(key, _)| key));
-        facts.marks.outside.extend(keys.chain(["name", "machine-template-hash"]).map(|key| (Slot::label(key), None)));
+        facts
+            .marks
+            .outside
+            .extend(keys.chain(["name", "machine-template-hash"]).map(|key| (MarkKey::label(key), None)));
         sets::keep_removed_labels(machine, &mut facts.marks.outside);
         self.peer.describe(fleet, machine, node.as_ref().map(|(node, _)| *node), facts);
 
@@ -193,14 +200,14 @@ impl Provider for Gardener {
             autoscaler::blame_program(node_facts, is_mcms);
             node_facts.marks.outside.extend(in_place::labels_off());
             // An in-place update of its pool would wait for it to take the new config.
-            let outgoing = (Slot::Taint(keys::OUTGOING.into()), Some(String::new()));
+            let outgoing = (MarkKey::Taint(keys::OUTGOING.into()), Some(String::new()));
             node_facts.marks.outside.extend(self.has_clusters.then_some(outgoing));
             node_facts.pinned = machine.node_template.as_annotations();
             self.peer.cover_on_node(fleet, machine, node, node_facts);
         }
     }
 
-    fn removal_order(&self, machine: &Machine) -> RemovalOrder {
+    fn removal_position(&self, machine: &Machine) -> RemovalPosition {
         let priority = machine.peer_deadline.map_or(priority(machine).saturating_sub(USUAL_PRIORITY), |_| i64::MAX);
         (priority, i16::from(machine.removal_rank) - i16::from(objects::PENDING_RANK))
     }

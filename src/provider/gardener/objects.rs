@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::{POOL, peer, settings};
 use crate::{
-    api::{FIELD_MANAGER, Meta, Writers, parse_time},
-    hold::{Length, Status, Vm},
-    provider::{Deployment, Machine, Set, objects::Template},
+    api::{FIELD_MANAGER, Meta},
+    base::{Length, parse_time},
+    hold::{Status, Vm},
+    model::{Deployment, Machine, Set, Template, Writers},
 };
 
 /// How long MCM lets a machine be `Unknown`, unless the machine says.

@@ -9,10 +9,11 @@ use serde_json::Value;
 
 use super::{MACHINES, settings, shoot};
 use crate::{
-    api::{Api, Meta, Node, Resource},
-    hold::{Length, MachineFacts, NodeFacts, Peer, PeerStamp, Record, Slot, Status, Undo, Warning, keys},
+    api::{Api, Meta, Resource},
+    base::Length,
+    hold::{MachineFacts, MarkKey, NodeFacts, Peer, PeerStamp, Record, Status, Undo, Warning, keys},
     installation::McmPreservation,
-    provider::{Fleet, Machine},
+    model::{Fleet, Machine, Node},
 };
 
 pub const CRDS: Resource =
@@ -82,7 +83,7 @@ impl Detector {
             if !is_shown_to_mcm(fleet, machine) {
                 facts.marks.held.extend(covers.then(keep_out));
             } else if !is_asked_on_machine(machine) {
-                facts.marks.held.insert(Slot::annotation(keys::PRESERVE_SHARED), Some("when-failed".into()));
+                facts.marks.held.insert(MarkKey::annotation(keys::PRESERVE_SHARED), Some("when-failed".into()));
             }
         }
     }
@@ -149,8 +150,8 @@ pub fn has_node_spoken(machine: &Machine) -> bool {
     machine.meta.annotations.get(LAST_APPLIED).is_some_and(|value| !value.is_empty())
 }
 
-fn keep_out() -> (Slot, Option<String>) {
-    (Slot::annotation(keys::PRESERVE_SHARED), Some("false".into()))
+fn keep_out() -> (MarkKey, Option<String>) {
+    (MarkKey::annotation(keys::PRESERVE_SHARED), Some("false".into()))
 }
 
 /// Whether MCM has a count of failed machines to preserve unasked in this machine's deployment.

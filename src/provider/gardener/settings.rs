@@ -3,12 +3,9 @@
 use std::str::FromStr;
 
 use crate::{
-    hold::{
-        Layer, Length, Rank, Source, Values, printable,
-        time::{MONTHS_ADVICE, looks_like_months},
-        truncated,
-    },
-    provider::{Fleet, Machine, sets},
+    base::{Length, MONTHS_ADVICE, looks_like_months, printable, truncated},
+    hold::{Layer, Rank, Source, Values},
+    model::{Fleet, Machine},
 };
 
 pub const POOL_TIMEOUT: &str = "machine-preserver.io/pool-timeout";
@@ -21,7 +18,7 @@ pub const NO_HEALTH_TIMEOUT: &str = "disableHealthTimeout";
 
 /// One setting of a machine's own deployment.
 pub fn of<'a>(fleet: &'a Fleet, machine: &Machine, key: &str) -> Option<&'a str> {
-    sets::deployment(fleet, machine)?.settings.iter().find(|(name, _)| *name == key).map(|(_, text)| text.as_str())
+    fleet.deployment_of(machine)?.settings.iter().find(|(name, _)| *name == key).map(|(_, text)| text.as_str())
 }
 
 pub fn layers(fleet: &Fleet, pool: &str) -> Vec<Layer> {

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use crate::{
     hold::Lifecycle,
-    provider::{ClusterPlan, Fleet, Machine, PoolSize, sets},
+    model::{ClusterPlan, Fleet, Machine, PoolSize},
 };
 
-pub fn lifecycle(cluster: &Value) -> Lifecycle {
+pub fn shoot_lifecycle(cluster: &Value) -> Lifecycle {
     let shoot = &cluster["spec"]["shoot"];
     let (spec, status) = (&shoot["spec"], &shoot["status"]);
     let operation = &status["lastOperation"];
@@ -62,16 +62,16 @@ fn hibernation(schedule: &Value) -> Option<(Cron, TimeZone)> {
 
 /// What the Shoot says of the size of a machine's pool.
 pub fn pool_size(fleet: &Fleet, machine: &Machine) -> Option<PoolSize> {
-    fleet.plan.pools.get(&*sets::deployment(fleet, machine)?.pool).copied()
+    fleet.plan.pools.get(&*fleet.deployment_of(machine)?.pool).copied()
 }
 
 /// Whether a machine's set is losing machines, or will when Gardener applies the Shoot.
 pub fn set_may_shrink(fleet: &Fleet, machine: &Machine) -> bool {
-    let Some(origin) = sets::origin(fleet, machine) else { return false };
-    if !sets::is_current(fleet, &origin) || fleet.surplus(&origin.set).is_some() {
+    let Some(origin) = fleet.origin_of(machine) else { return false };
+    if fleet.is_outdated(&origin) || fleet.surplus(&origin.set).is_some() {
         return true;
     }
-    let Some((size, own)) = pool_size(fleet, machine).zip(sets::deployment(fleet, machine)) else { return false };
+    let Some((size, own)) = pool_size(fleet, machine).zip(fleet.deployment_of(machine)) else { return false };
     let replicas = |name: &str| -> usize {
         fleet.sets().filter(|set| set.deployment() == Some(name)).map(|set| set.replicas).sum()
     };

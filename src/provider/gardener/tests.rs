@@ -3,12 +3,14 @@
 use serde_json::json;
 
 use super::{POOL, PRIORITY, in_place, objects, settings, shoot};
+use crate::provider::fixture::held_record;
 use crate::{
-    hold::{Cordon, Length, Lifecycle, ManagerFacts, Origin, OwnersEdit, Record, Slot, Status, Vm, Warning, keys},
+    base::Length,
+    hold::{Cordon, Lifecycle, ManagerFacts, MarkKey, Origin, OwnersEdit, Record, Status, Vm, Warning, keys},
     installation::Kind,
     provider::{
         autoscaler,
-        fixture::{Object, Scene, held_record, minute},
+        fixture::{Object, Scene, minute},
     },
 };
 
@@ -87,8 +89,8 @@ fn a_machine_that_the_autoscaler_has_condemned_is_a_guess_until_its_set_shrinks(
     let (before, after) = (scene(2, &machines), scene(1, &machines));
     assert!(before.wanted_from("a").is_some() && before.pick_is_a_guess("a"));
     assert!(after.wanted_from("a").is_some() && !after.pick_is_a_guess("a"));
-    assert!(!before.facts("a").0.marks.healthy.contains_key(&Slot::annotation(PRIORITY)));
-    assert_eq!(before.facts("b").0.marks.healthy[&Slot::annotation(PRIORITY)].as_deref(), Some("1000"));
+    assert!(!before.facts("a").0.marks.healthy.contains_key(&MarkKey::annotation(PRIORITY)));
+    assert_eq!(before.facts("b").0.marks.healthy[&MarkKey::annotation(PRIORITY)].as_deref(), Some("1000"));
 }
 
 #[test]
@@ -105,7 +107,7 @@ fn a_detached_machine_loses_its_sets_labels_and_has_no_room_in_a_set_that_wants_
     assert_eq!([0, 2].map(|replicas| facts(replicas).set.unwrap().has_room), [false, true]);
     assert_eq!(
         facts(1).marks.outside,
-        ["machine-template-hash", "name", "zone"].map(|key| (Slot::label(key), None)).into()
+        ["machine-template-hash", "name", "zone"].map(|key| (MarkKey::label(key), None)).into()
     );
     assert_eq!(scene(1, &machines).pool("a"), "gpu");
 }
@@ -172,7 +174,7 @@ fn the_shoot_gives_the_life_cycle() {
         (operation("Restore", "Processing"), Lifecycle::Moving),
         (operation("Restore", "Succeeded"), Lifecycle::Running),
     ] {
-        assert_eq!(shoot::lifecycle(&json!({"spec": {"shoot": shoot.json()}})), lifecycle, "{}", shoot.text());
+        assert_eq!(shoot::shoot_lifecycle(&json!({"spec": {"shoot": shoot.json()}})), lifecycle, "{}", shoot.text());
     }
 }
 
@@ -241,7 +243,7 @@ fn mcm_is_asked_for_a_failed_hold_in_its_set_only_during_a_reconcile_that_keeps_
         ("surplus", with_shoot(scene(1, "True"), "Processing", [1, 2]), false),
         ("rollout", with_next_set(with_shoot(scene(2, "True"), "Processing", [2, 2])), false),
     ] {
-        let mark = scene.facts("a").0.marks.held.remove(&Slot::annotation(keys::PRESERVE_SHARED)).flatten();
+        let mark = scene.facts("a").0.marks.held.remove(&MarkKey::annotation(keys::PRESERVE_SHARED)).flatten();
         assert_eq!(mark.as_deref(), is_asked.then_some("when-failed"), "{case}");
         assert!(!intentions(&scene).blocks_reconcile, "{case}");
     }

@@ -10,6 +10,7 @@
 //!   if the pool's label has left a held Node meanwhile.
 
 mod repair;
+
 #[cfg(test)]
 mod tests;
 
@@ -17,11 +18,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Fleet, Machine, NO_POOL, Provider, Related, autoscaler};
+use super::{Provider, Related, autoscaler, interface::NO_POOL};
 use crate::{
-    api::{Meta, Node, Permission, RawCondition, Resource},
-    guard::{DeletionRules, GuardRules, cel::ANNOTATIONS},
-    hold::{Length, MachineFacts, ManagerFacts, NodeFacts, Origin, Owners, SetFacts, Slot, Status, Vm, keys},
+    api::{Meta, Permission, RawCondition, Resource},
+    base::Length,
+    guard::{ANNOTATIONS, DeletionRules, GuardRules},
+    hold::{MachineFacts, ManagerFacts, MarkKey, NodeFacts, Origin, Owners, SetFacts, Status, Vm, keys},
+    model::{Fleet, Machine, Node},
 };
 
 const CLAIMS: Resource = Resource::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims");
@@ -110,7 +113,7 @@ impl Provider for Karpenter {
         node: Option<(&Node, &mut NodeFacts)>,
     ) {
         facts.cannot_stop = Some("the cloud from taking the VM away, as it does with spot instances");
-        facts.marks.stale.push(Slot::annotation(TERMINATION));
+        facts.marks.stale.push(MarkKey::annotation(TERMINATION));
         // There is no count of replicas: evicted pods get a new node anyway, and a recovered one can always go back.
         facts.set = Some(SetFacts {
             origin: Origin { set: self.pool(fleet, machine).to_string(), deployment: None },
@@ -131,10 +134,10 @@ impl Provider for Karpenter {
         if matches!(machine.status, Status::Failed { .. }) && repair::has_recovered(machine, node) {
             facts.status = Status::Unwatched;
         }
-        node_facts.marks.held.insert(Slot::annotation(DO_NOT_DISRUPT), Some("true".into()));
+        node_facts.marks.held.insert(MarkKey::annotation(DO_NOT_DISRUPT), Some("true".into()));
         // Without the label a node loses its DaemonSets, and its pool's limits miss it.
         if machine.origin().is_some() && repair::is_blocked(fleet, machine) {
-            node_facts.marks.outside.insert(Slot::label(POOL), None);
+            node_facts.marks.outside.insert(MarkKey::label(POOL), None);
         }
         node_facts.doomed = node.has_taint(DISRUPTED);
         autoscaler::blame_program(node_facts, node_facts.doomed);

@@ -2,9 +2,9 @@
 
 use super::TERMINATION;
 use crate::{
-    api::{Node, parse_time},
+    base::parse_time,
     hold::{FailureCondition, NodeCondition, Status},
-    provider::{Fleet, Machine},
+    model::{Fleet, Machine, Node},
 };
 
 /// Whether the node has got well since repair gave it up: something has turned good, and nothing is bad.

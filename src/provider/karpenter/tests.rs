@@ -2,7 +2,7 @@
 
 use super::{DISRUPTED, DO_NOT_DISRUPT, POOL, TERMINATION};
 use crate::{
-    hold::{Cordon, Slot, Status, Vm},
+    hold::{Cordon, MarkKey, Status, Vm},
     installation::Kind,
     provider::fixture::{Object, Scene, minute},
 };
@@ -64,8 +64,8 @@ fn expiry_wants_only_a_claim_that_is_not_held() {
 fn a_held_node_is_kept_from_disruption() {
     let scene = scene(&claim(), &Object::ready_node("node"));
     let (machine, node) = scene.facts("a");
-    assert_eq!(node.marks.held, [(Slot::annotation(DO_NOT_DISRUPT), Some("true".into()))].into());
-    assert_eq!(machine.marks.stale, [Slot::annotation(TERMINATION)]);
+    assert_eq!(node.marks.held, [(MarkKey::annotation(DO_NOT_DISRUPT), Some("true".into()))].into());
+    assert_eq!(machine.marks.stale, [MarkKey::annotation(TERMINATION)]);
     assert_eq!(scene.pool("a"), "gpu");
 }
 
@@ -77,7 +77,7 @@ fn a_failed_node_leaves_its_pool_by_a_label_only_while_it_blocks_the_repair_of_a
         scene.machine(&other_claim.with("metadata.name", "b").with("status.nodeName", "other")).node(&other_node);
         scene.facts("a").1.marks.outside
     };
-    assert_eq!(marks(claim(), sick("other")), [(Slot::label(POOL), None)].into());
+    assert_eq!(marks(claim(), sick("other")), [(MarkKey::label(POOL), None)].into());
     assert!(marks(claim(), Object::ready_node("other")).is_empty());
     assert!(marks(claim().held(), sick("other")).is_empty());
 }

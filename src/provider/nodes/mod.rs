@@ -2,17 +2,19 @@
 //! deleted: when a hold ends, the marks go and the autoscaler decides.
 
 mod pool_signs;
+
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use super::{Fleet, Machine, NO_POOL, Provider, autoscaler};
+use super::{Provider, autoscaler, interface::NO_POOL};
 use crate::{
-    api::{Node, Pairs, Resource},
+    api::{Pairs, Resource},
     guard::GuardRules,
     hold::{MachineFacts, ManagerFacts, NodeFacts, Refusal, Request, keys},
     installation::Installation,
+    model::{Fleet, Machine, Node},
 };
 
 const POOL_LABELS: [&str; 5] = [

@@ -5,7 +5,7 @@ use crate::{
     api::Meta,
     installation::{Installation, Kind},
     policy::Overview,
-    provider::{NO_POOL, gardener, karpenter},
+    provider::{gardener, interface::NO_POOL, karpenter},
 };
 
 impl Installation {

@@ -2,11 +2,14 @@
 
 use serde_json::json;
 
-use super::{HEALTH_TIMEOUT, Manager, Provider, has_had_node, try_to_delete};
-use crate::simulation::{
-    dice::Dice,
-    object::{Kind, Object, POOL, Seconds, TERMINATION, length_of, stamp, time_of},
-    server::{Actor, Server},
+use super::{HEALTH_TIMEOUT, Manager, has_had_node, try_to_delete};
+use crate::{
+    installation::Kind as Provider,
+    simulation::{
+        dice::Dice,
+        object::{Kind, Object, POOL, Seconds, TERMINATION, length_of, stamp, time_of},
+        server::{Actor, Server},
+    },
 };
 
 /// How long the autoscaler leaves a node that is not ready.

@@ -4,11 +4,14 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use super::{CLUSTER_NAME, FINALIZER, HEALTH_TIMEOUT, Manager, Provider, has_had_node, try_to_delete};
-use crate::simulation::{
-    dice::Dice,
-    object::{Kind, NAMESPACE, Object, POOL, PRIORITY, Seconds, stamp, time_of},
-    server::{Actor, Server},
+use super::{CLUSTER_NAME, FINALIZER, HEALTH_TIMEOUT, Manager, has_had_node, try_to_delete};
+use crate::{
+    installation::Kind as Provider,
+    simulation::{
+        dice::Dice,
+        object::{Kind, NAMESPACE, Object, POOL, PRIORITY, Seconds, stamp, time_of},
+        server::{Actor, Server},
+    },
 };
 
 const TEMPLATE_HASH: &str = "machine-template-hash";

@@ -1,0 +1,119 @@
+//! The heartbeat: a Lease in the target cluster that the leader renews after each test of the guard. It is how someone
+//! who sees only that cluster can tell that a controller runs, and what it found. It also carries the
+//! [`Overview`] of the pools. No hold depends on it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+};
+use serde_json::Value;
+
+use crate::{
+    api::{Api, Error, Meta, PatchKind, Resource, to_json},
+    base::Length,
+    installation::Installation,
+    policy::Overview,
+};
+
+const COMPONENT: &str = "heartbeat";
+const CONTROLLER: &str = "machine-preserver.io/controller";
+const FINDINGS: &str = "machine-preserver.io/findings";
+const OVERVIEW: &str = "machine-preserver.io/overview";
+
+/// For each part of the guard, what is wrong with it.
+pub type Findings = BTreeMap<String, Option<String>>;
+
+/// What a controller last said of itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Heartbeat {
+    /// Its version, provider and namespace, in words.
+    pub controller: String,
+    pub has_stopped: bool,
+    pub at: Timestamp,
+    /// How long that may be believed.
+    pub valid_for: Length,
+    pub findings: Findings,
+}
+
+impl Heartbeat {
+    /// The one finding that is not about the guard. It is there only while something is wrong.
+    pub const OWN_CLOCK: &str = "own-clock";
+
+    /// Whether the controller is running, as far as can be told.
+    pub fn is_alive(&self, now: Timestamp) -> bool {
+        !self.has_stopped && now <= self.valid_for.after(self.at)
+    }
+
+    /// The heartbeats of every installation, the latest first, each with the overview that it carries.
+    pub async fn all(api: &Api, namespace: &str) -> Result<Vec<(Self, Option<Overview>)>, Error> {
+        let mut all = Vec::new();
+        let leases = Resource::LEASES.within(namespace).of_component(COMPONENT);
+        api.list(&leases, |text| all.extend(Self::read(text))).await?;
+        all.sort_by_key(|(heartbeat, _)| std::cmp::Reverse(heartbeat.at));
+        Ok(all)
+    }
+
+    fn read(text: &str) -> Option<(Self, Option<Overview>)> {
+        let Lease { metadata, spec } = serde_json::from_str(text).ok()?;
+        let (annotations, spec) = metadata.annotations.zip(spec)?;
+        let heartbeat = Self {
+            controller: annotations.get(CONTROLLER)?.clone(),
+            has_stopped: spec.holder_identity.is_none(),
+            at: spec.renew_time?.0,
+            valid_for: Length::seconds(spec.lease_duration_seconds?.try_into().ok()?),
+            findings: serde_json::from_str(annotations.get(FINDINGS)?).ok()?,
+        };
+        Some((heartbeat, annotations.get(OVERVIEW).and_then(|text| serde_json::from_str(text).ok())))
+    }
+
+    /// The Lease, to create or to merge.
+    fn lease(&self, installation: &Installation, overview: Option<&str>) -> Result<Value, Error> {
+        let annotations = BTreeMap::from([
+            (CONTROLLER.into(), self.controller.clone()),
+            (FINDINGS.into(), serde_json::to_string(&self.findings)?),
+            (OVERVIEW.into(), overview.unwrap_or_default().into()),
+        ]);
+        let mut lease = to_json(&Lease {
+            metadata: ObjectMeta {
+                annotations: Some(annotations),
+                ..installation.metadata(&installation.heartbeat_name(), COMPONENT)
+            },
+            spec: Some(LeaseSpec {
+                holder_identity: Some(installation.instance()),
+                renew_time: Some(MicroTime(self.at)),
+                lease_duration_seconds: Some(self.valid_for.as_seconds().try_into().unwrap_or(i32::MAX)),
+                ..LeaseSpec::default()
+            }),
+        });
+        if self.has_stopped {
+            // A merge patch removes a field with `null`, which the type cannot say.
+            lease["spec"]["holderIdentity"] = Value::Null;
+        }
+        Ok(lease)
+    }
+
+    /// Stores it, with the text of an overview. `last` is what the previous call returned, which saves a read.
+    pub async fn write(
+        &self,
+        overview: Option<&str>,
+        api: &Api,
+        namespace: &str,
+        installation: &Installation,
+        last: Option<Meta>,
+    ) -> Result<Meta, Error> {
+        let (leases, name) = (Resource::LEASES.within(namespace), installation.heartbeat_name());
+        let lease = self.lease(installation, overview)?;
+        let last = match last {
+            None => api.get(&leases.path_of(&name)).await?.as_deref().map(Meta::of).transpose()?,
+            known => known,
+        };
+        let stored = match last {
+            Some(meta) => api.patch(&leases.path_of(&name), PatchKind::Merge, &meta.version, lease).await?,
+            None => api.create(&leases.path(), &lease, false).await?,
+        };
+        Ok(Meta::of(&stored)?)
+    }
+}

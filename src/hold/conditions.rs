@@ -1,0 +1,84 @@
+//! A Node's conditions, and the rules by which one counts as a failure.
+
+use jiff::Timestamp;
+
+use crate::base::Length;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeCondition {
+    pub kind: std::sync::Arc<str>,
+    /// `Some(true)` for `True`, `Some(false)` for `False`, `None` for `Unknown`.
+    pub status: Option<bool>,
+    pub since: Option<Timestamp>,
+}
+
+impl NodeCondition {
+    /// Whether a healthy node has it so. A condition of unknown type goes by its name, as most are named for a fault.
+    pub fn is_usual(&self) -> bool {
+        let is_named_for_health = ["Ready", "Healthy", "Available"].iter().any(|word| self.kind.ends_with(word))
+            && !self.kind.contains("Not");
+        self.status == Some(is_named_for_health)
+    }
+
+    /// Whether it is of a well-known type, and says that something is wrong.
+    pub fn is_known_fault(&self) -> bool {
+        !self.is_usual() && self.is_well_known()
+    }
+
+    /// Whether it is of a well-known type, and says that nothing is wrong.
+    pub fn is_known_health(&self) -> bool {
+        self.is_usual() && self.is_well_known()
+    }
+
+    fn is_well_known(&self) -> bool {
+        let is_among = |kinds: &[&str]| kinds.contains(&&*self.kind);
+        is_among(&FailureCondition::TRUE_WHEN_HEALTHY) || is_among(&FailureCondition::FALSE_WHEN_HEALTHY)
+    }
+}
+
+/// A node condition that counts as a failure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FailureCondition {
+    pub kind: String,
+    /// `Some(true)` for `True`, `Some(false)` for `False`, `None` for `Unknown`.
+    pub status: Option<bool>,
+    /// How long it must have had that status.
+    pub lasting: Length,
+}
+
+impl FailureCondition {
+    /// The conditions that are `True` on a healthy node: the kubelet's, and those of EKS's node monitoring agent.
+    pub const TRUE_WHEN_HEALTHY: [&str; 6] = [
+        "Ready",
+        "KernelReady",
+        "ContainerRuntimeReady",
+        "NetworkingReady",
+        "StorageReady",
+        "AcceleratedHardwareReady",
+    ];
+    /// Those that are `False` on one: Kubernetes' own, and those of node-problem-detector's shipped monitors.
+    pub const FALSE_WHEN_HEALTHY: [&str; 13] = [
+        "MemoryPressure",
+        "DiskPressure",
+        "PIDPressure",
+        "NetworkUnavailable",
+        "KernelDeadlock",
+        "ReadonlyFilesystem",
+        "CorruptDockerOverlay2",
+        "FrequentUnregisterNetDevice",
+        "FrequentKubeletRestart",
+        "FrequentDockerRestart",
+        "FrequentContainerdRestart",
+        "KubeletUnhealthy",
+        "ContainerRuntimeUnhealthy",
+    ];
+
+    /// Whether it would count every healthy node as failed. The CRD refuses such a rule, and a stored one is ignored.
+    pub fn matches_healthy_nodes(&self) -> bool {
+        match self.status {
+            Some(true) => Self::TRUE_WHEN_HEALTHY.contains(&self.kind.as_str()),
+            Some(false) => Self::FALSE_WHEN_HEALTHY.contains(&self.kind.as_str()),
+            None => false,
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Works out why a machine has failed.
+
+use jiff::Timestamp;
+
+use crate::hold::{Cause, Facts, NodeCondition, Symptoms};
+
+/// The cause of a failure that is seen now.
+pub fn cause_of_failure(facts: &Facts, symptoms: &Symptoms, now: Timestamp) -> Cause {
+    let Some(condition) = condition_at_fault(facts, now) else {
+        return symptoms.manager.as_deref().cloned().unwrap_or_else(|| Cause::of_manager("GivenUp", ""));
+    };
+    let bare = Cause::of_condition(condition, "", "");
+    let mut reported = symptoms.conditions.iter().flat_map(|all| all.iter());
+    reported.find(|it| it.condition == bare.condition).cloned().unwrap_or(bare)
+}
+
+/// The condition that says most about a failure. Of several that say as much, the one that came first.
+fn condition_at_fault<'a>(facts: &'a Facts, now: Timestamp) -> Option<&'a NodeCondition> {
+    let node = facts.node.as_ref()?;
+    let ready_since = node.condition("Ready").filter(|ready| ready.status == Some(true)).and_then(|ready| ready.since);
+    let fails_at = |condition: &NodeCondition| {
+        let rules = facts.settings.failure_conditions.value.iter().filter(|rule| !rule.matches_healthy_nodes());
+        let matching = rules.filter(|rule| *rule.kind == *condition.kind && rule.status == condition.status);
+        matching.map(|rule| rule.lasting.after(condition.since.unwrap_or(Timestamp::UNIX_EPOCH))).min()
+    };
+    let rank = |condition: &NodeCondition| {
+        let is_past_its_time = fails_at(condition).is_some_and(|time| time <= now);
+        // A silent kubelet turns all of its conditions unknown, and this one says why.
+        let is_not_ready = &*condition.kind == "Ready" && !condition.is_usual();
+        let is_named_by_policy = fails_at(condition).is_some();
+        // An unknown condition that the node had already when it became ready says what it is, not how it fares.
+        let has_turned_bad = !condition.is_usual() && condition.since >= ready_since;
+        [is_past_its_time, is_not_ready, is_named_by_policy, condition.is_known_fault(), has_turned_bad]
+            .iter()
+            .position(|applies| *applies)
+    };
+    let ranked = node.conditions.iter().filter_map(|condition| Some(((rank(condition)?, condition.since), condition)));
+    ranked.min_by_key(|(place, _)| *place).map(|(_, condition)| condition)
+}

@@ -1,0 +1,250 @@
+//! What there is to tell when a record changes.
+//!
+//! Events, log lines, counters and case files all come from comparing two stored records. So nothing is told that did
+//! not happen, and a write whose reply was lost is still told once the watch shows it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::{
+    Drain, EndReason, Fate, Hold, Obstacle, Orders, Record, Refusal, Return, State, Trigger, Verdict, Warning, keys,
+};
+use crate::base::{Length, printable};
+
+/// What whoever asks for a hold is told, unless it is never drained.
+pub const DRAIN_DELETES_LOGS: &str =
+    "Draining a failed node deletes its containers' logs. To keep them, set machine-preserver.io/drain=never";
+
+/// One thing that happened to a machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HoldEvent {
+    Armed {
+        length: Length,
+    },
+    Started {
+        trigger: Trigger,
+        deadline: Timestamp,
+        owner: Option<String>,
+        reason: Option<String>,
+        cannot_stop: Option<String>,
+    },
+    Refused(Refusal),
+    Moved {
+        from: Timestamp,
+        to: Timestamp,
+    },
+    TakenOver {
+        trigger: Trigger,
+        owner: Option<String>,
+    },
+    Failed,
+    Recovered,
+    Rebooted,
+    Detached,
+    HandedBack,
+    Drained,
+    DrainWaiting {
+        blocked: u32,
+        stuck: u32,
+        pods: Vec<String>,
+    },
+    DrainOrdered,
+    DrainWithdrawn,
+    ReturnOrdered,
+    ReturnRefused(Obstacle),
+    Ended(EndReason),
+    Warning(Warning),
+    LeftAlone(String),
+}
+
+impl HoldEvent {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Armed { .. } => "Armed",
+            Self::Started { .. } => "HoldStarted",
+            Self::Refused(Refusal::TooLate) => "TooLate",
+            Self::Refused(_) => "HoldRefused",
+            Self::Moved { from, to } if to > from => "HoldExtended",
+            Self::Moved { .. } => "HoldShortened",
+            Self::TakenOver { .. } => "HoldTakenOver",
+            Self::Failed => "MachineFailed",
+            Self::Recovered => "MachineRecovered",
+            Self::Rebooted => "NodeRebooted",
+            Self::Detached => "Detached",
+            Self::HandedBack => "HandedBack",
+            Self::Drained => "Drained",
+            Self::DrainWaiting { stuck: 0, .. } => "DrainBlocked",
+            Self::DrainWaiting { .. } => "PodsStuck",
+            Self::DrainOrdered => "DrainOrdered",
+            Self::DrainWithdrawn => "DrainWithdrawn",
+            Self::ReturnOrdered => "ReturnOrdered",
+            Self::ReturnRefused(_) => "ReturnRefused",
+            Self::Ended(EndReason::Lost) => "HoldLost",
+            Self::Ended(_) => "HoldEnded",
+            Self::Warning(warning) => warning.name(),
+            Self::LeftAlone(_) => "LeftAlone",
+        }
+    }
+
+    /// Its message. Whatever names a deadline or an ending also says what that does to the VM, where the `fate` is known.
+    pub fn text(&self, fate: Option<Fate>) -> String {
+        match (self, fate) {
+            (Self::Started { .. } | Self::Moved { .. } | Self::Warning(Warning::ExpiresSoon { .. }), Some(fate)) => {
+                format!("{self}. At the end {fate}")
+            }
+            (Self::Ended(reason), Some(fate)) if reason.is_orderly() => format!("{self}. Now {fate}"),
+            _ => self.to_string(),
+        }
+    }
+
+    pub fn is_warning(&self) -> bool {
+        use EndReason::{Displaced, LimitLowered, Lost, SlotTaken, TooLate, VolumesPinned};
+        matches!(
+            self,
+            Self::Refused(_)
+                | Self::Failed
+                | Self::Rebooted
+                | Self::DrainWaiting { .. }
+                | Self::ReturnRefused(_)
+                | Self::Ended(Displaced | LimitLowered | Lost | SlotTaken | TooLate | VolumesPinned)
+                | Self::Warning(_)
+                | Self::LeftAlone(_)
+        )
+    }
+}
+
+impl fmt::Display for HoldEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quoted = |f: &mut fmt::Formatter<'_>, name: &str, text: &Option<String>| {
+            text.iter().try_for_each(|text| write!(f, ", {name} \"{}\"", printable(text)))
+        };
+        match self {
+            Self::Armed { length } => write!(f, "The machine will be held for {length} if it fails"),
+            Self::Started { trigger, deadline, owner, reason, cannot_stop } => {
+                write!(f, "Held until {deadline}, trigger {}", trigger.name())?;
+                quoted(f, "owner", owner)?;
+                quoted(f, "reason", reason)?;
+                cannot_stop.iter().try_for_each(|what| write!(f, ". A hold cannot stop {}", printable(what)))
+            }
+            Self::Refused(refusal) => write!(f, "Not held ({}): {refusal}", refusal.name()),
+            Self::Moved { from, to } => write!(f, "The deadline moved from {from} to {to}"),
+            Self::TakenOver { trigger, owner } => {
+                write!(f, "The hold now has trigger {}", trigger.name())?;
+                quoted(f, "owner", owner)
+            }
+            Self::Failed => f.write_str("The held machine has failed"),
+            Self::Recovered => f.write_str("The held machine has recovered"),
+            Self::Rebooted => f.write_str("The held node has rebooted, so what was in its memory is gone"),
+            Self::Detached => f.write_str(
+                "The machine has left its set, so that the pool can go on. It will be deleted when the hold ends",
+            ),
+            Self::HandedBack => f.write_str("The machine is back in its set"),
+            Self::Drained => f.write_str("The node is drained"),
+            Self::DrainWaiting { blocked, stuck: 0, pods } => write!(
+                f,
+                "Cannot evict {blocked} pod(s), because of a disruption budget or a mark that protects them: {}",
+                printable(&pods.join(", "))
+            ),
+            Self::DrainWaiting { blocked, stuck, pods } => write!(
+                f,
+                "{stuck} pod(s) stay Terminating and {blocked} cannot be evicted: {}. A StatefulSet cannot move such \
+                 a pod. {}=force deletes them, at the risk of a twin on a VM that still runs",
+                printable(&pods.join(", ")),
+                keys::DRAIN
+            ),
+            Self::DrainOrdered => f.write_str("The node is tainted and drained, as somebody has ordered"),
+            Self::DrainWithdrawn => f.write_str("The order to drain the node no longer counts"),
+            Self::ReturnOrdered => f.write_str("The machine returns to service, as somebody has ordered"),
+            Self::ReturnRefused(obstacle) => {
+                write!(f, "The machine stays held and cannot return to service: {obstacle}")
+            }
+            Self::Ended(reason) => write!(f, "The hold ended ({}): {reason}", reason.name()),
+            Self::Warning(warning) => warning.fmt(f),
+            Self::LeftAlone(why) => write!(f, "The machine is kept and left untouched, because {}", printable(why)),
+        }
+    }
+}
+
+/// What happened between two records of one machine, in order.
+pub fn events_between(old: Option<&Record>, new: Option<&Record>) -> Vec<HoldEvent> {
+    let mut told = Vec::new();
+    let (was, is) = (old.and_then(Record::hold), new.and_then(Record::hold));
+    let continued = was.filter(|was| is.is_some_and(|is| is.start == was.start));
+    if was.is_some() && continued.is_none() {
+        told.push(HoldEvent::Ended(match new.map(|new| &new.state) {
+            Some(State::Ending(ending)) => ending.reason,
+            Some(State::LetGo { verdict: Verdict::Ended(reason) }) => *reason,
+            _ => EndReason::Released,
+        }));
+    }
+    let was_outside = old.is_some_and(|old| old.placement.is_outside());
+    let Some(new) = new else {
+        told.extend(was_outside.then_some(HoldEvent::HandedBack));
+        return told;
+    };
+    match &new.state {
+        State::Held(hold) => hold_events(old.zip(continued), new, hold, &mut told),
+        State::Armed { length } if !old.is_some_and(|old| matches!(old.state, State::Armed { .. })) => {
+            told.push(HoldEvent::Armed { length: *length });
+        }
+        _ => told.extend(new.refusal().filter(|r| old.and_then(Record::refusal) != Some(*r)).map(HoldEvent::Refused)),
+    }
+    match (was_outside, new.placement.is_outside()) {
+        (false, true) => told.push(HoldEvent::Detached),
+        (true, false) => told.push(HoldEvent::HandedBack),
+        _ => {}
+    }
+    let fresh = new.warnings.iter().filter(|warning| !old.is_some_and(|old| old.warnings.contains(warning)));
+    told.extend(fresh.cloned().map(HoldEvent::Warning));
+    if let Some((was, is)) = continued.zip(is) {
+        order_events(&was.orders, &is.orders, &mut told);
+    }
+    told
+}
+
+fn hold_events(before: Option<(&Record, &Hold)>, record: &Record, hold: &Hold, told: &mut Vec<HoldEvent>) {
+    let owner = record.requests.owner().map(str::to_owned);
+    let Some((old, was)) = before else {
+        let reason = record.requests.reason().map(str::to_owned);
+        let Hold { trigger, deadline, .. } = *hold;
+        told.push(HoldEvent::Started { trigger, deadline, owner, reason, cannot_stop: hold.cannot_stop.clone() });
+        told.extend(hold.condition.is_failed().then_some(HoldEvent::Failed));
+        return;
+    };
+    if was.trigger != hold.trigger || (owner.is_some() && old.requests.owner() != owner.as_deref()) {
+        told.push(HoldEvent::TakenOver { trigger: hold.trigger, owner });
+    }
+    if was.deadline != hold.deadline {
+        told.push(HoldEvent::Moved { from: was.deadline, to: hold.deadline });
+    }
+    match (was.condition.is_failed(), hold.condition.is_failed()) {
+        (false, true) => told.push(HoldEvent::Failed),
+        (true, false) => told.push(HoldEvent::Recovered),
+        _ => {}
+    }
+    if was.boot_id.is_some() && was.boot_id != hold.boot_id {
+        told.push(HoldEvent::Rebooted);
+    }
+    told.extend(drain_event(was.condition.drain(), hold.condition.drain()));
+}
+
+fn drain_event(was: Option<&Drain>, is: Option<&Drain>) -> Option<HoldEvent> {
+    match is.filter(|_| is != was)?.clone() {
+        Drain::Done => Some(HoldEvent::Drained),
+        Drain::Waiting { blocked, stuck, pods } => Some(HoldEvent::DrainWaiting { blocked, stuck, pods }),
+        Drain::Pending | Drain::Skipped => None,
+    }
+}
+
+fn order_events(was: &Orders, is: &Orders, told: &mut Vec<HoldEvent>) {
+    told.extend(match [was, is].map(|orders| orders.drain.as_ref().map(|drain| &drain.progress)) {
+        [None, Some(_)] => Some(HoldEvent::DrainOrdered),
+        [Some(_), None] => Some(HoldEvent::DrainWithdrawn),
+        [was, is] => drain_event(was, is),
+    });
+    told.extend((is.is_returning() && !was.is_returning()).then_some(HoldEvent::ReturnOrdered));
+    if let Some(Return::Refused(obstacle)) = is.back.filter(|_| is.back != was.back) {
+        told.push(HoldEvent::ReturnRefused(obstacle));
+    }
+}

@@ -1,0 +1,89 @@
+//! How far a drain is, and which volumes its node keeps from moving.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{base::printable, hold::keys};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Pinned {
+    pub count: u32,
+    /// The first few of them and of their pods, as `namespace/name`.
+    pub volumes: Vec<String>,
+    pub pods: Vec<String>,
+    /// Whether any is known to attach to one node only. A claim that cannot be read is named, and costs no VM.
+    pub is_certain: bool,
+}
+
+/// What gives when a hold pins volumes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Relief {
+    /// The hold ends then, and the VM goes as it would have without us.
+    VmGoes(Timestamp),
+    PodsAreDeleted,
+    PodsWait,
+}
+
+impl fmt::Display for Pinned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (volumes, pods) = (printable(&self.volumes.join(", ")), printable(&self.pods.join(", ")));
+        write!(f, "The held node pins {} volume(s): {volumes}. These pods cannot move: {pods}", self.count)
+    }
+}
+
+impl fmt::Display for Relief {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (preserve, drain) = (keys::PRESERVE, keys::DRAIN);
+        match self {
+            Self::VmGoes(deadline) => write!(
+                f,
+                "To free them, the hold ends at {deadline} and the VM is destroyed. To keep the VM, set {preserve}=now \
+                 and let the pods wait, or set {drain}=force, which deletes them at the risk of a twin"
+            ),
+            Self::PodsAreDeleted => {
+                f.write_str("They are deleted once the node has been not ready for five minutes, and the VM stays")
+            }
+            Self::PodsWait => write!(
+                f,
+                "They wait for as long as the hold runs. {drain}=force deletes them, at the risk of a twin on a VM that \
+                 still runs"
+            ),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Drain {
+    /// Not begun, or under way.
+    Pending,
+    /// Nothing is evicted: the drain mode is `never`, or there is no node.
+    Skipped,
+    /// Some pods do not leave.
+    Waiting {
+        /// How many cannot be evicted, most often because of a disruption budget.
+        blocked: u32,
+        /// How many are evicted and stay Terminating.
+        stuck: u32,
+        /// The first few of them, the stuck ones first, as `namespace/name`.
+        pods: Vec<String>,
+    },
+    /// Every pod that a drain moves is gone.
+    Done,
+}
+
+impl Drain {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Skipped => "skipped",
+            Self::Waiting { stuck: 0, .. } => "blocked",
+            Self::Waiting { .. } => "stuck",
+            Self::Done => "done",
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The record, and the states that a machine goes through.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{
+    drain::Pinned,
+    hold::Hold,
+    placement::Placement,
+    reason::{EndReason, Refusal, Verdict},
+};
+use crate::{
+    base::{Length, is_default},
+    hold::{DrainMode, EffectiveRequest, Undo, Warning, request::Requests},
+};
+
+/// What the controller remembers about one machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The version that it was stored in. It is always written in today's.
+    #[serde(serialize_with = "todays_version")]
+    pub version: u64,
+    /// The controller's namespace.
+    pub namespace: String,
+    pub machine: String,
+    pub pool: String,
+    #[serde(flatten)]
+    pub state: State,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub placement: Placement,
+    /// The requests as last seen, for the times when one cannot be seen or read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requests: Requests,
+    /// Causes that have had their hold and could not be removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spent: Spent,
+    /// What we changed, and what was there before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed: Changed,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: BTreeSet<Warning>,
+    /// Whether the pool manager has yet to copy the machine's request to its Node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits_node: bool,
+}
+
+fn todays_version<S: Serializer>(_: impl Sized, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_u64(Record::VERSION)
+}
+
+impl Record {
+    /// A controller leaves alone a record whose version it does not know. So raise this whenever an earlier release,
+    /// should it lead again, could end a hold too soon.
+    pub const VERSION: u64 = 2;
+
+    pub fn blank(namespace: &str, machine: &str, pool: &str) -> Self {
+        Self {
+            version: Self::VERSION,
+            namespace: namespace.into(),
+            machine: machine.into(),
+            pool: pool.into(),
+            state: State::Idle,
+            placement: Placement::Member,
+            requests: Requests::default(),
+            spent: Spent::default(),
+            changed: Changed::default(),
+            warnings: BTreeSet::new(),
+            awaits_node: false,
+        }
+    }
+
+    /// Whether there is nothing to remember, so that the annotation can go.
+    pub fn is_blank(&self) -> bool {
+        self.state == State::Idle
+            && self.placement == Placement::Member
+            && is_default(&self.spent)
+            && is_default(&self.changed)
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        if let State::Held(hold) = &self.state { Some(hold) } else { None }
+    }
+
+    /// Whether a failure would drain the node, as far as the record says.
+    pub fn may_drain(&self) -> bool {
+        self.hold().map_or(self.requests.drain(), |hold| Some(hold.drain_mode(&self.requests)))
+            != Some(DrainMode::Never)
+    }
+
+    pub fn pinned(&self) -> Option<&Pinned> {
+        self.warnings
+            .iter()
+            .find_map(|it| if let Warning::VolumesPinned { pinned, .. } = it { Some(pinned) } else { None })
+    }
+
+    pub fn refusal(&self) -> Option<Refusal> {
+        match self.state {
+            State::Refused { reason } | State::LetGo { verdict: Verdict::Refused(reason) } => Some(reason),
+            _ => None,
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        // Only a map with keys that are not strings could fail, and there is none.
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "kebab-case")]
+pub enum State {
+    Idle,
+    /// A `when-failed` request waits for a failure.
+    Armed {
+        /// The length of the hold that it would start.
+        length: Length,
+    },
+    /// A request cannot be granted for now.
+    Refused {
+        reason: Refusal,
+    },
+    Held(Box<Hold>),
+    /// A hold is over, and its marks are being removed.
+    Ending(Box<Ending>),
+    /// The machine has failed or is going, and we do not keep it.
+    LetGo {
+        verdict: Verdict,
+    },
+}
+
+impl State {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Idle => "idle",
+            Self::Armed { .. } => "armed",
+            Self::Refused { .. } => "refused",
+            Self::Held(_) => "held",
+            Self::Ending(_) => "ending",
+            Self::LetGo { .. } => "let-go",
+        }
+    }
+}
+
+/// A hold that is over, while its marks are removed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ending {
+    pub reason: EndReason,
+    pub start: Timestamp,
+    pub failed: bool,
+    /// The Node's request, which ends with the hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdraw: Option<EffectiveRequest>,
+    /// Whether the Node showed the hold. If it did and no longer does, a request on it is a new one.
+    pub node_marked: bool,
+}
+
+/// Causes that we cannot remove, and that must not start their hold again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spent {
+    /// A request that the pool keeps on the Machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<EffectiveRequest>,
+    /// A request that the pool keeps on the Node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<EffectiveRequest>,
+    /// The present cordon.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cordon: bool,
+}
+
+/// What we changed. A change to the Node is written here before it is made.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Changed {
+    #[serde(skip_serializing_if = "is_default")]
+    pub machine: Undo,
+    #[serde(skip_serializing_if = "is_default")]
+    pub node: Undo,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_uid: Option<String>,
+}

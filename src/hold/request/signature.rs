@@ -1,0 +1,61 @@
+//! Who wrote a request.
+//!
+//! Kubernetes does not record which user changed an annotation. So the plugin signs each request that it writes, in an
+//! annotation with a digest of that request and the user's name, and on a Node the guard refuses any name but the
+//! writer's own. A signature says nothing once the request differs from the one that was signed.
+
+use std::fmt::{self, Write};
+
+use ring::digest::{Context, SHA256};
+use serde::{Deserialize, Serialize};
+
+use crate::hold::keys;
+
+pub const KEY: &str = "machine-preserver.io/signed";
+/// The hexadecimal digits of the digest. A space and the name follow.
+pub const DIGITS: usize = 32;
+
+/// The signature of a request. `object` is a Node's UID or a Machine's name, so that a copy elsewhere is void.
+pub fn sign<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>, user: &str) -> String {
+    format!("{} {user}", digest(object, annotation))
+}
+
+/// Who has signed the request that an object has now.
+pub fn signer<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
+    let (signed, user) = annotation(KEY)?.split_once(' ')?;
+    (signed == digest(object, annotation)).then_some(user)
+}
+
+fn digest<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>) -> String {
+    let mut hash = Context::new(&SHA256);
+    for part in keys::REQUEST.map(|key| annotation(key).unwrap_or_default()).into_iter().chain([object]) {
+        hash.update(format!("{}:{part}", part.len()).as_bytes());
+    }
+    hash.finish().as_ref().iter().take(DIGITS / 2).fold(String::new(), |mut digits, byte| {
+        let _ = write!(digits, "{byte:02x}");
+        digits
+    })
+}
+
+/// The person behind a step of a hold, and how that is known. It is stored in case files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "known", content = "name", rename_all = "camelCase")]
+pub enum Person {
+    /// The API server has checked that this is the user who wrote.
+    Vouched(String),
+    /// Anybody could have written this name.
+    Typed(String),
+    /// Somebody changed an annotation, and left no name.
+    Unknown,
+}
+
+impl fmt::Display for Person {
+    /// How it is known comes first, where no name can imitate it.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Vouched(name) => write!(f, "vouched: {name}"),
+            Self::Typed(name) => write!(f, "typed: {name}"),
+            Self::Unknown => f.write_str("unknown"),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What is told when a record changes.
+
+use super::fixture::{Case, On, START, at, length};
+use crate::hold::{Drain, EndReason, HoldEvent, Refusal, Step, Trigger, Verdict, Warning, events_between, keys};
+
+#[test]
+fn a_whole_life_is_told_once_and_in_order() {
+    let case = Case::new().ask("when-failed").settle().ask("now").settle().fail().settle();
+    assert_eq!(
+        case.with_room().recover().after("70h").after("2h").events(),
+        [
+            "Armed",
+            "HoldStarted",
+            "MachineFailed",
+            "Detached",
+            "MachineRecovered",
+            "HandedBack",
+            "HoldExpiring",
+            "HoldEnded"
+        ]
+    );
+}
+
+#[test]
+fn an_unchanged_record_tells_nothing() {
+    let waiting = Drain::Waiting { blocked: 1, stuck: 0, pods: vec![] };
+    let refused = Case::new().with(|c| c.machine.unsupported = Some(Refusal::ControlPlane));
+    for case in [
+        Case::automatic().with(|c| c.drain = Some((START, waiting))),
+        Case::held().annotate(On::Node, keys::OWNER, "ann"),
+        Case::new().ask("typo"),
+        refused.ask("now"),
+    ] {
+        let case = case.settle();
+        assert_eq!(events_between(case.record(), case.record()), []);
+    }
+}
+
+#[test]
+fn changes_that_the_watch_skipped_are_still_told() {
+    let names = |old: &Case, new: &Case| {
+        events_between(old.record(), new.record()).iter().map(HoldEvent::name).collect::<Vec<_>>()
+    };
+    assert_eq!(names(&Case::held(), &Case::new().sleep("1h").ask("now").settle()), ["HoldEnded", "HoldStarted"]);
+    assert_eq!(names(&Case::automatic(), &Case::new()), ["HoldEnded", "HandedBack"]);
+    let held = Case::held().without_replacements().fail().settle();
+    let ended = held.clone().after("72h");
+    assert_eq!(events_between(held.record(), ended.record()), [HoldEvent::Ended(EndReason::Expired)]);
+}
+
+#[test]
+fn a_start_names_the_owner_the_reason_and_what_it_cannot_stop() {
+    let case =
+        Case::new().ask("now").annotate(On::Machine, keys::OWNER, "ann").annotate(On::Node, keys::REASON, "a\nb");
+    let step = case.decide_with(|facts| facts.machine.cannot_stop = Some("spot loss")).step;
+    let Some(Step::Machine { record, .. }) = step else { panic!("no write") };
+    assert_eq!(
+        events_between(None, record.as_deref())[0].to_string(),
+        r#"Held until 2030-01-04T00:00:00Z, trigger now, owner "ann", reason "a\nb". A hold cannot stop spot loss"#
+    );
+}
+
+#[test]
+fn a_new_owner_is_told_and_a_removed_one_is_not() {
+    let case = Case::held().afresh().annotate(On::Node, keys::OWNER, "bob").settle();
+    assert_eq!(case.remove(On::Node, keys::OWNER).settle().events(), ["HoldTakenOver"]);
+}
+
+#[test]
+fn only_what_needs_a_person_is_a_warning() {
+    use EndReason::{Displaced, LimitLowered, Lost, SlotTaken, TooLate, VolumesPinned};
+    let warnings: Vec<_> = EndReason::ALL.iter().filter(|reason| HoldEvent::Ended(**reason).is_warning()).collect();
+    assert_eq!(warnings, [&LimitLowered, &Displaced, &SlotTaken, &VolumesPinned, &TooLate, &Lost]);
+    assert!(HoldEvent::Failed.is_warning() && !HoldEvent::Detached.is_warning());
+}
+
+#[test]
+fn each_notice_says_what_happened() {
+    let waiting = |stuck| HoldEvent::DrainWaiting { blocked: 2, stuck, pods: vec!["a/b".into()] };
+    for (notice, words) in [
+        (HoldEvent::Armed { length: length("1h") }, "held for 1h if it fails"),
+        (HoldEvent::Refused(Refusal::CountFull), "Not held (CountFull): the pool's automatic holds"),
+        (HoldEvent::Moved { from: START, to: at("1h") }, "to 2030-01-01T01:00:00Z"),
+        (HoldEvent::TakenOver { trigger: Trigger::WhenFailed, owner: None }, "trigger when-failed"),
+        (waiting(0), "Cannot evict 2 pod(s)"),
+        (waiting(1), "1 pod(s) stay Terminating"),
+        (HoldEvent::Ended(EndReason::Expired), "(Expired): its deadline came"),
+        (HoldEvent::Warning(Warning::Cut { limit: length("1h") }), "limit of 1h"),
+    ] {
+        assert!(notice.to_string().contains(words), "{notice}");
+    }
+}
+
+#[test]
+fn the_stored_names_of_reasons_never_change() {
+    let endings = "Expired Released Uncordoned Recovered LimitLowered Displaced Hibernation Teardown Cleanup Deleted \
+                   TooLate Lost";
+    let refusals = "TooLate Teardown CountFull CordonCountFull OverBudget Paused NoVm ControlPlane NotReplaceable \
+                    NoMachine";
+    for (kind, names) in [("ended", endings), ("refused", refusals)] {
+        for name in names.split(' ') {
+            assert!(serde_json::from_value::<Verdict>(serde_json::json!({ kind: name })).is_ok(), "{name}");
+        }
+    }
+    assert_eq!(serde_json::json!(Trigger::ALL), serde_json::json!(Trigger::ALL.map(Trigger::name)));
+}
+
+#[test]
+fn conditions_and_drains_have_one_word_each() {
+    let failed = Case::held().fail().settle();
+    let cases = [Case::held(), failed.clone(), failed.clone().heal().settle(), failed.recover()];
+    assert_eq!(cases.map(|case| case.hold().condition.name()), ["healthy", "failed", "recovering", "recovered"]);
+    let waiting = |stuck| Drain::Waiting { blocked: 1, stuck, pods: vec![] };
+    let drains = [Drain::Pending, Drain::Skipped, waiting(0), waiting(1), Drain::Done];
+    assert_eq!(drains.map(|drain| drain.name()), ["pending", "skipped", "blocked", "stuck", "done"]);
+}

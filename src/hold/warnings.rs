@@ -1,0 +1,174 @@
+//! What a person should know about a machine. This is part of a stored format.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{CutReason, LiveRead, Pinned, keys, record::Relief};
+use crate::base::{Length, printable};
+
+/// It stands in the record while it is true, and raises one Event.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(tag = "kind")]
+pub enum Warning {
+    Unreadable { key: String, value: String },
+    DeadlineIgnored { until: Timestamp },
+    Cut { limit: Length },
+    ReplacementsLimited { limit: u32 },
+    NotReplaced,
+    PoolEmpty,
+    ExpiresSoon { deadline: Timestamp },
+    SharedWithManager,
+    NoticeGiven { reason: CutReason, deadline: Timestamp },
+    EndingWaits { proof: LiveRead },
+    VerdictWaits { proof: LiveRead },
+    LengthIgnored { length: Length, until: Timestamp },
+    WillBeRefused { resource: String },
+    UpdateNotStopped,
+    RequestMoved,
+    DeadlineEdited,
+    WriteRefused { object: String, answer: String },
+    VolumesPinned { pinned: Pinned, relief: Relief },
+    NeverReplaced,
+    OtherManager { name: String },
+    OrderIgnored { start: Timestamp },
+    ShootUnhealthy,
+    CountedByAutoscaler,
+    ReconcileBlocked,
+    NeverFails,
+}
+
+impl Warning {
+    pub const WRITE_REFUSED: &str = "WriteRefused";
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Unreadable { .. } => "UnreadableRequest",
+            Self::DeadlineIgnored { .. } => "DeadlineIgnored",
+            Self::Cut { .. } => "HoldCut",
+            Self::ReplacementsLimited { .. } => "ReplacementsLimited",
+            Self::NotReplaced | Self::NeverReplaced => "NotReplaced",
+            Self::PoolEmpty => "PoolEmpty",
+            Self::ExpiresSoon { .. } => "HoldExpiring",
+            Self::SharedWithManager => "SharedWithManager",
+            Self::NoticeGiven { reason: CutReason::Count | CutReason::Budget, .. } => "LimitLowered",
+            Self::NoticeGiven { reason: CutReason::Hibernation, .. } => "HibernationScheduled",
+            Self::NoticeGiven { .. } => "NoticeGiven",
+            Self::EndingWaits { .. } => "EndingWaits",
+            Self::VerdictWaits { .. } => "VerdictWaits",
+            Self::LengthIgnored { .. } => "LengthIgnored",
+            Self::WillBeRefused { .. } => "WillBeRefused",
+            Self::UpdateNotStopped => "UpdateNotStopped",
+            Self::RequestMoved => "RequestMoved",
+            Self::DeadlineEdited => "DeadlineEdited",
+            Self::WriteRefused { .. } => Self::WRITE_REFUSED,
+            Self::VolumesPinned { .. } => "VolumesPinned",
+            Self::OtherManager { .. } => "OtherManager",
+            Self::OrderIgnored { .. } => "OrderIgnored",
+            Self::ShootUnhealthy => "ShootUnhealthy",
+            Self::CountedByAutoscaler => "CountedByAutoscaler",
+            Self::ReconcileBlocked => "ReconcileBlocked",
+            Self::NeverFails => "NeverFails",
+        }
+    }
+}
+
+impl fmt::Display for Warning {
+    #[expect(clippy::too_many_lines, reason = "one text for each warning")]
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use keys::{EXPIRES_AT, FOR, PRESERVE, PRESERVE_SHARED, UNTIL};
+        match self {
+            Self::Unreadable { key, value } => {
+                let meaning = match key.as_str() {
+                    FOR | UNTIL => "no length given",
+                    keys::DRAIN => "never",
+                    _ => "when-failed",
+                };
+                let (key, value, accepted) = (printable(key), printable(value), keys::accepted(key));
+                write!(f, "Cannot read {key}=\"{value}\": expected {accepted}. ")?;
+                write!(f, "It leaves a running hold as it is, and otherwise counts as {meaning}")
+            }
+            Self::DeadlineIgnored { until } => write!(f, "The deadline {until} is ignored: the hold started after it"),
+            Self::Cut { limit } => {
+                write!(f, "The hold is cut to the pool's limit of {limit} from its start (maxTimeout)")
+            }
+            Self::ReplacementsLimited { limit } => write!(
+                f,
+                "The pool replaces at most {limit} held machine(s) (maxReplacements). If it needs this machine's place \
+                 while those are in use, the hold ends early, with 15 minutes' notice"
+            ),
+            Self::NotReplaced => f.write_str(
+                "The machine is not replaced, because the pool's maxReplacements are in use. It counts as a replica, \
+                 and if the pool needs its place, its hold ends with 15 minutes' notice",
+            ),
+            Self::PoolEmpty => f.write_str("The pool has no healthy machine while this one is held"),
+            Self::ExpiresSoon { deadline } => write!(f, "The hold ends at {deadline}. Change {UNTIL} to extend it"),
+            Self::SharedWithManager => write!(
+                f,
+                "The pool manager acts on this hold too: it drains a failed node whatever the drain mode, \
+                 and may lift a cordon. It does not see requests under {PRESERVE}"
+            ),
+            Self::NoticeGiven { reason, deadline } => {
+                let [cause, cure] = reason.explanation();
+                write!(f, "{cause}, so the hold ends at {deadline}. {cure}")
+            }
+            Self::EndingWaits { proof } => {
+                write!(f, "The hold is due to end, but {proof}. The machine stays until that changes")
+            }
+            Self::VerdictWaits { proof } => write!(f, "The failed machine is not let go yet, because {proof}"),
+            Self::LengthIgnored { length, until } => {
+                write!(f, "{FOR}={length} is ignored: {UNTIL}={until} counts for as long as it stands")
+            }
+            Self::WillBeRefused { resource } => write!(
+                f,
+                "If the machine fails, its hold will be refused (OverBudget): it alone has more {} than the pool's budget",
+                printable(resource)
+            ),
+            Self::UpdateNotStopped => f.write_str(
+                "The pool is being updated in place, which a hold does not stop: the node may be drained and rebooted",
+            ),
+            Self::RequestMoved => write!(
+                f,
+                "The pool manager erased the Machine's {PRESERVE_SHARED} because the Node has that key too. \
+                 The request now stands under {PRESERVE}; remove that one to release the machine"
+            ),
+            Self::DeadlineEdited => write!(
+                f,
+                "{EXPIRES_AT} only shows the deadline, so an edit of it is undone. To move the deadline, set {UNTIL}"
+            ),
+            Self::VolumesPinned { pinned, relief } => write!(f, "{pinned}. {relief}"),
+            Self::NeverReplaced => f.write_str(
+                "The machine is not replaced, because its pool is static and counts it for as long as it exists. \
+                 Raise the pool's replicas by one to make up for it. A scale-down may wait until the hold ends",
+            ),
+            Self::OtherManager { name } => write!(
+                f,
+                "The node is run by {}, not by the autoscaler, so --provider nodes cannot hold it",
+                printable(name)
+            ),
+            Self::WriteRefused { object, answer } => {
+                write!(f, "The API server refuses a write to the {object} that the hold needs: {}", printable(answer))
+            }
+            Self::OrderIgnored { start } => {
+                write!(f, "An order counts only if its value is the start of the hold, {start}")
+            }
+            Self::ShootUnhealthy => f.write_str(
+                "While the held node is not ready, the Shoot's EveryNodeReady is false, and so is its \
+                 SystemComponentsHealthy, for the node's DaemonSet pods",
+            ),
+            Self::CountedByAutoscaler => f.write_str(
+                "The autoscaler still counts the detached node in its pool. It overlooks one node that is on its way, \
+                 and may order one more than it needs",
+            ),
+            Self::ReconcileBlocked => f.write_str(
+                "Gardener cannot finish reconciling the Shoot while this failed machine is in its set. \
+                 Raise maxReplacements, so that it is replaced, or release it",
+            ),
+            Self::NeverFails => f.write_str(
+                "This pool has disableHealthTimeout, so MCM never gives up an unhealthy machine, and when-failed would \
+                 wait for ever. Name the failure in a policy's failureConditions, or ask for now",
+            ),
+        }
+    }
+}

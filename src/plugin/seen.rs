@@ -1,0 +1,81 @@
+//! A Node or a Machine as the plugin has read it.
+
+use crate::{
+    api::Meta,
+    hold::{Carrier, EffectiveRequest, Fate, Hold, Record, Stored, Warning, keys, record::term},
+    model::{Machine, Node},
+};
+
+/// A Node or a Machine as it was read.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub carrier: Carrier,
+    pub meta: Meta,
+    pub stored: Stored,
+    pub is_cordoned: bool,
+    /// What the end of its hold would do to it.
+    pub fate: Fate,
+    /// The pool that a Machine itself names.
+    pub pool: Option<std::sync::Arc<str>>,
+    /// Its namespace, where those of several are listed.
+    pub namespace: Option<String>,
+}
+
+impl Seen {
+    pub fn of(carrier: Carrier, machine: Machine, node: Option<&Node>) -> Self {
+        let (is_cordoned, fate) = (node.is_some_and(|node| node.unschedulable), machine.fate(node));
+        Self {
+            carrier,
+            is_cordoned,
+            fate,
+            stored: machine.record,
+            meta: machine.meta,
+            pool: machine.pool,
+            namespace: None,
+        }
+    }
+
+    pub fn record(&self) -> Option<&Record> {
+        self.stored.record()
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        self.record()?.hold()
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.record().into_iter().flat_map(|record| &record.warnings)
+    }
+
+    /// What its hold's deadline will do to it.
+    pub fn fate_at_deadline(&self) -> Fate {
+        self.fate.at_deadline(self.hold())
+    }
+
+    /// Whether a controller has refused its request for want of a machine, which leaves no record.
+    pub fn has_no_machine(&self) -> bool {
+        self.stored == Stored::Nothing && self.meta.annotations.get(keys::STATE) == Some("refused")
+    }
+
+    /// The request that it carries now.
+    pub fn effective(&self) -> EffectiveRequest {
+        self.meta.request().effective()
+    }
+
+    /// The request on the machine's other object, if the running hold rests on it.
+    pub fn other_request(&self) -> Option<&EffectiveRequest> {
+        term::supporting_request(self.record()?, self.carrier.other())
+    }
+
+    /// The record, if the controller wrote it after it had seen the present request.
+    pub fn answer(&self) -> Option<&Record> {
+        self.record().filter(|record| *record.requests.on(self.carrier) == self.effective())
+    }
+}
+
+/// As kubectl names objects: `node/NAME`.
+impl std::fmt::Display for Seen {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.carrier.name(), self.meta.name)
+    }
+}
