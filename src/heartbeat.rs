@@ -12,7 +12,7 @@ use k8s_openapi::{
 use serde_json::Value;
 
 use crate::{
-    api::{Api, Error, Meta, PatchKind, Resource, to_json},
+    api::{Api, Error, Meta, Resource, to_json},
     base::Length,
     installation::Installation,
     policy::Overview,
@@ -107,13 +107,9 @@ impl Heartbeat {
         let (leases, name) = (Resource::LEASES.within(namespace), installation.heartbeat_name());
         let lease = self.lease(installation, overview)?;
         let last = match last {
-            None => api.get(&leases.path_of(&name)).await?.as_deref().map(Meta::of).transpose()?,
+            None => api.get(&leases, &name).await?.as_deref().map(Meta::of).transpose()?,
             known => known,
         };
-        let stored = match last {
-            Some(meta) => api.patch(&leases.path_of(&name), PatchKind::Merge, &meta.version, lease).await?,
-            None => api.create(&leases.path(), &lease, false).await?,
-        };
-        Ok(Meta::of(&stored)?)
+        Ok(Meta::of(&api.store(&leases, last.as_ref(), lease).await?)?)
     }
 }

@@ -50,6 +50,11 @@ pub fn dns_label(text: &str) -> Result<String, &'static str> {
 }
 
 impl Installation {
+    pub fn new(provider: Kind, namespace: &str) -> Self {
+        let mcm_preservation = McmPreservation::Auto;
+        Self { provider, namespace: namespace.into(), cluster_name: None, pool_label: None, mcm_preservation }
+    }
+
     /// What tells this installation from others in its namespace.
     pub fn instance(&self) -> String {
         self.cluster_name

@@ -1,4 +1,4 @@
-//! Single calls: each has a time limit, none is retried here, and no write passes a closed gate.
+//! The connection. Each call has a time limit, none is retried here, and no write passes a closed gate.
 
 use std::{
     path::Path,
@@ -9,41 +9,14 @@ use std::{
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
 
-use super::{Access, Error, Meta, Resource, ServerClock, Version, credentials::Credentials, error::is_word_of_absence};
+use super::{Access, Error, ServerClock, credentials::Credentials, error::is_word_of_absence};
 
 /// The name under which the API server files our writes.
 pub const FIELD_MANAGER: &str = "machine-preserver";
-pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
-/// Nodes are large, and a page is held in memory whole.
-const PAGE: &str = "100";
 
 /// Is told of each call: its verb, the HTTP status if there was an answer, and how long it took.
 pub type Observer = Arc<dyn Fn(&str, Option<u16>, Duration) + Send + Sync>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PatchKind {
-    /// Lists are replaced whole.
-    Merge,
-    /// Lists are merged by key. Only built-in kinds take this.
-    Strategic,
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: PageMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct PageMeta {
-    resource_version: Version,
-    r#continue: Option<String>,
-}
 
 /// A connection to one API server.
 #[derive(Clone)]
@@ -51,24 +24,18 @@ pub struct Api {
     credentials: Arc<Credentials>,
     observer: Option<Observer>,
     clock: ServerClock,
-    is_dry_run: bool,
-    lists_metadata: bool,
+    pub(super) is_dry_run: bool,
     gate: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
-}
-
-/// Finds a cluster as kubectl does: in the given file, in `KUBECONFIG`, in `~/.kube/config`, or from inside a pod.
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Api> {
-    Api::connect(Access {
-        kubeconfig: kubeconfig.map(Into::into),
-        context: context.map(Into::into),
-        ..Access::default()
-    })
-    .await
 }
 
 impl Api {
     pub async fn connect(access: Access) -> anyhow::Result<Self> {
         Ok(Self::signed_with(Credentials::load(access).await?))
+    }
+
+    /// Finds a cluster as kubectl does: in the given file, in `KUBECONFIG`, in `~/.kube/config`, or from inside a pod.
+    pub async fn from_kubeconfig(path: Option<&Path>) -> anyhow::Result<Self> {
+        Self::connect(Access { kubeconfig: path.map(Into::into), ..Access::default() }).await
     }
 
     fn signed_with(credentials: Credentials) -> Self {
@@ -77,7 +44,6 @@ impl Api {
             observer: None,
             clock: ServerClock::default(),
             is_dry_run: false,
-            lists_metadata: false,
             gate: None,
         }
     }
@@ -105,144 +71,30 @@ impl Api {
         Self { gate: Some(Arc::new(open)), ..self.clone() }
     }
 
-    /// The same connection, whose patches are checked by the server and not stored.
+    /// The same connection, whose creations and patches are checked by the server and not stored.
     pub fn dry_run(&self) -> Self {
         Self { is_dry_run: true, ..self.clone() }
     }
 
-    /// The same connection for a watch that needs only the objects' metadata, and is sent nothing else.
-    pub fn metadata_only(&self) -> Self {
-        Self { lists_metadata: true, ..self.clone() }
+    /// For a library that makes calls of its own, which are neither gated nor observed.
+    pub async fn client(&self) -> kube::Client {
+        self.credentials.client().await
     }
 
-    /// Reads one object. Whatever else comes back in its place, as from a proxy, is an error.
-    pub async fn get_object(&self, resource: &Resource, name: &str) -> Result<Option<String>, Error> {
-        let text = self.get(&resource.path_of(name)).await?;
-        match text.as_deref().map(Meta::of).transpose()? {
-            Some(meta) if *meta.name != *name => {
-                Err(Error::Malformed(format!("it is not the {} {name}", resource.kind)))
-            }
-            _ => Ok(text),
-        }
-    }
-
-    /// Reads what is at `path`, or `None` if the API server says that nothing is.
-    pub async fn get(&self, path: &str) -> Result<Option<String>, Error> {
-        match self.call(Method::GET, path, "", None).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            other => other.map(Some),
-        }
-    }
-
-    /// Hands every object of a collection to `each`, a page at a time, and returns the version of the list.
-    pub async fn list(&self, resource: &Resource, mut each: impl FnMut(&str)) -> Result<Version, Error> {
-        let mut next = None;
-        loop {
-            let path = resource.query(&[("limit", Some(PAGE)), ("continue", next.as_deref())]);
-            let text = self.call(Method::GET, &path, "", None).await?;
-            let page: Page = serde_json::from_str(&text)?;
-            page.items.into_iter().flatten().for_each(|item| each(item.get()));
-            next = page.metadata.r#continue.filter(|token| !token.is_empty());
-            if next.is_none() {
-                return Ok(page.metadata.resource_version);
-            }
-        }
-    }
-
-    /// The version that a list of this collection would have now.
-    pub(super) async fn latest_version(&self, resource: &Resource) -> Result<Version, Error> {
-        let text = self.call(Method::GET, &resource.query(&[("limit", Some("1"))]), "", None).await?;
-        Ok(serde_json::from_str::<Page>(&text)?.metadata.resource_version)
-    }
-
-    /// Creates an object at `path`, and returns it as stored. A `dry_run` stores nothing.
-    pub async fn create(&self, path: &str, object: &Value, dry_run: bool) -> Result<String, Error> {
-        let path = format!("{path}?fieldManager={FIELD_MANAGER}{}", if dry_run { "&dryRun=All" } else { "" });
-        self.call(Method::POST, &path, "application/json", Some(object)).await
-    }
-
-    /// Patches the object at `path` if it still has this version, and returns it as stored.
-    pub async fn patch(
-        &self,
-        path: &str,
-        kind: PatchKind,
-        version: &Version,
-        mut body: Value,
-    ) -> Result<String, Error> {
-        body["metadata"]["resourceVersion"] = version.as_str().into();
-        let content_type = match kind {
-            PatchKind::Merge => "application/merge-patch+json",
-            PatchKind::Strategic => "application/strategic-merge-patch+json",
-        };
-        let path = format!("{path}?{}", self.write_query());
-        self.call(Method::PATCH, &path, content_type, Some(&body)).await
-    }
-
-    /// Creates or changes an object by a server-side apply, and returns it as stored.
-    pub async fn apply(&self, resource: &Resource, name: &str, object: &Value) -> Result<String, Error> {
-        let path = format!("{}?{}&force=true", resource.path_of(name), self.write_query());
-        self.call(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await
-    }
-
-    /// Replaces an object that names its version, or creates one that does not. An unknown field is an error.
-    pub async fn store_strictly(&self, resource: &Resource, name: &str, object: &Value) -> Result<String, Error> {
-        let is_new = object["metadata"]["resourceVersion"].is_null();
-        let (method, path) =
-            if is_new { (Method::POST, resource.path()) } else { (Method::PUT, resource.path_of(name)) };
-        let path = format!("{path}?{}&fieldValidation=Strict", self.write_query());
-        self.call(method, &path, "application/json", Some(object)).await
-    }
-
-    fn write_query(&self) -> String {
-        format!("fieldManager={FIELD_MANAGER}{}", if self.is_dry_run { "&dryRun=All" } else { "" })
-    }
-
-    /// Deletes the object at `path` if it has this UID, with further `DeleteOptions`.
-    pub async fn delete(&self, path: &str, uid: &str, mut options: Value) -> Result<String, Error> {
-        options["preconditions"]["uid"] = uid.into();
-        self.call(Method::DELETE, path, "application/json", Some(&options)).await
-    }
-
-    async fn call(
-        &self,
-        method: Method,
-        path: &str,
-        content_type: &str,
-        body: Option<&Value>,
-    ) -> Result<String, Error> {
+    pub(super) async fn call(&self, request: Request<Vec<u8>>) -> Result<String, Error> {
+        let method = request.method().clone();
         if method != Method::GET && self.gate.as_ref().is_some_and(|open| !open()) {
             return Err(Error::NotLeader);
         }
-        let mut request = Request::builder().method(&method).uri(path);
-        if body.is_some() {
-            request = request.header(header::CONTENT_TYPE, content_type);
-        }
-        let response = self.send(method.as_str(), request, body.map(Value::to_string).unwrap_or_default()).await?;
+        let response = self.send(method.as_str(), request).await?;
         String::from_utf8(read(self.credentials.patience(), response).await?)
             .map_err(|error| Error::Malformed(error.to_string()))
     }
 
-    /// Starts a watch, and returns its stream of lines.
-    pub(super) async fn stream(&self, path: &str) -> Result<Body, Error> {
-        Ok(self.send("WATCH", Request::get(path), String::new()).await?.into_body())
-    }
-
-    pub(super) async fn send(
-        &self,
-        verb: &str,
-        request: http::request::Builder,
-        body: String,
-    ) -> Result<Response<Body>, Error> {
-        let request = if self.lists_metadata {
-            let kind = if verb == "WATCH" { "PartialObjectMetadata" } else { "PartialObjectMetadataList" };
-            request.header(header::ACCEPT, format!("application/json;as={kind};g=meta.k8s.io;v=v1"))
-        } else {
-            request
-        };
-        let request = request.body(Body::from(body.into_bytes())).map_err(|error| Error::unreachable(&error))?;
+    pub(super) async fn send(&self, verb: &str, request: Request<Vec<u8>>) -> Result<Response<Body>, Error> {
         let (path, started) = (request.uri().path().to_owned(), Instant::now());
         let client = self.credentials.client().await;
-        let outcome = in_time(self.credentials.patience(), client.send(request)).await;
+        let outcome = in_time(self.credentials.patience(), client.send(request.map(Body::from))).await;
         if let Some(observer) = &self.observer {
             observer(verb, outcome.as_ref().ok().map(|response| response.status().as_u16()), started.elapsed());
         }

@@ -8,8 +8,16 @@ use std::{
 use anyhow::Context;
 use http::header;
 
-use super::{Access, client::TIMEOUT, watch::LONGEST_SILENCE};
+use super::Access;
 
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the server keeps a watch open. Ending it is the only sign of life that a quiet watch gives.
+pub const WATCH_SECONDS: u32 = 20;
+/// Every connection is closed when it has brought nothing for this long. That ends a watch whose connection has died,
+/// and by then the idle connections that died with it are gone too, so that none costs a call its time limit.
+///
+/// TCP keep-alives would not do, since a proxy answers them itself, and HTTP/1.1 has no ping.
+const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 /// The file is looked at no more often than this.
 const LOOK: Duration = Duration::from_secs(1);
 

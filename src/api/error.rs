@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::escaped;
 use crate::base::{printable, truncated};
 
 /// A failed call to an API server.
@@ -16,6 +15,9 @@ pub enum Error {
     Unreachable(String),
     #[error("cannot read the API server's answer: {0}")]
     Malformed(String),
+    /// The call was not sent, as for a name that no object can have.
+    #[error("{0}")]
+    Invalid(String),
     /// The write was not sent.
     #[error("this replica is not the leader")]
     NotLeader,
@@ -56,6 +58,12 @@ impl Error {
     }
 }
 
+impl From<kube::core::request::Error> for Error {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Invalid(printable(&error.to_string()))
+    }
+}
+
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Malformed(printable(truncated(&error.to_string(), 300)))
@@ -70,6 +78,6 @@ pub(super) fn is_word_of_absence(path: &str, body: &[u8]) -> bool {
         return true;
     }
     let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
-    let named = status["details"]["name"].as_str().map(escaped);
-    status["kind"] == "Status" && status["reason"] == "NotFound" && named.is_some_and(|name| steps.contains(&&*name))
+    let named = status["details"]["name"].as_str();
+    status["kind"] == "Status" && status["reason"] == "NotFound" && named.is_some_and(|name| steps.contains(&name))
 }

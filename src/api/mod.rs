@@ -3,8 +3,8 @@
 mod access;
 mod client;
 mod clock;
+mod clusters;
 mod credentials;
-mod discovery;
 mod error;
 mod meta;
 mod object;
@@ -12,6 +12,7 @@ mod permission;
 mod resource;
 mod retry;
 mod tail;
+mod verbs;
 mod watch;
 
 #[cfg(test)]
@@ -21,14 +22,16 @@ mod tests;
 
 pub use self::{
     access::Access,
-    client::{Api, FIELD_MANAGER, Observer, PatchKind, connect},
+    client::{Api, FIELD_MANAGER, Observer},
     clock::ServerClock,
-    discovery::is_served,
+    clusters::Clusters,
+    credentials::WATCH_SECONDS,
     error::Error,
     meta::{Meta, Name, Owner, Pairs, RawCondition, Version, interned},
     object::{named, strings, to_json},
     permission::Permission,
-    resource::{CONFIG_MAPS, Resource, escaped},
+    resource::{CONFIG_MAPS, Resource},
     retry::pauses,
-    watch::{Change, watch, watch_for_cache, watch_since},
+    verbs::{PatchKind, only_with},
+    watch::{Change, watch, watch_from},
 };

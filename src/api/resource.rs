@@ -1,6 +1,6 @@
 //! Names a collection of objects.
 
-use std::fmt::Write;
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 
 pub const CONFIG_MAPS: Resource = Resource::new("", "v1", "ConfigMap", "configmaps");
 
@@ -58,7 +58,7 @@ impl Resource {
     }
 
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+        self.api_resource().api_version
     }
 
     /// Its name as kubectl takes it, such as `machines.machine.sapcloud.io`.
@@ -66,37 +66,23 @@ impl Resource {
         if self.group.is_empty() { self.plural.into() } else { format!("{}.{}", self.plural, self.group) }
     }
 
-    pub fn group_path(&self) -> String {
-        format!("/{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version())
+    pub fn api_resource(&self) -> ApiResource {
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group, self.version, self.kind), self.plural)
     }
 
-    pub fn path(&self) -> String {
-        match &self.namespace {
-            Some(namespace) => format!("{}/namespaces/{}/{}", self.group_path(), escaped(namespace), self.plural),
-            None => format!("{}/{}", self.group_path(), self.plural),
-        }
+    /// What builds the requests for this collection.
+    pub fn requests(&self) -> kube::core::Request {
+        kube::core::Request::new(<DynamicObject as kube::Resource>::url_path(
+            &self.api_resource(),
+            self.namespace.as_deref(),
+        ))
     }
 
-    pub fn path_of(&self, name: &str) -> String {
-        format!("{}/{}", self.path(), escaped(name))
+    pub fn pods_on(node: &str) -> Self {
+        Self::PODS.with_fields(&format!("spec.nodeName={node}"))
     }
 
-    /// The path of the collection, with its selectors and these parameters.
-    pub(super) fn query(&self, parameters: &[(&str, Option<&str>)]) -> String {
-        let selectors = [("labelSelector", self.labels.as_deref()), ("fieldSelector", self.fields.as_deref())];
-        let given =
-            selectors.iter().chain(parameters).filter_map(|(key, value)| Some(format!("{key}={}", escaped((*value)?))));
-        format!("{}?{}", self.path(), given.collect::<Vec<_>>().join("&"))
+    pub fn named(self, name: &str) -> Self {
+        self.with_fields(&format!("metadata.name={name}"))
     }
-}
-
-pub fn escaped(text: &str) -> String {
-    text.bytes().fold(String::with_capacity(text.len()), |mut out, byte| {
-        if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
-            out.push(byte.into());
-        } else {
-            let _ = write!(out, "%{byte:02X}");
-        }
-        out
-    })
 }

@@ -6,12 +6,17 @@ use http_body_util::BodyExt;
 use super::{Api, Error};
 
 impl Api {
-    /// The last whole lines at `path` that fit into `most` bytes. The caller bounds the time.
-    pub async fn tail(&self, path: &str, most: usize) -> Result<String, Error> {
+    /// The last whole lines of the answer that fit into `most` bytes. The caller bounds the time.
+    pub async fn tail(
+        &self,
+        request: Result<Request<Vec<u8>>, kube::core::request::Error>,
+        most: usize,
+    ) -> Result<String, Error> {
         // A kubelet honours the range for a file of its node, and ignores it for a container's log. The byte to spare
         // shows whether the first line is whole.
-        let request = Request::get(path).header(header::RANGE, format!("bytes=-{}", most + 1));
-        let mut body = self.send("GET", request, String::new()).await?.into_body();
+        let mut request = request?;
+        request.headers_mut().extend(format!("bytes=-{}", most + 1).parse().map(|range| (header::RANGE, range)));
+        let mut body = self.send("GET", request).await?.into_body();
         let mut bytes = Vec::new();
         while let Some(frame) = body.frame().await.transpose().map_err(|error| Error::unreachable(&error))? {
             bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));

@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Api, Change, Error, Meta, PatchKind, Resource, Version, is_served,
+    Api, Change, Error, Meta, PatchKind, Resource, Version, only_with,
     scripted::{Calls, in_pieces, not_found, response, script, serve},
-    watch::watch_for_cache,
+    watch::watch_from,
 };
 
-const NODE: &str = "/api/v1/nodes/a";
+const NODES: &Resource = &Resource::NODES;
 
 fn object(name: &str, version: u32) -> Value {
     json!({"metadata": {"name": name, "uid": name, "resourceVersion": version.to_string()}})
@@ -42,17 +42,17 @@ fn busy(retry_after: &str) -> Response {
 #[tokio::test(start_paused = true)]
 async fn a_refusal_keeps_its_code_and_message_and_is_not_repeated() {
     let (api, calls) = script([response(409, &json!({"message": "modified"})), response(502, " bad gateway\n")]);
-    let conflict = api.get(NODE).await.unwrap_err();
+    let conflict = api.get(NODES, "a").await.unwrap_err();
     assert!(conflict.is_conflict());
     assert_eq!(conflict.to_string(), "modified (HTTP 409)");
-    assert_eq!(api.get(NODE).await.unwrap_err().to_string(), "bad gateway (HTTP 502)");
+    assert_eq!(api.get(NODES, "a").await.unwrap_err().to_string(), "bad gateway (HTTP 502)");
     assert_eq!(calls.all().len(), 2);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_message_cannot_flood_or_steer_a_terminal() {
     let (api, _) = script([response(500, &format!("\x1b[2J{}", "é".repeat(5000)))]);
-    let text = api.get(NODE).await.unwrap_err().to_string();
+    let text = api.get(NODES, "a").await.unwrap_err().to_string();
     assert!(text.len() < 2100 && !text.contains('\x1b'), "{text}");
 }
 
@@ -60,7 +60,7 @@ async fn a_message_cannot_flood_or_steer_a_terminal() {
 async fn a_server_can_ask_for_a_wait_of_at_most_a_minute() {
     for (header, seconds) in [("7", Some(7)), ("86400", Some(60)), ("-1", None), ("soon", None)] {
         let (api, _) = script([busy(header)]);
-        assert_eq!(api.get(NODE).await.unwrap_err().retry_after(), seconds.map(Duration::from_secs), "{header}");
+        assert_eq!(api.get(NODES, "a").await.unwrap_err().retry_after(), seconds.map(Duration::from_secs), "{header}");
     }
 }
 
@@ -69,19 +69,19 @@ async fn a_call_that_hangs_ends_after_ten_seconds_and_is_reported_without_a_code
     let (seen, started) = (Arc::new(Mutex::new(Vec::new())), Instant::now());
     let log = seen.clone();
     let api = script([]).0.observed(Arc::new(move |verb, code, _| log.lock().unwrap().push((verb.to_owned(), code))));
-    assert!(matches!(api.get(NODE).await, Err(Error::Unreachable(_))));
+    assert!(matches!(api.get(NODES, "a").await, Err(Error::Unreachable(_))));
     assert_eq!(started.elapsed().as_secs(), 10);
     assert_eq!(*seen.lock().unwrap(), [("GET".to_owned(), None)]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn only_a_404_that_names_the_object_shows_that_it_is_absent() {
-    assert_eq!(script([not_found("a")]).0.get(NODE).await.unwrap(), None);
+    assert_eq!(script([not_found("a")]).0.get(NODES, "a").await.unwrap(), None);
     let kind_not_loaded = json!({"kind": "Status", "reason": "NotFound", "details": {}});
     for other in
         [response(404, "404 page not found"), response(404, ""), response(404, &kind_not_loaded), not_found("b")]
     {
-        let outcome = script([other]).0.get(NODE).await;
+        let outcome = script([other]).0.get(NODES, "a").await;
         assert!(matches!(outcome, Err(Error::Unreachable(_))), "{outcome:?}");
     }
 }
@@ -91,26 +91,26 @@ async fn a_kind_is_served_only_if_its_group_lists_it() {
     let group = |plural: &str| response(200, &json!({"resources": [{"name": plural}]}));
     let (api, _) = script([group("leases"), group("others"), response(404, "404 page not found"), response(503, "")]);
     for expected in [Some(true), Some(false), Some(false), None] {
-        assert_eq!(is_served(&api, &Resource::LEASES).await.ok(), expected);
+        assert_eq!(api.serves(&Resource::LEASES).await.ok(), expected);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn anything_else_in_place_of_an_object_is_an_error() {
     let (api, _) = script([response(200, &object("a", 1)), response(200, &object("b", 1)), response(200, "<html>")]);
-    assert_eq!(api.get_object(&Resource::NODES, "a").await.unwrap(), Some(object("a", 1).to_string()));
+    assert_eq!(api.get(&Resource::NODES, "a").await.unwrap(), Some(object("a", 1).to_string()));
     for _ in 0..2 {
-        assert!(matches!(api.get_object(&Resource::NODES, "a").await, Err(Error::Malformed(_))));
+        assert!(matches!(api.get(&Resource::NODES, "a").await, Err(Error::Malformed(_))));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_patch_names_the_version_and_a_deletion_the_uid() {
     let (api, calls) = serve(|_| Some(response(200, "{}")));
-    api.dry_run().patch(NODE, PatchKind::Strategic, &version(7), json!({"spec": {}})).await.unwrap();
-    api.delete(NODE, "u", json!({"gracePeriodSeconds": 0})).await.unwrap();
+    api.dry_run().patch(NODES, "a", PatchKind::StatusByKey, &version(7), json!({"spec": {}})).await.unwrap();
+    api.delete(NODES, "a", &only_with("u").grace_period(0)).await.unwrap();
     let calls = calls.all();
-    assert_eq!(calls[0].uri, format!("{NODE}?fieldManager=machine-preserver&dryRun=All"));
+    assert_eq!(calls[0].uri, "/api/v1/nodes/a/status?&dryRun=All&fieldManager=machine-preserver");
     assert_eq!(calls[0].content_type.as_deref(), Some("application/strategic-merge-patch+json"));
     assert_eq!(calls[0].body, json!({"metadata": {"resourceVersion": "7"}, "spec": {}}));
     assert_eq!(calls[1].body, json!({"gracePeriodSeconds": 0, "preconditions": {"uid": "u"}}));
@@ -118,12 +118,12 @@ async fn a_patch_names_the_version_and_a_deletion_the_uid() {
 
 #[tokio::test(start_paused = true)]
 async fn a_closed_gate_lets_only_reads_through() {
-    let (api, calls) = serve(|_| Some(response(200, "{}")));
+    let (api, calls) = serve(|_| Some(response(200, &object("a", 1))));
     let api = api.gated(|| false);
-    assert!(matches!(api.create(NODE, &json!({}), false).await, Err(Error::NotLeader)));
-    assert!(matches!(api.patch(NODE, PatchKind::Merge, &version(1), json!({})).await, Err(Error::NotLeader)));
-    assert!(matches!(api.delete(NODE, "u", json!({})).await, Err(Error::NotLeader)));
-    api.get(NODE).await.unwrap();
+    assert!(matches!(api.create(NODES, &json!({})).await, Err(Error::NotLeader)));
+    assert!(matches!(api.patch(NODES, "a", PatchKind::Main, &version(1), json!({})).await, Err(Error::NotLeader)));
+    assert!(matches!(api.delete(NODES, "a", &only_with("u")).await, Err(Error::NotLeader)));
+    api.get(NODES, "a").await.unwrap();
     assert_eq!(calls.all().into_iter().map(|call| call.method).collect::<Vec<_>>(), ["GET"]);
 }
 
@@ -135,7 +135,7 @@ async fn a_list_follows_its_pages_with_the_same_selector() {
     let listed = api.list(&nodes, |text| names.push(Meta::of(text).unwrap().name.to_string())).await;
     assert_eq!(listed.unwrap(), version(9));
     assert_eq!(names, ["a", "b"]);
-    assert_eq!(calls.all()[1].uri, "/api/v1/nodes?labelSelector=pool%3Dgpu&limit=100&continue=x%2F%3D1");
+    assert_eq!(calls.all()[1].uri, "/api/v1/nodes?&labelSelector=pool%3Dgpu&limit=100&continue=x%2F%3D1");
 }
 
 #[tokio::test(start_paused = true)]
@@ -158,7 +158,7 @@ async fn watch_for(seconds: u64, api: &Api, newest: Option<u32>) -> Vec<String> 
         });
     };
     let nodes = Resource::NODES;
-    let _ = timeout(Duration::from_secs(seconds), watch_for_cache(api, &nodes, || newest.map(version), report)).await;
+    let _ = timeout(Duration::from_secs(seconds), watch_from(api, &nodes, None, || newest.map(version), report)).await;
     reports
 }
 

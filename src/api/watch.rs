@@ -6,20 +6,14 @@ use std::{collections::HashSet, convert::Infallible, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use http_body_util::BodyExt;
+use kube::api::WatchParams;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep};
 
-use super::{Api, Error, Resource, Version};
+use super::{Api, Error, Resource, Version, WATCH_SECONDS, pauses};
 
-/// How long the server keeps a watch open. Ending it is the only sign of life that a quiet watch gives.
-const WATCH_SECONDS: u64 = 20;
-/// Every connection is closed when it has brought nothing for this long. That ends a watch whose connection has died,
-/// and by then the idle connections that died with it are gone too, so that none costs a call its time limit.
-///
-/// TCP keep-alives would not do, since a proxy answers them itself, and HTTP/1.1 has no ping.
-pub(super) const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 5);
-const PAUSES: ExponentialBuilder = super::pauses(Duration::from_millis(100), Duration::from_secs(5));
+const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(100), Duration::from_secs(5));
 /// After an attempt that lasted this long, the pauses start again from the shortest.
 const LONG_ATTEMPT: Duration = Duration::from_secs(5);
 
@@ -55,31 +49,12 @@ struct IdentityMeta {
 
 /// Reports every change to a collection, and recovers from every error.
 pub async fn watch(api: &Api, resource: &Resource, report: impl FnMut(Change)) -> Infallible {
-    watch_for_cache(api, resource, || None, report).await
+    watch_from(api, resource, None, || None, report).await
 }
 
-/// [`watch`] for a reader that also learns from the replies to its writes, and so can be ahead of the watch. `newest`
-/// gives the highest version that it has of the collection.
-pub async fn watch_for_cache(
-    api: &Api,
-    resource: &Resource,
-    newest: impl Fn() -> Option<Version>,
-    report: impl FnMut(Change),
-) -> Infallible {
-    keep_watching(api, resource, None, newest, report).await
-}
-
-/// [`watch`] for a reader that may know the collection as of a version already, and then needs no first list.
-pub async fn watch_since(
-    api: &Api,
-    resource: &Resource,
-    since: Option<Version>,
-    report: impl FnMut(Change),
-) -> Infallible {
-    keep_watching(api, resource, since, || None, report).await
-}
-
-async fn keep_watching(
+/// [`watch`], without a first list if the reader knows the collection as of the version `since`. A reader that also
+/// learns from the replies to its writes can be ahead of the watch, so `newest` gives the highest version that it has.
+pub async fn watch_from(
     api: &Api,
     resource: &Resource,
     since: Option<Version>,
@@ -136,13 +111,9 @@ async fn follow(
     version: &mut Version,
     report: &mut impl FnMut(Change),
 ) -> Result<(), Error> {
-    let path = resource.query(&[
-        ("watch", Some("true")),
-        ("allowWatchBookmarks", Some("true")),
-        ("timeoutSeconds", Some(&WATCH_SECONDS.to_string())),
-        ("resourceVersion", Some(version.as_str())),
-    ]);
-    let mut body = api.stream(&path).await?;
+    let (label_selector, field_selector) = (resource.labels.clone(), resource.fields.clone());
+    let params = WatchParams { label_selector, field_selector, ..WatchParams::default().timeout(WATCH_SECONDS) };
+    let mut body = api.send("WATCH", resource.requests().watch(&params, version.as_str())?).await?.into_body();
     report(Change::Up);
     let opened = Instant::now();
     let mut line = Vec::new();

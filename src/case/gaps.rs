@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, Meta, PatchKind, to_json},
+    api::{Api, CONFIG_MAPS, Error, Meta, to_json},
     installation::{Installation, metadata},
 };
 
@@ -56,7 +56,7 @@ impl Gaps {
             return Ok(());
         }
         let (maps, name) = (CONFIG_MAPS.within(namespace), installation.cluster_wide_name(COMPONENT));
-        let stored = api.get(&maps.path_of(&name)).await?;
+        let stored = api.get(&maps, &name).await?;
         let before = stored.as_deref().map(Self::read).unwrap_or_default();
         let after = Self {
             deleted: Gap::around(before.deleted.into_iter().chain(self.deleted)),
@@ -64,12 +64,9 @@ impl Gaps {
         };
         let data = Some([(DATA.into(), serde_json::to_string(&after)?)].into());
         let object = to_json(&ConfigMap { metadata: metadata(&name, None, COMPONENT), data, ..ConfigMap::default() });
-        match stored {
-            Some(_) if after == before => Ok(()),
-            Some(text) => {
-                api.patch(&maps.path_of(&name), PatchKind::Merge, &Meta::of(&text)?.version, object).await.map(drop)
-            }
-            None => api.create(&maps.path(), &object, false).await.map(drop),
+        if stored.is_none() || after != before {
+            api.store(&maps, stored.as_deref().map(Meta::of).transpose()?.as_ref(), object).await?;
         }
+        Ok(())
     }
 }

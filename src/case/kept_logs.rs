@@ -57,7 +57,7 @@ pub(super) async fn create(
     }]);
     let binary_data = Some([(DATA.into(), ByteString(packed))].into());
     let object = ConfigMap { metadata, binary_data, immutable: Some(true), data: None };
-    api.create(&CONFIG_MAPS.within(namespace).path(), &to_json(&object), false).await.map(drop)
+    api.create(&CONFIG_MAPS.within(namespace), &to_json(&object)).await.map(drop)
 }
 
 /// What was kept for each of a hold's drains, oldest first, or why it cannot be read.

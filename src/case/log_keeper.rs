@@ -39,7 +39,7 @@ impl LogKeeper {
     }
 
     async fn get(&self, name: &str) -> Result<Option<String>, Error> {
-        self.api.get(&CONFIG_MAPS.within(&self.namespace).path_of(name)).await
+        self.api.get(&CONFIG_MAPS.within(&self.namespace), name).await
     }
 
     async fn store(self, logs: Vec<Log>) {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{Pod, snapshot::Container};
 use crate::{
-    api::{Api, Error, Resource, escaped},
+    api::{Api, Error, Resource},
     base::truncated,
 };
 
@@ -50,10 +50,10 @@ pub struct Bounds {
 pub async fn fetch(api: &Api, pods: &[Pod], bounds: Bounds, progress: impl Fn(usize, usize)) -> Vec<Log> {
     let mut planned = plan(pods, bounds);
     let with_room = planned.iter().enumerate().filter(|(_, (_, bytes))| *bytes > 0);
-    let calls: Vec<_> = with_room.map(|(place, (log, bytes))| (place, log.path(bounds.lines), *bytes)).collect();
+    let calls: Vec<_> = with_room.map(|(place, (log, bytes))| (place, log.request(bounds.lines), *bytes)).collect();
     let (count, end) = (calls.len(), Instant::now() + bounds.time);
     let mut answers = stream::iter(calls)
-        .map(|(place, path, bytes)| async move { (place, api.tail(&path, bytes).await) })
+        .map(|(place, request, bytes)| async move { (place, api.tail(request, bytes).await) })
         .buffer_unordered(PARALLEL);
     let (mut done, mut last_heard) = (0, Instant::now());
     while let Ok(Some((place, answer))) = timeout_at(end.min(last_heard + bounds.silence), answers.next()).await {
@@ -70,9 +70,10 @@ pub async fn fetch(api: &Api, pods: &[Pod], bounds: Bounds, progress: impl Fn(us
 }
 
 impl Log {
-    fn path(&self, lines: u32) -> String {
-        let (pod, container) = (Resource::PODS.within(&self.namespace).path_of(&self.pod), escaped(&self.container));
-        format!("{pod}/log?container={container}&previous={}&tailLines={lines}&timestamps=true", self.previous)
+    fn request(&self, lines: u32) -> Result<http::Request<Vec<u8>>, kube::core::request::Error> {
+        let (container, previous, tail_lines) = (Some(self.container.clone()), self.previous, Some(lines.into()));
+        let params = kube::api::LogParams { container, previous, tail_lines, timestamps: true, ..Default::default() };
+        Resource::PODS.within(&self.namespace).requests().logs(&self.pod, &params)
     }
 }
 

@@ -219,7 +219,7 @@ impl Snapshot {
     /// Lists a node's pods.
     pub(super) async fn begin(api: &Api, node: &str, failure: Option<Timestamp>) -> Self {
         let mut pods = Vec::new();
-        let on_node = Resource::PODS.with_fields(&format!("spec.nodeName={node}"));
+        let on_node = Resource::pods_on(node);
         let listed = api.list(&on_node, |text| pods.extend(Pod::read(text))).await;
         let missing = listed.err().map(|error| format!("pods: {error}"));
         Self { missing: missing.into_iter().collect(), ..Self::of_pods(failure, pods) }
@@ -232,7 +232,7 @@ impl Snapshot {
 
     /// Adds the Node and its Events. What cannot be read is named, and does not cost the rest.
     pub(super) async fn complete(&mut self, api: &Api, node: &str) {
-        match api.get(&Resource::NODES.path_of(node)).await {
+        match api.get(&Resource::NODES, node).await {
             Ok(Some(text)) => self.node = serde_json::from_str(&text).ok().as_ref().map(NodeState::read),
             Ok(None) => self.missing.push("node: it was gone".into()),
             Err(error) => self.missing.push(format!("node: {error}")),

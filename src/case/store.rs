@@ -53,7 +53,7 @@ impl CaseFile {
     }
 
     pub async fn get(api: &Api, namespace: &str, name: &str) -> Result<Option<Self>, Error> {
-        api.get(&CONFIG_MAPS.within(namespace).path_of(name)).await?.as_deref().map(Self::parse).transpose()
+        api.get(&CONFIG_MAPS.within(namespace), name).await?.as_deref().map(Self::parse).transpose()
     }
 
     /// Hands the files of one installation, or of all, to `each`.

@@ -10,7 +10,6 @@ use std::{
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
 use tokio::{
     sync::{oneshot, watch},
     time::{sleep, timeout},
@@ -25,7 +24,7 @@ use super::{
     update::{Capture, Update, file_of},
 };
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, PatchKind, pauses, to_json},
+    api::{Api, CONFIG_MAPS, Error, only_with, pauses},
     base::whole_seconds,
     guard::signatures,
     hold::{Person, Record, State},
@@ -290,7 +289,7 @@ impl Writer {
             let Some(mut case) = update.open() else { return Ok(None) };
             self.fill(&mut case, update).await;
             let object = store::object(name, &case, &self.installation);
-            match self.api.create(&files.path(), &object, false).await {
+            match self.api.create(&files, &object).await {
                 // The reply to an earlier try was lost, or this release cannot read the file.
                 Err(error) if error.is_conflict() => stored = CaseFile::get(&self.api, self.namespace(), name).await?,
                 created => return CaseFile::parse(&created?).map(Some),
@@ -303,7 +302,7 @@ impl Writer {
             return Ok(stored);
         }
         let object = store::object(name, &case, &self.installation);
-        CaseFile::parse(&self.api.patch(&files.path_of(name), PatchKind::Merge, &meta.version, object).await?).map(Some)
+        CaseFile::parse(&self.api.merge(&files, &meta, object).await?).map(Some)
     }
 
     /// Without the guard, a signature is a name that anybody could have typed.
@@ -352,8 +351,7 @@ impl Writer {
             return false;
         }
         for (name, uid) in due {
-            let path = CONFIG_MAPS.within(self.namespace()).path_of(&name);
-            match self.api.delete(&path, &uid, to_json(&DeleteOptions::default())).await {
+            match self.api.delete(&CONFIG_MAPS.within(self.namespace()), &name, &only_with(&uid)).await {
                 Err(error) if !error.is_not_found() && !error.is_conflict() => {
                     tracing::warn!(namespace = self.namespace(), name, %error, "cannot delete a case file");
                     return false;

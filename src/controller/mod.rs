@@ -1,9 +1,8 @@
 //! All I/O on machines. The watches feed the index, the index feeds the queue, and a worker visits each key until its
-//! machine is as it should be. Drains and the policies' statuses have tasks of their own.
+//! machine is as it should be. Jobs and the policies' statuses have tasks of their own.
 
 mod brake;
-mod clusters;
-mod drain;
+mod jobs;
 mod policy_status;
 mod queue;
 mod shared_index;
@@ -12,8 +11,7 @@ mod watches;
 mod workers;
 
 pub use self::{
-    clusters::Clusters,
-    drain::Drains,
+    jobs::Jobs,
     policy_status::PolicyStatuses,
     queue::Queue,
     shared_index::SharedIndex,

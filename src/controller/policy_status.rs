@@ -8,6 +8,7 @@ use serde_json::json;
 use super::SharedIndex;
 use crate::{
     api::{Api, PatchKind, pauses},
+    index::PoolNames,
     policy::{self, StatusDigest},
 };
 
@@ -23,22 +24,37 @@ pub struct PolicyStatuses {
 impl PolicyStatuses {
     /// Works on one policy at a time, since the statuses of all would take far more memory than the policies.
     pub async fn write(self) -> Infallible {
-        let (changed, resource) = (self.index.pools_changed(), policy::RESOURCE.within(self.index.lock().namespace()));
+        let (changed, resource) =
+            (self.index.pools_changed(), policy::RESOURCE.within(&self.index.lock().circumstances.namespace));
         // What we last wrote, by UID. We do not write it twice, so two controllers in one namespace do not fight.
         let mut written = HashMap::<String, StatusDigest>::new();
         let mut pauses = PAUSES_AFTER_ERRORS.build();
         loop {
             changed.notified().await;
-            let (policies, pools) = self.index.lock().policies_and_pools();
+            let policies: HashMap<_, _> = self
+                .index
+                .lock()
+                .cache()
+                .policies()
+                .iter()
+                .map(|(name, it)| (it.meta.uid.clone(), name.clone()))
+                .collect();
+            let pools = if policies.is_empty() { PoolNames::default() } else { self.index.lock().pool_names() };
             written.retain(|uid, _| policies.contains_key(uid));
             for name in policies.values() {
                 tokio::task::yield_now().await;
-                let Some((meta, status, digest)) = self.index.lock().due_status(name, &pools) else { continue };
-                if written.get(&meta.uid) == Some(&digest) {
+                let Some(policy) = self.index.lock().cache().policies().get(name).cloned() else { continue };
+                let status = self.index.lock().status_of(&policy, &pools);
+                let digest = StatusDigest::of(&status);
+                if policy.has_status(digest) || written.get(&policy.meta.uid) == Some(&digest) {
                     continue;
                 }
-                let path = format!("{}/status", resource.path_of(&meta.name));
-                match self.control.patch(&path, PatchKind::Merge, &meta.version, json!({"status": status})).await {
+                let meta = policy.meta;
+                match self
+                    .control
+                    .patch(&resource, name, PatchKind::Status, &meta.version, json!({"status": status}))
+                    .await
+                {
                     Ok(_) => {
                         written.insert(meta.uid, digest);
                         pauses = PAUSES_AFTER_ERRORS.build();

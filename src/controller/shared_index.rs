@@ -33,7 +33,7 @@ impl SharedIndex {
 
     pub fn lock(&self) -> Locked<'_> {
         let mut index = lock(&self.index);
-        index.set_time(Time { now: self.clock.now(), skew: self.clock.skew() });
+        index.circumstances.time = Time { now: self.clock.now(), skew: self.clock.skew() };
         Locked { index, shared: self }
     }
 

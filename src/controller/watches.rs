@@ -4,11 +4,11 @@ use std::{convert::Infallible, sync::Arc};
 
 use tokio::{sync::oneshot, task::JoinSet};
 
-use super::{Clusters, SharedIndex};
+use super::SharedIndex;
 use crate::{
-    api::{self, Change, Error, Meta, Resource},
+    api::{self, Change, Clusters, Error, Meta},
     hold::keys,
-    index::Feed,
+    index::{Call, Feed},
     installation::Side,
     telemetry::Metrics,
 };
@@ -28,7 +28,7 @@ impl Watches {
         let mut first_lists = Vec::new();
         for feed in feeds {
             let (listed, first_list) = oneshot::channel();
-            first_lists.extend(awaited.contains(&feed.side()).then_some(first_list));
+            first_lists.extend(awaited.contains(&feed.side).then_some(first_list));
             tasks.spawn(self.clone().follow(feed, listed));
         }
         futures::future::join_all(first_lists).await;
@@ -37,10 +37,10 @@ impl Watches {
 
     /// Drops `listed` when there is no more reason to wait for the first list.
     async fn follow(self, feed: Feed, listed: oneshot::Sender<Infallible>) -> Infallible {
-        let (side, resource) = (feed.side(), feed.resource.plural);
+        let (side, resource) = (feed.side, feed.resource.plural);
         let (mut listed, mut was_down) = (Some(listed), false);
-        let newest = || self.index.lock().newest(&feed);
-        api::watch_for_cache(self.clusters.api(side), &feed.resource, newest, |change| {
+        let newest = || self.index.lock().cache().known(feed.collection).map(|meta| &meta.version).max().cloned();
+        api::watch_from(self.clusters.api(side), &feed.resource, None, newest, |change| {
             let taken = self.index.lock().take_in(&feed, &change);
             match (change, taken) {
                 (Change::Seen(text) | Change::Gone(text), Err(error)) => {
@@ -71,13 +71,10 @@ impl Watches {
     /// Reads the held machines afresh. A new leader's watch may not have brought the old leader's last writes yet, and
     /// counts that miss one would admit a hold too many.
     pub async fn catch_up(&self) -> Result<(), Error> {
-        let (held, Clusters { control, target }) = (format!("{}=true", keys::PRESERVED), &self.clusters);
-        let machines = self.index.lock().provider().machines();
-        let Some(machines) = machines else {
-            // Not by our selector: a Node that has lost its label still has its marks to lose.
-            let keep = |text: &str| self.index.lock().see_held_node(text);
-            return target.list(&Resource::NODES.with_labels(&held), keep).await.map(drop);
-        };
-        control.list(&machines.with_labels(&held), |text| self.index.lock().see_machine(text)).await.map(drop)
+        // Nodes are not listed by our selector, since one that has left it still has marks to lose.
+        let any = Call::read(self.index.lock().cache().provider().machines(), "");
+        let (side, kind, _) = any.target();
+        let held = kind.clone().with_labels(keys::HELD_SELECTOR);
+        self.clusters.api(side).list(&held, |text| self.index.lock().take_held(text)).await.map(drop)
     }
 }

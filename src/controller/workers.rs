@@ -11,16 +11,15 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde_json::json;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     task::JoinSet,
 };
 
-use super::{Clusters, Drains, Queue, SharedIndex, Visit, Visitor, brake::Brake, visit::Unfinished};
+use super::{Jobs, Queue, SharedIndex, Visit, Visitor, brake::Brake, visit::Unfinished};
 use crate::{
-    api::{Error, Name, Resource},
-    hold::{DrainTask, Request},
+    api::{Clusters, Error, Name, Resource, only_with},
+    hold::{Job, Request},
     index::{Index, Key, Write},
     installation::Side,
     telemetry::Metrics,
@@ -36,7 +35,7 @@ pub struct Workers {
     pub clusters: Clusters,
     pub index: Arc<SharedIndex>,
     pub queue: Arc<Queue>,
-    pub drains: Arc<Drains>,
+    pub jobs: Arc<Jobs>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -137,13 +136,13 @@ impl Visitor for Worker {
         self.clusters().api(side).clock().at_least()
     }
 
-    fn order_drain(&self, machine: &str, order: Option<(DrainTask, Name)>) {
-        self.shared.workers.drains.order(machine, order);
+    fn set_jobs(&self, machine: &str, node: Option<Name>, jobs: &[Job]) {
+        self.shared.workers.jobs.set(machine, node, jobs);
     }
 
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error> {
         let _permit = self.permit(side).await;
-        self.clusters().api(side).get_object(resource, name).await
+        self.clusters().api(side).get(resource, name).await
     }
 
     async fn list(&self, side: Side, resource: &Resource, each: impl FnMut(&str)) -> Result<(), Error> {
@@ -153,15 +152,17 @@ impl Visitor for Worker {
 
     async fn write(&self, side: Side, resource: &Resource, name: &str, write: &Write) -> Result<String, Error> {
         let _permit = self.permit(side).await;
-        let (api, path) = (self.clusters().api(side), resource.path_of(name));
+        let api = self.clusters().api(side);
         match write {
-            Write::Patch { subresource, kind, version, patch } => {
-                tracing::debug!(path, subresource, %patch, "patching");
-                api.patch(&format!("{path}{subresource}"), *kind, version, patch.clone()).await
+            Write::Patch { kind, version, patch } => {
+                tracing::debug!(resource = resource.plural, name, ?kind, %patch, "patching");
+                api.patch(resource, name, *kind, version, patch.clone()).await
             }
             Write::Delete { uid, version } => {
                 tracing::info!(machine = name, "deleting a detached machine whose hold is over");
-                api.delete(&path, uid, json!({"preconditions": {"resourceVersion": version.as_str()}})).await
+                let mut options = only_with(uid);
+                options.preconditions.get_or_insert_default().resource_version = Some(version.as_str().into());
+                api.delete(resource, name, &options).await
             }
         }
     }

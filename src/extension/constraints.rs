@@ -2,12 +2,15 @@
 //!
 //! This is all that needs the garden. It runs beside the work on the seed, so a garden that is away delays none of that.
 
-use std::{convert::Infallible, path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::{OnceCell, Semaphore, watch};
+use tokio::{
+    sync::{OnceCell, Semaphore, watch},
+    time::Instant,
+};
 
 use super::{
     gardener::{Condition, Finding, SHOOTS, ShootName, lifecycle_of},
@@ -15,11 +18,13 @@ use super::{
     holds::Running,
 };
 use crate::{
-    api::{self, Api, Meta, PatchKind, pauses},
+    api::{Api, Meta, PatchKind, pauses},
     hold::Lifecycle,
 };
 
 const HOLDS: &str = "HeldMachinesAbsent";
+/// How long the last write for a shoot that has left is tried.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_mins(10);
 const MOST_NAMED: usize = 10;
 const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(500), Duration::from_mins(2));
 
@@ -63,36 +68,29 @@ impl Garden {
         Self { kubeconfig, api: OnceCell::new(), turns: Semaphore::new(8) }
     }
 
-    /// Writes what is `wanted` of one Shoot, and passes on to `written` what it has.
-    pub async fn follow(
-        &self,
-        mut wanted: watch::Receiver<Option<Wanted>>,
-        written: watch::Sender<Option<Wanted>>,
-    ) -> Infallible {
-        loop {
+    /// Writes what is `wanted` of one Shoot, until nobody wants anything any longer and the last of it is written.
+    pub async fn follow(self: Arc<Self>, mut wanted: watch::Receiver<Option<Wanted>>) {
+        while wanted.changed().await.is_ok() {
             let attempt = || async {
-                let latest = wanted.borrow().clone();
-                match &latest {
-                    Some(latest) => self.write(latest).await.map(|()| Some(latest.clone())),
-                    None => Ok(None),
-                }
+                let Some(latest) = wanted.borrow().clone() else { return Ok(()) };
+                self.write(&latest).await
             };
             let warn = |error: &anyhow::Error, _| tracing::warn!("cannot write the Shoot's constraints: {error:#}");
-            if let Ok(latest) = attempt.retry(PAUSES).notify(warn).await {
-                written.send_replace(latest);
-            }
-            if wanted.changed().await.is_err() {
-                return std::future::pending().await;
-            }
+            let (started, is_served) = (Instant::now(), || wanted.has_changed().is_ok());
+            let _ = attempt
+                .retry(PAUSES)
+                .when(|_| is_served() || started.elapsed() < LAST_WRITE_TIMEOUT)
+                .notify(warn)
+                .await;
         }
     }
 
     async fn write(&self, Wanted { shoot: name, findings }: &Wanted) -> anyhow::Result<()> {
         let Some(kubeconfig) = self.kubeconfig.as_deref().filter(|_| !name.name.is_empty()) else { return Ok(()) };
         let _turn = self.turns.acquire().await?;
-        let api = self.api.get_or_try_init(|| Box::pin(api::connect(Some(kubeconfig), None))).await?;
+        let api = self.api.get_or_try_init(|| Box::pin(Api::from_kubeconfig(Some(kubeconfig)))).await?;
         let shoots = SHOOTS.within(&name.namespace);
-        let Some(text) = api.get_object(&shoots, &name.name).await? else { return Ok(()) };
+        let Some(text) = api.get(&shoots, &name.name).await? else { return Ok(()) };
         let (meta, shoot) = (Meta::of(&text)?, serde_json::from_str::<Value>(&text)?);
         // During a migration each write to the status raises the generation, which starts gardenlet's flow anew. The
         // next seed writes the constraints when it is over.
@@ -108,9 +106,14 @@ impl Garden {
         }
         if constraints != stored {
             // The version protects the others' constraints, and refuses the write if a migration has begun meanwhile.
-            let (path, change) =
-                (shoots.path_of(&name.name) + "/status", json!({"status": {"constraints": constraints}}));
-            api.patch(&path, PatchKind::Merge, &meta.version, change).await?;
+            api.patch(
+                &shoots,
+                &name.name,
+                PatchKind::Status,
+                &meta.version,
+                json!({"status": {"constraints": constraints}}),
+            )
+            .await?;
         }
         Ok(())
     }

@@ -1,20 +1,28 @@
-//! Gives each shoot a task of its own, and wakes it when one of its objects changes.
+//! Looks at a shoot whenever one of its objects changes, and again when the last look asks for that.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
-
-use backon::{BackoffBuilder, ExponentialBuilder};
-use futures::{FutureExt, future::join_all};
-use prometheus::IntGauge;
-use serde::Deserialize;
-use tokio::{
-    sync::{Notify, Semaphore, mpsc, watch},
-    task::JoinSet,
-    time::timeout,
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    sync::{Arc, Mutex},
+    time::Duration,
 };
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use futures::StreamExt;
+use kube::{
+    core::{DynamicObject, PartialObjectMeta},
+    runtime::{
+        Controller,
+        controller::{self, Action},
+        reflector::ObjectRef,
+        watcher,
+    },
+};
+use tokio::{sync::watch, task::JoinSet};
 use tracing::Instrument;
 
 use super::{
-    constraints::Garden,
+    constraints::{Garden, Wanted},
     gardener::{CLUSTERS, EXTENSIONS},
     holds::held_machines,
     names::{OWN_NAME, TYPE},
@@ -23,195 +31,130 @@ use super::{
     seed::Seed,
 };
 use crate::{
-    api::{self, Change, Error, Resource, pauses},
+    api::{Error, Resource, WATCH_SECONDS, pauses},
+    base::lock,
     guard::GUARDED,
     policy,
 };
 
-/// How many shoots are looked at at once. A look calls only the seed and waits for nothing, so none keeps its turn long.
-const TURNS: usize = 16;
+/// How many shoots are looked at at once. A look calls only the seed and waits for nothing, so each is short.
+const PARALLEL_LOOKS: u16 = 16;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const PAUSES: ExponentialBuilder = pauses(SHORTEST_PAUSE, Duration::from_secs(10));
-/// Finds the missing objects that no watch is kept on.
+/// A look this often finds the missing objects that no watch is kept on.
 const ROUND: Duration = Duration::from_mins(10);
-/// How long the constraints of a shoot that has left may take to go.
-const GARDEN_PATIENCE: Duration = Duration::from_mins(10);
+
+/// A watch only says which shoot to look at, so it needs no more of an object than this.
+type Metadata = PartialObjectMeta<DynamicObject>;
 
 pub struct Dispatcher {
     seed: Seed,
-    garden: Garden,
-    turns: Semaphore,
-    pub shoots: IntGauge,
-    pub failing: IntGauge,
+    garden: Arc<Garden>,
+    /// By namespace.
+    shoots: Mutex<HashMap<String, Shoot>>,
+    /// One for each shoot, which writes its constraints.
+    writers: Mutex<JoinSet<()>>,
 }
 
-enum Wake {
-    /// A namespace with an `Extension`.
-    Extension(String),
-    /// A namespace, which may be anybody's.
-    Other(String),
-    /// A watch may have missed a deletion.
-    All,
+struct Shoot {
+    constraints: watch::Sender<Option<Wanted>>,
+    pauses: ExponentialBackoff,
+    is_failing: bool,
 }
 
 /// The collections whose changes call for a look.
-pub fn watched() -> [Resource; 7] {
-    let named = |resource: Resource, name: &str| resource.with_fields(&format!("metadata.name={name}"));
+fn watched() -> [Resource; 7] {
     [
-        named(EXTENSIONS, TYPE),
+        EXTENSIONS.named(TYPE),
         CLUSTERS,
         Resource::NAMESPACES.with_labels(&format!("{GUARDED}=true")),
         held_machines(),
-        named(DEPLOYMENTS, objects::NAME),
-        named(MANAGED_RESOURCES, objects::NAME),
+        DEPLOYMENTS.named(objects::NAME),
+        MANAGED_RESOURCES.named(objects::NAME),
         policy::RESOURCE.with_labels(&format!("{MANAGED_BY}={OWN_NAME}")),
     ]
 }
 
-/// A `Cluster` is named after its namespace.
-fn namespace_of(object: &str) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Object {
-        metadata: Names,
-    }
-    #[derive(Deserialize)]
-    struct Names {
-        name: String,
-        namespace: Option<String>,
-    }
-    let Names { name, namespace } = serde_json::from_str::<Object>(object).ok()?.metadata;
-    Some(namespace.unwrap_or(name))
-}
-
-/// Counts in a gauge for as long as it exists.
-struct Counted<'a>(&'a IntGauge);
-
-impl<'a> Counted<'a> {
-    fn new(gauge: &'a IntGauge) -> Self {
-        gauge.inc();
-        Self(gauge)
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.dec();
-    }
-}
-
 impl Dispatcher {
-    pub fn new(seed: Seed, garden: Garden) -> prometheus::Result<Self> {
-        Ok(Self {
-            seed,
-            garden,
-            turns: Semaphore::new(TURNS),
-            shoots: IntGauge::new("machine_preserver_extension_shoots", "Shoots that this replica serves.")?,
-            failing: IntGauge::new("machine_preserver_extension_failing_shoots", "Shoots whose last look failed.")?,
-        })
+    pub fn new(seed: Seed, garden: Garden) -> Self {
+        Self { seed, garden: Arc::new(garden), shoots: Mutex::default(), writers: Mutex::default() }
     }
 
-    /// Serves every shoot. It ends only if a task has panicked.
-    pub async fn serve(self: Arc<Self>) -> tokio::task::JoinError {
-        let (sender, mut wakes) = mpsc::unbounded_channel();
-        let mut watches = Box::pin(join_all(watched().map(|resource| self.watch(resource, sender.clone()))));
-        let (mut shoots, mut tasks) = (HashMap::<String, Arc<Notify>>::new(), JoinSet::new());
-        loop {
-            let wake = tokio::select! {
-                _ = &mut watches => continue,
-                Some(wake) = wakes.recv() => wake,
-                Some(ended) = tasks.join_next() => {
-                    let namespace: String = match ended {
-                        Ok(namespace) => namespace,
-                        Err(panic) => return panic,
-                    };
-                    // A new `Extension` may have come after its last look.
-                    match shoots.remove(&namespace).and_then(|woken| woken.notified().now_or_never()) {
-                        Some(()) => Wake::Extension(namespace),
-                        None => continue,
-                    }
-                }
-            };
-            match wake {
-                Wake::Extension(namespace) if !shoots.contains_key(&namespace) => {
-                    let (woken, span) = (Arc::<Notify>::default(), tracing::error_span!("shoot", namespace));
-                    shoots.insert(namespace.clone(), woken.clone());
-                    tasks.spawn(self.clone().serve_one(namespace, woken).instrument(span));
-                }
-                Wake::Extension(namespace) | Wake::Other(namespace) => {
-                    shoots.get(&namespace).inspect(|woken| woken.notify_one());
-                }
-                Wake::All => shoots.values().for_each(|woken| woken.notify_one()),
-            }
-        }
+    /// How many shoots are served, and of how many the last look failed.
+    pub fn counts(&self) -> (usize, usize) {
+        let shoots = lock(&self.shoots);
+        (shoots.len(), shoots.values().filter(|shoot| shoot.is_failing).count())
     }
 
-    async fn watch(&self, resource: Resource, wakes: mpsc::UnboundedSender<Wake>) -> Infallible {
-        let wake = if resource.plural == EXTENSIONS.plural { Wake::Extension } else { Wake::Other };
-        let (mut has_listed, mut was_down) = (false, false);
-        api::watch(&self.seed.api.metadata_only(), &resource, |change| {
-            let wake = match change {
-                Change::Seen(object) | Change::Gone(object) => namespace_of(object).map(wake),
-                Change::Listed { .. } => std::mem::replace(&mut has_listed, true).then_some(Wake::All),
-                Change::Down(error) if !std::mem::replace(&mut was_down, true) => {
-                    tracing::warn!(resource = resource.plural, %error, "a watch is down");
-                    None
-                }
-                Change::Up => {
-                    was_down = false;
-                    None
-                }
-                Change::Down(_) | Change::Rewound => None,
-            };
-            // The receiver outlives the watches.
-            let _ = wake.map(|wake| wakes.send(wake));
-        })
-        .await
+    /// Forgets every shoot, when another replica leads.
+    pub fn stand_by(&self) {
+        lock(&self.shoots).clear();
+        lock(&self.writers).abort_all();
     }
 
-    /// Returns the namespace when it has no `Extension` any more.
-    async fn serve_one(self: Arc<Self>, namespace: String, woken: Arc<Notify>) -> String {
-        let ((wanted, to_write), (has_written, mut written)) = (watch::channel(None), watch::channel(None));
-        let looks = async {
-            let (_served, mut failing, mut pauses) = (Counted::new(&self.shoots), None, PAUSES.build());
-            loop {
-                let turn = self.turns.acquire().await;
-                // A task that waits for its turn need not have room for the look.
-                let outcome = Box::pin(pass::look(&self.seed, &namespace, &wanted)).await;
-                drop(turn);
-                match &outcome {
-                    Ok(_) => drop(failing.take()),
-                    Err(error) if error.downcast_ref().is_some_and(Error::is_conflict) => {}
-                    Err(error) => {
-                        tracing::warn!("{error:#}");
-                        failing.get_or_insert_with(|| Counted::new(&self.failing));
-                    }
-                }
-                let pause = match outcome {
-                    Ok(Next::Never) => {
-                        let last = wanted.borrow().clone();
-                        tokio::select! {
-                            _ = timeout(GARDEN_PATIENCE, written.wait_for(|written| *written == last)) => return,
-                            () = woken.notified() => continue,
-                        }
-                    }
-                    Ok(Next::Later) => {
-                        pauses = PAUSES.build();
-                        ROUND
-                    }
-                    Ok(Next::Soon) => pauses.next().unwrap_or(ROUND),
-                    Err(_) => {
-                        // Reporting an error is a change too, and would wake us without end.
-                        tokio::time::sleep(SHORTEST_PAUSE).await;
-                        pauses.next().unwrap_or(ROUND)
-                    }
-                };
-                let _ = timeout(pause, woken.notified()).await;
-            }
+    pub async fn serve(self: Arc<Self>) {
+        let client = self.seed.api.client().await;
+        let api = |resource: &Resource| kube::Api::<Metadata>::all_with(client.clone(), &resource.api_resource());
+        let config = |Resource { labels, fields, .. }| watcher::Config {
+            label_selector: labels,
+            field_selector: fields,
+            ..watcher::Config::default().timeout(WATCH_SECONDS)
         };
-        tokio::select! {
-            () = looks => {}
-            never = self.garden.follow(to_write, has_written) => match never {},
+        // A `Cluster` is named after its namespace.
+        let its_extension = |Metadata { metadata, .. }| {
+            Some(ObjectRef::new_with(TYPE, EXTENSIONS.api_resource()).within(&metadata.namespace.or(metadata.name)?))
+        };
+        // The `Extension`s are among the further watches too, since the main one does not tell of a deletion.
+        let main = Controller::new_with(api(&EXTENSIONS), config(EXTENSIONS.named(TYPE)), EXTENSIONS.api_resource());
+        let controller = watched().into_iter().fold(main, |controller, resource| {
+            controller.watches_with(api(&resource), resource.api_resource(), config(resource), its_extension)
+        });
+        let look = |extension: Arc<Metadata>, this: Arc<Self>| {
+            let namespace = extension.metadata.namespace.clone().unwrap_or_default();
+            let span = tracing::error_span!("shoot", namespace);
+            async move { Ok::<_, Infallible>(this.look(namespace).await) }.instrument(span)
+        };
+        let controller = controller.with_config(controller::Config::default().concurrency(PARALLEL_LOOKS));
+        let mut outcomes = Box::pin(controller.run(look, |_, never, _| match *never {}, self.clone()));
+        while let Some(outcome) = outcomes.next().await {
+            match outcome {
+                Err(controller::Error::ObjectNotFound(gone)) => {
+                    drop(lock(&self.shoots).remove(&gone.namespace.unwrap_or_default()))
+                }
+                Err(error) => tracing::warn!(%error, "a watch is down"),
+                Ok(_) => {}
+            }
         }
-        namespace
+    }
+
+    async fn look(&self, namespace: String) -> Action {
+        let constraints =
+            lock(&self.shoots).entry(namespace.clone()).or_insert_with(|| self.new_shoot()).constraints.clone();
+        let outcome = Box::pin(pass::look(&self.seed, &namespace, &constraints)).await;
+        let failure = outcome.as_ref().err().filter(|error| !error.downcast_ref().is_some_and(Error::is_conflict));
+        if let Some(error) = failure {
+            tracing::warn!("{error:#}");
+            // Reporting an error is a change too, and would wake us without end.
+            tokio::time::sleep(SHORTEST_PAUSE).await;
+        }
+        let mut shoots = lock(&self.shoots);
+        let Some(mut shoot) = shoots.remove(&namespace).filter(|_| !matches!(outcome, Ok(Next::Never))) else {
+            return Action::await_change();
+        };
+        shoot.is_failing = failure.is_some() || (shoot.is_failing && outcome.is_err());
+        let is_settled = matches!(outcome, Ok(Next::Later));
+        if is_settled {
+            shoot.pauses = PAUSES.build();
+        }
+        let pause = if is_settled { None } else { shoot.pauses.next() };
+        shoots.insert(namespace, shoot);
+        Action::requeue(pause.unwrap_or(ROUND))
+    }
+
+    fn new_shoot(&self) -> Shoot {
+        let ((constraints, wanted), mut writers) = (watch::channel(None), lock(&self.writers));
+        while writers.try_join_next().is_some() {}
+        writers.spawn(self.garden.clone().follow(wanted).in_current_span());
+        Shoot { constraints, pauses: PAUSES.build(), is_failing: false }
     }
 }

@@ -5,15 +5,12 @@ use serde_json::json;
 
 use super::objects::provider;
 use crate::{
-    api::{Api, Error, Meta, PatchKind, Resource},
+    api::{Api, Error, Meta, Resource},
     base::printable,
     hold::{State, Stored, keys},
     model::Machine,
-    provider::MACHINES,
+    provider::{FORCE_DELETION, MACHINES},
 };
-
-/// With this label MCM deletes a machine without draining it first.
-const FORCE_DELETION: &str = "force-deletion";
 
 #[derive(Default)]
 pub struct Holds {
@@ -32,7 +29,7 @@ pub struct Running {
 }
 
 pub fn held_machines() -> Resource {
-    MACHINES.with_labels(&format!("{}=true", keys::PRESERVED))
+    MACHINES.with_labels(keys::HELD_SELECTOR)
 }
 
 fn is_unfinished(machine: &Machine) -> bool {
@@ -80,10 +77,7 @@ impl Holds {
         let is_slow = |machine: &&Machine| machine.origin().is_some() && !machine.meta.labels.has(FORCE_DELETION);
         for Machine { meta, .. } in self.machines.iter().filter(is_slow) {
             let label = json!({"metadata": {"labels": {FORCE_DELETION: "True"}}});
-            match api
-                .patch(&MACHINES.within(namespace).path_of(&meta.name), PatchKind::Merge, &meta.version, label)
-                .await
-            {
+            match api.merge(&MACHINES.within(namespace), meta, label).await {
                 // The next look has it.
                 Err(error) if error.is_conflict() || error.is_not_found() => {}
                 outcome => drop(outcome?),

@@ -40,7 +40,7 @@ pub struct Pass<'a> {
 }
 
 pub async fn look(seed: &Seed, namespace: &str, constraints: &watch::Sender<Option<Wanted>>) -> anyhow::Result<Next> {
-    let text = seed.api.get_object(&EXTENSIONS.within(namespace), TYPE).await.context("cannot read the Extension")?;
+    let text = seed.api.get(&EXTENSIONS.within(namespace), TYPE).await.context("cannot read the Extension")?;
     let extension: Option<Extension> = text.as_deref().map(serde_json::from_str).transpose()?;
     let Some(extension) = extension.filter(Extension::is_ours) else { return Ok(Next::Never) };
     let cluster = seed.cluster(namespace).await?;
@@ -199,7 +199,7 @@ impl Pass<'_> {
         if status == self.extension.status {
             return Ok(());
         }
-        self.patch("/status", json!({"status": status})).await
+        self.patch(PatchKind::Status, json!({"status": status})).await
     }
 
     /// Also removes the annotation of the operation, if it is one of `answered`.
@@ -214,13 +214,13 @@ impl Pass<'_> {
         if self.extension.annotation(OPERATION).is_some_and(|asked| answered.contains(&asked)) {
             metadata.insert("annotations".into(), json!({OPERATION: null}));
         }
-        if metadata.is_empty() { Ok(()) } else { self.patch("", json!({"metadata": metadata})).await }
+        if metadata.is_empty() { Ok(()) } else { self.patch(PatchKind::Main, json!({"metadata": metadata})).await }
     }
 
     /// Refused if gardenlet has asked for something else meanwhile.
-    async fn patch(&mut self, subresource: &str, change: Value) -> anyhow::Result<()> {
-        let path = EXTENSIONS.within(self.namespace).path_of(TYPE) + subresource;
-        let stored = self.seed.api.patch(&path, PatchKind::Merge, self.extension.version(), change).await;
+    async fn patch(&mut self, kind: PatchKind, change: Value) -> anyhow::Result<()> {
+        let stored =
+            self.seed.api.patch(&EXTENSIONS.within(self.namespace), TYPE, kind, self.extension.version(), change).await;
         self.extension = serde_json::from_str(&stored.context("cannot write the Extension")?)?;
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::{
     objects::MANAGED_BY,
 };
 use crate::{
-    api::{Api, Error, Resource},
+    api::{Api, Error, Resource, only_with},
     policy::{self, Policy},
 };
 
@@ -109,7 +109,7 @@ impl<'a> Policies<'a> {
         for (name, stored) in self.stored.iter().filter(|(name, stored)| is_ours(stored) && !wanted.contains_key(name))
         {
             let uid = stored["metadata"]["uid"].as_str().unwrap_or_default();
-            self.api.delete(&self.resource.path_of(name), uid, json!({})).await?;
+            self.api.delete(&self.resource, name, &only_with(uid)).await?;
         }
         Ok(())
     }

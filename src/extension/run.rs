@@ -7,7 +7,6 @@ use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
-use prometheus::{TextEncoder, core::Collector};
 
 use super::{
     constraints::Garden,
@@ -18,7 +17,7 @@ use super::{
     seed::Seed,
 };
 use crate::{
-    api::{self, Api, Resource, is_served, named, to_json},
+    api::{Api, Resource, named, to_json},
     base::Length,
     install,
     installation::dns_label,
@@ -74,7 +73,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         runbook_url,
     } = options;
     let (listener, stop) = (telemetry::listen(&listen).await?, stop_signal()?);
-    let ungated = api::connect(kubeconfig.as_deref(), None).await?;
+    let ungated = Api::from_kubeconfig(kubeconfig.as_deref()).await?;
     check(&ungated, &namespace).await?;
     if garden_kubeconfig.is_none() {
         tracing::info!("there is no GARDEN_KUBECONFIG, so the Shoots get no constraints");
@@ -85,21 +84,20 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let api = ungated.gated(move || gate.is_held());
     let hibernation_wait = Duration::from_secs(hibernation_wait.as_seconds().into());
     let seed = Seed { api: api.clone(), image, runbook_url, hibernation_wait };
-    let dispatcher = Arc::new(Dispatcher::new(seed, Garden::new(garden_kubeconfig))?);
-    let gauges = [dispatcher.shoots.clone(), dispatcher.failing.clone()];
-    let metrics = move || {
-        let families: Vec<_> = gauges.iter().flat_map(Collector::collect).collect();
-        TextEncoder::new().encode_to_string(&families).unwrap_or_default()
-    };
+    let dispatcher = Arc::new(Dispatcher::new(seed, Garden::new(garden_kubeconfig)));
+    let counted = dispatcher.clone();
+    let metrics = move || telemetry::extension_metrics(counted.counts());
+
     let lead = async {
         loop {
             leadership.gained().await;
             tracing::info!("leading");
             tokio::select! {
-                panic = dispatcher.clone().serve() => return anyhow!("a task of the extension failed: {panic}"),
-                never = heartbeat(&api, &namespace) => match never {},
-                () = leadership.lost() => tracing::warn!("no longer leading"),
+                            () = dispatcher.clone().serve() => return anyhow!("the extension's watches have ended"),
+                            never = heartbeat(&api, &namespace) => match never {},
+                            () = leadership.lost() => tracing::warn!("no longer leading"),
             }
+            dispatcher.stand_by();
         }
     };
     let mut candidate = Candidate::for_lease(ungated, leadership.clone(), &namespace, OWN_NAME);
@@ -119,7 +117,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
 async fn check(api: &Api, namespace: &str) -> anyhow::Result<()> {
     let address = api.address();
-    let is_seed = is_served(api, &EXTENSIONS).await.with_context(|| format!("cannot reach the seed at {address}"))?;
+    let is_seed = api.serves(&EXTENSIONS).await.with_context(|| format!("cannot reach the seed at {address}"))?;
     ensure!(
         is_seed,
         "the cluster at {address} has no CRD {}. Point --kubeconfig at a Gardener seed",

@@ -11,7 +11,7 @@ use super::{
     objects::Object,
 };
 use crate::{
-    api::{Api, Meta, PatchKind, Resource, is_served},
+    api::{Api, Meta, Resource, only_with},
     guard::{self, GUARDED, Guard},
 };
 
@@ -40,11 +40,8 @@ impl Seed {
 
     /// `null` if there is none.
     pub async fn read(&self, resource: &Resource, name: &str) -> anyhow::Result<Value> {
-        let text = self
-            .api
-            .get_object(resource, name)
-            .await
-            .with_context(|| format!("cannot read the {} {name}", resource.kind))?;
+        let text =
+            self.api.get(resource, name).await.with_context(|| format!("cannot read the {} {name}", resource.kind))?;
         Ok(text.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or_default())
     }
 
@@ -69,7 +66,7 @@ impl Seed {
     pub async fn served(&self, objects: Vec<Object>) -> anyhow::Result<Vec<Object>> {
         let mut served = Vec::new();
         for object in objects {
-            if object.resource.group.is_empty() || is_served(&self.api, &object.resource).await? {
+            if object.resource.group.is_empty() || self.api.serves(&object.resource).await? {
                 served.push(object);
             }
         }
@@ -79,35 +76,34 @@ impl Seed {
     /// Begins the deletion of an object, and says whether there was one.
     pub async fn remove(&self, Object { resource, name, .. }: &Object) -> anyhow::Result<bool> {
         let failed = || format!("cannot delete the {} {name}", resource.kind);
-        let Some(text) = self.api.get_object(resource, name).await.with_context(failed)? else { return Ok(false) };
+        let Some(text) = self.api.get(resource, name).await.with_context(failed)? else { return Ok(false) };
         let meta = Meta::of(&text)?;
         if !meta.is_deleting() {
             // A Job would leave its pods otherwise.
-            let options = json!({"propagationPolicy": "Background"});
-            self.api.delete(&resource.path_of(name), &meta.uid, options).await.with_context(failed)?;
+            let options = kube::api::DeleteParams {
+                preconditions: only_with(&meta.uid).preconditions,
+                ..kube::api::DeleteParams::background()
+            };
+            self.api.delete(resource, name, &options).await.with_context(failed)?;
         }
         Ok(true)
     }
 
     pub async fn cluster(&self, namespace: &str) -> anyhow::Result<Cluster> {
-        let text = self.api.get_object(&CLUSTERS, namespace).await.context("cannot read the Cluster")?;
+        let text = self.api.get(&CLUSTERS, namespace).await.context("cannot read the Cluster")?;
         Ok(Cluster::parse(text.as_deref().unwrap_or("{}"))?)
     }
 
     pub async fn namespace(&self, name: &str) -> anyhow::Result<Meta> {
-        let text = self.api.get_object(&Resource::NAMESPACES, name).await.context("cannot read the namespace")?;
+        let text = self.api.get(&Resource::NAMESPACES, name).await.context("cannot read the namespace")?;
         Ok(Meta::of(&text.context("the namespace is gone")?)?)
     }
 
     /// Gives a namespace the label of the shared guard, or with `None` removes it.
     pub async fn label(&self, namespace: &Meta, value: Option<&str>) -> anyhow::Result<()> {
         if namespace.labels.get(GUARDED) != value {
-            let (path, change) =
-                (Resource::NAMESPACES.path_of(&namespace.name), json!({"metadata": {"labels": {GUARDED: value}}}));
-            self.api
-                .patch(&path, PatchKind::Merge, &namespace.version, change)
-                .await
-                .context("cannot label the namespace")?;
+            let change = json!({"metadata": {"labels": {GUARDED: value}}});
+            self.api.merge(&Resource::NAMESPACES, namespace, change).await.context("cannot label the namespace")?;
         }
         Ok(())
     }

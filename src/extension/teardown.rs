@@ -16,11 +16,7 @@ use super::{
     policies::Policies,
     seed::{Seed, Write},
 };
-use crate::{
-    api::{Meta, PatchKind},
-    hold::Lifecycle,
-    provider::MACHINES,
-};
+use crate::{api::Meta, hold::Lifecycle, provider::MACHINES};
 
 /// How long a deletion waits for what costs nothing if it is left. gardenlet waits 3 minutes for it.
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -40,9 +36,8 @@ impl Teardown<'_> {
             Objects::new(self.seed, &self.seed.namespace(self.namespace).await?, self.cluster, &Config::default())?;
         // Gardener has done this already, unless the ManagedResource was written in the last moment.
         let Object { resource, name, .. } = &objects.managed_resource;
-        if let Some(text) = self.seed.api.get_object(resource, name).await? {
-            let (version, keep) = (Meta::of(&text)?.version, json!({"spec": {"keepObjects": true}}));
-            self.seed.api.patch(&resource.path_of(name), PatchKind::Merge, &version, keep).await?;
+        if let Some(text) = self.seed.api.get(resource, name).await? {
+            self.seed.api.merge(resource, &Meta::of(&text)?, json!({"spec": {"keepObjects": true}})).await?;
         }
         self.remove(objects).await?;
         Ok(Progress::Done("The controller is removed, and the holds move with their machines".into()))

@@ -2,8 +2,9 @@
 
 use k8s_openapi::{
     api::admissionregistration::v1::{
-        NamedRuleWithOperations, ParamKind, ParamRef, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
-        ValidatingAdmissionPolicyBindingSpec, ValidatingAdmissionPolicySpec,
+        MatchCondition, MatchResources, NamedRuleWithOperations, ParamKind, ParamRef, ValidatingAdmissionPolicy,
+        ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBindingSpec, ValidatingAdmissionPolicySpec,
+        Validation,
     },
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
@@ -57,4 +58,30 @@ pub fn with_binding(name: &str, component: &str, spec: ValidatingAdmissionPolicy
         to_json(&ValidatingAdmissionPolicy { metadata: metadata.clone(), spec: Some(spec), status: None }),
         to_json(&ValidatingAdmissionPolicyBinding { metadata, spec: Some(binding) }),
     ]
+}
+
+/// A policy that looks at the requests for which `applies`, and refuses one that fails a check, with its message.
+pub fn refusing(
+    constraints: MatchResources,
+    applies: String,
+    checks: impl IntoIterator<Item = (String, String)>,
+) -> ValidatingAdmissionPolicySpec {
+    let validations = checks.into_iter().map(|(expression, message)| Validation {
+        expression,
+        message: Some(format!("machine-preserver: {message}")),
+        reason: Some("Forbidden".into()),
+        ..Validation::default()
+    });
+    ValidatingAdmissionPolicySpec {
+        failure_policy: Some("Fail".into()),
+        match_constraints: Some(constraints),
+        match_conditions: Some(vec![MatchCondition { name: "applies".into(), expression: applies }]),
+        validations: Some(validations.collect()),
+        ..ValidatingAdmissionPolicySpec::default()
+    }
+}
+
+pub fn in_namespace(namespace: &str, rules: Vec<NamedRuleWithOperations>) -> MatchResources {
+    let namespace_selector = Some(labelled("kubernetes.io/metadata.name", namespace));
+    MatchResources { resource_rules: Some(rules), namespace_selector, ..MatchResources::default() }
 }

@@ -4,7 +4,7 @@
 //! the time at which each was last renewed.
 
 mod admission;
-mod cel;
+pub mod cel;
 mod manager;
 pub mod notes;
 pub mod own_objects;
@@ -16,8 +16,7 @@ pub mod signatures;
 mod values;
 
 pub use self::{
-    cel::{ANNOTATIONS, LABELS},
-    manager::{DeletionRules, GROUP, GuardRules, other_subjects},
+    manager::{DeletionRules, GROUP, GuardRules},
     notes::NOT_YOURS,
     policies::Guard,
     shared::GUARDED,

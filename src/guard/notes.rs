@@ -1,12 +1,9 @@
 //! What makes a note trustworthy. It must bear the name of the user who adds it, and the plugin's users, whom RBAC can
 //! only allow to patch every `ConfigMap` of the namespace, may do nothing else with that right.
 
-use k8s_openapi::api::admissionregistration::v1::{
-    MatchCondition, MatchResources, ValidatingAdmissionPolicySpec, Validation,
-};
 use serde_json::Value;
 
-use super::admission::{labelled, rule, with_binding};
+use super::admission::{in_namespace, refusing, rule, with_binding};
 use crate::{
     api::{CONFIG_MAPS, Permission},
     installation::Installation,
@@ -18,7 +15,7 @@ pub const PREFIX: &str = "note.";
 pub const MOST: usize = 100;
 pub const MAX_BYTES: usize = 5 * 1024;
 /// What the policy says to a note under another name.
-pub const NOT_YOURS: &str = "machine-preserver: a note must begin with the name of the user who adds it";
+pub const NOT_YOURS: &str = "a note must begin with the name of the user who adds it";
 
 /// A verb that no call has. A role names it, and the policy knows that role's holders by it.
 const MARK: &str = "add-only-notes";
@@ -58,29 +55,14 @@ pub fn objects(installation: &Installation, namespace: &str) -> [Value; 2] {
         format!("size({new}.filter(k, k.startsWith('{PREFIX}'))) <= {MOST}"),
     ]);
 
-    let check = |expression, message: &str| Validation {
-        expression,
-        message: Some(message.into()),
-        reason: Some("Forbidden".into()),
-        ..Validation::default()
-    };
-    let applies = format!("{is_case_file} || {only_adds_notes}");
-    let spec = ValidatingAdmissionPolicySpec {
-        failure_policy: Some("Fail".into()),
-        match_constraints: Some(MatchResources {
-            resource_rules: Some(vec![rule(CONFIG_MAPS.group, &[CONFIG_MAPS.plural], &["UPDATE"])]),
-            namespace_selector: Some(labelled("kubernetes.io/metadata.name", namespace)),
-            ..MatchResources::default()
-        }),
-        match_conditions: Some(vec![MatchCondition { name: "applies".into(), expression: applies }]),
-        validations: Some(vec![
-            check(format!("!{is_case_file} || {is_signed}"), NOT_YOURS),
-            check(
-                format!("!{only_adds_notes} || ({})", is_addition.join(" && ")),
-                &format!("machine-preserver: your role may only add notes to a case file, {MOST} at most"),
-            ),
-        ]),
-        ..ValidatingAdmissionPolicySpec::default()
-    };
+    let checks = [
+        (format!("!{is_case_file} || {is_signed}"), NOT_YOURS.into()),
+        (
+            format!("!{only_adds_notes} || ({})", is_addition.join(" && ")),
+            format!("your role may only add notes to a case file, {MOST} at most"),
+        ),
+    ];
+    let updates = in_namespace(namespace, vec![rule(CONFIG_MAPS.group, &[CONFIG_MAPS.plural], &["UPDATE"])]);
+    let spec = refusing(updates, format!("{is_case_file} || {only_adds_notes}"), checks);
     with_binding(&installation.cluster_wide_name("notes"), "rbac", spec)
 }

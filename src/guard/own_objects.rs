@@ -1,12 +1,9 @@
 //! Keeps our writes to our own objects, in a namespace that we share with the cluster's own components. RBAC can limit
 //! a role neither by label nor by a pattern of names, so an admission policy does.
 
-use k8s_openapi::api::admissionregistration::v1::{
-    MatchCondition, MatchResources, ValidatingAdmissionPolicySpec, Validation,
-};
 use serde_json::Value;
 
-use super::admission::{labelled, rule, with_binding};
+use super::admission::{in_namespace, refusing, rule, with_binding};
 use crate::{
     api::{CONFIG_MAPS, Permission, Resource},
     installation::Installation,
@@ -38,21 +35,8 @@ pub fn objects(installation: &Installation, namespace: &str, controller: &str) -
         )
     };
     let writes = |resource: Resource| rule(resource.group, &[resource.plural], &["CREATE", "UPDATE", "DELETE"]);
-    let spec = ValidatingAdmissionPolicySpec {
-        failure_policy: Some("Fail".into()),
-        match_constraints: Some(MatchResources {
-            resource_rules: Some(vec![writes(CONFIG_MAPS), writes(Resource::LEASES)]),
-            namespace_selector: Some(labelled("kubernetes.io/metadata.name", namespace)),
-            ..MatchResources::default()
-        }),
-        match_conditions: Some(vec![MatchCondition { name: "applies".into(), expression: applies }]),
-        validations: Some(vec![Validation {
-            expression: format!("{} && {}", is_ours("oldObject"), is_ours("object")),
-            message: Some(format!("machine-preserver: in {namespace}, its roles may change only its own objects")),
-            reason: Some("Forbidden".into()),
-            ..Validation::default()
-        }]),
-        ..ValidatingAdmissionPolicySpec::default()
-    };
+    let message = format!("in {namespace}, its roles may change only its own objects");
+    let check = (format!("{} && {}", is_ours("oldObject"), is_ours("object")), message);
+    let spec = refusing(in_namespace(namespace, vec![writes(CONFIG_MAPS), writes(Resource::LEASES)]), applies, [check]);
     with_binding(&installation.cluster_wide_name("own-objects"), "rbac", spec)
 }

@@ -2,17 +2,17 @@
 
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::admissionregistration::v1::{MatchCondition, MatchResources, ValidatingAdmissionPolicySpec, Validation},
+    api::admissionregistration::v1::{MatchResources, ValidatingAdmissionPolicySpec, Validation},
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 use serde_json::Value;
 
 use super::{
     GuardRules,
-    admission::{clock, event_rule, labelled, with_binding},
+    admission::{clock, event_rule, labelled, refusing, with_binding},
     cel, manager,
     probe::{self, PROBE_ANSWER},
-    rules::{self, Policy},
+    rules::{self, Rules},
 };
 use crate::{
     api::{Resource, named},
@@ -91,10 +91,10 @@ impl Guard {
         format!("machine-preserver-probe.{}.{}", installation.namespace, self.name())
     }
 
-    /// An Event to create as a dry run, with the path to send it to. The policy refuses it with [`PROBE_ANSWER`] if it
+    /// An Event to create as a dry run, with the collection to create it in. The policy refuses it with [`PROBE_ANSWER`] if it
     /// is in force and its clock, if it has one, shows a time after `clock_after`. So the controller can test the guard
     /// with no more than the right to write Events.
-    pub fn probe(self, installation: &Installation, rules: &GuardRules, clock_after: Timestamp) -> (String, Value) {
+    pub fn probe(self, installation: &Installation, rules: &GuardRules, clock_after: Timestamp) -> (Resource, Value) {
         let namespace = if self.side() == Side::Control { installation.namespace.as_str() } else { "default" };
         let label = rules.deletion.as_ref().and_then(|rules| rules.only_labelled.clone());
         let labels = label.map(|(key, value)| [(key.into(), value)].into());
@@ -124,7 +124,7 @@ impl Guard {
     }
 
     /// The policy with its probe, and its binding.
-    pub fn frame(self, Policy { matches, applies, checks }: Policy, scope: Scope) -> [Value; 2] {
+    pub fn frame(self, Rules { matches, applies, checks }: Rules, scope: Scope) -> [Value; 2] {
         let constraints = MatchResources {
             resource_rules: Some(vec![matches, event_rule(&scope.probe_name)]),
             namespace_selector: scope.namespaces,
@@ -144,21 +144,10 @@ impl Guard {
             message_expression,
             ..Validation::default()
         };
-        let checks = checks.into_iter().map(|(expression, message)| Validation {
-            expression: format!("{IS_PROBE} || {expression}"),
-            message: Some(format!("machine-preserver: {message}")),
-            reason: Some("Forbidden".into()),
-            ..Validation::default()
-        });
-        let applies = MatchCondition { name: "applies".into(), expression: format!("{IS_PROBE} || ({applies})") };
-        let spec = ValidatingAdmissionPolicySpec {
-            failure_policy: Some("Fail".into()),
-            match_constraints: Some(constraints),
-            match_conditions: Some(vec![applies]),
-            param_kind: self.has_clock().then(clock),
-            validations: Some(std::iter::once(probe).chain(checks).collect()),
-            ..ValidatingAdmissionPolicySpec::default()
-        };
+        let checks = checks.into_iter().map(|(expression, message)| (format!("{IS_PROBE} || {expression}"), message));
+        let mut spec = refusing(constraints, format!("{IS_PROBE} || ({applies})"), checks);
+        spec.validations.get_or_insert_default().insert(0, probe);
+        spec.param_kind = self.has_clock().then(clock);
         with_binding(&scope.name, "guard", spec)
     }
 }

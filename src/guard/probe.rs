@@ -9,20 +9,20 @@ use serde_json::Value;
 
 use crate::api::{Api, Error, Resource, to_json};
 
-/// The Event, with the path to send it to.
-pub(super) fn event(metadata: ObjectMeta, namespace: &str, clock_after: Timestamp) -> (String, Value) {
+/// The Event, with the collection to create it in.
+pub(super) fn event(metadata: ObjectMeta, namespace: &str, clock_after: Timestamp) -> (Resource, Value) {
     let event = Event {
         metadata,
         involved_object: ObjectReference { namespace: Some(namespace.into()), ..ObjectReference::default() },
         message: Some(clock_after.to_string()),
         ..Event::default()
     };
-    (Resource::EVENTS.within(namespace).path(), to_json(&event))
+    (Resource::EVENTS.within(namespace), to_json(&event))
 }
 
 /// The guard's subject, if a policy refused the probe.
-pub async fn send(api: &Api, (path, event): (String, Value)) -> Result<Option<String>, Error> {
-    let Err(error) = api.create(&path, &event, true).await else { return Ok(None) };
+pub async fn send(api: &Api, (events, event): (Resource, Value)) -> Result<Option<String>, Error> {
+    let Err(error) = api.dry_run().create(&events, &event).await else { return Ok(None) };
     let answer = if let Error::Refused { message, .. } = &error { message.split_once(PROBE_ANSWER) } else { None };
     answer.map(|(_, subject)| Some(subject.trim().to_owned())).ok_or_else(|| error.clone())
 }

@@ -14,21 +14,21 @@
 use k8s_openapi::api::admissionregistration::v1::NamedRuleWithOperations;
 
 use super::{
-    ANNOTATIONS, DeletionRules, GuardRules, LABELS,
+    DeletionRules, GuardRules,
     admission::rule,
-    cel::{DURATION_PATTERN, NEW_ANNOTATIONS, NEW_LABELS, NOW, annotation, time_passes},
+    cel::{ANNOTATIONS, DURATION_PATTERN, LABELS, NEW_ANNOTATIONS, NEW_LABELS, NOW, annotation, time_passes},
     manager::by_manager,
     values::{own_signature, readable_values},
 };
-use crate::hold::{
-    ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, PREFIX, PRESERVE, PRESERVE_SHARED, PRESERVED, STATE, VERDICT, keys,
+use crate::hold::keys::{
+    self, ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, PREFIX, PRESERVE, PRESERVE_SHARED, PRESERVED, STATE, VERDICT,
 };
 
 /// How long a failed machine that nobody asked about waits for a verdict.
 const VERDICT_PATIENCE: &str = "5m";
 
 /// What one policy says, without the frame that all share.
-pub struct Policy {
+pub struct Rules {
     pub matches: NamedRuleWithOperations,
     /// CEL: whether the policy looks at this request.
     pub applies: String,
@@ -53,7 +53,7 @@ fn is_armed_since(since: &str) -> String {
     format!("{length} != '' && {length}.matches('{DURATION_PATTERN}') && {is_recent}")
 }
 
-pub(super) fn deletion(rules: &DeletionRules) -> Policy {
+pub(super) fn deletion(rules: &DeletionRules) -> Rules {
     let failed_since = format!("({})", rules.failed_since);
     let since = format!("({failed_since} != '' ? {failed_since} : ({}))", rules.unhealthy_since);
     let judged = format!("({failed_since} != '' && {ANNOTATIONS}[?'{VERDICT}'].orValue('') == {failed_since})");
@@ -61,7 +61,7 @@ pub(super) fn deletion(rules: &DeletionRules) -> Policy {
     let exempt = format!("{never_held}{LABELS}[?'force-deletion'].orValue('') == 'True'");
     let unless =
         |refused: String| format!("has(dyn(oldObject).metadata.deletionTimestamp) || ({exempt}) || !({refused})");
-    Policy {
+    Rules {
         matches: rule(rules.machines.group, &[rules.machines.plural], &["DELETE"]),
         applies: by_manager(rules),
         checks: vec![
@@ -83,10 +83,10 @@ pub(super) fn deletion(rules: &DeletionRules) -> Policy {
     }
 }
 
-pub(super) fn adoption(rules: &DeletionRules) -> Policy {
+pub(super) fn adoption(rules: &DeletionRules) -> Rules {
     let controlled =
         |object| format!("dyn({object}).metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))");
-    Policy {
+    Rules {
         matches: rule(rules.machines.group, &[rules.machines.plural], &["UPDATE"]),
         applies: format!("{} && '{DETACHED}' in {ANNOTATIONS}", by_manager(rules)),
         checks: vec![(
@@ -96,14 +96,14 @@ pub(super) fn adoption(rules: &DeletionRules) -> Policy {
     }
 }
 
-pub(super) fn scale_down(rules: &GuardRules) -> Policy {
+pub(super) fn scale_down(rules: &GuardRules) -> Rules {
     let tainted =
         |object| format!("dyn({object}).spec.?taints.orValue([]).exists(t, t.key in {:?})", rules.removal_taints);
     let request = format!(
         "({ANNOTATIONS}[?'{PRESERVE}'].orValue('').trim() != '' ? {ANNOTATIONS}['{PRESERVE}'] \
          : {ANNOTATIONS}[?'{PRESERVE_SHARED}'].orValue(''))"
     );
-    Policy {
+    Rules {
         matches: rule("", &["nodes"], &["UPDATE"]),
         applies: format!(
             "{} && !{} && !has(dyn(oldObject).metadata.deletionTimestamp)",
@@ -133,8 +133,8 @@ pub(super) fn scale_down(rules: &GuardRules) -> Policy {
     }
 }
 
-pub(super) fn machine_requests(rules: &DeletionRules, by_manager: &str) -> Policy {
-    Policy {
+pub(super) fn machine_requests(rules: &DeletionRules, by_manager: &str) -> Rules {
+    Rules {
         matches: rule(rules.machines.group, &[rules.machines.plural], &["CREATE", "UPDATE"]),
         // The pool manager copies annotations from a template. Refusing it would stop the pool.
         applies: format!("!({by_manager}) && {NEW_ANNOTATIONS} != {ANNOTATIONS}"),
@@ -145,17 +145,10 @@ pub(super) fn machine_requests(rules: &DeletionRules, by_manager: &str) -> Polic
 /// CEL: whether a node makes the request, through its kubelet or another agent whose credentials lie on it.
 fn by_node(rules: &GuardRules) -> String {
     let kubelet = "'system:nodes' in request.userInfo.groups";
-    match rules.deletion.as_ref().map(|rules| rules.machines.group) {
-        // Before each gardener-node-agent had a certificate, all shared a service account.
-        Some("machine.sapcloud.io") => format!(
-            "({kubelet} || 'gardener.cloud:node-agents' in request.userInfo.groups \
-             || request.userInfo.username == 'system:serviceaccount:kube-system:gardener-node-agent')"
-        ),
-        _ => kubelet.into(),
-    }
+    rules.by_node_agent.map_or(kubelet.into(), |agent| format!("({kubelet} || {agent})"))
 }
 
-pub(super) fn node_requests(rules: &GuardRules) -> Policy {
+pub(super) fn node_requests(rules: &GuardRules) -> Rules {
     let by_node = by_node(rules);
     let writers = rules.node_writers.iter().map(|user| format!("request.userInfo.username == '{user}'"));
     let managers: Vec<String> = rules.deletion.iter().map(by_manager).chain(writers).collect();
@@ -194,7 +187,7 @@ pub(super) fn node_requests(rules: &GuardRules) -> Policy {
     checks.extend(readable_values());
     checks.push(own_signature());
     // Every status update of every kubelet comes by here, so nearly all must leave at once.
-    Policy {
+    Rules {
         matches: rule("", &["nodes", "nodes/status"], &["CREATE", "UPDATE"]),
         applies: format!(
             "!({by_manager}) && ({NEW_ANNOTATIONS} != {ANNOTATIONS} \

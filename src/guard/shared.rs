@@ -9,9 +9,9 @@ use super::{
     admission::labelled,
     policies::{Scope, Subject, clock_keeper},
     probe::event,
-    rules::{self, Policy},
+    rules::{self, Rules},
 };
-use crate::api::named;
+use crate::api::{Resource, named};
 
 /// The guard applies in the namespaces where this label is `true`.
 pub const GUARDED: &str = "machine-preserver.io/guarded";
@@ -32,7 +32,7 @@ fn probe_name(guard: Guard) -> String {
 }
 
 /// As [`Guard::probe`], for a namespace under this guard.
-pub fn shared_probe(guard: Guard, namespace: &str, clock_after: Timestamp) -> (String, Value) {
+pub fn shared_probe(guard: Guard, namespace: &str, clock_after: Timestamp) -> (Resource, Value) {
     event(named(probe_name(guard)), namespace, clock_after)
 }
 
@@ -41,7 +41,7 @@ pub fn objects(deletion: &DeletionRules) -> Vec<Value> {
     // of that one's freedom to write annotations.
     let by_own = format!("request.userInfo.username == {OWN_MANAGER}");
     let policies = [
-        (Guard::Deletion, Policy { applies: BY_ANY_MANAGER.into(), ..rules::deletion(deletion) }),
+        (Guard::Deletion, Rules { applies: BY_ANY_MANAGER.into(), ..rules::deletion(deletion) }),
         (Guard::MachineRequests, rules::machine_requests(deletion, &by_own)),
     ];
     let framed = policies.into_iter().flat_map(|(guard, policy)| {

@@ -1,9 +1,6 @@
 //! The values that the guard refuses when they are typed. One that is there already is never in the way of a write.
 
-use super::{
-    ANNOTATIONS,
-    cel::{DURATION_PATTERN, NEW_ANNOTATIONS, TIME_PATTERN, annotation},
-};
+use super::cel::{ANNOTATIONS, DURATION_PATTERN, NEW_ANNOTATIONS, TIME_PATTERN, annotation};
 use crate::{
     api::FIELD_MANAGER,
     base::{DEADLINE_PATTERN, LENGTH_PATTERN, MONTHS_ADVICE, MONTHS_PATTERN},

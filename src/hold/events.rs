@@ -8,7 +8,8 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::{
-    Drain, EndReason, Fate, Hold, Obstacle, Orders, Record, Refusal, Return, State, Trigger, Verdict, Warning, keys,
+    Drain, EndReason, Fate, Hold, Obstacle, Record, Refusal, Return, State, Trigger, Verdict, Warning, keys,
+    record::Orders,
 };
 use crate::base::{Length, printable};
 
@@ -17,7 +18,7 @@ pub const DRAIN_DELETES_LOGS: &str =
     "Draining a failed node deletes its containers' logs. To keep them, set machine-preserver.io/drain=never";
 
 /// One thing that happened to a machine.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum HoldEvent {
     Armed {
         length: Length,
@@ -59,9 +60,9 @@ pub enum HoldEvent {
 }
 
 impl HoldEvent {
-    pub fn name(&self) -> &'static str {
+    /// The reason of the Kubernetes Event.
+    pub fn name(&self) -> &str {
         match self {
-            Self::Armed { .. } => "Armed",
             Self::Started { .. } => "HoldStarted",
             Self::Refused(Refusal::TooLate) => "TooLate",
             Self::Refused(_) => "HoldRefused",
@@ -71,19 +72,12 @@ impl HoldEvent {
             Self::Failed => "MachineFailed",
             Self::Recovered => "MachineRecovered",
             Self::Rebooted => "NodeRebooted",
-            Self::Detached => "Detached",
-            Self::HandedBack => "HandedBack",
-            Self::Drained => "Drained",
             Self::DrainWaiting { stuck: 0, .. } => "DrainBlocked",
             Self::DrainWaiting { .. } => "PodsStuck",
-            Self::DrainOrdered => "DrainOrdered",
-            Self::DrainWithdrawn => "DrainWithdrawn",
-            Self::ReturnOrdered => "ReturnOrdered",
-            Self::ReturnRefused(_) => "ReturnRefused",
             Self::Ended(EndReason::Lost) => "HoldLost",
             Self::Ended(_) => "HoldEnded",
             Self::Warning(warning) => warning.name(),
-            Self::LeftAlone(_) => "LeftAlone",
+            other => <&str>::from(other),
         }
     }
 
@@ -195,7 +189,12 @@ pub fn events_between(old: Option<&Record>, new: Option<&Record>) -> Vec<HoldEve
         (true, false) => told.push(HoldEvent::HandedBack),
         _ => {}
     }
-    let fresh = new.warnings.iter().filter(|warning| !old.is_some_and(|old| old.warnings.contains(warning)));
+    // A provider's warning is the same one even if its text has changed.
+    let is_same = |one: &Warning, other: &Warning| {
+        one == other || (matches!(one, Warning::FromProvider { .. }) && one.name() == other.name())
+    };
+    let fresh =
+        new.warnings.iter().filter(|it| !old.is_some_and(|old| old.warnings.iter().any(|was| is_same(was, it))));
     told.extend(fresh.cloned().map(HoldEvent::Warning));
     if let Some((was, is)) = continued.zip(is) {
         order_events(&was.orders, &is.orders, &mut told);

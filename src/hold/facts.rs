@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Cause, Drain, Found, ManagerMarks, MarkKey, NodeCondition, Origin, Pinned, Preserved, Reads, Refusal, Request,
-    Settings, State, Stored, Usage, keys,
+    Cause, Found, JobReport, ManagerMarks, MarkKey, NodeCondition, Origin, Preserved, Reads, Refusal, Request,
+    Settings, State, Stored, Usage, Warning, When, keys,
 };
 use crate::base::{Length, Resources};
 
@@ -24,8 +24,7 @@ pub struct Facts<'a> {
     pub lifecycle: Lifecycle,
     /// Whether no machine of the pool is healthy.
     pub pool_is_empty: bool,
-    /// The latest word from the drain, with the time of the failure that it belongs to.
-    pub drain: Option<(Timestamp, Drain)>,
+    pub job_reports: &'a [JobReport],
     /// What has just been read live. A cache is too weak a ground for a verdict or an ending.
     pub reads: Reads,
     /// The controller's own clock. The time that is passed beside the facts follows the API server's.
@@ -35,18 +34,12 @@ pub struct Facts<'a> {
     pub pool_in_doubt: bool,
     /// The life cycle does not show a cleanup that runs during a teardown.
     pub cleanup: Option<Cleanup>,
-    /// Whether the Node's cordon is known to be somebody else's.
-    pub cordon_is_anothers: bool,
-    pub manager: ManagerFacts,
     /// Known only for a machine that could return to its set, or is doing so.
     pub vacancy: Vacancy,
     /// Whether the machine came back to its set a short while ago.
     pub has_just_returned: bool,
     /// The cluster's next scheduled hibernation, or one that is only just due.
     pub hibernates_at: Option<Timestamp>,
-    pub symptoms: Symptoms,
-    /// The drain's latest word on volumes, with the time of the failure that it belongs to.
-    pub pinned: Option<(Timestamp, Pinned)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,57 +50,12 @@ pub struct Cleanup {
 /// How well the Nodes are known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum NodeWatch {
-    #[default]
     Up,
     /// They are as they were before an outage.
     Down,
     /// Not at all, so a missing one means nothing.
+    #[default]
     NeverListed,
-}
-
-/// What a pool manager is up to with one machine, beyond its [`MachineFacts`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
-pub struct ManagerFacts {
-    /// It erases a request under the shared key from this Machine, so one that is gone was not released.
-    pub erases_request: bool,
-    /// It is about to update the machine where it stands.
-    pub updates_in_place: bool,
-    /// From when it wants the machine gone however healthy that is.
-    pub retires_from: Option<Timestamp>,
-    /// Its machine object does not show a Node that is not ready, so the guard has to be told.
-    pub ignores_readiness: bool,
-    /// The set is stuck, but its own order does not explain why this machine would be the cause. That is enough to
-    /// detach it, and not to displace it.
-    pub pick_is_a_guess: bool,
-    /// It, or the machine's part in the cluster, rules out a drain that nobody has asked for.
-    pub spares_drain: bool,
-    /// The VM was stopped to save money, which is no failure.
-    pub is_parked: bool,
-    /// An autoscaler may copy the Node, taints and all, as the template of its group.
-    pub node_may_be_copied: bool,
-    /// It copies the machine's annotations to the Node when that registers.
-    pub copies_to_node: bool,
-    /// It counts the machine toward its pool's size even when that is detached.
-    pub never_replaces: bool,
-    /// It has no machine objects, so the Node stands for itself.
-    pub has_only_nodes: bool,
-    /// The program that runs this node in place of the pool manager, and that no hold stops.
-    pub other_manager: Option<&'static str>,
-    /// From when a held machine is safe only outside its set, although the set does not want to remove it.
-    pub unsafe_in_set_from: Option<Timestamp>,
-    /// Its own hold on the machine, if it has one, is there at our request and nobody else's.
-    pub peer_is_ours: bool,
-    /// It runs under Gardener, which waits for every Node that lacks [`keys::OUTGOING`], and stops it at hibernation.
-    pub is_under_gardener: bool,
-    /// A Node that is not ready counts against the health of a Shoot.
-    pub has_shoot_health: bool,
-    /// An autoscaler counts a detached Node in its group.
-    pub counts_detached: bool,
-    /// While the failed machine is in its set, its Shoot cannot be reconciled.
-    pub blocks_reconcile: bool,
-    /// It never gives up an unhealthy machine.
-    pub never_gives_up: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,6 +67,13 @@ pub enum Lifecycle {
     Hibernating,
     Deleting,
     Uninstalling,
+}
+
+impl Lifecycle {
+    /// Whether all of the pool's machines are being removed.
+    pub fn is_going(self) -> bool {
+        matches!(self, Self::Hibernating | Self::Deleting)
+    }
 }
 
 /// What the pool manager says of a machine.
@@ -148,18 +103,21 @@ pub enum Vm {
     Never,
     #[default]
     Exists,
+    /// It was stopped to save money, which is no failure.
+    Parked,
     Gone,
 }
 
 /// The object that stands for the VM and carries the record.
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct MachineFacts {
     pub name: String,
     pub record: Stored,
     pub found: Found,
     pub request: Request,
     /// The request annotations that the pool would put back if they were removed.
-    pub pinned: Found,
+    pub template: Found,
     /// What steers the pool manager on this object.
     pub marks: ManagerMarks,
     pub status: Status,
@@ -175,14 +133,37 @@ pub struct MachineFacts {
     pub fallback_timeout: Option<Length>,
     /// What no hold can stop on this platform.
     pub cannot_stop: Option<&'static str>,
+    pub warnings: Vec<(When, Warning)>,
+    /// Marks that the pool manager left when it gave the machine up. They are removed once the machine is well again.
+    pub traces_of_failure: Vec<MarkKey>,
+    /// What the pool manager says is wrong with it.
+    pub complaint: Option<Arc<Cause>>,
+    /// From when the pool manager wants it gone for its age.
+    pub retires_from: Option<Timestamp>,
+    /// There is no machine object, so the Node stands for itself.
+    pub is_node: bool,
+    /// The pool manager erases a request under the shared key from this object, so a missing one was not released.
+    pub loses_request: bool,
+    /// The pool manager copies this object's annotations to the Node when that registers.
+    pub is_copied_to_node: bool,
+    /// This object does not show that its Node is not ready, so the guard has to be told.
+    pub hides_readiness: bool,
+    /// Its node is drained only if a person asks for that.
+    pub is_spared_from_drain: bool,
 }
 
 /// A machine's standing with its set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct SetFacts {
     pub origin: Origin,
     /// From when the set counts as wanting to remove this machine.
     pub wanted_from: Option<Timestamp>,
+    /// The set cannot shrink, but its own ranking does not explain why this machine would be in the way. That is
+    /// enough to detach the machine, and not to cut its hold.
+    pub is_wish_a_guess: bool,
+    /// From when something other than a DELETE threatens a held machine in this set, such as an update in place.
+    pub unsafe_from: Option<Timestamp>,
     /// From when this failed machine keeps a sibling from being replaced.
     pub blocks_from: Option<Timestamp>,
     /// Whether detaching makes the pool pay for one more machine, so that `maxReplacements` applies.
@@ -193,23 +174,16 @@ pub struct SetFacts {
     pub would_keep: bool,
     /// The requests that the set gives to each of its machines.
     pub template: Found,
-    /// Whether its owners are those of a detached machine.
-    pub owners: Owners,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Owners {
-    /// As a detached machine needs them.
-    AsDetached,
-    #[default]
-    Other,
+    pub has_detached_owners: bool,
 }
 
 /// A pool manager's own hold on a machine. That manager looks after the `Preserved` condition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Peer {
-    pub deadline: Option<Timestamp>,
+    pub deadline: Timestamp,
     pub stamp: PeerStamp,
+    /// Whether only this controller has asked for it.
+    pub is_ours: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -234,6 +208,7 @@ pub enum Cordon {
 }
 
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct NodeFacts {
     pub uid: String,
     /// Its copy of the record.
@@ -242,13 +217,19 @@ pub struct NodeFacts {
     pub found: Found,
     pub request: Request,
     /// The request annotations that the pool would put back if they were removed.
-    pub pinned: Found,
+    pub template: Found,
     /// What steers the pool manager or the autoscaler on this object.
     pub marks: ManagerMarks,
     /// Its conditions, apart from `Preserved`.
     pub conditions: Vec<NodeCondition>,
     pub preserved: Option<Preserved>,
+    /// The reasons and messages of the conditions that could explain a failure.
+    pub symptoms: Arc<[Cause]>,
     pub cordon: Cordon,
+    /// Whether the API server names somebody other than this controller as the author of the cordon.
+    pub cordon_is_anothers: bool,
+    /// An autoscaler may copy it, taints and all, as the template for new nodes.
+    pub may_be_copied: bool,
     pub deleting: bool,
     /// Whether its removal has begun in a way that no guard can stop.
     pub doomed: bool,
@@ -259,6 +240,10 @@ pub struct NodeFacts {
 impl NodeFacts {
     pub fn condition(&self, kind: &str) -> Option<&NodeCondition> {
         self.conditions.iter().find(|condition| &*condition.kind == kind)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(|ready| ready.status == Some(true))
     }
 
     /// Whether any sign of a hold is on it.
@@ -280,11 +265,4 @@ pub struct Vacancy {
     pub must_wait: bool,
     pub is_member: bool,
     pub has_surplus: bool,
-}
-
-/// What is said of a machine, any of which may turn out to be the cause of a failure.
-#[derive(Clone, Debug, Default)]
-pub struct Symptoms {
-    pub conditions: Option<Arc<[Cause]>>,
-    pub manager: Option<Arc<Cause>>,
 }

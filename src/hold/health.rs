@@ -28,17 +28,13 @@ impl Health {
         if matches!(status, Status::Failed { .. }) {
             return Self::Failed;
         }
-        let condition = |kind: &str| facts.node.as_ref().and_then(|node| node.condition(kind));
-        let ready = condition("Ready");
+        let ready = facts.node.as_ref().and_then(|node| node.condition("Ready"));
         let not_ready = ready
             .filter(|ready| ready.status != Some(true) && *status == Status::Unwatched)
             .and_then(|ready| ready.since)
             .map(|since| facts.settings.failed_after.value.after(since));
-        let rules = facts.settings.failure_conditions.value.iter().filter(|rule| !rule.matches_healthy_nodes());
-        let matching = rules.filter_map(|rule| {
-            let found = condition(&rule.kind).filter(|found| found.status == rule.status)?;
-            Some(rule.lasting.after(found.since.unwrap_or(Timestamp::UNIX_EPOCH)))
-        });
+        let conditions = facts.node.iter().flat_map(|node| &node.conditions);
+        let matching = conditions.filter_map(|condition| facts.settings.fails_at(condition));
         match (matching.chain(not_ready).min(), status, ready) {
             (Some(fails_at), ..) if fails_at <= now => Self::Failed,
             (None, Status::Starting, _) => Self::Starting,

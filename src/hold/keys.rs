@@ -17,6 +17,7 @@ pub const REQUEST: [&str; 8] = [PRESERVE, PRESERVE_SHARED, PRESERVE_WHEN_FAILED,
 
 /// The label on a held Machine and its Node.
 pub const PRESERVED: &str = "machine-preserver.io/preserved";
+pub const HELD_SELECTOR: &str = "machine-preserver.io/preserved=true";
 pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
 /// The record on the Machine, and its copy on the Node.
 pub const RECORD: &str = "machine-preserver.io/record";
@@ -48,10 +49,6 @@ pub const CORDON: &str = "node.kubernetes.io/unschedulable";
 pub const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
 /// The taint that makes Kubernetes free a node's pods and volumes at once. It is safe only on a VM that is stopped.
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
-/// The `PreferNoSchedule` taint by which Gardener knows a Node that need not get a new operating system config.
-pub const OUTGOING: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
-/// The label with which MCM deletes a machine without waiting for its pods.
-pub const FORCE_DELETION: &str = "force-deletion";
 pub const CONDITION: &str = "Preserved";
 
 /// What a request annotation accepts, in words.

@@ -20,6 +20,10 @@ pub enum MarkKey {
 }
 
 impl MarkKey {
+    pub fn taint(key: &str) -> Self {
+        Self::Taint(key.into())
+    }
+
     pub fn label(key: &str) -> Self {
         Self::Label(key.into())
     }
@@ -70,21 +74,41 @@ pub struct Change {
     pub to: Option<String>,
 }
 
-/// The marks that steer a pool manager, on one object, by the situation in which they apply.
+/// A stage in a machine's life. A provider says with these when each of its marks and warnings applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum When {
+    /// The machine has a record.
+    Recorded,
+    /// It is armed, and no rule of a policy can make it count as failed.
+    ArmedWithoutRules,
+    Held,
+    HeldInSet,
+    HeldOutside,
+    /// It is in its set, which must remove other machines first: it is held and working, or has just returned.
+    Spared,
+    /// It is held, has failed, and has not been healthy for long enough since.
+    Failed,
+    /// It is held, has failed, and shows no sign of recovery.
+    Down,
+    DownInSet,
+    /// It is out of its set, even if it is on its way back.
+    Outside,
+    /// It is out of its set, and not on its way back.
+    Detached,
+    /// It has failed, and is left to its pool manager.
+    LetGo,
+    /// It is out of its set, and is about to be deleted because its cluster hibernates.
+    Hibernating,
+}
+
+/// The marks that steer a pool manager on one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ManagerMarks {
-    /// Throughout a hold.
-    pub held: Marks,
-    /// While the held machine is healthy and in its set.
-    pub healthy: Marks,
-    /// While it is detached, and still while it is on its way back.
-    pub outside: Marks,
-    /// While it is detached, and no longer on its way back.
-    pub detached: Marks,
-    /// When a failed machine is let go.
-    pub let_go: Marks,
-    /// Traces of a failure, which go for good when the machine has recovered or its hold ends healthy.
-    pub stale: Vec<MarkKey>,
+pub struct ManagerMarks(pub BTreeMap<When, Marks>);
+
+impl ManagerMarks {
+    pub fn during(&mut self, when: When) -> &mut Marks {
+        self.0.entry(when).or_default()
+    }
 }
 
 /// The edits that bring the `wanted` marks onto an object and take our other marks off it, and what there is to undo

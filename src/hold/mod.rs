@@ -9,6 +9,7 @@ mod events;
 mod facts;
 mod fate;
 mod health;
+mod job;
 pub mod keys;
 mod marks;
 mod pool;
@@ -22,28 +23,26 @@ mod warnings;
 #[cfg(test)]
 mod tests;
 
-#[cfg(test)]
-pub use self::keys::{OWNER, UNTIL};
 pub use self::{
     conditions::{FailureCondition, NodeCondition},
-    decide::{Absence, Confirmed, answer_without_machine, decide, evidence_of_absence},
+    decide::{answer_without_machine, decide},
     events::{DRAIN_DELETES_LOGS, HoldEvent, events_between},
     facts::{
-        Cleanup, Cordon, Facts, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, NodeWatch, Owners, Peer, PeerStamp,
-        SetFacts, Status, Symptoms, Vacancy, Vm,
+        Cleanup, Cordon, Facts, Lifecycle, MachineFacts, NodeFacts, NodeWatch, Peer, PeerStamp, SetFacts, Status,
+        Vacancy, Vm,
     },
     fate::Fate,
     health::Health,
-    keys::{ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, PREFIX, PRESERVE, PRESERVE_SHARED, PRESERVED, STATE, VERDICT},
-    marks::{Edits, Found, ManagerMarks, MarkKey, Marks, Undo},
+    job::{DrainReport, DrainTask, Job, JobReport},
+    marks::{Edits, Found, ManagerMarks, MarkKey, Marks, Undo, When},
     pool::{Claim, Layer, Rank, Setting, Settings, Source, Usage, Values},
     preserved::Preserved,
-    reads::{LiveRead, Read, Reads},
+    reads::{LiveRead, Reads},
     record::{
-        Cause, Condition, CutReason, Drain, EndReason, HIBERNATION_DELAY, Hold, Obstacle, OrderedDrain, Orders, Origin,
-        Pinned, Placement, Record, Refusal, Return, State, Stored, Terms, Trigger, Verdict,
+        Cause, Condition, CutReason, Drain, EndReason, HIBERNATION_DELAY, Hold, Obstacle, OrderedDrain, Origin, Pinned,
+        Placement, Record, Refusal, Return, State, Stored, Terms, Trigger, Verdict,
     },
     request::{Carrier, DIGITS, DrainMode, EffectiveRequest, KEY, Mode, Order, Person, Request},
-    step::{ConditionEdit, Decision, DrainTask, OwnersEdit, Step},
+    step::{ConditionEdit, Decision, OwnersEdit, Step},
     warnings::Warning,
 };

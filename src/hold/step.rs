@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Confirmed, Edits, Health, HoldEvent, LiveRead, Origin, Preserved, Record};
+use super::{Edits, Health, HoldEvent, Job, LiveRead, Origin, Preserved, Record, decide::Confirmed};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {
@@ -12,8 +12,8 @@ pub struct Decision {
     pub wake_at: Option<Timestamp>,
     /// Whether a change to another machine of the pool can change the outcome.
     pub follows_pool: bool,
-    /// The drain that should be running.
-    pub drain: Option<DrainTask>,
+    /// The jobs that should be running. Any other is stopped.
+    pub jobs: Vec<Job>,
     /// Something to say once that no record keeps.
     pub remark: Option<HoldEvent>,
     pub health: Health,
@@ -54,16 +54,4 @@ pub enum OwnersEdit {
 pub enum ConditionEdit {
     Set(Preserved),
     Remove,
-}
-
-/// An order to drain a failed held node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct DrainTask {
-    pub failure: Timestamp,
-    /// From when pods that are still there are deleted without waiting for the kubelet.
-    pub force_from: Option<Timestamp>,
-    /// Whether the kubelet is silent, so that no evicted pod will finish terminating.
-    pub unreachable: bool,
-    /// A node that is not drained has its pods followed all the same, for their volumes.
-    pub evicts: bool,
 }

@@ -6,76 +6,101 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{CutReason, LiveRead, Pinned, keys, record::Relief};
-use crate::base::{Length, printable};
+use crate::base::{Length, is_default, printable};
 
 /// It stands in the record while it is true, and raises one Event.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "kind")]
 pub enum Warning {
-    Unreadable { key: String, value: String },
-    DeadlineIgnored { until: Timestamp },
-    Cut { limit: Length },
-    ReplacementsLimited { limit: u32 },
+    Unreadable {
+        key: String,
+        value: String,
+    },
+    DeadlineIgnored {
+        until: Timestamp,
+    },
+    Cut {
+        limit: Length,
+    },
+    ReplacementsLimited {
+        limit: u32,
+    },
     NotReplaced,
     PoolEmpty,
-    ExpiresSoon { deadline: Timestamp },
+    ExpiresSoon {
+        deadline: Timestamp,
+    },
     SharedWithManager,
-    NoticeGiven { reason: CutReason, deadline: Timestamp },
-    EndingWaits { proof: LiveRead },
-    VerdictWaits { proof: LiveRead },
-    LengthIgnored { length: Length, until: Timestamp },
-    WillBeRefused { resource: String },
+    NoticeGiven {
+        reason: CutReason,
+        deadline: Timestamp,
+    },
+    EndingWaits {
+        #[serde(rename = "proof")]
+        read: LiveRead,
+    },
+    VerdictWaits {
+        #[serde(rename = "proof")]
+        read: LiveRead,
+    },
+    LengthIgnored {
+        length: Length,
+        until: Timestamp,
+    },
+    WillBeRefused {
+        resource: String,
+    },
     UpdateNotStopped,
     RequestMoved,
     DeadlineEdited,
-    WriteRefused { object: String, answer: String },
-    VolumesPinned { pinned: Pinned, relief: Relief },
+    WriteRefused {
+        object: String,
+        answer: String,
+    },
+    VolumesPinned {
+        pinned: Pinned,
+        relief: Relief,
+    },
     NeverReplaced,
-    OtherManager { name: String },
-    OrderIgnored { start: Timestamp },
-    ShootUnhealthy,
+    OtherManager {
+        name: String,
+    },
+    OrderIgnored {
+        start: Timestamp,
+    },
     CountedByAutoscaler,
-    ReconcileBlocked,
-    NeverFails,
+    /// One that only its provider knows. `kind` is the Event's reason.
+    #[serde(untagged)]
+    FromProvider {
+        kind: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        message: String,
+    },
 }
 
 impl Warning {
     pub const WRITE_REFUSED: &str = "WriteRefused";
 
-    pub fn name(&self) -> &'static str {
+    pub fn from_provider(kind: &str, message: &str) -> Self {
+        Self::FromProvider { kind: kind.into(), message: message.into() }
+    }
+
+    /// The reason of its Event.
+    pub fn name(&self) -> &str {
         match self {
             Self::Unreadable { .. } => "UnreadableRequest",
-            Self::DeadlineIgnored { .. } => "DeadlineIgnored",
             Self::Cut { .. } => "HoldCut",
-            Self::ReplacementsLimited { .. } => "ReplacementsLimited",
-            Self::NotReplaced | Self::NeverReplaced => "NotReplaced",
-            Self::PoolEmpty => "PoolEmpty",
+            Self::NeverReplaced => "NotReplaced",
             Self::ExpiresSoon { .. } => "HoldExpiring",
-            Self::SharedWithManager => "SharedWithManager",
             Self::NoticeGiven { reason: CutReason::Count | CutReason::Budget, .. } => "LimitLowered",
             Self::NoticeGiven { reason: CutReason::Hibernation, .. } => "HibernationScheduled",
-            Self::NoticeGiven { .. } => "NoticeGiven",
-            Self::EndingWaits { .. } => "EndingWaits",
-            Self::VerdictWaits { .. } => "VerdictWaits",
-            Self::LengthIgnored { .. } => "LengthIgnored",
-            Self::WillBeRefused { .. } => "WillBeRefused",
-            Self::UpdateNotStopped => "UpdateNotStopped",
-            Self::RequestMoved => "RequestMoved",
-            Self::DeadlineEdited => "DeadlineEdited",
-            Self::WriteRefused { .. } => Self::WRITE_REFUSED,
-            Self::VolumesPinned { .. } => "VolumesPinned",
-            Self::OtherManager { .. } => "OtherManager",
-            Self::OrderIgnored { .. } => "OrderIgnored",
-            Self::ShootUnhealthy => "ShootUnhealthy",
-            Self::CountedByAutoscaler => "CountedByAutoscaler",
-            Self::ReconcileBlocked => "ReconcileBlocked",
-            Self::NeverFails => "NeverFails",
+            Self::FromProvider { kind, .. } => kind,
+            other => <&str>::from(other),
         }
     }
 }
 
 impl fmt::Display for Warning {
-    #[expect(clippy::too_many_lines, reason = "one text for each warning")]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use keys::{EXPIRES_AT, FOR, PRESERVE, PRESERVE_SHARED, UNTIL};
         match self {
@@ -113,10 +138,10 @@ impl fmt::Display for Warning {
                 let [cause, cure] = reason.explanation();
                 write!(f, "{cause}, so the hold ends at {deadline}. {cure}")
             }
-            Self::EndingWaits { proof } => {
-                write!(f, "The hold is due to end, but {proof}. The machine stays until that changes")
+            Self::EndingWaits { read } => {
+                write!(f, "The hold is due to end, but {read}. The machine stays until that changes")
             }
-            Self::VerdictWaits { proof } => write!(f, "The failed machine is not let go yet, because {proof}"),
+            Self::VerdictWaits { read } => write!(f, "The failed machine is not let go yet, because {read}"),
             Self::LengthIgnored { length, until } => {
                 write!(f, "{FOR}={length} is ignored: {UNTIL}={until} counts for as long as it stands")
             }
@@ -153,22 +178,13 @@ impl fmt::Display for Warning {
             Self::OrderIgnored { start } => {
                 write!(f, "An order counts only if its value is the start of the hold, {start}")
             }
-            Self::ShootUnhealthy => f.write_str(
-                "While the held node is not ready, the Shoot's EveryNodeReady is false, and so is its \
-                 SystemComponentsHealthy, for the node's DaemonSet pods",
-            ),
             Self::CountedByAutoscaler => f.write_str(
                 "The autoscaler still counts the detached node in its pool. It overlooks one node that is on its way, \
                  and may order one more than it needs",
             ),
-            Self::ReconcileBlocked => f.write_str(
-                "Gardener cannot finish reconciling the Shoot while this failed machine is in its set. \
-                 Raise maxReplacements, so that it is replaced, or release it",
-            ),
-            Self::NeverFails => f.write_str(
-                "This pool has disableHealthTimeout, so MCM never gives up an unhealthy machine, and when-failed would \
-                 wait for ever. Name the failure in a policy's failureConditions, or ask for now",
-            ),
+            Self::FromProvider { kind, message } => {
+                f.write_str(&printable(if message.is_empty() { kind } else { message }))
+            }
         }
     }
 }

@@ -1,70 +1,62 @@
-//! Turns a step into one call, and takes in its reply. A write fails if its object is no longer the one that was
+//! Turns a step into one call. A write fails if its object is no longer the one that was
 //! decided on.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Index;
+use super::cache::{Cache, Collection};
 use crate::{
     api::{Meta, Name, PatchKind, Resource, Version},
     base::whole_seconds,
-    hold::{Absence, ConditionEdit, Edits, MarkKey, Step, keys},
+    hold::{ConditionEdit, Edits, MarkKey, Step, keys},
     installation::Side,
-    model::{Node, Taint},
+    model::{Fleet, Node, Taint},
     provider::Provider,
 };
 
 pub struct Call {
-    pub object: Object,
+    /// The kind of machine that it is for. `None` for a Node.
+    pub machines: Option<Resource>,
     pub name: Name,
     /// `None` for a read.
     pub write: Option<Write>,
 }
 
-#[derive(Clone)]
-pub enum Object {
-    Machine(Resource),
-    Node,
-}
-
-impl Object {
-    /// What carries the record.
-    fn machine(provider: &dyn Provider) -> Self {
-        provider.machines().map_or(Self::Node, Self::Machine)
-    }
-
-    pub fn side(&self) -> Side {
-        if let Self::Machine(_) = self { Side::Control } else { Side::Target }
-    }
-
-    pub fn resource(&self) -> &Resource {
-        if let Self::Machine(resource) = self { resource } else { const { &Resource::NODES } }
-    }
-}
-
 pub enum Write {
-    Patch { subresource: &'static str, kind: PatchKind, version: Version, patch: Value },
+    Patch { kind: PatchKind, version: Version, patch: Value },
     Delete { uid: String, version: Version },
 }
 
 impl Call {
-    pub fn read_node(name: Name) -> Self {
-        Self { object: Object::Node, name, write: None }
+    pub fn read(machines: Option<Resource>, name: &str) -> Self {
+        Self { machines, name: name.into(), write: None }
     }
 
-    pub fn read_machine(provider: &dyn Provider, name: Name) -> Self {
-        Self { object: Object::machine(provider), name, write: None }
+    pub fn target(&self) -> (Side, &Resource, Collection) {
+        match &self.machines {
+            Some(machines) => (Side::Control, machines, Collection::Machines),
+            None => (Side::Target, const { &Resource::NODES }, Collection::Nodes),
+        }
+    }
+
+    /// Its object, as the cache has it.
+    pub fn known<'a>(&self, fleet: &'a Fleet) -> Option<&'a Meta> {
+        if self.machines.is_some() {
+            Some(&fleet.machine(&self.name)?.meta)
+        } else {
+            Some(&fleet.nodes.get(&self.name)?.meta)
+        }
     }
 
     /// The write for a step on a machine, built from the same view as the decision.
-    pub fn new(index: &Index, name: &str, step: &Step) -> Option<Self> {
-        let (fleet, provider) = (&index.fleet, &index.provider);
+    pub fn new(cache: &Cache, name: &str, step: &Step, now: Timestamp) -> Option<Self> {
+        let (fleet, provider) = (cache.fleet(), &**cache.provider());
         let machine = fleet.machine(name)?;
         let version = machine.meta.version.clone();
         let write = match step {
             Step::Read(_) => return None,
             Step::Node { edits, condition } => {
-                return Some(Self::on_node(fleet.node_of(machine)?, edits, condition.as_ref(), index.time.now));
+                return Some(Self::on_node(provider, fleet.node_of(machine)?, edits, condition.as_ref(), now));
             }
             Step::Machine { edits, owners, .. } => {
                 let mut patch = metadata_patch(edits);
@@ -74,39 +66,42 @@ impl Call {
                         patch["spec"] = spec;
                     }
                 }
-                Write::Patch { subresource: "", kind: PatchKind::Merge, version, patch }
+                Write::Patch { kind: PatchKind::Main, version, patch }
             }
-            Step::PeerDeadline(deadline) => Write::Patch {
-                subresource: "/status",
-                kind: PatchKind::Merge,
-                version,
-                patch: provider.peer_deadline(*deadline)?,
-            },
+            Step::PeerDeadline(deadline) => {
+                Write::Patch { kind: PatchKind::Status, version, patch: provider.peer_deadline(*deadline)? }
+            }
             // Where a Node stands for itself there is no machine, and nothing that we may delete.
             Step::Delete(_) => provider.machines().map(|_| Write::Delete { uid: machine.meta.uid.clone(), version })?,
         };
-        Some(Self { object: Object::machine(&**provider), name: name.into(), write: Some(write) })
+        Some(Self { machines: provider.machines(), name: name.into(), write: Some(write) })
     }
 
     /// A write to a Node's status can change its metadata too, so most steps take one call. Only the spec cannot go
     /// with the condition. It then goes alone, and the next decision brings the rest.
-    pub(super) fn on_node(node: &Node, edits: &Edits, condition: Option<&ConditionEdit>, now: Timestamp) -> Self {
-        let (subresource, kind, patch) = match (spec_patch(node, edits), condition) {
-            (None, None) => ("", PatchKind::Merge, metadata_patch(edits)),
-            (Some(spec), Some(_)) => ("", PatchKind::Merge, json!({"spec": spec})),
+    pub fn on_node(
+        provider: &dyn Provider,
+        node: &Node,
+        edits: &Edits,
+        condition: Option<&ConditionEdit>,
+        now: Timestamp,
+    ) -> Self {
+        let (kind, patch) = match (spec_patch(provider, node, edits), condition) {
+            (None, None) => (PatchKind::Main, metadata_patch(edits)),
+            (Some(spec), Some(_)) => (PatchKind::Main, json!({"spec": spec})),
             (Some(spec), None) => {
                 let mut patch = metadata_patch(edits);
                 patch["spec"] = spec;
-                ("", PatchKind::Merge, patch)
+                (PatchKind::Main, patch)
             }
             (None, Some(condition)) => {
                 let mut patch = metadata_patch(edits);
                 patch["status"] = json!({"conditions": [condition_patch(node, condition, now)]});
-                ("/status", PatchKind::Strategic, patch)
+                (PatchKind::StatusByKey, patch)
             }
         };
-        let write = Some(Write::Patch { subresource, kind, version: node.meta.version.clone(), patch });
-        Self { object: Object::Node, name: node.meta.name.clone(), write }
+        let write = Some(Write::Patch { kind, version: node.meta.version.clone(), patch });
+        Self { machines: None, name: node.meta.name.clone(), write }
     }
 }
 
@@ -122,14 +117,14 @@ fn metadata_patch(edits: &Edits) -> Value {
     patch
 }
 
-fn spec_patch(node: &Node, edits: &Edits) -> Option<Value> {
-    let taints = edited_taints(node, edits).map(|taints| ("taints", json!(taints)));
+fn spec_patch(provider: &dyn Provider, node: &Node, edits: &Edits) -> Option<Value> {
+    let taints = edited_taints(provider, node, edits).map(|taints| ("taints", json!(taints)));
     let cordon =
         edits.get(&MarkKey::Taint(keys::CORDON.into())).map(|to| ("unschedulable", json!(to.as_ref().map(|_| true))));
     (taints.is_some() || cordon.is_some()).then(|| taints.into_iter().chain(cordon).collect())
 }
 
-fn edited_taints(node: &Node, edits: &Edits) -> Option<Vec<Taint>> {
+fn edited_taints(provider: &dyn Provider, node: &Node, edits: &Edits) -> Option<Vec<Taint>> {
     let mut edited = None;
     for (mark, value) in edits {
         let MarkKey::Taint(key) = mark else { continue };
@@ -137,7 +132,7 @@ fn edited_taints(node: &Node, edits: &Edits) -> Option<Vec<Taint>> {
             continue;
         }
         let taints = edited.get_or_insert_with(|| node.taints.to_vec());
-        let mark = Taint::marking(key);
+        let mark = provider.taint(key);
         taints.retain(|taint| taint.key != mark.key || taint.effect != mark.effect);
         taints.extend(value.as_ref().map(|_| mark));
     }
@@ -158,34 +153,4 @@ fn condition_patch(node: &Node, edit: &ConditionEdit, now: Timestamp) -> Value {
         condition["lastTransitionTime"] = json!(now);
     }
     condition
-}
-
-impl Index {
-    /// The UID of a call's object. Taken before the call, it tells which object is gone if the answer is that none exists.
-    pub fn uid_of(&self, call: &Call) -> Option<String> {
-        let meta = match call.object {
-            Object::Machine(_) => &self.fleet.machine(&call.name)?.meta,
-            Object::Node => &self.fleet.nodes.get(&call.name)?.meta,
-        };
-        Some(meta.uid.clone())
-    }
-
-    /// Takes in a call's object as it now is.
-    pub fn see_reply(&mut self, call: &Call, text: &str) -> serde_json::Result<()> {
-        match (&call.object, &call.write) {
-            (Object::Machine(_), _) => self.see_machine(text),
-            (Object::Node, None) => self.see_read_node(text)?,
-            (Object::Node, Some(_)) => self.see_node(text)?,
-        }
-        Ok(())
-    }
-
-    /// Takes in the API server's word that a call's object does not exist.
-    pub fn see_not_found(&mut self, call: &Call, uid: String) {
-        let last = Meta { name: call.name.clone(), uid, version: Version::newest(), ..Meta::default() };
-        match call.object {
-            Object::Machine(_) => self.machine_gone(&last, Absence::NotFound),
-            Object::Node => self.node_gone(&last, Absence::NotFound),
-        }
-    }
 }

@@ -1,45 +1,29 @@
-//! What one visit to a machine has read live. It is kept apart from the index: the same rules are then run on it, and
-//! must come to the same conclusion.
-
-use std::sync::Arc;
+//! What one visit to a machine has read live. It is kept apart from the cache, and goes when the visit ends.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Index;
+use super::cache::Cache;
 use crate::{
-    hold::{Reads, Settings},
+    hold::{LiveRead, Reads},
     model::Fleet,
-    policy::Policy,
 };
 
 /// What was read longer ago than this is no longer live.
 const FRESH_FOR: SignedDuration = SignedDuration::from_secs(2);
 
-/// A machine's pool as it was just read.
-pub struct LivePool {
-    pub name: Arc<str>,
-    /// The sets and deployments, and the machines if those were read.
-    pub fleet: Fleet,
-    pub settings: Arc<Settings>,
-}
-
-impl Index {
-    /// Puts together what was read of a machine's pool.
-    pub fn live_pool(&self, machine: &str, fleet: Fleet, policies: &[Policy]) -> Option<LivePool> {
-        let name = self.pool_in(&fleet, self.fleet.machine(machine)?);
-        let settings = Arc::new(self.pools.merge_from(policies, &name, &*self.provider, &fleet));
-        Some(LivePool { name, fleet, settings })
-    }
-}
-
 #[derive(Default)]
 pub struct Live {
     pub reads: Reads,
-    pub pool: Option<LivePool>,
+    /// The sets, deployments and policies, and the members of the machine's set if those were read.
+    pub pool: Option<Cache>,
     pub last_read: Option<Timestamp>,
 }
 
 impl Live {
+    pub fn members(&self) -> Option<&Fleet> {
+        self.pool.as_ref().filter(|_| self.reads.has(LiveRead::Members)).map(Cache::fleet)
+    }
+
     /// Forgets what was read, if the last read was too long ago. What could not be read is not tried again.
     pub fn age(&mut self, now: Timestamp) {
         if self.last_read.is_some_and(|at| now.duration_since(at).abs() > FRESH_FOR) {

@@ -9,7 +9,7 @@ use crate::{
 const MAX_NAME: usize = 256;
 
 /// A machine's objects as the controller saw them when it took a step, with the records before and after.
-pub(super) struct Witness<'a> {
+pub struct Witness<'a> {
     pub node: Option<&'a Meta>,
     pub machine: Option<&'a Meta>,
     pub before: Option<&'a Record>,
@@ -85,7 +85,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::hold::{EndReason, OWNER, PRESERVE, UNTIL};
+    use crate::hold::{
+        EndReason,
+        keys::{OWNER, PRESERVE, UNTIL},
+    };
 
     const NOW: (&str, &str) = (PRESERVE, "now");
     const BY_BOSS: (&str, &str) = (OWNER, "boss");

@@ -1,23 +1,108 @@
-//! Works out what there is to tell, for the log, the counters, the Events and the case files.
+//! What there is to tell about a machine, for the log, the counters, the Events and the case files.
 
-use super::{Index, Line, Report, Subject, people::Witness};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{cache::Cache, people::Witness};
 use crate::{
-    hold::{self, DRAIN_DELETES_LOGS, HoldEvent, Record, Trigger},
+    api::{Meta, Name, Resource},
+    hold::{
+        DRAIN_DELETES_LOGS, EndReason, HoldEvent, Lifecycle, Person, Record, Stored, Trigger, events_between, keys,
+    },
     model::{Machine, Node},
 };
 
-impl Index {
-    /// What has happened to a machine between two of its stored versions.
-    pub(super) fn report_of_change(&self, old: Option<&Machine>, new: &Machine) -> Option<Report> {
-        let (before, node) = (old.and_then(|old| old.record.shared()), self.fleet.node_of(new));
+/// What happened to one machine at one moment.
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub at: Timestamp,
+    pub lines: Vec<Line>,
+    pub pool: Arc<str>,
+    /// The Machine, if there is such an object.
+    pub machine: Option<Subject>,
+    pub node: Option<Subject>,
+    pub before: Option<Arc<Record>>,
+    /// For a machine that vanished, this is its last record.
+    pub after: Option<Arc<Record>>,
+}
+
+/// An object that a report is about.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub resource: Resource,
+    pub name: Name,
+    pub uid: String,
+}
+
+impl Subject {
+    fn new(resource: Resource, meta: &Meta) -> Self {
+        Self { resource, name: meta.name.clone(), uid: meta.uid.clone() }
+    }
+}
+
+/// One thing that happened, as it goes into an Event, the log and a case file.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub event: HoldEvent,
+    pub text: String,
+    /// Who is behind it, if anybody is.
+    pub by: Option<Person>,
+}
+
+impl From<HoldEvent> for Line {
+    fn from(event: HoldEvent) -> Self {
+        Self { text: event.to_string(), event, by: None }
+    }
+}
+
+impl Report {
+    /// Something about a machine that its record does not show.
+    pub fn about(cache: &Cache, machine: &Machine, node: Option<&Node>, lines: Vec<Line>, at: Timestamp) -> Self {
+        Self {
+            at,
+            lines,
+            pool: cache.pool_of(machine),
+            machine: cache.provider().machines().map(|resource| Subject::new(resource, &machine.meta)),
+            node: node.map(|node| Subject::new(Resource::NODES, &node.meta)),
+            before: machine.record.shared(),
+            after: machine.record.shared(),
+        }
+    }
+
+    /// Something about a Node without a machine.
+    pub fn about_node(node: &Node, event: HoldEvent, at: Timestamp) -> Self {
+        let (copy, node) = (node.record.shared(), Some(Subject::new(Resource::NODES, &node.meta)));
+        let pool = copy.as_ref().map_or("", |copy| &copy.pool).into();
+        Self { at, lines: vec![event.into()], pool, machine: None, node, before: copy.clone(), after: copy }
+    }
+
+    /// The end of the hold of a machine that has vanished.
+    pub fn of_loss(cache: &Cache, last: &Machine, node: Option<&Node>, at: Timestamp) -> Option<Self> {
+        let reason = match cache.provider().lifecycle(cache.fleet(), last) {
+            Lifecycle::Moving => return None,
+            Lifecycle::Hibernating => EndReason::Hibernation,
+            Lifecycle::Deleting => EndReason::Teardown,
+            _ if last.meta.is_deleting() => EndReason::Deleted,
+            _ => EndReason::Lost,
+        };
+        last.is_held().then(|| Self::about(cache, last, node, vec![HoldEvent::Ended(reason).into()], at))
+    }
+
+    /// What has happened between two stored versions of a machine.
+    pub fn of_change(cache: &Cache, old: Option<&Machine>, new: &Machine, at: Timestamp) -> Option<Self> {
+        if !old.into_iter().chain([new]).all(is_comparable) {
+            return None;
+        }
+        let (before, node) = (old.and_then(|old| old.record.shared()), cache.fleet().node_of(new));
         let witness = Witness {
             node: node.map(|node| &node.meta),
             // The write that ends a hold also removes the Machine's signature.
-            machine: self.provider.machines().and(old).map(|old| &old.meta),
+            machine: cache.provider().machines().and(old).map(|old| &old.meta),
             before: before.as_deref(),
             after: new.record.record(),
         };
-        let events = hold::events_between(witness.before, witness.after);
+        let events = events_between(witness.before, witness.after);
         let cause = new.hold().and_then(|hold| hold.cause.as_ref()).filter(|_| events.contains(&HoldEvent::Failed));
         let line = |event: HoldEvent| {
             let is_ending = matches!(event, HoldEvent::Ended(_));
@@ -36,37 +121,16 @@ impl Index {
             Line { text: parts.join(". "), by: witness.person_behind(&event), event }
         };
         let lines: Vec<Line> = events.into_iter().map(line).collect();
-        (!lines.is_empty()).then(|| Report { before, ..self.about(new, lines) })
+        (!lines.is_empty()).then(|| Self { before, ..Self::about(cache, new, node, lines, at) })
     }
+}
 
-    /// Something about a machine that its record does not show.
-    pub(super) fn report_of(&self, machine: &Machine, event: HoldEvent) -> Report {
-        self.about(machine, vec![event.into()])
-    }
-
-    fn about(&self, machine: &Machine, lines: Vec<Line>) -> Report {
-        Report {
-            at: self.time.now,
-            lines,
-            pool: self.pool_of(machine),
-            machine: self.provider.machines().map(|resource| Subject::new(resource, &machine.meta)),
-            node: self.fleet.node_of(machine).map(|node| Subject::node(&node.meta)),
-            before: machine.record.shared(),
-            after: machine.record.shared(),
-        }
-    }
-
-    /// Something about a Node without a machine.
-    pub(super) fn report_of_node(&self, node: &Node, event: HoldEvent) -> Report {
-        let copy = node.record.shared();
-        Report {
-            at: self.time.now,
-            lines: vec![event.into()],
-            pool: copy.as_ref().map_or("", |copy| &copy.pool).into(),
-            machine: None,
-            node: Some(Subject::node(&node.meta)),
-            before: copy.clone(),
-            after: copy,
-        }
+/// Whether a machine's record says where it stands. A record that somebody removed from a held machine is restored,
+/// which neither ends the hold nor starts it.
+fn is_comparable(machine: &Machine) -> bool {
+    match machine.record {
+        Stored::Nothing => !machine.meta.labels.has(keys::PRESERVED),
+        Stored::Record(_) => true,
+        Stored::Unreadable(_) => false,
     }
 }

@@ -1,27 +1,28 @@
 //! What the index says about holds and pools at the moment of a scrape.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Index, Key};
+use super::{cache::Cache, notes::Notes, pools::Pools};
 use crate::{
     api::Name,
     base::{Resources, parse_time},
-    hold::{Cause, Fate, Record, Settings, State, Stored, Trigger, keys},
+    hold::{Fate, Record, Settings, State, Stored, Trigger, keys},
+    model::Machine,
+    policy::PoolView,
 };
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Snapshot {
     pub leading: bool,
+    pub queue_depth: usize,
     pub clock_skew: SignedDuration,
     pub holds: Vec<HoldSample>,
     pub pools: Vec<PoolSample>,
 }
 
+#[derive(Debug)]
 pub struct HoldSample {
     pub pool: Arc<str>,
     pub machine: Name,
@@ -31,11 +32,9 @@ pub struct HoldSample {
     pub record: Option<Arc<Record>>,
     pub detached: bool,
     pub fate: Fate,
-    pub pinned_volumes: u32,
-    /// In a few words, if the machine has failed.
-    pub cause: Option<String>,
 }
 
+#[derive(Debug)]
 pub struct PoolSample {
     pub name: Arc<str>,
     pub settings: Arc<Settings>,
@@ -48,65 +47,43 @@ pub struct PoolSample {
     pub ending: u32,
 }
 
-impl Index {
-    /// Each pool that has machines, with its settings, in order of name.
-    pub fn existing_pools(&mut self) -> Vec<(Arc<str>, Arc<Settings>)> {
-        let names: HashSet<Arc<str>> = self.fleet.machines().map(|machine| self.pool_of(machine)).collect();
-        self.pools.keep(&names);
-        let mut names: Vec<_> = names.into_iter().collect();
-        names.sort();
-        names.into_iter().map(|name| (name.clone(), self.pools.settings(&name, &*self.provider, &self.fleet))).collect()
-    }
+pub fn hold_samples(cache: &Cache) -> Vec<HoldSample> {
+    let sample = |machine: &Machine| {
+        let is_unreadable = matches!(machine.record, Stored::Unreadable(_));
+        let shown = || parse_time(machine.meta.annotations.get(keys::EXPIRES_AT)).filter(|_| is_unreadable);
+        Some(HoldSample {
+            deadline: machine.hold().map(|hold| hold.deadline).or_else(shown)?,
+            pool: cache.pool_of(machine),
+            machine: machine.meta.name.clone(),
+            node: machine.node.clone().unwrap_or_default(),
+            record: machine.record.shared(),
+            detached: machine.meta.annotations.has(keys::DETACHED),
+            fate: machine.fate(cache.fleet().node_of(machine)).at_deadline(machine.hold()),
+        })
+    };
+    cache.fleet().machines().filter_map(sample).collect()
+}
 
-    /// Only the leader has anything to show, so that two replicas never count one hold twice.
-    pub fn snapshot(&mut self) -> Snapshot {
-        let mut snapshot = Snapshot { leading: self.leading, clock_skew: self.time.skew, ..Snapshot::default() };
-        if !self.leading {
-            return snapshot;
-        }
-        let (mut unheld_failed, mut ending) = (HashMap::<_, u32>::new(), HashMap::<_, u32>::new());
-        for machine in self.fleet.machines() {
-            let record = machine.record.record();
-            let shown = parse_time(machine.meta.annotations.get(keys::EXPIRES_AT));
-            let unreadable = shown.filter(|_| matches!(machine.record, Stored::Unreadable(_)));
-            if let Some(deadline) = record.and_then(|record| Some(record.hold()?.deadline)).or(unreadable) {
-                snapshot.holds.push(HoldSample {
-                    pool: self.pool_of(machine),
-                    machine: machine.meta.name.clone(),
-                    node: machine.node.clone().unwrap_or_default(),
-                    deadline,
-                    record: machine.record.shared(),
-                    detached: machine.meta.annotations.has(keys::DETACHED),
-                    fate: machine.fate(self.fleet.node_of(machine)).at_deadline(machine.hold()),
-                    pinned_volumes: record.and_then(Record::pinned).map_or(0, |pinned| pinned.count),
-                    cause: machine.hold().and_then(|hold| hold.cause.as_ref()).map(Cause::brief),
-                });
-            } else if record.is_some_and(|record| matches!(record.state, State::Ending(_))) {
-                *ending.entry(self.pool_of(machine)).or_default() += 1;
-            }
-        }
-        for (key, _) in self.notes.iter().filter(|(key, notes)| notes.failed && matches!(key, Key::Machine(_))) {
-            if let Some(machine) =
-                self.fleet.machine(key.name()).filter(|machine| !machine.meta.labels.has(keys::PRESERVED))
-            {
-                *unheld_failed.entry(self.pool_of(machine)).or_default() += 1;
-            }
-        }
-        for (name, settings) in self.existing_pools() {
-            let pool = self.pools.entry(&name);
-            pool.count_held_time(Some(self.time.now));
-            snapshot.pools.push(PoolSample {
-                held_seconds: pool.held_seconds,
-                automatic: pool.usage.count(Trigger::Automatic),
-                cordoned: pool.usage.count(Trigger::Cordon),
-                detached: pool.usage.detached(),
-                held: pool.usage.total(),
-                unheld_failed: unheld_failed.get(&name).copied().unwrap_or(0),
-                ending: ending.get(&name).copied().unwrap_or(0),
-                name,
-                settings,
-            });
-        }
-        snapshot
-    }
+pub fn pool_samples(cache: &Cache, pools: &mut Pools, notes: &Notes) -> Vec<PoolSample> {
+    let by_pool = |machines: Vec<&Machine>| {
+        let mut counts = HashMap::<_, u32>::new();
+        machines.into_iter().for_each(|machine| *counts.entry(cache.pool_of(machine)).or_default() += 1);
+        counts
+    };
+    let failed = notes.failed_machines().filter_map(|name| cache.fleet().machine(name));
+    let unheld_failed = by_pool(failed.filter(|machine| !machine.meta.labels.has(keys::PRESERVED)).collect());
+    let is_ending = |machine: &&Machine| machine.record.record().is_some_and(|it| matches!(it.state, State::Ending(_)));
+    let ending = by_pool(cache.fleet().machines().filter(is_ending).collect());
+    let sample = |PoolView { name, settings, usage, held_seconds }| PoolSample {
+        automatic: usage.count(Trigger::Automatic),
+        cordoned: usage.count(Trigger::Cordon),
+        detached: usage.detached(),
+        held: usage.total(),
+        unheld_failed: unheld_failed.get(&name).copied().unwrap_or(0),
+        ending: ending.get(&name).copied().unwrap_or(0),
+        held_seconds,
+        name,
+        settings,
+    };
+    pools.names(cache).with_machines.iter().filter_map(|name| pools.view(name, cache)).map(sample).collect()
 }

@@ -5,10 +5,10 @@
 
 use jiff::Timestamp;
 
-use super::Live;
+use super::live::Live;
 use crate::{
     base::Length,
-    hold::{MachineFacts, Read, Record, Status, Usage, Vacancy},
+    hold::{MachineFacts, Record, Status, Usage, Vacancy, When},
     model::{Fleet, Machine},
     provider::{NEWCOMER, Provider},
 };
@@ -16,12 +16,12 @@ use crate::{
 /// For this long after its return, a machine is not shed to make room for another.
 const JUST_RETURNED: Length = Length::hours(1);
 
-pub(super) fn has_just_returned(machine: &Machine, now: Timestamp) -> bool {
+pub fn has_just_returned(machine: &Machine, now: Timestamp) -> bool {
     machine.returned_at.is_some_and(|at| now < JUST_RETURNED.after(at))
 }
 
 /// What is known of the pool of one machine.
-pub(super) struct Surroundings<'a> {
+pub struct Surroundings<'a> {
     pub provider: &'a dyn Provider,
     pub cache: &'a Fleet,
     pub live: &'a Live,
@@ -36,8 +36,7 @@ impl Surroundings<'_> {
         let left = placement.and_then(|it| it.origin().or(it.destination()));
         let Some(name) = left.map(|origin| origin.set.as_str()).or(machine.set()) else { return Vacancy::default() };
         // Only the cache knows of our own latest writes, and only a live read of everybody else's.
-        let live = self.live.pool.as_ref().filter(|_| self.live.reads.members == Read::Done(()));
-        let views = || [self.cache].into_iter().chain(live.map(|pool| &pool.fleet));
+        let views = || [self.cache].into_iter().chain(self.live.members());
         let mut vacancy = Vacancy {
             is_outdated: left.is_some_and(|origin| {
                 views().any(|fleet| !fleet.current_set(origin).is_some_and(|set| *set.meta.name == origin.set))
@@ -53,7 +52,7 @@ impl Surroundings<'_> {
 
         set.has_room = fits(&|other| if self.has_never_had_node(other) { Role::MayGo } else { Role::MustStay });
         // The marks of a healthy hold are what puts a machine last in its set's order.
-        if !set.has_room && !facts.marks.healthy.is_empty() {
+        if !set.has_room && facts.marks.0.contains_key(&When::Spared) {
             vacancy.has_spare = fits(&|other| self.role_in_making_room(other, Role::Spared));
             vacancy.must_wait = self.usage.is_another_moving(&machine.meta.name)
                 || !fits(&|other| self.role_in_making_room(other, Role::MustStay));

@@ -7,7 +7,7 @@ use super::{options::Options, roles::roles};
 use crate::{
     api::{CONFIG_MAPS, Permission, Resource, to_json},
     guard::{Guard, GuardRules, notes, own_objects},
-    installation::{Installation, Kind, Side, metadata},
+    installation::{Installation, Side, metadata},
     policy,
     provider::Provider,
 };
@@ -26,9 +26,7 @@ pub fn needed(installation: &Installation, provider: &dyn Provider, rules: &Guar
             events("default"),
             Permission::new(Resource::CLAIMS, &["get"]),
         ];
-        // Cluster API's drain rules select pods by the labels of their namespace.
-        let has_drain_rules = installation.provider == Kind::ClusterApi;
-        all.extend(has_drain_rules.then(|| Permission::new(Resource::NAMESPACES, &["list"])));
+        all.extend(provider.permissions(side));
         return all;
     }
     let mut all = vec![
@@ -46,7 +44,7 @@ pub fn needed(installation: &Installation, provider: &dyn Provider, rules: &Guar
     if let Some((accounts, name)) = rules.deletion.as_ref().and_then(|rules| Guard::account(&rules.subject)) {
         all.push(Permission::new(accounts, &["get"]).named(name).optional());
     }
-    all.extend(provider.permissions());
+    all.extend(provider.permissions(side));
     all
 }
 
@@ -109,13 +107,12 @@ fn for_logs(installation: &Installation) -> impl Iterator<Item = Value> {
 }
 
 /// Permissions in the target cluster, as they are granted for the place of the case files.
-fn placed(all: &Options, mut permissions: Vec<Permission>) -> Vec<Permission> {
+fn placed(all: &Options, provider: &dyn Provider, mut permissions: Vec<Permission>) -> Vec<Permission> {
     if !all.cases.is_system() {
         return permissions;
     }
     let cases = &all.cases.case_namespace;
-    if all.provider.provider == Kind::Gardener {
-        // Gardener's resource manager cannot put a Role into a shoot's other namespaces.
+    if provider.has_roles_only_in_system_namespace() {
         for permission in &mut permissions {
             permission.resource.namespace.take_if(|namespace| namespace != cases);
         }
@@ -160,7 +157,7 @@ pub(super) fn objects(
         let mut permissions = needed(installation, provider, rules, side);
         if side == Side::Target {
             permissions.extend(for_cases(installation, cases));
-            permissions = placed(all, permissions);
+            permissions = placed(all, provider, permissions);
         }
         let name = installation.cluster_wide_name(side.name());
         for role in roles(&name, "rbac", permissions) {
@@ -168,7 +165,7 @@ pub(super) fn objects(
         }
         let (who, permissions) = match side {
             Side::Control => ("operator", provider.machines().into_iter().flat_map(for_operators).collect()),
-            Side::Target => ("user", placed(all, [for_users(cases), vec![notes::mark(cases)]].concat())),
+            Side::Target => ("user", placed(all, provider, [for_users(cases), vec![notes::mark(cases)]].concat())),
         };
         objects.extend(roles(&installation.cluster_wide_name(who), "plugin", permissions).map(|role| role.object()));
     }

@@ -6,7 +6,7 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessR
 
 use super::permissions::needed;
 use crate::{
-    api::{Api, Error, Permission, Resource, is_served, to_json},
+    api::{Api, Error, Permission, Resource, to_json},
     installation::{Installation, Side},
     policy,
     provider::Provider,
@@ -32,7 +32,7 @@ pub async fn check_control(
     provider.discover(control).await?;
     let manifests = manifests_command(installation);
     if let Some(machines) = provider.machines()
-        && !is_served(control, &machines).await?
+        && !control.serves(&machines).await?
     {
         bail!(
             "the cluster at {} has no CRD {}. Point --kubeconfig at the cluster in which the pool manager keeps its \
@@ -41,7 +41,7 @@ pub async fn check_control(
             machines.full_name()
         );
     }
-    if !is_served(control, &policy::RESOURCE).await? {
+    if !control.serves(&policy::RESOURCE).await? {
         let (address, crd) = (control.address(), policy::RESOURCE.full_name());
         bail!(
             "the cluster at {address} has no CRD {crd}. Install it, and the guard, with: {manifests} | kubectl apply -f -"
@@ -83,7 +83,7 @@ async fn check_permissions(
 
 async fn reach(api: &Api, side: Side, flag: &str) -> anyhow::Result<()> {
     let (side, address) = (side.name(), api.address());
-    api.get("/api").await.map(drop).map_err(|error| match error.code() {
+    api.discover("/api").await.map(drop).map_err(|error| match error.code() {
         Some(401 | 403) => {
             anyhow!("the {side} cluster at {address} rejects our credentials: {error}. Check the user in {flag}")
         }
@@ -112,7 +112,7 @@ pub async fn denied(api: &Api, permission: &Permission) -> Result<Option<String>
         let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
         let review = to_json(&SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() });
         // A review stores nothing. As a dry run it does not look like a write in the audit log either.
-        let answer: SelfSubjectAccessReview = serde_json::from_str(&api.create(&REVIEWS.path(), &review, true).await?)?;
+        let answer: SelfSubjectAccessReview = serde_json::from_str(&api.dry_run().create(&REVIEWS, &review).await?)?;
         let is_allowed = answer.status.is_some_and(|status| status.allowed);
         verbs.extend((!is_allowed).then_some(*verb));
     }

@@ -5,17 +5,19 @@ use std::collections::BTreeMap;
 use croner::Cron;
 use jiff::{Timestamp, tz::TimeZone};
 
-/// What the owner of the cluster wants of its pools.
+use crate::hold::Lifecycle;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ClusterPlan {
-    /// Whether the platform is bringing the pools in line with it now.
+pub struct ClusterState {
+    pub lifecycle: Lifecycle,
+    /// Whether the platform is bringing the pools in line with the owner's wishes now.
     pub is_being_applied: bool,
     pub pools: BTreeMap<String, PoolSize>,
     /// When the cluster is to hibernate, each schedule with its time zone.
     pub hibernations: Vec<(Cron, TimeZone)>,
 }
 
-impl ClusterPlan {
+impl ClusterState {
     pub fn next_hibernation(&self, after: Timestamp) -> Option<Timestamp> {
         let next =
             |(cron, zone): &(Cron, TimeZone)| cron.find_next_occurrence(&after.to_zoned(zone.clone()), false).ok();

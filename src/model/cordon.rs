@@ -4,8 +4,7 @@
 //! evidence. So a cordon is a person's unless there is a sign of a program: in the name of whatever wrote the field, or
 //! in an annotation.
 
-use super::Node;
-use crate::api::FIELD_MANAGER;
+use crate::api::{FIELD_MANAGER, Pairs};
 
 /// Parts of the names of programs that cordon nodes, in lower case.
 const PROGRAM_WORDS: [&str; 28] = [
@@ -46,21 +45,24 @@ const OPENSHIFT_DRAIN: &str = "machineconfiguration.openshift.io/desiredDrain";
 
 /// What is known of whoever cordoned a Node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Author {
+pub struct CordonAuthor {
     pub is_program: bool,
     /// Whether the API server names somebody other than this controller.
     pub is_another: bool,
 }
 
-impl Author {
-    /// The Node must still have all its annotations. `writer` is the field's manager.
-    pub fn of(node: &Node, writer: Option<&str>) -> Self {
-        Self { is_program: is_programs(node, writer), is_another: writer.is_some_and(|name| name != FIELD_MANAGER) }
+impl CordonAuthor {
+    /// `writer` is the manager of the field `spec.unschedulable`.
+    pub fn of(annotations: &Pairs, writer: Option<&str>) -> Self {
+        Self {
+            is_program: is_programs(annotations, writer),
+            is_another: writer.is_some_and(|name| name != FIELD_MANAGER),
+        }
     }
 }
 
-fn is_programs(node: &Node, writer: Option<&str>) -> bool {
-    let (annotations, writer) = (&node.meta.annotations, writer.unwrap_or_default().to_ascii_lowercase());
+fn is_programs(annotations: &Pairs, writer: Option<&str>) -> bool {
+    let writer = writer.unwrap_or_default().to_ascii_lowercase();
     let is_tool = TOOLS.iter().any(|tool| writer.starts_with(tool));
     (!is_tool && PROGRAM_WORDS.iter().any(|word| writer.contains(word)))
         || SIGNS.iter().any(|key| annotations.has(key))
@@ -73,8 +75,8 @@ mod tests {
 
     use super::*;
 
-    fn node(annotations: &Value) -> Node {
-        Node::parse(&json!({"metadata": {"annotations": annotations}}).to_string()).unwrap()
+    fn node(annotations: &Value) -> Pairs {
+        serde_json::from_value(annotations.clone()).unwrap()
     }
 
     #[test]
@@ -92,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_cordon_is_anothers_only_if_the_api_server_names_another() {
-        let is_anothers = |writer| Author::of(&node(&json!({})), writer).is_another;
+        let is_anothers = |writer| CordonAuthor::of(&node(&json!({})), writer).is_another;
         assert_eq!([Some("kubectl"), Some(FIELD_MANAGER), None].map(is_anothers), [true, false, false]);
     }
 

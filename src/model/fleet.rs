@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{ClusterPlan, Deployment, Machine, Node, Set};
+use super::{ClusterState, Deployment, Machine, Node, Set};
 use crate::{
     api::{Name, Version},
-    hold::{Lifecycle, Origin, State, Status},
+    hold::{Origin, State, Status},
 };
 
 #[derive(Debug, Default)]
@@ -16,10 +16,9 @@ pub struct Fleet {
     pub nodes: HashMap<Name, Box<Node>>,
     sets: BTreeMap<String, Set>,
     pub deployments: BTreeMap<String, Deployment>,
-    pub lifecycle: Lifecycle,
     /// The machines that the pool manager held itself when this controller started, until we have adopted them.
     pub inherited: HashSet<Name>,
-    pub plan: ClusterPlan,
+    pub cluster: ClusterState,
     machine_of_node: HashMap<Name, Name>,
     members: HashMap<String, Members>,
 }
@@ -171,7 +170,7 @@ impl Fleet {
             if let Some(set) = machine.set().filter(|_| !machine.meta.is_deleting()) {
                 let members = self.members.entry(set.into()).or_default();
                 members.all.insert(name.clone());
-                members.arriving.extend(machine.is_changing_sets().then(|| name.clone()));
+                members.arriving.extend(machine.is_changing_sets.then(|| name.clone()));
                 let at_ease = |state: &State| matches!(state, State::Armed { .. }) && machine.status == Status::Running;
                 if machine.record.record().is_some_and(|record| !at_ease(&record.state)) {
                     members.concerned.insert(name.clone());
@@ -206,14 +205,11 @@ impl Fleet {
         }
     }
 
-    /// Makes every machine count as older than whatever is seen next.
-    pub fn forget_machine_versions(&mut self) {
-        self.machines.values_mut().for_each(|machine| machine.meta.version = Version::oldest());
-    }
-
-    /// Makes every Node count as older than whatever is seen next.
-    pub fn forget_node_versions(&mut self) {
-        self.nodes.values_mut().for_each(|node| node.meta.version = Version::oldest());
+    /// Makes the machines or the Nodes count as older than whatever is seen next.
+    pub fn forget_versions(&mut self, of_machines: bool, of_nodes: bool) {
+        let machines = self.machines.values_mut().filter(|_| of_machines).map(|machine| &mut machine.meta);
+        let nodes = self.nodes.values_mut().filter(|_| of_nodes).map(|node| &mut node.meta);
+        machines.chain(nodes).for_each(|meta| meta.version = Version::oldest());
     }
 
     pub fn put_set(&mut self, name: &str, set: Option<Set>, now: Timestamp) {

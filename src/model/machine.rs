@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Node, Set};
 use crate::{
     api::{Meta, Name, Pairs},
-    hold::{EndReason, Fate, Hold, Origin, State, Status, Stored, Verdict, Vm},
+    hold::{Cause, Claim, EndReason, Fate, Hold, Origin, State, Status, Stored, Verdict, Vm},
 };
 
 /// The object that stands for a VM.
@@ -30,11 +30,13 @@ pub struct Machine {
     pub peer_deadline: Option<(Timestamp, bool)>,
     /// When we handed it back to its set, or last wrote to it since. Known only where a return can make room.
     pub returned_at: Option<Timestamp>,
+    /// Whether an in-place update is moving it from one set to the next.
+    pub is_changing_sets: bool,
+    /// What the pool manager says is wrong with it.
+    pub complaint: Option<Arc<Cause>>,
 }
 
 impl Machine {
-    pub const MOVE_PENDING: &str = "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move";
-
     pub fn new(meta: Meta) -> Self {
         Self { record: meta.record(), meta, ..Self::default() }
     }
@@ -55,15 +57,14 @@ impl Machine {
         self.record.record()?.placement.origin()
     }
 
-    /// Whether an in-place update is moving it from one set to the next, by the sign that MCM or Cluster API leaves.
-    pub fn is_changing_sets(&self) -> bool {
-        self.meta.labels.get("node.machine.sapcloud.io/update-result") == Some("successful")
-            || self.meta.annotations.has(Self::MOVE_PENDING)
-    }
-
     /// Whether the guard keeps it from its pool manager, or would if it failed.
     pub fn is_asked_for(&self) -> bool {
         self.record.record().is_some_and(|record| matches!(record.state, State::Held(_) | State::Armed { .. }))
+    }
+
+    /// Whether it is held, has failed, and still counts toward its set because it may not be replaced.
+    pub fn is_down_in_set(&self) -> bool {
+        self.hold().is_some_and(|hold| hold.condition.is_down()) && self.origin().is_none() && self.set().is_some()
     }
 
     /// Whether it has just given way to its pool, which has yet to show what that changes.
@@ -80,6 +81,11 @@ impl Machine {
         // A health check that is frozen for a detached machine says nothing of it.
         let is_unwell = self.origin().is_none() && matches!(self.status, Status::Unhealthy | Status::Failed { .. });
         Fate::of(self.record.record(), is_unready || is_unwell)
+    }
+
+    /// What it takes from its pool's limits.
+    pub fn claim(&self) -> Claim {
+        self.record.record().map(|record| Claim::of(record, self.meta.is_deleting())).unwrap_or_default()
     }
 
     pub fn hold(&self) -> Option<&Hold> {

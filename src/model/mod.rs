@@ -2,18 +2,20 @@
 
 mod annotations;
 mod cluster;
-pub mod cordon;
+mod cordon;
 mod fleet;
 mod machine;
 mod node;
+mod pod;
 mod set;
 mod writers;
 
 pub use self::{
-    cluster::{ClusterPlan, PoolSize},
+    cluster::{ClusterState, PoolSize},
     fleet::Fleet,
     machine::Machine,
-    node::{Node, Taint},
+    node::{Capacity, Node, Taint, larger},
+    pod::{DrainRules, Pod, Treatment, Volume},
     set::{DeletePolicy, Deployment, Set, Template},
     writers::Writers,
 };

@@ -4,7 +4,7 @@ use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::Writers;
+use super::{Writers, cordon::CordonAuthor};
 use crate::{
     api::{Meta, RawCondition, interned},
     base::{Resources, parse_time},
@@ -19,12 +19,27 @@ pub struct Node {
     /// All of its taints, since a patch must send the whole list.
     pub taints: Box<[Taint]>,
     pub unschedulable: bool,
+    pub cordon_author: CordonAuthor,
     /// Its conditions, apart from `Preserved`.
     pub conditions: Box<[NodeCondition]>,
+    /// The reasons and messages of the conditions that could explain a failure.
+    pub symptoms: Arc<[Cause]>,
     pub preserved: Option<Box<Preserved>>,
     pub boot_id: Option<String>,
-    /// What a budget can count of its capacity, in thousandths.
-    pub capacity: Box<[(Arc<str>, u64)]>,
+    pub capacity: Capacity,
+    /// The capacity that it had when it was last seen healthy, if it is not ready now or reports less.
+    pub healthy_capacity: Option<Capacity>,
+}
+
+/// The resources that a budget can count, in thousandths and in order of name.
+pub type Capacity = Arc<[(Arc<str>, u64)]>;
+
+/// The larger amount of each resource.
+pub fn larger(one: &Capacity, other: &Capacity) -> Capacity {
+    let mut all = [&**one, other].concat();
+    all.sort_by(|one, other| one.0.cmp(&other.0).then(other.1.cmp(&one.1)));
+    all.dedup_by(|later, first| later.0 == first.0);
+    all.into()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,16 +53,9 @@ pub struct Taint {
 }
 
 impl Taint {
-    /// The effect of our own taint.
     pub const NO_SCHEDULE: &str = "NoSchedule";
 
-    /// The taint that a mark with this key stands for.
-    pub fn marking(key: &str) -> Self {
-        if key == keys::OUTGOING {
-            // As MCM writes it, or each would correct the other.
-            let rest = [("value".to_owned(), "True".into())].into_iter().collect();
-            return Self { key: key.into(), effect: "PreferNoSchedule".into(), rest };
-        }
+    pub fn no_schedule(key: &str) -> Self {
         Self { key: key.into(), effect: Self::NO_SCHEDULE.into(), ..Self::default() }
     }
 }
@@ -114,16 +122,14 @@ fn dated(conditions: &[ReportedCondition], node: &str) -> Box<[NodeCondition]> {
 impl Node {
     /// Reads a Node. Its conditions are dated by the API server's clock, whatever the node's own says.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
-        Self::parse_with_symptoms(text).map(|(node, _)| node)
-    }
-
-    /// Also returns the reasons and messages of those conditions that could be the cause of a failure.
-    pub fn parse_with_symptoms(text: &str) -> serde_json::Result<(Self, Vec<Cause>)> {
         let Raw { metadata, spec, status } = serde_json::from_str(text)?;
         let (preserved, conditions): (Vec<_>, Vec<_>) =
             status.conditions.into_iter().partition(|it| &*it.condition.kind == keys::CONDITION);
         let counted = status.capacity.into_iter().filter(|(name, _)| Resources::is_counted(name));
-        let node = Self {
+        let cordon_author =
+            spec.unschedulable.then(|| CordonAuthor::of(&metadata.annotations, Writers::of(text).of_cordon()));
+        let mut node = Self {
+            cordon_author: cordon_author.unwrap_or_default(),
             record: metadata.record(),
             meta: metadata,
             taints: spec.taints,
@@ -141,18 +147,33 @@ impl Node {
             capacity: counted
                 .filter_map(|(name, amount)| Some((interned(&name), Resources::parse_quantity(&amount)?)))
                 .collect(),
+            ..Self::default()
         };
         let telling = node.conditions.iter().zip(conditions).filter(|(condition, _)| !condition.is_known_health());
         let symptoms = telling.map(|(condition, ReportedCondition { condition: raw, .. })| {
             Cause::of_condition(condition, &raw.reason.unwrap_or_default(), &raw.message.unwrap_or_default())
         });
-        let symptoms = symptoms.collect();
-        Ok((node, symptoms))
+        node.symptoms = symptoms.collect();
+        Ok(node)
     }
 
-    /// The name of the program through which the Node in this text was cordoned, such as `kubectl`.
-    pub fn cordoned_through(text: &str) -> Option<String> {
-        Writers::of(text).of_cordon().map(str::to_owned)
+    /// Takes over what only an earlier version of the same Node can tell.
+    pub fn continue_from(&mut self, old: &Self) {
+        // Each change between `False` and `Unknown` dates `Ready` anew, and a node that flaps so would never count as failed.
+        let is_not_ready = |it: &NodeCondition| &*it.kind == "Ready" && it.status != Some(true);
+        let before = old.conditions.iter().find(|it| is_not_ready(it)).and_then(|ready| ready.since);
+        if let Some(ready) = self.conditions.iter_mut().find(|it| is_not_ready(it)) {
+            ready.since = ready.since.into_iter().chain(before).min();
+        }
+        self.healthy_capacity = match old.known_capacity() {
+            Some(before) if self.is("Ready") => Some(larger(before, &self.capacity)).filter(|it| *it != self.capacity),
+            before => before.cloned(),
+        };
+    }
+
+    /// Its capacity when healthy, if that has ever been seen.
+    pub fn known_capacity(&self) -> Option<&Capacity> {
+        self.healthy_capacity.as_ref().or(self.is("Ready").then_some(&self.capacity))
     }
 
     pub fn has_taint(&self, key: &str) -> bool {

@@ -77,6 +77,7 @@ impl<'a> Writers<'a> {
 mod tests {
     use serde_json::{Value, json};
 
+    use super::Writers;
     use crate::model::Node;
 
     const NOON: &str = "2030-01-01T12:00:00Z";
@@ -111,6 +112,6 @@ mod tests {
     #[test]
     fn the_writer_of_a_cordon_is_known() {
         let text = node("True", "12:00", "12:00").to_string();
-        assert_eq!(Node::cordoned_through(&text).as_deref(), Some("kured"));
+        assert_eq!(Writers::of(&text).of_cordon(), Some("kured"));
     }
 }

@@ -17,7 +17,7 @@ use super::{
     terminal::{Tone, print_to_stderr},
 };
 use crate::{
-    api::{PatchKind, pauses},
+    api::pauses,
     base::Length,
     hold::{Record, Stored, keys},
 };
@@ -208,8 +208,7 @@ impl Session {
             if let Some(cordon) = edit.cordon {
                 patch["spec"] = json!({"unschedulable": cordon});
             }
-            match api.patch(&scope.resource.path_of(&seen.meta.name), PatchKind::Merge, &seen.meta.version, patch).await
-            {
+            match api.merge(&scope.resource, &seen.meta, patch).await {
                 Ok(text) => return Ok(Written { after: scope.read(&text)?, before: seen, edit }),
                 Err(error) if error.is_conflict() || error.is_not_found() => sleep(pause).await,
                 Err(error) => return Err(scope.explain(&error).context(format!("cannot change {seen}"))),
@@ -234,7 +233,7 @@ impl Session {
             if let Some(shared) = self.followed.get().filter(|followed| followed.has(seen)) {
                 return shared.until(seen, &is_answered).await;
             }
-            let one = self.scope.resource.clone().with_fields(&format!("metadata.name={}", seen.meta.name));
+            let one = self.scope.resource.clone().named(&seen.meta.name);
             let own = Followed::new([seen]);
             tokio::select! {
                 never = own.watch(&self.scope, &one, None) => match never {},

@@ -8,6 +8,7 @@ use crate::{
     hold::{Carrier, Stored},
     model::Machine,
     policy::{MachineOverview, Overview},
+    provider::pool_of_node,
 };
 
 /// Those that are running. If none is, the one that was heard of last.
@@ -64,7 +65,7 @@ impl Controllers {
     /// That of a record comes first, since a hold keeps its pool when the labels go.
     pub fn pool_of<'a>(&'a self, seen: &'a Seen) -> Option<&'a str> {
         seen.record().map(|record| record.pool.as_str()).or_else(|| match seen.carrier {
-            Carrier::Node => Overview::pool_of_node(&seen.meta, &self.overviews()),
+            Carrier::Node => pool_of_node(&seen.meta, &self.overviews()),
             Carrier::Machine => seen.pool.as_deref(),
         })
     }

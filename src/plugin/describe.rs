@@ -16,7 +16,7 @@ use crate::{
     case::{CaseFile, Entry},
     hold::{
         Carrier, Condition, CutReason, Drain, EffectiveRequest, Hold, HoldEvent, Mode, Record, Refusal, State, Stored,
-        Verdict, record::term,
+        Verdict,
     },
 };
 
@@ -147,7 +147,7 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
     let health = match &hold.condition {
         Condition::Failed { since, healthy_since: None, .. } => format!("failed since {}", clock.show(*since)),
         Condition::Failed { healthy_since: Some(since), .. } => {
-            format!("recovering: counts as recovered at {}", clock.show(term::recovered_at(&hold.terms, *since)))
+            format!("recovering: counts as recovered at {}", clock.show(hold.terms.recovery_grace.after(*since)))
         }
         other => other.name().into(),
     };

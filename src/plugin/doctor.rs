@@ -3,9 +3,9 @@
 use anyhow::ensure;
 use futures::future::try_join_all;
 use serde::Serialize;
+use serde_json::json;
 
 use super::{
-    change::{DryRun, Edit},
     clock::{self, brief},
     hold::caller,
     seen::Seen,
@@ -13,7 +13,7 @@ use super::{
     terminal::{DataOutput, Items, Tone},
 };
 use crate::{
-    api::Resource,
+    api::{Error, Meta, Resource, Version},
     base::Length,
     heartbeat::Heartbeat,
     hold::{Carrier, Stored, Warning, keys},
@@ -140,14 +140,15 @@ async fn probe(session: &Session, nodes: &[Seen]) -> Finding {
     let Some(node) = nodes.iter().find(|node| !matches!(node.stored, Stored::Unreadable(_))) else {
         return unknown("there is no node");
     };
-    let mut edit = Edit::default();
-    edit.set(keys::DRAIN, "a probe by kubectl preserve doctor");
-    match session.write(node.clone(), DryRun::Server, |_| Ok(edit.clone())).await.map_err(|error| format!("{error:#}"))
-    {
-        Err(error) if error.contains(keys::accepted(keys::DRAIN)) => {
+    let patch = json!({"metadata": {"annotations": {keys::DRAIN: "a probe by kubectl preserve doctor"}}});
+    // An empty version lets the patch through however often the kubelet writes meanwhile.
+    let any_version = Meta { version: Version::default(), ..node.meta.clone() };
+    match session.scope.api.dry_run().merge(&Resource::NODES, &any_version, patch).await {
+        // RBAC refuses with the same status code, so only the guard's own sentence tells the two apart.
+        Err(Error::Refused { message, .. }) if message.contains(keys::accepted(keys::DRAIN)) => {
             (Tone::Good, "the guard refuses an unreadable request on a node (dry run)".into())
         }
-        Err(error) => unknown(error.split(". `").next().unwrap_or_default()),
+        Err(error) => unknown(&error.to_string()),
         Ok(_) => (Tone::Bad, "the guard on nodes is not in force: an unreadable request got through (dry run)".into()),
     }
 }
@@ -157,7 +158,7 @@ fn overdue(node: &Seen) -> Option<Finding> {
     let late = brief(Length::between(hold.deadline, now));
     (OVERDUE_AFTER.after(hold.deadline) < now).then(|| {
         let waits_for =
-            node.warnings().find_map(|it| if let Warning::EndingWaits { proof } = it { Some(proof) } else { None });
+            node.warnings().find_map(|it| if let Warning::EndingWaits { read } = it { Some(read) } else { None });
         let otherwise = if hold.was_frozen { "its pool is frozen" } else { "no controller has ended it" };
         let cause = waits_for.map_or(otherwise.into(), ToString::to_string);
         (Tone::Doubtful, format!("the hold on {node} is overdue by {late}: {cause}"))

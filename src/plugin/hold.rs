@@ -88,7 +88,7 @@ fn drain(text: &str) -> Result<DrainMode, String> {
 /// The caller's Kubernetes user.
 pub async fn caller(api: &Api) -> Option<String> {
     const REVIEWS: Resource = Resource::new("authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews");
-    let answer = api.create(&REVIEWS.path(), &to_json(&SelfSubjectReview::default()), true).await.ok()?;
+    let answer = api.dry_run().create(&REVIEWS, &to_json(&SelfSubjectReview::default())).await.ok()?;
     serde_json::from_str::<SelfSubjectReview>(&answer).ok()?.status?.user_info?.username
 }
 

@@ -48,7 +48,7 @@ use crate::{hold::Carrier, installation::USUAL_CASE_NAMESPACE};
 
 /// Runs the plugin with the arguments of this process.
 pub async fn main() -> ExitCode {
-    let terminal = Rc::new(Terminal::new());
+    let terminal = Rc::new(Terminal::default());
     let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     if words.next().as_deref() == Some(complete::COMMAND) {
         terminal.raw(&complete::answer(words.collect()).await);

@@ -15,7 +15,7 @@ use super::{
     terminal::{Tone, print_to_stderr},
 };
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, PatchKind, pauses},
+    api::{Api, CONFIG_MAPS, Error, pauses},
     case::{CaseFile, Note},
     guard::NOT_YOURS,
     hold::Person,
@@ -130,8 +130,8 @@ async fn known_as(api: &Api, file: &CaseFile, note: &Note) -> Result<Person, Err
 }
 
 async fn write(api: &Api, file: &CaseFile, note: &Note) -> Result<(), Error> {
-    let (path, (key, value)) = (CONFIG_MAPS.within(&file.namespace).path_of(&file.meta.name), note.entry());
-    api.patch(&path, PatchKind::Merge, &file.meta.version, json!({"data": {key: value}})).await.map(drop)
+    let (key, value) = note.entry();
+    api.merge(&CONFIG_MAPS.within(&file.namespace), &file.meta, json!({"data": {key: value}})).await.map(drop)
 }
 
 #[test]

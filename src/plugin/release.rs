@@ -194,8 +194,8 @@ impl<'a> Releasing<'a> {
             }
             let note = opt_out_note(seen).map(|note| format!(". {note}")).unwrap_or_default();
             for warning in seen.warnings() {
-                if let Warning::EndingWaits { proof } = warning {
-                    return format!("{proof}. The release counts when that is over{note}");
+                if let Warning::EndingWaits { read } = warning {
+                    return format!("{read}. The release counts when that is over{note}");
                 }
             }
             return format!("its pool is frozen, or its cluster is paused. The release counts when that is over{note}");

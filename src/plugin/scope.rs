@@ -1,7 +1,6 @@
 //! Finds the objects that a command is about: Nodes, or with `--machine` the pool manager's own.
 
 use anyhow::{anyhow, ensure};
-use clap::ValueEnum;
 use serde_json::Value;
 
 use super::{cluster::Cluster, names::suggestion, seen::Seen};
@@ -9,9 +8,8 @@ use crate::{
     api::{Api, Error, Meta, Resource},
     case::{Event, events_about},
     hold::Carrier,
-    installation::{Installation, Kind, McmPreservation},
     model::{Machine, Node},
-    provider::Provider,
+    provider::{Provider, all_providers},
 };
 
 /// How many objects are worked on at once.
@@ -68,15 +66,11 @@ impl Scope {
         is_for_all: bool,
     ) -> anyhow::Result<Option<(Resource, Box<dyn Provider>)>> {
         let mut served = Vec::new();
-        for &provider in Kind::value_variants() {
-            let (namespace, mcm_preservation) = (namespace.into(), McmPreservation::Auto);
-            let options = Installation { provider, namespace, cluster_name: None, pool_label: None, mcm_preservation };
-            let provider = options.provider()?;
+        for provider in all_providers(namespace) {
             let Some(mut machines) = provider.machines() else { continue };
             machines.namespace.take_if(|_| is_for_all);
             let group =
-                self.api.get(&format!("/apis/{}", machines.group)).await.map_err(|error| self.explain(&error))?;
-            let group: Value = serde_json::from_str(group.as_deref().unwrap_or("null"))?;
+                self.api.discover(&format!("/apis/{}", machines.group)).await.map_err(|error| self.explain(&error))?;
             let version = group["preferredVersion"]["version"].as_str();
             served
                 .extend(version.map(|version| (Resource { version: version.to_owned().leak(), ..machines }, provider)));
@@ -102,9 +96,8 @@ impl Scope {
             Error::Refused { code: 401, .. } => {
                 anyhow!("the cluster at {} rejects your credentials", self.api.address())
             }
-            Error::Refused { code: 403, message, .. } if message.contains("cannot impersonate") => anyhow!("{message}"),
-            Error::Refused { code: 403, message, .. } if message.contains("cannot ") => {
-                anyhow!("{message}. `kubectl preserve doctor` lists the permissions that you lack")
+            Error::Refused { code: 403, message, .. } => {
+                anyhow!("{message}. `kubectl preserve doctor` lists any permissions that you lack")
             }
             _ => anyhow!("{error}"),
         }
@@ -122,7 +115,7 @@ impl Scope {
 
     pub async fn get(&self, name: &str) -> anyhow::Result<Option<Seen>> {
         ensure!(!self.spans_namespaces, "a name needs its namespace: use -n in place of -A");
-        let text = self.api.get(&self.resource.path_of(name)).await.map_err(|error| self.explain(&error))?;
+        let text = self.api.get(&self.resource, name).await.map_err(|error| self.explain(&error))?;
         Ok(text.map(|text| self.read(&text)).transpose()?)
     }
 

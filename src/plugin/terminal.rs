@@ -7,6 +7,7 @@ use std::{
     process::ExitCode,
 };
 
+use anstyle::AnsiColor;
 use serde::Serialize;
 
 use crate::base::printable;
@@ -62,35 +63,27 @@ pub struct Items<T> {
     pub items: Vec<T>,
 }
 
-/// How good a piece of news is. The numbers are ANSI colours.
+/// How good a piece of news is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
-    Bad = 31,
-    Good = 32,
-    Doubtful = 33,
+    Bad,
+    Good,
+    Doubtful,
 }
 
+#[derive(Default)]
 pub struct Terminal {
-    has_colour: bool,
     is_closed: Cell<bool>,
     has_failed: Cell<bool>,
 }
 
 impl Terminal {
-    pub fn new() -> Self {
-        let is_set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        let has_colour = io::stdout().is_terminal()
-            && is_set("NO_COLOR").is_none()
-            && is_set("TERM").is_some_and(|term| term != "dumb");
-        Self { has_colour, is_closed: Cell::new(false), has_failed: Cell::new(false) }
-    }
-
     /// Prints text that is known to be safe. A reader that has left stops the output, and not a change half way.
     pub fn raw(&self, text: &str) {
         if self.is_closed() {
             return;
         }
-        let mut out = io::stdout().lock();
+        let mut out = anstream::stdout().lock();
         if let Err(error) = out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
             self.is_closed.set(true);
             if error.kind() != ErrorKind::BrokenPipe {
@@ -109,11 +102,13 @@ impl Terminal {
 
     /// Prints a line that starts in colour.
     pub fn toned(&self, tone: Tone, start: &str, rest: &str) {
-        if self.has_colour {
-            self.raw(&format!("\x1b[{}m{}\x1b[0m{}\n", tone as u8, printable(start), printable(rest)));
-        } else {
-            self.line(&format!("{start}{rest}"));
+        let colour = match tone {
+            Tone::Bad => AnsiColor::Red,
+            Tone::Good => AnsiColor::Green,
+            Tone::Doubtful => AnsiColor::Yellow,
         }
+        .on_default();
+        self.raw(&format!("{colour}{}{colour:#}{}\n", printable(start), printable(rest)));
     }
 
     pub fn table(&self, indent: usize, rows: &[Vec<String>]) {
@@ -127,12 +122,12 @@ impl Terminal {
 
     /// Prints JSON, or YAML if that is asked for.
     pub fn data(&self, format: Format, value: &impl Serialize) -> anyhow::Result<()> {
-        let yaml = (format == Format::Yaml).then(|| serde_saphyr::to_string(value)).transpose()?;
-        // JSON is YAML too, and has an escape for everything.
-        match yaml.filter(|yaml| yaml.lines().all(|line| printable(line) == line) && !yaml.contains('\r')) {
-            Some(yaml) => self.raw(&yaml),
-            None => self.raw(&(escaped(&serde_json::to_string_pretty(value)?) + "\n")),
-        }
+        let text = if format == Format::Yaml {
+            serde_saphyr::to_string(value)?
+        } else {
+            serde_json::to_string_pretty(value)? + "\n"
+        };
+        self.raw(&escaped(&text));
         Ok(())
     }
 
@@ -190,7 +185,7 @@ pub fn clipped(text: &str) -> String {
     }
 }
 
-/// The same JSON, with escapes for the characters that JSON allows and a terminal acts on.
+/// JSON or YAML, with escapes for the characters that those allow and a terminal acts on.
 fn escaped(json: &str) -> String {
     json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {
         if c < '\x7f' || printable(c.encode_utf8(&mut [0; 4])).starts_with(c) {

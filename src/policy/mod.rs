@@ -1,15 +1,13 @@
 //! The `PreservationPolicy` resource: its types, its CRD, and how it is read and reported on.
 
-mod crd;
 mod overview;
 mod read;
 mod status;
 mod types;
 
 pub use self::{
-    crd::crd,
     overview::{InForce, MachineOverview, Overview, PoolOverview, stem},
     read::Policy,
     status::{PoolView, StatusDigest, status},
-    types::RESOURCE,
+    types::{RESOURCE, crd},
 };

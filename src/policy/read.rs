@@ -27,7 +27,7 @@ impl Policy {
         let mut meta = Meta::deserialize(&object["metadata"])?;
         meta.annotations.keep(|_| false);
         let (mut readable, mut problems) = (Map::new(), Vec::new());
-        for (key, value) in object["spec"].as_object().into_iter().flatten() {
+        for (key, value) in object["spec"].as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
             match Spec::deserialize(json!({key: value})) {
                 Ok(_) => drop(readable.insert(key.clone(), value.clone())),
                 Err(error) => problems.push(printable(truncated(&format!("cannot read {key}: {error}"), 256))),

@@ -18,11 +18,12 @@ use crate::{
     hold::{Setting, Settings, Source, Trigger, Usage},
 };
 
-/// One pool, as a status describes it.
 pub struct PoolView<'a> {
     pub name: Arc<str>,
     pub settings: Arc<Settings>,
     pub usage: &'a Usage,
+    /// For how long machines have been held in it under this leader.
+    pub held_seconds: f64,
 }
 
 /// Stands in for a status where it is only compared. It means nothing to another process.
@@ -160,7 +161,12 @@ mod tests {
 
     fn status_for(policy: &Policy, pools: usize, second: i64) -> Value {
         let usage = &Usage::default();
-        let pool = |number| PoolView { name: format!("pool-{number}").into(), settings: Arc::default(), usage };
+        let pool = |number| PoolView {
+            name: format!("pool-{number}").into(),
+            settings: Arc::default(),
+            usage,
+            held_seconds: 0.0,
+        };
         status(policy, &(0..pools).map(pool).collect::<Vec<_>>(), &[], Timestamp::from_second(second).unwrap())
     }
 
@@ -169,7 +175,8 @@ mod tests {
         let matched = |named: &[&str]| {
             let policy =
                 Policy { pools: Some(named.iter().map(|&name| name.into()).collect()), ..kept_with(&Value::Null) };
-            let web = PoolView { name: "web".into(), settings: Arc::default(), usage: &Usage::default() };
+            let web =
+                PoolView { name: "web".into(), settings: Arc::default(), usage: &Usage::default(), held_seconds: 0.0 };
             let status = status(&policy, &[web], &["asleep".into()], Timestamp::UNIX_EPOCH);
             let condition = status["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Matched").unwrap();
             ["status", "message"].map(|key| condition[key].as_str().unwrap().to_owned())

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::ValidationRule;
+use kube::{CustomResource, CustomResourceExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,28 @@ use crate::{
 };
 
 /// Settings for some pools, or for all. A key that is left out comes from a weaker source, or is the default.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "machine-preserver.io",
+    version = "v1alpha1",
+    kind = "PreservationPolicy",
+    doc = "Says how the machines of some pools are held.",
+    namespaced,
+    status = "Status",
+    shortname = "ppol",
+    // `clusterctl move` finds a kind by the first label, and by the second takes objects that no Cluster owns.
+    label("clusterctl.cluster.x-k8s.io", ""),
+    label("clusterctl.cluster.x-k8s.io/move", ""),
+    printcolumn(name = "Pools", type_ = "string", json_path = ".spec.pools"),
+    printcolumn(name = "Timeout", type_ = "string", json_path = ".spec.timeout"),
+    printcolumn(name = "Auto", type_ = "integer", json_path = ".spec.autoPreserveMax"),
+    printcolumn(name = "Holds", type_ = "integer", json_path = ".status.holds"),
+    printcolumn(name = "Paused", type_ = "string", json_path = r#".status.conditions[?(@.type=="Paused")].status"#),
+    printcolumn(name = "Frozen", type_ = "string", json_path = r#".status.conditions[?(@.type=="Frozen")].status"#),
+    printcolumn(name = "Overridden", type_ = "string", json_path = r#".status.conditions[?(@.type=="Overridden")].status"#),
+    printcolumn(name = "Matched", type_ = "string", json_path = r#".status.conditions[?(@.type=="Matched")].status"#),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = forbid_changes_while_frozen)]
 pub struct Spec {
@@ -25,11 +47,14 @@ pub struct Spec {
     /// The longest a hold may last, from its start. The strictest written value wins. Default 14d.
     pub max_timeout: Option<Span<false>>,
     /// How many failed machines are held unasked, across all zones. Default 1 if timeout or failureConditions is set, else 0.
+    #[schemars(with = "Option<i32>", range(min = 0, max = i32::MAX))]
     pub auto_preserve_max: Option<u32>,
     /// How many nodes are held unasked because a person cordoned them. Default 0.
+    #[schemars(with = "Option<i32>", range(min = 0, max = i32::MAX))]
     pub cordoned_max: Option<u32>,
     /// How many held machines may be detached and replaced. Further ones count as replicas, and can be displaced.
     /// Unwritten, it is autoPreserveMax + 3 for requests from the pool's template, and limits no other hold.
+    #[schemars(with = "Option<i32>", range(min = 0, max = i32::MAX))]
     pub max_replacements: Option<u32>,
     /// A limit on all of a pool's holds together: machines, cpu, memory or an extended resource. The strictest written value wins.
     #[schemars(extend(
@@ -77,7 +102,7 @@ fn forbid_changes_while_frozen(spec: &mut Schema) {
 }
 
 /// A node condition that counts as a failure.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = spares_healthy_nodes()))]
 pub struct FailureCondition {
     /// The condition's type.
@@ -107,7 +132,7 @@ fn spares_healthy_nodes() -> [ValidationRule; 2] {
 }
 
 /// A length, which may or may not be zero.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Length")]
 pub struct Span<const MAY_BE_ZERO: bool>(pub Length);
 
@@ -141,7 +166,7 @@ impl<const MAY_BE_ZERO: bool> JsonSchema for Span<MAY_BE_ZERO> {
 }
 
 /// An amount, in thousandths.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "serde_json::Value")]
 pub struct Quantity(pub u64);
 
@@ -170,7 +195,7 @@ impl JsonSchema for Quantity {
 }
 
 /// A drain mode.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Drain(pub DrainMode);
 
 impl JsonSchema for Drain {
@@ -184,12 +209,13 @@ impl JsonSchema for Drain {
 }
 
 /// What is in force for the pools that this policy is for.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     /// The generation of the spec that this describes.
     pub observed_generation: i64,
     /// How many holds are running in these pools.
+    #[schemars(with = "i32")]
     pub holds: u32,
     /// Each pool that has machines.
     pub pools: Vec<PoolStatus>,
@@ -198,25 +224,29 @@ pub struct Status {
 }
 
 /// One pool.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PoolStatus {
     /// Its name.
     pub name: String,
     /// How many holds are running.
+    #[schemars(with = "i32")]
     pub holds: u32,
     /// How many count against autoPreserveMax.
+    #[schemars(with = "i32")]
     pub automatic: u32,
     /// How many count against cordonedMax.
+    #[schemars(with = "i32")]
     pub cordoned: u32,
     /// How many machines count against maxReplacements.
+    #[schemars(with = "i32")]
     pub detached: u32,
     /// The settings in force.
     pub settings: Vec<SettingStatus>,
 }
 
 /// A setting in force.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SettingStatus {
     /// Its key.
     pub key: String,
@@ -227,7 +257,7 @@ pub struct SettingStatus {
 }
 
 /// A condition of the policy.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
     /// Its type.
@@ -245,3 +275,7 @@ pub struct Condition {
 
 pub const RESOURCE: Resource =
     Resource::new("machine-preserver.io", "v1alpha1", "PreservationPolicy", "preservationpolicies");
+
+pub fn crd() -> serde_json::Value {
+    to_json(&PreservationPolicy::crd())
+}

@@ -41,7 +41,7 @@ pub struct CleanupOptions {
 /// Cleans up, and returns what to tell the user.
 pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     let CleanupOptions { options, yes, dry_run, timeout } = options;
-    let metrics = Arc::new(Metrics::new(options.provider.provider)?);
+    let metrics = Arc::new(Metrics::new(options.provider.provider));
     let connection = connect(&options, &metrics, Target::Required).await?;
     let (mut tasks, heartbeats) = (JoinSet::new(), Heartbeats::new(&options, connection.clusters.clone()));
     let Replica { mut candidate, leader, outbox } =
@@ -58,7 +58,7 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
         // A hold may have started before the running controller stepped down.
         leader.watches.catch_up().await?;
         let plan = describe(&index.lock(), yes)?;
-        index.lock().begin_cleanup(Cleanup { may_destroy: yes });
+        index.lock().circumstances.cleanup = Some(Cleanup { may_destroy: yes });
         tasks.spawn(leader.lead(WORKERS));
         let finished = async {
             while !leftovers(&index.lock()).is_empty() {

@@ -18,7 +18,7 @@ pub fn doomed(index: &Index) -> String {
         let is_kept = machine.is_asked_for() || record.placement.is_outside();
         let fate = Some(machine.fate(index.fleet().node_of(machine))).filter(|fate| is_kept && fate.destroys_vm())?;
         let owner = record.requests.owner().map(|owner| format!(", held by \"{}\"", printable(owner)));
-        let pool = printable(&index.pool_of(machine));
+        let pool = printable(&index.cache().pool_of(machine));
         Some(format!("  {} (pool {pool}{}): {fate}\n", machine.meta.name, owner.unwrap_or_default()))
     };
     index.fleet().machines().filter_map(line).collect::<BTreeSet<_>>().into_iter().collect()
@@ -27,8 +27,8 @@ pub fn doomed(index: &Index) -> String {
 /// What a cleanup would do, as lines of text.
 pub fn describe(index: &Index, may_destroy: bool) -> anyhow::Result<String> {
     let doomed = doomed(index);
-    ensure!(index.node_watch() != NodeWatch::NeverListed, "the nodes cannot be listed. Nothing was changed");
-    if index.fleet().lifecycle == Lifecycle::Moving {
+    ensure!(index.circumstances.nodes != NodeWatch::NeverListed, "the nodes cannot be listed. Nothing was changed");
+    if index.fleet().cluster.lifecycle == Lifecycle::Moving {
         bail!(
             "the cluster is paused or is moving to another control plane, and takes its holds with it. Nothing was changed"
         );
@@ -62,7 +62,7 @@ pub fn leftovers(index: &Index) -> Vec<String> {
     let is_going = |machine: &Machine| machine.meta.is_deleting() || matches!(machine.status, Status::Failed { .. });
     let machines = index.fleet().machines().filter(|machine| !is_clean(&machine.record, is_going(machine)));
     let nodes = index.fleet().nodes.values().filter(|node| {
-        let is_ours = node.record.record().is_some_and(|copy| copy.namespace == index.namespace());
+        let is_ours = node.record.record().is_some_and(|copy| copy.namespace == index.circumstances.namespace);
         let has_answer = node.record == Stored::Nothing && node.meta.annotations.get(keys::STATE) == Some("refused");
         has_answer
             || (is_ours && !is_clean(&node.record, index.fleet().machine_of(&node.meta.name).is_some_and(is_going)))

@@ -6,8 +6,7 @@ use anyhow::Context;
 
 use super::options::Options;
 use crate::{
-    api::{self, Api, Resource},
-    controller::Clusters,
+    api::{Api, Clusters, Resource},
     install,
     installation::Side,
     provider::Provider,
@@ -32,9 +31,9 @@ pub struct Connection {
 
 pub async fn connect(options: &Options, metrics: &Metrics, target_is: Target) -> anyhow::Result<Connection> {
     let mut provider = options.provider.provider()?;
-    let control = api::connect(options.kubeconfig.as_deref(), None).await?;
+    let control = Api::from_kubeconfig(options.kubeconfig.as_deref()).await?;
     let target = match &options.target_kubeconfig {
-        Some(path) => api::connect(Some(path), None).await?,
+        Some(path) => Api::from_kubeconfig(Some(path)).await?,
         None => control.clone(),
     };
     install::check_control(&options.provider, &mut *provider, &control).await?;

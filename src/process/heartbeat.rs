@@ -7,8 +7,8 @@ use tokio::sync::watch;
 
 use super::{Leadership, options::Options};
 use crate::{
-    api::{Error, Meta},
-    controller::{Clusters, SharedIndex},
+    api::{Clusters, Error, Meta},
+    controller::SharedIndex,
     heartbeat::Heartbeat,
     installation::Installation,
     policy::Overview,
@@ -54,7 +54,7 @@ impl Heartbeats {
     async fn follow(&self, leadership: &Arc<Leadership>, index: &SharedIndex) -> Infallible {
         let (mut tests, mut last, mut was_told, mut is_due) = (self.latest.subscribe(), None, false, true);
         loop {
-            let overview = index.lock().overview(self.installation.blank_overview());
+            let overview = index.lock().overview();
             let overview: Option<Arc<str>> = overview.map(Overview::into_text).map(Into::into);
             is_due |= self.overview.send_replace(overview.clone()) != overview;
             let heartbeat = tests.borrow().clone();

@@ -9,8 +9,9 @@ use super::{Leadership, heartbeat::Heartbeats};
 use crate::{
     api::pauses,
     case::{self, Running},
-    controller::{Drains, PolicyStatuses, Queue, Watches, Workers},
+    controller::{Jobs, PolicyStatuses, Queue, Watches, Workers},
     hold::Lifecycle,
+    index::lane,
     model::Fleet,
 };
 
@@ -22,7 +23,7 @@ pub struct Leader {
     pub leadership: Arc<Leadership>,
     pub watches: Watches,
     pub queue: Arc<Queue>,
-    pub drains: Arc<Drains>,
+    pub jobs: Arc<Jobs>,
     pub cases: Arc<case::Writer>,
     pub heartbeats: Arc<Heartbeats>,
     pub has_two_clusters: bool,
@@ -34,16 +35,16 @@ impl Leader {
         loop {
             self.take_office().await;
             tracing::info!("leading");
-            index.lock().lead();
+            index.lock().set_leading(true);
             let mut tasks = self.start_tasks(workers);
             tokio::select! {
-                never = self.queue.run_timers(|key| index.lock().lane(key)) => match never {},
+                never = self.queue.run_timers(|key| lane(index.lock().cache(), key)) => match never {},
                 Some(Err(failure)) = tasks.join_next() => std::panic::resume_unwind(failure.into_panic()),
                 () = self.leadership.lost() => tracing::warn!("no longer leading"),
             }
-            index.lock().stand_by();
+            index.lock().set_leading(false);
             tasks.shutdown().await;
-            self.drains.stop_all();
+            self.jobs.stop_all();
             self.queue.clear();
             self.cases.forget();
         }
@@ -68,8 +69,8 @@ impl Leader {
         let (cases, seen, queue) = (self.cases.clone(), index.clone(), self.queue.clone());
         tasks
             .spawn(async move { cases.run(|| running_holds(seen.lock().fleet()), || queue.idle(CASE_PATIENCE)).await });
-        let (queue, drains, has_two_clusters) = (self.queue.clone(), self.drains.clone(), self.has_two_clusters);
-        Workers { count, has_two_clusters, clusters, index, queue, drains, metrics }.spawn(&mut tasks);
+        let (queue, jobs, has_two_clusters) = (self.queue.clone(), self.jobs.clone(), self.has_two_clusters);
+        Workers { count, has_two_clusters, clusters, index, queue, jobs, metrics }.spawn(&mut tasks);
         tasks
     }
 }
@@ -79,5 +80,5 @@ fn running_holds(fleet: &Fleet) -> Option<Running> {
         Some((machine.record.shared()?, fleet.node_of(machine).map(|node| node.meta.name.to_string())))
     });
     // A cluster that moves takes its holds with it, so one that is missing here has not ended.
-    (fleet.lifecycle != Lifecycle::Moving).then(|| running.collect())
+    (fleet.cluster.lifecycle != Lifecycle::Moving).then(|| running.collect())
 }

@@ -7,7 +7,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::{Candidate, Leadership, connect::Connection, heartbeat::Heartbeats, leader::Leader, options::Options};
 use crate::{
     case,
-    controller::{Drains, Queue, SharedIndex, Watches},
+    controller::{Jobs, Queue, SharedIndex, Watches},
     hold::DrainMode,
     index::{Index, Report},
     telemetry::{Events, Metrics},
@@ -59,13 +59,13 @@ impl Replica {
         tasks.spawn(outbox.clone().tell(reports));
         tasks.spawn(outbox.clone().write_events(queue.clone()));
 
-        let drains = Arc::new(Drains::new(clusters.clone(), index.clone(), cases.clone(), installation.clone()));
+        let jobs = Arc::new(Jobs::new(clusters.clone(), index.clone(), cases.clone()));
         let watches = Watches { clusters, index, metrics };
         watches.start(options.node_selector.as_deref(), connection.reached, tasks).await;
         let has_two_clusters = options.target_kubeconfig.is_some();
         Self {
             candidate: Candidate::new(ungated.control.clone(), leadership.clone(), installation),
-            leader: Leader { leadership, watches, queue, drains, cases, heartbeats, has_two_clusters },
+            leader: Leader { leadership, watches, queue, jobs, cases, heartbeats, has_two_clusters },
             outbox,
         }
     }

@@ -20,6 +20,7 @@ use crate::{
     base::Length,
     controller::{Queue, SharedIndex},
     hold::DrainMode,
+    index::Snapshot,
     telemetry::{self, Metrics},
 };
 
@@ -51,7 +52,7 @@ pub struct RunOptions {
 /// Runs the controller until SIGTERM or SIGINT. Once it has started, it outlasts every error of a cluster.
 pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     let RunOptions { options, listen, leader_elect, workers, self_test_interval, default_drain, keep_logs } = options;
-    let metrics = Arc::new(Metrics::new(options.provider.provider)?);
+    let metrics = Arc::new(Metrics::new(options.provider.provider));
     let mut tasks = JoinSet::new();
     let ready = Arc::new(OnceLock::<(Arc<SharedIndex>, Arc<Queue>)>::new());
     let listener = telemetry::listen(&listen).await?;
@@ -60,9 +61,10 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         listener,
         move || for_probe.get().is_some(),
         move || {
-            let (snapshot, depth) =
-                for_scrape.get().map(|(index, queue)| (index.lock().snapshot(), queue.depth())).unwrap_or_default();
-            scraped.render(&snapshot, depth)
+            let snapshot = for_scrape
+                .get()
+                .map(|(index, queue)| Snapshot { queue_depth: queue.depth(), ..index.lock().snapshot() });
+            scraped.render(snapshot.unwrap_or_default())
         },
     ));
 

@@ -12,12 +12,11 @@ use jiff::Timestamp;
 
 use super::{heartbeat::Heartbeats, subject};
 use crate::{
-    api::{Error, pauses},
+    api::{Clusters, Error, pauses},
     base::Length,
-    controller::Clusters,
     guard::{Guard, GuardRules, probe, shared},
     heartbeat::Heartbeat,
-    installation::{Installation, Kind, Side},
+    installation::{Installation, Side},
     telemetry::Metrics,
 };
 
@@ -136,7 +135,7 @@ impl SelfTest {
     async fn probe(&self, guard: Guard, clock_after: Timestamp) -> Result<Option<String>, Error> {
         let api = self.clusters.api(guard.side());
         let answer = probe::send(api, guard.probe(&self.installation, &self.rules, clock_after)).await?;
-        if answer.is_none() && self.installation.provider == Kind::Gardener && guard.side() == Side::Control {
+        if answer.is_none() && self.rules.may_be_shared && guard.side() == Side::Control {
             return probe::send(api, shared::shared_probe(guard, &self.installation.namespace, clock_after)).await;
         }
         Ok(answer)

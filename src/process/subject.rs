@@ -4,14 +4,14 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 
 use crate::{
     api::{Api, Error, Resource},
-    guard::{DeletionRules, GROUP, Guard, other_subjects},
+    guard::{DeletionRules, GROUP, Guard},
 };
 
 /// What is wrong with the `subject` that the installed guard names. `usual` has the provider's own.
 pub async fn examine(control: &Api, usual: &DeletionRules, subject: Option<&str>) -> Option<String> {
     let Some(subject) = subject else { return Some("the deletion policy did not name its subject".into()) };
     let problem = problem_with(control, usual, subject).await?;
-    for other in other_subjects(usual) {
+    for other in usual.other_subjects {
         if may_delete(control, &usual.machines, other).await.unwrap_or(false) {
             return None;
         }
@@ -22,7 +22,7 @@ pub async fn examine(control: &Api, usual: &DeletionRules, subject: Option<&str>
 async fn problem_with(control: &Api, usual: &DeletionRules, subject: &str) -> Option<String> {
     let cure = "so no such manager acts here. Name the pool manager's user, or group:NAME, with --manager-subject";
     if let Some((accounts, name)) = Guard::account(subject) {
-        match control.get(&accounts.path_of(name)).await {
+        match control.get(&accounts, name).await {
             Ok(Some(_)) if subject == usual.subject => return None,
             Ok(Some(_)) => {}
             // Our role names the account that the guard had when both were applied.
@@ -57,6 +57,6 @@ async fn may_delete(control: &Api, machines: &Resource, subject: &str) -> Result
     };
     let review = serde_json::to_value(SubjectAccessReview { spec, ..SubjectAccessReview::default() })?;
     let answer: SubjectAccessReview =
-        serde_json::from_str(&control.create(&Resource::REVIEWS.path(), &review, true).await?)?;
+        serde_json::from_str(&control.dry_run().create(&Resource::REVIEWS, &review).await?)?;
     Ok(answer.status.is_some_and(|status| status.allowed))
 }

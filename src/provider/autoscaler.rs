@@ -1,7 +1,7 @@
 //! The cluster-autoscaler, which may run beside any pool manager.
 
 use crate::{
-    hold::{Cordon, MarkKey, NodeFacts},
+    hold::{Cordon, MarkKey, NodeFacts, When},
     model::Node,
 };
 
@@ -12,7 +12,8 @@ pub const CHOSEN: &str = "ToBeDeletedByClusterAutoscaler";
 
 /// Keeps the autoscaler off a held node, and notes whether it has got there first.
 pub fn describe(node: &Node, facts: &mut NodeFacts) {
-    facts.marks.held.insert(MarkKey::annotation(SCALE_DOWN_DISABLED), Some("true".into()));
+    facts.marks.during(When::Held).insert(MarkKey::annotation(SCALE_DOWN_DISABLED), Some("true".into()));
+    facts.may_be_copied = true;
     facts.doomed = node.has_taint(CHOSEN);
     blame_program(facts, facts.doomed);
 }

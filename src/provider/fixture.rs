@@ -5,12 +5,9 @@ use serde_json::{Value, json};
 
 use super::{Provider, Related};
 use crate::{
-    base::{Length, Resources},
-    hold::{
-        Condition, Cordon, DrainMode, Hold, MachineFacts, NodeFacts, Orders, Origin, Placement, Record, State, Terms,
-        Trigger, keys,
-    },
-    installation::{Installation, Kind, McmPreservation},
+    base::Length,
+    hold::{Cordon, DrainMode, Hold, MachineFacts, NodeFacts, Origin, Placement, Record, State, Terms, Trigger, keys},
+    installation::{Installation, Kind},
     model::{Fleet, Node, Set},
 };
 
@@ -21,13 +18,7 @@ pub fn minute(count: i64) -> Timestamp {
 }
 
 pub fn installation(provider: Kind) -> Installation {
-    Installation {
-        provider,
-        namespace: NAMESPACE.into(),
-        cluster_name: None,
-        pool_label: None,
-        mcm_preservation: McmPreservation::Auto,
-    }
+    Installation::new(provider, NAMESPACE)
 }
 
 /// The record of a healthy machine that is held on a request.
@@ -40,30 +31,7 @@ pub fn held_record(machine: &str) -> Record {
         recovery_grace: hour,
         expiry_warning: Length::ZERO,
     };
-    let hold = Hold {
-        trigger: Trigger::Now,
-        start,
-        deadline,
-        terms,
-        requested: deadline,
-        joined_late: [None; 2],
-        adopted: None,
-        peer_edit: None,
-        overtime: None,
-        condition: Condition::Healthy,
-        size: Resources::default(),
-        boot_id: None,
-        cannot_stop: None,
-        cuts: Vec::new(),
-        admission: None,
-        takes_slot_of: None,
-        was_frozen: false,
-        cause: None,
-        orders: Orders::default(),
-        cordon_lost: false,
-        at_risk: false,
-        clock_lag: Length::ZERO,
-    };
+    let hold = Hold { trigger: Trigger::Now, start, deadline, terms, requested: deadline, ..Hold::default() };
     Record { state: State::Held(Box::new(hold)), ..Record::blank(NAMESPACE, machine, "pool") }
 }
 
@@ -196,8 +164,8 @@ impl Scene {
     }
 
     pub fn deployment(&mut self, object: &Object) -> &mut Self {
-        for related in self.provider.surroundings() {
-            if let Related::Deployments(_, read) = related {
+        for (_, related) in self.provider.surroundings() {
+            if let Related::Deployments(read) = related {
                 self.fleet.deployments.insert(object.name().into(), read(&object.text()).unwrap());
             }
         }
@@ -227,6 +195,6 @@ impl Scene {
     }
 
     pub fn pick_is_a_guess(&self, name: &str) -> bool {
-        self.provider.intentions(&self.fleet, self.fleet.machine(name).unwrap()).pick_is_a_guess
+        self.facts(name).0.set.unwrap().is_wish_a_guess
     }
 }

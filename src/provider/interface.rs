@@ -6,12 +6,13 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::Related;
+use super::autoscaler;
 use crate::{
-    api::{Api, Owner, Permission, Resource},
+    api::{Api, Clusters, Error, Owner, Permission, Resource},
     guard::GuardRules,
-    hold::{Layer, Lifecycle, MachineFacts, ManagerFacts, NodeFacts, OwnersEdit},
-    model::{ClusterPlan, Fleet, Machine, Node},
+    hold::{Layer, Lifecycle, MachineFacts, NodeFacts, OwnersEdit},
+    installation::Side,
+    model::{ClusterState, Deployment, DrainRules, Fleet, Machine, Node, Pod, Taint, Treatment},
 };
 
 /// A priority, and then a rank by state.
@@ -22,7 +23,15 @@ pub const NEWCOMER: RemovalPosition = (0, 0);
 /// The pool of a machine that shows no sign of one.
 pub const NO_POOL: &str = "default";
 
-/// What the controller needs to know about one pool manager.
+/// A collection that a provider needs watched besides its machines, with the way to read its objects.
+#[derive(Clone, Copy)]
+pub enum Related {
+    Sets,
+    Deployments(fn(&str) -> serde_json::Result<Deployment>),
+    /// The one object that says what is happening to the whole cluster.
+    Cluster(fn(&Value) -> ClusterState),
+}
+
 pub trait Provider: Send + Sync {
     /// Learns what depends on the cluster, such as the API version that it serves.
     fn discover<'a>(&'a mut self, _control: &'a Api) -> BoxFuture<'a, anyhow::Result<()>> {
@@ -33,7 +42,7 @@ pub trait Provider: Send + Sync {
     fn machines(&self) -> Option<Resource>;
 
     /// What else to watch in the control cluster.
-    fn surroundings(&self) -> Vec<Related> {
+    fn surroundings(&self) -> Vec<(Resource, Related)> {
         Vec::new()
     }
 
@@ -46,7 +55,15 @@ pub trait Provider: Send + Sync {
     /// Whether this Node has a machine, or soon will.
     fn manages(&self, node: &Node) -> bool;
 
-    fn pool(&self, fleet: &Fleet, machine: &Machine) -> Arc<str>;
+    fn pool(&self, fleet: &Fleet, machine: &Machine) -> Arc<str> {
+        let of_deployment = fleet.deployment_of(machine).map(|deployment| &deployment.pool);
+        of_deployment.or(machine.pool.as_ref()).cloned().unwrap_or_else(|| NO_POOL.into())
+    }
+
+    /// The labels that name a Node's pool. The first that a Node has counts.
+    fn pool_labels(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// The settings that a pool carries in the pool manager's own objects.
     fn own_settings(&self, _fleet: &Fleet, _pool: &str) -> Vec<Layer> {
@@ -54,10 +71,10 @@ pub trait Provider: Send + Sync {
     }
 
     fn lifecycle(&self, fleet: &Fleet, _machine: &Machine) -> Lifecycle {
-        fleet.lifecycle
+        fleet.cluster.lifecycle
     }
 
-    /// Adds what only this provider knows to the facts that are the same everywhere.
+    /// Adds what only this provider knows to the facts, among it the marks and warnings that a hold should have.
     fn describe(
         &self,
         fleet: &Fleet,
@@ -84,19 +101,14 @@ pub trait Provider: Send + Sync {
 
     fn guard(&self) -> GuardRules;
 
-    /// What the controller must be allowed in the control cluster, besides what it needs of the machines.
-    fn permissions(&self) -> Vec<Permission> {
+    /// What the controller must be allowed in a cluster, besides what it needs of machines, Nodes and pods.
+    fn permissions(&self, _side: Side) -> Vec<Permission> {
         Vec::new()
     }
 
-    /// What the pool manager is up to with a machine, beyond what [`Provider::describe`] says.
-    fn intentions(&self, _fleet: &Fleet, _machine: &Machine) -> ManagerFacts {
-        ManagerFacts::default()
-    }
-
-    /// Reads what the object of [`Related::Cluster`] says beyond the life cycle.
-    fn plan(&self, _cluster: &Value) -> ClusterPlan {
-        ClusterPlan::default()
+    /// Whether whatever installs our roles beside the Nodes can put a `Role` into no namespace but `kube-system`.
+    fn has_roles_only_in_system_namespace(&self) -> bool {
+        false
     }
 
     /// The patch to a machine's spec that must go with new owners.
@@ -104,14 +116,18 @@ pub trait Provider: Send + Sync {
         None
     }
 
-    /// Where the rules of the pool manager's own drain are, if it has such.
-    fn drain_rules(&self) -> Option<RuleSources> {
-        None
+    /// How the pool manager's own drain would treat the pods on this machine's node.
+    fn drain_rules<'a>(&'a self, _: &'a Clusters, _: &'a Machine) -> BoxFuture<'a, Result<DrainRules, Error>> {
+        Box::pin(async { Ok(Box::new(|_: &Pod| Treatment::USUAL) as DrainRules) })
     }
-}
 
-pub struct RuleSources {
-    pub rules: Resource,
-    /// The one cluster, by whose labels a rule can select.
-    pub cluster: Resource,
+    /// The taint that a mark with this key stands for.
+    fn taint(&self, key: &str) -> Taint {
+        Taint::no_schedule(key)
+    }
+
+    /// The annotation that keeps a Node from being scaled down, and one that shows that another program looks after it.
+    fn keep_mark(&self) -> (&'static str, Option<&'static str>) {
+        (autoscaler::SCALE_DOWN_DISABLED, Some("cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm"))
+    }
 }

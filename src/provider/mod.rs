@@ -2,23 +2,20 @@
 
 mod autoscaler;
 mod cluster_api;
-mod complaint;
 mod gardener;
 mod interface;
 mod karpenter;
-mod keep_marks;
+mod node_signs;
 mod nodes;
 mod registry;
-mod related;
 mod sets;
 
 #[cfg(test)]
 pub mod fixture;
 
 pub use self::{
-    complaint::complaint,
-    gardener::{MACHINES, shoot_lifecycle},
-    interface::{NEWCOMER, Provider, RuleSources},
-    keep_marks::forgotten_marks,
-    related::Related,
+    gardener::{FORCE_DELETION, MACHINES, shoot_lifecycle},
+    interface::{NEWCOMER, NO_POOL, Provider, Related},
+    node_signs::{forgotten_marks, pool_of_node},
+    registry::all_providers,
 };

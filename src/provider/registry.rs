@@ -1,5 +1,7 @@
 //! The one place that lists the providers.
 
+use clap::ValueEnum;
+
 use super::{Provider, cluster_api, gardener, karpenter, nodes};
 use crate::installation::{Installation, Kind, McmPreservation};
 
@@ -20,4 +22,9 @@ impl Installation {
             Kind::Nodes => Box::new(nodes::Nodes::new(self)),
         })
     }
+}
+
+/// Each provider with its default flags.
+pub fn all_providers(namespace: &str) -> impl Iterator<Item = Box<dyn Provider>> {
+    Kind::value_variants().iter().filter_map(move |kind| Installation::new(*kind, namespace).provider().ok())
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::{
     api::{Meta, Owner},
-    hold::{Lifecycle, MarkKey, Marks, Origin, Owners, SetFacts, Status},
+    hold::{Lifecycle, MarkKey, Marks, Origin, SetFacts, Status},
     model::{Deployment, Fleet, Machine, Set},
 };
 
@@ -36,7 +36,11 @@ pub fn lifecycle(fleet: &Fleet, machine: &Machine) -> Lifecycle {
         Some(name) => fleet.deployments.get(name).is_some_and(|deployment| deployment.meta.is_deleting()),
         None => fleet.set(&origin.set).is_some_and(|set| set.meta.is_deleting()),
     });
-    if pool_is_going && fleet.lifecycle == Lifecycle::Running { Lifecycle::Deleting } else { fleet.lifecycle }
+    if pool_is_going && fleet.cluster.lifecycle == Lifecycle::Running {
+        Lifecycle::Deleting
+    } else {
+        fleet.cluster.lifecycle
+    }
 }
 
 /// A machine's standing with its set, as far as that does not depend on the pool manager.
@@ -46,9 +50,7 @@ pub fn facts(fleet: &Fleet, machine: &Machine, api_version: &str) -> Option<SetF
     if machine.origin().is_some() {
         // Whether it has a free place as well is for the index to say, which knows who else is on the way there.
         facts.has_room = fleet.is_in_use(&origin) && fleet.node_of(machine).is_some_and(|node| node.is("Ready"));
-        if *machine.meta.owners == *detached_owners(fleet, machine, &origin, api_version) {
-            facts.owners = Owners::AsDetached;
-        }
+        facts.has_detached_owners = *machine.meta.owners == *detached_owners(fleet, machine, &origin, api_version);
     }
     let template = fleet.set(&origin.set).map(|set| set.template.as_annotations()).unwrap_or_default();
     Some(SetFacts { origin, template, ..facts })

@@ -85,13 +85,13 @@ impl Controller {
         new.index.inherit_holds();
         if provider == Provider::Nodes {
             for node in server.world.all(Kind::Node).filter(|node| node.label(PRESERVED).is_some()) {
-                new.index.see_held_node(node.text());
+                new.index.take_held(node.text());
             }
         }
         if is_cleanup {
-            new.index.begin_cleanup(Cleanup { may_destroy: true });
+            new.index.circumstances.cleanup = Some(Cleanup { may_destroy: true });
         }
-        new.index.lead();
+        new.index.set_leading(true);
         new
     }
 
@@ -102,7 +102,7 @@ impl Controller {
         faults: Faults,
         mut how_far: impl FnMut(&Watch) -> (usize, usize),
     ) {
-        self.index.set_time(faults.time(server.now));
+        self.index.circumstances.time = faults.time(server.now);
         for watch in &mut self.watches {
             if watch.kind == Kind::Node && faults.is_target_down {
                 watch.go_down(&mut self.index);

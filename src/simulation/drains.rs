@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::object::World;
 use crate::{
-    hold::{Drain, DrainTask, Pinned},
+    hold::{Drain, DrainReport, DrainTask, JobReport, Pinned},
     index::Index,
 };
 
@@ -33,7 +33,9 @@ impl Drains {
                 let progress =
                     if pins { Drain::Waiting { blocked: 0, stuck: 1, pods: Vec::new() } } else { Drain::Done };
                 let pinned = Pinned { count: pins.into(), is_certain: pins, ..Pinned::default() };
-                index.note_drain(machine, task.order.failure, task.order.evicts.then_some(progress), pinned);
+                let progress = if task.order.evicts { progress } else { Drain::Skipped };
+                let report = DrainReport { since: task.order.since, progress, pinned };
+                index.take_job_report(&machine.as_str().into(), JobReport::Drain(report));
             }
         }
     }

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     api::{Error, Name, PatchKind, Resource},
     controller::{Visit, Visitor},
-    hold::DrainTask,
+    hold::Job,
     index::{Index, Key, Write},
     installation::Side,
 };
@@ -98,7 +98,7 @@ fn refused(code: u16) -> Error {
 impl Visitor for Worker<'_> {
     fn index(&self) -> impl DerefMut<Target = Index> {
         RefMut::map(self.history.borrow_mut(), |history| {
-            history.controller.index.set_time(history.faults.time(history.server.now));
+            history.controller.index.circumstances.time = history.faults.time(history.server.now);
             &mut history.controller.index
         })
     }
@@ -117,8 +117,8 @@ impl Visitor for Worker<'_> {
         Timestamp::from_second(self.history.borrow().server.now).ok()
     }
 
-    fn order_drain(&self, machine: &str, order: Option<(DrainTask, Name)>) {
-        self.history.borrow_mut().controller.drains.order(machine, order.map(|(order, _)| order));
+    fn set_jobs(&self, machine: &str, _: Option<Name>, jobs: &[Job]) {
+        self.history.borrow_mut().controller.drains.order(machine, jobs.iter().map(|Job::Drain(task)| *task).next());
     }
 
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error> {
@@ -154,7 +154,9 @@ impl Visitor for Worker<'_> {
             return Err(refused(409));
         }
         match write {
-            Write::Patch { kind: PatchKind::Merge, patch, .. } => server.patch(actor, kind, name, patch),
+            Write::Patch { kind: PatchKind::Main | PatchKind::Status, patch, .. } => {
+                server.patch(actor, kind, name, patch)
+            }
             Write::Patch { patch, .. } => server.patch_conditions(actor, kind, name, patch.clone()),
             Write::Delete { .. } => server.delete(actor, kind, name),
         }

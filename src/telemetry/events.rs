@@ -6,16 +6,12 @@
 use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
-use k8s_openapi::{
-    api::core::v1::{Event, EventSource, ObjectReference},
-    apimachinery::pkg::apis::meta::v1::Time,
-};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::Metrics;
 use crate::{
-    api::{Api, Error, named, pauses, to_json},
+    api::{Api, Error, FIELD_MANAGER, Resource, pauses},
     base::{truncated, whole_seconds},
     hold::{EffectiveRequest, HoldEvent, Record, Warning},
     index::{Line, Report, Subject},
@@ -28,7 +24,7 @@ const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(500), Duration::
 const BATCH: usize = 64;
 const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
 
-type Backlog = watch::Sender<VecDeque<(String, String)>>;
+type Backlog = watch::Sender<VecDeque<(Resource, String)>>;
 
 /// The Events on their way to each cluster. One cluster being down does not delay the other's.
 pub struct Events {
@@ -53,11 +49,11 @@ impl Events {
         let subjects =
             [(report.node.as_ref(), &self.target.1), (report.machine.as_ref().filter(|_| on_machine), &self.control.1)];
         for (subject, backlog) in subjects.into_iter().filter_map(|(subject, backlog)| Some((subject?, backlog))) {
-            let path = subject.resource.events().path();
+            let events = subject.resource.events();
             for (place, line) in report.lines.iter().enumerate() {
                 if backlog.borrow().len() < BACKLOG {
                     backlog.send_modify(|backlog| {
-                        backlog.push_back((path.clone(), to_json(&to_event(report, subject, place, line)).to_string()));
+                        backlog.push_back((events.clone(), to_event(report, subject, place, line).to_string()));
                     });
                 } else {
                     self.metrics.event_dropped();
@@ -95,16 +91,16 @@ impl Events {
             let _ = backlog.subscribe().wait_for(|backlog| !backlog.is_empty()).await;
             idle().await;
             for _ in 0..BATCH {
-                let Some((path, event)) = backlog.borrow().front().cloned() else { break };
-                self.send(api, &path, &serde_json::from_str(&event).unwrap_or_default()).await;
+                let Some((events, event)) = backlog.borrow().front().cloned() else { break };
+                self.send(api, &events, &serde_json::from_str(&event).unwrap_or_default()).await;
                 backlog.send_modify(|backlog| drop(backlog.pop_front()));
             }
         }
     }
 
-    async fn send(&self, api: &Api, path: &str, event: &Value) {
+    async fn send(&self, api: &Api, events: &Resource, event: &Value) {
         let may_pass = |error: &Error| error.code().is_none_or(|code| code == 429 || code >= 500);
-        let written = (|| api.create(path, event, false))
+        let written = (|| api.create(events, event))
             .retry(PAUSES)
             .when(may_pass)
             .adjust(|error, pause| pause.map(|pause| error.retry_after().unwrap_or(pause)));
@@ -116,31 +112,29 @@ impl Events {
     }
 }
 
-fn to_event(report: &Report, subject: &Subject, place: usize, line: &Line) -> Event {
+fn to_event(report: &Report, subject: &Subject, place: usize, line: &Line) -> Value {
     // The name is settled here, so a write that is repeated because its reply was lost makes no second Event.
     // Events of the same second are listed by name, so the name also keeps them in order.
     let kind = truncated(subject.resource.plural, 5);
     let stem = truncated(&subject.name, 200).trim_end_matches(['-', '.']);
     let name = format!("{stem}.{:016x}{place:02x}{kind}", report.at.as_nanosecond());
     let (resource, at) = (&subject.resource, whole_seconds(report.at));
-    Event {
-        metadata: named(name),
-        involved_object: ObjectReference {
-            api_version: Some(resource.api_version()),
-            kind: Some(resource.kind.into()),
-            namespace: resource.namespace.clone(),
-            name: Some(subject.name.to_string()),
-            uid: Some(subject.uid.clone()),
-            ..ObjectReference::default()
+    json!({
+        "metadata": {"name": name},
+        "involvedObject": {
+            "apiVersion": resource.api_version(),
+            "kind": resource.kind,
+            "namespace": resource.namespace,
+            "name": subject.name,
+            "uid": subject.uid,
         },
-        type_: Some(if line.event.is_warning() { "Warning" } else { "Normal" }.into()),
-        reason: Some(line.event.name().into()),
-        message: Some(truncated(&line.text, 4096).into()),
-        source: Some(EventSource { component: Some(env!("CARGO_PKG_NAME").into()), host: None }),
-        reporting_component: Some(env!("CARGO_PKG_NAME").into()),
-        first_timestamp: Some(Time(at)),
-        last_timestamp: Some(Time(at)),
-        count: Some(1),
-        ..Event::default()
-    }
+        "type": if line.event.is_warning() { "Warning" } else { "Normal" },
+        "reason": line.event.name(),
+        "message": truncated(&line.text, 4096),
+        "source": {"component": FIELD_MANAGER},
+        "reportingComponent": FIELD_MANAGER,
+        "firstTimestamp": at,
+        "lastTimestamp": at,
+        "count": 1,
+    })
 }

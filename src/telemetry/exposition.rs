@@ -1,56 +1,36 @@
-//! Writes Prometheus's text format. For the series of holds, a registry would take ten times the memory of the text.
+//! What `prometheus-client` needs to write Prometheus's classic text format, which every scraper and `promtool` read.
 
-use std::fmt::Write;
+use std::fmt;
 
-pub const PREFIX: &str = "machine_preserver";
+use prometheus_client::{
+    encoding::{EncodeMetric, MetricEncoder, text::encode_registry},
+    metrics::MetricType,
+    registry::Registry,
+};
 
-pub struct Family<'a> {
-    text: &'a mut String,
-    name: &'a str,
-    /// The type and the help, until the first series has been written.
-    heading: Option<(&'a str, &'a str)>,
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4";
+
+pub fn new_registry() -> Registry {
+    Registry::with_prefix("machine_preserver")
 }
 
-impl<'a> Family<'a> {
-    pub fn gauge(text: &'a mut String, name: &'a str, help: &'a str) -> Self {
-        Self { text, name, heading: Some(("gauge", help)) }
-    }
-
-    pub fn counter(text: &'a mut String, name: &'a str, help: &'a str) -> Self {
-        Self { text, name, heading: Some(("counter", help)) }
-    }
-
-    pub fn add(&mut self, labels: &[(&str, &str)], value: f64) {
-        let Self { text, name, heading } = self;
-        // Writing to a String cannot fail.
-        if let Some((kind, help)) = heading.take() {
-            let _ = writeln!(text, "# HELP {PREFIX}_{name} {help}\n# TYPE {PREFIX}_{name} {kind}");
-        }
-        let escaped = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        let mut pairs: Vec<_> = labels.iter().map(|(key, value)| format!("{key}=\"{}\"", escaped(value))).collect();
-        pairs.sort();
-        let labels = if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) };
-        let _ = writeln!(text, "{PREFIX}_{name}{labels} {value}");
-    }
+pub fn text_of(registries: &[&Registry]) -> String {
+    let mut text = String::new();
+    // Writing to a String cannot fail.
+    let _ = registries.iter().try_for_each(|registry| encode_registry(&mut text, registry));
+    text
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Shows gauges as a counter. The library's own counters leave `_total` out of their help line, as OpenMetrics does.
+#[derive(Debug)]
+pub struct AsCounter<M>(pub M);
 
-    #[test]
-    fn a_label_cannot_break_out_of_its_quotes_and_an_empty_metric_is_left_out() {
-        let mut text = String::new();
-        Family::counter(&mut text, "unused_total", "Nothing.");
-        let mut family = Family::gauge(&mut text, "size", "Help.");
-        family.add(&[("pool", "a\"} 1\n\\"), ("node", "n")], 1.5);
-        family.add(&[], 1_900_000_000.0);
-        let expected = [
-            "# HELP machine_preserver_size Help.",
-            "# TYPE machine_preserver_size gauge",
-            r#"machine_preserver_size{node="n",pool="a\"} 1\n\\"} 1.5"#,
-            "machine_preserver_size 1900000000",
-        ];
-        assert_eq!(text.lines().collect::<Vec<_>>(), expected);
+impl<M: EncodeMetric> EncodeMetric for AsCounter<M> {
+    fn encode(&self, encoder: MetricEncoder) -> fmt::Result {
+        self.0.encode(encoder)
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Counter
     }
 }

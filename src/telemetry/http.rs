@@ -7,6 +7,8 @@ use axum::{Router, routing::get};
 use http::{StatusCode, header};
 use tokio::net::TcpListener;
 
+use super::exposition::CONTENT_TYPE;
+
 pub async fn listen(address: &str) -> anyhow::Result<TcpListener> {
     let bound = match address.strip_prefix(':') {
         // An IPv6 socket takes IPv4 too, where there is IPv6 at all.
@@ -38,7 +40,7 @@ pub async fn serve(
     let routes = Router::new()
         .route("/healthz", get(|| async { "ok\n" }))
         .route("/readyz", get(ready))
-        .route("/metrics", get(move || async move { ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics()) }));
+        .route("/metrics", get(move || async move { ([(header::CONTENT_TYPE, CONTENT_TYPE)], metrics()) }));
     // It handles its errors itself, and does not return.
     let _ = axum::serve(listener, routes).await;
     std::future::pending().await

@@ -2,12 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
-use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
-    core::Collector,
+use prometheus_client::{
+    metrics::{
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+        histogram::Histogram,
+    },
+    registry::Registry,
 };
 
-use super::{exposition::PREFIX, pool_counter::PoolCounter};
+use super::{
+    exposition::{AsCounter, new_registry, text_of},
+    pool_counter::PoolCounter,
+};
 use crate::{
     api::Observer,
     hold::{EndReason, HoldEvent, Refusal, Trigger},
@@ -17,80 +24,72 @@ use crate::{
 
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
 
+type Labels<const N: usize> = [(&'static str, String); N];
+type Gauges<const N: usize> = Family<Labels<N>, Gauge>;
+
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels<N> {
+    pairs.map(|(key, value)| (key, value.into()))
+}
+
 pub struct Metrics {
     registry: Registry,
     started: PoolCounter,
     ended: PoolCounter,
     refused: PoolCounter,
-    guard: IntGaugeVec,
-    watches: IntGaugeVec,
-    reconciles: IntCounterVec,
+    guard: Gauges<1>,
+    watches: Gauges<2>,
+    reconciles: Gauges<1>,
     reconcile_seconds: Histogram,
-    calls: IntCounterVec,
-    call_seconds: HistogramVec,
-    events_dropped: IntCounter,
+    calls: Gauges<3>,
+    call_seconds: Family<Labels<1>, Histogram>,
+    events_dropped: Gauge,
 }
 
-fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
-    registry.register(Box::new(collector.clone())).map(|()| collector)
+pub fn extension_metrics((served, failing): (usize, usize)) -> String {
+    let mut registry = new_registry();
+    registry.register("extension_shoots", "Shoots that this replica serves", ConstGauge::new(served));
+    registry.register("extension_failing_shoots", "Shoots whose last look failed", ConstGauge::new(failing));
+    text_of(&[&registry])
 }
 
 impl Metrics {
-    pub fn new(provider: Kind) -> prometheus::Result<Self> {
-        let registry = Registry::new_custom(Some(PREFIX.into()), None)?;
-        let counter = |name: &str, help: &str, labels: &[&str]| {
-            register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
-        };
-        let gauge = |name: &str, help: &str, labels: &[&str]| {
-            register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?)
-        };
-        let seconds = |name: &str, help: &str| HistogramOpts::new(name, help).buckets(SECONDS.into());
-        gauge("build_info", "The version and the provider of this replica.", &["version", "provider"])?
-            .with_label_values(&[env!("CARGO_PKG_VERSION"), provider.name()])
-            .set(1);
+    pub fn new(provider: Kind) -> Self {
         let triggers = Trigger::ALL.iter().map(|trigger| trigger.name()).collect();
         let endings = EndReason::ALL.iter().map(|reason| reason.name()).collect();
         let refusals = Refusal::ALL.iter().map(|reason| reason.name()).collect();
-        let metrics = Self {
-            started: PoolCounter::new("holds_started_total", "Holds that started.", "trigger", triggers),
-            ended: PoolCounter::new("holds_ended_total", "Holds that ended.", "reason", endings),
-            refused: PoolCounter::new("holds_refused_total", "Holds that were refused.", "reason", refusals),
-            guard: gauge("guard_in_force", "Whether a part of the guard passed its last self-test.", &["guard"])?,
-            watches: gauge(
-                "watch_up",
-                "Whether changes to a resource are reaching this replica.",
-                &["api", "resource"],
-            )?,
-            reconciles: counter("reconciles_total", "Looks at one machine or node.", &["result"])?,
-            reconcile_seconds: register(
-                &registry,
-                Histogram::with_opts(seconds(
-                    "reconcile_duration_seconds",
-                    "How long a look took, its writes included.",
-                ))?,
-            )?,
-            calls: counter(
-                "api_requests_total",
-                "Calls to an API server. The code is \"none\" if there was no answer.",
-                &["api", "verb", "code"],
-            )?,
-            call_seconds: register(
-                &registry,
-                HistogramVec::new(
-                    seconds("api_request_duration_seconds", "How long an API server took to answer."),
-                    &["api"],
-                )?,
-            )?,
-            events_dropped: register(
-                &registry,
-                IntCounter::new("events_dropped_total", "Events that could not be written.")?,
-            )?,
-            registry,
+        let (guard, watches, reconciles, calls, events_dropped, build): (_, _, _, _, _, Gauges<2>) = Default::default();
+        let mut new = Self {
+            registry: new_registry(),
+            started: PoolCounter::new("holds_started_total", "Holds that started", "trigger", triggers),
+            ended: PoolCounter::new("holds_ended_total", "Holds that ended", "reason", endings),
+            refused: PoolCounter::new("holds_refused_total", "Holds that were refused", "reason", refusals),
+            reconcile_seconds: Histogram::new(SECONDS),
+            call_seconds: Family::new_with_constructor(|| Histogram::new(SECONDS)),
+            guard,
+            watches,
+            reconciles,
+            calls,
+            events_dropped,
         };
+        build.get_or_create(&labels([("provider", provider.name()), ("version", env!("CARGO_PKG_VERSION"))])).set(1);
         for result in ["success", "error"] {
-            metrics.reconciles.with_label_values(&[result]);
+            new.reconciles.get_or_create(&labels([("result", result)])).set(0);
         }
-        Ok(metrics)
+        let all = &mut new.registry;
+        all.register("build_info", "The version and the provider of this replica", build);
+        all.register("guard_in_force", "Whether a part of the guard passed its last self-test", new.guard.clone());
+        all.register("watch_up", "Whether changes to a resource are reaching this replica", new.watches.clone());
+        all.register("reconciles_total", "Looks at one machine or node", AsCounter(new.reconciles.clone()));
+        all.register(
+            "reconcile_duration_seconds",
+            "How long a look took, its writes included",
+            new.reconcile_seconds.clone(),
+        );
+        let help = "Calls to an API server. The code is \"none\" if there was no answer";
+        all.register("api_requests_total", help, AsCounter(new.calls.clone()));
+        all.register("api_request_duration_seconds", "How long an API server took to answer", new.call_seconds.clone());
+        all.register("events_dropped_total", "Events that could not be written", AsCounter(new.events_dropped.clone()));
+        new
     }
 
     /// Counts the starts, endings and refusals in a report.
@@ -107,15 +106,15 @@ impl Metrics {
     }
 
     pub fn guard_is_in_force(&self, guard: &str, in_force: bool) {
-        self.guard.with_label_values(&[guard]).set(in_force.into());
+        self.guard.get_or_create(&labels([("guard", guard)])).set(in_force.into());
     }
 
     pub fn watch_is_up(&self, side: Side, resource: &str, up: bool) {
-        self.watches.with_label_values(&[side.name(), resource]).set(up.into());
+        self.watches.get_or_create(&labels([("api", side.name()), ("resource", resource)])).set(up.into());
     }
 
     pub fn reconciled(&self, succeeded: bool, took: Duration) {
-        self.reconciles.with_label_values(&[if succeeded { "success" } else { "error" }]).inc();
+        self.reconciles.get_or_create(&labels([("result", if succeeded { "success" } else { "error" })])).inc();
         self.reconcile_seconds.observe(took.as_secs_f64());
     }
 
@@ -125,24 +124,21 @@ impl Metrics {
 
     /// Counts the calls to one cluster.
     pub fn api_observer(&self, side: Side) -> Observer {
-        let (calls, seconds) = (self.calls.clone(), self.call_seconds.with_label_values(&[side.name()]));
+        let (calls, seconds) =
+            (self.calls.clone(), self.call_seconds.get_or_create_owned(&labels([("api", side.name())])));
         Arc::new(move |verb, code, took| {
             let code = code.map_or_else(|| "none".into(), |code| code.to_string());
-            calls.with_label_values(&[side.name(), verb, &code]).inc();
+            calls.get_or_create(&labels([("api", side.name()), ("code", &code), ("verb", verb)])).inc();
             seconds.observe(took.as_secs_f64());
         })
     }
 
-    /// Everything, in Prometheus's text format.
-    pub fn render(&self, snapshot: &Snapshot, queue_depth: usize) -> String {
-        let mut text = String::new();
-        if let Err(error) = TextEncoder::new().encode_utf8(&self.registry.gather(), &mut text) {
-            tracing::error!(%error, "cannot render the metrics");
-        }
+    pub fn render(&self, snapshot: Snapshot) -> String {
+        let mut scrape = new_registry();
         for counter in [&self.started, &self.ended, &self.refused] {
-            counter.scrape(snapshot.pools.iter().map(|pool| pool.name.clone()), &mut text);
+            counter.scrape(snapshot.pools.iter().map(|pool| pool.name.clone()), &mut scrape);
         }
-        snapshot.write(queue_depth, &mut text);
-        text
+        scrape.register_collector(Box::new(snapshot));
+        text_of(&[&self.registry, &scrape])
     }
 }

@@ -12,5 +12,5 @@ pub use self::{
     events::Events,
     http::{listen, serve},
     logs::LogOptions,
-    metrics::Metrics,
+    metrics::{Metrics, extension_metrics},
 };

@@ -6,9 +6,11 @@ use std::{
     time::Duration,
 };
 
+use prometheus_client::metrics::{family::Family, gauge::Gauge};
+use prometheus_client::registry::Registry;
 use tokio::time::Instant;
 
-use super::exposition::Family;
+use super::exposition::AsCounter;
 
 /// How long an increase is shown after its pool has gone, from the first scrape that had it. Losing a pool's last
 /// machine must still raise an alert, and each of several Prometheus servers scrapes in its own time.
@@ -42,8 +44,8 @@ impl PoolCounter {
         *count = Count { value: count.value.wrapping_add(1), shown_since: None };
     }
 
-    /// Writes the series of a scrape, and forgets those that have outlived their pool for long enough.
-    pub fn scrape(&self, existing: impl Iterator<Item = Arc<str>>, text: &mut String) {
+    /// Registers the series of a scrape, and forgets those that have outlived their pool for long enough.
+    pub fn scrape(&self, existing: impl Iterator<Item = Arc<str>>, registry: &mut Registry) {
         let now = Instant::now();
         // A counter that first appears at 1 shows no increase, so each starts at zero when its pool is first seen.
         let zeros = || self.values.iter().map(|value| (*value, 0)).collect::<BTreeMap<_, _>>();
@@ -58,12 +60,15 @@ impl PoolCounter {
             series.entry(pool.clone()).or_default().extend(counts.iter().map(|(value, count)| (*value, count.value)));
             !counts.is_empty()
         });
-        let mut family = Family::counter(text, self.name, self.help);
+        let family = Family::<_, Gauge>::default();
         for (pool, counts) in &series {
             for (value, count) in counts {
-                family.add(&[("pool", pool), (self.label, value)], (*count).into());
+                family
+                    .get_or_create(&[("pool", pool.to_string()), (self.label, (*value).to_owned())])
+                    .set((*count).into());
             }
         }
+        registry.register(self.name, self.help, AsCounter(family));
     }
 }
 
@@ -72,6 +77,7 @@ mod tests {
     use tokio::time::advance;
 
     use super::*;
+    use crate::telemetry::exposition::{new_registry, text_of};
 
     const ONE_LOST: &str = r#"machine_preserver_ended_total{pool="web",reason="Lost"} 1"#;
 
@@ -80,9 +86,12 @@ mod tests {
     }
 
     fn scrape(counter: &PoolCounter, pools: &[&str]) -> Vec<String> {
-        let mut text = String::new();
-        counter.scrape(pools.iter().map(|&pool| pool.into()), &mut text);
-        text.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
+        let mut registry = new_registry();
+        counter.scrape(pools.iter().map(|&pool| pool.into()), &mut registry);
+        let text = text_of(&[&registry]);
+        let mut lines: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect();
+        lines.sort();
+        lines
     }
 
     #[tokio::test(start_paused = true)]

@@ -90,11 +90,11 @@ fn objects(text: &str) {
         };
         let provider = options.provider().expect("no flag belongs to another provider");
         drop(provider.read_machine(text));
-        for other in provider.surroundings() {
+        for (_, other) in provider.surroundings() {
             match other {
-                Related::Sets(_) => {}
-                Related::Deployments(_, read) => drop(read(text)),
-                Related::Cluster(_, read) => drop(serde_json::from_str(text).map(|cluster| read(&cluster))),
+                Related::Sets => {}
+                Related::Deployments(read) => drop(read(text)),
+                Related::Cluster(read) => drop(serde_json::from_str(text).map(|cluster| read(&cluster))),
             }
         }
     }

@@ -1,136 +1,96 @@
-//! The reads that evidence takes. They are made only before an ending.
+//! The live reads that a decision can ask for.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
 
-use super::{Unfinished, Visit, Visitor};
+use super::visitor::{Unfinished, Visitor, make_call};
 use crate::{
-    api::{Error, Meta, Resource},
-    hold::{Lifecycle, LiveRead, Read, keys},
-    index::{Call, Live, LivePool},
+    api::{Error, Meta, Name, Resource},
+    hold::{LiveRead, keys},
+    index::{Cache, Call, Collection, Key, Live, Object},
     installation::Side,
-    model::{Fleet, Set},
-    policy::{self, Policy},
-    provider::Related,
+    policy::PoolView,
 };
 
 /// More machines than this are read by one list.
 const MOST_SINGLE_READS: usize = 2;
 
-impl<V: Visitor> Visit<'_, V> {
-    pub(super) async fn read(&self, name: &str, proof: LiveRead, live: &mut Live) -> Result<(), Unfinished> {
-        let time_of = |side| self.visitor.server_time(side).map_or(Read::Failed, Read::Done);
-        match proof {
-            LiveRead::Node => {
-                let node = self.visitor.index().fleet().machine(name).and_then(|machine| machine.node.clone());
-                if let Some(node) = node {
-                    self.apply(&Call::read_node(node)).await?;
-                    live.reads.clock = time_of(Side::Target);
-                }
-            }
-            LiveRead::Clock => {
-                let call = Call::read_machine(&**self.visitor.index().provider(), name.into());
-                self.apply(&call).await?;
-                live.reads.clock = time_of(Side::Control);
-                return Ok(());
-            }
-            LiveRead::Pool => {
-                let members = live.pool.take().map(|pool| pool.fleet);
-                live.pool = self.read_pool(name, members.unwrap_or_default()).await?;
-            }
-            LiveRead::Holds => self.read_holds(name).await?,
-            // The members come first. A set that grew between the two reads would otherwise seem to have too many.
-            LiveRead::Members => live.pool = self.read_pool(name, self.read_members(name).await?).await?,
+pub async fn read_live(visitor: &impl Visitor, key: &Key, read: LiveRead, live: &mut Live) -> Result<(), Unfinished> {
+    let (name, machines) = (key.name(), visitor.index().cache().provider().machines());
+    let node = visitor.index().fleet().machine(name).and_then(|machine| machine.node.clone());
+    match read {
+        LiveRead::Node | LiveRead::Clock => {
+            let call = if read == LiveRead::Node {
+                Call::read(None, &node.unwrap_or_default())
+            } else {
+                Call::read(machines, name)
+            };
+            make_call(visitor, key, &call).await?;
+            // Each answer carries the server's time.
+            live.reads.server_time = visitor.server_time(call.target().0);
+            live.reads.set(LiveRead::Clock, live.reads.server_time.is_some());
         }
-        live.reads.set(proof, Read::Done(()));
-        Ok(())
+        LiveRead::Pool | LiveRead::Members => {
+            live.pool = Some(read_pool(visitor, name, read == LiveRead::Members).await?)
+        }
+        LiveRead::Holds => read_holds(visitor, key, machines).await?,
     }
+    live.reads.set(read, read != LiveRead::Clock || live.reads.server_time.is_some());
+    Ok(())
+}
 
-    async fn read_members(&self, name: &str) -> Result<Fleet, Error> {
-        let mut fleet = Fleet::default();
-        let Some(machines) = self.visitor.index().provider().machines() else { return Ok(fleet) };
-        let lists: Vec<Resource> = {
-            let index = self.visitor.index();
-            let Some(machine) = index.fleet().machine(name) else { return Ok(fleet) };
-            index.fleet().node_of(machine).into_iter().for_each(|node| fleet.put_node(node.clone()));
-            let members_of = |set: &Set| {
-                set.selector
-                    .iter()
-                    .fold(machines.clone(), |all, (key, value)| all.with_labels(&format!("{key}={value}")))
-            };
-            index.fleet().sets_around(machine).map(members_of).collect()
-        };
-        for list in lists {
-            let keep = |text: &str| {
-                let index = self.visitor.index();
-                if let Some(machine) = index.read_machine(text) {
-                    fleet.put_machine(&machine.meta.name.clone(), Some(machine), index.time().now);
-                }
-            };
-            self.visitor.list(Side::Control, &list, keep).await?;
+/// Reads by lists, because the controller's roles allow nothing else. A list without a version is as fresh as a read
+/// of one object.
+async fn read_pool(visitor: &impl Visitor, name: &str, with_members: bool) -> Result<Cache, Error> {
+    let (mut live, mut lists) = (visitor.index().cache().for_live_read(name), Vec::new());
+    {
+        let index = visitor.index();
+        // The members come first. A set that grew between the two reads would otherwise seem to have too many.
+        if let Some((machine, kind)) =
+            index.fleet().machine(name).zip(live.provider().machines()).filter(|_| with_members)
+        {
+            let select = |all: Resource, (key, value)| all.with_labels(&format!("{key}={value}"));
+            let sets = index.fleet().sets_around(machine);
+            lists.extend(sets.map(|set| (set.selector.iter().fold(kind.clone(), select), Collection::Machines)));
         }
-        Ok(fleet)
+        let feeds = index.feeds(None).into_iter().map(|feed| (feed.resource, feed.collection));
+        lists.extend(
+            feeds.filter(|(_, collection)| matches!(collection, Collection::Related(_) | Collection::Policies)),
+        );
     }
+    for (resource, collection) in lists {
+        let keep = |text: &str| {
+            let (Ok(object), index) = (live.parse(collection, text), visitor.index()) else { return };
+            // Only the cache knows since when a set has had too many members.
+            let surplus = if let Object::Set(set) = &object { index.fleet().surplus(&set.meta.name) } else { None };
+            live.put(object, surplus.map_or(index.now(), |(_, since)| since));
+        };
+        visitor.list(Side::Control, &resource, keep).await?;
+    }
+    Ok(live)
+}
 
-    /// By lists, because the controller's roles allow nothing else. A list without a version is as fresh as a read of one
-    /// object, and what it leaves out does not exist.
-    async fn read_pool(&self, name: &str, mut fleet: Fleet) -> Result<Option<LivePool>, Error> {
-        let (now, provider, policies) = {
-            let index = self.visitor.index();
-            (index.time().now, index.provider().clone(), policy::RESOURCE.within(index.namespace()))
-        };
-        // A cluster that has moved away is deleted here, and is still not being torn down.
-        if self.visitor.index().fleet().lifecycle == Lifecycle::Moving {
-            fleet.lifecycle = Lifecycle::Moving;
-        }
-        for related in provider.surroundings() {
-            let keep = |text: &str| match &related {
-                Related::Sets(_) => {
-                    let Ok(set) = Set::parse(text) else { return };
-                    let name = set.meta.name.clone();
-                    let since = self.visitor.index().fleet().surplus(&name).map_or(now, |(_, since)| since);
-                    fleet.put_set(&name, Some(set), since);
-                }
-                Related::Deployments(_, read) => {
-                    fleet
-                        .deployments
-                        .extend(read(text).map(|deployment| (deployment.meta.name.to_string(), deployment)));
-                }
-                Related::Cluster(_, read) => {
-                    fleet.lifecycle =
-                        serde_json::from_str::<Value>(text).map_or(fleet.lifecycle, |cluster| read(&cluster));
-                }
-            };
-            self.visitor.list(Side::Control, related.resource(), keep).await?;
-        }
-        let mut read = Vec::new();
-        self.visitor.list(Side::Control, &policies, |text| read.extend(Policy::parse_compact(text))).await?;
-        Ok(self.visitor.index().live_pool(name, fleet, &read))
+/// Brings the index up to date on the other machines that count toward the pool's limits. A hold that it does not
+/// know of could only be one more reason to end this one, so none is looked for.
+async fn read_holds(visitor: &impl Visitor, key: &Key, machines: Option<Resource>) -> Result<(), Unfinished> {
+    let with_claims =
+        |pool: PoolView| pool.usage.machines().filter(|other| *other != key.name()).map(Name::from).collect();
+    let mut unread: BTreeSet<Name> = visitor.index().pool_around(key.name()).map(with_claims).unwrap_or_default();
+    let read = |name: &str| Call::read(machines.clone(), name);
+    let own = read(key.name());
+    let (side, kind, _) = own.target();
+    if !visitor.may_call(side) {
+        return Err(Unfinished::OtherCluster);
     }
-
-    /// Brings the index up to date on the other machines that count toward the pool's limits. One that it does not know
-    /// of could only be one more reason to end a hold, so it is not looked for.
-    async fn read_holds(&self, name: &str) -> Result<(), Unfinished> {
-        let (provider, mut unread) = {
-            let index = self.visitor.index();
-            (index.provider().clone(), index.others_with_claims(name))
+    if unread.len() > MOST_SINGLE_READS {
+        let take_in = |text: &str| {
+            if let Some(name) = Meta::of(text).ok().and_then(|meta| unread.take(&meta.name)) {
+                let _ = visitor.index().take_reply(&read(&name), None, Some(text));
+            }
         };
-        let read = |name| Call::read_machine(&*provider, name);
-        let object = read(name.into()).object;
-        if !self.visitor.may_call(object.side()) {
-            return Err(Unfinished::OtherCluster);
-        }
-        if unread.len() > MOST_SINGLE_READS {
-            let held = object.resource().clone().with_labels(&format!("{}=true", keys::PRESERVED));
-            let take_in = |text: &str| {
-                if let Some(name) = Meta::of(text).ok().and_then(|meta| unread.take(&meta.name)) {
-                    let _ = self.visitor.index().see_reply(&read(name), text);
-                }
-            };
-            self.visitor.list(object.side(), &held, take_in).await?;
-        }
-        for name in unread {
-            self.apply(&read(name)).await?;
-        }
-        Ok(())
+        visitor.list(side, &kind.clone().with_labels(keys::HELD_SELECTOR), take_in).await?;
     }
+    for name in unread {
+        make_call(visitor, key, &read(&name)).await?;
+    }
+    Ok(())
 }

@@ -2,15 +2,15 @@
 
 use jiff::Timestamp;
 
-use crate::hold::{Cause, Facts, NodeCondition, Symptoms};
+use crate::hold::{Cause, Facts, NodeCondition};
 
 /// The cause of a failure that is seen now.
-pub fn cause_of_failure(facts: &Facts, symptoms: &Symptoms, now: Timestamp) -> Cause {
+pub fn cause_of_failure(facts: &Facts, now: Timestamp) -> Cause {
     let Some(condition) = condition_at_fault(facts, now) else {
-        return symptoms.manager.as_deref().cloned().unwrap_or_else(|| Cause::of_manager("GivenUp", ""));
+        return facts.machine.complaint.as_deref().cloned().unwrap_or_else(|| Cause::of_manager("GivenUp", ""));
     };
     let bare = Cause::of_condition(condition, "", "");
-    let mut reported = symptoms.conditions.iter().flat_map(|all| all.iter());
+    let mut reported = facts.node.iter().flat_map(|node| node.symptoms.iter());
     reported.find(|it| it.condition == bare.condition).cloned().unwrap_or(bare)
 }
 
@@ -18,12 +18,8 @@ pub fn cause_of_failure(facts: &Facts, symptoms: &Symptoms, now: Timestamp) -> C
 fn condition_at_fault<'a>(facts: &'a Facts, now: Timestamp) -> Option<&'a NodeCondition> {
     let node = facts.node.as_ref()?;
     let ready_since = node.condition("Ready").filter(|ready| ready.status == Some(true)).and_then(|ready| ready.since);
-    let fails_at = |condition: &NodeCondition| {
-        let rules = facts.settings.failure_conditions.value.iter().filter(|rule| !rule.matches_healthy_nodes());
-        let matching = rules.filter(|rule| *rule.kind == *condition.kind && rule.status == condition.status);
-        matching.map(|rule| rule.lasting.after(condition.since.unwrap_or(Timestamp::UNIX_EPOCH))).min()
-    };
-    let rank = |condition: &NodeCondition| {
+    let fails_at = |condition| facts.settings.fails_at(condition);
+    let rank = |condition: &'a NodeCondition| {
         let is_past_its_time = fails_at(condition).is_some_and(|time| time <= now);
         // A silent kubelet turns all of its conditions unknown, and this one says why.
         let is_not_ready = &*condition.kind == "Ready" && !condition.is_usual();

@@ -1,37 +1,26 @@
 //! The one gate before destruction.
 //!
-//! A cache can only raise the suspicion that a hold is over. [`evidence`] then names what must be read from an API
-//! server, the caller reads it and decides again from what it read, and only a conclusion that survives this gets an
-//! [`Confirmed`]. Nothing else can make one, and no hold ends and no machine is deleted or let go without one.
+//! A cache can only suggest that a hold is over. [`confirm`] names what must be read from an API server, the caller
+//! reads it and decides again, and only a conclusion that survives this gets a [`Confirmed`]. No hold ends, and no
+//! machine is deleted or let go, without one. A hold that starts or runs needs no read.
 //!
-//! | Read live | Before |
-//! |---|---|
-//! | The Node | Every ending but a teardown, a cleanup or the Machine's deletion; a verdict; an earlier deadline |
-//! | The API server's clock | An expiry, which needs our clock too, less the lag that ours had when the hold started |
-//! | The cluster, deployments, sets and policies | A teardown; an ending by a pool's cut; a verdict while the cache may lack the settings |
-//! | Those, and the members of the set and its siblings | A displacement; a hand-back; detaching a machine that has not failed |
-//! | The pool's other holds | An ending by a cut that depends on them |
-//!
-//! A hold that starts or runs needs no read. A read that keeps failing is told as `EndingWaits` and tried again, and
-//! `guard-until` keeps the guard up meanwhile. If the Node first becomes unreadable at the deadline, the pool manager
-//! can win that race. A 404 that is not the API server's own is an outage.
+//! A read that keeps failing raises the warning `EndingWaits`, and `guard-until` keeps the guard up meanwhile. If the
+//! Node first becomes unreadable at the deadline, the pool manager can win that race.
 
 use jiff::Timestamp;
 
+use super::given::{Given, OrRead};
 use crate::{
     base::{CLOCK_TOLERANCE, Length},
-    hold::{
-        CutReason, Facts, Fate, Lifecycle, LiveRead,
-        reads::{Unconfirmed, have},
-    },
+    hold::{CutReason, Fate, Lifecycle, LiveRead},
 };
 
-/// What the facts suggest.
+/// What the cached facts suggest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
     /// The deadline has passed: the hold's own, or that of this cut.
     Expiry { deadline: Timestamp, cut: Option<CutReason>, clock_lag: Length },
-    /// The Node shows a release, an uncordon, a recovery, an earlier deadline or its own removal, or is not there.
+    /// The Node shows a release, an uncordon, a recovery, an earlier deadline, its own removal, or no new request.
     OnNode,
     /// The Machine has a deletionTimestamp, which cannot be taken back.
     Deletion,
@@ -39,64 +28,71 @@ pub enum Check {
     Teardown,
     /// A person runs `cleanup`, and the machine would have this fate.
     Cleanup(Fate),
-    /// The set is over its size, and cannot shrink without this machine. For one that returns: it has room.
-    Surplus,
+    /// The set cannot shrink without this machine, or has room for a machine that returns.
+    SetSize,
     /// The machine has failed, and nothing holds it.
     Verdict,
-    /// The hold is over, and no new request has come since.
-    Ended,
 }
 
-/// Shows that [`evidence`] has agreed.
+/// Only [`confirm`] can make this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Confirmed(());
 
-/// Whether there is evidence for what the facts suggest. The Node is asked for last, so that it is the freshest.
-pub fn evidence(ground: Check, facts: &Facts, now: Timestamp) -> Result<Confirmed, Unconfirmed> {
-    let reads = &facts.reads;
-    let node = || reads.require(LiveRead::Node);
-    let pool = || reads.require(LiveRead::Pool);
-    // Nothing on a Node can save a machine whose pool is going, and that must finish even if the Node's cluster has gone.
-    let unless_going = |otherwise: &dyn Fn() -> Result<(), Unconfirmed>| match facts.lifecycle {
-        Lifecycle::Hibernating | Lifecycle::Deleting if !facts.machine.deleting => pool(),
-        Lifecycle::Running | Lifecycle::Moving if !facts.machine.deleting => otherwise(),
-        _ => Ok(()),
-    };
-    match ground {
-        Check::Teardown => pool()?,
-        Check::Cleanup(fate) if fate.destroys_vm() && !facts.cleanup.is_some_and(|it| it.may_destroy) => {
-            return Err(Unconfirmed::Consent);
-        }
-        Check::Deletion | Check::Cleanup(_) => {}
-        Check::OnNode | Check::Ended => unless_going(&node)?,
-        Check::Verdict => unless_going(&|| if facts.pool_in_doubt { pool().and_then(|()| node()) } else { node() })?,
-        Check::Surplus => reads.require(LiveRead::Members)?,
-        Check::Expiry { deadline, cut, clock_lag } => {
-            cut.iter().flat_map(|cut| cut.proofs()).try_for_each(|proof| reads.require(*proof))?;
-            node()?;
-            let slowest = have(reads.clock, LiveRead::Clock)?.min(clock_lag.after(facts.own_clock)).min(now);
-            match Length::between(slowest, deadline) {
-                Length::ZERO => {}
-                left if left <= CLOCK_TOLERANCE => return Err(Unconfirmed::Until(left.after(now))),
-                _ => return Err(Unconfirmed::Unavailable(LiveRead::Clock)),
-            }
+/// Of several, the least is the one to tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unconfirmed {
+    ReadFailed(LiveRead),
+    /// The slowest clock reaches the deadline then.
+    Until(Timestamp),
+    /// `cleanup` was run without `--yes`.
+    NoConsent,
+}
+
+pub fn confirm(given: &Given, check: Check) -> OrRead<Result<Confirmed, Unconfirmed>> {
+    for read in reads_for(given, check) {
+        if !given.reads.outcome(read).ok_or(read)? {
+            return Ok(Err(Unconfirmed::ReadFailed(read)));
         }
     }
-    Ok(Confirmed(()))
+    Ok(match check {
+        Check::Cleanup(fate) if fate.destroys_vm() && !given.cleanup.is_some_and(|it| it.may_destroy) => {
+            Err(Unconfirmed::NoConsent)
+        }
+        Check::Expiry { deadline, clock_lag, .. } => {
+            // Our own clock must agree too, less the lag that it had when the hold started.
+            let clocks = [given.reads.server_time.unwrap_or_default(), clock_lag.after(given.own_clock)];
+            match Length::between(clocks.into_iter().fold(given.now, Timestamp::min), deadline) {
+                Length::ZERO => Ok(Confirmed(())),
+                left if left <= CLOCK_TOLERANCE => Err(Unconfirmed::Until(left.after(given.now))),
+                _ => Err(Unconfirmed::ReadFailed(LiveRead::Clock)),
+            }
+        }
+        _ => Ok(Confirmed(())),
+    })
 }
 
-/// Why an object seems to be gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Absence {
-    /// A watch has dropped it, or a list has left it out. It may only have lost the label that they select by.
-    Unwatched,
-    /// The same, and it had a deletionTimestamp.
-    Deleted,
-    /// The API server has answered a read of it with `NotFound`, or has shown another object under its name.
-    NotFound,
+/// For a step that can be put off without a warning.
+pub fn is_confirmed(given: &Given, check: Check) -> OrRead<bool> {
+    Ok(confirm(given, check)?.is_ok())
 }
 
-/// Whether an object may be forgotten. If we have anything left to do to it, that would leak its marks or its VM.
-pub fn evidence_of_absence(absence: Absence, is_work_left: bool) -> Option<Confirmed> {
-    (absence != Absence::Unwatched || !is_work_left).then_some(Confirmed(()))
+/// The Node comes after the pool, so that it is the freshest.
+fn reads_for(given: &Given, check: Check) -> Vec<LiveRead> {
+    use LiveRead::{Clock, Holds, Members, Node, Pool};
+    match check {
+        Check::Deletion | Check::Cleanup(_) => vec![],
+        Check::Teardown => vec![Pool],
+        Check::SetSize => vec![Members],
+        Check::Expiry { cut, .. } => match cut {
+            None | Some(CutReason::TermEdited | CutReason::RequestWeakened | CutReason::Thaw) => vec![Node, Clock],
+            Some(CutReason::MaxTimeout | CutReason::Volume | CutReason::Hibernation) => vec![Pool, Node, Clock],
+            Some(CutReason::Count | CutReason::Budget | CutReason::SlotTaken) => vec![Holds, Pool, Node, Clock],
+            Some(CutReason::Displaced) => vec![Holds, Members, Node, Clock],
+        },
+        _ if given.machine.deleting || given.lifecycle == Lifecycle::Uninstalling => vec![],
+        // Nothing on a Node can save a machine whose pool is going, and the Node's cluster may be gone already.
+        _ if given.lifecycle.is_going() => vec![Pool],
+        Check::Verdict if given.pool_in_doubt => vec![Pool, Node],
+        Check::OnNode | Check::Verdict => vec![Node],
+    }
 }

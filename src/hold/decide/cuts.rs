@@ -3,102 +3,75 @@
 
 use jiff::Timestamp;
 
-use super::{Plan, confirm::Check, running::Suspicion};
+use super::{
+    given::{Given, OrRead},
+    placement, workloads,
+};
 use crate::hold::{
-    CutReason, EndReason, HIBERNATION_DELAY, Hold, Record, Warning,
+    CutReason, Hold, Record,
     record::{Cut, DEBOUNCE},
 };
 
-impl Plan<'_> {
-    /// Brings the pool's cuts up to date, and the deadline with them. `was` is the hold as it is stored.
-    pub(super) fn follow_cuts(&mut self, hold: &mut Hold, was: &Hold) {
-        let mut cuts = Vec::from_iter(hold.reprieve());
-        if self.is_frozen() {
-            // Nothing ends now. A taken slot could not be told from the facts afterwards, so that cut waits.
-            let waiting = Cut { reason: CutReason::SlotTaken, at: Timestamp::MAX, is_notice: false };
-            cuts.extend(was.cut(waiting.reason).map(|_| waiting));
-        } else {
-            let destroys_vm = self.fate(hold).destroys_vm();
-            for (reason, from) in self.reasons(hold, was) {
-                cuts.push(Demand { reason, from, destroys_vm }.cut(was.cut(reason), hold, self.now));
-            }
-        }
-        hold.cuts = cuts;
-        hold.deadline = hold.ends_at();
-        if let Some(at) = self.facts.hibernates_at.filter(|at| *at < hold.deadline) {
-            hold.cuts.push(Cut { reason: CutReason::Hibernation, at, is_notice: false });
-            hold.deadline = at;
-            self.wake_at(HIBERNATION_DELAY.after(at));
+/// Brings the pool's cuts up to date, and the deadline with them. `was` is the hold as it is stored.
+pub fn follow(given: &Given, record: &Record, hold: &mut Hold, was: &Hold) -> OrRead<()> {
+    let mut cuts = Vec::from_iter(hold.reprieve());
+    if given.is_frozen() {
+        // Nothing ends now. A taken slot could not be told from the facts afterwards, so that cut waits.
+        let waiting = Cut { reason: CutReason::SlotTaken, at: Timestamp::MAX, is_notice: false };
+        cuts.extend(was.cut(waiting.reason).map(|_| waiting));
+    } else {
+        let destroys_vm = given.fate(&record.placement, hold).destroys_vm();
+        for (reason, from) in reasons(given, record, hold, was)? {
+            cuts.push(Demand { reason, from, destroys_vm }.cut(was.cut(reason), hold, given.now));
         }
     }
-
-    /// Each reason that stands, with the time that it calls for.
-    fn reasons(&mut self, hold: &Hold, was: &Hold) -> Vec<(CutReason, Timestamp)> {
-        let (name, usage, settings) = (&self.facts.machine.name, self.facts.usage, self.facts.settings);
-        let lower_limit = settings.max_timeout.written().filter(|limit| *limit < hold.terms.limit);
-        let is_unasked = !hold.trigger.is_manual();
-        let at_once = |applies: bool| applies.then_some(Timestamp::UNIX_EPOCH);
-        [
-            (CutReason::MaxTimeout, lower_limit.map(|limit| limit.after(hold.start))),
-            (CutReason::Count, at_once(usage.is_over_count(name, hold.trigger, settings))),
-            (CutReason::Budget, at_once(is_unasked && usage.is_over_budget(name, settings))),
-            (CutReason::SlotTaken, at_once(is_unasked && usage.lacks_slot(name, settings))),
-            (CutReason::Displaced, at_once(self.is_in_the_way(hold, was))),
-            (CutReason::Volume, at_once(self.must_free_volumes(hold))),
-        ]
-        .into_iter()
-        .filter_map(|(reason, from)| Some((reason, from?)))
-        .collect()
+    hold.cuts = cuts;
+    hold.deadline = hold.ends_at();
+    if let Some(at) = given.hibernates_at.filter(|at| *at < hold.deadline) {
+        hold.cuts.push(Cut { reason: CutReason::Hibernation, at, is_notice: false });
+        hold.deadline = at;
     }
+    Ok(())
+}
 
-    /// Notes what the hold has seen of its pool's limits, and whether the hold whose slot it took has had its notice.
-    pub(super) fn follow_limits(&self, hold: &mut Hold) {
-        let (usage, settings) = (self.facts.usage, self.facts.settings);
-        hold.admission.take_if(|_| hold.trigger.is_manual());
-        if let Some(seen) = hold.admission.as_mut().filter(|_| !self.is_frozen()) {
-            usage.readmit(seen, hold.trigger, settings);
+/// Each reason that stands, with the time that it calls for.
+fn reasons(given: &Given, record: &Record, hold: &Hold, was: &Hold) -> OrRead<Vec<(CutReason, Timestamp)>> {
+    let (name, usage, settings) = (&given.machine.name, given.usage, given.settings);
+    let lower_limit = settings.max_timeout.written().filter(|limit| *limit < hold.terms.limit);
+    let is_unasked = !hold.trigger.is_manual();
+    let at_once = |applies: bool| applies.then_some(Timestamp::UNIX_EPOCH);
+    let reasons = [
+        (CutReason::MaxTimeout, lower_limit.map(|limit| limit.after(hold.start))),
+        (CutReason::Count, at_once(usage.is_over_count(name, hold.trigger, settings))),
+        (CutReason::Budget, at_once(is_unasked && usage.is_over_budget(name, settings))),
+        (CutReason::SlotTaken, at_once(is_unasked && usage.lacks_slot(name, settings))),
+        (CutReason::Displaced, at_once(placement::is_in_the_way(given, record, hold, was)?)),
+        (CutReason::Volume, at_once(workloads::must_free_volumes(given, &record.requests, hold))),
+    ];
+    Ok(reasons.into_iter().filter_map(|(reason, from)| Some((reason, from?))).collect())
+}
+
+/// Notes what the hold has seen of its pool's limits, and whether the hold whose slot it took has had its notice.
+pub fn follow_limits(given: &Given, hold: &mut Hold) {
+    let (usage, settings) = (given.usage, given.settings);
+    hold.admission.take_if(|_| hold.trigger.is_manual());
+    if let Some(seen) = hold.admission.as_mut().filter(|_| !given.is_frozen()) {
+        usage.readmit(seen, hold.trigger, settings);
+    }
+    hold.takes_slot_of.take_if(|other| !usage.awaits_notice(other, settings));
+}
+
+/// Whether a cut whose time has come may end the hold in this decision.
+pub fn may_end(given: &Given, hold: &Hold, reason: CutReason) -> bool {
+    match reason {
+        // The pool ranks its holds by their stored records, so an extension must be stored first.
+        CutReason::Count | CutReason::Budget | CutReason::SlotTaken => {
+            given.stored_hold().is_some_and(|was| was.granted() == hold.granted())
         }
-        hold.takes_slot_of.take_if(|other| !usage.awaits_notice(other, settings));
-    }
-
-    /// The endings whose time has come. Any clock raises the question, and the evidence needs all of them.
-    pub(super) fn due_endings(&mut self, hold: &Hold) -> Vec<Suspicion> {
-        // The pool's order of holds goes by their records, so an extension is stored first.
-        let is_stored = self.stored.and_then(Record::hold).is_some_and(|was| was.granted() == hold.granted());
-        let can_be_confirmed = |cut: &&Cut| match cut.reason {
-            CutReason::Count | CutReason::Budget | CutReason::SlotTaken => is_stored,
-            CutReason::Displaced => !self.facts.usage.frees_replacement(),
-            // After a restart, what the record says of the volumes stands only until the drain has looked.
-            CutReason::Volume => self.facts.pinned.is_some(),
-            reason => reason != CutReason::Hibernation && !reason.replaces_deadline(),
-        };
-        let cuts = hold.cuts.iter().filter(can_be_confirmed).map(|cut| (cut.at, Some(cut.reason)));
-        let due = [(hold.own_end(), None)].into_iter().chain(cuts);
-        let due = due.filter(|(deadline, _)| *deadline <= self.now.max(self.facts.own_clock));
-        let ending = |(deadline, cut): (_, Option<CutReason>)| {
-            (
-                cut.map_or(EndReason::Expired, CutReason::ending),
-                Check::Expiry { deadline, cut, clock_lag: hold.clock_lag },
-            )
-        };
-        let due = due.map(ending).collect();
-        // An ending that cannot be confirmed does not put off the next.
-        hold.cuts.iter().map(|cut| cut.at).chain([hold.own_end()]).for_each(|at| self.wake_at(at));
-        due
-    }
-
-    pub(super) fn warn_of_cuts(&mut self, hold: &Hold) {
-        let lowered = hold.cut(CutReason::MaxTimeout).zip(self.facts.settings.max_timeout.written());
-        let (latest, limit) = lowered.map_or((hold.latest(), hold.terms.limit), |(cut, limit)| (cut.at, limit));
-        self.record.warnings.extend((latest < hold.asked_for()).then_some(Warning::Cut { limit }));
-        let needs_telling = |cut: &&Cut| match cut.reason {
-            // These have a warning of their own.
-            CutReason::Volume => false,
-            CutReason::MaxTimeout if !cut.is_notice => false,
-            reason => reason.replaces_deadline() || cut.at < hold.own_end(),
-        };
-        let told = hold.cuts.iter().filter(needs_telling);
-        self.record.warnings.extend(told.map(|cut| Warning::NoticeGiven { reason: cut.reason, deadline: cut.at }));
+        CutReason::Displaced => !given.usage.frees_replacement(),
+        // After a restart, wait until the drain has looked at the volumes again.
+        CutReason::Volume => workloads::drain_report(given).is_some(),
+        reason => reason != CutReason::Hibernation && !reason.replaces_deadline(),
     }
 }
 

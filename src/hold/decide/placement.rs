@@ -1,149 +1,128 @@
 //! Takes a held machine out of its set, and gives it back.
 
-use super::{Plan, confirm::Check};
+use super::{
+    confirm::{Check, is_confirmed},
+    given::{Given, OrRead},
+    requests::request_in,
+};
 use crate::{
     base::Length,
-    hold::{Condition, CutReason, EffectiveRequest, Found, Hold, NodeWatch, Placement, Request, Warning},
+    hold::{
+        Condition, CutReason, EffectiveRequest, Found, Hold, NodeWatch, Placement, Record, SetFacts, Warning,
+        request::Requests,
+    },
 };
 
 /// How long a pool manager gets to see that a returning machine is healthy, and again to count it in its set.
-const RETURN_TIMEOUT: Length = Length::minutes(1);
+pub const RETURN_TIMEOUT: Length = Length::minutes(1);
 
-impl Plan<'_> {
-    /// Whether the machine's set wants to remove it, as a live read shows.
-    pub(super) fn confirm_wanted(&mut self) -> bool {
-        let from = self.facts.machine.set.as_ref().and_then(|set| set.wanted_from);
-        if let Some(from) = from {
-            self.wake_at(from);
+/// Detaches or hands back as the pool needs, and warns where `maxReplacements` can keep the machine in its set.
+pub fn follow(given: &Given, record: &mut Record, hold: &Hold) -> OrRead<()> {
+    if record.placement.is_outside() {
+        let is_ordered_back = hold.orders.is_returning() && !hold.condition.is_failed();
+        let may_return = is_ordered_back || (hold.condition == Condition::Recovered && !given.is_frozen());
+        if let Some(next) = hand_back(given, &record.placement, may_return, hold.orders.makes_room)? {
+            record.placement = next;
         }
-        self.has_come(from) && self.look_into(Check::Surplus).is_ok()
+        return Ok(());
     }
-
-    /// Whether something other than a DELETE is about to reach the machine where it is. That displaces no hold.
-    fn is_unsafe_in_set(&mut self) -> bool {
-        let Some(from) = self.facts.manager.unsafe_in_set_from else { return false };
-        self.wake_at(from);
-        self.decision.follows_pool = true;
-        from <= self.now && self.facts.nodes != NodeWatch::NeverListed
+    if let Placement::Arriving { .. } = record.placement {
+        record.placement = settle_in(given, &record.placement, has_its_place(given)?)?;
     }
-
-    /// The `maxReplacements` that applies to this hold. Slots bound the holds that nobody asked for, and a person's
-    /// request is deliberate, so the default is only for requests that a template gives to every machine.
-    fn replacement_limit(&self, hold: &Hold) -> Option<u32> {
-        let (facts, requests) = (self.facts, &self.record.requests);
-        let set = facts.machine.set.as_ref().filter(|set| set.replaces)?;
-        let is_from = |asked: &EffectiveRequest, template: Option<&Found>| {
-            let given = Request::read(|key| super::annotation(template?, key)).effective();
-            *asked == EffectiveRequest::default() || *asked == given
-        };
-        let is_from_template = hold.trigger.is_manual()
-            && is_from(&requests.machine, Some(&set.template))
-            && is_from(&requests.node, facts.node.as_ref().map(|node| &node.pinned));
-        let limit = &facts.settings.max_replacements;
-        limit.written().or(is_from_template.then_some(limit.value))
+    let Some(set) = given.own_set(&record.placement) else { return Ok(()) };
+    let may_detach = may_detach(given, &record.requests, hold);
+    let is_unsafe = given.has_come(set.unsafe_from) && given.nodes != NodeWatch::NeverListed;
+    let must_leave = hold.condition.is_down()
+        || (is_unsafe && may_detach)
+        || (hold.cut(CutReason::Displaced).is_some() && !may_detach)
+        || is_wanted_gone(given)?;
+    if must_leave && may_detach {
+        record.placement = Placement::Detached { from: set.origin.clone(), rejected: false };
+    } else if must_leave {
+        record.warnings.insert(Warning::NotReplaced);
+    } else if let Some(limit) = replacement_limit(given, &record.requests, hold) {
+        record.warnings.insert(Warning::ReplacementsLimited { limit });
     }
+    Ok(())
+}
 
-    fn may_detach(&self, hold: &Hold) -> bool {
-        self.replacement_limit(hold).is_none_or(|limit| self.facts.usage.may_detach(&self.facts.machine.name, limit))
-    }
+/// Whether the machine's set wants to remove it, as a live read shows.
+pub fn is_wanted_gone(given: &Given) -> OrRead<bool> {
+    Ok(given.has_come(given.machine.set.as_ref().and_then(|set| set.wanted_from))
+        && is_confirmed(given, Check::SetSize)?)
+}
 
-    /// Whether the pool needs the machine's place, and cannot get it by detaching the machine.
-    pub(super) fn is_in_the_way(&mut self, hold: &Hold, was: &Hold) -> bool {
-        let facts = self.facts;
-        let is_stuck = !self.record.placement.is_outside() && !self.may_detach(hold);
-        let Some(set) = facts.machine.set.as_ref().filter(|_| is_stuck) else { return false };
-        self.decision.follows_pool = true;
-        [set.wanted_from, set.blocks_from].into_iter().flatten().for_each(|from| self.wake_at(from));
-        let is_the_pick = self.has_come(set.wanted_from) && !facts.manager.pick_is_a_guess;
-        // A cache shows a surplus for a moment at each scale-up, and that must alarm nobody.
-        let is_sure = |plan: &mut Self| !facts.usage.frees_replacement() && plan.look_into(Check::Surplus).is_ok();
-        (is_the_pick || self.has_come(set.blocks_from)) && (was.cut(CutReason::Displaced).is_some() || is_sure(self))
-    }
+/// The `maxReplacements` that applies to this hold. Slots bound the holds that nobody asked for, and a person's
+/// request is deliberate, so the default is only for requests that a template gives to every machine.
+fn replacement_limit(given: &Given, requests: &Requests, hold: &Hold) -> Option<u32> {
+    let set = given.machine.set.as_ref().filter(|set| set.replaces)?;
+    let is_from = |asked: &EffectiveRequest, template: Option<&Found>| {
+        *asked == EffectiveRequest::default() || template.is_some_and(|it| *asked == request_in(it))
+    };
+    let is_from_template = hold.trigger.is_manual()
+        && is_from(&requests.machine, Some(&set.template))
+        && is_from(&requests.node, given.node.as_ref().map(|node| &node.template));
+    let limit = &given.settings.max_replacements;
+    limit.written().or(is_from_template.then_some(limit.value))
+}
 
-    /// Detaches or hands back as the pool needs.
-    pub(super) fn place(&mut self, hold: &Hold) {
-        if self.record.placement.is_outside() {
-            let is_ordered_back = hold.orders.is_returning() && !hold.condition.is_failed();
-            let may = is_ordered_back || (hold.condition == Condition::Recovered && !self.is_frozen());
-            self.hand_back(may, hold.orders.makes_room);
-            return;
+pub fn may_detach(given: &Given, requests: &Requests, hold: &Hold) -> bool {
+    replacement_limit(given, requests, hold).is_none_or(|limit| given.usage.may_detach(&given.machine.name, limit))
+}
+
+/// Whether the pool needs the machine's place, and cannot get it by detaching the machine.
+pub fn is_in_the_way(given: &Given, record: &Record, hold: &Hold, was: &Hold) -> OrRead<bool> {
+    let Some(set) = given.own_set(&record.placement) else { return Ok(false) };
+    let is_needed = (given.has_come(set.wanted_from) && !set.is_wish_a_guess) || given.has_come(set.blocks_from);
+    // The cache shows a surplus for a moment at each scale-up, so a new cut takes a live read.
+    Ok(is_needed
+        && !may_detach(given, &record.requests, hold)
+        && (was.cut(CutReason::Displaced).is_some()
+            || (!given.usage.frees_replacement() && is_confirmed(given, Check::SetSize)?)))
+}
+
+/// Where a detached machine goes next: toward its set if it `may_return` and the set has room or may `make_room`, and
+/// away from it otherwise. `None` if that cannot be decided yet.
+pub fn hand_back(given: &Given, placement: &Placement, may_return: bool, make_room: bool) -> OrRead<Option<Placement>> {
+    let (from, since) = match placement.clone() {
+        Placement::Detached { from, rejected: false } => (from, given.now),
+        Placement::Returning { from, since } => (from, since),
+        other => return Ok(Some(other)),
+    };
+    let has_room = |set: &&SetFacts| set.has_room || (make_room && given.vacancy.has_spare);
+    let welcoming = given.machine.set.as_ref().filter(|_| may_return && given.health.is_healthy()).filter(has_room);
+    if let Some(set) = welcoming.filter(|set| set.replaces) {
+        // Machines that have just returned learn from our stored record that they must be spared, so that comes first.
+        let is_announced = given.stored_hold().is_some_and(|it| it.orders.makes_room);
+        if (!set.has_room && (given.vacancy.must_wait || !is_announced)) || !is_confirmed(given, Check::SetSize)? {
+            return Ok(None);
         }
-        if matches!(self.record.placement, Placement::Arriving { .. }) {
-            let has_its_place = self.has_its_place();
-            self.settle_in(has_its_place);
-        }
-        let Some(set) = self.facts.machine.set.as_ref().filter(|_| !self.record.placement.is_outside()) else { return };
-        let (may_detach, is_unsafe) = (self.may_detach(hold), self.is_unsafe_in_set());
-        let must_leave = hold.condition.is_down()
-            || (is_unsafe && may_detach)
-            || (hold.cut(CutReason::Displaced).is_some() && !may_detach)
-            || self.confirm_wanted();
-        if must_leave && may_detach {
-            self.record.placement = Placement::Detached { from: set.origin.clone(), rejected: false };
-        } else if must_leave {
-            self.decision.follows_pool = true;
-            self.record.warnings.insert(Warning::NotReplaced);
-        } else {
-            let limit = self.replacement_limit(hold);
-            self.record.warnings.extend(limit.map(|limit| Warning::ReplacementsLimited { limit }));
-        }
     }
+    Ok(Some(match welcoming {
+        None => Placement::Detached { from, rejected: false },
+        Some(set) if !set.replaces => Placement::Member,
+        Some(set) if set.would_keep => Placement::Arriving { from, since: given.now },
+        Some(_) if RETURN_TIMEOUT.after(since) <= given.now => Placement::Detached { from, rejected: true },
+        Some(_) => Placement::Returning { from, since },
+    }))
+}
 
-    /// Moves a detached machine toward its set if it `may` go there and the set has room, or may `make_room`, and away
-    /// from it if not. Returns whether that could be decided.
-    pub(super) fn hand_back(&mut self, may: bool, make_room: bool) -> bool {
-        let (from, waiting_since) = match self.record.placement.clone() {
-            Placement::Detached { from, rejected: false } => (from, self.now),
-            Placement::Returning { from, since } => (from, since),
-            _ => return true,
-        };
-        let vacancy = self.facts.vacancy;
-        let welcome = self
-            .facts
-            .machine
-            .set
-            .as_ref()
-            .filter(|set| may && self.health().is_healthy() && (set.has_room || (make_room && vacancy.has_spare)));
-        if let Some(set) = welcome.filter(|set| set.replaces) {
-            // Machines that have just returned learn from the record that they must be spared, so that comes first.
-            let is_announced = self.stored.and_then(|it| it.hold()).is_some_and(|it| it.orders.makes_room);
-            if (!set.has_room && (vacancy.must_wait || !is_announced)) || self.look_into(Check::Surplus).is_err() {
-                return false;
-            }
+/// Whether the machine's set counts it and has no surplus, as a live read shows.
+pub fn has_its_place(given: &Given) -> OrRead<bool> {
+    Ok(given.vacancy.is_member && !given.vacancy.has_surplus && is_confirmed(given, Check::SetSize)?)
+}
+
+/// Where a machine that was handed back stands now. If no set takes it, it is detached again, or nobody would delete it.
+pub fn settle_in(given: &Given, placement: &Placement, has_arrived: bool) -> OrRead<Placement> {
+    Ok(match placement.clone() {
+        _ if has_arrived => Placement::Member,
+        Placement::Arriving { from, since }
+            if !given.vacancy.is_member
+                && RETURN_TIMEOUT.after(since) <= given.now
+                && is_confirmed(given, Check::SetSize)? =>
+        {
+            Placement::Detached { from, rejected: true }
         }
-        self.record.placement = match welcome {
-            None => Placement::Detached { from, rejected: false },
-            Some(set) if !set.replaces => Placement::Member,
-            Some(set) if set.would_keep => Placement::Arriving { from, since: self.now },
-            Some(_) if self.has_timed_out(waiting_since) => Placement::Detached { from, rejected: true },
-            Some(_) => Placement::Returning { from, since: waiting_since },
-        };
-        true
-    }
-
-    fn has_timed_out(&mut self, since: jiff::Timestamp) -> bool {
-        self.wake_at(RETURN_TIMEOUT.after(since));
-        RETURN_TIMEOUT.after(since) <= self.now
-    }
-
-    /// Whether the machine's set counts it and has no reason to remove a machine, as a live read shows.
-    pub(super) fn has_its_place(&mut self) -> bool {
-        let vacancy = self.facts.vacancy;
-        self.decision.follows_pool = true;
-        vacancy.is_member && !vacancy.has_surplus && self.look_into(Check::Surplus).is_ok()
-    }
-
-    /// Makes a machine that was handed back a member if it `has_arrived`. One that no set takes is ours to delete again,
-    /// since nobody else would. Returns whether it is still on its way.
-    pub(super) fn settle_in(&mut self, has_arrived: bool) -> bool {
-        let Placement::Arriving { from, since } = self.record.placement.clone() else { return false };
-        self.decision.follows_pool = true;
-        if has_arrived {
-            self.record.placement = Placement::Member;
-        } else if !self.facts.vacancy.is_member && self.has_timed_out(since) && self.look_into(Check::Surplus).is_ok() {
-            self.record.placement = Placement::Detached { from, rejected: true };
-        }
-        // The write that detaches it again must land before anything follows from that.
-        !has_arrived
-    }
+        unchanged => unchanged,
+    })
 }

@@ -2,15 +2,18 @@
 
 use std::borrow::Cow;
 
-use super::{Plan, annotation};
+use jiff::Timestamp;
+
+use super::given::{Given, OrRead, annotation};
 use crate::hold::{
-    Cordon, Edits, EffectiveRequest, Facts, Found, HoldEvent, MarkKey, Mode, NodeFacts, Record, Request, State, Step,
-    Undo, Warning, keys,
+    Carrier, Cordon, Edits, EffectiveRequest, Facts, Found, HoldEvent, MarkKey, Mode, NodeFacts, Record, Request,
+    State, Status, Step, Undo, Warning, keys,
+    record::Ending,
     request::{Reading, Requests},
 };
 
 /// Reads through the `false` with which we tell a pool manager to keep out, to the request that it covers.
-pub(super) fn uncover(facts: &mut Cow<Facts>, stored: Option<&Record>) {
+pub fn uncover(facts: &mut Cow<Facts>, stored: Option<&Record>) {
     let Some(changed) = stored.map(|stored| &stored.changed) else { return };
     let covered = |request: &Request, found: &Found, undo: &Undo| {
         let mark = MarkKey::annotation(keys::PRESERVE_SHARED);
@@ -30,122 +33,119 @@ pub(super) fn uncover(facts: &mut Cow<Facts>, stored: Option<&Record>) {
     }
 }
 
-impl Plan<'_> {
-    /// A write to a request that must come before the record forgets what that request was.
-    pub(super) fn tidy_requests(&mut self) -> Option<Step> {
-        let (machine, before) = (&self.facts.machine, &self.stored?.requests);
-        let is_erased = self.facts.manager.erases_request
-            && before.machine.is_request()
-            && !before.machine.own_key
-            && machine.request.mode == Reading::Absent;
-        let on_machine = if is_erased {
-            self.decision.remark = Some(HoldEvent::Warning(Warning::RequestMoved));
-            let mode = if before.machine.mode == Some(Mode::Now) { "now" } else { "when-failed" };
-            Edits::from([(MarkKey::annotation(keys::PRESERVE), Some(mode.into()))])
-        } else {
-            leftovers(&machine.request, &machine.pinned, &before.machine)
-        };
-        if !on_machine.is_empty() && !machine.deleting {
-            let record = machine.record.record().cloned().map(Box::new);
-            return Some(Step::Machine { edits: on_machine, owners: None, record });
-        }
-        // The copy is made before the Machine names its Node, but a cache may not show it yet.
-        if self.record.awaits_node && self.facts.node.is_some() && !self.has_read_node() {
-            return None;
-        }
-        let edits = Some(self.leftovers_on_node()).filter(|edits| !edits.is_empty())?;
-        self.has_read_node().then_some(Step::Node { edits, condition: None })
+/// A write to a request that must come before the record forgets what that request was, and what to say about it.
+pub fn tidy(given: &Given) -> OrRead<Option<(Step, Option<HoldEvent>)>> {
+    let Some(stored) = given.stored else { return Ok(None) };
+    let (machine, before) = (&given.machine, &stored.requests.machine);
+    let is_erased =
+        machine.loses_request && before.is_request() && !before.own_key && machine.request.mode == Reading::Absent;
+    let edits = if is_erased {
+        let mode = if before.is_for_now() { "now" } else { "when-failed" };
+        Edits::from([(MarkKey::annotation(keys::PRESERVE), Some(mode.into()))])
+    } else {
+        leftovers(&machine.request, &machine.template, before)
+    };
+    if !edits.is_empty() && !machine.deleting {
+        let step = Step::Machine { edits, owners: None, record: machine.record.record().cloned().map(Box::new) };
+        return Ok(Some((step, is_erased.then_some(HoldEvent::Warning(Warning::RequestMoved)))));
     }
+    // The pool manager copies the request before the Machine names its Node, but the cache may not show that yet.
+    let (edits, may_have_copy) = (leftovers_on_node(given), stored.awaits_node && given.node.is_some());
+    let is_due = (may_have_copy || !edits.is_empty()) && given.has_fresh_node()? && !edits.is_empty();
+    Ok(is_due.then_some((Step::Node { edits, condition: None }, None)))
+}
 
-    fn leftovers_on_node(&self) -> Edits {
-        let Some((node, stored)) = self.facts.node.as_ref().zip(self.stored) else { return Edits::new() };
-        let before = &stored.requests;
-        let registered_anew = before.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
-        if registered_anew || node.deleting {
-            Edits::new()
-        } else if self.record.awaits_node {
-            // Left there, the pool manager's copy of the Machine's request would outlast its release.
-            let is_copy =
-                |mark: &MarkKey| node.found.get(mark).is_some_and(|it| self.facts.machine.found.get(mark) == Some(it));
-            keys::REQUEST.into_iter().map(MarkKey::annotation).filter(is_copy).map(|mark| (mark, None)).collect()
-        } else {
-            leftovers(&node.request, &node.pinned, &before.node)
-        }
+fn leftovers_on_node(given: &Given) -> Edits {
+    let Some((node, stored)) = given.node.as_ref().zip(given.stored) else { return Edits::new() };
+    let before = &stored.requests;
+    let registered_anew = before.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
+    if registered_anew || node.deleting {
+        Edits::new()
+    } else if stored.awaits_node {
+        // Left there, the pool manager's copy of the Machine's request would outlast its release.
+        let is_copy = |mark: &MarkKey| node.found.get(mark).is_some_and(|it| given.machine.found.get(mark) == Some(it));
+        keys::REQUEST.into_iter().map(MarkKey::annotation).filter(is_copy).map(|mark| (mark, None)).collect()
+    } else {
+        leftovers(&node.request, &node.template, &before.node)
     }
+}
 
-    /// Brings the record's requests, spent causes and warnings about their values up to date.
-    pub(super) fn read_requests(&mut self) {
-        let facts = self.facts;
-        let before = std::mem::take(&mut self.record.requests);
-        let start = self.record.hold().map(|hold| hold.start);
-        let read = |request: &Request, before: &EffectiveRequest| match start {
-            Some(start) => request.asked_of_hold(before, start),
-            None => request.effective(),
-        };
-        let healthy = self.health().is_healthy();
-        let machine =
-            unless_spent(read(&facts.machine.request, &before.machine), &mut self.record.spent.machine, healthy);
+/// Brings the record's requests, spent causes and warnings about their values up to date.
+pub fn read(given: &Given, record: &mut Record) {
+    let before = std::mem::take(&mut record.requests);
+    let start = record.hold().map(|hold| hold.start);
+    let read = |request: &Request, before: &EffectiveRequest| match start {
+        Some(start) => request.asked_of_hold(before, start),
+        None => request.effective(),
+    };
+    let healthy = given.health.is_healthy();
+    let machine = unless_spent(read(&given.machine.request, &before.machine), &mut record.spent.machine, healthy);
 
-        let (node, node_uid) = match &facts.node {
-            None => (before.node, before.node_uid),
-            // The Node cannot be read, and so its release cannot be tidied up yet.
-            Some(_) if !self.leftovers_on_node().is_empty() => (before.node, before.node_uid),
-            Some(node) if self.is_withdrawing(node) => (EffectiveRequest::default(), None),
-            Some(node) => {
-                let asked = unless_spent(read(&node.request, &before.node), &mut self.record.spent.node, healthy);
-                let registered_anew = before.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
-                if registered_anew && asked.mode.is_none() {
-                    let (length, until) = (asked.length.or(before.node.length), asked.until.or(before.node.until));
-                    (EffectiveRequest { length, until, ..before.node }, before.node_uid)
-                } else {
-                    let uid = asked.is_request().then(|| node.uid.clone());
-                    (asked, uid)
-                }
-            }
-        };
-        self.record.requests = Requests { machine, node, node_uid };
-
-        if facts.node.as_ref().is_some_and(|node| node.cordon == Cordon::None) {
-            self.record.spent.cordon = false;
+    let (node, node_uid) = match &given.node {
+        None => (before.node, before.node_uid),
+        // The Node cannot be read, and so its release cannot be tidied up yet.
+        Some(_) if !leftovers_on_node(given).is_empty() => (before.node, before.node_uid),
+        Some(node) if matches!(&record.state, State::Ending(ending) if has_ended_request(node, ending)) => {
+            (EffectiveRequest::default(), None)
         }
-        let on_node = facts.node.iter().flat_map(|node| node.request.warnings());
-        self.record.warnings = facts.machine.request.warnings().chain(on_node).collect();
-        self.warn_of_ignored_lengths();
-    }
-
-    /// Only a length that is written while a deadline stands. `extend` writes a deadline over a length on purpose.
-    fn warn_of_ignored_lengths(&mut self) {
-        let start = self.record.hold().map_or(self.now, |hold| hold.start);
-        for side in 0..2 {
-            let asked = self.record.requests.both()[side];
-            let Some((length, until)) = asked.length.zip(asked.until.filter(|until| *until > start)) else { continue };
-            let warning = Warning::LengthIgnored { length, until };
-            let is_edited = self.stored.is_none_or(|stored| stored.requests.both()[side].length != asked.length);
-            if is_edited || self.stored.is_some_and(|stored| stored.warnings.contains(&warning)) {
-                self.record.warnings.insert(warning);
-                // For a hold that starts after its deadline, the length counts again.
-                self.wake_at(until);
+        Some(node) => {
+            let asked = unless_spent(read(&node.request, &before.node), &mut record.spent.node, healthy);
+            let registered_anew = before.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
+            if registered_anew && asked.mode.is_none() {
+                let (length, until) = (asked.length.or(before.node.length), asked.until.or(before.node.until));
+                (EffectiveRequest { length, until, ..before.node }, before.node_uid)
+            } else {
+                let uid = asked.is_request().then(|| node.uid.clone());
+                (asked, uid)
             }
         }
-    }
+    };
+    record.requests = Requests { machine, node, node_uid };
 
-    /// Whether the Node still carries the request of a hold that has ended, or its terms alone: MCM removes its key at
-    /// the same deadline.
-    pub(super) fn is_withdrawing(&self, node: &NodeFacts) -> bool {
-        let State::Ending(ending) = &self.record.state else { return false };
-        let cleaned = ending.node_marked && !node.shows_hold();
-        let asked = node.request.effective();
-        let is_left = |ended: &EffectiveRequest| match node.request.mode {
-            Reading::Absent => (ended.length, ended.until) == (asked.length, asked.until),
-            _ => ended.is_same(&asked),
-        };
-        !cleaned && ending.withdraw.as_ref().is_some_and(is_left)
+    if given.node.as_ref().is_some_and(|node| node.cordon == Cordon::None) {
+        record.spent.cordon = false;
     }
+    let on_node = given.node.iter().flat_map(|node| node.request.warnings());
+    record.warnings = given.machine.request.warnings().chain(on_node).collect();
+    let ignored = ignored_lengths(given, &record.requests, start.unwrap_or(given.now));
+    record.warnings.extend(ignored);
+    record.awaits_node = given.machine.is_copied_to_node
+        && record.requests.machine != EffectiveRequest::default()
+        && given.node.is_none()
+        && (given.machine.status == Status::Starting || record.awaits_node);
+}
+
+/// Warns of a `for` that was written while an `until` stands. The reverse is what `extend` does on purpose.
+fn ignored_lengths(given: &Given, requests: &Requests, start: Timestamp) -> Vec<Warning> {
+    let ignored = |carrier| {
+        let asked = requests.on(carrier);
+        let warning = Warning::LengthIgnored { length: asked.length?, until: asked.until.filter(|it| *it > start)? };
+        let is_due = |it: &Record| it.requests.on(carrier).length != asked.length || it.warnings.contains(&warning);
+        given.stored.is_none_or(is_due).then_some(warning)
+    };
+    [Carrier::Machine, Carrier::Node].into_iter().filter_map(ignored).collect()
+}
+
+/// The request that a pool's template gives to an object.
+pub fn request_in(template: &Found) -> EffectiveRequest {
+    Request::read(|key| annotation(template, key)).effective()
+}
+
+/// Whether the Node still carries the request of a hold that has ended, or only its terms, since a pool manager may remove the shared key at
+/// the same deadline.
+pub fn has_ended_request(node: &NodeFacts, ending: &Ending) -> bool {
+    let cleaned = ending.node_marked && !node.shows_hold();
+    let asked = node.request.effective();
+    let is_left = |ended: &EffectiveRequest| match node.request.mode {
+        Reading::Absent => (ended.length, ended.until) == (asked.length, asked.until),
+        _ => ended.is_same(&asked),
+    };
+    !cleaned && ending.withdraw.as_ref().is_some_and(is_left)
 }
 
 /// The edits that remove the terms of a request that has just been released, which would otherwise pass to the next hold.
 /// A term that came with the release stays, and so does one that the pool would put back.
-fn leftovers(request: &Request, pinned: &Found, before: &EffectiveRequest) -> Edits {
+fn leftovers(request: &Request, template: &Found, before: &EffectiveRequest) -> Edits {
     let is_released = match request.mode {
         Reading::Absent => before.is_request(),
         Reading::Read(Mode::Never) => before.mode != Some(Mode::Never),
@@ -163,7 +163,7 @@ fn leftovers(request: &Request, pinned: &Found, before: &EffectiveRequest) -> Ed
         (keys::OWNER, asked.owner.is_some() && asked.owner == before.owner),
     ]
     .into_iter()
-    .filter(|(key, is_left)| *is_left && annotation(pinned, key).is_none())
+    .filter(|(key, is_left)| *is_left && annotation(template, key).is_none())
     .map(|(key, _)| (MarkKey::annotation(key), None))
     .collect()
 }

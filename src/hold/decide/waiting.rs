@@ -1,215 +1,177 @@
-//! A machine without a hold: start one, refuse one, give a verdict, or arm.
+//! A machine without a hold: start one, refuse one, give a verdict, or arm it.
 
-use super::{Plan, confirm::Check};
+use super::{
+    confirm::{Check, confirm},
+    cuts, deadline,
+    follow_up::FollowUp,
+    given::{Given, OrRead},
+    placement::{self, is_wanted_gone},
+    recovery,
+};
 use crate::{
     base::{CLOCK_TOLERANCE, Length, Resources},
     hold::{
-        Condition, Cordon, Fate, Health, Hold, HoldEvent, Lifecycle, Mode, Orders, PeerStamp, Refusal, State, Status,
-        Terms, Trigger, Verdict, Vm, Warning, pool::admission, record::Spent, request::Requests,
+        Cordon, Fate, Health, Hold, Lifecycle, Mode, Record, Refusal, State, Status, Terms, Trigger, Verdict, Vm,
+        Warning, pool::admission, record::Spent, request::Requests,
     },
 };
 
-impl Plan<'_> {
-    pub(super) fn wait(&mut self) {
-        let facts = self.facts;
-        self.record.pool.clone_from(&facts.pool);
-        let failed = self.health() == Health::Failed && !facts.machine.deleting;
-        let judged = matches!(self.record.state, State::LetGo { .. });
-
-        if facts.lifecycle == Lifecycle::Uninstalling {
-            // The guard keeps an armed machine while it is unhealthy, so disarming it can destroy it too.
-            let is_armed = matches!(self.record.state, State::Armed { .. }) && !facts.machine.deleting;
-            if self.prove(Check::Cleanup(Fate::by(false, is_armed && self.is_at_risk()))).is_some() {
-                self.rest();
-            }
-        } else if let Some(trigger) = self.requested_trigger() {
-            self.start_or_refuse(trigger);
-        } else if judged && (facts.machine.deleting || !self.health().is_healthy()) {
-            // One verdict for each failure.
-        } else if failed && self.wants_automatic_hold() {
-            self.start_or_refuse(Trigger::Automatic);
-        } else if !failed && self.wants_cordon_hold() {
-            self.start_or_refuse(Trigger::Cordon);
-        } else {
-            self.rest();
+pub fn judge(given: &Given, record: &mut Record) -> OrRead<FollowUp> {
+    let (is_deleting, settings) = (given.machine.deleting, given.settings);
+    record.pool.clone_from(&given.pool);
+    if given.lifecycle == Lifecycle::Uninstalling {
+        // The guard keeps an armed machine while it is unhealthy, so disarming it can destroy it too.
+        let is_kept =
+            matches!(record.state, State::Armed { .. }) && !is_deleting && given.is_at_risk(&record.placement);
+        if let Err(why) = confirm(given, Check::Cleanup(Fate::by(false, is_kept)))? {
+            return Ok(FollowUp::Waits(why));
+        }
+    } else if let Some(trigger) = requested_trigger(given, record)? {
+        return start_or_refuse(given, record, trigger);
+    } else if matches!(record.state, State::LetGo { .. }) && (is_deleting || !given.health.is_healthy()) {
+        // Each failure gets one verdict.
+        return Ok(FollowUp::None);
+    } else if !record.requests.any(Mode::Never) && obstacle(given).is_none() {
+        let has_failed = given.health == Health::Failed;
+        let holds_failures = settings.auto_preserve_max.value > 0 || given.is_inherited();
+        if has_failed && holds_failures && given.machine.vm != Vm::Parked {
+            return start_or_refuse(given, record, Trigger::Automatic);
+        }
+        let is_cordoned = given.node.as_ref().is_some_and(|node| node.cordon == Cordon::ByPerson);
+        if !has_failed && is_cordoned && settings.cordoned_max.value > 0 && !record.spent.cordon {
+            return start_or_refuse(given, record, Trigger::Cordon);
         }
     }
+    rest(given, record);
+    Ok(FollowUp::None)
+}
 
-    /// The trigger that the requests give. A `when-failed` request also saves an unhealthy machine from its set.
-    pub(super) fn requested_trigger(&mut self) -> Option<Trigger> {
-        let failed = match self.health() {
-            Health::Failed => true,
-            Health::Unhealthy { .. } => {
-                self.record.requests.any(Mode::WhenFailed) && (self.stays_refused() || self.confirm_wanted())
-            }
-            Health::Starting | Health::Healthy { .. } => false,
-        };
-        if failed { self.record.requests.trigger_if_failed() } else { self.record.requests.trigger_if_healthy() }
-    }
-
-    /// A refusal lifts the guard, so the set is no longer stuck on the machine. To arm it for that would go in circles.
-    fn stays_refused(&self) -> bool {
-        matches!(self.record.state, State::Refused { .. }) && self.admit(Trigger::WhenFailed).is_err()
-    }
-
-    fn may_hold_unasked(&self) -> bool {
-        !self.record.requests.any(Mode::Never) && self.obstacle().is_none()
-    }
-
-    fn wants_automatic_hold(&self) -> bool {
-        self.may_hold_unasked()
-            && !self.facts.manager.is_parked
-            && (self.facts.settings.auto_preserve_max.value > 0 || self.is_inherited())
-    }
-
-    fn wants_cordon_hold(&self) -> bool {
-        self.facts.node.as_ref().is_some_and(|node| node.cordon == Cordon::ByPerson)
-            && self.facts.settings.cordoned_max.value > 0
-            && !self.record.spent.cordon
-            && self.may_hold_unasked()
-    }
-
-    /// Whether the pool manager held this machine before we came. Such a hold is adopted whatever our counts say.
-    pub(super) fn is_inherited(&self) -> bool {
-        self.facts.machine.peer.is_some_and(|peer| peer.stamp == PeerStamp::Inherited)
-    }
-
-    /// Why this machine cannot be held, whatever the pool's limits.
-    fn obstacle(&self) -> Option<Refusal> {
-        let machine = &self.facts.machine;
-        let going = machine.deleting
-            || machine.vm == Vm::Gone
-            || self.facts.node.as_ref().is_some_and(|node| node.deleting || node.doomed);
-        machine.unsupported.or(going.then_some(Refusal::TooLate)).or(self.teardown().map(|_| Refusal::Teardown))
-    }
-
-    /// Whether a hold may start, and if so the recovered machine whose slot it takes.
-    pub(super) fn admit(&self, trigger: Trigger) -> Result<Option<String>, Refusal> {
-        let facts = self.facts;
-        match self.obstacle() {
-            Some(obstacle) => Err(obstacle),
-            None if self.is_inherited() => Ok(None),
-            None if !trigger.is_manual() && facts.settings.paused.value => Err(Refusal::Paused),
-            None if !trigger.is_manual() && facts.machine.vm == Vm::Never => Err(Refusal::NoVm),
-            None => facts.usage.admit(&facts.machine.name, trigger, || self.size(), facts.settings),
+/// The trigger that the requests give. `when-failed` also saves an unhealthy machine that its set wants to remove.
+pub fn requested_trigger(given: &Given, record: &Record) -> OrRead<Option<Trigger>> {
+    // Stay refused while the reason lasts. Otherwise we loop: armed, set blocked, refused, set free, armed.
+    let stays_refused = || matches!(record.state, State::Refused { .. }) && admit(given, Trigger::WhenFailed).is_err();
+    let has_failed = match given.health {
+        Health::Failed => true,
+        Health::Unhealthy { .. } => {
+            record.requests.any(Mode::WhenFailed) && (stays_refused() || is_wanted_gone(given)?)
         }
-    }
+        Health::Starting | Health::Healthy { .. } => false,
+    };
+    Ok(if has_failed { record.requests.trigger_if_failed() } else { record.requests.trigger_if_healthy() })
+}
 
-    pub(super) fn size(&self) -> Resources {
-        let mut size = (self.true_size)().unwrap_or_else(|| Resources::of_machine([]));
-        // It is admitted with all that it will count for, such as a device that the others of its kind have lost.
-        if let Some(node) = &self.facts.node {
-            size.0.include(&node.size.0);
-        }
-        size
-    }
+/// Why this machine cannot be held, whatever the pool's limits.
+fn obstacle(given: &Given) -> Option<Refusal> {
+    let machine = &given.machine;
+    let going = machine.deleting
+        || machine.vm == Vm::Gone
+        || given.node.as_ref().is_some_and(|node| node.deleting || node.doomed);
+    machine.unsupported.or(going.then_some(Refusal::TooLate)).or(given.teardown().map(|_| Refusal::Teardown))
+}
 
-    fn start_or_refuse(&mut self, trigger: Trigger) {
-        let reason = match self.admit(trigger) {
-            Ok(takes_slot_of) => return self.start(trigger, takes_slot_of),
-            Err(reason) => reason,
-        };
-        self.decision.follows_pool = trigger != Trigger::Automatic;
-        if trigger == Trigger::Cordon {
-            // Nobody asked about this machine, so not even a refusal is written to it.
-            self.decision.remark = Some(HoldEvent::Refused(reason));
-            self.rest();
-        } else if self.health() != Health::Failed && !self.facts.machine.deleting {
-            self.record.state = State::Refused { reason };
-        } else if !(reason == Refusal::TooLate && self.was_answered()) {
-            self.record.state = State::LetGo { verdict: Verdict::Refused(reason) };
-        }
+/// Whether a hold may start, and if so the recovered machine whose slot it takes.
+pub fn admit(given: &Given, trigger: Trigger) -> Result<Option<String>, Refusal> {
+    match obstacle(given) {
+        Some(obstacle) => Err(obstacle),
+        None if given.is_inherited() => Ok(None),
+        None if !trigger.is_manual() && given.settings.paused.value => Err(Refusal::Paused),
+        None if !trigger.is_manual() && given.machine.vm == Vm::Never => Err(Refusal::NoVm),
+        None => given.usage.admit(&given.machine.name, trigger, || size(given), given.settings),
     }
+}
 
-    /// Whether these very requests were refused, or had their hold, before the machine began to go. That stands.
-    fn was_answered(&self) -> bool {
-        self.stored.is_some_and(|stored| {
-            matches!(stored.state, State::LetGo { verdict: Verdict::Refused(_) | Verdict::Ended(_) })
-                && stored.requests == self.record.requests
-        })
+/// All that a hold would count for, including a device that only this node of its kind still reports.
+fn size(given: &Given) -> Resources {
+    let mut size = (given.true_size)().unwrap_or_else(|| Resources::of_machine([]));
+    given.node.iter().for_each(|node| size.0.include(&node.size.0));
+    size
+}
+
+fn start_or_refuse(given: &Given, record: &mut Record, trigger: Trigger) -> OrRead<FollowUp> {
+    let reason = match admit(given, trigger) {
+        Ok(takes_slot_of) => return start(given, record, trigger, takes_slot_of),
+        Err(reason) => reason,
+    };
+    // If these same requests were answered before the machine began to go, that answer stays.
+    let was_answered = given.stored.is_some_and(|stored| {
+        matches!(stored.state, State::LetGo { verdict: Verdict::Refused(_) | Verdict::Ended(_) })
+            && stored.requests == record.requests
+    });
+    if trigger == Trigger::Cordon {
+        rest(given, record);
+        return Ok(FollowUp::CordonRefused(reason));
+    } else if given.health != Health::Failed && !given.machine.deleting {
+        record.state = State::Refused { reason };
+    } else if !(reason == Refusal::TooLate && was_answered) {
+        record.state = State::LetGo { verdict: Verdict::Refused(reason) };
     }
+    Ok(FollowUp::None)
+}
 
-    pub(super) fn start(&mut self, trigger: Trigger, takes_slot_of: Option<String>) {
-        let settings = self.facts.settings;
-        let terms = Terms {
-            timeout: self.timeout(),
-            limit: settings.max_timeout.value,
-            drain: settings.drain.value,
-            recovery_grace: settings.recovery_grace.value,
-            expiry_warning: settings.expiry_warning.value,
-        };
-        let lag = Length::between(self.facts.own_clock, self.now);
-        let mut hold = Hold {
-            trigger,
-            start: self.now,
-            deadline: self.now,
-            terms,
-            requested: self.now,
-            joined_late: [None; 2],
-            adopted: None,
-            peer_edit: None,
-            cuts: Vec::new(),
-            admission: admission(trigger, settings).filter(|_| !self.is_inherited()),
-            takes_slot_of,
-            was_frozen: false,
-            overtime: None,
-            condition: Condition::Healthy,
-            size: self.size(),
-            boot_id: None,
-            cannot_stop: self.facts.machine.cannot_stop.map(str::to_owned),
-            cause: None,
-            orders: Orders::default(),
-            cordon_lost: false,
-            at_risk: false,
-            clock_lag: if lag >= CLOCK_TOLERANCE { lag } else { Length::ZERO },
-        };
-        if matches!(trigger, Trigger::WhenFailed | Trigger::Automatic) {
-            self.note_failure(&mut hold);
-        }
-        self.set_first_deadline(&mut hold);
-        self.observe(&mut hold);
-        // No ending is looked for: a hold is stored first, so that every ending has its start.
-        let granted = hold.clone();
-        self.follow_cuts(&mut hold, &granted);
-        self.place(&hold);
-        self.carry_on(hold);
+/// This looks for no ending. A hold is stored first, so that every ending has its start.
+pub fn start(given: &Given, record: &mut Record, trigger: Trigger, takes_slot_of: Option<String>) -> OrRead<FollowUp> {
+    let settings = given.settings;
+    let terms = Terms {
+        timeout: timeout(given),
+        limit: settings.max_timeout.value,
+        drain: settings.drain.value,
+        recovery_grace: settings.recovery_grace.value,
+        expiry_warning: settings.expiry_warning.value,
+    };
+    let lag = Length::between(given.own_clock, given.now);
+    let mut hold = Hold {
+        trigger,
+        start: given.now,
+        deadline: given.now,
+        terms,
+        admission: admission(trigger, settings).filter(|_| !given.is_inherited()),
+        takes_slot_of,
+        size: size(given),
+        cannot_stop: given.machine.cannot_stop.map(str::to_owned),
+        clock_lag: if lag >= CLOCK_TOLERANCE { lag } else { Length::ZERO },
+        ..Hold::default()
+    };
+    if matches!(trigger, Trigger::WhenFailed | Trigger::Automatic) {
+        recovery::note_failure(given, &mut hold);
     }
+    deadline::set_first_deadline(given, record, &mut hold);
+    recovery::observe(given, &record.requests, &mut hold)?;
+    let granted = hold.clone();
+    cuts::follow(given, record, &mut hold, &granted)?;
+    placement::follow(given, record, &hold)?;
+    record.state = State::Held(Box::new(hold));
+    Ok(FollowUp::None)
+}
 
-    fn timeout(&self) -> Length {
-        let timeout = &self.facts.settings.timeout;
-        timeout.written().or(self.facts.machine.fallback_timeout).unwrap_or(timeout.value)
+fn timeout(given: &Given) -> Length {
+    let timeout = &given.settings.timeout;
+    timeout.written().or(given.machine.fallback_timeout).unwrap_or(timeout.value)
+}
+
+/// The state of a machine for which no hold starts: idle, armed, refused or let go.
+pub fn rest(given: &Given, record: &mut Record) {
+    let (machine, uninstalling) = (&given.machine, given.lifecycle == Lifecycle::Uninstalling);
+    if uninstalling {
+        (record.requests, record.spent) = (Requests::default(), Spent::default());
     }
-
-    /// Nothing starts a hold.
-    pub(super) fn rest(&mut self) {
-        let facts = self.facts;
-        let uninstalling = facts.lifecycle == Lifecycle::Uninstalling;
-        if uninstalling {
-            (self.record.requests, self.record.spent) = (Requests::default(), Spent::default());
-        }
-        let awaits_verdict = matches!(facts.machine.status, Status::Failed { .. }) && !facts.machine.deleting;
-        let stays = match self.record.state {
-            State::Armed { .. } => facts.machine.deleting && !uninstalling,
-            State::LetGo { .. } => awaits_verdict,
-            _ => false,
-        };
-        if stays {
-            return;
-        }
-        let waiting = self.record.requests.both().into_iter().filter(|asked| asked.mode == Some(Mode::WhenFailed));
-        let length = waiting.map(|asked| asked.length.unwrap_or_else(|| self.timeout())).max();
-        let obstacle = facts.machine.unsupported.or(facts.machine.deleting.then_some(Refusal::TooLate));
-        self.record.state = match (length, obstacle) {
-            (None, _) if awaits_verdict => State::LetGo { verdict: Verdict::NotAsked },
-            (None, _) => State::Idle,
-            (Some(_), Some(reason)) => State::Refused { reason },
-            // An armed machine is guarded while it is unhealthy, which would stall a teardown.
-            (Some(_), None) if self.teardown().is_some() => State::Idle,
-            (Some(length), None) => State::Armed { length: length.min(facts.settings.max_timeout.value) },
-        };
-        if matches!(self.record.state, State::Armed { .. }) {
-            let exceeded = facts.settings.budget.iter().find(|(name, limit)| self.size().get(name) > limit.value);
-            self.record.warnings.extend(exceeded.map(|(name, _)| Warning::WillBeRefused { resource: name.clone() }));
-        }
+    let awaits_verdict = matches!(machine.status, Status::Failed { .. }) && !machine.deleting;
+    match record.state {
+        State::Armed { .. } if machine.deleting && !uninstalling => return,
+        State::LetGo { .. } if awaits_verdict => return,
+        _ => {}
+    }
+    let waiting = record.requests.both().into_iter().filter(|asked| asked.mode == Some(Mode::WhenFailed));
+    let length = waiting.map(|asked| asked.length.unwrap_or_else(|| timeout(given))).max();
+    record.state = match (length, machine.unsupported.or(machine.deleting.then_some(Refusal::TooLate))) {
+        (None, _) if awaits_verdict => State::LetGo { verdict: Verdict::NotAsked },
+        (None, _) => State::Idle,
+        (Some(_), Some(reason)) => State::Refused { reason },
+        // An armed machine is guarded while it is unhealthy, which would stall a teardown.
+        (Some(_), None) if given.teardown().is_some() => State::Idle,
+        (Some(length), None) => State::Armed { length: length.min(given.settings.max_timeout.value) },
+    };
+    if matches!(record.state, State::Armed { .. }) {
+        let exceeded = given.settings.budget.iter().find(|(name, limit)| size(given).get(name) > limit.value);
+        record.warnings.extend(exceeded.map(|(name, _)| Warning::WillBeRefused { resource: name.clone() }));
     }
 }

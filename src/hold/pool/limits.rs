@@ -87,6 +87,8 @@ impl Claim {
             (Some(mut hold), Some(other)) => {
                 hold.size.0.include(&other.size.0);
                 hold.is_recovered &= other.is_recovered;
+                // A cut that is being withdrawn frees no slot.
+                hold.cuts.retain(|reason| other.cuts.contains(reason));
                 Some(hold)
             }
             (one, other) => one.or(other),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::{Length, Resources},
-    hold::{DrainMode, FailureCondition},
+    hold::{DrainMode, FailureCondition, NodeCondition},
 };
 
 /// How many of the values that are written for one count a hold remembers.
@@ -129,6 +129,13 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// When this condition counts as a failure by `failureConditions`, if it stays as it is.
+    pub fn fails_at(&self, condition: &NodeCondition) -> Option<Timestamp> {
+        let rules = self.failure_conditions.value.iter().filter(|rule| !rule.matches_healthy_nodes());
+        let matching = rules.filter(|rule| *rule.kind == *condition.kind && rule.status == condition.status);
+        matching.map(|rule| rule.lasting.after(condition.since.unwrap_or(Timestamp::UNIX_EPOCH))).min()
+    }
+
     /// Merges the layers that apply to one pool, given in any order.
     pub fn merge<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Self {
         let mut layers: Vec<&Layer> = layers.into_iter().collect();

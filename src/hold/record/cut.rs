@@ -7,10 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::reason::EndReason;
-use crate::{
-    base::{Length, is_default},
-    hold::LiveRead,
-};
+use crate::base::{Length, is_default};
 
 /// The least time that a cut gives, even if it destroys nothing. Gardener writes a pool's zones one after the other, and
 /// their sum dips meanwhile. It is 10 s, plus the fraction of a second that our times lack.
@@ -67,16 +64,6 @@ impl CutReason {
             Self::Displaced => EndReason::Displaced,
             Self::Volume => EndReason::VolumesPinned,
             Self::Hibernation => EndReason::Hibernation,
-        }
-    }
-
-    /// What is read live, besides the Node and the clock, to confirm the reason before it ends a hold.
-    pub fn proofs(self) -> &'static [LiveRead] {
-        match self {
-            Self::TermEdited | Self::RequestWeakened | Self::Thaw => &[],
-            Self::MaxTimeout | Self::Volume | Self::Hibernation => &[LiveRead::Pool],
-            Self::Count | Self::Budget | Self::SlotTaken => &[LiveRead::Holds, LiveRead::Pool],
-            Self::Displaced => &[LiveRead::Holds, LiveRead::Members],
         }
     }
 

@@ -15,7 +15,7 @@ use crate::{
     hold::{DrainMode, pool::Admission, request::Requests},
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
     /// What it rests on. A request takes over an automatic hold.
@@ -139,7 +139,7 @@ impl Hold {
 }
 
 /// The settings of a hold, fixed at its start.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Terms {
     /// Its length, unless a request names one.
@@ -154,10 +154,11 @@ pub struct Terms {
     pub expiry_warning: Length,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Condition {
     /// It has not failed during this hold.
+    #[default]
     Healthy,
     Failed {
         since: Timestamp,

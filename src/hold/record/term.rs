@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    hold::{Condition, Hold, Terms},
+    hold::{Condition, Hold},
     reason::Trigger,
     state::Record,
 };
@@ -38,11 +38,6 @@ pub fn named_by(request: &EffectiveRequest, joined: Option<Timestamp>, hold: &Ho
 /// How long a request that takes part keeps the hold, before any limit.
 pub fn given_by(request: &EffectiveRequest, joined: Option<Timestamp>, hold: &Hold) -> Timestamp {
     named_by(request, joined, hold).unwrap_or_else(|| usual(hold))
-}
-
-/// When a failed machine counts as recovered, if it stays healthy.
-pub fn recovered_at(terms: &Terms, healthy_since: Timestamp) -> Timestamp {
-    terms.recovery_grace.after(healthy_since)
 }
 
 /// The request on this object, if the running hold rests on it.

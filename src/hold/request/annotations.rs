@@ -37,12 +37,13 @@ impl Mode {
 }
 
 /// How a failed held node is drained, from the gentlest way to the hardest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DrainMode {
     /// Leave its pods alone.
     Never,
     /// Evict its pods, as their disruption budgets allow.
+    #[default]
     Evict,
     /// Evict, and delete what is left once the node has been not ready for five minutes.
     Force,

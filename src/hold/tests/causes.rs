@@ -15,7 +15,7 @@ fn given_up(case: Case) -> Case {
 
 fn saying(case: Case, kind: &str, status: Option<bool>, message: &str) -> Case {
     let said = Cause::of_condition(&NodeCondition { kind: kind.into(), status, since: None }, "Why", message);
-    case.report(kind, status).with(|case| case.extra.symptoms.conditions = Some([said].into()))
+    case.report(kind, status).with_node(|node| node.symptoms = vec![said])
 }
 
 fn cause(case: &Case) -> String {
@@ -39,8 +39,9 @@ fn a_ready_node_is_given_up_for_a_condition_that_turned_bad_and_not_for_one_that
     let always = Case::new().report("EtcdIsVoter", Some(true)).sleep("1m").report("Ready", None).heal();
     let always = always.ask("when-failed").settle().after("1h");
     assert_eq!(cause(&given_up(always.clone().report("GpuXid", Some(true)))), "GpuXid=True");
-    let word = Some(Arc::new(Cause::of_manager("Failed", "it never joined")));
-    let case = given_up(always.with(|case| case.extra.symptoms.manager = word));
+    let case = given_up(always.where_facts(|facts, _| {
+        facts.machine.complaint = Some(Arc::new(Cause::of_manager("Failed", "it never joined")))
+    }));
     assert_eq!(cause(&case), r#"pool manager (Failed): "it never joined""#);
 }
 

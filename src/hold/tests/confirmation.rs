@@ -4,10 +4,7 @@ use super::{
     fixture::{Case, Change, On, at, budget, length},
     objects::{Node, Style},
 };
-use crate::hold::{
-    Absence, Cleanup, Cordon, EndReason, Fate, Lifecycle, LiveRead, NodeWatch, Status, Vm, Warning,
-    evidence_of_absence, keys,
-};
+use crate::hold::{Cleanup, Cordon, EndReason, Fate, Lifecycle, LiveRead, NodeWatch, Status, Vm, Warning, keys};
 
 fn lowered(case: Case) -> Case {
     case.policy(|v| v.auto_preserve_max = Some(0)).settle()
@@ -45,10 +42,10 @@ fn an_ending_reads_its_evidence_and_without_any_part_of_it_keeps_the_machine_and
     for (due, reason, proofs) in ENDINGS {
         let ended = due().afresh().settle();
         assert_eq!((ended.endings(), ended.reads.as_slice()), (vec![reason], proofs));
-        for &proof in proofs {
-            let case = due().afresh().with(|case| case.unreadable = Some(proof)).settle().after("1m");
-            assert!(case.is_held() && !case.is_let_go(), "{reason:?} without {proof:?}");
-            assert_eq!((case.warned().pop(), case.count("EndingWaits")), (Some(Warning::EndingWaits { proof }), 1));
+        for &read in proofs {
+            let case = due().afresh().with(|case| case.unreadable = Some(read)).settle().after("1m");
+            assert!(case.is_held() && !case.is_let_go(), "{reason:?} without {read:?}");
+            assert_eq!((case.warned().pop(), case.count("EndingWaits")), (Some(Warning::EndingWaits { read }), 1));
             assert!(case.hold().guarded_until() > case.now);
             assert_eq!(case.with(|case| case.unreadable = None).settle().endings(), [reason]);
         }
@@ -107,10 +104,10 @@ fn a_machine_is_neither_handed_back_nor_deleted_while_its_set_cannot_be_read() {
 #[test]
 fn a_verdict_needs_the_node_and_where_the_cache_may_lack_the_settings_those_too() {
     assert_eq!(Case::new().fail().settle().reads, [LiveRead::Node]);
-    for proof in [LiveRead::Node, LiveRead::Pool] {
+    for read in [LiveRead::Node, LiveRead::Pool] {
         let case =
-            Case::new().with(|case| (case.extra.pool_in_doubt, case.unreadable) = (true, Some(proof))).fail().settle();
-        assert_eq!((case.writes.len(), case.warned()), (0, vec![Warning::VerdictWaits { proof }]));
+            Case::new().with(|case| (case.extra.pool_in_doubt, case.unreadable) = (true, Some(read))).fail().settle();
+        assert_eq!((case.writes.len(), case.warned()), (0, vec![Warning::VerdictWaits { read }]));
     }
 }
 
@@ -122,7 +119,8 @@ fn a_set_that_cannot_be_read_detaches_only_a_machine_that_has_failed() {
 
 #[test]
 fn a_guess_at_the_sets_pick_detaches_and_never_displaces() {
-    let guessed = Case::held().with(|case| case.extra.manager.pick_is_a_guess = true).wanted();
+    let guessed =
+        Case::held().where_facts(|facts, _| facts.machine.set.as_mut().unwrap().is_wish_a_guess = true).wanted();
     assert!(guessed.clone().settle().is_detached() && guessed.without_replacements().settle().is_held());
 }
 
@@ -136,7 +134,7 @@ fn no_hold_is_displaced_while_a_replacement_is_about_to_be_free() {
 #[test]
 fn our_own_clock_alone_ends_nothing_and_neither_does_the_servers() {
     let ahead = Case::automatic().with(|case| case.skew = 7200).after("71h");
-    assert_eq!(ahead.warned().pop(), Some(Warning::EndingWaits { proof: LiveRead::Clock }));
+    assert_eq!(ahead.warned().pop(), Some(Warning::EndingWaits { read: LiveRead::Clock }));
     assert!(ahead.is_held() && ahead.after("1h").is_deleted());
     let jumped = Case::automatic().with(|case| case.skew = -7200).after("73h");
     assert!(jumped.is_held() && jumped.after("1h").is_deleted());
@@ -243,18 +241,11 @@ fn an_armed_machine_is_told_if_no_budget_could_admit_it() {
 
 #[test]
 fn a_guard_that_cannot_see_the_node_is_told_since_when_an_armed_one_is_not_ready() {
-    let armed =
-        Case::of(Style::Claims).with(|case| case.extra.manager.ignores_readiness = true).ask("when-failed").settle();
+    let armed = Case::of(Style::Claims)
+        .where_facts(|facts, _| facts.machine.hides_readiness = true)
+        .ask("when-failed")
+        .settle();
     let sick = armed.sleep("1h").sicken().settle().after("1m");
     assert_eq!(sick.get(On::Machine, keys::UNHEALTHY_SINCE), Some("2030-01-01T01:00:00Z"));
     assert_eq!(sick.heal().settle().get(On::Machine, keys::UNHEALTHY_SINCE), None);
-}
-
-#[test]
-fn an_object_with_work_left_is_not_forgotten_for_leaving_a_watch() {
-    let is_forgotten = |absence| [true, false].map(|is_work_left| evidence_of_absence(absence, is_work_left).is_some());
-    assert_eq!(
-        [Absence::Unwatched, Absence::Deleted, Absence::NotFound].map(is_forgotten),
-        [[false, true], [true; 2], [true; 2]]
-    );
 }

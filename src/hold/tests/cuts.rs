@@ -212,7 +212,7 @@ fn a_recovered_machine_is_not_cut_for_a_pool_that_is_merely_over_its_count() {
 #[test]
 fn by_default_only_a_request_from_a_template_can_be_displaced() {
     let crowded = |case: Case| (0..9).fold(case, |case, n| case.beside(&n.to_string(), &Case::held().fail().settle()));
-    let template = |on| Case::new().pin(on, keys::PRESERVE, "now").settle();
+    let template = |on| Case::new().give_by_template(on, keys::PRESERVE, "now").settle();
     let taken_over = template(On::Node).annotate(On::Node, keys::OWNER, "ann").settle().afresh();
     for case in [Case::held(), Case::cordoned(), taken_over, Case::new().policy(count(1)).fail()] {
         let case = crowded(case).wanted().settle();
@@ -238,12 +238,12 @@ fn a_hold_on_notice_of_displacement_is_detached_once_a_replacement_is_free() {
 
 #[test]
 fn a_scheduled_hibernation_is_shown_as_the_deadline_and_ends_nothing() {
-    let peer = Some(Peer { deadline: Some(at("1h")), stamp: PeerStamp::Routine });
+    let peer = Some(Peer { deadline: at("1h"), stamp: PeerStamp::Routine, is_ours: false });
     let case =
         Case::new().with(|c| (c.extra.hibernates_at, c.machine.peer) = (Some(at("19h")), peer)).ask("now").settle();
     assert_eq!(case.get(On::Node, keys::EXPIRES_AT), Some("2030-01-01T19:00:00Z"));
     assert_eq!(Fate::of(case.record(), false).at_deadline(Some(case.hold())), Fate::Hibernates);
-    assert_eq!(case.machine.peer.unwrap().deadline, Some(at("72h")));
+    assert_eq!(case.machine.peer.unwrap().deadline, at("72h"));
     assert!([On::Node, On::Machine].iter().all(|on| case.get(*on, keys::GUARD_UNTIL) == Some("2030-01-04T00:00:00Z")));
 
     let due = case.after("19h");

@@ -16,13 +16,13 @@ fn each_failure_of_a_held_machine_taints_and_drains_it() {
     let case = Case::held();
     assert_eq!(order(&case), None);
     let case = case.fail().settle();
-    assert_eq!(order(&case), Some(DrainTask { failure: START, force_from: None, unreachable: true, evicts: true }));
+    assert_eq!(order(&case), Some(DrainTask { since: START, force_from: None, unreachable: true, evicts: true }));
     let case = reported(case, Drain::Done);
     assert_eq!((order(&case), case.count("Drained")), (None, 1));
     let case = case.recover();
     assert_eq!((case.node().is_tainted(), case.count("MachineRecovered")), (false, 1));
     let case = case.fail().settle();
-    assert_eq!((order(&case).map(|order| order.failure), case.node().is_tainted()), (Some(at("10m")), true));
+    assert_eq!((order(&case).map(|order| order.since), case.node().is_tainted()), (Some(at("10m")), true));
     assert_eq!(case.count("MachineFailed"), 2);
 }
 
@@ -38,7 +38,7 @@ fn force_begins_five_minutes_after_the_node_stopped_being_ready() {
     let case = case.report("Ready", Some(false)).after("1m");
     assert_eq!(
         order(&case),
-        Some(DrainTask { failure: START, force_from: Some(at("6m")), unreachable: false, evicts: true })
+        Some(DrainTask { since: START, force_from: Some(at("6m")), unreachable: false, evicts: true })
     );
     assert_eq!(order(&case.report("Ready", Some(true))).unwrap().force_from, None);
 }

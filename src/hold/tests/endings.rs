@@ -375,7 +375,8 @@ fn a_hold_in_a_pool_without_cordon_holds_leaves_no_record_of_a_cordon() {
 #[test]
 fn a_request_from_the_pool_is_spent_until_it_changes() {
     for on in [On::Machine, On::Node] {
-        let case = Case::new().pin(on, keys::PRESERVE, "now").annotate(on, keys::FOR, "1h").settle().after("1h");
+        let case =
+            Case::new().give_by_template(on, keys::PRESERVE, "now").annotate(on, keys::FOR, "1h").settle().after("1h");
         let case = case.after("1h");
         assert_eq!((case.get(on, keys::PRESERVE), case.get(on, keys::FOR)), (Some("now"), None));
         assert_eq!((case.count("HoldStarted"), case.is_unmarked()), (1, true));
@@ -386,7 +387,8 @@ fn a_request_from_the_pool_is_spent_until_it_changes() {
 
 #[test]
 fn a_when_failed_request_from_the_pool_is_spent_for_one_failure() {
-    let case = Case::new().without_replacements().pin(On::Node, keys::PRESERVE, "when-failed").fail().settle();
+    let case =
+        Case::new().without_replacements().give_by_template(On::Node, keys::PRESERVE, "when-failed").fail().settle();
     let case = case.after("72h").after("1h");
     assert!(case.is_let_go() && case.heal().settle().fail().settle().is_held());
 }

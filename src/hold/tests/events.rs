@@ -39,7 +39,7 @@ fn an_unchanged_record_tells_nothing() {
 #[test]
 fn changes_that_the_watch_skipped_are_still_told() {
     let names = |old: &Case, new: &Case| {
-        events_between(old.record(), new.record()).iter().map(HoldEvent::name).collect::<Vec<_>>()
+        events_between(old.record(), new.record()).iter().map(|event| event.name().to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(names(&Case::held(), &Case::new().sleep("1h").ask("now").settle()), ["HoldEnded", "HoldStarted"]);
     assert_eq!(names(&Case::automatic(), &Case::new()), ["HoldEnded", "HandedBack"]);

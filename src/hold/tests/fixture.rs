@@ -8,9 +8,9 @@ use super::objects::{
 use crate::{
     base::{Length, Resources},
     hold::{
-        Claim, Cleanup, Cordon, Decision, Drain, DrainTask, EndReason, Facts, Hold, HoldEvent, Layer, Lifecycle,
-        LiveRead, ManagerFacts, MarkKey, NodeWatch, Order, Pinned, Rank, Read, Reads, Record, SetFacts, Settings,
-        Source, State, Status, Step, Symptoms, Usage, Vacancy, Values, Warning, decide::decide, events_between, keys,
+        Claim, Cleanup, Cordon, Decision, Drain, DrainReport, DrainTask, EndReason, Facts, Hold, HoldEvent, Job,
+        JobReport, Layer, Lifecycle, LiveRead, MarkKey, NodeWatch, Order, Pinned, Rank, Reads, Record, SetFacts,
+        Settings, Source, State, Status, Step, Usage, Vacancy, Values, Warning, decide::decide, events_between, keys,
     },
 };
 
@@ -51,17 +51,18 @@ pub type Change = fn(Case) -> Case;
 pub struct Extra {
     pub nodes: NodeWatch,
     pub pool_in_doubt: bool,
-    pub cordon_is_anothers: bool,
     pub cleanup: Option<Cleanup>,
-    pub manager: ManagerFacts,
     pub vacancy: Vacancy,
     /// Whether the set has yet to count a machine that was handed back.
     pub is_unadopted: bool,
     pub has_just_returned: bool,
     pub hibernates_at: Option<Timestamp>,
-    pub symptoms: Symptoms,
     pub pinned: Option<(Timestamp, Pinned)>,
+    pub adjustments: Vec<Adjustment>,
 }
+
+/// A change to the facts of every decision, given the time at which it was made.
+type Adjustment = (fn(&mut Facts, Timestamp), Timestamp);
 
 /// Only [`Case::settle`], [`Case::after`] and [`Case::step`] run the controller.
 #[derive(Clone, Debug)]
@@ -105,7 +106,7 @@ impl Case {
             node_can_be_read: true,
             unreadable: None,
             skew: 0,
-            extra: Extra::default(),
+            extra: Extra { nodes: NodeWatch::Up, ..Extra::default() },
             wanted_from: None,
             blocks_from: None,
             has_room: false,
@@ -141,6 +142,11 @@ impl Case {
         self
     }
 
+    /// Changes the facts from now on, as a provider would. `change` gets the present time.
+    pub fn where_facts(self, change: fn(&mut Facts, Timestamp)) -> Self {
+        self.with(|case| case.extra.adjustments.push((change, case.now)))
+    }
+
     pub fn with_node(self, change: impl FnOnce(&mut Node)) -> Self {
         self.with(|case| change(case.node.as_mut().unwrap()))
     }
@@ -161,9 +167,9 @@ impl Case {
     }
 
     /// Writes an annotation that the pool would put back.
-    pub fn pin(self, on: On, key: &str, value: &str) -> Self {
+    pub fn give_by_template(self, on: On, key: &str, value: &str) -> Self {
         self.annotate(on, key, value).with(|case| {
-            case.meta_mut(on).pinned.insert(MarkKey::annotation(key), value.into());
+            case.meta_mut(on).template.insert(MarkKey::annotation(key), value.into());
         })
     }
 
@@ -286,8 +292,8 @@ impl Case {
         while allowed > 0 {
             self.usage.set(&self.machine.name, self.claim());
             let Decision { step, remark, .. } = self.decide_with(|facts| facts.reads = reads);
-            if let Some(Step::Read(proof)) = step {
-                reads = self.read(proof, reads);
+            if let Some(Step::Read(read)) = step {
+                reads = self.read(read, reads);
                 continue;
             }
             let warning = remark.filter(|remark| matches!(remark, HoldEvent::Warning(_)));
@@ -305,16 +311,14 @@ impl Case {
         true
     }
 
-    fn read(&mut self, proof: LiveRead, before: Reads) -> Reads {
+    fn read(&mut self, read: LiveRead, before: Reads) -> Reads {
         let mut reads = before;
-        let fails = self.unreadable == Some(proof) || (proof == LiveRead::Node && !self.node_can_be_read);
-        reads.set(proof, if fails { Read::Failed } else { Read::Done(()) });
-        if proof == LiveRead::Clock && !fails {
-            reads.clock = Read::Done(self.now);
-        }
-        assert_ne!(reads, before, "{proof:?} is read again");
-        self.cached_node.take_if(|_| proof == LiveRead::Node && !fails);
-        self.reads.push(proof);
+        let fails = self.unreadable == Some(read) || (read == LiveRead::Node && !self.node_can_be_read);
+        reads.set(read, !fails);
+        reads.server_time = Some(self.now);
+        assert_ne!(reads, before, "{read:?} is read again");
+        self.cached_node.take_if(|_| read == LiveRead::Node && !fails);
+        self.reads.push(read);
         reads
     }
 
@@ -352,7 +356,11 @@ impl Case {
 
     /// The drain that evicts pods, if one is ordered.
     pub fn eviction(&self) -> Option<DrainTask> {
-        self.decide().drain.filter(|order| order.evicts)
+        self.drain_task().filter(|task| task.evicts)
+    }
+
+    pub fn drain_task(&self) -> Option<DrainTask> {
+        self.decide().jobs.into_iter().map(|Job::Drain(task)| task).next()
     }
 
     /// Whether the next decision asks for the node's true size.
@@ -367,41 +375,52 @@ impl Case {
     }
 
     fn with_facts<T>(&self, judge: impl FnOnce(&mut Facts) -> T) -> T {
-        let (extra, done) = (self.extra.clone(), Read::Done(()));
+        let (extra, mut reads) = (self.extra.clone(), Reads::default());
+        for read in [LiveRead::Node, LiveRead::Clock, LiveRead::Members, LiveRead::Holds] {
+            reads.set(read, true);
+        }
+        reads.server_time = Some(self.now);
+        let since = self.drain.as_ref().map(|(since, _)| *since).or(extra.pinned.as_ref().map(|(since, _)| *since));
+        let report = since.map(|since| {
+            JobReport::Drain(DrainReport {
+                since,
+                progress: self.drain.clone().map_or(Drain::Skipped, |(_, progress)| progress),
+                pinned: extra.pinned.clone().map(|(_, pinned)| pinned).unwrap_or_default(),
+            })
+        });
         let node = self.cached_node.as_ref().or(self.node.as_ref());
         let standing = self.machine.standing(self.style);
         let set = SetFacts {
             wanted_from: self.wanted_from,
             blocks_from: self.blocks_from,
             has_room: standing.has_room || self.has_room,
-            template: self.machine.meta.pinned.clone(),
+            template: self.machine.meta.template.clone(),
             ..standing
         };
         let mut facts = Facts {
             namespace: NAMESPACE,
             machine: machine_facts(self.style, &self.machine, node, set),
             node: node.map(|node| node.facts(self.style)),
-            reads: Reads { node: done, clock: Read::Done(self.now), pool: done, members: done, holds: done },
+            reads,
             own_clock: self.now + jiff::SignedDuration::from_secs(self.skew),
             nodes: extra.nodes,
             pool_in_doubt: extra.pool_in_doubt,
             cleanup: extra
                 .cleanup
                 .or((self.lifecycle == Lifecycle::Uninstalling).then_some(Cleanup { may_destroy: true })),
-            cordon_is_anothers: extra.cordon_is_anothers,
-            manager: extra.manager,
             vacancy: Vacancy { is_member: self.machine.owned && !extra.is_unadopted, ..extra.vacancy },
             has_just_returned: extra.has_just_returned,
             hibernates_at: extra.hibernates_at,
-            symptoms: extra.symptoms,
-            pinned: extra.pinned,
             pool: POOL.into(),
             settings: &Settings::merge(&self.layers),
             usage: &self.usage,
             lifecycle: self.lifecycle,
             pool_is_empty: self.pool_is_empty,
-            drain: self.drain.clone(),
+            job_reports: report.as_slice(),
         };
+        for (change, time) in extra.adjustments {
+            change(&mut facts, time);
+        }
         judge(&mut facts)
     }
 }
@@ -489,7 +508,7 @@ impl Case {
     }
 
     /// The reasons of the Events so far.
-    pub fn events(&self) -> Vec<&'static str> {
+    pub fn events(&self) -> Vec<&str> {
         self.told.iter().map(HoldEvent::name).collect()
     }
 

@@ -3,7 +3,9 @@
 use super::fixture::{Case, On, at, budget, length};
 use crate::{
     base::Resources,
-    hold::{Claim, Cordon, EndReason, HoldEvent, Record, Refusal, Settings, Step, Trigger, Usage, Values, keys},
+    hold::{
+        Claim, Cordon, CutReason, EndReason, HoldEvent, Record, Refusal, Settings, Step, Trigger, Usage, Values, keys,
+    },
 };
 
 fn count(limit: u32) -> impl Fn(&mut Values) {
@@ -182,4 +184,19 @@ fn no_hold_gives_way_for_a_replacement_that_is_only_reserved() {
     };
     assert_eq!(beside(Claim::default().reserve(detached.clone(), false)), []);
     assert_eq!(beside(detached), [EndReason::Displaced]);
+}
+
+#[test]
+fn a_cut_that_is_being_withdrawn_frees_no_slot() {
+    let one_slot = |case: Case| case.policy(|v| v.auto_preserve_max = Some(1));
+    let failing = |name: &str| one_slot(Case::new()).with(|case| case.machine.name = name.into()).fail();
+    let recovered = Case::automatic().recover();
+    let taker = failing("taker").beside("m", &recovered).settle();
+    let on_notice = recovered.clone().beside("taker", &taker).settle();
+    assert!(on_notice.hold().cut(CutReason::SlotTaken).is_some());
+
+    // The taker's write has failed, and the write that takes the notice back is on its way.
+    let [stored, next] = [&on_notice, &recovered].map(|case| Claim::of(case.record().unwrap(), false));
+    let retry = failing("taker").with(|case| _ = case.usage.set("m", stored.reserve(next, false))).settle();
+    assert_eq!(retry.hold().takes_slot_of.as_deref(), Some("m"));
 }

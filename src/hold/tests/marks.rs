@@ -6,7 +6,7 @@ use super::{
 };
 use crate::hold::{
     Cordon, EndReason, Lifecycle, MarkKey, Placement, Preserved, Record, Refusal, State, Status, Verdict,
-    decide::answer_without_machine, keys,
+    answer_without_machine, keys,
 };
 
 #[test]
@@ -143,18 +143,18 @@ fn a_machine_that_goes_back_while_its_record_is_missing_gets_its_owner() {
 #[test]
 fn a_cordon_that_somebody_else_set_just_before_ours_outlasts_the_hold() {
     let cordon = MarkKey::Taint(keys::CORDON.into());
-    let ready_and_failed = |case: &mut Case| {
-        case.extra.manager.node_may_be_copied = true;
-        case.machine.status = Status::Failed { id: "1".into() };
-    };
-    let intended = Case::new().without_replacements().ask("now").with(ready_and_failed).step();
+    let ready_and_failed = |case: &mut Case| case.machine.status = Status::Failed { id: "1".into() };
+    let copyable = Case::new().where_facts(|facts, _| facts.node.as_mut().unwrap().may_be_copied = true);
+    let intended = copyable.without_replacements().ask("now").with(ready_and_failed).step();
     let is_cordoned_afterwards = |case: Case| {
         let held = case.settle();
         assert!(held.node().meta.found.contains_key(&cordon));
         held.release().settle().node().meta.found.contains_key(&cordon)
     };
     let overtaken = intended.clone().with_node(|node| drop(node.meta.found.insert(cordon.clone(), String::new())));
-    assert!(is_cordoned_afterwards(overtaken.with(|case| case.extra.cordon_is_anothers = true)));
+    assert!(is_cordoned_afterwards(
+        overtaken.where_facts(|facts, _| facts.node.as_mut().unwrap().cordon_is_anothers = true)
+    ));
     assert!(!is_cordoned_afterwards(intended));
 }
 
@@ -167,7 +167,7 @@ fn a_cordon_hold_with_no_mark_to_undo_outlasts_its_node_registering_anew() {
 
 #[test]
 fn a_plain_node_keeps_its_label_until_its_other_marks_are_off() {
-    let plain = Case::of(Style::NodesOnly).with(|case| case.extra.manager.has_only_nodes = true);
+    let plain = Case::of(Style::NodesOnly).where_facts(|facts, _| facts.machine.is_node = true);
     let ending = plain.ask("now").settle().release().step();
     assert!(ending.state().name() == "ending" && ending.node().meta.has_label(keys::PRESERVED));
     assert!(ending.step().is_as_found());

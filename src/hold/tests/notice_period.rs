@@ -22,7 +22,7 @@ const AT_RISK: [Change; 5] = [
     |case| case.without_replacements().fail(),
     Case::sicken,
     Case::wanted,
-    |case| case.with(|case| case.extra.manager.retires_from = Some(case.now)),
+    |case| case.where_facts(|facts, now| facts.machine.retires_from = Some(now)),
 ];
 
 /// An edit that takes a hold's deadline into the past when it is ten hours old, and the edit that takes it back.
@@ -104,9 +104,9 @@ fn removing_a_term_gives_notice_if_what_is_left_is_used_up() {
 
 #[test]
 fn an_edit_of_the_managers_deadline_into_the_past_gives_notice() {
-    let edit = Some(Peer { deadline: Some(at("9h")), stamp: PeerStamp::Edited });
+    let edit = Some(Peer { deadline: at("9h"), stamp: PeerStamp::Edited, is_ours: false });
     let case = Case::automatic().after("10h").with(|case| case.machine.peer = edit).settle();
-    assert_eq!(case.machine.peer.unwrap().deadline, Some(at("12h")));
+    assert_eq!(case.machine.peer.unwrap().deadline, at("12h"));
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn the_terms_of_a_released_request_do_not_pass_to_the_next_hold() {
 
 #[test]
 fn a_release_leaves_a_term_that_the_pool_would_put_back() {
-    let case = Case::new().pin(On::Node, keys::FOR, "5h").ask("now").settle().release().settle();
+    let case = Case::new().give_by_template(On::Node, keys::FOR, "5h").ask("now").settle().release().settle();
     assert_eq!((case.get(On::Node, keys::FOR), case.endings()), (Some("5h"), vec![EndReason::Released]));
 }
 
@@ -187,7 +187,7 @@ fn a_request_that_the_manager_erases_is_put_back_under_our_key() {
         let erased =
             asked.annotate(On::Node, keys::PRESERVE_SHARED, "false").remove(On::Machine, keys::PRESERVE_SHARED);
         assert!(erased.clone().settle().is_deleted(), "a person's removal is a release");
-        let case = erased.with(|case| case.extra.manager.erases_request = true).settle();
+        let case = erased.where_facts(|facts, _| facts.machine.loses_request = true).settle();
         assert_eq!((case.get(On::Machine, keys::PRESERVE), case.count("RequestMoved")), (Some(mode), 1));
         assert!(case.is_held() && case.remove(On::Machine, keys::PRESERVE).settle().is_deleted());
     }

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use crate::{
     base::Resources,
     hold::{
-        ConditionEdit, Cordon, Edits, Found, MachineFacts, ManagerMarks, MarkKey, Marks, NodeCondition, NodeFacts,
-        Origin, Owners, OwnersEdit, Peer, PeerStamp, Preserved, Record, Refusal, Request, SetFacts, Status, Step,
-        Stored, Vm, keys,
+        Cause, ConditionEdit, Cordon, Edits, Found, MachineFacts, ManagerMarks, MarkKey, Marks, NodeCondition,
+        NodeFacts, Origin, OwnersEdit, Peer, Preserved, Record, Refusal, Request, SetFacts, Status, Step, Stored, Vm,
+        When, keys,
     },
 };
 
@@ -45,22 +45,25 @@ impl Style {
     }
 
     fn machine_marks(self) -> ManagerMarks {
-        ManagerMarks {
-            held: Marks::new(),
-            healthy: mark(self.has_sets(), MarkKey::annotation, PRIORITY, Some("9")),
-            outside: mark(self.has_sets(), MarkKey::label, SELECTOR, None),
-            detached: mark(self == Self::HealthChecked, MarkKey::annotation, NO_REMEDIATION, Some("")),
-            let_go: mark(self == Self::SharedKey, MarkKey::annotation, keys::PRESERVE_SHARED, Some("false")),
-            stale: (self == Self::Claims).then(|| MarkKey::annotation(REPAIR_TRACE)).into_iter().collect(),
-        }
+        ManagerMarks(
+            [
+                (When::Spared, mark(self.has_sets(), MarkKey::annotation, PRIORITY, Some("9"))),
+                (When::Outside, mark(self.has_sets(), MarkKey::label, SELECTOR, None)),
+                (When::Detached, mark(self == Self::HealthChecked, MarkKey::annotation, NO_REMEDIATION, Some(""))),
+                (When::LetGo, mark(self == Self::SharedKey, MarkKey::annotation, keys::PRESERVE_SHARED, Some("false"))),
+            ]
+            .into(),
+        )
     }
 
     fn node_marks(self) -> ManagerMarks {
-        ManagerMarks {
-            held: mark(true, MarkKey::annotation, NO_SCALE_DOWN, Some("true")),
-            outside: mark(self == Self::Claims, MarkKey::label, SELECTOR, None),
-            ..ManagerMarks::default()
-        }
+        ManagerMarks(
+            [
+                (When::Held, mark(true, MarkKey::annotation, NO_SCALE_DOWN, Some("true"))),
+                (When::Outside, mark(self == Self::Claims, MarkKey::label, SELECTOR, None)),
+            ]
+            .into(),
+        )
     }
 }
 
@@ -72,7 +75,7 @@ fn mark(applies: bool, mark: fn(&str) -> MarkKey, key: &str, value: Option<&str>
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Meta {
     pub found: Found,
-    pub pinned: Found,
+    pub template: Found,
     pub record: Stored,
     pub deleting: bool,
 }
@@ -149,13 +152,11 @@ impl Machine {
     pub fn standing(&self, style: Style) -> SetFacts {
         SetFacts {
             origin: Origin { set: self.set.clone(), deployment: Some(POOL.into()) },
-            wanted_from: None,
-            blocks_from: None,
             replaces: style.has_sets(),
             has_room: !style.has_sets(),
             would_keep: style != Style::HealthChecked || self.status == Status::Running,
-            template: Found::new(),
-            owners: if self.owned && style.has_sets() { Owners::Other } else { Owners::AsDetached },
+            has_detached_owners: !(self.owned && style.has_sets()),
+            ..SetFacts::default()
         }
     }
 }
@@ -166,6 +167,7 @@ pub struct Node {
     pub uid: String,
     pub conditions: Vec<NodeCondition>,
     pub preserved: Option<Preserved>,
+    pub symptoms: Vec<Cause>,
     pub cordon: Cordon,
     pub doomed: bool,
     pub boot_id: Option<String>,
@@ -179,6 +181,7 @@ impl Node {
             uid: uid.into(),
             conditions: vec![NodeCondition { kind: "Ready".into(), status: Some(true), since: Some(since) }],
             preserved: None,
+            symptoms: Vec::new(),
             cordon: Cordon::None,
             doomed: false,
             boot_id: Some("first".into()),
@@ -205,15 +208,17 @@ impl Node {
             copy: self.meta.record.clone(),
             found: self.meta.found.clone(),
             request: self.meta.request(),
-            pinned: self.meta.pinned.clone(),
+            template: self.meta.template.clone(),
             marks: style.node_marks(),
             conditions: self.conditions.clone(),
             preserved: self.preserved.clone(),
+            symptoms: self.symptoms.clone().into(),
             cordon: self.cordon,
             deleting: self.meta.deleting,
             doomed: self.doomed,
             boot_id: self.boot_id.clone(),
             size: Resources::of_machine([("cpu".into(), self.cpus * 1000)]),
+            ..NodeFacts::default()
         }
     }
 
@@ -249,7 +254,7 @@ impl Machine {
                 );
                 self.owned = owners.as_ref().map_or(self.owned, |edit| matches!(edit, OwnersEdit::HandBack(_)));
             }
-            Step::PeerDeadline(time) => self.peer = Some(Peer { deadline: Some(*time), stamp: PeerStamp::Routine }),
+            Step::PeerDeadline(time) => self.peer = Some(Peer { deadline: *time, ..Peer::default() }),
             Step::Delete(_) => self.meta.deleting = true,
             _ => panic!("{step:?} is not for a Machine"),
         }
@@ -279,7 +284,7 @@ pub fn machine_facts(style: Style, machine: &Machine, node: Option<&Node>, set: 
         record: meta.record.clone(),
         found: meta.found.clone(),
         request: if is_node { Request::default() } else { meta.request() },
-        pinned: machine.meta.pinned.clone(),
+        template: machine.meta.template.clone(),
         marks: style.machine_marks(),
         status: if unwatched { Status::Unwatched } else { machine.status.clone() },
         vm: machine.vm,
@@ -287,7 +292,7 @@ pub fn machine_facts(style: Style, machine: &Machine, node: Option<&Node>, set: 
         unsupported: machine.unsupported,
         set: (!is_node).then_some(set),
         peer: machine.peer,
-        fallback_timeout: None,
-        cannot_stop: None,
+        traces_of_failure: Vec::from_iter((style == Style::Claims).then(|| MarkKey::annotation(REPAIR_TRACE))),
+        ..MachineFacts::default()
     }
 }

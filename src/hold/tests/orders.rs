@@ -30,7 +30,7 @@ fn awaiting_place() -> Case {
 #[test]
 fn a_healthy_node_is_tainted_and_drained_by_order_and_stays_in_its_set() {
     let case = Case::order(Case::held().after("1h"), Order::Drain);
-    assert_eq!(drain(&case), Some(DrainTask { failure: at("1h"), force_from: None, unreachable: false, evicts: true }));
+    assert_eq!(drain(&case), Some(DrainTask { since: at("1h"), force_from: None, unreachable: false, evicts: true }));
     assert!(case.node().is_tainted() && !case.is_detached() && !case.hold().condition.is_failed());
 
     let case = case.with(|c| c.drain = Some((at("1h"), Drain::Done))).after("1m");
@@ -71,7 +71,7 @@ fn an_order_waits_for_a_thaw() {
 #[test]
 fn an_order_overrides_what_spared_the_node_before_it_and_yields_to_a_later_never() {
     let spared = [
-        Case::held().with(|c| c.extra.manager.spares_drain = true),
+        Case::held().where_facts(|facts, _| facts.machine.is_spared_from_drain = true),
         Case::held().annotate(On::Node, keys::DRAIN, "never"),
     ];
     assert!(spared.into_iter().all(|case| drain(&Case::order(case.settle(), Order::Drain)).is_some()));
@@ -122,7 +122,10 @@ fn a_return_that_is_refused_says_why_and_changes_nothing() {
     let cases: [(Change, _); 6] = [
         (|case| case.with_room().sicken(), Obstacle::Unhealthy),
         (|case| case.with_room().frozen(true), Obstacle::Frozen),
-        (|case| case.with_room().with(|c| c.extra.manager.retires_from = Some(c.now)), Obstacle::DueForRemoval),
+        (
+            |case| case.with_room().where_facts(|facts, now| facts.machine.retires_from = Some(now)),
+            Obstacle::DueForRemoval,
+        ),
         (|case| case.with(|c| c.extra.vacancy.is_outdated = true), Obstacle::SetOutdated),
         (|case| Case::order(case, Order::MakeRoom), Obstacle::SetFull),
         (|case| case.with(|c| c.extra.vacancy.has_spare = true), Obstacle::NeedsRoom),

@@ -9,7 +9,7 @@ use super::{
 use crate::hold::{EndReason, Peer, PeerStamp, Preserved, Trigger, keys};
 
 fn stamped(case: Case, deadline: Timestamp, stamp: PeerStamp) -> Case {
-    case.with(|c| c.machine.peer = Some(Peer { deadline: Some(deadline), stamp })).settle()
+    case.with(|c| c.machine.peer = Some(Peer { deadline: deadline, stamp, is_ours: false })).settle()
 }
 
 fn asked() -> Case {
@@ -25,7 +25,7 @@ fn picked() -> Case {
 }
 
 fn theirs(case: &Case) -> Option<Timestamp> {
-    case.machine.peer.and_then(|peer| peer.deadline)
+    case.machine.peer.map(|peer| peer.deadline)
 }
 
 #[test]

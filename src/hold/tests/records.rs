@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::{DEADLINE_PATTERN, LENGTH_PATTERN},
-    hold::{Cordon, Drain, Mode, Order, Peer, PeerStamp, Pinned, Record, Status, Stored, keys},
+    hold::{Cordon, Drain, Mode, Order, Peer, PeerStamp, Pinned, Record, Status, Stored, Warning, When, keys},
 };
 
 pub const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/hold/tests/golden");
@@ -42,12 +42,16 @@ pub fn of_first_release() -> Vec<(&'static str, Case)> {
         .ask("now")
         .lasting("30d");
     let shared = Case::of(Style::SharedKey).annotate(On::Node, keys::PRESERVE_SHARED, "now").settle();
-    let edited = Some(Peer { deadline: Some(at("100h")), stamp: PeerStamp::Edited });
+    let edited = Some(Peer { deadline: at("100h"), stamp: PeerStamp::Edited, is_ours: false });
     let stuck = Some((START, Drain::Waiting { blocked: 1, stuck: 1, pods: vec!["db/pg-0".into(), "web/a".into()] }));
     let unreplaced = Case::held().without_replacements().with(|c| c.pool_is_empty = true).fail().settle();
     let checked = Case::of(Style::HealthChecked).ask("now").fail().settle();
     let returning = checked.with_room().report("Ready", Some(true)).settle().after("10m");
-    let pinned = Case::cordoned().pin(On::Machine, keys::PRESERVE, "now").pin(On::Node, keys::PRESERVE_SHARED, "now");
+    let pinned = Case::cordoned().give_by_template(On::Machine, keys::PRESERVE, "now").give_by_template(
+        On::Node,
+        keys::PRESERVE_SHARED,
+        "now",
+    );
     let over_budget = Case::new().policy(|v| v.budget = budget("cpu", 1)).ask("now");
     named! {
         "idle-spent" => pinned.settle().after("72h"),
@@ -76,12 +80,12 @@ pub fn of_second_release() -> Vec<(&'static str, Case)> {
     let pinned = Pinned { count: 1, volumes: vec!["db/data".into()], pods: vec!["db/pg-0".into()], is_certain: true };
     let limit = |case: Case, limit| case.policy(|v| v.max_timeout = Some(length(limit))).settle();
     let until_nine = |case: Case| case.annotate(On::Node, keys::UNTIL, "2030-01-01T09:00:00Z").settle();
-    let starting = Case::of(Style::Claims).with(|c| {
-        (c.node, c.machine.status, c.extra.manager.copies_to_node) = (None, Status::Starting, true);
-    });
-    let on_gardener = Case::new().with(|c| {
-        let manager = &mut c.extra.manager;
-        (manager.has_shoot_health, manager.counts_detached, manager.never_replaces) = (true, true, true);
+    let starting = Case::of(Style::Claims).with(|c| (c.node, c.machine.status) = (None, Status::Starting));
+    let starting = starting.where_facts(|facts, _| facts.machine.is_copied_to_node = true);
+    let on_gardener = Case::new().where_facts(|facts, _| {
+        let unhealthy = (When::Down, Warning::from_provider("ShootUnhealthy", ""));
+        facts.machine.warnings =
+            vec![unhealthy, (When::HeldOutside, Warning::CountedByAutoscaler), (When::Down, Warning::NeverReplaced)];
     });
     named! {
         "admitted" => Case::new().policy(|v| (v.auto_preserve_max, v.budget) = (Some(2), budget("cpu", 8))).fail().settle(),

@@ -2,8 +2,8 @@
 
 use super::fixture::length;
 use crate::hold::{
-    DrainMode, EffectiveRequest, Mode, OWNER, PRESERVE, PRESERVE_SHARED, Request, UNTIL, Warning,
-    keys::{DRAIN, FOR, PRESERVE_WHEN_FAILED, REASON, REQUEST, accepted},
+    DrainMode, EffectiveRequest, Mode, Request, Warning,
+    keys::{DRAIN, FOR, OWNER, PRESERVE, PRESERVE_SHARED, PRESERVE_WHEN_FAILED, REASON, REQUEST, UNTIL, accepted},
     request::Reading,
 };
 

@@ -1,15 +1,19 @@
 //! What keeps a hold from harming the platform around it, and what it says where nothing does.
 
 use super::fixture::{Case, at, length};
-use crate::hold::{FailureCondition, Lifecycle, NodeWatch, Warning, keys};
+use crate::hold::{FailureCondition, Lifecycle, MarkKey, NodeWatch, Warning, When};
 
 fn effects(case: &Case) -> Vec<Warning> {
     let is_side_effect = |it: &Warning| !matches!(it, Warning::NotReplaced | Warning::ReplacementsLimited { .. });
     case.warnings().into_iter().filter(is_side_effect).collect()
 }
 
+fn said(kind: &str) -> Warning {
+    Warning::from_provider(kind, "a message")
+}
+
 fn threatened(case: Case) -> Case {
-    case.with(|case| case.extra.manager.unsafe_in_set_from = Some(at("15m"))).settle()
+    case.where_facts(|facts, _| facts.machine.set.as_mut().unwrap().unsafe_from = Some(at("15m"))).settle()
 }
 
 #[test]
@@ -30,33 +34,41 @@ fn without_a_replacement_or_without_knowing_the_nodes_it_stays_held_where_it_is(
 
 #[test]
 fn a_side_effect_is_named_for_as_long_as_it_lasts() {
-    let case = Case::held().without_replacements().with(|case| {
-        let manager = &mut case.extra.manager;
-        (manager.has_shoot_health, manager.counts_detached, manager.blocks_reconcile) = (true, true, true);
+    let case = Case::held().without_replacements().where_facts(|facts, _| {
+        let stages = [(When::Down, "Down"), (When::DownInSet, "InSet"), (When::HeldOutside, "Outside")];
+        facts.machine.warnings = stages.map(|(when, kind)| (when, said(kind))).into();
     });
     assert_eq!(effects(&case.clone().settle()), []);
     let failed = case.fail().settle();
-    assert_eq!(effects(&failed), [Warning::ShootUnhealthy, Warning::ReconcileBlocked]);
+    assert_eq!(effects(&failed), [said("Down"), said("InSet")]);
     let detached = failed.policy(|values| values.max_replacements = Some(1)).settle();
-    assert_eq!(effects(&detached), [Warning::ShootUnhealthy, Warning::CountedByAutoscaler]);
-    assert_eq!(effects(&detached.recover()), [Warning::CountedByAutoscaler]);
+    assert_eq!(effects(&detached), [said("Down"), said("Outside")]);
+    assert_eq!(effects(&detached.recover()), [said("Outside")]);
 }
 
 #[test]
 fn a_request_that_waits_for_a_failure_that_nobody_declares_is_told_so() {
-    let armed = Case::new().with(|case| case.extra.manager.never_gives_up = true).ask("when-failed").settle();
-    assert_eq!(effects(&armed), [Warning::NeverFails]);
+    let armed = Case::new()
+        .where_facts(|facts, _| facts.machine.warnings = vec![(When::ArmedWithoutRules, said("NeverFails"))])
+        .ask("when-failed")
+        .settle();
+    assert_eq!(effects(&armed), [said("NeverFails")]);
     let rule = FailureCondition { kind: "Ready".into(), status: None, lasting: length("10m") };
     assert_eq!(effects(&armed.policy(|values| values.failure_conditions = Some(vec![rule])).settle()), []);
 }
 
 #[test]
 fn only_a_hibernation_has_a_detached_machine_deleted_without_a_drain() {
-    let detached = Case::held().with(|case| case.extra.manager.is_under_gardener = true).wanted().settle();
+    let detached = Case::held()
+        .where_facts(|facts, _| {
+            facts.machine.marks.during(When::Hibernating).insert(MarkKey::label("quickly"), Some("yes".into()));
+        })
+        .wanted()
+        .settle();
     let is_forced = |case: Case| {
         let case = case.settle();
         assert!(case.is_deleted());
-        case.machine.meta.has_label(keys::FORCE_DELETION)
+        case.machine.meta.has_label("quickly")
     };
     assert!(is_forced(detached.clone().during(Lifecycle::Hibernating)));
     assert!(!is_forced(detached.release()));

@@ -1,15 +1,21 @@
 //! What watches report goes into an index with a real provider, and effects come out.
 
+mod overview;
 mod room;
 
-use super::{Index, Key, Lane, Live, Next, Time};
+use super::{
+    Index,
+    cache::Collection,
+    circumstances::Time,
+    live::Live,
+    orphans::{Next, missing_machine},
+    waking::{Key, Lane},
+};
 use crate::{
     api::{Change, Error, Meta},
     base::Length,
     hold::{DrainMode, EndReason, HoldEvent, NodeWatch, Record, State, Status, Step, keys},
     installation::Kind,
-    model::Fleet,
-    policy::Policy,
     provider::fixture::{NAMESPACE, Object, installation, minute},
 };
 
@@ -25,7 +31,7 @@ struct Rig(Index);
 impl Rig {
     fn standby(kind: Kind) -> Self {
         let mut index = Index::new(NAMESPACE, installation(kind).provider().unwrap().into(), None);
-        index.set_time(Time { now: minute(10), ..Time::default() });
+        index.circumstances.time = Time { now: minute(10), ..Time::default() };
         Self(index)
     }
 
@@ -35,7 +41,7 @@ impl Rig {
         rig.see(SETS, &Object::set("set", machines.len().try_into().unwrap()));
         rig.list(NODES, 10, &machines.iter().map(|machine| marked_node(machine.name())).collect::<Vec<_>>());
         rig.list(MACHINES, 10, machines);
-        rig.0.lead();
+        rig.0.set_leading(true);
         rig.0.take_effects();
         rig
     }
@@ -83,7 +89,7 @@ impl Rig {
 
     /// The pool's holds, and how many of them are detached.
     fn counts(&self, pool: &str) -> (u32, u32) {
-        let usage = &self.0.pools.get(pool).unwrap().usage;
+        let usage = self.0.pools.view(pool, &self.0.cache).unwrap().usage;
         (usage.holds(), usage.detached())
     }
 }
@@ -171,12 +177,12 @@ fn a_detached_machine_is_woken_when_its_pool_changes() {
 #[test]
 fn a_standby_keeps_count_but_wakes_and_tells_nobody_until_it_leads() {
     let mut rig = Rig::leader(&[running("a"), running("b").held(), running("c").held()]);
-    rig.0.stand_by();
+    rig.0.set_leading(false);
     rig.see(MACHINES, &failed("a").held().version(11)).gone(MACHINES, &running("b").held().version(12));
     rig.see(NODES, &Object::ready_node("stray")).see(SETS, &Object::set("set", 0)).see(POLICIES, &policy("1h"));
     let effects = rig.0.take_effects();
     assert_eq!((effects.wake, effects.reports.len(), rig.counts("pool")), (Vec::new(), 0, (2, 0)));
-    rig.0.lead();
+    rig.0.set_leading(true);
     assert_eq!(rig.woken(), ["a", "b", "c", "stray"]);
 }
 
@@ -249,11 +255,11 @@ fn a_malformed_machine_keeps_its_hold_and_its_node_and_a_malformed_node_stays_as
 fn nodes_are_known_only_after_a_list_and_their_outage_wakes_only_the_holds() {
     let mut unlisted = Rig::standby(Kind::Gardener);
     unlisted.report(NODES, &Change::Up).unwrap();
-    assert_eq!(unlisted.0.node_watch(), NodeWatch::NeverListed);
+    assert_eq!(unlisted.0.circumstances.nodes, NodeWatch::NeverListed);
 
     let mut rig = Rig::leader(&[running("a").held(), running("b")]);
     rig.report(NODES, &Change::Down(&Error::Unreachable(String::new()))).unwrap();
-    assert_eq!(rig.0.node_watch(), NodeWatch::Down);
+    assert_eq!(rig.0.circumstances.nodes, NodeWatch::Down);
     assert_eq!(rig.woken(), ["a"]);
 }
 
@@ -278,7 +284,7 @@ fn verdicts_and_requests_are_urgent_and_a_settled_hold_is_not() {
         ("a release", running("a").held(), marked_node("a").annotation(keys::PRESERVE, "false"), Lane::Routine),
     ] {
         let mut rig = Rig::leader(&[machine]);
-        assert_eq!(rig.see(NODES, &node.version(11)).0.lane(&Key::Machine("a".into())), lane, "{case}");
+        assert_eq!(super::lane(rig.see(NODES, &node.version(11)).0.cache(), &Key::Machine("a".into())), lane, "{case}");
     }
 }
 
@@ -288,15 +294,15 @@ fn a_control_cluster_with_neither_the_cluster_nor_a_machine_leaves_the_nodes_to_
     rig.list(NODES, 10, &[marked_node("held").held(), Object::ready_node("asked").annotation(keys::PRESERVE, "now")]);
     rig.list(MACHINES, 10, &[]);
     rig.list(CLUSTERS, 10, &[]);
-    rig.0.lead();
+    rig.0.set_leading(true);
     rig.0.take_effects();
 
-    assert_eq!(rig.0.missing_machine("held"), None);
-    assert!(matches!(rig.0.answer_request("asked"), Next::Wait(None)));
+    assert_eq!(missing_machine(&rig.0.cache, &rig.0.circumstances, "held"), None);
+    assert!(matches!(rig.0.next_for_node("asked", None), Next::Wait(None)));
 
     assert_eq!(rig.see(CLUSTERS, &Object::new("cluster")).woken(), ["asked", "held"]);
-    assert_eq!(rig.0.missing_machine("held").as_deref(), Some("held"));
-    assert!(matches!(rig.0.answer_request("asked"), Next::Call(_)));
+    assert_eq!(missing_machine(&rig.0.cache, &rig.0.circumstances, "held").as_deref(), Some("held"));
+    assert!(matches!(rig.0.next_for_node("asked", None), Next::Call(_)));
 }
 
 #[test]
@@ -304,12 +310,12 @@ fn a_reservation_calls_for_a_read_until_its_machine_has_a_new_version() {
     let asked = running("a").annotation(keys::PRESERVE, "now");
     let mut rig = Rig::leader(&[asked.clone(), running("b").held()]);
     rig.see("machinedeployments", &deployment());
-    assert!(rig.0.reservation_read("a").is_none());
+    assert!(!rig.0.has_reservation("a"));
     rig.0.decide("a", &Live::default()).unwrap();
     assert_eq!(rig.counts("pool"), (2, 0));
-    assert!(rig.0.reservation_read("a").is_some_and(|call| call.write.is_none()));
-    assert!(rig.0.reservation_read("b").is_none());
-    assert!(rig.see(MACHINES, &asked.held().version(11)).0.reservation_read("a").is_none());
+    assert!(rig.0.has_reservation("a"));
+    assert!(!rig.0.has_reservation("b"));
+    assert!(!rig.see(MACHINES, &asked.held().version(11)).0.has_reservation("a"));
 }
 
 #[test]
@@ -345,8 +351,22 @@ fn settings_that_are_read_live_are_those_of_the_cache() {
     let mut rig =
         Rig(Index::new(NAMESPACE, installation(Kind::Gardener).provider().unwrap().into(), Some(DrainMode::Force)));
     rig.see(MACHINES, &running("a")).see(POLICIES, &policy("1h"));
-    let read = Policy::parse_compact(&policy("1h").text()).unwrap();
-    let live = rig.0.live_pool("a", Fleet::default(), &[read]).unwrap();
-    assert_eq!((live.settings.drain.value, live.settings.timeout.value), (DrainMode::Force, Length::hours(1)));
-    assert_eq!(vec![(live.name, live.settings)], rig.0.existing_pools());
+    let mut live = rig.0.cache.for_live_read("a");
+    live.put(live.parse(Collection::Policies, &policy("1h").text()).unwrap(), minute(10));
+    let settings = live.settings("default");
+    assert_eq!((settings.drain.value, settings.timeout.value), (DrainMode::Force, Length::hours(1)));
+    assert_eq!(settings, rig.0.cache.settings("default"));
+}
+
+#[test]
+fn nodes_that_say_the_same_share_one_copy_of_it() {
+    let saying = |name: &str, message: &str| {
+        Object::new(name)
+            .with("status.conditions", serde_json::json!([{"type": "Odd", "status": "True", "message": message}]))
+    };
+    let mut rig = Rig::standby(Kind::Gardener);
+    rig.list(NODES, 10, &[saying("a", "fine"), saying("b", "fine"), saying("c", "broken")]);
+    rig.see(NODES, &saying("b", "fine").version(11));
+    let [a, b, c] = ["a", "b", "c"].map(|name| &rig.0.fleet().nodes[name].symptoms);
+    assert!(std::sync::Arc::ptr_eq(a, b) && c[0].message == "broken");
 }

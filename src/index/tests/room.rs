@@ -3,12 +3,11 @@
 use serde_json::json;
 
 use super::{MACHINES, NODES, Rig, SETS, deployment, failed, running, unknown};
-use crate::provider::fixture::held_record;
 use crate::{
     hold::{MachineFacts, Origin, Placement, Record},
-    index::{Live, vacancy::Surroundings},
+    index::{live::Live, vacancy::Surroundings},
     installation::Kind,
-    provider::fixture::{Object, minute},
+    provider::fixture::{Object, held_record, minute},
 };
 
 const PRIORITY: &str = "machinepriority.machine.sapcloud.io";
@@ -33,11 +32,11 @@ fn place(kind: Kind, replicas: u32, others: &[Object]) -> Place {
         }
     }
     let (index, mut facts) = (&rig.0, MachineFacts::default());
-    let (back, usage) = (index.fleet.machine("back").unwrap(), &index.pools.get("pool").unwrap().usage);
-    index.provider.describe(&index.fleet, back, &mut facts, None);
+    let (back, usage) = (index.fleet().machine("back").unwrap(), index.pools.view("pool", &index.cache).unwrap().usage);
+    index.cache.provider().describe(index.fleet(), back, &mut facts, None);
     let around = Surroundings {
-        provider: &*index.provider,
-        cache: &index.fleet,
+        provider: &**index.cache.provider(),
+        cache: index.fleet(),
         live: &Live::default(),
         usage,
         now: minute(70),

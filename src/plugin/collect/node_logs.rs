@@ -17,15 +17,15 @@ const SERVICES: [&str; 2] = ["containerd", "kubelet"];
 
 pub async fn gather(api: &Api, node: Option<&str>, lines: u32, time: Duration) -> Archive {
     let mut archive = Archive::default();
-    let Some(root) = node.map(|node| format!("{}/proxy/logs/", Resource::NODES.path_of(node))) else {
+    let Some(node) = node else {
         archive.lacks(&[FOLDER], "there is no Node to ask");
         return archive;
     };
-    let fetch =
-        async |rest: &str, patience| match timeout(patience, api.tail(&format!("{root}{rest}"), MAX_BYTES)).await {
-            Ok(answer) => answer.map_err(|error| error.to_string()),
-            Err(_) => Err("the kubelet did not answer in time".into()),
-        };
+    let request = |rest: &str| Resource::NODES.requests().get_subresource(&format!("proxy/logs/{rest}"), node);
+    let fetch = async |rest: &str, patience| match timeout(patience, api.tail(request(rest), MAX_BYTES)).await {
+        Ok(answer) => answer.map_err(|error| error.to_string()),
+        Err(_) => Err("the kubelet did not answer in time".into()),
+    };
     let listing = match fetch("", SILENCE.min(time)).await {
         Ok(listing) => listing,
         Err(why) => {

@@ -67,8 +67,7 @@ impl Collector<'_> {
 
     /// Adds their specs. Also returns whether they could be listed.
     async fn present_pods(&self, node: &str, archive: &mut Archive) -> (Vec<Pod>, bool) {
-        let (on_node, mut pods, mut left_out) =
-            (Resource::PODS.with_fields(&format!("spec.nodeName={node}")), Vec::new(), 0);
+        let (on_node, mut pods, mut left_out) = (Resource::pods_on(node), Vec::new(), 0);
         let listing = self.api().list(&on_node, |text| match Pod::read(text).zip(serde_json::from_str(text).ok()) {
             Some((pod, object)) if pods.len() < MOST_PODS => {
                 archive.add_json(&[FOLDER, &pod.namespace, &pod.name, "pod.json"], &redact::pod(object));

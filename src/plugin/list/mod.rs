@@ -60,7 +60,7 @@ struct Wanted<'a> {
 impl Wanted<'_> {
     fn resource(&self, session: &Session) -> Resource {
         let selected = session.scope.selected(self.options.selector.as_deref());
-        if let [name] = self.names[..] { selected.with_fields(&format!("metadata.name={name}")) } else { selected }
+        if let [name] = self.names[..] { selected.named(name) } else { selected }
     }
 
     fn item(&self, seen: &Seen, controllers: &Controllers) -> Option<Item> {

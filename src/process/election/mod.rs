@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 pub use self::leadership::Leadership;
 use self::view::{Step, View};
 use crate::{
-    api::{Api, Error, PatchKind, Resource, named, pauses, to_json},
+    api::{Api, Error, Resource, named, pauses, to_json},
     installation::Installation,
 };
 
@@ -137,16 +137,13 @@ impl Candidate {
 
     async fn write(&mut self, spec: LeaseSpec) -> Result<(), Error> {
         let lease = to_json(&Lease { metadata: named(&self.name), spec: Some(spec) });
-        let reply = match self.view.version() {
-            Some(version) => self.api.patch(&self.leases.path_of(&self.name), PatchKind::Merge, version, lease).await?,
-            None => self.api.create(&self.leases.path(), &lease, false).await?,
-        };
+        let reply = self.api.store(&self.leases, self.view.metadata(), lease).await?;
         self.view.see(Some(serde_json::from_str(&reply)?), Instant::now());
         Ok(())
     }
 
     async fn read(&mut self) -> Result<(), Error> {
-        let lease = self.api.get(&self.leases.path_of(&self.name)).await?;
+        let lease = self.api.get(&self.leases, &self.name).await?;
         self.view.see(lease.map(|text| serde_json::from_str(&text)).transpose()?, Instant::now());
         Ok(())
     }

@@ -7,7 +7,7 @@ use k8s_openapi::{api::coordination::v1::LeaseSpec, apimachinery::pkg::apis::met
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use crate::api::{Meta, Version};
+use crate::api::Meta;
 
 const LEASE_SECONDS: i32 = 15;
 /// The holder that a finished `cleanup` leaves. Replicas that were running stay idle for [`LONGEST_SECONDS`], so that
@@ -94,8 +94,8 @@ impl View {
         self.holder() == Some(&self.identity)
     }
 
-    pub fn version(&self) -> Option<&Version> {
-        self.seen.as_ref().map(|seen| &seen.lease.metadata.version)
+    pub fn metadata(&self) -> Option<&Meta> {
+        self.seen.as_ref().map(|seen| &seen.lease.metadata)
     }
 
     /// When the Lease runs out, unless it changes before.

@@ -8,38 +8,33 @@
 //! passes the guard. A controller that finds neither its Cluster nor any Machine leaves the Nodes alone, since after
 //! `clusterctl move` another may be serving them.
 
+mod drain_rules;
 mod objects;
 mod removal;
 
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use anyhow::{Context, bail};
 use futures::future::BoxFuture;
 
-use super::{
-    Provider, Related, RuleSources, autoscaler,
-    interface::{NO_POOL, RemovalPosition},
-    sets,
-};
+use self::objects::{DEPLOYMENT_NAME, HEALTH_CHECK, NODE_HEALTHY, UPDATE_IN_PROGRESS};
+use super::{Provider, Related, autoscaler, interface::RemovalPosition, sets};
 use crate::{
-    api::{Api, Meta, Owner, Permission, Resource, is_served},
-    guard::{DeletionRules, GuardRules, LABELS},
+    api::{Api, Clusters, Error, Meta, Owner, Permission, Resource},
+    guard::{DeletionRules, GuardRules, cel::LABELS},
     hold::{
-        Lifecycle, MachineFacts, ManagerFacts, ManagerMarks, MarkKey, NodeFacts, Origin, OwnersEdit, Refusal, SetFacts,
-        Status,
+        Lifecycle, MachineFacts, ManagerMarks, MarkKey, NodeFacts, Origin, OwnersEdit, Refusal, SetFacts, Status,
+        Warning, When,
     },
-    installation::Installation,
-    model::{Fleet, Machine, Node},
+    installation::{Installation, Side},
+    model::{DrainRules, Fleet, Machine, Node},
 };
 
 const GROUP: &str = "cluster.x-k8s.io";
 const VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
 
 const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
-const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
 /// The labels by which sets, deployments and health checks count a machine.
 const MEMBERSHIP: [&str; 3] = [DEPLOYMENT_NAME, "cluster.x-k8s.io/set-name", "machine-template-hash"];
 const CONTROL_PLANE: &str = "cluster.x-k8s.io/control-plane";
@@ -47,11 +42,7 @@ const MACHINE_POOL: &str = "cluster.x-k8s.io/pool-name";
 /// Without it, a detached machine still counts toward a health check's limit of unhealthy ones.
 const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
 const MACHINE_OF_NODE: &str = "cluster.x-k8s.io/machine";
-const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
-const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
 const NO_DRAIN: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
-const HEALTH_CHECK: &str = "HealthCheckSucceeded";
-const NODE_HEALTHY: &str = "NodeHealthy";
 
 pub struct ClusterApi {
     namespace: String,
@@ -81,7 +72,7 @@ impl ClusterApi {
 
     fn the_cluster(&self) -> Resource {
         let name = self.cluster.as_deref().unwrap_or_default();
-        self.all("Cluster", "clusters").with_fields(&format!("metadata.name={name}"))
+        self.all("Cluster", "clusters").named(name)
     }
 
     fn rules(&self) -> Resource {
@@ -117,7 +108,9 @@ impl ClusterApi {
             set.would_keep = machine.removal_rank == removal::HEALTHY_RANK;
             return Some(set);
         }
-        set.wanted_from = removal::pick(fleet, machine).map(|pick| pick.from);
+        if let Some(pick) = removal::pick(fleet, machine) {
+            (set.wanted_from, set.is_wish_a_guess) = (Some(pick.from), pick.is_a_guess);
+        }
         set.blocks_from = sets::blocks_from(fleet, machine, &set.origin);
         Some(set)
     }
@@ -129,7 +122,7 @@ fn leave_selector(fleet: &Fleet, machine: &Machine, origin: &Origin, marks: &mut
     let set = fleet.set(&origin.set).or_else(|| fleet.current_set(origin));
     // A set that no deployment made may have only labels of its own, and would adopt the machine at once.
     let has_membership = set.is_none_or(|set| MEMBERSHIP.iter().any(|key| set.selector.has(key)));
-    let removed = if has_membership { &mut marks.detached } else { &mut marks.outside };
+    let removed = marks.during(if has_membership { When::Detached } else { When::Outside });
     let keys = set.into_iter().flat_map(|set| set.selector.iter()).map(|(key, _)| key);
     removed.extend(keys.filter(|key| *key != CLUSTER_NAME).map(|key| (MarkKey::label(key), None)));
     sets::keep_removed_labels(machine, removed);
@@ -140,8 +133,8 @@ impl Provider for ClusterApi {
         Box::pin(async {
             for version in VERSIONS {
                 self.version = version;
-                if is_served(control, &self.all("Machine", "machines")).await? {
-                    self.has_drain_rules = is_served(control, &self.rules()).await?;
+                if control.serves(&self.all("Machine", "machines")).await? {
+                    self.has_drain_rules = control.serves(&self.rules()).await?;
                     return self.find_cluster(control).await;
                 }
             }
@@ -157,12 +150,12 @@ impl Provider for ClusterApi {
         Some(self.of_cluster("Machine", "machines"))
     }
 
-    fn surroundings(&self) -> Vec<Related> {
+    fn surroundings(&self) -> Vec<(Resource, Related)> {
         vec![
-            Related::Sets(self.all("MachineSet", "machinesets")),
-            // Not by label: one that lacked it would look deleted.
-            Related::Deployments(self.all("MachineDeployment", "machinedeployments"), objects::deployment),
-            Related::Cluster(self.the_cluster(), objects::lifecycle),
+            (self.all("MachineSet", "machinesets"), Related::Sets),
+            // Not selected by label, since one that lacked the label would look deleted.
+            (self.all("MachineDeployment", "machinedeployments"), Related::Deployments(objects::deployment)),
+            (self.the_cluster(), Related::Cluster(objects::cluster)),
         ]
     }
 
@@ -172,16 +165,11 @@ impl Provider for ClusterApi {
 
     fn uses(&self, key: &str) -> bool {
         [autoscaler::SCALE_DOWN_DISABLED, SKIP_REMEDIATION, MACHINE_OF_NODE, CLUSTER_NAME].contains(&key)
-            || [UPDATE_IN_PROGRESS, NO_DRAIN, Machine::MOVE_PENDING].contains(&key)
+            || [UPDATE_IN_PROGRESS, NO_DRAIN].contains(&key)
     }
 
     fn manages(&self, node: &Node) -> bool {
         node.meta.annotations.has(MACHINE_OF_NODE)
-    }
-
-    fn pool(&self, fleet: &Fleet, machine: &Machine) -> Arc<str> {
-        let of_deployment = fleet.deployment_of(machine).map(|deployment| deployment.pool.clone());
-        of_deployment.or_else(|| machine.pool.clone()).unwrap_or_else(|| NO_POOL.into())
     }
 
     fn lifecycle(&self, fleet: &Fleet, machine: &Machine) -> Lifecycle {
@@ -210,14 +198,18 @@ impl Provider for ClusterApi {
         facts.cannot_stop = Some(
             "a health check's external remediation, an in-place update, cloud-side repair, or the loss of a spot instance",
         );
+        facts.is_spared_from_drain = machine.meta.annotations.has(NO_DRAIN);
+        if machine.meta.annotations.has(UPDATE_IN_PROGRESS) {
+            facts.warnings.push((When::HeldInSet, Warning::UpdateNotStopped));
+        }
         // The health check is frozen for a detached machine, and the guard does not wait for those we cannot hold.
         if machine.origin().is_some() || facts.unsupported.is_some() {
             facts.status = Status::Unwatched;
         }
-        facts.marks.outside.extend(MEMBERSHIP.map(|key| (MarkKey::label(key), None)));
-        facts.marks.detached.insert(MarkKey::annotation(SKIP_REMEDIATION), Some(String::new()));
+        facts.marks.during(When::Outside).extend(MEMBERSHIP.map(|key| (MarkKey::label(key), None)));
+        facts.marks.during(When::Detached).insert(MarkKey::annotation(SKIP_REMEDIATION), Some(String::new()));
         if let Some(set) = machine.set().and_then(|set| fleet.set(set)) {
-            facts.pinned = set.template.as_annotations();
+            facts.template = set.template.as_annotations();
         }
         if let Some(set) = &facts.set {
             leave_selector(fleet, machine, &set.origin, &mut facts.marks);
@@ -241,18 +233,12 @@ impl Provider for ClusterApi {
         })
     }
 
-    fn drain_rules(&self) -> Option<RuleSources> {
-        self.has_drain_rules.then(|| RuleSources { rules: self.rules(), cluster: self.the_cluster() })
-    }
-
-    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
-        ManagerFacts {
-            pick_is_a_guess: removal::pick(fleet, machine).is_some_and(|pick| pick.is_a_guess),
-            spares_drain: machine.meta.annotations.has(NO_DRAIN),
-            node_may_be_copied: true,
-            updates_in_place: machine.meta.annotations.has(UPDATE_IN_PROGRESS),
-            ..ManagerFacts::default()
-        }
+    fn drain_rules<'a>(
+        &'a self,
+        clusters: &'a Clusters,
+        machine: &'a Machine,
+    ) -> BoxFuture<'a, Result<DrainRules, Error>> {
+        Box::pin(drain_rules::read(clusters, self.has_drain_rules.then(|| self.rules()), self.the_cluster(), machine))
     }
 
     fn guard(&self) -> GuardRules {
@@ -266,6 +252,7 @@ impl Provider for ClusterApi {
             deletion: Some(DeletionRules {
                 machines: self.all("Machine", "machines"),
                 subject: "system:serviceaccount:capi-system:capi-manager".into(),
+                other_subjects: &[],
                 only_labelled: self.cluster.clone().map(|name| (CLUSTER_NAME, name)),
                 exempt: Some(format!("'{CONTROL_PLANE}' in {LABELS} || '{MACHINE_POOL}' in {LABELS}")),
                 failed_since: since(HEALTH_CHECK, "c.status == 'False'"),
@@ -273,11 +260,15 @@ impl Provider for ClusterApi {
                 readopts: true,
             }),
             removal_taints: vec![autoscaler::CHOSEN],
-            node_writers: Vec::new(),
+            ..GuardRules::default()
         }
     }
 
-    fn permissions(&self) -> Vec<Permission> {
+    fn permissions(&self, side: Side) -> Vec<Permission> {
+        if side == Side::Target {
+            // Drain rules select pods by the labels of their namespace.
+            return vec![Permission::new(Resource::NAMESPACES, &["list"])];
+        }
         [("MachineSet", "machinesets"), ("MachineDeployment", "machinedeployments"), ("Cluster", "clusters")]
             .map(|(kind, plural)| Permission::watch(self.all(kind, plural)))
             .into_iter()

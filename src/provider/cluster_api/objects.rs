@@ -3,14 +3,20 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{DELETE_MACHINE, DEPLOYMENT_NAME, HEALTH_CHECK, NODE_HEALTHY, UPDATE_IN_PROGRESS, removal::HEALTHY_RANK};
+use super::removal::HEALTHY_RANK;
 use crate::{
     api::{Meta, RawCondition},
     base::{Length, parse_time},
-    hold::{Lifecycle, Status, Vm},
-    model::{Deployment, Machine},
+    hold::{Cause, Lifecycle, Status, Vm},
+    model::{ClusterState, Deployment, Machine},
 };
 
+pub const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
+pub const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
+pub const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
+pub const HEALTH_CHECK: &str = "HealthCheckSucceeded";
+pub const NODE_HEALTHY: &str = "NodeHealthy";
+pub const MOVE_PENDING: &str = "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move";
 /// A failed machine is deleted within a second, unless another one uses up the deployment's `maxInFlight`.
 const REMEDIATION_PATIENCE: Length = Length::seconds(30);
 
@@ -64,6 +70,11 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
         pool: metadata.labels.get(DEPLOYMENT_NAME).map(Into::into),
         gives_up_at: failed_since.map(|since| REMEDIATION_PATIENCE.after(since)),
         removal_rank,
+        is_changing_sets: metadata.annotations.has(MOVE_PENDING),
+        complaint: failure.map(|it| {
+            Cause::of_manager(it.reason.as_deref().unwrap_or_default(), it.message.as_deref().unwrap_or_default())
+                .into()
+        }),
         ..Machine::new(metadata)
     })
 }
@@ -73,12 +84,11 @@ pub fn deployment(text: &str) -> serde_json::Result<Deployment> {
 }
 
 /// `clusterctl move` pauses a Cluster before it copies and deletes its objects.
-pub fn lifecycle(cluster: &Value) -> Lifecycle {
-    if cluster["spec"]["paused"] == true {
-        Lifecycle::Moving
-    } else if cluster["metadata"]["deletionTimestamp"].is_string() {
-        Lifecycle::Deleting
-    } else {
-        Lifecycle::Running
-    }
+pub fn cluster(cluster: &Value) -> ClusterState {
+    let lifecycle = match () {
+        () if cluster["spec"]["paused"] == true => Lifecycle::Moving,
+        () if cluster["metadata"]["deletionTimestamp"].is_string() => Lifecycle::Deleting,
+        () => Lifecycle::Running,
+    };
+    ClusterState { lifecycle, ..ClusterState::default() }
 }

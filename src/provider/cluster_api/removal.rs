@@ -33,9 +33,9 @@ fn is_guarded(machine: &Machine) -> bool {
 }
 
 pub fn pick(fleet: &Fleet, machine: &Machine) -> Option<Pick> {
-    let set = machine.set().filter(|_| is_guarded(machine) && !machine.is_changing_sets())?;
+    let set = machine.set().filter(|_| is_guarded(machine) && !machine.is_changing_sets)?;
     let ((surplus, since), Set { delete_policy, has_acted, .. }) = (fleet.surplus(set)?, fleet.set(set)?);
-    let members = || fleet.members(set).filter(|member| !member.is_changing_sets());
+    let members = || fleet.members(set).filter(|member| !member.is_changing_sets);
     let is_ahead = |other: &Machine| {
         // The order by age is only among the healthy ones.
         let by_age = match (delete_policy, machine.removal_rank) {

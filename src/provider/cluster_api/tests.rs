@@ -2,12 +2,14 @@
 
 use serde_json::json;
 
-use super::{CONTROL_PLANE, DELETE_MACHINE, HEALTH_CHECK, MACHINE_POOL, NODE_HEALTHY, objects};
+use super::{
+    CONTROL_PLANE, MACHINE_POOL,
+    objects::{self, DELETE_MACHINE, HEALTH_CHECK, MOVE_PENDING, NODE_HEALTHY},
+};
 use crate::{
     base::Length,
-    hold::{Lifecycle, MarkKey, Refusal, Status},
+    hold::{Lifecycle, MarkKey, Refusal, Status, When},
     installation::Kind,
-    model::Machine,
     provider::fixture::{Object, Scene, minute},
 };
 
@@ -83,7 +85,7 @@ fn a_hold_is_not_picked_while_another_machine_surely_goes_first() {
         failed("b"),
         healthy("b").annotation(DELETE_MACHINE, ""),
         healthy("b").deleting(),
-        healthy("b").annotation(Machine::MOVE_PENDING, ""),
+        healthy("b").annotation(MOVE_PENDING, ""),
     ] {
         let text = other.text();
         assert_eq!(scene(&shrunk(), &[healthy("a").held(), other]).wanted_from("a"), None, "{text}");
@@ -103,8 +105,12 @@ fn a_set_that_has_not_acted_yet_is_stuck_only_if_it_has_no_choice() {
 #[test]
 fn a_machine_leaves_a_set_with_labels_of_its_own_but_stays_in_its_cluster() {
     let selector = json!({"team": "a", super::CLUSTER_NAME: "c"});
-    let outside =
-        scene(&shrunk().with("spec.selector.matchLabels", selector), &[healthy("a")]).facts("a").0.marks.outside;
+    let outside = scene(&shrunk().with("spec.selector.matchLabels", selector), &[healthy("a")])
+        .facts("a")
+        .0
+        .marks
+        .during(When::Outside)
+        .clone();
     assert_eq!(outside.get(&MarkKey::label("team")), Some(&None));
     assert_eq!(outside.get(&MarkKey::label(super::CLUSTER_NAME)), None);
 }
@@ -116,6 +122,15 @@ fn a_detached_machine_goes_with_its_deployment_unless_the_cluster_is_moving() {
     assert_eq!(lifecycle(&scene), Lifecycle::Running);
     scene.fleet.deployments.clear();
     assert_eq!(lifecycle(&scene), Lifecycle::Deleting);
-    scene.fleet.lifecycle = objects::lifecycle(Object::new("cluster").deleting().with("spec.paused", true).json());
+    scene.fleet.cluster.lifecycle =
+        objects::cluster(Object::new("cluster").deleting().with("spec.paused", true).json()).lifecycle;
     assert_eq!(lifecycle(&scene), Lifecycle::Moving);
+}
+
+#[test]
+fn a_failed_health_check_says_what_is_wrong() {
+    let check =
+        serde_json::json!([{"type": "HealthCheckSucceeded", "status": "False", "reason": "NodeStartupTimeout"}]);
+    let machine = super::objects::machine(&Object::new("a").with("status.conditions", check).text()).unwrap();
+    assert_eq!(machine.complaint.unwrap().to_string(), "pool manager (NodeStartupTimeout)");
 }

@@ -22,7 +22,7 @@ pub fn is_candidate(fleet: &Fleet, machine: &Machine) -> bool {
 /// Whether the update is running or done, so that MCM will move the machine to the next set.
 pub fn is_under_way(fleet: &Fleet, machine: &Machine) -> bool {
     let is_in_update_phase = machine.removal_rank == UNRANKED && machine.status == Status::Running;
-    machine.is_changing_sets() || (has_label(fleet, machine, SELECTED) && is_in_update_phase)
+    machine.is_changing_sets || (has_label(fleet, machine, SELECTED) && is_in_update_phase)
 }
 
 /// Whether an update is coming for the machine, and leaving the set would still avert it.

@@ -5,34 +5,28 @@ mod objects;
 mod peer;
 mod settings;
 mod shoot;
+mod side_effects;
 
 #[cfg(test)]
 mod tests;
-
-use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-pub use self::shoot::shoot_lifecycle;
-use super::{
-    Provider, Related, autoscaler,
-    interface::{NO_POOL, RemovalPosition},
-    sets,
-};
+use self::objects::{GROUP, POOL};
+pub use self::{objects::MACHINES, shoot::shoot_lifecycle};
+use super::{Provider, Related, autoscaler, interface::RemovalPosition, sets};
 use crate::{
-    api::{Api, Owner, Permission, Resource, is_served},
+    api::{Api, Owner, Permission, Resource},
     base::Length,
     guard::{DeletionRules, GuardRules},
-    hold::{Layer, Lifecycle, MachineFacts, ManagerFacts, MarkKey, NodeFacts, OwnersEdit, SetFacts, Status, keys},
-    installation::Installation,
-    model::{ClusterPlan, Deployment, Fleet, Machine, Node, PoolSize, Set},
+    hold::{Layer, Lifecycle, MachineFacts, MarkKey, NodeFacts, OwnersEdit, SetFacts, Status, When, keys},
+    installation::{Installation, Side},
+    model::{Deployment, Fleet, Machine, Node, PoolSize, Set, Taint},
 };
 
-const GROUP: &str = "machine.sapcloud.io";
 const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
-pub const MACHINES: Resource = Resource::new(GROUP, "v1alpha1", "Machine", "machines");
 const SETS: Resource = Resource::new(GROUP, "v1alpha1", "MachineSet", "machinesets");
 const DEPLOYMENTS: Resource = Resource::new(GROUP, "v1alpha1", "MachineDeployment", "machinedeployments");
 const CLUSTERS: Resource = Resource::new("extensions.gardener.cloud", "v1alpha1", "Cluster", "clusters");
@@ -43,8 +37,11 @@ const USUAL_PRIORITY: i64 = 3;
 const HELD_PRIORITY: &str = "1000";
 /// The priority of a machine that Gardener's autoscaler has asked MCM to delete.
 const CONDEMNED: i64 = 1;
+/// The taint by which Gardener knows that it need not wait for a Node to take a new operating system config.
+const OUTGOING: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
+/// The label with which MCM deletes a machine without waiting for its pods.
+pub const FORCE_DELETION: &str = "force-deletion";
 const MACHINE_NAME: &str = "node.gardener.cloud/machine-name";
-pub(super) const POOL: &str = "worker.gardener.cloud/pool";
 /// By default the autoscaler condemns a machine that has had no Node for 20 minutes, and shrinks the pool by it.
 const UNREGISTERED_PATIENCE: Length = Length::minutes(15);
 
@@ -83,19 +80,23 @@ fn is_picked(fleet: &Fleet, machine: &Machine) -> bool {
     };
     let own = place(machine);
     // One that has given way is gone as soon as MCM has noticed, wherever its stamp still puts it.
-    let is_ahead = |other: &&Machine| !other.is_changing_sets() && (other.is_displaced() || place(other) < own);
+    let is_ahead = |other: &&Machine| !other.is_changing_sets && (other.is_displaced() || place(other) < own);
     fleet.members(set).filter(is_ahead).take(surplus).count() < surplus
 }
 
 fn set_facts(fleet: &Fleet, machine: &Machine) -> Option<SetFacts> {
     let mut set = sets::facts(fleet, machine, API_VERSION)?;
     set.has_room &= priority(machine) != CONDEMNED;
+    set.unsafe_from = unsafe_in_set_from(fleet, machine);
     if machine.origin().is_some() || machine.record.record().is_none() {
         return Some(set);
     }
     // Until a healthy hold has raised its priority, the order says nothing about it.
     let is_ranked = machine.is_held() || machine.status != Status::Running;
-    let is_wanted = priority(machine) == CONDEMNED || is_picked(fleet, machine);
+    let is_picked = is_picked(fleet, machine);
+    // The autoscaler condemns a machine before it lowers the set's size, and may not get that far.
+    set.is_wish_a_guess = priority(machine) == CONDEMNED && !is_picked;
+    let is_wanted = is_picked || set.is_wish_a_guess;
     set.wanted_from =
         (is_ranked && is_wanted && !in_place::is_under_way(fleet, machine)).then_some(Timestamp::UNIX_EPOCH);
     // MCM fails one machine of a deployment at a time.
@@ -116,7 +117,7 @@ fn unsafe_in_set_from(fleet: &Fleet, machine: &Machine) -> Option<Timestamp> {
 impl Provider for Gardener {
     fn discover<'a>(&'a mut self, control: &'a Api) -> BoxFuture<'a, anyhow::Result<()>> {
         Box::pin(async {
-            self.has_clusters = is_served(control, &CLUSTERS).await?;
+            self.has_clusters = control.serves(&CLUSTERS).await?;
             self.peer.discover(control).await;
             Ok(())
         })
@@ -126,13 +127,13 @@ impl Provider for Gardener {
         Some(MACHINES.within(&self.namespace))
     }
 
-    fn surroundings(&self) -> Vec<Related> {
-        let cluster = CLUSTERS.with_fields(&format!("metadata.name={}", self.namespace));
+    fn surroundings(&self) -> Vec<(Resource, Related)> {
+        let cluster = CLUSTERS.named(&self.namespace);
         let mut all = vec![
-            Related::Sets(SETS.within(&self.namespace)),
-            Related::Deployments(DEPLOYMENTS.within(&self.namespace), objects::deployment),
+            (SETS.within(&self.namespace), Related::Sets),
+            (DEPLOYMENTS.within(&self.namespace), Related::Deployments(objects::deployment)),
         ];
-        all.extend(self.has_clusters.then_some(Related::Cluster(cluster, shoot::shoot_lifecycle)));
+        all.extend(self.has_clusters.then_some((cluster, Related::Cluster(shoot::state))));
         all
     }
 
@@ -157,11 +158,6 @@ impl Provider for Gardener {
         node.meta.labels.has(MACHINE_NAME) || node.meta.labels.has(POOL)
     }
 
-    fn pool(&self, fleet: &Fleet, machine: &Machine) -> Arc<str> {
-        let of_deployment = fleet.deployment_of(machine).map(|deployment| deployment.pool.clone());
-        of_deployment.or_else(|| machine.pool.clone()).unwrap_or_else(|| NO_POOL.into())
-    }
-
     fn own_settings(&self, fleet: &Fleet, pool: &str) -> Vec<Layer> {
         settings::layers(fleet, pool)
     }
@@ -180,29 +176,37 @@ impl Provider for Gardener {
         facts.set = set_facts(fleet, machine);
         facts.cannot_stop = Some("the cloud from taking the VM away, as it does with spot instances");
         if priority(machine) != CONDEMNED {
-            facts.marks.healthy.insert(MarkKey::annotation(PRIORITY), Some(HELD_PRIORITY.into()));
+            facts.marks.during(When::Spared).insert(MarkKey::annotation(PRIORITY), Some(HELD_PRIORITY.into()));
         }
         // With `name` left on, the machine would still block its siblings.
         let selector = facts.set.as_ref().and_then(|set| fleet.set(&set.origin.set)).map(|set| &set.selector);
         let keys = selector.into_iter().flat_map(|selector| selector.iter().map(|(key, _)| key));
         facts
             .marks
-            .outside
+            .during(When::Outside)
             .extend(keys.chain(["name", "machine-template-hash"]).map(|key| (MarkKey::label(key), None)));
-        sets::keep_removed_labels(machine, &mut facts.marks.outside);
+        sets::keep_removed_labels(machine, facts.marks.during(When::Outside));
         self.peer.describe(fleet, machine, node.as_ref().map(|(node, _)| *node), facts);
 
+        facts.loses_request = peer::has_node_spoken(machine);
+        let blocks_reconcile = self.has_clusters && !self.peer.can_preserve(machine, fleet.node_of(machine));
+        facts.warnings = side_effects::warnings(fleet, machine, blocks_reconcile);
+        if self.has_clusters {
+            // At hibernation Gardener stops MCM once the sets are empty. A detached machine that is still draining would stay.
+            facts.marks.during(When::Hibernating).insert(MarkKey::label(FORCE_DELETION), Some("True".into()));
+        }
         if let Some((node, node_facts)) = node {
             autoscaler::describe(node, node_facts);
             // Gardener's autoscaler deletes through MCM, so the guard can still save a machine that has failed.
             node_facts.doomed &= !matches!(machine.status, Status::Failed { .. });
             let is_mcms = node.is("Terminating") || node.meta.labels.has(in_place::SELECTED) || facts.peer.is_some();
             autoscaler::blame_program(node_facts, is_mcms);
-            node_facts.marks.outside.extend(in_place::labels_off());
-            // An in-place update of its pool would wait for it to take the new config.
-            let outgoing = (MarkKey::Taint(keys::OUTGOING.into()), Some(String::new()));
-            node_facts.marks.outside.extend(self.has_clusters.then_some(outgoing));
-            node_facts.pinned = machine.node_template.as_annotations();
+            node_facts.marks.during(When::Outside).extend(in_place::labels_off());
+            // Gardener would wait for a failed Node, and an in-place update for a detached one.
+            for when in [When::Failed, When::Outside].into_iter().filter(|_| self.has_clusters) {
+                node_facts.marks.during(when).insert(MarkKey::taint(OUTGOING), Some(String::new()));
+            }
+            node_facts.template = machine.node_template.as_annotations();
             self.peer.cover_on_node(fleet, machine, node, node_facts);
         }
     }
@@ -228,28 +232,22 @@ impl Provider for Gardener {
         Some(json!({"status": {"currentStatus": {"preserveExpiryTime": deadline}}}))
     }
 
-    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
-        let (node, size) = (fleet.node_of(machine), shoot::pool_size(fleet, machine));
-        let has_failed = matches!(machine.status, Status::Failed { .. });
-        ManagerFacts {
-            node_may_be_copied: true,
-            erases_request: peer::has_node_spoken(machine),
-            updates_in_place: in_place::is_candidate(fleet, machine),
-            unsafe_in_set_from: unsafe_in_set_from(fleet, machine),
-            peer_is_ours: !peer::is_asked(machine, node),
-            is_under_gardener: self.has_clusters,
-            has_shoot_health: size.is_some(),
-            counts_detached: size.is_some_and(PoolSize::is_autoscaled),
-            blocks_reconcile: self.has_clusters && has_failed && !self.peer.can_preserve(machine, node),
-            never_gives_up: settings::of(fleet, machine, settings::NO_HEALTH_TIMEOUT) == Some("true"),
-            // The autoscaler condemns a machine before it lowers the set's size, and may not get that far.
-            pick_is_a_guess: priority(machine) == CONDEMNED && !is_picked(fleet, machine),
-            ..ManagerFacts::default()
+    fn pool_labels(&self) -> Vec<String> {
+        vec![POOL.into()]
+    }
+
+    fn taint(&self, key: &str) -> Taint {
+        // Exactly as MCM writes it, or each would correct the other.
+        let rest = [("value".to_owned(), "True".into())].into_iter().collect();
+        if key == OUTGOING {
+            Taint { key: key.into(), effect: "PreferNoSchedule".into(), rest }
+        } else {
+            Taint::no_schedule(key)
         }
     }
 
-    fn plan(&self, cluster: &Value) -> ClusterPlan {
-        shoot::plan(cluster)
+    fn has_roles_only_in_system_namespace(&self) -> bool {
+        true
     }
 
     /// A migration strips a detached machine's owners, and brings along only the current `MachineClass`es. MCM cannot
@@ -270,6 +268,7 @@ impl Provider for Gardener {
             deletion: Some(DeletionRules {
                 machines: MACHINES.within(&self.namespace),
                 subject: format!("system:serviceaccount:{}:machine-controller-manager", self.namespace),
+                other_subjects: &[],
                 only_labelled: None,
                 exempt: None,
                 failed_since: since_if("['Failed']"),
@@ -278,10 +277,19 @@ impl Provider for Gardener {
             }),
             removal_taints: vec![autoscaler::CHOSEN],
             node_writers: vec!["system:serviceaccount:kube-system:machine-controller-manager".into()],
+            // Before each gardener-node-agent had a certificate, all shared a service account.
+            by_node_agent: Some(
+                "'gardener.cloud:node-agents' in request.userInfo.groups \
+                 || request.userInfo.username == 'system:serviceaccount:kube-system:gardener-node-agent'",
+            ),
+            may_be_shared: true,
         }
     }
 
-    fn permissions(&self) -> Vec<Permission> {
+    fn permissions(&self, side: Side) -> Vec<Permission> {
+        if side == Side::Target {
+            return Vec::new();
+        }
         let mut all = vec![
             Permission::watch(SETS.within(&self.namespace)),
             Permission::watch(DEPLOYMENTS.within(&self.namespace)),

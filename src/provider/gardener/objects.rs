@@ -3,14 +3,19 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{POOL, peer, settings};
+use super::settings;
 use crate::{
-    api::{FIELD_MANAGER, Meta},
+    api::{FIELD_MANAGER, Meta, Resource},
     base::{Length, parse_time},
-    hold::{Status, Vm},
+    hold::{Cause, Status, Vm},
     model::{Deployment, Machine, Set, Template, Writers},
 };
 
+pub const GROUP: &str = "machine.sapcloud.io";
+pub const MACHINES: Resource = Resource::new(GROUP, "v1alpha1", "Machine", "machines");
+pub const POOL: &str = "worker.gardener.cloud/pool";
+/// The field in which MCM shows the deadline of its own hold.
+pub const STAMP: &str = "preserveExpiryTime";
 /// How long MCM lets a machine be `Unknown`, unless the machine says.
 const USUAL_HEALTH_TIMEOUT: Length = Length::minutes(10);
 /// The removal rank of the phases that MCM's order does not name, such as those of an in-place update.
@@ -42,6 +47,7 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
     #[serde(default, rename_all = "camelCase")]
     struct RawStatus {
         current_status: Current,
+        last_operation: Value,
     }
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
@@ -50,7 +56,8 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
         last_update_time: Option<String>,
         preserve_expiry_time: Option<String>,
     }
-    let Raw { metadata, spec, status: RawStatus { current_status: current } } = serde_json::from_str(text)?;
+    let Raw { metadata, spec, status: RawStatus { current_status: current, last_operation } } =
+        serde_json::from_str(text)?;
     let (status, removal_rank) = match current.phase.as_str() {
         "Failed" => (Status::Failed { id: current.last_update_time.clone().unwrap_or_default() }, 1),
         "CrashLoopBackOff" => (Status::Unhealthy, 2),
@@ -66,6 +73,11 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
     let times_out = current.phase == "Unknown" && spec.disable_health_timeout != Some(true);
     let unknown_since = parse_time(current.last_update_time.as_deref()).filter(|_| times_out);
     let template = spec.node_template.metadata;
+    let text_of = |key: &str| last_operation[key].as_str().filter(|text| !text.is_empty());
+    let is_unwell = matches!(status, Status::Unhealthy | Status::Failed { .. }) && last_operation.is_object();
+    let complaint = || {
+        Cause::of_manager(text_of("errorCode").unwrap_or(&current.phase), text_of("description").unwrap_or_default())
+    };
     let is_written_by_us = metadata.controller(Set::KIND).is_some() && text.contains(FIELD_MANAGER);
     Ok(Machine {
         node: metadata.labels.get("node").filter(|name| !name.is_empty()).map(Into::into),
@@ -75,8 +87,10 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
         node_template: template.annotations.requests(),
         gives_up_at: unknown_since.map(|since| health_timeout.after(since)),
         removal_rank,
-        peer_deadline: parse_time(current.preserve_expiry_time.as_deref()).map(|time| (time, peer::was_edited(text))),
+        peer_deadline: parse_time(current.preserve_expiry_time.as_deref()).map(|time| (time, was_edited(text))),
         returned_at: is_written_by_us.then(|| Writers::of(text).since_we_set_owners()).flatten(),
+        is_changing_sets: metadata.labels.get("node.machine.sapcloud.io/update-result") == Some("successful"),
+        complaint: is_unwell.then(|| complaint().into()),
         ..Machine::new(metadata)
     })
 }
@@ -116,4 +130,21 @@ pub fn deployment(text: &str) -> serde_json::Result<Deployment> {
         written.into_iter().filter_map(|(key, text)| Some((key, text.filter(|text| !text.trim().is_empty())?)));
     let pool = metadata.labels.get(POOL).or_else(|| node.labels.get(POOL)).map(str::to_owned);
     Ok(Deployment::new(metadata, pool.as_deref(), written.collect()))
+}
+
+/// Whether somebody other than MCM or us wrote the stamp last. MCM's field manager has no fixed name, but unlike a
+/// person's edit it owns more of the status than this one field.
+fn was_edited(machine: &str) -> bool {
+    let Ok(machine) = serde_json::from_str::<Value>(machine) else { return false };
+    machine["metadata"]["managedFields"].as_array().into_iter().flatten().any(|entry| {
+        let manager = entry["manager"].as_str().unwrap_or_default();
+        let status = &entry["fieldsV1"]["f:status"];
+        let current = &status["f:currentStatus"];
+        let owns_more = ["f:phase", "f:lastUpdateTime"].iter().any(|field| current.get(field).is_some())
+            || ["f:conditions", "f:lastOperation"].iter().any(|field| status.get(field).is_some());
+        current.get(format!("f:{STAMP}")).is_some()
+            && !owns_more
+            && manager != env!("CARGO_PKG_NAME")
+            && !manager.contains("machine-controller")
+    })
 }

@@ -5,13 +5,14 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use serde_json::Value;
-
-use super::{MACHINES, settings, shoot};
+use super::{
+    objects::{MACHINES, STAMP},
+    settings, shoot,
+};
 use crate::{
     api::{Api, Meta, Resource},
     base::Length,
-    hold::{MachineFacts, MarkKey, NodeFacts, Peer, PeerStamp, Record, Status, Undo, Warning, keys},
+    hold::{MachineFacts, MarkKey, NodeFacts, Peer, PeerStamp, Record, Status, Undo, When, keys},
     installation::McmPreservation,
     model::{Fleet, Machine, Node},
 };
@@ -20,7 +21,6 @@ pub const CRDS: Resource =
     Resource::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
 /// MCM's copy, on the Machine, of the Node's request.
 pub const LAST_APPLIED: &str = "node.machine.sapcloud.io/last-applied-node-preserve-value";
-const STAMP: &str = "preserveExpiryTime";
 const MCM_DEFAULT_TIMEOUT: Length = Length::hours(96);
 
 pub struct Detector {
@@ -37,7 +37,7 @@ impl Detector {
         if self.flag != McmPreservation::Auto {
             return;
         }
-        match control.get(&CRDS.path_of(&MACHINES.full_name())).await {
+        match control.get(&CRDS, &MACHINES.full_name()).await {
             Ok(crd) => {
                 self.seen.store(crd.is_some_and(|crd| crd.contains(&format!("\"{STAMP}\":"))), Ordering::Relaxed);
             }
@@ -62,7 +62,8 @@ impl Detector {
             return;
         }
         facts.peer = machine.peer_deadline.map(|(deadline, edited)| Peer {
-            deadline: Some(deadline),
+            deadline,
+            is_ours: !is_asked_on_machine(machine) && !is_asked_on_node(machine, node),
             stamp: match (fleet.inherited.contains(&machine.meta.name), edited) {
                 (true, _) => PeerStamp::Inherited,
                 (false, true) => PeerStamp::Edited,
@@ -78,12 +79,15 @@ impl Detector {
         }
         // Otherwise MCM would pick the machine for a hold of its own. While the Node rules, MCM would remove this.
         if !node_rules {
-            facts.marks.let_go.extend([keep_out()]);
+            facts.marks.during(When::LetGo).extend([keep_out()]);
             let covers = must_go_first(machine, is_request(seen_by_mcm), |record| &record.changed.machine);
             if !is_shown_to_mcm(fleet, machine) {
-                facts.marks.held.extend(covers.then(keep_out));
+                facts.marks.during(When::Held).extend(covers.then(keep_out));
             } else if !is_asked_on_machine(machine) {
-                facts.marks.held.insert(MarkKey::annotation(keys::PRESERVE_SHARED), Some("when-failed".into()));
+                facts
+                    .marks
+                    .during(When::Held)
+                    .insert(MarkKey::annotation(keys::PRESERVE_SHARED), Some("when-failed".into()));
             }
         }
     }
@@ -104,7 +108,7 @@ impl Detector {
             && !mcm_picks(fleet, machine)
             && !is_shown_to_mcm(fleet, machine);
         let covers = must_go_first(machine, self.is_active() && is_request(value), |record| &record.changed.node);
-        facts.marks.held.extend((can_cover && covers).then(keep_out));
+        facts.marks.during(When::Held).extend((can_cover && covers).then(keep_out));
     }
 }
 
@@ -113,10 +117,6 @@ fn is_request(value: Option<&str>) -> bool {
 }
 
 /// Whether somebody other than us has asked MCM for the machine, whatever we have put over that.
-pub fn is_asked(machine: &Machine, node: Option<&Node>) -> bool {
-    is_asked_on_machine(machine) || is_asked_on_node(machine, node)
-}
-
 fn is_asked_on_machine(machine: &Machine) -> bool {
     has_request(&machine.meta, machine.record.record().map(|record| &record.changed.machine))
 }
@@ -135,11 +135,10 @@ fn has_request(object: &Meta, undo: Option<&Undo>) -> bool {
 /// failed machine there. It takes a request, since MCM erases a stamp that has none. It lasts no longer than it must, for
 /// the reason that [`must_go_first`] gives.
 fn is_shown_to_mcm(fleet: &Fleet, machine: &Machine) -> bool {
-    let is_left = machine.record.record().is_some_and(|record| record.warnings.contains(&Warning::NotReplaced));
     // MCM would drain a Node that does not have this condition yet.
     let is_marked = |node: &Node| node.preserved.as_ref().is_some_and(|it| it.held);
-    fleet.plan.is_being_applied
-        && is_left
+    fleet.cluster.is_being_applied
+        && machine.is_down_in_set()
         && matches!(machine.status, Status::Failed { .. })
         && fleet.node_of(machine).is_none_or(is_marked)
         && !shoot::set_may_shrink(fleet, machine)
@@ -163,27 +162,6 @@ fn mcm_picks(fleet: &Fleet, machine: &Machine) -> bool {
 /// a failed hold that counts as a replica. Such a hold's request is covered with `false`, and the guard alone keeps it.
 /// That is done as soon as MCM `will_stamp` it, since MCM can take seconds to clear a stamp again.
 fn must_go_first(machine: &Machine, will_stamp: bool, undo: fn(&Record) -> &Undo) -> bool {
-    machine.record.record().is_some_and(|record| {
-        let is_covered = undo(record).contains_key(&keep_out().0);
-        record.hold().is_some_and(|hold| hold.condition.is_down())
-            && record.warnings.contains(&Warning::NotReplaced)
-            && (will_stamp || machine.peer_deadline.is_some() || is_covered)
-    })
-}
-
-/// Whether somebody other than MCM or us wrote the stamp last. MCM's field manager has no fixed name, but unlike a
-/// person's edit it owns more of the status than this one field.
-pub fn was_edited(machine: &str) -> bool {
-    let Ok(machine) = serde_json::from_str::<Value>(machine) else { return false };
-    machine["metadata"]["managedFields"].as_array().into_iter().flatten().any(|entry| {
-        let manager = entry["manager"].as_str().unwrap_or_default();
-        let status = &entry["fieldsV1"]["f:status"];
-        let current = &status["f:currentStatus"];
-        let owns_more = ["f:phase", "f:lastUpdateTime"].iter().any(|field| current.get(field).is_some())
-            || ["f:conditions", "f:lastOperation"].iter().any(|field| status.get(field).is_some());
-        current.get(format!("f:{STAMP}")).is_some()
-            && !owns_more
-            && manager != env!("CARGO_PKG_NAME")
-            && !manager.contains("machine-controller")
-    })
+    let is_covered = machine.record.record().is_some_and(|record| undo(record).contains_key(&keep_out().0));
+    machine.is_down_in_set() && (will_stamp || machine.peer_deadline.is_some() || is_covered)
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     hold::Lifecycle,
-    model::{ClusterPlan, Fleet, Machine, PoolSize},
+    model::{ClusterState, Fleet, Machine, PoolSize},
 };
 
 pub fn shoot_lifecycle(cluster: &Value) -> Lifecycle {
@@ -30,7 +30,7 @@ pub fn shoot_lifecycle(cluster: &Value) -> Lifecycle {
     }
 }
 
-pub fn plan(cluster: &Value) -> ClusterPlan {
+pub fn state(cluster: &Value) -> ClusterState {
     let shoot = &cluster["spec"]["shoot"];
     let sized = |worker: &Value| {
         let count = |key| usize::try_from(worker[key].as_u64()?).ok();
@@ -39,7 +39,8 @@ pub fn plan(cluster: &Value) -> ClusterPlan {
     };
     let state = shoot["status"]["lastOperation"]["state"].as_str();
     let schedules = shoot["spec"]["hibernation"]["schedules"].as_array();
-    ClusterPlan {
+    ClusterState {
+        lifecycle: shoot_lifecycle(cluster),
         // After an error Gardener tries again, and the copy may still say either.
         is_being_applied: matches!(state, Some("Processing" | "Error")),
         pools: shoot["spec"]["provider"]["workers"].as_array().into_iter().flatten().filter_map(sized).collect(),
@@ -62,7 +63,7 @@ fn hibernation(schedule: &Value) -> Option<(Cron, TimeZone)> {
 
 /// What the Shoot says of the size of a machine's pool.
 pub fn pool_size(fleet: &Fleet, machine: &Machine) -> Option<PoolSize> {
-    fleet.plan.pools.get(&*fleet.deployment_of(machine)?.pool).copied()
+    fleet.cluster.pools.get(&*fleet.deployment_of(machine)?.pool).copied()
 }
 
 /// Whether a machine's set is losing machines, or will when Gardener applies the Shoot.

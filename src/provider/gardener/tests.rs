@@ -1,16 +1,20 @@
 //! MCM's objects go in, and facts come out.
 
+use jiff::Timestamp;
 use serde_json::json;
 
-use super::{POOL, PRIORITY, in_place, objects, settings, shoot};
-use crate::provider::fixture::held_record;
+use super::{
+    PRIORITY, in_place,
+    objects::{self, POOL},
+    settings, shoot,
+};
 use crate::{
     base::Length,
-    hold::{Cordon, Lifecycle, ManagerFacts, MarkKey, Origin, OwnersEdit, Record, Status, Vm, Warning, keys},
+    hold::{Condition, Cordon, Drain, Lifecycle, MarkKey, Origin, OwnersEdit, State, Status, Vm, When, keys},
     installation::Kind,
     provider::{
         autoscaler,
-        fixture::{Object, Scene, minute},
+        fixture::{Object, Scene, held_record, minute},
     },
 };
 
@@ -89,8 +93,13 @@ fn a_machine_that_the_autoscaler_has_condemned_is_a_guess_until_its_set_shrinks(
     let (before, after) = (scene(2, &machines), scene(1, &machines));
     assert!(before.wanted_from("a").is_some() && before.pick_is_a_guess("a"));
     assert!(after.wanted_from("a").is_some() && !after.pick_is_a_guess("a"));
-    assert!(!before.facts("a").0.marks.healthy.contains_key(&MarkKey::annotation(PRIORITY)));
-    assert_eq!(before.facts("b").0.marks.healthy[&MarkKey::annotation(PRIORITY)].as_deref(), Some("1000"));
+    assert!(
+        !before.facts("a").0.marks.clone().during(When::Spared).clone().contains_key(&MarkKey::annotation(PRIORITY))
+    );
+    assert_eq!(
+        before.facts("b").0.marks.clone().during(When::Spared).clone()[&MarkKey::annotation(PRIORITY)].as_deref(),
+        Some("1000")
+    );
 }
 
 #[test]
@@ -106,7 +115,7 @@ fn a_detached_machine_loses_its_sets_labels_and_has_no_room_in_a_set_that_wants_
     let facts = |replicas| scene(replicas, &machines).facts("a").0;
     assert_eq!([0, 2].map(|replicas| facts(replicas).set.unwrap().has_room), [false, true]);
     assert_eq!(
-        facts(1).marks.outside,
+        facts(1).marks.clone().during(When::Outside).clone(),
         ["machine-template-hash", "name", "zone"].map(|key| (MarkKey::label(key), None)).into()
     );
     assert_eq!(scene(1, &machines).pool("a"), "gpu");
@@ -178,8 +187,17 @@ fn the_shoot_gives_the_life_cycle() {
     }
 }
 
-fn intentions(scene: &Scene) -> ManagerFacts {
-    scene.provider.intentions(&scene.fleet, scene.fleet.machine("a").unwrap())
+fn unsafe_from(scene: &Scene) -> Option<Timestamp> {
+    scene.facts("a").0.set.unwrap().unsafe_from
+}
+
+fn blocks_reconcile(scene: &Scene) -> bool {
+    scene
+        .facts("a")
+        .0
+        .warnings
+        .iter()
+        .any(|(when, warning)| (*when, warning.name()) == (When::DownInSet, "ReconcileBlocked"))
 }
 
 fn with_next_set(mut scene: Scene) -> Scene {
@@ -190,7 +208,7 @@ fn with_next_set(mut scene: Scene) -> Scene {
 fn with_shoot(mut scene: Scene, state: &str, [minimum, maximum]: [u32; 2]) -> Scene {
     let workers = json!([{"name": "gpu", "minimum": minimum, "maximum": maximum}]);
     let shoot = Object::new("shoot").with("spec.provider.workers", workers).with("status.lastOperation.state", state);
-    scene.fleet.plan = scene.provider.plan(&json!({"spec": {"shoot": shoot.json()}}));
+    scene.fleet.cluster = shoot::state(&json!({"spec": {"shoot": shoot.json()}}));
     scene
 }
 
@@ -211,8 +229,8 @@ fn a_machine_leaves_its_set_for_an_in_place_update_only_while_that_still_helps()
         let mut scene = scene(1, &[Object::mcm_machine("a", phase).held()]);
         scene.deployment(&Object::new("pool").with("spec.strategy.inPlaceUpdate.orchestrationType", orchestration));
         scene.node(&node);
-        assert_eq!(intentions(&scene).unsafe_in_set_from, None, "{case}, in the current set");
-        assert_eq!(intentions(&with_next_set(scene)).unsafe_in_set_from.is_some(), leaves, "{case}");
+        assert_eq!(unsafe_from(&scene), None, "{case}, in the current set");
+        assert_eq!(unsafe_from(&with_next_set(scene)).is_some(), leaves, "{case}");
     }
 }
 
@@ -221,14 +239,17 @@ fn a_machine_without_a_node_leaves_an_autoscaled_pool_before_the_autoscaler_give
     let pending = Object::mcm_machine("a", "Pending").held();
     for (size, expected) in [([1, 3], Some(minute(15))), ([3, 3], None)] {
         let mut scene = with_shoot(scene(1, &[]), "Succeeded", size);
-        assert_eq!(intentions(scene.machine(&pending)).unsafe_in_set_from, expected);
-        assert_eq!(intentions(scene.node(&Object::new("a"))).unsafe_in_set_from, None);
+        assert_eq!(unsafe_from(scene.machine(&pending)), expected);
+        assert_eq!(unsafe_from(scene.node(&Object::new("a"))), None);
     }
 }
 
 #[test]
 fn mcm_is_asked_for_a_failed_hold_in_its_set_only_during_a_reconcile_that_keeps_the_set() {
-    let record = Record { warnings: [Warning::NotReplaced].into_iter().collect(), ..held_record("a") };
+    let mut record = held_record("a");
+    if let State::Held(hold) = &mut record.state {
+        hold.condition = Condition::Failed { since: minute(1), drain: Drain::Done, healthy_since: None };
+    }
     let scene = |replicas, preserved| {
         let stamped = running("b").with("status.currentStatus.preserveExpiryTime", minute(60));
         let mut scene = scene(replicas, &[Object::mcm_machine("a", "Failed").record(&record), stamped]);
@@ -243,9 +264,17 @@ fn mcm_is_asked_for_a_failed_hold_in_its_set_only_during_a_reconcile_that_keeps_
         ("surplus", with_shoot(scene(1, "True"), "Processing", [1, 2]), false),
         ("rollout", with_next_set(with_shoot(scene(2, "True"), "Processing", [2, 2])), false),
     ] {
-        let mark = scene.facts("a").0.marks.held.remove(&MarkKey::annotation(keys::PRESERVE_SHARED)).flatten();
+        let mark = scene
+            .facts("a")
+            .0
+            .marks
+            .clone()
+            .during(When::Held)
+            .clone()
+            .remove(&MarkKey::annotation(keys::PRESERVE_SHARED))
+            .flatten();
         assert_eq!(mark.as_deref(), is_asked.then_some("when-failed"), "{case}");
-        assert!(!intentions(&scene).blocks_reconcile, "{case}");
+        assert!(!blocks_reconcile(&scene), "{case}");
     }
 }
 
@@ -253,10 +282,10 @@ fn mcm_is_asked_for_a_failed_hold_in_its_set_only_during_a_reconcile_that_keeps_
 fn a_failed_machine_blocks_the_reconcile_if_mcm_cannot_preserve_it() {
     let failed = Object::mcm_machine("a", "Failed").held();
     let mut scene = scene(2, &[failed]);
-    assert!(intentions(&scene).blocks_reconcile, "an MCM before 0.62");
+    assert!(blocks_reconcile(&scene), "an MCM before 0.62");
     scene.machine(&running("b").with("status.currentStatus.preserveExpiryTime", minute(60)));
     scene.node(&Object::new("a").annotation(keys::PRESERVE_SHARED, "false"));
-    assert!(intentions(&scene).blocks_reconcile, "a person's word to MCM stands");
+    assert!(blocks_reconcile(&scene), "a person's word to MCM stands");
 }
 
 #[test]
@@ -275,7 +304,7 @@ fn only_a_detached_machine_that_has_lost_its_owners_gets_the_current_class() {
 fn the_next_hibernation_is_the_first_start_of_any_schedule_in_its_own_zone() {
     // It is Tuesday, noon in UTC.
     let next = |schedules| {
-        let plan = shoot::plan(&json!({"spec": {"shoot": {"spec": {"hibernation": {"schedules": schedules}}}}}));
+        let plan = shoot::state(&json!({"spec": {"shoot": {"spec": {"hibernation": {"schedules": schedules}}}}}));
         plan.next_hibernation("2030-01-01T12:00:00Z".parse().unwrap()).map(|time| time.strftime("%a %H:%M").to_string())
     };
     let rows = [
@@ -291,4 +320,36 @@ fn the_next_hibernation_is_the_first_start_of_any_schedule_in_its_own_zone() {
     for (schedules, expected) in rows {
         assert_eq!(next(schedules.clone()).as_deref(), expected, "{schedules}");
     }
+}
+
+#[test]
+fn the_last_operation_says_what_is_wrong_with_an_unwell_machine() {
+    let complaint = |phase, code: &str| {
+        let machine = Object::mcm_machine("a", phase)
+            .with("status.lastOperation", json!({"errorCode": code, "description": "no GPU"}));
+        objects::machine(&machine.text()).unwrap().complaint.map(|cause| cause.to_string())
+    };
+    assert_eq!(complaint("Failed", "").unwrap(), r#"pool manager (Failed): "no GPU""#);
+    assert_eq!(complaint("Failed", "ResourceExhausted").unwrap(), r#"pool manager (ResourceExhausted): "no GPU""#);
+    assert_eq!(complaint("Running", ""), None);
+}
+
+#[test]
+fn a_hold_warns_of_what_it_does_to_its_shoot_only_where_that_applies() {
+    let warnings = |size, ready, has_no_timeout: bool| {
+        let mut scene = with_shoot(scene(1, &[running("a").held()]), "Succeeded", size);
+        let pool =
+            Object::new("pool").label(POOL, "gpu").with("spec.template.spec.disableHealthTimeout", has_no_timeout);
+        scene.deployment(&pool).node(&Object::new("a").condition("Ready", ready, minute(1)));
+        scene
+            .facts("a")
+            .0
+            .warnings
+            .iter()
+            .map(|(when, warning)| format!("{when:?} {}", warning.name()))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(warnings([1, 1], "True", false), [""; 0]);
+    assert_eq!(warnings([1, 3], "False", false), ["HeldOutside CountedByAutoscaler", "Down ShootUnhealthy"]);
+    assert_eq!(warnings([1, 1], "True", true), ["ArmedWithoutRules NeverFails"]);
 }

@@ -14,40 +14,52 @@ mod repair;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
+use futures::future::BoxFuture;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::{Provider, Related, autoscaler, interface::NO_POOL};
+use self::repair::TERMINATION;
+use super::{Provider, Related, autoscaler};
 use crate::{
-    api::{Meta, Permission, RawCondition, Resource},
+    api::{Clusters, Error, Meta, Permission, RawCondition, Resource},
     base::Length,
-    guard::{ANNOTATIONS, DeletionRules, GuardRules},
-    hold::{MachineFacts, ManagerFacts, MarkKey, NodeFacts, Origin, Owners, SetFacts, Status, Vm, keys},
-    model::{Fleet, Machine, Node},
+    guard::{DeletionRules, GuardRules, cel::ANNOTATIONS},
+    hold::{MachineFacts, MarkKey, NodeFacts, Origin, SetFacts, Status, Vm, Warning, When, keys},
+    installation::Side,
+    model::{DrainRules, Fleet, Machine, Node, Pod, Treatment},
 };
 
 const CLAIMS: Resource = Resource::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims");
 const POOLS: Resource = Resource::new("karpenter.sh", "v1", "NodePool", "nodepools");
 /// Karpenter counts a pool's unhealthy nodes by this label, and stops repairing and consolidating if there are many.
-pub(super) const POOL: &str = "karpenter.sh/nodepool";
+const POOL: &str = "karpenter.sh/nodepool";
 /// Stops consolidation and drift. Repair and expiry take the guard.
-pub(super) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// The taint on a node whose disruption has begun.
 const DISRUPTED: &str = "karpenter.sh/disrupted";
-/// Repair writes this before its DELETE, which is the only sign of a failure that the guard can see. Left on a
-/// machine that recovers, it would make a later deletion ignore disruption budgets.
-const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 
 pub struct Karpenter;
 
+/// A pod's `do-not-disrupt` is `true`, or a length from the pod's start.
+fn treatment(pod: &Pod) -> Treatment {
+    let value = pod.meta.annotations.get(DO_NOT_DISRUPT).unwrap_or_default();
+    match value.parse().ok().filter(SignedDuration::is_positive) {
+        _ if pod.tolerates(DISRUPTED) => Treatment::Skip,
+        Some(length) => {
+            Treatment::WaitUntil(pod.start_time().and_then(|it| it.checked_add(length).ok()).unwrap_or(Timestamp::MAX))
+        }
+        None if value == "true" => Treatment::WaitUntil(Timestamp::MAX),
+        None => Treatment::USUAL,
+    }
+}
+
 impl Provider for Karpenter {
-    fn surroundings(&self) -> Vec<Related> {
-        vec![Related::Sets(POOLS)]
+    fn surroundings(&self) -> Vec<(Resource, Related)> {
+        vec![(POOLS, Related::Sets)]
     }
 
-    fn permissions(&self) -> Vec<Permission> {
-        vec![Permission::watch(POOLS)]
+    fn permissions(&self, side: Side) -> Vec<Permission> {
+        Vec::from_iter((side == Side::Control).then(|| Permission::watch(POOLS)))
     }
 
     fn machines(&self) -> Option<Resource> {
@@ -101,10 +113,6 @@ impl Provider for Karpenter {
         node.meta.labels.has(POOL) || node.meta.owners.iter().any(|owner| &*owner.kind == CLAIMS.kind)
     }
 
-    fn pool(&self, _: &Fleet, machine: &Machine) -> Arc<str> {
-        machine.pool.clone().unwrap_or_else(|| NO_POOL.into())
-    }
-
     fn describe(
         &self,
         fleet: &Fleet,
@@ -113,7 +121,12 @@ impl Provider for Karpenter {
         node: Option<(&Node, &mut NodeFacts)>,
     ) {
         facts.cannot_stop = Some("the cloud from taking the VM away, as it does with spot instances");
-        facts.marks.stale.push(MarkKey::annotation(TERMINATION));
+        facts.traces_of_failure.push(MarkKey::annotation(TERMINATION));
+        (facts.retires_from, facts.hides_readiness, facts.is_copied_to_node) = (machine.gives_up_at, true, true);
+        // Only a static pool has replicas.
+        if fleet.set(&self.pool(fleet, machine)).is_some_and(|pool| pool.replicas > 0) {
+            facts.warnings.push((When::Down, Warning::NeverReplaced));
+        }
         // There is no count of replicas: evicted pods get a new node anyway, and a recovered one can always go back.
         facts.set = Some(SetFacts {
             origin: Origin { set: self.pool(fleet, machine).to_string(), deployment: None },
@@ -121,7 +134,7 @@ impl Provider for Karpenter {
             wanted_from: machine.gives_up_at.filter(|_| !machine.is_held()),
             has_room: true,
             would_keep: true,
-            owners: Owners::AsDetached,
+            has_detached_owners: true,
             ..SetFacts::default()
         });
         let Some((node, node_facts)) = node else {
@@ -134,24 +147,25 @@ impl Provider for Karpenter {
         if matches!(machine.status, Status::Failed { .. }) && repair::has_recovered(machine, node) {
             facts.status = Status::Unwatched;
         }
-        node_facts.marks.held.insert(MarkKey::annotation(DO_NOT_DISRUPT), Some("true".into()));
+        node_facts.marks.during(When::Held).insert(MarkKey::annotation(DO_NOT_DISRUPT), Some("true".into()));
         // Without the label a node loses its DaemonSets, and its pool's limits miss it.
         if machine.origin().is_some() && repair::is_blocked(fleet, machine) {
-            node_facts.marks.outside.insert(MarkKey::label(POOL), None);
+            node_facts.marks.during(When::Outside).insert(MarkKey::label(POOL), None);
         }
         node_facts.doomed = node.has_taint(DISRUPTED);
         autoscaler::blame_program(node_facts, node_facts.doomed);
     }
 
-    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
-        ManagerFacts {
-            retires_from: machine.gives_up_at,
-            ignores_readiness: true,
-            copies_to_node: true,
-            // Only a static pool has replicas.
-            never_replaces: fleet.set(&self.pool(fleet, machine)).is_some_and(|pool| pool.replicas > 0),
-            ..ManagerFacts::default()
-        }
+    fn pool_labels(&self) -> Vec<String> {
+        vec![POOL.into()]
+    }
+
+    fn keep_mark(&self) -> (&'static str, Option<&'static str>) {
+        (DO_NOT_DISRUPT, None)
+    }
+
+    fn drain_rules<'a>(&'a self, _: &'a Clusters, _: &'a Machine) -> BoxFuture<'a, Result<DrainRules, Error>> {
+        Box::pin(async { Ok(Box::new(treatment) as DrainRules) })
     }
 
     fn guard(&self) -> GuardRules {
@@ -159,6 +173,12 @@ impl Provider for Karpenter {
             deletion: Some(DeletionRules {
                 machines: CLAIMS,
                 subject: "system:serviceaccount:kube-system:karpenter".into(),
+                // On Azure, in a namespace of its own, and on EKS Auto Mode.
+                other_subjects: &[
+                    "system:serviceaccount:kube-system:karpenter-sa",
+                    "system:serviceaccount:karpenter:karpenter",
+                    "group:eks:managed",
+                ],
                 only_labelled: None,
                 exempt: None,
                 failed_since: format!("{ANNOTATIONS}[?'{TERMINATION}'].orValue('')"),
@@ -166,7 +186,7 @@ impl Provider for Karpenter {
                 readopts: false,
             }),
             removal_taints: vec![DISRUPTED],
-            node_writers: Vec::new(),
+            ..GuardRules::default()
         }
     }
 }

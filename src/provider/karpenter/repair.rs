@@ -1,11 +1,14 @@
 //! Follows Karpenter's repair of unhealthy nodes. Which conditions it looks at is up to the cloud provider.
 
-use super::TERMINATION;
 use crate::{
     base::parse_time,
     hold::{FailureCondition, NodeCondition, Status},
     model::{Fleet, Machine, Node},
 };
+
+/// Repair writes this before its DELETE, which is the only sign of a failure that the guard can see. Left on a
+/// machine that recovers, it would make a later deletion ignore disruption budgets.
+pub const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 
 /// Whether the node has got well since repair gave it up: something has turned good, and nothing is bad.
 pub fn has_recovered(machine: &Machine, node: &Node) -> bool {

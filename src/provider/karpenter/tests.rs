@@ -1,8 +1,8 @@
 //! Karpenter's objects go in, and facts come out.
 
-use super::{DISRUPTED, DO_NOT_DISRUPT, POOL, TERMINATION};
+use super::{DISRUPTED, DO_NOT_DISRUPT, POOL, repair::TERMINATION};
 use crate::{
-    hold::{Cordon, MarkKey, Status, Vm},
+    hold::{Cordon, MarkKey, Status, Vm, When},
     installation::Kind,
     provider::fixture::{Object, Scene, minute},
 };
@@ -64,8 +64,11 @@ fn expiry_wants_only_a_claim_that_is_not_held() {
 fn a_held_node_is_kept_from_disruption() {
     let scene = scene(&claim(), &Object::ready_node("node"));
     let (machine, node) = scene.facts("a");
-    assert_eq!(node.marks.held, [(MarkKey::annotation(DO_NOT_DISRUPT), Some("true".into()))].into());
-    assert_eq!(machine.marks.stale, [MarkKey::annotation(TERMINATION)]);
+    assert_eq!(
+        node.marks.clone().during(When::Held).clone(),
+        [(MarkKey::annotation(DO_NOT_DISRUPT), Some("true".into()))].into()
+    );
+    assert_eq!(machine.traces_of_failure, [MarkKey::annotation(TERMINATION)]);
     assert_eq!(scene.pool("a"), "gpu");
 }
 
@@ -75,7 +78,7 @@ fn a_failed_node_leaves_its_pool_by_a_label_only_while_it_blocks_the_repair_of_a
     let marks = |other_claim: Object, other_node: Object| {
         let mut scene = scene(&claim().detached(), &sick("node"));
         scene.machine(&other_claim.with("metadata.name", "b").with("status.nodeName", "other")).node(&other_node);
-        scene.facts("a").1.marks.outside
+        scene.facts("a").1.marks.clone().during(When::Outside).clone()
     };
     assert_eq!(marks(claim(), sick("other")), [(MarkKey::label(POOL), None)].into());
     assert!(marks(claim(), Object::ready_node("other")).is_empty());

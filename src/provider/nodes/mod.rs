@@ -1,18 +1,16 @@
 //! Plain nodes under the cluster-autoscaler. There are no machine objects and no sets, so nothing is ever detached or
 //! deleted: when a hold ends, the marks go and the autoscaler decides.
 
-mod pool_signs;
-
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use super::{Provider, autoscaler, interface::NO_POOL};
+use super::{NO_POOL, Provider, autoscaler};
 use crate::{
     api::{Pairs, Resource},
     guard::GuardRules,
-    hold::{MachineFacts, ManagerFacts, NodeFacts, Refusal, Request, keys},
+    hold::{MachineFacts, NodeFacts, Refusal, Request, Vm, Warning, When, keys},
     installation::Installation,
     model::{Fleet, Machine, Node},
 };
@@ -34,7 +32,7 @@ const OTHER_MANAGERS: [(&str, Option<&str>, &str); 4] = [
     ("type", Some("virtual-kubelet"), "a virtual kubelet"),
 ];
 /// What shows that a node has a Machine, whose manager deletes it when it fails.
-const HAS_MACHINE: [&str; 2] = ["cluster.x-k8s.io/machine", "node.gardener.cloud/machine-name"];
+pub const HAS_MACHINE: [&str; 2] = ["cluster.x-k8s.io/machine", "node.gardener.cloud/machine-name"];
 
 pub struct Nodes {
     pool_labels: Vec<String>,
@@ -81,6 +79,10 @@ impl Provider for Nodes {
         self.pool_labels.iter().find_map(|key| machine.meta.labels.get(key)).unwrap_or(NO_POOL).into()
     }
 
+    fn pool_labels(&self) -> Vec<String> {
+        self.pool_labels.clone()
+    }
+
     fn describe(&self, _: &Fleet, machine: &Machine, facts: &mut MachineFacts, node: Option<(&Node, &mut NodeFacts)>) {
         // The one object's request counts once, as the Node's.
         facts.request = Request::default();
@@ -91,27 +93,21 @@ impl Provider for Nodes {
         } else {
             "cloud-side repair, upgrades or rebalancing, or the loss of a spot instance"
         });
+        facts.warnings.extend(
+            other_manager(&meta.labels).map(|name| (When::Recorded, Warning::OtherManager { name: name.into() })),
+        );
+        facts.is_spared_from_drain = CONTROL_PLANE.iter().any(|key| meta.labels.has(key));
+        facts.is_node = true;
         if let Some((node, node_facts)) = node {
+            // AKS can scale down by stopping a VM, and Google's cloud by suspending one. Its Node stays.
+            if node.has_taint(keys::SHUTDOWN) || node.is("Suspended") {
+                facts.vm = Vm::Parked;
+            }
             autoscaler::describe(node, node_facts);
         }
     }
 
-    fn intentions(&self, fleet: &Fleet, machine: &Machine) -> ManagerFacts {
-        let labels = &machine.meta.labels;
-        ManagerFacts {
-            spares_drain: CONTROL_PLANE.iter().any(|key| labels.has(key)),
-            // AKS can scale down by stopping a VM, and Google's cloud by suspending one. Its Node stays.
-            is_parked: fleet
-                .node_of(machine)
-                .is_some_and(|node| node.has_taint(keys::SHUTDOWN) || node.is("Suspended")),
-            node_may_be_copied: true,
-            has_only_nodes: true,
-            other_manager: other_manager(labels),
-            ..ManagerFacts::default()
-        }
-    }
-
     fn guard(&self) -> GuardRules {
-        GuardRules { deletion: None, removal_taints: vec![autoscaler::CHOSEN], node_writers: Vec::new() }
+        GuardRules { deletion: None, removal_taints: vec![autoscaler::CHOSEN], ..GuardRules::default() }
     }
 }

@@ -1,13 +1,12 @@
 //! Plain Nodes go in, and facts come out.
 
 use super::{Nodes, POOL_LABELS};
-use crate::provider::fixture::installation;
 use crate::{
-    hold::{Cordon, MarkKey, Request, Status, keys},
+    hold::{Cordon, MarkKey, Request, Status, When, keys},
     installation::{Installation, Kind},
     provider::{
         autoscaler::{CHOSEN, SCALE_DOWN_DISABLED},
-        fixture::{Object, Scene},
+        fixture::{Object, Scene, installation},
     },
 };
 
@@ -21,7 +20,10 @@ fn scene(node: &Object) -> Scene {
 fn a_node_stands_for_itself_has_no_set_and_its_request_counts_once() {
     let (machine, node) = scene(&Object::ready_node("a").annotation(keys::PRESERVE, "now")).facts("a");
     assert_eq!((machine.status, machine.set, machine.request), (Status::Unwatched, None, Request::default()));
-    assert_eq!(node.marks.held, [(MarkKey::annotation(SCALE_DOWN_DISABLED), Some("true".into()))].into());
+    assert_eq!(
+        node.marks.clone().during(When::Held).clone(),
+        [(MarkKey::annotation(SCALE_DOWN_DISABLED), Some("true".into()))].into()
+    );
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! Keeps a drain from evicting the controller's last replica. Its successor may find no node, and then nobody would end
 //! holds, or remove the taints that keep that successor out.
 
-use super::treatment::Pod;
-use crate::api::{Api, Error, Resource};
+use crate::{
+    api::{Api, Error, Resource},
+    model::Pod,
+};
 
 const NAME: &str = "app.kubernetes.io/name";
 const COMPONENT: &str = "app.kubernetes.io/component";

@@ -4,17 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    replicas,
-    rules::DrainRules,
-    treatment::{Pod, Treatment},
-    volumes::{Access, Volume},
-};
+use super::{replicas, volumes::Access};
 use crate::{
     api::Change,
     case,
-    hold::{Drain, DrainTask, Pinned},
-    installation::{Installation, Kind},
+    hold::{Drain, DrainReport, DrainTask, Pinned},
+    model::{DrainRules, Pod, Treatment, Volume},
 };
 
 /// A kubelet that works needs a moment after a pod's grace period to remove it.
@@ -59,38 +54,39 @@ impl Entry {
     }
 
     /// Force passes over a wait as it does over a disruption budget: a pod on a dead node never completes.
-    fn is_due(&self, order: DrainTask, turn: i32, now: Timestamp) -> bool {
+    fn is_due(&self, task: DrainTask, turn: i32, now: Timestamp) -> bool {
         let is_leaving = self.gone_by.is_some() || self.attempt == Attempt::Accepted;
-        self.must_leave() && (is_forced(order, now) || !(is_leaving || self.is_awaited(now) || self.turn() > turn))
+        task.evicts
+            && self.must_leave()
+            && (is_forced(task, now) || !(is_leaving || self.is_awaited(now) || self.turn() > turn))
     }
 
     fn turn(&self) -> i32 {
-        if let Treatment::Evict { order } = self.treatment { order } else { 0 }
+        if let Treatment::Evict { turn } = self.treatment { turn } else { 0 }
     }
 
-    fn is_stuck(&self, order: DrainTask, now: Timestamp) -> bool {
-        self.stuck_from(order).is_some_and(|from| from <= now)
+    fn is_stuck(&self, task: DrainTask, now: Timestamp) -> bool {
+        self.stuck_from(task).is_some_and(|from| from <= now)
     }
 
     fn is_blocked(&self, now: Timestamp) -> bool {
         self.must_leave() && self.gone_by.is_none() && (self.attempt == Attempt::Refused || self.is_awaited(now))
     }
 
-    fn stuck_from(&self, order: DrainTask) -> Option<Timestamp> {
+    fn stuck_from(&self, task: DrainTask) -> Option<Timestamp> {
         let gone_by = self.gone_by?;
-        if order.unreachable { Some(Timestamp::MIN) } else { gone_by.checked_add(KUBELET_PATIENCE).ok() }
+        if task.unreachable { Some(Timestamp::MIN) } else { gone_by.checked_add(KUBELET_PATIENCE).ok() }
     }
 }
 
-pub(super) fn is_forced(order: DrainTask, now: Timestamp) -> bool {
-    order.force_from.is_some_and(|from| from <= now)
+pub(super) fn is_forced(task: DrainTask, now: Timestamp) -> bool {
+    task.force_from.is_some_and(|from| from <= now)
 }
 
 /// The pods that were on the node when the drain began. One that arrives later tolerates the taint, and evicting it
 /// would only bring it back.
 pub(super) struct Pods {
-    order: DrainTask,
-    manager: Kind,
+    task: DrainTask,
     rules: DrainRules,
     /// By namespace and name of the claim.
     access: BTreeMap<(String, String), Access>,
@@ -104,17 +100,9 @@ pub(super) struct Pods {
 }
 
 impl Pods {
-    pub fn new(order: DrainTask, installation: &Installation, rules: DrainRules) -> Self {
-        Self {
-            order,
-            manager: installation.provider,
-            rules,
-            access: BTreeMap::new(),
-            namespace: installation.namespace.clone(),
-            left: BTreeMap::new(),
-            is_listed: false,
-            evidence: BTreeMap::new(),
-        }
+    pub fn new(task: DrainTask, namespace: String, rules: DrainRules) -> Self {
+        let (access, left, is_listed, evidence) = Default::default();
+        Self { task, rules, access, namespace, left, is_listed, evidence }
     }
 
     pub fn is_listed(&self) -> bool {
@@ -146,7 +134,7 @@ impl Pods {
     }
 
     fn see(&mut self, pod: Pod) {
-        let treatment = pod.treatment(self.manager, &self.rules, self.order.failure);
+        let treatment = pod.treatment(&self.rules, self.task.since);
         if treatment == Treatment::Ignore {
             self.forget(&pod.meta.uid);
         } else if let Some(known) = self.left.get_mut(&pod.meta.uid) {
@@ -173,19 +161,19 @@ impl Pods {
     /// The pods to evict or delete now.
     pub fn due(&self, now: Timestamp) -> Vec<Entry> {
         let turn = self.turn(now);
-        self.left.values().filter(|pod| pod.is_due(self.order, turn, now)).cloned().collect()
+        self.left.values().filter(|pod| pod.is_due(self.task, turn, now)).cloned().collect()
     }
 
-    /// The lowest order among the pods that have yet to leave. One that is stuck keeps no other waiting.
+    /// The earliest turn among the pods that have yet to leave. One that is stuck keeps no other waiting.
     fn turn(&self, now: Timestamp) -> i32 {
-        let waited_for = self.left.values().filter(|pod| pod.must_leave() && !pod.is_stuck(self.order, now));
+        let waited_for = self.left.values().filter(|pod| pod.must_leave() && !pod.is_stuck(self.task, now));
         waited_for.map(Entry::turn).min().unwrap_or_default()
     }
 
     /// Whether one is due for the first time, as when its wait has just ended.
     pub fn has_newly_due(&self, now: Timestamp) -> bool {
         let turn = self.turn(now);
-        self.left.values().any(|pod| pod.attempt == Attempt::None && pod.is_due(self.order, turn, now))
+        self.left.values().any(|pod| pod.attempt == Attempt::None && pod.is_due(self.task, turn, now))
     }
 
     pub fn note(&mut self, uid: &str, attempt: Attempt) {
@@ -197,12 +185,17 @@ impl Pods {
         }
     }
 
-    pub fn progress(&self, now: Timestamp) -> Drain {
+    pub fn report(&self, now: Timestamp) -> DrainReport {
+        let progress = if self.task.evicts { self.progress(now) } else { Drain::Skipped };
+        DrainReport { since: self.task.since, progress, pinned: self.pinned(now) }
+    }
+
+    fn progress(&self, now: Timestamp) -> Drain {
         // On a dead node, even a pod that is spared keeps its volumes from moving.
         if !self.left.values().any(Entry::must_leave) && self.pinned(now).count == 0 {
             return Drain::Done;
         }
-        let stuck = self.names(|pod| pod.is_stuck(self.order, now));
+        let stuck = self.names(|pod| pod.is_stuck(self.task, now));
         let blocked = self.names(|pod| pod.is_blocked(now));
         let count = |names: &[String]| u32::try_from(names.len()).unwrap_or(u32::MAX);
         match (count(&blocked), count(&stuck)) {
@@ -217,7 +210,7 @@ impl Pods {
 
     /// The pods that neither work nor can leave.
     fn stranded(&self, now: Timestamp) -> impl Iterator<Item = &Entry> {
-        self.left.values().filter(move |pod| self.order.unreachable || pod.is_stuck(self.order, now))
+        self.left.values().filter(move |pod| self.task.unreachable || pod.is_stuck(self.task, now))
     }
 
     fn access(&self, pod: &Entry, volume: &Volume) -> Access {
@@ -240,7 +233,7 @@ impl Pods {
         self.access.insert(claim, access);
     }
 
-    pub fn pinned(&self, now: Timestamp) -> Pinned {
+    fn pinned(&self, now: Timestamp) -> Pinned {
         let (mut volumes, mut pods, mut is_certain) = (BTreeSet::new(), BTreeSet::new(), false);
         for pod in self.stranded(now) {
             for volume in pod.volumes.iter().filter(|volume| self.access(pod, volume) != Access::ManyNodes) {
@@ -260,8 +253,8 @@ impl Pods {
 
     /// When time alone will change the progress, or what is due.
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
-        let times = self.left.values().flat_map(|pod| [pod.stuck_from(self.order), pod.awaited_until()]);
-        times.flatten().chain(self.order.force_from).filter(|time| *time > now).min()
+        let times = self.left.values().flat_map(|pod| [pod.stuck_from(self.task), pod.awaited_until()]);
+        times.flatten().chain(self.task.force_from).filter(|time| *time > now).min()
     }
 
     fn names(&self, test: impl Fn(&Entry) -> bool) -> Vec<String> {

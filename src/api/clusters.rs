@@ -1,6 +1,7 @@
 //! The connections to both clusters.
 
-use crate::{api::Api, installation::Side};
+use super::Api;
+use crate::installation::Side;
 
 #[derive(Clone)]
 pub struct Clusters {

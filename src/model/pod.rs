@@ -1,39 +1,49 @@
-//! Which pods a drain evicts, waits for, or spares.
+//! The part of a pod that a drain uses.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{
-    rules::{Behavior, DrainRules},
-    volumes::Volume,
-};
+use super::Taint;
 use crate::{
     api::{Meta, RawCondition},
     hold::keys,
-    installation::Kind,
-    model::Taint,
 };
 
 /// Cluster API's label on a pod. It is a person's word about drains, so it counts under every pool manager.
 const DRAIN_LABEL: &str = "cluster.x-k8s.io/drain";
-const KARPENTER_TAINT: &str = "karpenter.sh/disrupted";
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 /// What a drain does with a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Treatment {
+pub enum Treatment {
     /// Leaves it, whatever becomes of it.
     Ignore,
     /// Leaves it, unless somebody else deletes it. It may then be stuck, with its volumes, like an evicted one.
     Skip,
     /// Waits for it to complete, and evicts it only from this time on.
     WaitUntil(Timestamp),
-    /// Evicts it once those of a lower order have left.
-    Evict { order: i32 },
+    /// Evicts it once the pods of earlier turns have left.
+    Evict { turn: i32 },
 }
 
+impl Treatment {
+    pub const USUAL: Self = Self::Evict { turn: 0 };
+
+    /// Reads the value of [`DRAIN_LABEL`] as Cluster API does: in any case, and with or without the hyphen.
+    pub fn sparing(value: &str) -> Option<Self> {
+        match value.replace('-', "").to_ascii_lowercase().as_str() {
+            "skip" => Some(Self::Skip),
+            "waitcompleted" => Some(Self::WaitUntil(Timestamp::MAX)),
+            _ => None,
+        }
+    }
+}
+
+/// How a pool manager's own drain would treat a pod.
+pub type DrainRules = Box<dyn Fn(&Pod) -> Treatment + Send + Sync>;
+
 /// The fields of a pod that a drain reads.
-pub(super) struct Pod {
+pub struct Pod {
     pub meta: Meta,
     pub namespace: String,
     pub volumes: Vec<Volume>,
@@ -92,24 +102,25 @@ impl Pod {
         self.status.conditions.iter().any(|condition| &*condition.kind == "Ready" && condition.truth() == Some(true))
     }
 
-    /// Its treatment on a node of this pool manager that failed at this time.
-    pub fn treatment(&self, manager: Kind, rules: &DrainRules, failure: Timestamp) -> Treatment {
+    /// Its treatment in a drain that began at `since`.
+    pub fn treatment(&self, rules: &DrainRules, since: Timestamp) -> Treatment {
         // This is read from the pod, so that a new leader spares the same pods as the one that saw them arrive.
-        let came_later = self.meta.created.is_some_and(|created| created > failure);
+        let came_later = self.meta.created.is_some_and(|created| created > since);
         let has_owner = !self.meta.owners.is_empty();
         let is_for_debugging = !has_owner && (came_later || self.is_node_shell());
         if is_for_debugging || self.belongs_to_node() || self.has_finished() {
             return Treatment::Ignore;
         }
 
-        let label = self.meta.labels.get(DRAIN_LABEL).and_then(Behavior::of_label);
-        let (behavior, on_karpenter) = (label.unwrap_or_else(|| rules.behavior_for(self)), manager == Kind::Karpenter);
-        let would_come_back = came_later && self.tolerates(keys::TAINT);
-        if behavior == Behavior::Skip || would_come_back || (on_karpenter && self.tolerates(KARPENTER_TAINT)) {
+        // Evicted, it would come straight back.
+        if came_later && self.tolerates(keys::TAINT) {
             return Treatment::Skip;
         }
-        let Behavior::Drain { order } = behavior else { return Treatment::WaitUntil(Timestamp::MAX) };
-        self.protected_until().filter(|_| on_karpenter).map_or(Treatment::Evict { order }, Treatment::WaitUntil)
+        self.meta.labels.get(DRAIN_LABEL).and_then(Treatment::sparing).unwrap_or_else(|| rules(self))
+    }
+
+    pub fn start_time(&self) -> Option<Timestamp> {
+        self.status.start_time
     }
 
     fn belongs_to_node(&self) -> bool {
@@ -129,27 +140,45 @@ impl Pod {
     }
 
     /// Whether it tolerates a `NoSchedule` taint that has this key and no value.
-    fn tolerates(&self, key: &str) -> bool {
+    pub fn tolerates(&self, key: &str) -> bool {
         // The API server lets only the operator `Exists` go without a key, and only `Equal` have a value.
         self.tolerations.iter().any(|toleration| {
             let fits_key = toleration.key.is_empty() || toleration.key == key;
             fits_key && toleration.value.is_empty() && toleration.covers(Taint::NO_SCHEDULE)
         })
     }
-
-    /// The end of Karpenter's protection, which is `true` or a length from the pod's start.
-    fn protected_until(&self) -> Option<Timestamp> {
-        let value = self.meta.annotations.get(DO_NOT_DISRUPT)?;
-        if value == "true" {
-            return Some(Timestamp::MAX);
-        }
-        let length = value.parse().ok().filter(SignedDuration::is_positive)?;
-        Some(self.status.start_time.and_then(|start| start.checked_add(length).ok()).unwrap_or(Timestamp::MAX))
-    }
 }
 
 impl Toleration {
     fn covers(&self, effect: &str) -> bool {
         self.effect.is_empty() || self.effect == effect
+    }
+}
+
+/// The kinds of disk that a pod can name without a claim.
+const DISKS: [&str; 7] =
+    ["awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk", "iscsi", "rbd", "vsphereVolume"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Volume {
+    Claim(String),
+    Disk(String),
+}
+
+impl Volume {
+    /// Reads an entry of a pod's volumes, unless it goes with the pod or the node.
+    pub fn read(volume: &Value) -> Option<Self> {
+        if let Some(claim) = volume["persistentVolumeClaim"]["claimName"].as_str() {
+            return Some(Self::Claim(claim.into()));
+        }
+        volume["name"]
+            .as_str()
+            .filter(|_| DISKS.iter().any(|kind| volume[kind].is_object()))
+            .map(|it| Self::Disk(it.into()))
+    }
+
+    pub fn name(&self) -> &str {
+        let (Self::Claim(name) | Self::Disk(name)) = self;
+        name
     }
 }

@@ -1,0 +1,63 @@
+//! Runs the jobs that decisions order, each in a task of its own, so that a slow one delays nothing else.
+//!
+//! A kind of job is a file with a `run` function. It gets a [`workplace::Workplace`] and its task, reports through the
+//! former, and may be stopped at any `await`.
+
+mod drain;
+mod workplace;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use tokio::task::JoinSet;
+
+use self::workplace::Workplace;
+use super::SharedIndex;
+use crate::{
+    api::{Clusters, Name},
+    base::lock,
+    case,
+    hold::Job,
+};
+
+/// A `JoinSet` stops its task when it is dropped.
+type Running = Vec<(Job, JoinSet<()>)>;
+
+pub struct Jobs {
+    clusters: Clusters,
+    index: Arc<SharedIndex>,
+    cases: Arc<case::Writer>,
+    running: Mutex<HashMap<Name, Running>>,
+}
+
+impl Jobs {
+    pub fn new(clusters: Clusters, index: Arc<SharedIndex>, cases: Arc<case::Writer>) -> Self {
+        Self { clusters, index, cases, running: Mutex::default() }
+    }
+
+    pub fn stop_all(&self) {
+        lock(&self.running).clear();
+    }
+
+    /// Starts those of the `wanted` jobs that do not run on a machine's node yet, and stops all others.
+    pub fn set(&self, machine: &str, node: Option<Name>, wanted: &[Job]) {
+        let mut all = lock(&self.running);
+        let mut running = all.remove(machine).unwrap_or_default();
+        let Some(node) = node.filter(|_| !wanted.is_empty()) else { return };
+        running.retain(|(job, _)| wanted.contains(job));
+        for job in wanted {
+            if running.iter().all(|(other, _)| other != job) {
+                let (clusters, index, cases) = (self.clusters.clone(), self.index.clone(), self.cases.clone());
+                let place = Workplace { clusters, index, cases, machine: machine.into(), node: node.clone() };
+                let mut task = JoinSet::new();
+                match *job {
+                    Job::Drain(drain) => task.spawn(drain::run(place, drain)),
+                };
+                running.push((*job, task));
+            }
+        }
+        all.insert(machine.into(), running);
+    }
+}
