@@ -17,7 +17,7 @@ destination=$1 repository=${2:-}
 
 copies=$(mktemp -d)
 trap 'rm -rf "$copies"' EXIT
-cp -R "$root"/charts/* "$copies"
+cp -RL "$root"/charts/* "$copies"
 
 for chart in "$copies"/*; do
   name=$(basename "$chart")

@@ -5,7 +5,7 @@
 # in controller.yaml.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [manifests.yaml, controller.yaml]
+resources: [../crd, manifests.yaml, controller.yaml]
 images:
 # No image is published. Set newName to your own.
 - {name: machine-preserver, newTag: 0.2.0}

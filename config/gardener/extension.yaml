@@ -1,4 +1,3 @@
-# Written by config/generate.sh. Do not edit.
 # Replace REGISTRY in a copy, and apply that to the garden's runtime cluster.
 apiVersion: operator.gardener.cloud/v1alpha1
 kind: Extension

@@ -1,5 +1,5 @@
 {{- /* What `machine-preserver manifests --shared --rbac` prints. gardenlet renders only templates, so the CRD is here too. */ -}}
-{{- range .Files.Get "generated/manifests.yaml" | splitList "\n---\n" | rest -}}
+{{- range print (.Files.Get "generated/crd.yaml") (.Files.Get "generated/manifests.yaml") | splitList "\n---\n" | rest -}}
   {{- /* As JSON, so that a name such as 123 stays a string. */ -}}
   {{- $object := fromYaml . | toJson | replace "placeholder-namespace" $.Release.Namespace | fromJson -}}
   {{- /* gardenlet uninstalls an extension that no Shoot uses. Operators' policies, and the guard's clock, must outlast that. */ -}}

@@ -4,23 +4,31 @@ the sides (control, target) and the namespace of the service account.
 */}}
 {{- define "machine-preserver.manifests" -}}
 {{- $ := .context -}}
-{{- $folder := printf "generated/%s" $.Values.provider -}}
-{{- $usual := get ($.Files.Get (printf "%s/defaults.yaml" $folder) | fromYaml) "subject" -}}
+{{- $documents := $.Files.Get "generated/objects.yaml" | splitList "\n---\n" -}}
+{{- $usual := get (first $documents | fromYaml).usualSubjects $.Values.provider -}}
 {{- $subject := $.Values.managerSubject | default ($usual | replace "placeholder-namespace" $.Release.Namespace) -}}
 {{- $isAccount := regexMatch "^system:serviceaccount:[^:]+:[^:]+$" $subject -}}
 {{- $manager := ternary (splitList ":" $subject) (list "" "" "" "") $isAccount -}}
 {{- $account := .account -}}
 {{- $objects := dict -}}
 {{- $cases := include "machine-preserver.caseNamespace" $ -}}
+{{- $prefix := printf "%s.%s" (printf "machine-preserver-%s" $.Values.clusterName | trimSuffix "-") $.Release.Namespace -}}
 {{- range .sides -}}
-  {{- $file := ternary "target-kube-system" . (and (eq . "target") (eq $cases "kube-system")) -}}
-  {{- range $.Files.Get (printf "%s/%s.yaml" $folder $file) | splitList "\n---\n" | rest -}}
+  {{- $side := ternary "target-kube-system" . (and (eq . "target") (eq $cases "kube-system")) -}}
+  {{- $templates := list -}}
+  {{- range rest $documents -}}
     {{- $template := fromYaml . -}}
+    {{- if has (printf "%s/%s" $.Values.provider $side) $template.usedBy -}}
+      {{- $templates = append $templates (omit $template "usedBy") -}}
+    {{- end -}}
+  {{- end -}}
+  {{- range $template := $templates -}}
     {{- /* As JSON, so that a name such as 123 stays a string. */ -}}
     {{- $object := toJson $template
       | replace "system:serviceaccount:placeholder-home:placeholder-manager" $subject
       | replace "placeholder-home" (index $manager 2)
       | replace "placeholder-manager" (index $manager 3)
+      | replace "placeholder-prefix" $prefix
       | replace "placeholder-namespace" $.Release.Namespace
       | replace "placeholder-cluster" $.Values.clusterName
       | replace "placeholder-account" $account

@@ -26,7 +26,7 @@ kind: PrometheusRule
 metadata:
   {{- include "machine-preserver.metadata" (dict "context" . "labels" .Values.prometheusRule.labels "onGardener" $shoot) | nindent 2 }}
 spec:
-  {{- .Files.Get "generated/alerts.yaml"
+  {{- .Files.Get "base/alerts.yaml"
     | replace `job=~"machine-preserver.*"` (printf "job=%q, namespace=%q" (include "machine-preserver.name" .) .Release.Namespace)
     | replace "docs/runbooks.md#" (printf "%s#" .Values.prometheusRule.runbookURL)
     | fromYaml | toYaml | nindent 2 }}

@@ -15,9 +15,9 @@ use super::{
 };
 use crate::api::object::to_json;
 
-const DASHBOARD: &str = include_str!("../../../dashboards/machine-preserver-plutono.json");
+const DASHBOARD: &str = include_str!("../../../charts/machine-preserver/generated/dashboard-plutono.json");
 static ALERTS: LazyLock<Result<Value, String>> = LazyLock::new(|| {
-    serde_saphyr::from_str(include_str!("../../../config/prometheus/alerts.yaml")).map_err(|error| error.to_string())
+    serde_saphyr::from_str(include_str!("../../../charts/machine-preserver/base/alerts.yaml")).map_err(|error| error.to_string())
 });
 
 pub fn objects(runbook_url: Option<&str>) -> anyhow::Result<[Value; 4]> {

@@ -50,6 +50,18 @@ fn every_generated_file_is_up_to_date() {
 }
 
 #[test]
+fn no_file_of_the_charts_or_the_configuration_is_a_copy_of_another() {
+    let mut by_content = BTreeMap::new();
+    for file in ["charts", "config", "dashboards"].into_iter().flat_map(|folder| files(&path(folder))) {
+        // This also reads through each link, so a broken one fails.
+        let content = fs::read(&file).unwrap_or_else(|error| panic!("{file:?}: {error}"));
+        if !file.is_symlink() {
+            assert_eq!(by_content.insert(content, file.clone()), None, "make {file:?} a link");
+        }
+    }
+}
+
+#[test]
 fn the_chart_renders_what_manifests_prints_for_each_provider() {
     assert_same(render("pools", &[]), "--provider gardener -n pools");
     for provider in Provider::ALL {

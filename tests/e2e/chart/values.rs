@@ -20,6 +20,7 @@ fn the_chart_passes_lint_and_has_the_version_of_the_program() {
     let chart = documents(&read("charts/machine-preserver/Chart.yaml")).remove(0);
     assert_eq!([&chart["version"], &chart["appVersion"]], [version; 2]);
     assert_eq!(documents(&read("config/base/kustomization.yaml"))[0].text("/images/0/newTag"), version);
+    assert!(read("config/gardener/extension.yaml").contains(&format!("machine-preserver-extension:{version}\n")));
 }
 
 #[test]

@@ -1,4 +1,3 @@
-# Written by config/generate.sh. Do not edit.
 # Prometheus rules. docs/runbooks.md says what to do about each alert.
 #
 # The labels cluster, namespace and job tell installations apart, and any of them may be absent. The chart narrows

@@ -1,0 +1,1 @@
+../../machine-preserver/crds/preservationpolicies.yaml

@@ -1,2 +1,0 @@
-# Written by config/generate.sh. Do not edit.
-subject: system:serviceaccount:placeholder-namespace:machine-controller-manager
