@@ -15,7 +15,7 @@
 
 {{- define "machine-preserver.targetDirectory" -}}
 {{- if .Values.gardener.enabled -}}
-/var/run/secrets/gardener.cloud/shoot/generic-kubeconfig
+{{ (.Files.Get "base/gardener.yaml" | fromYaml).mountPath }}
 {{- else if .Values.target.kubeconfigSecret -}}
 /var/run/secrets/target
 {{- end -}}
@@ -48,9 +48,7 @@
 {{- $labels := include "machine-preserver.podSelector" $ | fromYaml -}}
 {{- $_ := set $labels "app.kubernetes.io/component" .component -}}
 {{- if $.Values.gardener.enabled -}}
-  {{- $_ := set $labels "networking.gardener.cloud/to-dns" "allowed" -}}
-  {{- $_ := set $labels "networking.gardener.cloud/to-runtime-apiserver" "allowed" -}}
-  {{- $_ := set $labels "networking.resources.gardener.cloud/to-kube-apiserver-tcp-443" "allowed" -}}
+  {{- $labels = merge $labels ($.Files.Get "base/gardener.yaml" | fromYaml).podLabels -}}
 {{- end -}}
 labels: {{- merge $labels $.Values.podLabels | toYaml | nindent 2 }}
 {{- with $.Values.podAnnotations }}
@@ -69,11 +67,10 @@ annotations: {{- toYaml . | nindent 2 }}
 
 {{/* What the controller's pods and the hook's share. */}}
 {{- define "machine-preserver.podSpec" -}}
-serviceAccountName: machine-preserver
-automountServiceAccountToken: true
-enableServiceLinks: false
-{{- /* MCM's own class: the pod that holds machines must not give way before the one that deletes them. */}}
-{{- with .Values.priorityClassName | default (ternary "gardener-system-300" "" .Values.gardener.enabled) }}
+{{- $base := (.Files.Get "base/deployment.yaml" | fromYaml).spec.template.spec -}}
+{{- $preset := ternary (.Files.Get "base/gardener.yaml" | fromYaml) dict .Values.gardener.enabled -}}
+{{ omit $base "containers" "securityContext" | toYaml }}
+{{- with .Values.priorityClassName | default $preset.priorityClassName }}
 priorityClassName: {{ quote . }}
 {{- end }}
 {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
@@ -104,16 +101,14 @@ volumes:
 {{- end }}
 {{- end -}}
 
+{{/* What the controller's container and the hook's share. */}}
 {{- define "machine-preserver.container" -}}
+{{- $base := first (.Files.Get "base/deployment.yaml" | fromYaml).spec.template.spec.containers -}}
 {{- $image := .Values.image -}}
 {{- $version := ternary (printf ":%s" ($image.tag | default .Chart.AppVersion)) (printf "@%s" $image.digest) (empty $image.digest) -}}
 image: {{ print $image.repository $version | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
-terminationMessagePolicy: FallbackToLogsOnError
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+{{ omit $base "name" "image" "resources" "ports" "readinessProbe" "livenessProbe" | toYaml }}
 {{- with .Values.resources }}
 resources: {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -1,12 +1,11 @@
+{{- $base := (.Files.Get "base/deployment.yaml" | fromYaml).spec -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "machine-preserver.metadata" (dict "context" .) | nindent 2 }}
 spec:
   replicas: {{ int .Values.replicas }}
-  revisionHistoryLimit: 3
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  {{- omit $base "template" | toYaml | nindent 2 }}
   selector:
     matchLabels: {{- include "machine-preserver.controllerSelector" . | nindent 6 }}
   template:
@@ -40,13 +39,4 @@ spec:
         - --keep-logs
         {{- end }}
         - --listen=:8080
-        ports:
-        - {name: metrics, containerPort: 8080}
-        readinessProbe:
-          httpGet: {path: /readyz, port: metrics}
-          periodSeconds: 5
-          timeoutSeconds: 5
-        livenessProbe:
-          httpGet: {path: /healthz, port: metrics}
-          timeoutSeconds: 5
-          failureThreshold: 6
+        {{- pick (first $base.template.spec.containers) "ports" "readinessProbe" "livenessProbe" | toYaml | nindent 8 }}

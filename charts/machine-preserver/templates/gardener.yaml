@@ -38,16 +38,8 @@ apiVersion: autoscaling.k8s.io/v1
 kind: VerticalPodAutoscaler
 metadata:
   {{- include "machine-preserver.metadata" (dict "context" .) | nindent 2 }}
-spec:
-  targetRef:
-    apiVersion: apps/v1
-    kind: Deployment
-    name: {{ include "machine-preserver.name" . }}
-  updatePolicy:
-    updateMode: Recreate
-  resourcePolicy:
-    containerPolicies:
-    - containerName: controller
-      controlledValues: RequestsOnly
+{{- $spec := (.Files.Get "base/gardener.yaml" | fromYaml).autoscaler }}
+{{- $_ := set $spec.targetRef "name" (include "machine-preserver.name" .) }}
+spec: {{- toYaml $spec | nindent 2 }}
 {{- end }}
 {{- end }}

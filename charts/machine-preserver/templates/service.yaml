@@ -3,13 +3,8 @@ kind: Service
 metadata:
   {{- include "machine-preserver.metadata" (dict "context" .) | nindent 2 }}
   {{- if .Values.gardener.enabled }}
-  annotations:
-    networking.resources.gardener.cloud/from-all-scrape-targets-allowed-ports: '[{"protocol":"TCP","port":8080}]'
+  annotations: {{- (.Files.Get "base/gardener.yaml" | fromYaml).serviceAnnotations | toYaml | nindent 4 }}
   {{- end }}
 spec:
-  # Each replica is scraped by itself, ready or not.
-  clusterIP: None
-  publishNotReadyAddresses: true
+  {{- (.Files.Get "base/service.yaml" | fromYaml).spec | toYaml | nindent 2 }}
   selector: {{- include "machine-preserver.controllerSelector" . | nindent 4 }}
-  ports:
-  - {name: metrics, port: 8080, targetPort: 8080}

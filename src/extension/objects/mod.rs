@@ -32,6 +32,7 @@ const DIGEST: &str = "machine-preserver.io/digest";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const MONITORING: &str = "monitoring.coreos.com";
 pub const DEPLOYMENTS: Resource = Resource::new("apps", "v1", "Deployment", "deployments");
+const JOBS: Resource = Resource::new("batch", "v1", "Job", "jobs");
 pub const MANAGED_RESOURCES: Resource =
     Resource::new("resources.gardener.cloud", "v1alpha1", "ManagedResource", "managedresources");
 const AUTOSCALERS: Resource =
@@ -40,6 +41,7 @@ const MONITORS: Resource = Resource::new(MONITORING, "v1", "ServiceMonitor", "se
 const RULES: Resource = Resource::new(MONITORING, "v1", "PrometheusRule", "prometheusrules");
 const KINDS: [Resource; 14] = [
     DEPLOYMENTS,
+    JOBS,
     MANAGED_RESOURCES,
     AUTOSCALERS,
     MONITORS,
@@ -48,7 +50,6 @@ const KINDS: [Resource; 14] = [
     Resource::new("", "v1", "Secret", "secrets"),
     Resource::new("", "v1", "Service", "services"),
     Resource::new("", "v1", "ServiceAccount", "serviceaccounts"),
-    Resource::new("batch", "v1", "Job", "jobs"),
     Resource::new(RBAC, "v1", "Role", "roles"),
     Resource::new(RBAC, "v1", "RoleBinding", "rolebindings"),
     Resource::new(RBAC, "v1", "ClusterRole", "clusterroles"),
@@ -72,6 +73,11 @@ pub struct Objects {
     pub extras: Vec<Object>,
     /// The Job that ends every hold. It exists only while the extension is being turned off.
     pub cleanup: Object,
+}
+
+/// Parses a file of the chart that is built into the program.
+fn built_in(yaml: &str) -> Value {
+    serde_saphyr::from_str(yaml).expect("the chart's files are valid YAML")
 }
 
 fn installation(namespace: &str) -> Installation {
@@ -104,7 +110,6 @@ fn metadata(suffix: &str, labels: &[(&str, &str)]) -> ObjectMeta {
     }
 }
 
-/// An object of a kind for which k8s-openapi has no type.
 fn custom(resource: &Resource, metadata: &ObjectMeta, spec: &Value) -> Value {
     json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata, "spec": spec})
 }
@@ -139,22 +144,15 @@ impl Object {
 
 impl Objects {
     pub fn new(seed: &Seed, namespace: &Meta, cluster: &Cluster, config: &Config) -> anyhow::Result<Self> {
-        Self::with(&seed.image, seed.runbook_url.as_deref(), namespace, cluster, config.keep_logs)
+        let workload = Workload { namespace, image: &seed.image, cluster, keep_logs: config.keep_logs };
+        Self::with(&workload, seed.runbook_url.as_deref())
     }
 
-    fn with(
-        image: &str,
-        runbook_url: Option<&str>,
-        namespace: &Meta,
-        cluster: &Cluster,
-        keep_logs: bool,
-    ) -> anyhow::Result<Self> {
-        let workload = Workload { namespace: &namespace.name, image, cluster, keep_logs };
+    fn with(workload: &Workload, runbook_url: Option<&str>) -> anyhow::Result<Self> {
+        let Workload { namespace, keep_logs, .. } = *workload;
         let all = |bodies: &[Value]| -> anyhow::Result<Vec<_>> {
             bodies.iter().map(|body| Object::new(namespace, body)).collect()
         };
-        let mut extras = vec![workload::autoscaler()];
-        extras.extend(monitoring::objects(runbook_url)?);
         Ok(Self {
             roles: all(&install::account_with(NAME, &namespace.name, controller_permissions(&namespace.name)?))?,
             secrets: [
@@ -163,7 +161,7 @@ impl Objects {
             ],
             managed_resource: Object::new(namespace, &shoot::managed_resource())?,
             deployment: Object::new(namespace, &workload.deployment())?,
-            extras: all(&extras)?,
+            extras: all(&[vec![workload::autoscaler()], monitoring::objects(runbook_url)].concat())?,
             cleanup: Object::new(namespace, &workload.cleanup())?,
         })
     }
@@ -171,8 +169,8 @@ impl Objects {
     /// Each kind that is written, with its name if that is the same for every shoot.
     pub fn kinds_and_names() -> anyhow::Result<Vec<(Resource, Option<String>)>> {
         let any = Meta { name: "any".into(), ..Meta::default() };
-        let Self { roles, secrets, managed_resource, deployment, extras, cleanup } =
-            Self::with("", None, &any, &Cluster::parse("{}")?, false)?;
+        let workload = Workload { namespace: &any, image: "", cluster: &Cluster::parse("{}")?, keep_logs: false };
+        let Self { roles, secrets, managed_resource, deployment, extras, cleanup } = Self::with(&workload, None)?;
         let all = roles.into_iter().chain(secrets).chain([managed_resource, deployment, cleanup]).chain(extras);
         let general = |Object { mut resource, name, .. }| {
             let name = resource.namespace.take().map(|_| name);

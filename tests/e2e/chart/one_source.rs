@@ -1,12 +1,12 @@
-//! The CRD, the guard and the permissions have one source. The sandbox runs every controller under
+//! The CRD, the guard, the permissions and the pod each have one source. The sandbox runs every controller under
 //! `manifests --rbac`, so these tests are what makes that the chart's RBAC.
 
 use std::{collections::BTreeMap, fs, process::Command};
 
-use sandbox::{Object, Provider};
+use sandbox::{Object, Program, Provider};
 use serde_json::Value;
 
-use super::tools::{documents, files, path, render, run, shoot_objects};
+use super::tools::{CHART, documents, files, only, path, read, render, run, shoot_objects};
 use crate::CONTROLLER;
 
 fn manifests(flags: &str) -> Vec<Value> {
@@ -36,6 +36,39 @@ fn assert_same(chart: Vec<Value>, flags: &str) {
     }
 }
 
+fn base_pod() -> Value {
+    documents(&read("charts/machine-preserver/base/deployment.yaml"))[0]["spec"]["template"]["spec"].take()
+}
+
+/// The pod of a Deployment or Job has each field of the base, but for those that an installation chooses.
+pub fn assert_has_the_base_pod(workload: &Value) {
+    let (pod, base) = (&workload["spec"]["template"]["spec"], base_pod());
+    for (pointer, chosen) in
+        [("", &["serviceAccountName", "containers"][..]), ("/containers/0", &["name", "image", "resources"][..])]
+    {
+        let fields = base.pointer(pointer).unwrap().as_object().unwrap();
+        for (key, value) in fields.iter().filter(|(key, _)| !chosen.contains(&key.as_str())) {
+            let is_left_out = workload["kind"] == "Job" && (key == "ports" || key.ends_with("Probe"));
+            let found = pod.pointer(&format!("{pointer}/{key}"));
+            assert_eq!(found, (!is_left_out).then_some(value), "{key} of {}", workload.name());
+        }
+    }
+}
+
+/// `Pod::start` checks the extension's Deployment and Job in the same way.
+#[test]
+fn the_chart_and_kustomize_have_the_same_pod() {
+    let kustomize = documents(&run(Command::new(Program::Kustomize.path()).arg("build").arg(path("config/base"))));
+    let chart = render("pools", &[]);
+    let preset = render("shoot--a--b", &["gardener.enabled=true", "gardener.genericKubeconfigSecret=generic"]);
+    let deployments = [&kustomize, &chart, &preset].map(|objects| only(objects, "Deployment"));
+    for workload in deployments.into_iter().chain([only(&chart, "Job"), only(&preset, "Job")]) {
+        assert_has_the_base_pod(workload);
+        let resources = &workload["spec"]["template"]["spec"]["containers"][0]["resources"];
+        assert_eq!(resources, &base_pod()["containers"][0]["resources"]);
+    }
+}
+
 #[test]
 fn every_generated_file_is_up_to_date() {
     let fresh = tempfile::tempdir().unwrap();
@@ -49,15 +82,18 @@ fn every_generated_file_is_up_to_date() {
     assert_eq!(files(&path(generated)).len(), files(&fresh.path().join(generated)).len());
 }
 
+/// A tool such as `sed -i` turns a link into a copy, which would then go out of date.
 #[test]
-fn no_file_of_the_charts_or_the_configuration_is_a_copy_of_another() {
-    let mut by_content = BTreeMap::new();
-    for file in ["charts", "config", "dashboards"].into_iter().flat_map(|folder| files(&path(folder))) {
-        // This also reads through each link, so a broken one fails.
-        let content = fs::read(&file).unwrap_or_else(|error| panic!("{file:?}: {error}"));
-        if !file.is_symlink() {
-            assert_eq!(by_content.insert(content, file.clone()), None, "make {file:?} a link");
-        }
+fn the_other_paths_of_the_charts_files_are_links() {
+    for link in [
+        "charts/machine-preserver-extension/generated/crd.yaml",
+        "config/crd/preservationpolicies.yaml",
+        "config/prometheus/alerts.yaml",
+        "dashboards/machine-preserver.json",
+        "dashboards/machine-preserver-plutono.json",
+    ] {
+        let chart = fs::canonicalize(CHART).unwrap();
+        assert!(fs::canonicalize(path(link)).unwrap().starts_with(chart), "{link} must link into the chart");
     }
 }
 

@@ -7,7 +7,7 @@ use sandbox::{Identity, Kind, Metrics, Object, Process, World, free_port};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::tools::helm;
+use super::{one_source::assert_has_the_base_pod, tools::helm};
 
 const JOB: Kind = Kind::namespaced("batch/v1", "Job", "jobs");
 pub const DEPLOYMENT: Kind = Kind::namespaced("apps/v1", "Deployment", "deployments");
@@ -22,6 +22,10 @@ pub struct Pod {
 impl Pod {
     /// Runs the pod of a Deployment or Job. Only its port and the path of the target's kubeconfig are changed.
     pub fn start(world: &World, workload: &Value) -> Self {
+        // Only a running extension shows its pods, so they are compared with the base here.
+        if workload.text("/spec/template/spec/containers/0/name") != "extension" {
+            assert_has_the_base_pod(workload);
+        }
         let (spec, port) = (&workload["spec"]["template"]["spec"], free_port());
         let (namespace, account) = (workload.text("/metadata/namespace"), spec.text("/serviceAccountName"));
         let mut command = Command::new(crate::CONTROLLER);
