@@ -40,19 +40,35 @@ fn base_pod() -> Value {
     documents(&read("charts/machine-preserver/base/deployment.yaml"))[0]["spec"]["template"]["spec"].take()
 }
 
-/// The pod of a Deployment or Job has each field of the base, but for those that an installation chooses.
-pub fn assert_has_the_base_pod(workload: &Value) {
-    let (pod, base) = (&workload["spec"]["template"]["spec"], base_pod());
-    for (pointer, chosen) in
-        [("", &["serviceAccountName", "containers"][..]), ("/containers/0", &["name", "image", "resources"][..])]
-    {
-        let fields = base.pointer(pointer).unwrap().as_object().unwrap();
-        for (key, value) in fields.iter().filter(|(key, _)| !chosen.contains(&key.as_str())) {
-            let is_left_out = workload["kind"] == "Job" && (key == "ports" || key.ends_with("Probe"));
-            let found = pod.pointer(&format!("{pointer}/{key}"));
-            assert_eq!(found, (!is_left_out).then_some(value), "{key} of {}", workload.name());
+/// An API server adds defaults, so `found` may have more fields.
+fn assert_includes(found: &Value, wanted: &Value, field: &str) {
+    match wanted {
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                assert_includes(&found[key], value, &format!("{field}.{key}"));
+            }
         }
+        Value::Array(items) => {
+            assert_eq!(found.as_array().map(Vec::len), Some(items.len()), "{field}");
+            for (index, item) in items.iter().enumerate() {
+                assert_includes(&found[index], item, &format!("{field}[{index}]"));
+            }
+        }
+        _ => assert_eq!(found, wanted, "{field}"),
     }
+}
+
+/// The pod of a Deployment or Job has each field of the base, except those that an installation chooses.
+pub fn assert_has_the_base_pod(workload: &Value) {
+    let mut base = base_pod();
+    base.as_object_mut().unwrap().remove("serviceAccountName");
+    let container = base["containers"][0].as_object_mut().unwrap();
+    container.retain(|key, _| !["name", "image", "resources"].contains(&key.as_str()));
+    if workload["kind"] == "Job" {
+        // Null stands for a field that must be absent.
+        container.extend(["ports", "readinessProbe", "livenessProbe"].map(|key| (key.to_owned(), Value::Null)));
+    }
+    assert_includes(&workload["spec"]["template"]["spec"], &base, workload.name());
 }
 
 /// `Pod::start` checks the extension's Deployment and Job in the same way.
