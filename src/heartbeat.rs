@@ -36,6 +36,7 @@ pub struct Heartbeat {
     /// How long that may be believed.
     pub valid_for: Length,
     pub findings: Findings,
+    pub overview: Option<Overview>,
 }
 
 impl Heartbeat {
@@ -47,34 +48,34 @@ impl Heartbeat {
         !self.has_stopped && now <= self.valid_for.after(self.at)
     }
 
-    /// The heartbeats of every installation, the latest first, each with the overview that it carries.
-    pub async fn all(api: &Api, namespace: &str) -> Result<Vec<(Self, Option<Overview>)>, Error> {
+    /// The heartbeats of every installation, the latest first.
+    pub async fn all(api: &Api, namespace: &str) -> Result<Vec<Self>, Error> {
         let mut all = Vec::new();
         let leases = Resource::LEASES.within(namespace).of_component(COMPONENT);
         api.list(&leases, |text| all.extend(Self::read(text))).await?;
-        all.sort_by_key(|(heartbeat, _)| std::cmp::Reverse(heartbeat.at));
+        all.sort_by_key(|heartbeat| std::cmp::Reverse(heartbeat.at));
         Ok(all)
     }
 
-    fn read(text: &str) -> Option<(Self, Option<Overview>)> {
+    fn read(text: &str) -> Option<Self> {
         let Lease { metadata, spec } = serde_json::from_str(text).ok()?;
         let (annotations, spec) = metadata.annotations.zip(spec)?;
-        let heartbeat = Self {
+        Some(Self {
             controller: annotations.get(CONTROLLER)?.clone(),
             has_stopped: spec.holder_identity.is_none(),
             at: spec.renew_time?.0,
             valid_for: Length::seconds(spec.lease_duration_seconds?.try_into().ok()?),
             findings: serde_json::from_str(annotations.get(FINDINGS)?).ok()?,
-        };
-        Some((heartbeat, annotations.get(OVERVIEW).and_then(|text| serde_json::from_str(text).ok())))
+            overview: annotations.get(OVERVIEW).and_then(|text| serde_json::from_str(text).ok()),
+        })
     }
 
     /// The Lease, to create or to merge.
-    fn lease(&self, installation: &Installation, overview: Option<&str>) -> Result<Value, Error> {
+    fn lease(&self, installation: &Installation) -> Result<Value, Error> {
         let annotations = BTreeMap::from([
             (CONTROLLER.into(), self.controller.clone()),
             (FINDINGS.into(), serde_json::to_string(&self.findings)?),
-            (OVERVIEW.into(), overview.unwrap_or_default().into()),
+            (OVERVIEW.into(), self.overview.clone().map(Overview::into_text).unwrap_or_default()),
         ]);
         let mut lease = to_json(&Lease {
             metadata: ObjectMeta {
@@ -95,17 +96,16 @@ impl Heartbeat {
         Ok(lease)
     }
 
-    /// Stores it, with the text of an overview. `last` is what the previous call returned, which saves a read.
+    /// Stores it. `last` is what the previous call returned, which saves a read.
     pub async fn write(
         &self,
-        overview: Option<&str>,
         api: &Api,
         namespace: &str,
         installation: &Installation,
         last: Option<Meta>,
     ) -> Result<Meta, Error> {
         let (leases, name) = (Resource::LEASES.within(namespace), installation.heartbeat_name());
-        let lease = self.lease(installation, overview)?;
+        let lease = self.lease(installation)?;
         let last = match last {
             None => api.get(&leases, &name).await?.as_deref().map(Meta::of).transpose()?,
             known => known,

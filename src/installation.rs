@@ -3,7 +3,8 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 /// The pool managers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Kind {
     /// Gardener's machine-controller-manager
     Gardener,
@@ -94,12 +95,7 @@ impl Installation {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Gardener => "gardener",
-            Self::ClusterApi => "cluster-api",
-            Self::Karpenter => "karpenter",
-            Self::Nodes => "nodes",
-        }
+        self.into()
     }
 }
 
@@ -115,7 +111,8 @@ pub enum McmPreservation {
 }
 
 /// One of the two clusters, which may be the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Side {
     /// Where the machines and the policies are
     Control,
@@ -125,10 +122,7 @@ pub enum Side {
 
 impl Side {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Control => "control",
-            Self::Target => "target",
-        }
+        self.into()
     }
 }
 

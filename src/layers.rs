@@ -1,83 +1,148 @@
-//! Checks that imports point one way. The architecture page gives each layer's job.
+//! Checks that imports point one way: down the layers, and never in a circle of files.
 
-use std::{collections::BTreeSet, fs, path::Path, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+};
 
 use regex::Regex;
 
 /// From the top down. A module may use those in the rows below it, and not the others in its own.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["command_line"],
     &["plugin", "extension"],
     &["process"],
-    &["cluster"],
-    &["case", "telemetry", "install"],
-    &["fleet"],
+    &["controller"],
+    &["case", "heartbeat", "telemetry", "install"],
+    &["index"],
     &["provider"],
     &["guard", "policy"],
-    &["api"],
-    &["hold"],
+    &["model"],
+    &["api", "hold"],
     &["installation"],
+    &["base"],
 ];
-/// The programs, and tests of the whole.
-const OUTSIDE: [&str; 5] = ["bin", "main", "lib", "layers", "simulation"];
+/// The programs, and what only tests use.
+const OUTSIDE: [&str; 8] = ["bin", "main", "lib", "layers", "simulation", "tests", "fixture", "scripted"];
 
-fn layer(module: &str) -> Option<usize> {
-    LAYERS.iter().position(|row| row.contains(&module))
-}
+/// A path from the crate's root.
+type Steps = Vec<String>;
 
-/// The top-level modules that a source file names, in a `use` or in a path.
-fn used_by(source: &str) -> BTreeSet<String> {
-    static IGNORED: LazyLock<Regex> = LazyLock::new(|| Regex::new("//.*").unwrap());
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new("[A-Za-z_]+|[{},]").unwrap());
-    let code = IGNORED.replace_all(source, "");
-    let mut used = BTreeSet::new();
-    for path in code.split("crate::").skip(1) {
-        let (mut depth, mut is_first_step) = (0, true);
-        for token in TOKEN.find_iter(path) {
-            match token.as_str() {
-                "{" => depth += 1,
-                "}" => depth -= 1,
-                "," => is_first_step |= depth == 1,
-                name if std::mem::take(&mut is_first_step) => drop(used.insert(name.to_owned())),
-                _ => {}
-            }
-            if depth == 0 {
-                break;
-            }
-        }
-    }
-    used
-}
-
-fn sources(path: &Path) -> Vec<(String, String)> {
-    if path.is_dir() {
-        return fs::read_dir(path).unwrap().flat_map(|entry| sources(&entry.unwrap().path())).collect();
-    }
-    let is_rust = path.extension().is_some_and(|extension| extension == "rs");
-    is_rust.then(|| (path.display().to_string(), fs::read_to_string(path).unwrap())).into_iter().collect()
-}
-
-#[test]
-fn every_way_to_name_a_module_is_seen() {
-    let source = "use crate::{api::{Api, Meta}, hold};\nfn f() { crate::case::g(); } // crate::plugin";
-    assert_eq!(used_by(source), ["api", "case", "hold"].map(String::from).into());
-}
-
-#[test]
-fn imports_point_down() {
-    let (mut wrong, mut seen) = (Vec::new(), 0);
-    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src")).unwrap() {
-        let path = entry.unwrap().path();
-        let module = path.file_stem().unwrap().to_str().unwrap();
-        if OUTSIDE.contains(&module) {
+/// The code of each module, without its comments and tests.
+fn modules(path: &Path, steps: &[String], all: &mut BTreeMap<Steps, String>) {
+    for path in fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()) {
+        let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
+        if OUTSIDE.contains(&name.as_str()) {
             continue;
         }
-        let own = layer(module).unwrap_or_else(|| panic!("{module} has no layer"));
-        seen += 1;
-        for (file, source) in sources(&path) {
-            let upward = used_by(&source).into_iter().filter(|used| used != module && layer(used) <= Some(own));
-            wrong.extend(upward.map(|used| format!("{file} uses {used}")));
+        let steps = [steps, &Vec::from_iter((name != "mod").then_some(name))].concat();
+        if path.is_dir() {
+            modules(&path, &steps, all);
+        } else {
+            let text = fs::read_to_string(&path).unwrap();
+            let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            all.insert(steps, Regex::new(r"(?m)^\s*//.*").unwrap().replace_all(code, "").into_owned());
         }
     }
-    assert_eq!((wrong, seen), (Vec::new(), LAYERS.concat().len()));
+}
+
+/// The paths that the code of a module names, in a `use` or inline, if they start at one of `roots`.
+fn paths(code: &str, module: &[String], roots: &str) -> Vec<Steps> {
+    let (token, mut all) = (Regex::new(r"^\s*(\w+|::|[{},])").unwrap(), Vec::new());
+    for start in Regex::new(&format!(r"\b({roots})::")).unwrap().find_iter(code) {
+        let (mut rest, mut path, mut groups) = (&code[start.start()..], module.to_vec(), Vec::new());
+        let mut expects_name = true;
+        while let Some(found) = token.captures(rest) {
+            rest = &rest[found[0].len()..];
+            match &found[1] {
+                "::" => expects_name = true,
+                "{" if expects_name => groups.push(path.clone()),
+                mark @ ("," | "}") if !groups.is_empty() => {
+                    let group = groups.last().unwrap().clone();
+                    all.extend((!expects_name).then(|| path.clone()));
+                    (path, expects_name) = (group, true);
+                    groups.truncate(groups.len() - usize::from(mark == "}"));
+                    if groups.is_empty() {
+                        break;
+                    }
+                }
+                name if expects_name => {
+                    match name {
+                        "crate" => path.clear(),
+                        "super" => drop(path.pop()),
+                        "self" => {}
+                        name => path.push(name.to_owned()),
+                    }
+                    expects_name = false;
+                }
+                _ => break,
+            }
+        }
+        all.extend((!expects_name).then_some(path));
+    }
+    all
+}
+
+/// For each module, the modules that define what it uses. A re-export counts as the module that it comes from.
+fn imports() -> BTreeMap<Steps, BTreeSet<Steps>> {
+    let mut all = BTreeMap::new();
+    modules(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src")), &[], &mut all);
+    let re_export = Regex::new("pub use self::[^;]*;").unwrap();
+    let mut re_exported = BTreeMap::new();
+    for (module, code) in &all {
+        for path in re_export.find_iter(code).flat_map(|found| paths(found.as_str(), module, "self")) {
+            re_exported.insert([module, &path[path.len() - 1..]].concat(), path);
+        }
+    }
+    let home = |mut path: Steps| loop {
+        let length = (1..=path.len()).rfind(|&length| all.contains_key(&path[..length]))?;
+        match path.get(..=length).and_then(|name| re_exported.get(name)) {
+            Some(origin) => path = origin.clone(),
+            None => return Some(path[..length].to_vec()),
+        }
+    };
+    let of_module = |(module, code): (&Steps, &String)| {
+        let code = re_export.replace_all(code, "");
+        // A `mod.rs` names its own files without a prefix, and uses what it re-exports.
+        let is_named = |name: &String| Regex::new(&format!(r"[^:\w]{name}(::|[^;\w:])")).unwrap().is_match(&code);
+        let is_own = |path: &&Steps| path[..path.len() - 1] == module[..] && is_named(&path[path.len() - 1]);
+        let own = all.keys().chain(re_exported.keys()).filter(is_own).cloned();
+        let used = paths(&code, module, "crate|super|self").into_iter().chain(own).filter_map(home);
+        (module.clone(), used.filter(|used| used != module).collect())
+    };
+    all.iter().map(of_module).collect()
+}
+
+#[test]
+fn every_way_to_name_a_path_is_seen() {
+    let code = "use crate::{api::{self, Api}, hold};\nuse super::near::Thing;\nfn f() { crate::case::g(1, 2); }";
+    let seen = paths(code, &["a".into(), "b".into()], "crate|super");
+    let seen: Vec<_> = seen.iter().map(|path| path.join("::")).collect();
+    assert_eq!(seen, ["api", "api::Api", "hold", "a::near::Thing", "case::g"]);
+}
+
+#[test]
+fn imports_point_down_and_never_in_a_circle() {
+    let mut left = imports();
+    let layer = |module: &Steps| LAYERS.iter().position(|row| row.contains(&module[0].as_str())).expect("a layer");
+    let pairs = left.iter().flat_map(|(module, used)| used.iter().map(move |used| (module, used)));
+    let upward: Vec<_> = pairs.filter(|(module, used)| module[0] != used[0] && layer(used) <= layer(module)).collect();
+    assert_eq!(upward, []);
+    assert!(
+        left[&["index".to_owned()][..]].contains(&["hold", "step"].map(String::from)[..]),
+        "re-exports are followed"
+    );
+
+    // What imports nothing that is left, or is imported by nothing, is in no circle.
+    let is_outside = |left: &BTreeMap<Steps, BTreeSet<Steps>>, module: &Steps| {
+        left[module].iter().all(|used| !left.contains_key(used)) || left.values().all(|used| !used.contains(module))
+    };
+    while let Some(module) = left.keys().find(|module| is_outside(&left, module)).cloned() {
+        left.remove(&module);
+        left.values_mut().for_each(|used| _ = used.remove(&module));
+    }
+    let circles =
+        left.iter().map(|(module, used)| (module.join("::"), Vec::from_iter(used.iter().map(|it| it.join("::")))));
+    assert_eq!(Vec::from_iter(circles), []);
 }

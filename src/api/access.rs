@@ -38,7 +38,7 @@ pub struct Access {
     #[arg(long, global = true, value_name = "UID", hide_short_help = true)]
     pub as_uid: Option<String>,
     /// How long to wait for each answer of the API server, such as 5s or 1m. 0 waits for ever [default: 10s]
-    #[arg(long, global = true, value_name = "LENGTH", value_parser = patience)]
+    #[arg(long, global = true, value_name = "LENGTH", value_parser = time_limit)]
     pub request_timeout: Option<Duration>,
     /// The address of the API server
     #[arg(long, short, global = true, value_name = "URL", hide_short_help = true)]
@@ -64,7 +64,7 @@ pub struct Access {
 }
 
 /// As kubectl reads it: a number alone counts seconds.
-fn patience(text: &str) -> anyhow::Result<Duration> {
+fn time_limit(text: &str) -> anyhow::Result<Duration> {
     const FOR_EVER: Duration = Duration::from_hours(24 * 365);
     let with_unit = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
     let length = text.parse().ok().map(Duration::from_secs).or_else(with_unit);
@@ -244,7 +244,7 @@ users: [{name: ann, user: {tokenFile: /ann}}, {name: ben, user: {tokenFile: /ben
 
     #[test]
     fn a_request_timeout_is_read_as_kubectl_reads_it() {
-        let millis = |text| patience(text).ok().map(|length| length.as_millis());
+        let millis = |text| time_limit(text).ok().map(|length| length.as_millis());
         assert_eq!(["5", "5s", "1m30s", "500ms", "1.5h"].map(millis), [5000, 5000, 90_000, 500, 5_400_000].map(Some));
         assert_eq!(["-1s", "soon", ""].map(millis), [None; 3]);
         assert!(millis("0") > millis("1000h"));

@@ -87,14 +87,14 @@ impl Api {
             return Err(Error::NotLeader);
         }
         let response = self.send(method.as_str(), request).await?;
-        String::from_utf8(read(self.credentials.patience(), response).await?)
+        String::from_utf8(read(self.credentials.time_limit(), response).await?)
             .map_err(|error| Error::Malformed(error.to_string()))
     }
 
     pub(super) async fn send(&self, verb: &str, request: Request<Vec<u8>>) -> Result<Response<Body>, Error> {
         let (path, started) = (request.uri().path().to_owned(), Instant::now());
         let client = self.credentials.client().await;
-        let outcome = in_time(self.credentials.patience(), client.send(request.map(Body::from))).await;
+        let outcome = in_time(self.credentials.time_limit(), client.send(request.map(Body::from))).await;
         if let Some(observer) = &self.observer {
             observer(verb, outcome.as_ref().ok().map(|response| response.status().as_u16()), started.elapsed());
         }
@@ -110,7 +110,7 @@ impl Api {
         if code == 401 {
             self.credentials.were_rejected();
         }
-        let body = read(self.credentials.patience(), response).await.unwrap_or_default();
+        let body = read(self.credentials.time_limit(), response).await.unwrap_or_default();
         let error = Error::refused(code, &body, seconds.map(|seconds: u64| Duration::from_secs(seconds.min(60))));
         if !error.is_not_found() {
             return Err(error);
@@ -130,17 +130,17 @@ impl From<kube::Client> for Api {
     }
 }
 
-async fn read(patience: Duration, response: Response<Body>) -> Result<Vec<u8>, Error> {
+async fn read(time_limit: Duration, response: Response<Body>) -> Result<Vec<u8>, Error> {
     let (mut body, mut bytes) = (response.into_body(), Vec::new());
-    while let Some(frame) = in_time(patience, async { body.frame().await.transpose() }).await? {
+    while let Some(frame) = in_time(time_limit, async { body.frame().await.transpose() }).await? {
         bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
     }
     Ok(bytes)
 }
 
-async fn in_time<T>(patience: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    match tokio::time::timeout(patience, call).await {
+async fn in_time<T>(time_limit: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    match tokio::time::timeout(time_limit, call).await {
         Ok(outcome) => outcome.map_err(|error| Error::unreachable(&error)),
-        Err(_) => Err(Error::Unreachable(format!("no answer within {} s", patience.as_secs_f64()))),
+        Err(_) => Err(Error::Unreachable(format!("no answer within {} s", time_limit.as_secs_f64()))),
     }
 }

@@ -54,7 +54,7 @@ impl Credentials {
     }
 
     /// How long a call may take to be answered.
-    pub fn patience(&self) -> Duration {
+    pub fn time_limit(&self) -> Duration {
         self.source.request_timeout.unwrap_or(TIMEOUT)
     }
 
@@ -102,9 +102,9 @@ impl Access {
         let mut config = self.config().await?;
         // The callers know which calls are worth repeating, and when.
         config.default_retry = false;
-        let patience = self.request_timeout.unwrap_or(TIMEOUT);
-        config.connect_timeout = Some(patience);
-        (config.read_timeout, config.reset_reader_on_write) = (Some(LONGEST_SILENCE.max(patience)), true);
+        let time_limit = self.request_timeout.unwrap_or(TIMEOUT);
+        config.connect_timeout = Some(time_limit);
+        (config.read_timeout, config.reset_reader_on_write) = (Some(LONGEST_SILENCE.max(time_limit)), true);
         let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
         let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();

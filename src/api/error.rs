@@ -53,6 +53,11 @@ impl Error {
         self.code() == Some(404)
     }
 
+    /// Whether the same call would get the same answer again.
+    pub fn is_lasting(&self) -> bool {
+        self.code().is_some_and(|code| code < 500 && !matches!(code, 401 | 409 | 429))
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
     }

@@ -1,5 +1,7 @@
 //! What a user must be allowed to do with a resource.
 
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
+
 use super::Resource;
 
 /// Some verbs on one resource, in its namespace if it names one.
@@ -30,6 +32,19 @@ impl Permission {
 
     pub fn named(self, name: &str) -> Self {
         Self { name: Some(name.into()), ..self }
+    }
+
+    /// One of its verbs, as an access review asks for it.
+    pub fn attributes(&self, verb: &str) -> ResourceAttributes {
+        ResourceAttributes {
+            verb: Some(verb.into()),
+            group: Some(self.resource.group.into()),
+            resource: Some(self.resource.plural.into()),
+            subresource: self.subresource.map(Into::into),
+            namespace: self.resource.namespace.clone(),
+            name: self.name.clone(),
+            ..ResourceAttributes::default()
+        }
     }
 
     pub fn optional(self) -> Self {

@@ -3,20 +3,22 @@
 
 use std::{io::Read, time::Duration};
 
+use backon::{ExponentialBuilder, Retryable};
 use flate2::{
     Compression,
     read::{GzDecoder, GzEncoder},
 };
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use tokio::time::timeout;
 
-use super::{Bounds, Log};
+use super::{Bounds, Log, Pod, logs};
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, Meta, to_json},
+    api::{Api, CONFIG_MAPS, Error, Meta, Resource, pauses},
     installation::metadata,
 };
 
-pub(super) const BOUNDS: Bounds = Bounds {
+const BOUNDS: Bounds = Bounds {
     lines: 500,
     bytes_of_each: 32 * 1024,
     bytes_of_all: 512 * 1024,
@@ -26,22 +28,38 @@ pub(super) const BOUNDS: Bounds = Bounds {
 /// Far more than JSON's escapes can make of [`BOUNDS`].
 const MAX_UNPACKED: u64 = 16 * 1024 * 1024;
 
+/// How long a drain waits for a call that is not to the kubelet.
+const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// About ten minutes in all. The logs are in memory meanwhile.
+const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(100), Duration::from_secs(30)).with_max_times(25);
 const COMPONENT: &str = "kept-logs";
 const DATA: &str = "logs.json.gz";
 const CASE_UID: &str = "machine-preserver.io/case-uid";
 
-/// The name of those that are kept for the drain of this failure.
-pub(super) fn name_for_drain(case_file: &str, failure: Timestamp) -> String {
-    format!("{case_file}.logs-{}", failure.strftime("%Y%m%d-%H%M%S"))
+/// Keeps the logs of these pods for the drain that began at `since`. Returns within nine seconds.
+pub async fn keep(api: Api, maps: Resource, case_file: String, since: Timestamp, pods: &[Pod]) {
+    let name = format!("{case_file}.logs-{}", since.strftime("%Y%m%d-%H%M%S"));
+    // A drain starts over under a new leader, and by then the first logs may be the only ones.
+    if pods.is_empty() || matches!(timeout(CALL_TIMEOUT, api.get(&maps, &name)).await, Ok(Ok(Some(_)))) {
+        return;
+    }
+    let logs = logs::fetch(&api, pods, BOUNDS, |_, _| {}).await;
+    let store = async move {
+        let may_pass =
+            |error: &Error| !error.is_lasting() && !error.is_conflict() && !matches!(error, Error::NotLeader);
+        let stored = (|| create(&api, &maps, &name, &case_file, &logs)).retry(PAUSES).when(may_pass).await;
+        // A conflict means that an earlier attempt has landed.
+        if let Some(error) = stored.err().filter(|error| !error.is_conflict()) {
+            tracing::warn!(namespace = maps.namespace, name, %error, "cannot keep the logs of a drain");
+        }
+    };
+    let _ = timeout(CALL_TIMEOUT, tokio::spawn(store)).await;
 }
 
-pub(super) async fn create(
-    api: &Api,
-    namespace: &str,
-    name: &str,
-    case_file: &Meta,
-    logs: &[Log],
-) -> Result<(), Error> {
+async fn create(api: &Api, maps: &Resource, name: &str, case_file: &str, logs: &[Log]) -> Result<(), Error> {
+    let case_file =
+        api.get(maps, case_file).await?.ok_or_else(|| Error::Unreachable("the hold has no case file".into()))?;
+    let case_file = Meta::of(&case_file)?;
     let mut packed = Vec::new();
     GzEncoder::new(&serde_json::to_vec(logs)?[..], Compression::default())
         .read_to_end(&mut packed)
@@ -57,7 +75,7 @@ pub(super) async fn create(
     }]);
     let binary_data = Some([(DATA.into(), ByteString(packed))].into());
     let object = ConfigMap { metadata, binary_data, immutable: Some(true), data: None };
-    api.create(&CONFIG_MAPS.within(namespace), &to_json(&object)).await.map(drop)
+    api.create(maps, &object).await.map(drop)
 }
 
 /// What was kept for each of a hold's drains, oldest first, or why it cannot be read.

@@ -6,7 +6,6 @@ mod catalog;
 mod file;
 mod gaps;
 pub mod kept_logs;
-mod log_keeper;
 pub mod logs;
 mod note;
 mod options;

@@ -18,7 +18,7 @@ use tokio::{
 use super::{
     Case, CaseFile, End, Gap, Gaps, Pod, Snapshot,
     catalog::Catalog,
-    log_keeper::LogKeeper,
+    kept_logs,
     options::Options,
     store,
     update::{Capture, Update, file_of},
@@ -37,7 +37,7 @@ const BACKLOG: usize = 5000;
 const BATCH: usize = 32;
 const PARALLEL: usize = 4;
 /// How long a drain waits for its pods to be stored.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(3);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(250), Duration::from_secs(30));
 /// Retention goes by the wall clock and sleep does not, so the two are compared this often.
 const LONGEST_SLEEP: Duration = Duration::from_hours(1);
@@ -101,11 +101,6 @@ pub struct Writer {
     backlog: watch::Sender<Backlog>,
 }
 
-/// Whether the same call would get the same answer again.
-pub(super) fn is_lasting(error: &Error) -> bool {
-    error.code().is_some_and(|code| code < 500 && !matches!(code, 401 | 409 | 429))
-}
-
 impl Writer {
     pub fn new(api: Api, options: Options, installation: Installation, keeps_logs: bool) -> Self {
         Self { api, options, installation, keeps_logs, backlog: watch::Sender::default() }
@@ -122,24 +117,26 @@ impl Writer {
         }
     }
 
-    /// Takes the pods that a drain is about to evict, and gives them a moment to be stored.
-    pub async fn before_drain(&self, record: &Arc<Record>, node: &str, failure: Timestamp, pods: Vec<Pod>) {
+    /// Files a node's pods before its drain, and keeps the logs of those that are `leaving` if that is turned on.
+    pub async fn before_drain(
+        &self,
+        record: &Arc<Record>,
+        node: &str,
+        failure: Timestamp,
+        pods: Vec<Pod>,
+        leaving: &[Pod],
+    ) {
         let Some(name) = file_of(record).filter(|_| self.is_on()) else { return };
         let mut update = Update::of(record, Some(node.into()), Timestamp::now());
         update.captures.push(Capture::Begun(Snapshot::of_pods(Some(failure), pods)));
         update.healthy_drains.extend(record.hold().filter(|hold| !hold.condition.is_failed()).map(|_| failure));
         let (sender, stored) = oneshot::channel();
-        self.backlog.send_modify(|backlog| backlog.add(name, update, Some(sender)));
-        let _ = timeout(DRAIN_PATIENCE, stored).await;
-    }
-
-    /// Keeps the end of the logs of the pods that a drain is about to evict, if that is turned on.
-    pub async fn keep_logs(&self, record: &Record, failure: Timestamp, pods: &[Pod]) {
-        if let Some(case_file) = file_of(record).filter(|_| self.is_on() && self.keeps_logs) {
-            LogKeeper { api: self.api.clone(), namespace: self.namespace().into(), case_file, failure }
-                .keep(pods)
-                .await;
-        }
+        self.backlog.send_modify(|backlog| backlog.add(name.clone(), update, Some(sender)));
+        let (maps, leaving) = (CONFIG_MAPS.within(self.namespace()), if self.keeps_logs { leaving } else { &[] });
+        let _ = tokio::join!(
+            timeout(DRAIN_TIMEOUT, stored),
+            kept_logs::keep(self.api.clone(), maps, name, failure, leaving)
+        );
     }
 
     /// Returns when nothing is left to write.
@@ -190,7 +187,7 @@ impl Writer {
     /// Lists the files. Where that is not allowed, it is tried again only when there is something to write.
     async fn load(&self) -> Catalog {
         loop {
-            if let Ok(catalog) = (|| self.list()).retry(PAUSES).when(|error| !is_lasting(error)).await {
+            if let Ok(catalog) = (|| self.list()).retry(PAUSES).when(|error| !error.is_lasting()).await {
                 return catalog;
             }
             self.forget();
@@ -273,7 +270,7 @@ impl Writer {
                 Ok(None) => catalog.remove(&name),
                 Err(error) => {
                     tracing::warn!(namespace = self.namespace(), name, %error, "cannot write a case file");
-                    batch.extend((!is_lasting(&error)).then_some((name, waiting)));
+                    batch.extend((!error.is_lasting()).then_some((name, waiting)));
                 }
             }
         }
@@ -322,7 +319,7 @@ impl Writer {
     async fn note_gaps(&self, gaps: Gaps) -> bool {
         let Err(error) = gaps.add(&self.api, self.namespace(), &self.installation).await else { return true };
         tracing::warn!(namespace = self.namespace(), %error, "cannot note which case files are missing");
-        is_lasting(&error)
+        error.is_lasting()
     }
 
     /// Applies an update, with the snapshots that the file lacks. They stay in the update, for another try.

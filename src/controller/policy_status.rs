@@ -46,7 +46,7 @@ impl PolicyStatuses {
                 let Some(policy) = self.index.lock().cache().policies().get(name).cloned() else { continue };
                 let status = self.index.lock().status_of(&policy, &pools);
                 let digest = StatusDigest::of(&status);
-                if policy.has_status(digest) || written.get(&policy.meta.uid) == Some(&digest) {
+                if policy.status_digest == digest || written.get(&policy.meta.uid) == Some(&digest) {
                     continue;
                 }
                 let meta = policy.meta;

@@ -178,10 +178,10 @@ impl Queue {
         }
     }
 
-    /// Waits until no key is waiting or running, but no longer than `patience`. Work that protects no machine yields
+    /// Waits until no key is waiting or running, but no longer than `time_limit`. Work that protects no machine yields
     /// to work that does.
-    pub async fn idle(&self, patience: Duration) {
-        let _ = tokio::time::timeout(patience, self.busy.subscribe().wait_for(|busy| !busy)).await;
+    pub async fn idle(&self, time_limit: Duration) {
+        let _ = tokio::time::timeout(time_limit, self.busy.subscribe().wait_for(|busy| !busy)).await;
     }
 
     pub fn depth(&self) -> usize {

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// How long a visit that may hang on the target cluster keeps a new request on its own Machine waiting.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(1);
+const REQUEST_DELAY: Duration = Duration::from_secs(1);
 
 /// What the workers of one term of leadership need.
 pub struct Workers {
@@ -103,7 +103,7 @@ impl Worker {
         let request = || -> Option<Request> { Some(self.index().fleet().machine(key.name())?.meta.request()) };
         let at_start = request();
         loop {
-            tokio::time::sleep(REQUEST_PATIENCE).await;
+            tokio::time::sleep(REQUEST_DELAY).await;
             if matches!(key, Key::Machine(_)) && request() != at_start {
                 return;
             }

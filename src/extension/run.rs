@@ -100,7 +100,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             dispatcher.stand_by();
         }
     };
-    let mut candidate = Candidate::for_lease(ungated, leadership.clone(), &namespace, OWN_NAME);
+    let mut candidate = Candidate::new(ungated, leadership.clone(), &namespace, OWN_NAME);
     tracing::info!("ready");
     tokio::select! {
         // gardenlet stalls every Shoot while we are not ready, so that depends on no shoot and not on the garden.

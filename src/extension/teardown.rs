@@ -19,7 +19,7 @@ use super::{
 use crate::{api::Meta, hold::Lifecycle, provider::MACHINES};
 
 /// How long a deletion waits for what costs nothing if it is left. gardenlet waits 3 minutes for it.
-const PATIENCE: Duration = Duration::from_mins(2);
+const DELETION_TIMEOUT: Duration = Duration::from_mins(2);
 
 pub struct Teardown<'a> {
     pub seed: &'a Seed,
@@ -58,7 +58,7 @@ impl Teardown<'_> {
         let is_in_shoot = self.remove(objects).await?;
         self.seed.label(&namespace, None).await?;
         // The further look also gives the garden a moment. After our last shoot, gardenlet uninstalls us.
-        Ok(if can_reach_shoot && (is_in_shoot || is_news) && self.age < PATIENCE {
+        Ok(if can_reach_shoot && (is_in_shoot || is_news) && self.age < DELETION_TIMEOUT {
             Progress::Waiting("Waiting until the shoot's guard and roles are removed".into())
         } else {
             Progress::Done("The controller is removed".into())
@@ -79,7 +79,7 @@ impl Teardown<'_> {
         let may_have_marks = holds.has_machines && has_controller && !has_succeeded;
         let left = match holds.unfinished() {
             Some(left) => left,
-            None if may_have_marks && self.age < PATIENCE => "the marks on the nodes".into(),
+            None if may_have_marks && self.age < DELETION_TIMEOUT => "the marks on the nodes".into(),
             None => return Ok(None),
         };
         for object in objects.roles.iter().chain(&objects.secrets).chain([&objects.managed_resource]) {
@@ -92,7 +92,7 @@ impl Teardown<'_> {
             seed.remove(&objects.cleanup).await?;
         }
         // Giving up would leave a VM that nobody deletes.
-        if self.age >= PATIENCE {
+        if self.age >= DELETION_TIMEOUT {
             bail!("the Job {} has not ended the hold of {left}. Its log says why", objects.cleanup.name);
         }
         Ok(Some(format!("Ending the holds: waiting for {left}")))

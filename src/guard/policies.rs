@@ -21,7 +21,8 @@ use crate::{
 
 const IS_PROBE: &str = "request.resource.resource == 'events'";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Guard {
     /// Refuses the pool manager's DELETE.
     Deletion,
@@ -64,13 +65,7 @@ impl Guard {
 
     /// Its name in metrics, and the end of its policy's name.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Deletion => "deletion",
-            Self::Adoption => "adoption",
-            Self::MachineRequests => "machine-requests",
-            Self::ScaleDown => "scale-down",
-            Self::NodeRequests => "node-requests",
-        }
+        self.into()
     }
 
     pub fn side(self) -> Side {

@@ -25,7 +25,7 @@ use crate::hold::keys::{
 };
 
 /// How long a failed machine that nobody asked about waits for a verdict.
-const VERDICT_PATIENCE: &str = "5m";
+const VERDICT_TIMEOUT: &str = "5m";
 
 /// What one policy says, without the frame that all share.
 pub struct Rules {
@@ -75,9 +75,9 @@ pub(super) fn deletion(rules: &DeletionRules) -> Rules {
                 unless(format!(
                     "!{} && !{judged} && {}",
                     shows_hold(),
-                    time_passes(&failed_since, &format!("{NOW} < t + duration('{VERDICT_PATIENCE}')"))
+                    time_passes(&failed_since, &format!("{NOW} < t + duration('{VERDICT_TIMEOUT}')"))
                 )),
-                format!("this machine has failed, and waits up to {VERDICT_PATIENCE} for a verdict"),
+                format!("this machine has failed, and waits up to {VERDICT_TIMEOUT} for a verdict"),
             ),
         ],
     }

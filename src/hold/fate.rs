@@ -1,20 +1,26 @@
 //! What the end of a hold does to its machine. Whoever says or does anything about that asks here.
 
-use std::fmt;
-
 use super::{Hold, Record, State};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Fate {
     /// It is healthy and in its set, and loses only its marks.
+    #[strum(to_string = "the node stays in its pool, and the hold's marks are removed")]
     Unmarked,
     /// It is healthy and detached. It is handed back if its set is short of machines then, and deleted otherwise.
+    #[strum(to_string = "the VM is deleted, unless its set is short of machines and takes it back")]
     DeletedUnlessNeeded,
     /// It is in its set, and its pool manager is free to act on whatever is wrong with it.
+    #[strum(
+        to_string = "the node is unhealthy or due for removal, so its pool manager or the autoscaler may delete the VM \
+                         at once"
+    )]
     LetGo,
     /// It is detached and not healthy.
+    #[strum(to_string = "the VM is deleted")]
     Deleted,
     /// Its cluster is to hibernate before the hold ends.
+    #[strum(to_string = "the cluster hibernates, and the VM is deleted")]
     Hibernates,
 }
 
@@ -47,19 +53,5 @@ impl Fate {
     /// Whether a person must expect to lose the VM. A set is seldom short of machines, so that is no comfort.
     pub fn destroys_vm(self) -> bool {
         self != Self::Unmarked
-    }
-}
-
-impl fmt::Display for Fate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Unmarked => "the node stays in its pool, and the hold's marks are removed",
-            Self::DeletedUnlessNeeded => "the VM is deleted, unless its set is short of machines and takes it back",
-            Self::LetGo => {
-                "the node is unhealthy or due for removal, so its pool manager or the autoscaler may delete the VM at once"
-            }
-            Self::Deleted => "the VM is deleted",
-            Self::Hibernates => "the cluster hibernates, and the VM is deleted",
-        })
     }
 }

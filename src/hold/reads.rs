@@ -4,22 +4,22 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// Something that is read from an API server, because the cache may be behind. It displays as what failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
 pub enum LiveRead {
     /// The Machine needs no such read, since every write to it names the version that was decided on.
-    #[error("its Node cannot be read")]
+    #[strum(to_string = "its Node cannot be read")]
     Node,
-    #[error("the API server's clock does not agree with the controller's")]
+    #[strum(to_string = "the API server's clock does not agree with the controller's")]
     Clock,
     /// The cluster, deployments, sets and policies, which give the pool's life cycle and settings.
-    #[error("its pool's objects and policies cannot be read")]
+    #[strum(to_string = "its pool's objects and policies cannot be read")]
     Pool,
     /// The members of the machine's set and of its deployment's other sets, and then [`LiveRead::Pool`].
-    #[error("the machines of its set cannot be read")]
+    #[strum(to_string = "the machines of its set cannot be read")]
     Members,
     /// The pool's other held or detached machines.
-    #[error("the other holds of its pool cannot be read")]
+    #[strum(to_string = "the other holds of its pool cannot be read")]
     Holds,
 }
 

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Edits, Health, HoldEvent, Job, LiveRead, Origin, Preserved, Record, decide::Confirmed};
+use super::{Edits, HoldEvent, Job, LiveRead, Origin, Preserved, Record, decide::Confirmed};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Decision {
     /// The next thing to do. With none, the machine is as it should be.
     pub step: Option<Step>,
@@ -16,7 +16,6 @@ pub struct Decision {
     pub jobs: Vec<Job>,
     /// Something to say once that no record keeps.
     pub remark: Option<HoldEvent>,
-    pub health: Health,
 }
 
 /// One call to an API server. Each write must fail if its object has changed since the facts were read.

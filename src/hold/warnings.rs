@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{CutReason, LiveRead, Pinned, keys, record::Relief};
-use crate::base::{Length, is_default, printable};
+use crate::base::{Length, printable};
 
 /// It stands in the record while it is true, and raises one Event.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -69,11 +69,9 @@ pub enum Warning {
         start: Timestamp,
     },
     CountedByAutoscaler,
-    /// One that only its provider knows. `kind` is the Event's reason.
-    #[serde(untagged)]
+    /// One that only its provider knows. A record of version 1 has only the Event's reason.
     FromProvider {
-        kind: String,
-        #[serde(default, skip_serializing_if = "is_default")]
+        reason: String,
         message: String,
     },
 }
@@ -81,8 +79,8 @@ pub enum Warning {
 impl Warning {
     pub const WRITE_REFUSED: &str = "WriteRefused";
 
-    pub fn from_provider(kind: &str, message: &str) -> Self {
-        Self::FromProvider { kind: kind.into(), message: message.into() }
+    pub fn from_provider(reason: &str, message: &str) -> Self {
+        Self::FromProvider { reason: reason.into(), message: message.into() }
     }
 
     /// The reason of its Event.
@@ -94,7 +92,7 @@ impl Warning {
             Self::ExpiresSoon { .. } => "HoldExpiring",
             Self::NoticeGiven { reason: CutReason::Count | CutReason::Budget, .. } => "LimitLowered",
             Self::NoticeGiven { reason: CutReason::Hibernation, .. } => "HibernationScheduled",
-            Self::FromProvider { kind, .. } => kind,
+            Self::FromProvider { reason, .. } => reason,
             other => <&str>::from(other),
         }
     }
@@ -182,8 +180,8 @@ impl fmt::Display for Warning {
                 "The autoscaler still counts the detached node in its pool. It overlooks one node that is on its way, \
                  and may order one more than it needs",
             ),
-            Self::FromProvider { kind, message } => {
-                f.write_str(&printable(if message.is_empty() { kind } else { message }))
+            Self::FromProvider { reason, message } => {
+                f.write_str(&printable(if message.is_empty() { reason } else { message }))
             }
         }
     }

@@ -162,7 +162,7 @@ impl Cache {
                 machine.meta.annotations.keep(is_used);
                 Object::Machine(machine)
             }
-            Collection::Policies => Object::Policy(Policy::parse_compact(text)?),
+            Collection::Policies => Object::Policy(Policy::parse(text)?),
             Collection::Related(Related::Sets) => Object::Set(Set::parse(text)?),
             Collection::Related(Related::Deployments(read)) => Object::Deployment(read(text)?),
             Collection::Related(Related::Cluster(read)) => Object::Cluster(read(&serde_json::from_str(text)?)),

@@ -120,13 +120,13 @@ pub fn decide_about(
         has_just_returned: has_just_returned(machine, now),
         hibernates_at: fleet.cluster.next_hibernation(HIBERNATION_DELAY.before(whole_seconds(now))),
     };
-    let may_start_sick =
-        !machine.is_held() && matches!(Health::of(&facts, now), Health::Failed | Health::Unhealthy { .. });
+    let health = Health::of(&facts, now);
+    let may_start_sick = !machine.is_held() && matches!(health, Health::Failed | Health::Unhealthy { .. });
     let sick_node = fleet.node_of(machine).filter(|_| may_start_sick);
     let size = LazyCell::new(|| sick_node.map(|node| size_of_kind(node, others().filter_map(|it| fleet.node_of(it)))));
     let mut decision = hold::decide(&facts, &|| size.clone(), now);
     decision.wake_at = decision.wake_at.into_iter().chain(is_disputed.then(|| LOOK_AGAIN.after(now))).min();
-    let has_failed = decision.health == Health::Failed && !facts.machine.deleting && facts.machine.vm != Vm::Parked;
+    let has_failed = health == Health::Failed && !facts.machine.deleting && facts.machine.vm != Vm::Parked;
     (decision, has_failed)
 }
 

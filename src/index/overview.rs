@@ -26,6 +26,7 @@ pub fn overview(cache: &Cache, pools: &mut Pools) -> Overview {
     overview.machines.extend(cache.fleet().machines().filter_map(|machine| {
         Some(MachineOverview { record: unseen_record(cache, machine)?.to_json(), name: machine.meta.name.to_string() })
     }));
+    overview.machines.sort_by(|one, other| one.name.cmp(&other.name));
     overview
 }
 

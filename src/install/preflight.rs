@@ -2,7 +2,7 @@
 
 use anyhow::{anyhow, bail, ensure};
 use futures::future::try_join_all;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
+use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 
 use super::permissions::needed;
 use crate::{
@@ -97,18 +97,10 @@ async fn reach(api: &Api, side: Side, flag: &str) -> anyhow::Result<()> {
 }
 
 pub async fn denied(api: &Api, permission: &Permission) -> Result<Option<String>, Error> {
-    let Permission { resource, subresource, name, .. } = permission;
+    let Permission { resource, subresource, .. } = permission;
     let mut verbs = Vec::new();
     for verb in permission.verbs {
-        let attributes = ResourceAttributes {
-            verb: Some((*verb).into()),
-            group: Some(resource.group.into()),
-            resource: Some(resource.plural.into()),
-            subresource: subresource.map(Into::into),
-            namespace: resource.namespace.clone(),
-            name: name.clone(),
-            ..ResourceAttributes::default()
-        };
+        let attributes = permission.attributes(verb);
         let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
         let review = to_json(&SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() });
         // A review stores nothing. As a dry run it does not look like a write in the audit log either.

@@ -252,9 +252,16 @@ impl Session {
     }
 }
 
-/// The error for a request that the controller has not answered. `meanwhile` says what is true until it does.
-pub fn unanswered(seen: &Seen, meanwhile: &str) -> anyhow::Error {
-    anyhow!(
-        "no controller has answered for {seen}. {meanwhile}. `kubectl preserve doctor` tells whether one is running"
-    )
+impl Waited {
+    /// The object with the controller's answer. If there is none, `meanwhile` says what is true until there is.
+    pub fn answered(self, asked: &Seen, meanwhile: impl Fn(&Seen) -> String) -> anyhow::Result<Seen> {
+        match self {
+            Self::Answered(seen) => Ok(seen),
+            Self::Gone => bail!("too late: {asked} is gone"),
+            Self::TimedOut(seen) => bail!(
+                "no controller has answered for {seen}. {}. `kubectl preserve doctor` tells whether one is running",
+                meanwhile(&seen)
+            ),
+        }
+    }
 }

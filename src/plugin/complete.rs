@@ -11,7 +11,7 @@ use crate::{base::printable, heartbeat::Heartbeat};
 /// The hidden command that the script calls.
 pub const COMMAND: &str = "__complete";
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 const FILES: &str = ":0\n";
 const NO_FILES: &str = ":4\n";
 
@@ -54,7 +54,7 @@ pub async fn answer(mut words: Vec<String>) -> String {
 }
 
 async fn from_cluster(command: &str, words: &[String]) -> Vec<String> {
-    tokio::time::timeout(PATIENCE, Box::pin(names(command, words))).await.ok().flatten().unwrap_or_default()
+    tokio::time::timeout(LOOKUP_TIMEOUT, Box::pin(names(command, words))).await.ok().flatten().unwrap_or_default()
 }
 
 /// The names for which a command makes sense.
@@ -67,9 +67,7 @@ async fn names(command: &str, words: &[String]) -> Option<Vec<String>> {
     let namespace = async || case_namespace::find(&scope, cluster.case_namespace.as_deref()).await.ok();
     if command == "policy" {
         let all = Heartbeat::all(&scope.api, &namespace().await?).await.ok()?;
-        return Some(
-            all.into_iter().filter_map(|(_, overview)| overview).flat_map(|it| it.pools).map(|it| it.name).collect(),
-        );
+        return Some(all.into_iter().filter_map(|it| it.overview).flat_map(|it| it.pools).map(|it| it.name).collect());
     }
     if matches!(command, "history" | "note" | "collect") {
         let files = case_files::all(&scope, &namespace().await?).await.ok()?;

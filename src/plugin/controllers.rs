@@ -14,7 +14,7 @@ use crate::{
 /// Those that are running. If none is, the one that was heard of last.
 #[derive(Default)]
 pub struct Controllers {
-    pub all: Vec<(Heartbeat, Option<Overview>)>,
+    pub all: Vec<Heartbeat>,
     /// For how long none has been running.
     silence: Option<Length>,
     /// Whether the user may not read what they say.
@@ -26,13 +26,13 @@ impl Session {
         let mut all = Heartbeat::all(&self.scope.api, &self.case_namespace).await?;
         // A heartbeat is dated by the API server's clock.
         let now = self.scope.api.clock().now();
-        if all.iter().any(|(heartbeat, _)| heartbeat.is_alive(now)) {
-            all.retain(|(heartbeat, _)| heartbeat.is_alive(now));
+        if all.iter().any(|heartbeat| heartbeat.is_alive(now)) {
+            all.retain(|heartbeat| heartbeat.is_alive(now));
             return Ok(Controllers { all, ..Controllers::default() });
         }
         all.truncate(1);
         Ok(Controllers {
-            silence: all.first().map(|(heartbeat, _)| Length::between(heartbeat.at, now)),
+            silence: all.first().map(|heartbeat| Length::between(heartbeat.at, now)),
             all,
             is_hidden: false,
         })
@@ -52,7 +52,7 @@ impl Session {
 
 impl Controllers {
     pub fn overviews(&self) -> Vec<&Overview> {
-        self.all.iter().filter_map(|(_, overview)| overview.as_ref()).collect()
+        self.all.iter().filter_map(|heartbeat| heartbeat.overview.as_ref()).collect()
     }
 
     /// Says that `what` may be out of date, if it may.

@@ -48,7 +48,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     for seen in session.choose(&options.choice).await? {
         found.push((look_up(session, &seen).await, seen));
     }
-    let Some(format) = options.output.format() else {
+    let Some(format) = options.output.format else {
         for (place, (file, seen)) in found.iter().enumerate() {
             session.terminal.raw(if place > 0 { "\n" } else { "" });
             print(session, seen, file.as_ref()).await;

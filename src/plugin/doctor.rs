@@ -66,7 +66,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
         }
         Err(_) => findings.push((Tone::Doubtful, "the nodes cannot be listed, so their marks are unknown".into())),
     }
-    if let Some(format) = options.output.format() {
+    if let Some(format) = options.output.format {
         let items = findings.iter().map(|(tone, message)| Item { result: word(*tone).to_lowercase(), message });
         session.terminal.data(format, &Items { items: items.collect() })?;
     } else {
@@ -109,10 +109,9 @@ async fn controllers(session: &Session) -> Vec<Finding> {
     };
     // A heartbeat is dated by the API server's clock.
     let now = session.scope.api.clock().now();
-    let silence =
-        if heartbeats.iter().any(|(heartbeat, _)| heartbeat.is_alive(now)) { Tone::Doubtful } else { Tone::Bad };
+    let silence = if heartbeats.iter().any(|heartbeat| heartbeat.is_alive(now)) { Tone::Doubtful } else { Tone::Bad };
     let mut findings = Vec::new();
-    for (heartbeat, _) in &heartbeats {
+    for heartbeat in &heartbeats {
         let (who, ago) = (&heartbeat.controller, brief(Length::between(heartbeat.at, now)));
         if heartbeat.has_stopped {
             findings.push((silence, format!("{who} stopped {ago} ago")));

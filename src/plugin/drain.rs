@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use tokio::time::Instant;
 
 use super::{
-    change::{Action, Answer, Edit, Waited, WriteFlags, Written, unanswered},
+    change::{Action, Answer, Edit, Waited, WriteFlags, Written},
     choice::Choice,
     seen::Seen,
     session::Session,
@@ -94,11 +94,8 @@ impl Action for Draining<'_> {
     async fn follow(&self, Written { after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {
         let is_mine = |order: &OrderedDrain| order.is_forced == self.is_forced;
         let has_begun = |seen: &Seen| seen.hold().is_none_or(|hold| hold.orders.drain.as_ref().is_some_and(is_mine));
-        let seen = match self.session.wait(after, deadline.min(Instant::now() + FIRST_ANSWER), has_begun).await? {
-            Waited::Answered(seen) => seen,
-            Waited::Gone => bail!("too late: {after} is gone"),
-            Waited::TimedOut(seen) => return Err(unanswered(&seen, "The order stays, and counts once one sees it")),
-        };
+        let waited = self.session.wait(after, deadline.min(Instant::now() + FIRST_ANSWER), has_begun).await?;
+        let seen = waited.answered(after, |_| "The order stays, and counts once one sees it".into())?;
         // Pods that are stuck on a dead node do not leave by waiting.
         let is_over = |seen: &Seen| {
             is_frozen(seen) || !matches!(progress(seen), Some(Drain::Pending | Drain::Waiting { stuck: 0, .. }))
@@ -140,13 +137,8 @@ impl Action for Cancelling<'_> {
     }
 
     async fn follow(&self, Written { after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {
-        let seen = match self.session.wait(after, deadline, |seen| progress(seen).is_none()).await? {
-            Waited::Answered(seen) => seen,
-            Waited::Gone => bail!("too late: {after} is gone"),
-            Waited::TimedOut(seen) => {
-                return Err(unanswered(&seen, "The order is removed, and the taint is still there"));
-            }
-        };
+        let waited = self.session.wait(after, deadline, |seen| progress(seen).is_none()).await?;
+        let seen = waited.answered(after, |_| "The order is removed, and the taint is still there".into())?;
         let has_failed = seen.hold().is_some_and(|hold| hold.condition.is_failed());
         let note = "It has failed, so it stays tainted, and is drained unless you hold it with --drain never";
         Ok(Answer {

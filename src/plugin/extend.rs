@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    change::{Action, Answer, Edit, Waited, WriteFlags, Written, unanswered},
+    change::{Action, Answer, Edit, WriteFlags, Written},
     choice::Choice,
     clock,
     seen::Seen,
@@ -70,14 +70,9 @@ impl Action for Extending<'_> {
         let is_answered = |seen: &Seen| {
             seen.hold().is_none() || seen.record().is_some_and(|record| record.requests.on(seen.carrier).until == until)
         };
-        let seen = match self.session.wait(&written.after, deadline, is_answered).await? {
-            Waited::Answered(seen) => seen,
-            Waited::Gone => bail!("too late: {} is gone", written.after),
-            Waited::TimedOut(seen) => {
-                let meanwhile = format!("Until one does, it is guarded only until {}", clock.countdown(was));
-                return Err(unanswered(&seen, &meanwhile));
-            }
-        };
+        let meanwhile = |_: &Seen| format!("Until one does, it is guarded only until {}", clock.countdown(was));
+        let seen =
+            self.session.wait(&written.after, deadline, is_answered).await?.answered(&written.after, meanwhile)?;
         let (record, hold) =
             seen.record().zip(seen.hold()).with_context(|| format!("too late: the hold on {seen} has ended"))?;
         if hold.ends_at() <= was && Some(hold.ends_at()) < until {

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use tokio::time::Instant;
 
 use super::{
-    change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written, unanswered},
+    change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written},
     choice::Choice,
     release::{Releasing, cordon_note},
     seen::Seen,
@@ -59,16 +59,13 @@ impl Action for Returning<'_> {
     }
 
     async fn follow(&self, Written { before, after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {
-        let seen = match self.session.wait(after, deadline, |seen| self.is_answered(seen)).await? {
-            Waited::Answered(seen) => seen,
-            Waited::Gone => bail!("too late: {after} is gone"),
-            Waited::TimedOut(seen) => match progress(&seen) {
-                Some(state) => {
-                    bail!("{seen} has not returned yet: it is {state}. The order stays. To finish, run this again")
-                }
-                None => return Err(unanswered(&seen, "The order stays, and counts once one sees it")),
-            },
-        };
+        let waited = self.session.wait(after, deadline, |seen| self.is_answered(seen)).await?;
+        if let Waited::TimedOut(seen) = &waited
+            && let Some(state) = progress(seen)
+        {
+            bail!("{seen} has not returned yet: it is {state}. The order stays. To finish, run this again");
+        }
+        let seen = waited.answered(after, |_| "The order stays, and counts once one sees it".into())?;
         let notes = match progress(&seen) {
             Some(Return::Refused(obstacle)) => return self.take_back(seen, obstacle).await,
             Some(_) => self.release(seen, deadline).await?,

@@ -9,7 +9,7 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written, unanswered},
+    change::{Action, Answer, DryRun, Edit, WriteFlags, Written},
     choice::Choice,
     clock::{self, Clock},
     seen::Seen,
@@ -250,19 +250,13 @@ impl Action for Holding<'_> {
             waited = session.wait(mine, deadline, is_answered) => waited?,
             refusal = self.refused_write(mine) => bail!("{mine} is not fully held. {refusal}. The request stays"),
         };
-        let seen = match waited {
-            Waited::Answered(seen) => seen,
-            Waited::Gone => bail!("{mine} is not held: too late, it is gone"),
-            Waited::TimedOut(seen) => {
-                let state = seen.hold().map_or("It is NOT held yet".into(), |hold| {
-                    format!("It is still held until {}", session.clock.countdown(hold.deadline))
-                });
-                return Err(unanswered(
-                    &seen,
-                    &format!("{state}. The request stays, and counts once a controller sees it"),
-                ));
-            }
-        };
+        let seen = waited.answered(mine, |seen| {
+            let until = seen.hold().map(|hold| format!("still held until {}", session.clock.countdown(hold.deadline)));
+            format!(
+                "It is {}. The request stays, and counts once a controller sees it",
+                until.as_deref().unwrap_or("NOT held yet")
+            )
+        })?;
         match seen.record().map(|record| (record, &record.state, record.refusal())) {
             None if seen.has_no_machine() => self.take_back(written, seen.clone(), Refusal::NoMachine).await,
             Some((record, State::Held(hold), _)) if seen.answer().is_some() => {

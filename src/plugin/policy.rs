@@ -78,7 +78,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
          `kubectl preserve doctor` says which",
         session.case_namespace
     );
-    let telling = controllers.all.iter().filter_map(|(heartbeat, overview)| Some((heartbeat, overview.as_ref()?)));
+    let telling = controllers.all.iter().filter_map(|heartbeat| Some((heartbeat, heartbeat.overview.as_ref()?)));
     let items = telling.flat_map(|(beat, overview)| overview.pools.iter().map(move |it| Item::of(beat, overview, it)));
     let mut items: Vec<Item> = items.collect();
     items.sort_by_key(|item| (item.name, item.controller));

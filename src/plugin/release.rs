@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use tokio::time::Instant;
 
 use super::{
-    change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written, unanswered},
+    change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written},
     choice::Choice,
     clock,
     seen::Seen,
@@ -140,11 +140,10 @@ impl Action for Releasing<'_> {
                 answer.notes.extend(opt_out_note(&seen));
                 return Ok(answer);
             }
-            Waited::TimedOut(seen) => {
-                let note = opt_out_note(&seen).map(|note| format!(". {note}")).unwrap_or_default();
-                return Err(unanswered(&seen, &format!("The release is written, and counts once one sees it{note}")));
-            }
-            Waited::Answered(seen) => seen,
+            waited => waited.answered(after, |seen| {
+                let note = opt_out_note(seen).map(|note| format!(". {note}")).unwrap_or_default();
+                format!("The release is written, and counts once one sees it{note}")
+            })?,
         };
         if seen.hold().is_some() {
             bail!("{seen} is still held: {}", self.why_held(&seen));

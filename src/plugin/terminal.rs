@@ -8,6 +8,10 @@ use std::{
 };
 
 use anstyle::AnsiColor;
+use clap::{
+    ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 use serde::Serialize;
 
 use crate::base::printable;
@@ -38,23 +42,9 @@ pub struct Output {
 #[group(skip)]
 pub struct DataOutput {
     /// Print data in this form
-    #[arg(long, short, value_name = "FORMAT", ignore_case = true)]
-    output: Option<Data>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Data {
-    Json,
-    Yaml,
-}
-
-impl DataOutput {
-    pub fn format(self) -> Option<Format> {
-        self.output.map(|data| match data {
-            Data::Json => Format::Json,
-            Data::Yaml => Format::Yaml,
-        })
-    }
+    #[arg(long = "output", short = 'o', value_name = "FORMAT", ignore_case = true,
+          value_parser = PossibleValuesParser::new(["json", "yaml"]).try_map(|it| Format::from_str(&it, true)))]
+    pub format: Option<Format>,
 }
 
 /// Several things as data. As in kubectl, one that was asked for by name is printed without this.

@@ -7,7 +7,7 @@ mod types;
 
 pub use self::{
     overview::{InForce, MachineOverview, Overview, PoolOverview, stem},
-    read::Policy,
-    status::{PoolView, StatusDigest, status},
+    read::{Policy, StatusDigest},
+    status::{PoolView, status},
     types::{RESOURCE, crd},
 };

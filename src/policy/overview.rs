@@ -108,7 +108,6 @@ impl Overview {
     /// Cut to fit into an annotation. Pools with holds are the last to go.
     pub fn into_text(mut self) -> String {
         self.pools.sort_by(|one, other| (one.holds == 0, &one.name).cmp(&(other.holds == 0, &other.name)));
-        self.machines.sort_by(|one, other| one.name.cmp(&other.name));
         self.pools_omitted = keep_within(&mut self.pools, ROOM_FOR_POOLS);
         self.machines_omitted = keep_within(&mut self.machines, ROOM_FOR_MACHINES);
         serde_json::to_string(&self).unwrap_or_default()

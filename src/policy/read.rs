@@ -1,9 +1,11 @@
 //! Reads a policy key by key, so that one bad value that got past the schema costs only itself.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{StatusDigest, types::Spec};
+use super::types::Spec;
 use crate::{
     api::Meta,
     base::{MONTHS_ADVICE, Resources, looks_like_months, printable, truncated},
@@ -18,12 +20,15 @@ pub struct Policy {
     pub pools: Option<Vec<String>>,
     pub layer: Layer,
     pub keys: Vec<String>,
-    pub status: Value,
+    /// A status takes 10 KiB for each pool that it describes, so only this much of it is kept.
+    pub status_digest: StatusDigest,
+    /// The type, the status and the `lastTransitionTime` of each of its conditions.
+    pub conditions: Vec<[Value; 3]>,
 }
 
 impl Policy {
     pub fn parse(text: &str) -> serde_json::Result<Self> {
-        let mut object: Value = serde_json::from_str(text)?;
+        let object: Value = serde_json::from_str(text)?;
         let mut meta = Meta::deserialize(&object["metadata"])?;
         meta.annotations.keep(|_| false);
         let (mut readable, mut problems) = (Map::new(), Vec::new());
@@ -46,30 +51,18 @@ impl Policy {
         problems.extend(
             ignored.map(|rule| format!("the rule for {} is ignored: every healthy node matches it", rule.kind)),
         );
+        let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
         Ok(Self {
             generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
-            status: object.get_mut("status").map(Value::take).unwrap_or_default(),
+            status_digest: StatusDigest::of(&object["status"]),
+            conditions: conditions
+                .map(|it| ["type", "status", "lastTransitionTime"].map(|key| it[key].clone()))
+                .collect(),
             layer: Layer { source, values, problems },
             meta,
             pools,
             keys,
         })
-    }
-
-    /// Reads a policy that is to be kept. A status takes 10 KiB of memory for each pool that it describes, so only its
-    /// digest stays, and since when each condition has stood.
-    pub fn parse_compact(text: &str) -> serde_json::Result<Self> {
-        let policy = Self::parse(text)?;
-        let conditions = policy.status["conditions"].as_array().into_iter().flatten();
-        let since =
-            |stored| ["type", "status", "lastTransitionTime"].map(|key| (key, Value::get(stored, key).cloned()));
-        let conditions: Vec<Value> = conditions.map(|stored| Value::from_iter(since(stored))).collect();
-        Ok(Self { status: json!({"digest": StatusDigest::of(&policy.status), "conditions": conditions}), ..policy })
-    }
-
-    /// Whether this is the status of a policy from [`Self::parse_compact`].
-    pub fn has_status(&self, digest: StatusDigest) -> bool {
-        self.status["digest"] == json!(digest)
     }
 
     pub fn covers(&self, pool: &str) -> bool {
@@ -101,5 +94,17 @@ fn values(spec: Spec) -> Values {
         failure_conditions: spec.failure_conditions.map(|all| all.into_iter().map(failure_condition).collect()),
         paused: spec.paused,
         frozen: spec.frozen,
+    }
+}
+
+/// Stands in for a status where it is only compared. It means nothing to another process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StatusDigest(u64);
+
+impl StatusDigest {
+    pub fn of(status: &Value) -> Self {
+        let mut hasher = DefaultHasher::new();
+        status.hash(&mut hasher);
+        Self(hasher.finish())
     }
 }

@@ -1,12 +1,8 @@
 //! Works out a policy's status.
 
-use std::{
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::Value;
 
 use super::{
@@ -24,18 +20,6 @@ pub struct PoolView<'a> {
     pub usage: &'a Usage,
     /// For how long machines have been held in it under this leader.
     pub held_seconds: f64,
-}
-
-/// Stands in for a status where it is only compared. It means nothing to another process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub struct StatusDigest(u64);
-
-impl StatusDigest {
-    pub fn of(status: &Value) -> Self {
-        let mut hasher = DefaultHasher::new();
-        status.hash(&mut hasher);
-        Self(hasher.finish())
-    }
 }
 
 /// [`status`], where some pools exist that have no machines at present.
@@ -59,9 +43,8 @@ pub fn status(policy: &Policy, pools: &[PoolView], empty: &[Arc<str>], now: Time
 
     let condition = |kind: &str, is_true: bool, reasons: [&str; 2], details: &[String]| {
         let status = if is_true { "True" } else { "False" };
-        let mut stored = policy.status["conditions"].as_array().into_iter().flatten();
-        let unchanged = stored.find(|stored| stored["type"] == kind && stored["status"] == status);
-        let since = unchanged.and_then(|stored| stored["lastTransitionTime"].as_str().map(str::to_owned));
+        let unchanged = policy.conditions.iter().find(|[of, was, _]| of == kind && was == status);
+        let since = unchanged.and_then(|[.., since]| since.as_str().map(str::to_owned));
         Condition {
             kind: kind.into(),
             status: status.into(),
@@ -153,10 +136,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::policy::StatusDigest;
 
     fn kept_with(status: &Value) -> Policy {
         let metadata = json!({"name": "all", "uid": "u", "resourceVersion": "1", "generation": 1});
-        Policy::parse_compact(&json!({"metadata": metadata, "spec": {}, "status": status}).to_string()).unwrap()
+        Policy::parse(&json!({"metadata": metadata, "spec": {}, "status": status}).to_string()).unwrap()
     }
 
     fn status_for(policy: &Policy, pools: usize, second: i64) -> Value {
@@ -190,12 +174,12 @@ mod tests {
     fn a_kept_policy_is_small_and_still_tells_whether_its_status_is_up_to_date() {
         let new = kept_with(&Value::Null);
         let first = status_for(&new, 100, 0);
-        assert!(!new.has_status(StatusDigest::of(&first)));
+        assert!(new.status_digest != StatusDigest::of(&first));
 
         let kept = kept_with(&first);
 
-        assert!(kept.status.to_string().len() < 500, "{}", kept.status);
-        assert!(kept.has_status(StatusDigest::of(&status_for(&kept, 100, 60))));
-        assert!(!kept.has_status(StatusDigest::of(&status_for(&kept, 99, 60))));
+        assert!(format!("{:?}", kept.conditions).len() < 700, "{:?}", kept.conditions);
+        assert!(kept.status_digest == StatusDigest::of(&status_for(&kept, 100, 60)));
+        assert!(kept.status_digest != StatusDigest::of(&status_for(&kept, 99, 60)));
     }
 }

@@ -23,8 +23,7 @@ pub struct Heartbeats {
     installation: Installation,
     /// The outcome of the latest test of the guard.
     latest: watch::Sender<Option<Heartbeat>>,
-    /// The text of the latest overview.
-    overview: watch::Sender<Option<Arc<str>>>,
+    overview: watch::Sender<Option<Overview>>,
     /// Ends the renewals, so that none follows the last.
     is_stopping: watch::Sender<bool>,
 }
@@ -55,7 +54,6 @@ impl Heartbeats {
         let (mut tests, mut last, mut was_told, mut is_due) = (self.latest.subscribe(), None, false, true);
         loop {
             let overview = index.lock().overview();
-            let overview: Option<Arc<str>> = overview.map(Overview::into_text).map(Into::into);
             is_due |= self.overview.send_replace(overview.clone()) != overview;
             let heartbeat = tests.borrow().clone();
             if let Some(heartbeat) = heartbeat.filter(|_| is_due) {
@@ -96,9 +94,11 @@ impl Heartbeats {
     ) -> Result<Meta, Error> {
         let leadership = leadership.clone();
         let target = self.clusters.target.gated(move || leadership.is_held());
-        let overview = self.overview.borrow().clone();
-        Heartbeat { at: self.clusters.control.clock().now(), ..heartbeat }
-            .write(overview.as_deref(), &target, &self.namespace, &self.installation, last)
-            .await
+        let heartbeat = Heartbeat {
+            at: self.clusters.control.clock().now(),
+            overview: self.overview.borrow().clone(),
+            ..heartbeat
+        };
+        heartbeat.write(&target, &self.namespace, &self.installation, last).await
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How long case files may wait for the work on holds to pause.
-const CASE_PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_CASE_DELAY: Duration = Duration::from_secs(2);
 const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(250), Duration::from_secs(2));
 
 pub struct Leader {
@@ -67,8 +67,9 @@ impl Leader {
         tasks.spawn(PolicyStatuses { control: clusters.control.clone(), index: index.clone() }.write());
         tasks.spawn(self.heartbeats.clone().renew(self.leadership.clone(), index.clone()));
         let (cases, seen, queue) = (self.cases.clone(), index.clone(), self.queue.clone());
-        tasks
-            .spawn(async move { cases.run(|| running_holds(seen.lock().fleet()), || queue.idle(CASE_PATIENCE)).await });
+        tasks.spawn(async move {
+            cases.run(|| running_holds(seen.lock().fleet()), || queue.idle(LONGEST_CASE_DELAY)).await
+        });
         let (queue, jobs, has_two_clusters) = (self.queue.clone(), self.jobs.clone(), self.has_two_clusters);
         Workers { count, has_two_clusters, clusters, index, queue, jobs, metrics }.spawn(&mut tasks);
         tasks

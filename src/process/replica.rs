@@ -14,10 +14,10 @@ use crate::{
 };
 
 /// How long Events may wait for the work on holds to pause.
-const EVENT_PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_EVENT_DELAY: Duration = Duration::from_secs(2);
 /// How long the case files and the heartbeat may delay the end of the process. It is only used up while the target
 /// cluster is slow or away, and then a successor could do little either.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(3);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// One process, whose index is complete.
 pub struct Replica {
@@ -64,7 +64,12 @@ impl Replica {
         watches.start(options.node_selector.as_deref(), connection.reached, tasks).await;
         let has_two_clusters = options.target_kubeconfig.is_some();
         Self {
-            candidate: Candidate::new(ungated.control.clone(), leadership.clone(), installation),
+            candidate: Candidate::new(
+                ungated.control.clone(),
+                leadership.clone(),
+                &installation.namespace,
+                &installation.instance(),
+            ),
             leader: Leader { leadership, watches, queue, jobs, cases, heartbeats, has_two_clusters },
             outbox,
         }
@@ -96,7 +101,7 @@ impl Outbox {
     }
 
     async fn write_events(self: Arc<Self>, queue: Arc<Queue>) -> Infallible {
-        self.events.run(|| queue.idle(EVENT_PATIENCE)).await
+        self.events.run(|| queue.idle(LONGEST_EVENT_DELAY)).await
     }
 
     /// Gives what is yet to be told a moment to be written, before the process ends.
@@ -106,6 +111,6 @@ impl Outbox {
             tokio::task::yield_now().await;
             tokio::join!(self.cases.flushed(), self.heartbeats.write_last(&self.leadership))
         };
-        let _ = tokio::join!(self.events.flush(), tokio::time::timeout(FLUSH_PATIENCE, cases));
+        let _ = tokio::join!(self.events.flush(), tokio::time::timeout(FLUSH_TIMEOUT, cases));
     }
 }

@@ -1,7 +1,6 @@
 //! Proves by dry run that the guard is in force.
 
 use std::{
-    collections::BTreeMap,
     convert::Infallible,
     sync::Arc,
     time::{Duration, Instant},
@@ -15,7 +14,7 @@ use crate::{
     api::{Clusters, Error, pauses},
     base::Length,
     guard::{Guard, GuardRules, probe, shared},
-    heartbeat::Heartbeat,
+    heartbeat::{Findings, Heartbeat},
     installation::{Installation, Side},
     telemetry::Metrics,
 };
@@ -26,9 +25,6 @@ const CLOCK_TOLERANCE: Length = Length::minutes(1);
 const INSTALL_GRACE: Duration = Duration::from_secs(3);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const PAUSES: ExponentialBuilder = pauses(FIRST_RETRY, Duration::from_mins(2));
-
-/// For each part of the guard, what is wrong with it.
-type Findings = BTreeMap<&'static str, Option<String>>;
 
 pub struct SelfTest {
     pub clusters: Clusters,
@@ -79,12 +75,13 @@ impl SelfTest {
             at: self.clusters.control.clock().now(),
             // One beat may be missed, and the reader's clock may be a little ahead.
             valid_for: Length::seconds((2 * interval.as_secs() + 30).try_into().unwrap_or(u32::MAX)),
-            findings: findings.iter().map(|(guard, problem)| ((*guard).into(), problem.clone())).collect(),
+            findings: findings.clone(),
+            overview: None,
         }
     }
 
     async fn examine_guard(&self) -> Findings {
-        let mut findings = Findings::from([("clock", None)]);
+        let mut findings = Findings::from([("clock".into(), None)]);
         for guard in Guard::all(&self.rules) {
             let cluster = guard.side().name();
             let ticking =
@@ -110,13 +107,16 @@ impl SelfTest {
                 } else {
                     "cannot be read"
                 };
-                findings.insert("clock", Some(format!("its clock in the {cluster} cluster {why}")));
+                findings.insert("clock".into(), Some(format!("its clock in the {cluster} cluster {why}")));
             }
             if let Some(rules) = self.rules.deletion.as_ref().filter(|_| guard == Guard::Deletion) {
                 let subject = answer.ok().flatten();
-                findings.insert("subject", subject::examine(&self.clusters.control, rules, subject.as_deref()).await);
+                findings.insert(
+                    "subject".into(),
+                    subject::examine(&self.clusters.control, rules, subject.as_deref()).await,
+                );
             }
-            findings.insert(guard.name(), problem);
+            findings.insert(guard.name().into(), problem);
         }
         findings
     }

@@ -1,9 +1,9 @@
 //! Checks that the user whom the guard refuses is the pool manager. A guard that refuses another refuses nobody.
 
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec};
 
 use crate::{
-    api::{Api, Error, Resource},
+    api::{Api, Error, Permission, Resource},
     guard::{DeletionRules, GROUP, Guard},
 };
 
@@ -46,13 +46,7 @@ async fn may_delete(control: &Api, machines: &Resource, subject: &str) -> Result
     let spec = SubjectAccessReviewSpec {
         user: group.is_none().then(|| subject.into()),
         groups: Some(of_account.chain(group.map(Into::into)).collect()),
-        resource_attributes: Some(ResourceAttributes {
-            verb: Some("delete".into()),
-            group: Some(machines.group.into()),
-            resource: Some(machines.plural.into()),
-            namespace: machines.namespace.clone(),
-            ..ResourceAttributes::default()
-        }),
+        resource_attributes: Some(Permission::new(machines.clone(), &[]).attributes("delete")),
         ..SubjectAccessReviewSpec::default()
     };
     let review = serde_json::to_value(SubjectAccessReview { spec, ..SubjectAccessReview::default() })?;

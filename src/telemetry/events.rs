@@ -22,7 +22,7 @@ const BACKLOG: usize = 10_000;
 const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(500), Duration::from_secs(16)).with_max_times(5);
 /// Once the workers are idle, or have had their time, this many Events go before the next is waited for.
 const BATCH: usize = 64;
-const FLUSH_PATIENCE: Duration = Duration::from_millis(500);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 type Backlog = watch::Sender<VecDeque<(Resource, String)>>;
 
@@ -79,7 +79,7 @@ impl Events {
                 let _ = backlog.subscribe().wait_for(VecDeque::is_empty).await;
             }
         };
-        let _ = tokio::time::timeout(FLUSH_PATIENCE, empty).await;
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, empty).await;
     }
 
     async fn write<F: Future<Output = ()>>(

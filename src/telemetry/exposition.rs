@@ -3,9 +3,10 @@
 use std::fmt;
 
 use prometheus_client::{
-    encoding::{EncodeMetric, MetricEncoder, text::encode_registry},
+    collector::Collector,
+    encoding::{DescriptorEncoder, text::encode_registry},
     metrics::MetricType,
-    registry::Registry,
+    registry::{Metric, Registry},
 };
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4";
@@ -21,16 +22,16 @@ pub fn text_of(registries: &[&Registry]) -> String {
     text
 }
 
-/// Shows gauges as a counter. The library's own counters leave `_total` out of their help line, as OpenMetrics does.
+/// Registers gauges as a counter. The library's own counters leave `_total` out of their help line, as OpenMetrics does.
+pub fn register_counter(registry: &mut Registry, name: &'static str, help: &'static str, counts: impl Metric) {
+    registry.register_collector(Box::new(Counter(name, help, counts)));
+}
+
 #[derive(Debug)]
-pub struct AsCounter<M>(pub M);
+struct Counter<M>(&'static str, &'static str, M);
 
-impl<M: EncodeMetric> EncodeMetric for AsCounter<M> {
-    fn encode(&self, encoder: MetricEncoder) -> fmt::Result {
-        self.0.encode(encoder)
-    }
-
-    fn metric_type(&self) -> MetricType {
-        MetricType::Counter
+impl<M: Metric> Collector for Counter<M> {
+    fn encode(&self, mut to: DescriptorEncoder) -> fmt::Result {
+        self.2.encode(to.encode_descriptor(self.0, self.1, None, MetricType::Counter)?)
     }
 }

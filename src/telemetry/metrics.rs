@@ -12,7 +12,7 @@ use prometheus_client::{
 };
 
 use super::{
-    exposition::{AsCounter, new_registry, text_of},
+    exposition::{new_registry, register_counter, text_of},
     pool_counter::PoolCounter,
 };
 use crate::{
@@ -79,16 +79,16 @@ impl Metrics {
         all.register("build_info", "The version and the provider of this replica", build);
         all.register("guard_in_force", "Whether a part of the guard passed its last self-test", new.guard.clone());
         all.register("watch_up", "Whether changes to a resource are reaching this replica", new.watches.clone());
-        all.register("reconciles_total", "Looks at one machine or node", AsCounter(new.reconciles.clone()));
+        register_counter(all, "reconciles_total", "Looks at one machine or node", new.reconciles.clone());
         all.register(
             "reconcile_duration_seconds",
             "How long a look took, its writes included",
             new.reconcile_seconds.clone(),
         );
         let help = "Calls to an API server. The code is \"none\" if there was no answer";
-        all.register("api_requests_total", help, AsCounter(new.calls.clone()));
+        register_counter(all, "api_requests_total", help, new.calls.clone());
         all.register("api_request_duration_seconds", "How long an API server took to answer", new.call_seconds.clone());
-        all.register("events_dropped_total", "Events that could not be written", AsCounter(new.events_dropped.clone()));
+        register_counter(all, "events_dropped_total", "Events that could not be written", new.events_dropped.clone());
         new
     }
 

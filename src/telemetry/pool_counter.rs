@@ -6,11 +6,13 @@ use std::{
     time::Duration,
 };
 
-use prometheus_client::metrics::{family::Family, gauge::Gauge};
-use prometheus_client::registry::Registry;
+use prometheus_client::{
+    metrics::{family::Family, gauge::Gauge},
+    registry::Registry,
+};
 use tokio::time::Instant;
 
-use super::exposition::AsCounter;
+use super::exposition::register_counter;
 
 /// How long an increase is shown after its pool has gone, from the first scrape that had it. Losing a pool's last
 /// machine must still raise an alert, and each of several Prometheus servers scrapes in its own time.
@@ -68,7 +70,7 @@ impl PoolCounter {
                     .set((*count).into());
             }
         }
-        registry.register(self.name, self.help, AsCounter(family));
+        register_counter(registry, self.name, self.help, family);
     }
 }
 

@@ -14,7 +14,7 @@ use self::{reads::read_live, visitor::make_call};
 use crate::{
     api::Error,
     base::Length,
-    hold::{Step, Warning},
+    hold::{Decision, Step, Warning},
     index::{Call, Key, Live, Next, missing_machine},
     installation::Side,
 };
@@ -66,7 +66,7 @@ impl<'a, V: Visitor> Visit<'a, V> {
                     .and_then(|decision| Call::new(index.cache(), name, decision.step.as_ref()?, index.now()));
                 (decision, call, index.fleet().machine(name).and_then(|machine| machine.node.clone()))
             };
-            let (step, jobs, wake_at) = decision.map(|it| (it.step, it.jobs, it.wake_at)).unwrap_or_default();
+            let Decision { step, jobs, wake_at, .. } = decision.unwrap_or_default();
             self.wake_at = wake_at;
             if let Some(Step::Read(read)) = step {
                 match read_live(self.visitor, self.key, read, &mut live).await {

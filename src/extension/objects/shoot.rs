@@ -3,7 +3,7 @@
 use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde_json::{Value, json};
 
-use super::{MANAGED_RESOURCES, NAME, custom, installation, metadata, provider};
+use super::object::{MANAGED_RESOURCES, NAME, custom, installation, metadata, provider};
 use crate::{
     install,
     installation::{Place, SYSTEM_NAMESPACE, Side},

@@ -23,10 +23,9 @@ use crate::{
 
 pub fn decide(facts: &Facts, true_size: &dyn Fn() -> Option<Resources>, now: Timestamp) -> Decision {
     let health = Health::of(facts, now);
-    let idle = Decision { step: None, wake_at: None, follows_pool: false, jobs: Vec::new(), remark: None, health };
     if let (Stored::Unreadable(why), _) | (_, Status::Unreadable(why)) = (&facts.machine.record, &facts.machine.status)
     {
-        return Decision { remark: Some(HoldEvent::LeftAlone(why.clone())), ..idle };
+        return Decision { remark: Some(HoldEvent::LeftAlone(why.clone())), ..Decision::default() };
     }
     let (stored, mut facts) = (stored_record(facts), Cow::Borrowed(facts));
     // A teardown that only the cache shows does not count.
@@ -36,25 +35,25 @@ pub fn decide(facts: &Facts, true_size: &dyn Fn() -> Option<Resources>, now: Tim
     }
     requests::uncover(&mut facts, stored);
     let given = Given { facts: &facts, now: whole_seconds(now), health, stored, true_size };
-    let decision = apply_rules(&given, is_in_doubt.then_some(LiveRead::Pool), idle.clone()).and_then(|decision| {
+    let decision = apply_rules(&given, is_in_doubt.then_some(LiveRead::Pool)).and_then(|decision| {
         // Even where no hold ends, a teardown refuses requests and disarms machines.
         if decision.step.is_some() && given.lifecycle.is_going() {
             is_confirmed(&given, Check::Teardown)?;
         }
         Ok(decision)
     });
-    decision.unwrap_or_else(|read| Decision { step: Some(Step::Read(read)), ..idle })
+    decision.unwrap_or_else(|read| Decision { step: Some(Step::Read(read)), ..Decision::default() })
 }
 
 /// The rules for every machine. `failed_read` keeps a teardown from being confirmed.
-fn apply_rules(given: &Given, failed_read: Option<LiveRead>, idle: Decision) -> OrRead<Decision> {
+fn apply_rules(given: &Given, failed_read: Option<LiveRead>) -> OrRead<Decision> {
     // 1. A record that somebody removed is restored from the Node's copy, which the cache may not have yet.
     if has_lost_record(&given.machine) && !given.machine.deleting && !given.has_fresh_node()? {
-        return Ok(idle);
+        return Ok(Decision::default());
     }
     // 2. Tidy up the requests while the record still remembers what they were.
     if let Some((step, remark)) = requests::tidy(given)? {
-        return Ok(Decision { step: Some(step), remark, ..idle });
+        return Ok(Decision { step: Some(step), remark, ..Decision::default() });
     }
     // 3. Read the requests.
     let blank = || Record::blank(given.namespace, &given.machine.name, &given.pool);
@@ -77,7 +76,7 @@ fn apply_rules(given: &Given, failed_read: Option<LiveRead>, idle: Decision) -> 
     {
         let remark = warnings::failed_read(unconfirmed.or(Some(why))).map(|read| Warning::VerdictWaits { read });
         let wake_at = timers::next_wake(given, &record, Some(why));
-        return Ok(Decision { remark: remark.map(HoldEvent::Warning), wake_at, ..idle });
+        return Ok(Decision { remark: remark.map(HoldEvent::Warning), wake_at, ..Decision::default() });
     }
     // 6. Keep the guard up for an overdue hold, and note what its end would do.
     if let State::Held(hold) = &mut record.state {
@@ -96,7 +95,6 @@ fn apply_rules(given: &Given, failed_read: Option<LiveRead>, idle: Decision) -> 
         step: converge::next_write(given, record, follow_up),
         jobs: drain.map(Job::Drain).into_iter().collect(),
         remark,
-        ..idle
     })
 }
 

@@ -32,7 +32,10 @@ pub fn from_version_1(record: &str, addendum: Option<&str>) -> serde_json::Resul
 fn merge(mut old: Value, addendum: &Value) -> serde_json::Result<Record> {
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let mut warnings = list(&old["warnings"]);
-    warnings.extend(list(&addendum["sideEffects"]).into_iter().map(|kind| json!({"kind": kind})));
+    warnings.extend(list(&addendum["sideEffects"]).into_iter().map(|kind| match kind.as_str() {
+        Some("CountedByAutoscaler") => json!({"kind": kind}),
+        _ => json!({"kind": "FromProvider", "reason": kind, "message": ""}),
+    }));
     warnings.extend(list(&addendum["cautions"]).into_iter().filter_map(warning));
     let admitted_by = serde_json::from_value::<Option<Source>>(old["terms"]["admittedBy"].clone())?;
     if let Some(fields) = old.as_object_mut() {

@@ -36,16 +36,20 @@ pub struct OrderedDrain {
     pub overrides: Option<DrainMode>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
 pub enum Return {
     /// Nothing stands in its way.
+    #[strum(to_string = "under way")]
     UnderWay,
     /// The machine is in its set, which has too many. Only the hold keeps the set from removing this one.
+    #[strum(to_string = "in its set, and held until that has no machine too many")]
     AwaitsPlace,
     /// The machine is in service, and the end of its hold would only unmark it.
+    #[strum(to_string = "back in service, and held until it is released")]
     Done,
     /// The hold goes on as if there were no order.
+    #[strum(to_string = "refused: {0}")]
     Refused(Obstacle),
 }
 
@@ -67,17 +71,6 @@ impl Orders {
     /// Whether a return is ordered and not refused.
     pub fn is_returning(&self) -> bool {
         !matches!(self.back, None | Some(Return::Refused(_)))
-    }
-}
-
-impl fmt::Display for Return {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::UnderWay => f.write_str("under way"),
-            Self::AwaitsPlace => f.write_str("in its set, and held until that has no machine too many"),
-            Self::Done => f.write_str("back in service, and held until it is released"),
-            Self::Refused(obstacle) => write!(f, "refused: {obstacle}"),
-        }
     }
 }
 

@@ -5,7 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// What a hold rests on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Trigger {
     #[default]
@@ -20,12 +23,7 @@ impl Trigger {
     pub const ALL: [Self; 4] = [Self::Now, Self::WhenFailed, Self::Automatic, Self::Cordon];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Now => "now",
-            Self::WhenFailed => "when-failed",
-            Self::Automatic => "automatic",
-            Self::Cordon => "cordon",
-        }
+        self.into()
     }
 
     /// Whether somebody asked for the hold.

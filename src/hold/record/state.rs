@@ -109,7 +109,8 @@ impl Record {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(tag = "state", rename_all = "kebab-case")]
 pub enum State {
     Idle,
@@ -133,14 +134,7 @@ pub enum State {
 
 impl State {
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Idle => "idle",
-            Self::Armed { .. } => "armed",
-            Self::Refused { .. } => "refused",
-            Self::Held(_) => "held",
-            Self::Ending(_) => "ending",
-            Self::LetGo { .. } => "let-go",
-        }
+        self.into()
     }
 }
 

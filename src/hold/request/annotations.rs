@@ -37,7 +37,8 @@ impl Mode {
 }
 
 /// How a failed held node is drained, from the gentlest way to the hardest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "lowercase")]
 pub enum DrainMode {
     /// Leave its pods alone.
@@ -58,11 +59,7 @@ impl DrainMode {
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Never => "never",
-            Self::Evict => "evict",
-            Self::Force => "force",
-        }
+        self.into()
     }
 }
 

@@ -1,7 +1,8 @@
 //! The two objects on which a request can be written.
 
 /// Which of a machine's two objects carries a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Carrier {
     Node,
     Machine,
@@ -9,10 +10,7 @@ pub enum Carrier {
 
 impl Carrier {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Node => "node",
-            Self::Machine => "machine",
-        }
+        self.into()
     }
 
     pub fn other(self) -> Self {

@@ -4,7 +4,7 @@
 //! annotation with a digest of that request and the user's name, and on a Node the guard refuses any name but the
 //! writer's own. A signature says nothing once the request differs from the one that was signed.
 
-use std::fmt::{self, Write};
+use std::fmt::Write;
 
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
@@ -37,25 +37,18 @@ fn digest<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>) -> Str
     })
 }
 
-/// The person behind a step of a hold, and how that is known. It is stored in case files.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The person behind a step of a hold, and how that is known. Case files store it. The name is shown last, where
+/// it cannot imitate how it is known.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(tag = "known", content = "name", rename_all = "camelCase")]
 pub enum Person {
     /// The API server has checked that this is the user who wrote.
+    #[strum(to_string = "vouched: {0}")]
     Vouched(String),
     /// Anybody could have written this name.
+    #[strum(to_string = "typed: {0}")]
     Typed(String),
     /// Somebody changed an annotation, and left no name.
+    #[strum(to_string = "unknown")]
     Unknown,
-}
-
-impl fmt::Display for Person {
-    /// How it is known comes first, where no name can imitate it.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Vouched(name) => write!(f, "vouched: {name}"),
-            Self::Typed(name) => write!(f, "typed: {name}"),
-            Self::Unknown => f.write_str("unknown"),
-        }
-    }
 }

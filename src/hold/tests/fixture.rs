@@ -8,8 +8,8 @@ use super::objects::{
 use crate::{
     base::{Length, Resources},
     hold::{
-        Claim, Cleanup, Cordon, Decision, Drain, DrainReport, DrainTask, EndReason, Facts, Hold, HoldEvent, Job,
-        JobReport, Layer, Lifecycle, LiveRead, MarkKey, NodeWatch, Order, Pinned, Rank, Reads, Record, SetFacts,
+        Claim, Cleanup, Cordon, Decision, Drain, DrainReport, DrainTask, EndReason, Facts, Health, Hold, HoldEvent,
+        Job, JobReport, Layer, Lifecycle, LiveRead, MarkKey, NodeWatch, Order, Pinned, Rank, Reads, Record, SetFacts,
         Settings, Source, State, Status, Step, Usage, Vacancy, Values, Warning, decide::decide, events_between, keys,
     },
 };
@@ -354,7 +354,11 @@ impl Case {
         self.decide_with(|facts| facts.reads = Reads::default())
     }
 
-    /// The drain that evicts pods, if one is ordered.
+    pub fn health(&self) -> Health {
+        self.with_facts(|facts| Health::of(facts, self.now))
+    }
+
+    /// The drain that evicts pods, if one is due.
     pub fn eviction(&self) -> Option<DrainTask> {
         self.drain_task().filter(|task| task.evicts)
     }

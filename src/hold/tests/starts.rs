@@ -214,8 +214,8 @@ fn a_node_that_no_manager_watches_fails_after_five_minutes() {
 #[test]
 fn a_node_that_a_manager_watches_fails_only_on_its_word() {
     let case = Case::new().report("Ready", Some(false)).sleep("1h");
-    assert_eq!(case.decide_from_cache().health, Health::Unhealthy { fails_at: None });
-    assert_eq!(case.with(|c| c.machine.status = Status::Starting).decide_from_cache().health, Health::Starting);
+    assert_eq!(case.health(), Health::Unhealthy { fails_at: None });
+    assert_eq!(case.with(|c| c.machine.status = Status::Starting).health(), Health::Starting);
 }
 
 #[test]

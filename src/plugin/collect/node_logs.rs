@@ -22,7 +22,7 @@ pub async fn gather(api: &Api, node: Option<&str>, lines: u32, time: Duration) -
         return archive;
     };
     let request = |rest: &str| Resource::NODES.requests().get_subresource(&format!("proxy/logs/{rest}"), node);
-    let fetch = async |rest: &str, patience| match timeout(patience, api.tail(request(rest), MAX_BYTES)).await {
+    let fetch = async |rest: &str, time_limit| match timeout(time_limit, api.tail(request(rest), MAX_BYTES)).await {
         Ok(answer) => answer.map_err(|error| error.to_string()),
         Err(_) => Err("the kubelet did not answer in time".into()),
     };

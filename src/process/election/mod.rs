@@ -16,16 +16,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::leadership::Leadership;
 use self::view::{Step, View};
-use crate::{
-    api::{Api, Error, Resource, named, pauses, to_json},
-    installation::Installation,
-};
+use crate::api::{Api, Error, Resource, named, pauses, to_json};
 
 /// How long after sending a renewal a leader may still write. It is well short of the Lease's duration.
 const MAY_WRITE_FOR: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
 /// Short enough that one call which hangs leaves time for another before the term is over.
-const ROUND_PATIENCE: Duration = Duration::from_secs(5);
+const ROUND_TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSES_AFTER_CONFLICTS: ExponentialBuilder = pauses(Duration::from_millis(10), Duration::from_millis(500));
 
 /// One process's part in the election.
@@ -38,11 +35,7 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn new(api: Api, leadership: Arc<Leadership>, installation: &Installation) -> Self {
-        Self::for_lease(api, leadership, &installation.namespace, &installation.instance())
-    }
-
-    pub fn for_lease(api: Api, leadership: Arc<Leadership>, namespace: &str, name: &str) -> Self {
+    pub fn new(api: Api, leadership: Arc<Leadership>, namespace: &str, name: &str) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| env!("CARGO_PKG_NAME").into());
         let identity = format!("{host}_{:016x}", std::hash::RandomState::new().hash_one(std::process::id()));
         let (leases, name) = (Resource::LEASES.within(namespace), name.into());
@@ -62,7 +55,7 @@ impl Candidate {
     pub async fn campaign(&mut self) -> Infallible {
         loop {
             let started = Instant::now();
-            match tokio::time::timeout(ROUND_PATIENCE, self.round()).await {
+            match tokio::time::timeout(ROUND_TIMEOUT, self.round()).await {
                 Ok(Err(error)) if !error.is_conflict() => tracing::warn!(%error, "cannot take or renew the Lease"),
                 Err(_) => tracing::warn!(error = "no answer in time", "cannot take or renew the Lease"),
                 _ => {}

@@ -94,7 +94,10 @@ impl Server {
             _ => return response(409, "conflict"),
         }
         self.version += u32::from(call.method != "GET");
-        response(200, &json!({"metadata": {"resourceVersion": self.version.to_string()}, "spec": self.spec}))
+        response(
+            200,
+            &json!({"metadata": {"name": "lease", "resourceVersion": self.version.to_string()}, "spec": self.spec}),
+        )
     }
 }
 

@@ -18,7 +18,7 @@ pub const HEALTH_CHECK: &str = "HealthCheckSucceeded";
 pub const NODE_HEALTHY: &str = "NodeHealthy";
 pub const MOVE_PENDING: &str = "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move";
 /// A failed machine is deleted within a second, unless another one uses up the deployment's `maxInFlight`.
-const REMEDIATION_PATIENCE: Length = Length::seconds(30);
+const REMEDIATION_DELAY: Length = Length::seconds(30);
 
 pub fn machine(text: &str) -> serde_json::Result<Machine> {
     #[derive(Deserialize)]
@@ -68,7 +68,7 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
         status,
         vm: if spec.provider_id.is_some_and(|id| !id.is_empty()) { Vm::Exists } else { Vm::Never },
         pool: metadata.labels.get(DEPLOYMENT_NAME).map(Into::into),
-        gives_up_at: failed_since.map(|since| REMEDIATION_PATIENCE.after(since)),
+        gives_up_at: failed_since.map(|since| REMEDIATION_DELAY.after(since)),
         removal_rank,
         is_changing_sets: metadata.annotations.has(MOVE_PENDING),
         complaint: failure.map(|it| {

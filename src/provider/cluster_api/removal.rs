@@ -13,9 +13,9 @@ use crate::{
 };
 
 /// A set removes a machine within a second of having one too many.
-const PATIENCE: Length = Length::seconds(3);
+const REMOVAL_DELAY: Length = Length::seconds(3);
 /// Another version of Cluster API may have another order, and must not stay stuck for that.
-const PATIENCE_BEFORE_A_GUESS: Length = Length::seconds(30);
+const DELAY_BEFORE_A_GUESS: Length = Length::seconds(30);
 
 /// The removal rank of a machine that its set has nothing against.
 pub const HEALTHY_RANK: u8 = 3;
@@ -47,10 +47,10 @@ pub fn pick(fleet: &Fleet, machine: &Machine) -> Option<Pick> {
     };
     let has_no_choice = members().filter(|member| !is_guarded(member)).count() < surplus;
     if (*has_acted || has_no_choice) && members().filter(|other| is_ahead(other)).count() < surplus {
-        return Some(Pick { from: PATIENCE.after(since), is_a_guess: false });
+        return Some(Pick { from: REMOVAL_DELAY.after(since), is_a_guess: false });
     }
     let is_surely_ahead =
         |other: &&Machine| other.removal_rank < machine.removal_rank || (is_guarded(other) && is_ahead(other));
     (*has_acted && members().filter(is_surely_ahead).count() < surplus)
-        .then(|| Pick { from: PATIENCE_BEFORE_A_GUESS.after(since), is_a_guess: true })
+        .then(|| Pick { from: DELAY_BEFORE_A_GUESS.after(since), is_a_guess: true })
 }

@@ -43,7 +43,7 @@ const OUTGOING: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
 pub const FORCE_DELETION: &str = "force-deletion";
 const MACHINE_NAME: &str = "node.gardener.cloud/machine-name";
 /// By default the autoscaler condemns a machine that has had no Node for 20 minutes, and shrinks the pool by it.
-const UNREGISTERED_PATIENCE: Length = Length::minutes(15);
+const UNREGISTERED_TIMEOUT: Length = Length::minutes(15);
 
 pub struct Gardener {
     namespace: String,
@@ -111,7 +111,7 @@ fn unsafe_in_set_from(fleet: &Fleet, machine: &Machine) -> Option<Timestamp> {
     }
     let is_unregistered = machine.status == Status::Starting && fleet.node_of(machine).is_none();
     let is_at_risk = is_unregistered && shoot::pool_size(fleet, machine).is_none_or(PoolSize::is_autoscaled);
-    machine.meta.created.filter(|_| is_at_risk).map(|created| UNREGISTERED_PATIENCE.after(created))
+    machine.meta.created.filter(|_| is_at_risk).map(|created| UNREGISTERED_TIMEOUT.after(created))
 }
 
 impl Provider for Gardener {

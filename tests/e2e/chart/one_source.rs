@@ -1,12 +1,12 @@
-//! The CRD, the guard and the permissions have one source. The sandbox runs every controller under
+//! The CRD, the guard, the permissions and the pod each have one source. The sandbox runs every controller under
 //! `manifests --rbac`, so these tests are what makes that the chart's RBAC.
 
 use std::{collections::BTreeMap, fs, process::Command};
 
-use sandbox::{Object, Provider};
+use sandbox::{Object, Program, Provider};
 use serde_json::Value;
 
-use super::tools::{documents, files, path, render, run, shoot_objects};
+use super::tools::{CHART, documents, files, only, path, read, render, run, shoot_objects};
 use crate::CONTROLLER;
 
 fn manifests(flags: &str) -> Vec<Value> {
@@ -36,6 +36,55 @@ fn assert_same(chart: Vec<Value>, flags: &str) {
     }
 }
 
+fn base_pod() -> Value {
+    documents(&read("charts/machine-preserver/base/deployment.yaml"))[0]["spec"]["template"]["spec"].take()
+}
+
+/// An API server adds defaults, so `found` may have more fields.
+fn assert_includes(found: &Value, wanted: &Value, field: &str) {
+    match wanted {
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                assert_includes(&found[key], value, &format!("{field}.{key}"));
+            }
+        }
+        Value::Array(items) => {
+            assert_eq!(found.as_array().map(Vec::len), Some(items.len()), "{field}");
+            for (index, item) in items.iter().enumerate() {
+                assert_includes(&found[index], item, &format!("{field}[{index}]"));
+            }
+        }
+        _ => assert_eq!(found, wanted, "{field}"),
+    }
+}
+
+/// The pod of a Deployment or Job has each field of the base, except those that an installation chooses.
+pub fn assert_has_the_base_pod(workload: &Value) {
+    let mut base = base_pod();
+    base.as_object_mut().unwrap().remove("serviceAccountName");
+    let container = base["containers"][0].as_object_mut().unwrap();
+    container.retain(|key, _| !["name", "image", "resources"].contains(&key.as_str()));
+    if workload["kind"] == "Job" {
+        // Null stands for a field that must be absent.
+        container.extend(["ports", "readinessProbe", "livenessProbe"].map(|key| (key.to_owned(), Value::Null)));
+    }
+    assert_includes(&workload["spec"]["template"]["spec"], &base, workload.name());
+}
+
+/// `Pod::start` checks the extension's Deployment and Job in the same way.
+#[test]
+fn the_chart_and_kustomize_have_the_same_pod() {
+    let kustomize = documents(&run(Command::new(Program::Kustomize.path()).arg("build").arg(path("config/base"))));
+    let chart = render("pools", &[]);
+    let preset = render("shoot--a--b", &["gardener.enabled=true", "gardener.genericKubeconfigSecret=generic"]);
+    let deployments = [&kustomize, &chart, &preset].map(|objects| only(objects, "Deployment"));
+    for workload in deployments.into_iter().chain([only(&chart, "Job"), only(&preset, "Job")]) {
+        assert_has_the_base_pod(workload);
+        let resources = &workload["spec"]["template"]["spec"]["containers"][0]["resources"];
+        assert_eq!(resources, &base_pod()["containers"][0]["resources"]);
+    }
+}
+
 #[test]
 fn every_generated_file_is_up_to_date() {
     let fresh = tempfile::tempdir().unwrap();
@@ -47,6 +96,21 @@ fn every_generated_file_is_up_to_date() {
     }
     let generated = "charts/machine-preserver/generated";
     assert_eq!(files(&path(generated)).len(), files(&fresh.path().join(generated)).len());
+}
+
+/// A tool such as `sed -i` turns a link into a copy, which would then go out of date.
+#[test]
+fn the_other_paths_of_the_charts_files_are_links() {
+    for link in [
+        "charts/machine-preserver-extension/generated/crd.yaml",
+        "config/crd/preservationpolicies.yaml",
+        "config/prometheus/alerts.yaml",
+        "dashboards/machine-preserver.json",
+        "dashboards/machine-preserver-plutono.json",
+    ] {
+        let chart = fs::canonicalize(CHART).unwrap();
+        assert!(fs::canonicalize(path(link)).unwrap().starts_with(chart), "{link} must link into the chart");
+    }
 }
 
 #[test]

@@ -72,11 +72,8 @@ pub async fn run(place: Workplace, task: DrainTask) {
         drop(listing);
         let evidence = lock(&drain.pods).take_evidence();
         if let Some(record) = machine.record.shared().filter(|_| task.evicts) {
-            let (cases, leaving) = (&place.cases, lock(&drain.pods).leaving(&evidence));
-            tokio::join!(
-                cases.before_drain(&record, &place.node, task.since, evidence),
-                cases.keep_logs(&record, task.since, &leaving)
-            );
+            let leaving = lock(&drain.pods).leaving(&evidence);
+            place.cases.before_drain(&record, &place.node, task.since, evidence, &leaving).await;
         }
         drain.until_done().await;
     };

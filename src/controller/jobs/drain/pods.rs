@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A kubelet that works needs a moment after a pod's grace period to remove it.
-const KUBELET_PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+const KUBELET_DELAY: SignedDuration = SignedDuration::from_secs(10);
 const NAMED_PODS: usize = 10;
 
 /// The outcome of the latest attempt to move a pod.
@@ -75,7 +75,7 @@ impl Entry {
 
     fn stuck_from(&self, task: DrainTask) -> Option<Timestamp> {
         let gone_by = self.gone_by?;
-        if task.unreachable { Some(Timestamp::MIN) } else { gone_by.checked_add(KUBELET_PATIENCE).ok() }
+        if task.unreachable { Some(Timestamp::MIN) } else { gone_by.checked_add(KUBELET_DELAY).ok() }
     }
 }
 
