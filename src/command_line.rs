@@ -37,7 +37,6 @@ enum Command {
     Cleanup(process::CleanupOptions),
 }
 
-/// Runs the program.
 // The work is waiting on API servers, and one thread keeps memory low.
 #[tokio::main(flavor = "current_thread")]
 pub async fn main() -> ExitCode {

@@ -26,7 +26,6 @@ const OVERVIEW: &str = "machine-preserver.io/overview";
 /// For each part of the guard, what is wrong with it.
 pub type Findings = BTreeMap<String, Option<String>>;
 
-/// What a controller last said of itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Heartbeat {
     /// Its version, provider and namespace, in words.

@@ -2,7 +2,6 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-/// The pool managers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Kind {
@@ -99,7 +98,6 @@ impl Kind {
     }
 }
 
-/// Whether MCM preserves machines itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum McmPreservation {
     /// Tell from the Machine CRD and from the machines
@@ -131,7 +129,6 @@ pub const USUAL_CASE_NAMESPACE: &str = "machine-preserver";
 /// Where they are in a Gardener shoot, because Gardener's resource manager reaches no namespace of ours there.
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
 
-/// Where the case files are.
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Place {

@@ -18,7 +18,6 @@ pub const FIELD_MANAGER: &str = "machine-preserver";
 /// Is told of each call: its verb, the HTTP status if there was an answer, and how long it took.
 pub type Observer = Arc<dyn Fn(&str, Option<u16>, Duration) + Send + Sync>;
 
-/// A connection to one API server.
 #[derive(Clone)]
 pub struct Api {
     credentials: Arc<Credentials>,
@@ -39,13 +38,8 @@ impl Api {
     }
 
     fn signed_with(credentials: Credentials) -> Self {
-        Self {
-            credentials: Arc::new(credentials),
-            observer: None,
-            clock: ServerClock::default(),
-            is_dry_run: false,
-            gate: None,
-        }
+        let (observer, clock, is_dry_run, gate) = Default::default();
+        Self { credentials: Arc::new(credentials), observer, clock, is_dry_run, gate }
     }
 
     pub fn address(&self) -> &str {

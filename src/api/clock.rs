@@ -1,13 +1,13 @@
 //! The API server's time, as the `Date` header of each of its answers gives it.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 
-use crate::base::CLOCK_TOLERANCE;
+use crate::base::{CLOCK_TOLERANCE, lock};
 
 /// One server's clock. It is carried forward on the monotonic clock, so a jump of ours does not move it.
 #[derive(Clone, Default)]
@@ -20,13 +20,13 @@ impl ServerClock {
         // The header has no fraction and may have been written at any time during the call, so it only gives a range.
         let latest = date.saturating_add(took + Duration::from_secs(1)).unwrap_or(date);
         if !self.at_least().is_some_and(|known| (date..=latest).contains(&known)) {
-            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((date, Instant::now()));
+            *lock(&self.0) = Some((date, Instant::now()));
         }
     }
 
     /// A time that the server's clock has passed, once it has answered.
     pub fn at_least(&self) -> Option<Timestamp> {
-        let (date, seen) = (*self.0.lock().unwrap_or_else(PoisonError::into_inner))?;
+        let (date, seen) = (*lock(&self.0))?;
         date.checked_add(seen.elapsed()).ok()
     }
 

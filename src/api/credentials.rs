@@ -1,7 +1,7 @@
 //! The client that a kubeconfig gives. It is built anew when the file changes, or when the server rejects it.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -9,6 +9,7 @@ use anyhow::Context;
 use http::header;
 
 use super::Access;
+use crate::base::lock;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the server keeps a watch open. Ending it is the only sign of life that a quiet watch gives.
@@ -58,29 +59,25 @@ impl Credentials {
         self.source.request_timeout.unwrap_or(TIMEOUT)
     }
 
-    fn current(&self) -> MutexGuard<'_, Current> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The kubeconfig may name files that have changed, such as a certificate's.
     pub fn were_rejected(&self) {
-        self.current().is_rejected = true;
+        lock(&self.current).is_rejected = true;
     }
 
     /// A kubeconfig that cannot be used, perhaps because it is half written, leaves the last client in use.
     pub async fn client(&self) -> kube::Client {
         if self.is_outdated() {
             match Box::pin(self.source.client()).await {
-                Ok((client, _)) => self.current().client = client,
+                Ok((client, _)) => lock(&self.current).client = client,
                 Err(error) => tracing::warn!("{error:#}. The last credentials stay in use"),
             }
         }
-        self.current().client.clone()
+        lock(&self.current).client.clone()
     }
 
-    /// Says yes once for each change.
+    /// Whether the client must be built anew. It is true only once for each change.
     fn is_outdated(&self) -> bool {
-        let mut current = self.current();
+        let mut current = lock(&self.current);
         if current.looked_at.elapsed() < LOOK {
             return false;
         }

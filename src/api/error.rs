@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use crate::base::{printable, truncated};
 
-/// A failed call to an API server.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The server said no.
@@ -32,11 +31,11 @@ impl Error {
     }
 
     pub(super) fn unreachable(error: &(dyn std::error::Error + 'static)) -> Self {
-        let mut cause = error;
-        while let Some(deeper) = cause.source() {
-            cause = deeper;
+        let mut deepest = error;
+        while let Some(deeper) = deepest.source() {
+            deepest = deeper;
         }
-        Self::Unreachable(cause.to_string())
+        Self::Unreachable(deepest.to_string())
     }
 
     pub fn code(&self) -> Option<u16> {

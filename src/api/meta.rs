@@ -3,17 +3,19 @@
 use std::{
     cmp::Ordering,
     collections::{BTreeMap, HashSet},
-    sync::{Arc, LazyLock, Mutex, PoisonError},
+    sync::{Arc, LazyLock, Mutex},
 };
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::base::lock;
+
 /// One shared copy of a text that many objects repeat.
 pub fn interned(text: &str) -> Arc<str> {
     const MOST: usize = 1024;
     static KNOWN: LazyLock<Mutex<HashSet<Arc<str>>>> = LazyLock::new(Mutex::default);
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = lock(&KNOWN);
     if let Some(shared) = known.get(text) {
         return shared.clone();
     }

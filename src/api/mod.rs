@@ -28,7 +28,7 @@ pub use self::{
     credentials::WATCH_SECONDS,
     error::Error,
     meta::{Meta, Name, Owner, Pairs, RawCondition, Version, interned},
-    object::{named, strings, to_json},
+    object::{digest, named, strings, to_json},
     permission::Permission,
     resource::{CONFIG_MAPS, Resource},
     retry::pauses,

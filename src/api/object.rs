@@ -1,5 +1,7 @@
 //! Turns k8s-openapi's types into the JSON that calls and manifests take.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde_json::Value;
@@ -16,4 +18,9 @@ pub fn named(name: impl Into<String>) -> ObjectMeta {
 
 pub fn strings(texts: &[&str]) -> Vec<String> {
     texts.iter().map(ToString::to_string).collect()
+}
+
+/// Stands in for a value that is only compared.
+pub fn digest(value: &Value) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

@@ -17,7 +17,6 @@ pub struct Permission {
 }
 
 impl Permission {
-    /// These verbs on all objects of a resource.
     pub fn new(resource: Resource, verbs: &'static [&'static str]) -> Self {
         Self { resource, subresource: None, name: None, verbs, optional: false }
     }

@@ -70,7 +70,6 @@ impl Resource {
         ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group, self.version, self.kind), self.plural)
     }
 
-    /// What builds the requests for this collection.
     pub fn requests(&self) -> kube::core::Request {
         kube::core::Request::new(<DynamicObject as kube::Resource>::url_path(
             &self.api_resource(),

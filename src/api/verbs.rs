@@ -131,7 +131,6 @@ impl Api {
         }
     }
 
-    /// Creates or changes an object by a server-side apply.
     pub async fn apply(&self, resource: &Resource, name: &str, object: &Value) -> Result<String, Error> {
         self.call(resource.requests().patch(name, &self.patch_params().force(), &Patch::Apply(object))?).await
     }

@@ -159,7 +159,6 @@ pub fn parse_deadline(text: &str) -> Option<Timestamp> {
     Some(time.map_or(END_OF_TIME, |time| whole_seconds(time.min(END_OF_TIME))))
 }
 
-/// `time` without its fraction of a second.
 pub fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

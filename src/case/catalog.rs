@@ -13,7 +13,7 @@ struct Entry {
     ended: Option<Timestamp>,
 }
 
-/// The files of one installation that this release can read. Only the leader writes them, so it lists them once.
+/// The readable files of one installation. Only the leader writes them, so it lists them once.
 pub(super) struct Catalog {
     files: HashMap<String, Entry>,
     retention: Length,
@@ -50,7 +50,6 @@ impl Catalog {
         Some(Gap { from: entry.start, until: entry.ended? })
     }
 
-    /// How many more files there is room for.
     pub fn room(&self) -> usize {
         self.limit.saturating_sub(self.files.len())
     }

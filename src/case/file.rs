@@ -1,7 +1,7 @@
 //! The content of a case file.
 //!
-//! This is a stored format. Whatever one release wrote, every later release must read. Triggers and reasons are plain
-//! text here, so that a new one needs no new version.
+//! This is a stored format. Whatever one version wrote, every later version must read. Triggers and reasons are plain
+//! text here, so that a new one needs no new format.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,7 @@ use crate::{
     index::Line,
 };
 
-/// The story of one hold.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Case {
     pub version: u64,
@@ -39,16 +38,16 @@ pub struct Case {
     pub entries_dropped: usize,
     /// The node at the start of a healthy hold, and at a failure before its drain.
     pub snapshots: Vec<Snapshot>,
-    /// What the machine counted for, in thousandths of each resource. The first release did not note it.
+    /// What the machine counted for, in thousandths of each resource. The oldest files lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub size: Option<Resources>,
     /// Why it failed, for each failure.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<Failure>,
-    /// Who is behind the steps of the timeline that somebody is behind.
+    /// Who asked for, changed or released the hold, for each such entry of the timeline.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub people: Vec<Act>,
-    /// Those `failure`s of the snapshots that stand for the drain of a healthy node.
+    /// The `failure` of each snapshot that was taken before the drain of a healthy node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub healthy_drains: Vec<Timestamp>,
 }
@@ -60,7 +59,6 @@ pub struct Failure {
     pub cause: Cause,
 }
 
-/// Who is behind one entry of the timeline.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Act {
     /// The time and the reason of that entry.
@@ -127,20 +125,11 @@ impl Case {
             version: Self::VERSION,
             namespace: record.namespace.clone(),
             machine: record.machine.clone(),
-            node: None,
             pool: record.pool.clone(),
             trigger: hold.trigger.name().into(),
             start: hold.start,
             deadline: hold.deadline,
-            end: None,
-            holders: Vec::new(),
-            timeline: Vec::new(),
-            entries_dropped: 0,
-            snapshots: Vec::new(),
-            size: None,
-            causes: Vec::new(),
-            people: Vec::new(),
-            healthy_drains: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -150,8 +139,8 @@ impl Case {
 
     /// How many entries before this one have its time and its reason.
     pub(super) fn repeat_of(&self, entry: &Entry) -> Option<usize> {
-        let mut twins = self.timeline.iter().filter(|other| (other.at, &other.reason) == (entry.at, &entry.reason));
-        twins.position(|twin| twin == entry)
+        let mut alike = self.timeline.iter().filter(|other| (other.at, &other.reason) == (entry.at, &entry.reason));
+        alike.position(|other| other == entry)
     }
 
     pub fn person_behind(&self, entry: &Entry) -> Option<&Person> {
@@ -161,11 +150,7 @@ impl Case {
 
     /// How long the hold lasted, or has lasted so far.
     pub fn length(&self, now: Timestamp) -> Length {
-        Length::between(self.start, self.held_until(now))
-    }
-
-    fn held_until(&self, now: Timestamp) -> Timestamp {
-        self.end.as_ref().map_or(now, |end| end.at)
+        Length::between(self.start, self.end.as_ref().map_or(now, |end| end.at))
     }
 
     /// Drops what matters least until the file is within its bounds. The first and the latest of everything stay.

@@ -13,7 +13,7 @@ use crate::{
 };
 
 const PARALLEL: usize = 8;
-/// Less than this is of no use to anybody.
+/// A shorter tail is useless, so no log is given less room.
 const LEAST_BYTES: usize = 1024;
 
 /// The end of one container's log. This is a stored format.
@@ -57,7 +57,7 @@ pub async fn fetch(api: &Api, pods: &[Pod], bounds: Bounds, progress: impl Fn(us
         .buffer_unordered(PARALLEL);
     let (mut done, mut last_heard) = (0, Instant::now());
     while let Ok(Some((place, answer))) = timeout_at(end.min(last_heard + bounds.silence), answers.next()).await {
-        // It is with a 500 that the API server says that it cannot reach a kubelet.
+        // A 500 is the API server's own answer when it cannot reach the kubelet.
         if answer.as_ref().err().is_none_or(|error| error.code().is_some_and(|code| code < 500)) {
             last_heard = Instant::now();
         }

@@ -2,7 +2,6 @@
 
 use crate::{base::Length, installation::Place};
 
-/// Where case files are kept, and for how long.
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {

@@ -15,7 +15,6 @@ use crate::{
 
 const MAX_EVENTS: usize = 30;
 
-/// A node, its pods and its Events.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
@@ -73,7 +72,6 @@ pub struct Pod {
     pub controller: Option<String>,
     /// Its phase, or `Terminating`.
     pub phase: String,
-    /// Its init containers and containers.
     pub containers: Vec<Container>,
 }
 
@@ -196,10 +194,6 @@ impl Event {
     }
 }
 
-pub async fn events_of(api: &Api, node: &str) -> Result<Vec<Event>, Error> {
-    events_about(api, &Resource::NODES, node).await
-}
-
 /// The Events of any object, oldest first.
 pub async fn events_about(api: &Api, resource: &Resource, name: &str) -> Result<Vec<Event>, Error> {
     let about = format!("involvedObject.kind={},involvedObject.name={name}", resource.kind);
@@ -237,7 +231,7 @@ impl Snapshot {
             Ok(None) => self.missing.push("node: it was gone".into()),
             Err(error) => self.missing.push(format!("node: {error}")),
         }
-        match events_of(api, node).await {
+        match events_about(api, &Resource::NODES, node).await {
             Ok(mut events) => {
                 events.retain(|event| !event.is_ours());
                 self.events = events.split_off(events.len().saturating_sub(MAX_EVENTS));

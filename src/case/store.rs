@@ -17,7 +17,7 @@ const SUPPLEMENT: &str = "supplement.json";
 /// The fields of a [`Case`] that are stored under [`SUPPLEMENT`].
 const SUPPLEMENT_FIELDS: [&str; 4] = ["size", "causes", "people", "healthyDrains"];
 
-/// The name of a hold's case file. Every replica and every release must arrive at the same one.
+/// The name of a hold's case file. Every replica and every version must arrive at the same name.
 pub fn name_of(namespace: &str, machine: &str, start: Timestamp) -> String {
     // FNV-1a tells apart machines whose names are cut, or are the same in two namespaces.
     let identity = namespace.bytes().chain([b'/']).chain(machine.bytes());
@@ -30,7 +30,7 @@ pub fn name_of(namespace: &str, machine: &str, start: Timestamp) -> String {
 pub struct CaseFile {
     pub namespace: String,
     pub meta: Meta,
-    /// Its content, or why this release cannot read it. Such a file is never changed or deleted.
+    /// Its content, or why it cannot be read. An unreadable file is never changed or deleted.
     pub case: Result<Case, String>,
     /// Oldest first.
     pub notes: Vec<Note>,
@@ -77,7 +77,7 @@ pub(super) fn read(text: &str) -> Result<Case, String> {
     let damaged = |error: serde_json::Error| format!("damaged: {}", printable(truncated(&error.to_string(), 200)));
     match serde_json::from_str(text).map_err(damaged)? {
         Versioned { version: Case::VERSION } => serde_json::from_str(text).map_err(damaged),
-        Versioned { version } => Err(format!("version {version}, which needs a later release")),
+        Versioned { version } => Err(format!("version {version}, which only a newer machine-preserver can read")),
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     catalog::Catalog,
     file::Holder,
     store::read,
-    update::{Capture, Update},
+    update::{PendingSnapshot, Update},
     *,
 };
 use crate::{
@@ -48,7 +48,10 @@ fn a_version_1_file_opens_whole() {
 
 #[test]
 fn a_later_or_damaged_file_is_told_apart() {
-    assert_eq!(read(r#"{"version":2,"timeline":7}"#).unwrap_err(), "version 2, which needs a later release");
+    assert_eq!(
+        read(r#"{"version":2,"timeline":7}"#).unwrap_err(),
+        "version 2, which only a newer machine-preserver can read"
+    );
     assert!(["", "[]", r#"{"version":1}"#].iter().all(|text| read(text).unwrap_err().starts_with("damaged")));
 }
 
@@ -113,10 +116,10 @@ fn pods_that_are_listed_after_a_drain_do_not_replace_those_from_before() {
     let mut case = golden();
     let before = case.snapshots[1].clone();
     let after = Snapshot { at: time("2030-01-05T04:00:00Z"), pods: Vec::new(), ..before.clone() };
-    Update { captures: vec![Capture::Taken(after)], ..Update::default() }.apply(&mut case);
+    Update { snapshots: vec![PendingSnapshot::Taken(after)], ..Update::default() }.apply(&mut case);
     assert_eq!(case.snapshots[1], before);
-    assert!(!Capture::Wanted(before.failure).improves(&case));
-    assert!(Capture::Wanted(Some(time("2030-01-06T00:00:00Z"))).improves(&case));
+    assert!(!PendingSnapshot::Wanted(before.failure).improves(&case));
+    assert!(PendingSnapshot::Wanted(Some(time("2030-01-06T00:00:00Z"))).improves(&case));
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::{
 
 /// A snapshot that a file should have.
 #[derive(Clone, Debug)]
-pub(super) enum Capture {
+pub(super) enum PendingSnapshot {
     /// Still to be taken, for this failure or for a healthy start.
     Wanted(Option<Timestamp>),
     /// With the pods alone.
@@ -25,7 +25,7 @@ pub(super) enum Capture {
     Taken(Snapshot),
 }
 
-impl Capture {
+impl PendingSnapshot {
     pub fn of(hold: &Hold) -> Self {
         Self::Wanted(if let Condition::Failed { since, .. } = hold.condition { Some(since) } else { None })
     }
@@ -49,9 +49,9 @@ pub(super) struct Update {
     pub holders: Vec<Holder>,
     pub entries: Vec<Entry>,
     pub end: Option<End>,
-    pub captures: Vec<Capture>,
+    pub snapshots: Vec<PendingSnapshot>,
     pub causes: Vec<Failure>,
-    /// Those of the entries that somebody is behind.
+    /// The entries that a person caused, each with that person.
     pub people: Vec<(Entry, Person)>,
     pub healthy_drains: Vec<Timestamp>,
 }
@@ -89,7 +89,9 @@ impl Update {
             update.causes.extend(cause.map(|cause| Failure { at: entry.at, cause }));
             update.entries.push(entry);
             match line.event {
-                HoldEvent::Started { .. } | HoldEvent::Failed => update.captures.extend(record.hold().map(Capture::of)),
+                HoldEvent::Started { .. } | HoldEvent::Failed => {
+                    update.snapshots.extend(record.hold().map(PendingSnapshot::of))
+                }
                 HoldEvent::Ended(reason) => {
                     update.end = Some(End { at: whole_seconds(report.at), reason: reason.name().into() });
                 }
@@ -112,14 +114,14 @@ impl Update {
         self.people.extend(later.people);
         self.healthy_drains.extend(later.healthy_drains);
         // The pods that a drain has seen go first, so that they are not listed again after it.
-        self.captures.extend(later.captures);
-        self.captures.sort_by_key(|capture| matches!(capture, Capture::Wanted(_)));
+        self.snapshots.extend(later.snapshots);
+        self.snapshots.sort_by_key(|pending| matches!(pending, PendingSnapshot::Wanted(_)));
         thin(&mut self.holders, Case::MAX_ENTRIES);
         thin(&mut self.entries, 2 * Case::MAX_ENTRIES);
         thin(&mut self.people, 2 * Case::MAX_ENTRIES);
         thin(&mut self.causes, Case::MAX_ENTRIES);
         thin(&mut self.healthy_drains, Case::MAX_ENTRIES);
-        self.captures.truncate(8);
+        self.snapshots.truncate(8);
     }
 
     /// Whether it is worth a file of its own, if there is none yet.
@@ -139,13 +141,9 @@ impl Update {
         let hold = record.hold()?;
         let mut case = Case::open(record, hold);
         if !self.entries.iter().any(Entry::is_start) {
-            case.timeline.extend(
-                events_between(None, Some(record))
-                    .into_iter()
-                    .next()
-                    .map(|started| Entry::new(hold.start, &started.into())),
-            );
-            self.captures.push(Capture::of(hold));
+            let started = events_between(None, Some(record)).into_iter().next();
+            case.timeline.extend(started.map(|started| Entry::new(hold.start, &started.into())));
+            self.snapshots.push(PendingSnapshot::of(hold));
         }
         Some(case)
     }
@@ -158,7 +156,7 @@ impl Update {
         }
         case.node = self.node.clone().or(case.node.take());
         if let Some(end) = self.end.as_ref().filter(|_| case.end.is_none()) {
-            // Unseen, a hold most likely lasted no longer than it was meant to.
+            // A hold whose end nobody saw most likely lasted no longer than its deadline.
             let at = if end.reason == End::UNSEEN { end.at.min(case.deadline) } else { end.at };
             case.end = Some(End { at, reason: end.reason.clone() });
         }
@@ -174,9 +172,9 @@ impl Update {
                 case.timeline.push(entry.clone());
             }
         }
-        for capture in &self.captures {
-            if let Capture::Taken(snapshot) = capture
-                && capture.improves(case)
+        for pending in &self.snapshots {
+            if let PendingSnapshot::Taken(snapshot) = pending
+                && pending.improves(case)
             {
                 case.snapshots.retain(|stored| stored.failure != snapshot.failure);
                 case.snapshots.push(snapshot.clone());

@@ -21,7 +21,7 @@ use super::{
     kept_logs,
     options::Options,
     store,
-    update::{Capture, Update, file_of},
+    update::{PendingSnapshot, Update, file_of},
 };
 use crate::{
     api::{Api, CONFIG_MAPS, Error, only_with, pauses},
@@ -92,7 +92,6 @@ impl Backlog {
     }
 }
 
-/// The controller's side of the case files.
 pub struct Writer {
     api: Api,
     options: Options,
@@ -128,7 +127,7 @@ impl Writer {
     ) {
         let Some(name) = file_of(record).filter(|_| self.is_on()) else { return };
         let mut update = Update::of(record, Some(node.into()), Timestamp::now());
-        update.captures.push(Capture::Begun(Snapshot::of_pods(Some(failure), pods)));
+        update.snapshots.push(PendingSnapshot::Begun(Snapshot::of_pods(Some(failure), pods)));
         update.healthy_drains.extend(record.hold().filter(|hold| !hold.condition.is_failed()).map(|_| failure));
         let (sender, stored) = oneshot::channel();
         self.backlog.send_modify(|backlog| backlog.add(name.clone(), update, Some(sender)));
@@ -287,7 +286,7 @@ impl Writer {
             self.fill(&mut case, update).await;
             let object = store::object(name, &case, &self.installation);
             match self.api.create(&files, &object).await {
-                // The reply to an earlier try was lost, or this release cannot read the file.
+                // The reply to an earlier try was lost, or the file is unreadable.
                 Err(error) if error.is_conflict() => stored = CaseFile::get(&self.api, self.namespace(), name).await?,
                 created => return CaseFile::parse(&created?).map(Some),
             }
@@ -326,16 +325,16 @@ impl Writer {
     async fn fill(&self, case: &mut Case, update: &mut Update) {
         update.apply(case);
         let Some(node) = update.node.clone() else { return };
-        for index in 0..update.captures.len() {
-            let capture = &mut update.captures[index];
-            let mut snapshot = match capture {
-                _ if !capture.improves(case) => continue,
-                Capture::Taken(_) => continue,
-                Capture::Begun(snapshot) => snapshot.clone(),
-                Capture::Wanted(failure) => Snapshot::begin(&self.api, &node, *failure).await,
+        for index in 0..update.snapshots.len() {
+            let pending = &mut update.snapshots[index];
+            let mut snapshot = match pending {
+                _ if !pending.improves(case) => continue,
+                PendingSnapshot::Taken(_) => continue,
+                PendingSnapshot::Begun(snapshot) => snapshot.clone(),
+                PendingSnapshot::Wanted(failure) => Snapshot::begin(&self.api, &node, *failure).await,
             };
             snapshot.complete(&self.api, &node).await;
-            *capture = Capture::Taken(snapshot);
+            *pending = PendingSnapshot::Taken(snapshot);
             update.apply(case);
         }
     }

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::SharedIndex;
 use crate::{
-    api::{Api, PatchKind, pauses},
+    api::{Api, PatchKind, digest, pauses},
     index::PoolNames,
-    policy::{self, StatusDigest},
+    policy::{self, Policy},
 };
 
 /// A burst of holds makes one write for each policy, not one for each hold.
@@ -27,36 +27,26 @@ impl PolicyStatuses {
         let (changed, resource) =
             (self.index.pools_changed(), policy::RESOURCE.within(&self.index.lock().circumstances.namespace));
         // What we last wrote, by UID. We do not write it twice, so two controllers in one namespace do not fight.
-        let mut written = HashMap::<String, StatusDigest>::new();
+        let mut written = HashMap::<String, u64>::new();
         let mut pauses = PAUSES_AFTER_ERRORS.build();
         loop {
             changed.notified().await;
-            let policies: HashMap<_, _> = self
-                .index
-                .lock()
-                .cache()
-                .policies()
-                .iter()
-                .map(|(name, it)| (it.meta.uid.clone(), name.clone()))
-                .collect();
+            let uid_and_name = |policy: &Policy| (policy.meta.uid.clone(), policy.meta.name.clone());
+            let policies: HashMap<_, _> = self.index.lock().cache().policies().values().map(uid_and_name).collect();
             let pools = if policies.is_empty() { PoolNames::default() } else { self.index.lock().pool_names() };
             written.retain(|uid, _| policies.contains_key(uid));
             for name in policies.values() {
                 tokio::task::yield_now().await;
                 let Some(policy) = self.index.lock().cache().policies().get(name).cloned() else { continue };
                 let status = self.index.lock().status_of(&policy, &pools);
-                let digest = StatusDigest::of(&status);
-                if policy.status_digest == digest || written.get(&policy.meta.uid) == Some(&digest) {
+                let wanted = digest(&status);
+                if policy.status_digest == wanted || written.get(&policy.meta.uid) == Some(&wanted) {
                     continue;
                 }
-                let meta = policy.meta;
-                match self
-                    .control
-                    .patch(&resource, name, PatchKind::Status, &meta.version, json!({"status": status}))
-                    .await
-                {
+                let (meta, patch) = (policy.meta, json!({"status": status}));
+                match self.control.patch(&resource, name, PatchKind::Status, &meta.version, patch).await {
                     Ok(_) => {
-                        written.insert(meta.uid, digest);
+                        written.insert(meta.uid, wanted);
                         pauses = PAUSES_AFTER_ERRORS.build();
                     }
                     // The watch brings the newer version, which wakes this task.

@@ -122,7 +122,7 @@ impl Queue {
     /// Gives a key back, to be looked at again at `wake_at`.
     pub fn done(&self, key: Key, wake_at: Option<Timestamp>) {
         lock(&self.inner).failures.remove(&key);
-        self.release(key, wake_at);
+        self.give_back(key, wake_at);
     }
 
     /// Gives a key back, to be tried again after a pause that grows with each failure in a row, or at
@@ -132,7 +132,7 @@ impl Queue {
         lock(&self.inner).failures.insert(key.clone(), before.saturating_add(1));
         let pause = PAUSES.build().nth(before.min(MOST_DOUBLINGS) as usize).unwrap_or_default();
         let now = self.clock.now();
-        self.release(key, now.checked_add(pause).into_iter().chain(wake_at.filter(|time| *time > now)).min());
+        self.give_back(key, now.checked_add(pause).into_iter().chain(wake_at.filter(|time| *time > now)).min());
     }
 
     fn set_timer(&self, inner: &mut Inner, key: &Key, wake_at: Option<Timestamp>) {
@@ -146,7 +146,7 @@ impl Queue {
         }
     }
 
-    fn release(&self, key: Key, wake_at: Option<Timestamp>) {
+    fn give_back(&self, key: Key, wake_at: Option<Timestamp>) {
         let mut inner = lock(&self.inner);
         self.set_timer(&mut inner, &key, wake_at);
         if let Some(Stage::Running { again: Some(lane), .. }) = inner.stages.remove(&key) {

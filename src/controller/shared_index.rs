@@ -37,12 +37,10 @@ impl SharedIndex {
         Locked { index, shared: self }
     }
 
-    /// Notified when a policy's status may have changed.
     pub(super) fn pools_changed(&self) -> &Notify {
         &self.pools_changed
     }
 
-    /// Notified when the overview of the pools may have changed.
     pub fn overview_changed(&self) -> &Notify {
         &self.overview_changed
     }

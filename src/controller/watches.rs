@@ -21,14 +21,14 @@ pub struct Watches {
 }
 
 impl Watches {
-    /// Starts every watch, and returns when those on the `awaited` clusters have listed their collection. Nodes that
-    /// turn out not to be listable are not waited for.
-    pub async fn start(&self, node_selector: Option<&str>, awaited: &[Side], tasks: &mut JoinSet<Infallible>) {
+    /// Starts every watch, and returns when each has listed its collection. The Nodes are not waited for once they turn
+    /// out not to be listable.
+    pub async fn start(&self, node_selector: Option<&str>, awaits_nodes: bool, tasks: &mut JoinSet<Infallible>) {
         let feeds = self.index.lock().feeds(node_selector);
         let mut first_lists = Vec::new();
         for feed in feeds {
             let (listed, first_list) = oneshot::channel();
-            first_lists.extend(awaited.contains(&feed.side).then_some(first_list));
+            first_lists.extend((awaits_nodes || feed.side == Side::Control).then_some(first_list));
             tasks.spawn(self.clone().follow(feed, listed));
         }
         futures::future::join_all(first_lists).await;

@@ -28,7 +28,7 @@ use crate::{
 /// How long a visit that may hang on the target cluster keeps a new request on its own Machine waiting.
 const REQUEST_DELAY: Duration = Duration::from_secs(1);
 
-/// What the workers of one term of leadership need.
+#[derive(Clone)]
 pub struct Workers {
     pub count: u16,
     pub has_two_clusters: bool,
@@ -39,32 +39,29 @@ pub struct Workers {
     pub metrics: Arc<Metrics>,
 }
 
-struct Shared {
-    workers: Workers,
-    brake: Brake,
-    /// The target cluster's workers call the control cluster too, which must not double its load.
-    control_calls: Semaphore,
-}
-
 struct Worker {
     side: Side,
-    shared: Arc<Shared>,
+    workers: Workers,
+    brake: Arc<Brake>,
+    /// The target cluster's workers call the control cluster too, which must not double its load.
+    control_calls: Arc<Semaphore>,
 }
 
 impl Workers {
     pub fn spawn(self, tasks: &mut JoinSet<Infallible>) {
         let sides = [Side::Control].into_iter().chain(self.has_two_clusters.then_some(Side::Target));
-        let count = self.count.into();
-        let shared = Arc::new(Shared { workers: self, brake: Brake::default(), control_calls: Semaphore::new(count) });
-        for side in sides.flat_map(|side| std::iter::repeat_n(side, count)) {
-            tasks.spawn(Worker { side, shared: shared.clone() }.work());
+        let (brake, calls) = (Arc::<Brake>::default(), Arc::new(Semaphore::new(self.count.into())));
+        for side in sides.flat_map(|side| std::iter::repeat_n(side, self.count.into())) {
+            tasks.spawn(
+                Worker { side, workers: self.clone(), brake: brake.clone(), control_calls: calls.clone() }.work(),
+            );
         }
     }
 }
 
 impl Worker {
     async fn work(self) -> Infallible {
-        let Workers { queue, metrics, .. } = &self.shared.workers;
+        let Workers { queue, metrics, .. } = &self.workers;
         loop {
             let key = queue.next(self.side).await;
             let started = Instant::now();
@@ -73,7 +70,7 @@ impl Worker {
             let outcome = tokio::select! {
                 biased;
                 outcome = Box::pin(visit.run()) => outcome,
-                // To drop a call is no worse than to lose its reply.
+                // Abandoning a call is safe, since it looks the same as a lost reply.
                 () = self.request_changed(&key), if self.side == Side::Target => Ok(()),
             };
             let wake_at = visit.wake_at();
@@ -111,48 +108,44 @@ impl Worker {
     }
 
     async fn permit(&self, side: Side) -> Option<SemaphorePermit<'_>> {
-        if side == Side::Control { self.shared.control_calls.acquire().await.ok() } else { None }
-    }
-
-    fn clusters(&self) -> &Clusters {
-        &self.shared.workers.clusters
+        if side == Side::Control { self.control_calls.acquire().await.ok() } else { None }
     }
 }
 
 impl Visitor for Worker {
     fn index(&self) -> impl DerefMut<Target = Index> {
-        self.shared.workers.index.lock()
+        self.workers.index.lock()
     }
 
     fn may_call(&self, side: Side) -> bool {
-        side == Side::Control || self.side == Side::Target || !self.shared.workers.has_two_clusters
+        side == Side::Control || self.side == Side::Target || !self.workers.has_two_clusters
     }
 
     fn may_write(&self, key: &Key) -> bool {
-        self.shared.brake.allows(key)
+        self.brake.allows(key)
     }
 
     fn server_time(&self, side: Side) -> Option<Timestamp> {
-        self.clusters().api(side).clock().at_least()
+        self.workers.clusters.api(side).clock().at_least()
     }
 
     fn set_jobs(&self, machine: &str, node: Option<Name>, jobs: &[Job]) {
-        self.shared.workers.jobs.set(machine, node, jobs);
+        self.workers.jobs.set(machine, node, jobs);
     }
 
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error> {
         let _permit = self.permit(side).await;
-        self.clusters().api(side).get(resource, name).await
+        self.workers.clusters.api(side).get(resource, name).await
     }
 
     async fn list(&self, side: Side, resource: &Resource, each: impl FnMut(&str)) -> Result<(), Error> {
         let _permit = self.permit(side).await;
-        self.clusters().api(side).list(resource, each).await.map(drop)
+        self.workers.clusters.api(side).list(resource, each).await.map(drop)
     }
 
     async fn write(&self, side: Side, resource: &Resource, name: &str, write: &Write) -> Result<String, Error> {
         let _permit = self.permit(side).await;
-        let api = self.clusters().api(side);
+        let api = self.workers.clusters.api(side);
         match write {
             Write::Patch { kind, version, patch } => {
                 tracing::debug!(resource = resource.plural, name, ?kind, %patch, "patching");

@@ -106,14 +106,8 @@ impl Garden {
         }
         if constraints != stored {
             // The version protects the others' constraints, and refuses the write if a migration has begun meanwhile.
-            api.patch(
-                &shoots,
-                &name.name,
-                PatchKind::Status,
-                &meta.version,
-                json!({"status": {"constraints": constraints}}),
-            )
-            .await?;
+            let patch = json!({"status": {"constraints": constraints}});
+            api.patch(&shoots, &name.name, PatchKind::Status, &meta.version, patch).await?;
         }
         Ok(())
     }

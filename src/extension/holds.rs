@@ -78,7 +78,7 @@ impl Holds {
         for Machine { meta, .. } in self.machines.iter().filter(is_slow) {
             let label = json!({"metadata": {"labels": {FORCE_DELETION: "True"}}});
             match api.merge(&MACHINES.within(namespace), meta, label).await {
-                // The next look has it.
+                // The next look tries again.
                 Err(error) if error.is_conflict() || error.is_not_found() => {}
                 outcome => drop(outcome?),
             }

@@ -49,7 +49,6 @@ pub fn due(extension: &Extension) -> Due {
     })
 }
 
-/// How far an operation has come.
 #[derive(Debug)]
 pub enum Progress {
     Waiting(String),
@@ -74,7 +73,6 @@ pub fn begun(extension: &Extension, kind: OperationType, now: Timestamp) -> Stat
     Status { last_operation, last_error: None, ..extension.status.clone() }
 }
 
-/// For how long the operation has been under way.
 pub fn age(status: &Status, now: Timestamp) -> Duration {
     let since = status.last_operation.as_ref().map_or(now, |last| last.last_update_time);
     now.duration_since(since).try_into().unwrap_or_default()

@@ -96,8 +96,8 @@ impl<'a> Policies<'a> {
     }
 
     async fn write(&self, config: &Config) -> Result<(), Error> {
-        // Of two policies for one pool the older wins, and within a second the first by name. So in this order, where a
-        // second ends changes nothing.
+        // Of two policies for one pool the older wins, and within a second the first by name. Writing them by name
+        // gives the same winner however long the writes take.
         let wanted: BTreeMap<_, _> = config.policies.iter().map(|policy| (&policy.name, policy)).collect();
         let mut due: Vec<_> = wanted.values().filter(|policy| self.needs_write(policy)).collect();
         // A pool gets its own policy before the one for every pool is lowered, so no hold is cut in between.

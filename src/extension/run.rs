@@ -21,7 +21,7 @@ use crate::{
     base::Length,
     install,
     installation::dns_label,
-    process::{Candidate, Leadership, stop_signal},
+    process::{Candidate, Leadership, Serving, stop_signal},
     telemetry,
 };
 
@@ -42,12 +42,8 @@ pub struct Options {
     /// The garden, for the Shoots' constraints [default: none are written]
     #[arg(long, value_name = "FILE", env = "GARDEN_KUBECONFIG")]
     garden_kubeconfig: Option<PathBuf>,
-    /// Where to serve /metrics, /healthz and /readyz, as HOST:PORT or :PORT
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
-    listen: String,
-    /// Work only while holding the Lease. Turn it off only if no second replica can ever run
-    #[arg(long, value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
-    leader_elect: bool,
+    #[command(flatten)]
+    serving: Serving,
     /// How long a hibernation waits for held VMs to be deleted. Keep it below the registration's reconcileTimeout
     #[arg(long, value_name = "LENGTH", default_value = "150s")]
     hibernation_wait: Length,
@@ -62,17 +58,8 @@ fn image(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let Options {
-        namespace,
-        image,
-        kubeconfig,
-        garden_kubeconfig,
-        listen,
-        leader_elect,
-        hibernation_wait,
-        runbook_url,
-    } = options;
-    let (listener, stop) = (telemetry::listen(&listen).await?, stop_signal()?);
+    let Options { namespace, image, kubeconfig, garden_kubeconfig, serving, hibernation_wait, runbook_url } = options;
+    let (listener, stop) = (telemetry::listen(&serving.listen).await?, stop_signal()?);
     let ungated = Api::from_kubeconfig(kubeconfig.as_deref()).await?;
     check(&ungated, &namespace).await?;
     if garden_kubeconfig.is_none() {
@@ -105,11 +92,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     tokio::select! {
         // gardenlet stalls every Shoot while we are not ready, so that depends on no shoot and not on the garden.
         never = telemetry::serve(listener, || true, metrics) => match never {},
-        never = candidate.lead_if(leader_elect) => match never {},
+        never = candidate.lead_if(serving.leader_elect) => match never {},
         failure = lead => return Err(failure),
         () = stop => tracing::info!("stopping"),
     }
-    if leader_elect {
+    if serving.leader_elect {
         candidate.resign().await;
     }
     Ok(())

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
+use kube::api::{DeleteParams, PropagationPolicy};
 use serde_json::{Value, json};
 
 use super::{
@@ -23,7 +24,6 @@ pub struct Seed {
     pub hibernation_wait: Duration,
 }
 
-/// When an object is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Write {
     /// As on each of gardenlet's operations. It undoes edits by hand.
@@ -54,12 +54,8 @@ impl Seed {
                 return Ok(stored);
             }
         }
-        let stored = self
-            .api
-            .apply(resource, name, body)
-            .await
-            .with_context(|| format!("cannot write the {} {name}", resource.kind))?;
-        Ok(serde_json::from_str(&stored)?)
+        let failed = || format!("cannot write the {} {name}", resource.kind);
+        Ok(serde_json::from_str(&self.api.apply(resource, name, body).await.with_context(failed)?)?)
     }
 
     /// Those whose kind the seed knows.
@@ -80,10 +76,8 @@ impl Seed {
         let meta = Meta::of(&text)?;
         if !meta.is_deleting() {
             // A Job would leave its pods otherwise.
-            let options = kube::api::DeleteParams {
-                preconditions: only_with(&meta.uid).preconditions,
-                ..kube::api::DeleteParams::background()
-            };
+            let options =
+                DeleteParams { propagation_policy: Some(PropagationPolicy::Background), ..only_with(&meta.uid) };
             self.api.delete(resource, name, &options).await.with_context(failed)?;
         }
         Ok(true)

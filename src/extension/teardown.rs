@@ -25,7 +25,7 @@ pub struct Teardown<'a> {
     pub seed: &'a Seed,
     pub namespace: &'a str,
     pub cluster: &'a Cluster,
-    /// Of the operation.
+    /// For how long the operation has been under way.
     pub age: Duration,
 }
 
@@ -57,7 +57,8 @@ impl Teardown<'_> {
         let is_news = constraints.send_if_modified(|old| std::mem::replace(old, wanted.clone()) != wanted);
         let is_in_shoot = self.remove(objects).await?;
         self.seed.label(&namespace, None).await?;
-        // The further look also gives the garden a moment. After our last shoot, gardenlet uninstalls us.
+        // Waiting also leaves time to clear the Shoot's constraints, since gardenlet uninstalls us after our last
+        // shoot.
         Ok(if can_reach_shoot && (is_in_shoot || is_news) && self.age < DELETION_TIMEOUT {
             Progress::Waiting("Waiting until the shoot's guard and roles are removed".into())
         } else {
@@ -74,7 +75,8 @@ impl Teardown<'_> {
             conditions.any(|condition| condition["type"] == how && condition["status"] == "True")
         };
         let has_succeeded = ended("Complete") || job["status"]["succeeded"] == 1;
-        // Only the Job sees the Nodes. The Deployment is the first to go after it, and so tells that it has run.
+        // Only the Job sees the Nodes. The Deployment is removed right after the Job, so its absence shows that the Job
+        // has run.
         let has_controller = !seed.keep(&objects.deployment, Write::Never).await?.is_null();
         let may_have_marks = holds.has_machines && has_controller && !has_succeeded;
         let left = match holds.unfinished() {

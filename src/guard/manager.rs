@@ -2,7 +2,6 @@
 
 use crate::api::Resource;
 
-/// What the guard must know about a pool manager.
 #[derive(Clone, Debug, Default)]
 pub struct GuardRules {
     /// How it deletes, if it does so through the API server.

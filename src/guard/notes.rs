@@ -17,7 +17,7 @@ pub const MAX_BYTES: usize = 5 * 1024;
 /// What the policy says to a note under another name.
 pub const NOT_YOURS: &str = "a note must begin with the name of the user who adds it";
 
-/// A verb that no call has. A role names it, and the policy knows that role's holders by it.
+/// A made-up RBAC verb. The policy recognises a role's holders by checking for it.
 const MARK: &str = "add-only-notes";
 
 /// What puts the holders of a role under the whole policy.
@@ -33,7 +33,8 @@ pub fn objects(installation: &Installation, namespace: &str) -> [Value; 2] {
          && {labels}[?'app.kubernetes.io/component'].orValue('') == 'case-file')",
         labels = field("oldObject", "metadata.?labels")
     );
-    // Whoever may also update has rights from elsewhere, and keeps them. CEL's budget allows no third check.
+    // A user who may also update has that right from another role, and is not limited. CEL's cost budget allows no
+    // third check.
     let may = |verb: &str| format!("authorizer.requestResource.check('{verb}').allowed()");
     let only_adds_notes = format!("({} && !{})", may(MARK), may("update"));
 

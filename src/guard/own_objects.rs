@@ -9,7 +9,7 @@ use crate::{
     installation::Installation,
 };
 
-/// A verb that no call has. A role names it, and the policy knows that role's holders by it.
+/// A made-up RBAC verb. The policy recognises a role's holders by checking for it.
 const MARK: &str = "write-only-case-files";
 /// A case file's name has the start of its hold and a hash. The name counts beside the label, or we could create an
 /// object under a name that another program is going to look for.

@@ -118,7 +118,6 @@ impl Guard {
         Some(self.frame(policy, scope))
     }
 
-    /// The policy with its probe, and its binding.
     pub fn frame(self, Rules { matches, applies, checks }: Rules, scope: Scope) -> [Value; 2] {
         let constraints = MatchResources {
             resource_rules: Some(vec![matches, event_rule(&scope.probe_name)]),

@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use crate::api::{Api, Error, Resource, to_json};
 
-/// The Event, with the collection to create it in.
 pub(super) fn event(metadata: ObjectMeta, namespace: &str, clock_after: Timestamp) -> (Resource, Value) {
     let event = Event {
         metadata,

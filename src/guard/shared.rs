@@ -37,8 +37,8 @@ pub fn shared_probe(guard: Guard, namespace: &str, clock_after: Timestamp) -> (R
 }
 
 pub fn objects(deletion: &DeletionRules) -> Vec<Value> {
-    // Another shoot's MCM has no business here. If its roles let it in, it is refused like the own one, and has none
-    // of that one's freedom to write annotations.
+    // If another shoot's MCM has roles here, it may not delete held machines either, and its annotations are checked as
+    // anybody's.
     let by_own = format!("request.userInfo.username == {OWN_MANAGER}");
     let policies = [
         (Guard::Deletion, Rules { applies: BY_ANY_MANAGER.into(), ..rules::deletion(deletion) }),

@@ -13,7 +13,7 @@ pub struct NodeCondition {
 }
 
 impl NodeCondition {
-    /// Whether a healthy node has it so. A condition of unknown type goes by its name, as most are named for a fault.
+    /// Whether a healthy node has this status. An unknown type goes by its name, since most are named for a fault.
     pub fn is_usual(&self) -> bool {
         let is_named_for_health = ["Ready", "Healthy", "Available"].iter().any(|word| self.kind.ends_with(word))
             && !self.kind.contains("Not");
@@ -56,7 +56,7 @@ impl FailureCondition {
         "StorageReady",
         "AcceleratedHardwareReady",
     ];
-    /// Those that are `False` on one: Kubernetes' own, and those of node-problem-detector's shipped monitors.
+    /// The conditions that are `False` on a healthy node: Kubernetes' own, and those of node-problem-detector.
     pub const FALSE_WHEN_HEALTHY: [&str; 13] = [
         "MemoryPressure",
         "DiskPressure",

@@ -8,8 +8,7 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::{
-    Drain, EndReason, Fate, Hold, Obstacle, Record, Refusal, Return, State, Trigger, Verdict, Warning, keys,
-    record::Orders,
+    Drain, EndReason, Fate, Hold, Obstacle, Record, Refusal, Return, State, Trigger, Verdict, Warning, record::Orders,
 };
 use crate::base::{Length, printable};
 
@@ -17,7 +16,6 @@ use crate::base::{Length, printable};
 pub const DRAIN_DELETES_LOGS: &str =
     "Draining a failed node deletes its containers' logs. To keep them, set machine-preserver.io/drain=never";
 
-/// One thing that happened to a machine.
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum HoldEvent {
     Armed {
@@ -44,12 +42,8 @@ pub enum HoldEvent {
     Rebooted,
     Detached,
     HandedBack,
-    Drained,
-    DrainWaiting {
-        blocked: u32,
-        stuck: u32,
-        pods: Vec<String>,
-    },
+    /// The drain is done, or waits for some pods.
+    Drain(Drain),
     DrainOrdered,
     DrainWithdrawn,
     ReturnOrdered,
@@ -72,8 +66,9 @@ impl HoldEvent {
             Self::Failed => "MachineFailed",
             Self::Recovered => "MachineRecovered",
             Self::Rebooted => "NodeRebooted",
-            Self::DrainWaiting { stuck: 0, .. } => "DrainBlocked",
-            Self::DrainWaiting { .. } => "PodsStuck",
+            Self::Drain(Drain::Waiting { stuck: 0, .. }) => "DrainBlocked",
+            Self::Drain(Drain::Waiting { .. }) => "PodsStuck",
+            Self::Drain(_) => "Drained",
             Self::Ended(EndReason::Lost) => "HoldLost",
             Self::Ended(_) => "HoldEnded",
             Self::Warning(warning) => warning.name(),
@@ -99,7 +94,7 @@ impl HoldEvent {
             Self::Refused(_)
                 | Self::Failed
                 | Self::Rebooted
-                | Self::DrainWaiting { .. }
+                | Self::Drain(Drain::Waiting { .. })
                 | Self::ReturnRefused(_)
                 | Self::Ended(Displaced | LimitLowered | Lost | SlotTaken | TooLate | VolumesPinned)
                 | Self::Warning(_)
@@ -134,19 +129,7 @@ impl fmt::Display for HoldEvent {
                 "The machine has left its set, so that the pool can go on. It will be deleted when the hold ends",
             ),
             Self::HandedBack => f.write_str("The machine is back in its set"),
-            Self::Drained => f.write_str("The node is drained"),
-            Self::DrainWaiting { blocked, stuck: 0, pods } => write!(
-                f,
-                "Cannot evict {blocked} pod(s), because of a disruption budget or a mark that protects them: {}",
-                printable(&pods.join(", "))
-            ),
-            Self::DrainWaiting { blocked, stuck, pods } => write!(
-                f,
-                "{stuck} pod(s) stay Terminating and {blocked} cannot be evicted: {}. A StatefulSet cannot move such \
-                 a pod. {}=force deletes them, at the risk of a twin on a VM that still runs",
-                printable(&pods.join(", ")),
-                keys::DRAIN
-            ),
+            Self::Drain(progress) => progress.fmt(f),
             Self::DrainOrdered => f.write_str("The node is tainted and drained, as somebody has ordered"),
             Self::DrainWithdrawn => f.write_str("The order to drain the node no longer counts"),
             Self::ReturnOrdered => f.write_str("The machine returns to service, as somebody has ordered"),
@@ -229,11 +212,7 @@ fn hold_events(before: Option<(&Record, &Hold)>, record: &Record, hold: &Hold, t
 }
 
 fn drain_event(was: Option<&Drain>, is: Option<&Drain>) -> Option<HoldEvent> {
-    match is.filter(|_| is != was)?.clone() {
-        Drain::Done => Some(HoldEvent::Drained),
-        Drain::Waiting { blocked, stuck, pods } => Some(HoldEvent::DrainWaiting { blocked, stuck, pods }),
-        Drain::Pending | Drain::Skipped => None,
-    }
+    is.filter(|it| is != was && matches!(it, Drain::Done | Drain::Waiting { .. })).cloned().map(HoldEvent::Drain)
 }
 
 fn order_events(was: &Orders, is: &Orders, told: &mut Vec<HoldEvent>) {

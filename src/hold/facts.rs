@@ -25,14 +25,14 @@ pub struct Facts<'a> {
     /// Whether no machine of the pool is healthy.
     pub pool_is_empty: bool,
     pub job_reports: &'a [JobReport],
-    /// What has just been read live. A cache is too weak a ground for a verdict or an ending.
+    /// What has just been read live. A verdict or an ending never relies on the cache alone.
     pub reads: Reads,
     /// The controller's own clock. The time that is passed beside the facts follows the API server's.
     pub own_clock: Timestamp,
     pub nodes: NodeWatch,
     /// Whether the cache may lack something that says how the pool's machines are held.
     pub pool_in_doubt: bool,
-    /// The life cycle does not show a cleanup that runs during a teardown.
+    /// Set while `cleanup` runs. During a teardown, `lifecycle` does not show that.
     pub cleanup: Option<Cleanup>,
     /// Known only for a machine that could return to its set, or is doing so.
     pub vacancy: Vacancy,
@@ -51,9 +51,9 @@ pub struct Cleanup {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum NodeWatch {
     Up,
-    /// They are as they were before an outage.
+    /// The watch is down, so the cache shows them as they were before the outage.
     Down,
-    /// Not at all, so a missing one means nothing.
+    /// They have never been listed, so a Node that is missing from the cache may well exist.
     #[default]
     NeverListed,
 }
@@ -159,8 +159,8 @@ pub struct SetFacts {
     pub origin: Origin,
     /// From when the set counts as wanting to remove this machine.
     pub wanted_from: Option<Timestamp>,
-    /// The set cannot shrink, but its own ranking does not explain why this machine would be in the way. That is
-    /// enough to detach the machine, and not to cut its hold.
+    /// The set cannot shrink, and we only guess that it is stuck on this machine. That is enough to detach the machine,
+    /// but not to cut its hold.
     pub is_wish_a_guess: bool,
     /// From when something other than a DELETE threatens a held machine in this set, such as an update in place.
     pub unsafe_from: Option<Timestamp>,
@@ -253,7 +253,7 @@ impl NodeFacts {
     }
 }
 
-/// How a set stands that a machine is to return to.
+/// The state of the set that a machine would return to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Vacancy {
@@ -261,7 +261,7 @@ pub struct Vacancy {
     pub is_outdated: bool,
     /// With this machine back, it would shed only machines that nobody holds and that have not just returned.
     pub has_spare: bool,
-    /// That is so only once a write that is due or under way has landed.
+    /// `has_spare` holds only after a write that is due or under way has landed.
     pub must_wait: bool,
     pub is_member: bool,
     pub has_surplus: bool,

@@ -50,7 +50,7 @@ impl Fate {
         }
     }
 
-    /// Whether a person must expect to lose the VM. A set is seldom short of machines, so that is no comfort.
+    /// Whether a person must expect to lose the VM. A set is seldom short of machines, so `DeletedUnlessNeeded` counts.
     pub fn destroys_vm(self) -> bool {
         self != Self::Unmarked
     }

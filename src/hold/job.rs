@@ -1,4 +1,4 @@
-//! Jobs: work on a held node that takes time, and reports back. A decision orders them, and the controller runs them.
+//! Jobs: work on a held node that takes time, and reports back. A decision asks for them, and the controller runs them.
 
 use jiff::Timestamp;
 
@@ -36,7 +36,6 @@ pub struct DrainTask {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DrainReport {
-    /// As in its task.
     pub since: Timestamp,
     pub progress: Drain,
     pub pinned: Pinned,

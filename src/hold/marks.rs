@@ -10,12 +10,15 @@ use serde::{Deserialize, Serialize};
 use crate::base::SmallMap;
 
 /// A place on an object that can carry a mark.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(try_from = "String", into = "String")]
 pub enum MarkKey {
+    #[strum(to_string = "label:{0}")]
     Label(String),
+    #[strum(to_string = "annotation:{0}")]
     Annotation(String),
     /// A `NoSchedule` taint, by key.
+    #[strum(to_string = "taint:{0}")]
     Taint(String),
 }
 
@@ -35,11 +38,7 @@ impl MarkKey {
 
 impl From<MarkKey> for String {
     fn from(mark: MarkKey) -> Self {
-        match mark {
-            MarkKey::Label(key) => format!("label:{key}"),
-            MarkKey::Annotation(key) => format!("annotation:{key}"),
-            MarkKey::Taint(key) => format!("taint:{key}"),
-        }
+        mark.to_string()
     }
 }
 
@@ -62,7 +61,6 @@ pub type Found = BTreeMap<MarkKey, String>;
 pub type Marks = BTreeMap<MarkKey, Option<String>>;
 /// The marks that differ from what was found.
 pub type Edits = Marks;
-/// The marks that we changed.
 pub type Undo = SmallMap<MarkKey, Change>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,6 +137,6 @@ pub(super) fn overlay(found: &Found, wanted: &Marks, undo: &Undo) -> (Edits, Und
 }
 
 /// The `wanted` marks that are not there yet.
-pub(super) fn missing(found: &Found, wanted: Marks) -> impl Iterator<Item = (MarkKey, Option<String>)> {
-    wanted.into_iter().filter(|(mark, value)| found.get(mark) != value.as_ref())
+pub(super) fn missing(found: &Found, wanted: impl IntoIterator<Item = (MarkKey, Option<String>)>) -> Edits {
+    wanted.into_iter().filter(|(mark, value)| found.get(mark) != value.as_ref()).collect()
 }

@@ -50,7 +50,6 @@ pub enum Warning {
     WillBeRefused {
         resource: String,
     },
-    UpdateNotStopped,
     RequestMoved,
     DeadlineEdited,
     WriteRefused {
@@ -61,14 +60,9 @@ pub enum Warning {
         pinned: Pinned,
         relief: Relief,
     },
-    NeverReplaced,
-    OtherManager {
-        name: String,
-    },
     OrderIgnored {
         start: Timestamp,
     },
-    CountedByAutoscaler,
     /// One that only its provider knows. A record of version 1 has only the Event's reason.
     FromProvider {
         reason: String,
@@ -88,7 +82,6 @@ impl Warning {
         match self {
             Self::Unreadable { .. } => "UnreadableRequest",
             Self::Cut { .. } => "HoldCut",
-            Self::NeverReplaced => "NotReplaced",
             Self::ExpiresSoon { .. } => "HoldExpiring",
             Self::NoticeGiven { reason: CutReason::Count | CutReason::Budget, .. } => "LimitLowered",
             Self::NoticeGiven { reason: CutReason::Hibernation, .. } => "HibernationScheduled",
@@ -133,8 +126,8 @@ impl fmt::Display for Warning {
                  and may lift a cordon. It does not see requests under {PRESERVE}"
             ),
             Self::NoticeGiven { reason, deadline } => {
-                let [cause, cure] = reason.explanation();
-                write!(f, "{cause}, so the hold ends at {deadline}. {cure}")
+                let [what, cure] = reason.explanation();
+                write!(f, "{what}, so the hold ends at {deadline}. {cure}")
             }
             Self::EndingWaits { read } => {
                 write!(f, "The hold is due to end, but {read}. The machine stays until that changes")
@@ -148,9 +141,6 @@ impl fmt::Display for Warning {
                 "If the machine fails, its hold will be refused (OverBudget): it alone has more {} than the pool's budget",
                 printable(resource)
             ),
-            Self::UpdateNotStopped => f.write_str(
-                "The pool is being updated in place, which a hold does not stop: the node may be drained and rebooted",
-            ),
             Self::RequestMoved => write!(
                 f,
                 "The pool manager erased the Machine's {PRESERVE_SHARED} because the Node has that key too. \
@@ -161,25 +151,12 @@ impl fmt::Display for Warning {
                 "{EXPIRES_AT} only shows the deadline, so an edit of it is undone. To move the deadline, set {UNTIL}"
             ),
             Self::VolumesPinned { pinned, relief } => write!(f, "{pinned}. {relief}"),
-            Self::NeverReplaced => f.write_str(
-                "The machine is not replaced, because its pool is static and counts it for as long as it exists. \
-                 Raise the pool's replicas by one to make up for it. A scale-down may wait until the hold ends",
-            ),
-            Self::OtherManager { name } => write!(
-                f,
-                "The node is run by {}, not by the autoscaler, so --provider nodes cannot hold it",
-                printable(name)
-            ),
             Self::WriteRefused { object, answer } => {
                 write!(f, "The API server refuses a write to the {object} that the hold needs: {}", printable(answer))
             }
             Self::OrderIgnored { start } => {
                 write!(f, "An order counts only if its value is the start of the hold, {start}")
             }
-            Self::CountedByAutoscaler => f.write_str(
-                "The autoscaler still counts the detached node in its pool. It overlooks one node that is on its way, \
-                 and may order one more than it needs",
-            ),
             Self::FromProvider { reason, message } => {
                 f.write_str(&printable(if message.is_empty() { reason } else { message }))
             }

@@ -32,7 +32,6 @@ pub enum Object {
     Cluster(ClusterState),
 }
 
-/// What a change to the cache has changed.
 pub enum Update {
     /// A machine has a new version, which may or may not differ in anything that we use.
     Machine {
@@ -70,7 +69,7 @@ pub struct Cache {
     policies: BTreeMap<Name, Policy>,
     /// Whether the watch on the cluster's object has shown that there is none.
     lacks_cluster: bool,
-    /// Those of the Node that was stored last. Most Nodes say the same, and share one copy of it.
+    /// The symptoms of the Node that was stored last. Most Nodes have the same, and share one copy.
     last_symptoms: Arc<[Cause]>,
 }
 
@@ -89,7 +88,7 @@ impl Cache {
         new
     }
 
-    /// A cluster that has moved away is deleted here, and that is no reason to clean up after it.
+    /// The state when the cluster's object is missing. After a move that is expected, and no reason to clean up.
     fn without_cluster(&self) -> ClusterState {
         let lifecycle = Some(self.fleet.cluster.lifecycle).filter(|it| *it == Lifecycle::Moving).unwrap_or_default();
         ClusterState { lifecycle, ..ClusterState::default() }
@@ -107,7 +106,8 @@ impl Cache {
         &self.policies
     }
 
-    /// With neither the cluster's object nor a machine here, the Nodes are another controller's, as around a move.
+    /// Whether neither the cluster's object nor any machine is here. The Nodes are then another controller's, as after
+    /// a move.
     pub fn is_deserted(&self) -> bool {
         self.lacks_cluster && self.fleet.machines().next().is_none()
     }

@@ -20,7 +20,7 @@ use crate::{
     provider::Provider,
 };
 
-/// While the cache and a live read disagree, no watch can be trusted to tell of the next change.
+/// When to decide again while the cache and a live read disagree, since the watch may be stalled.
 const LOOK_AGAIN: Length = Length::seconds(3);
 
 /// The facts about a Node that are the same under every provider.

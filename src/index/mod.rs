@@ -14,8 +14,8 @@ mod overview;
 mod people;
 mod pools;
 mod reports;
+mod scrape;
 mod sizes;
-mod snapshot;
 mod tombstones;
 mod vacancy;
 mod waking;
@@ -36,7 +36,7 @@ use self::{
     orphans::Orphans,
     overview::unseen_record,
     pools::Pools,
-    snapshot::{hold_samples, pool_samples},
+    scrape::{hold_samples, pool_samples},
     tombstones::Tombstones,
     vacancy::has_just_returned,
     waking::{Waking, matters_to_others},
@@ -49,7 +49,7 @@ pub use self::{
     orphans::{Next, missing_machine},
     pools::PoolNames,
     reports::{Line, Report, Subject},
-    snapshot::{HoldSample, PoolSample, Snapshot},
+    scrape::{HoldSample, PoolSample, Scrape},
     waking::{Key, Lane, lane},
 };
 use crate::api::Change;
@@ -92,7 +92,6 @@ pub struct Feed {
     pub collection: Collection,
 }
 
-/// How an object has reached us.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
     Watch,
@@ -222,7 +221,7 @@ impl Index {
             _ => None,
         };
         if let Some((key, meta)) = tracked {
-            // An object that a watch brings is in that watch again, even if a reply had got ahead and dropped it.
+            // An object that the watch delivers is watched again, even if an earlier reply made us drop it.
             if route == Route::Watch {
                 self.unwatched.remove(&key);
                 self.tombstones.revive_if_last(meta);
@@ -266,7 +265,7 @@ impl Index {
         self.apply(updates);
     }
 
-    /// Whether to forget a machine, or its Node, would leave marks or a VM behind. A standby leaves that to the leader.
+    /// Whether forgetting a machine or its Node would leave marks or a VM behind. For a standby it never does.
     fn has_work_left(&self, machine: &Machine) -> bool {
         let is_running = |record: &Record| matches!(record.state, State::Held(_) | State::Ending(_));
         self.waking.is_leading && machine.record.record().map_or(machine.meta.labels.has(keys::PRESERVED), is_running)
@@ -415,12 +414,10 @@ impl Index {
             .is_some_and(|(claim, machine)| *claim != machine.claim())
     }
 
-    /// The pool of a machine.
     pub fn pool_around(&self, machine: &str) -> Option<PoolView<'_>> {
         self.pools.view(&self.cache.pool_of(self.fleet().machine(machine)?), &self.cache)
     }
 
-    /// As [`Orphans::next`].
     pub fn next_for_node(&mut self, name: &str, gone: Option<&str>) -> Next {
         let (next, report) = self.orphans.next(&self.cache, &self.circumstances, name, gone);
         self.reports.extend(report);
@@ -446,18 +443,15 @@ impl Index {
     }
 
     /// Only the leader shows holds and pools, so that two replicas never count one hold twice.
-    pub fn snapshot(&mut self) -> Snapshot {
-        let mut snapshot = Snapshot {
-            leading: self.waking.is_leading,
-            clock_skew: self.circumstances.time.skew,
-            ..Snapshot::default()
-        };
-        if snapshot.leading {
+    pub fn scrape(&mut self) -> Scrape {
+        let mut scrape =
+            Scrape { leading: self.waking.is_leading, clock_skew: self.circumstances.time.skew, ..Scrape::default() };
+        if scrape.leading {
             self.pools.count_held_time(Some(self.now()));
-            (snapshot.holds, snapshot.pools) =
+            (scrape.holds, scrape.pools) =
                 (hold_samples(&self.cache), pool_samples(&self.cache, &mut self.pools, &self.notes));
         }
-        snapshot
+        scrape
     }
 
     /// There is none before the Nodes are known.
@@ -469,7 +463,6 @@ impl Index {
         self.pools.names(&self.cache)
     }
 
-    /// The status that a policy should have.
     pub fn status_of(&self, policy: &Policy, names: &PoolNames) -> Value {
         let covered = names.with_machines.iter().filter(|pool| policy.covers(pool));
         let pools: Vec<_> = covered.filter_map(|pool| self.pools.view(pool, &self.cache)).collect();

@@ -61,18 +61,13 @@ impl Pools {
         let (name, pool) = self.by_name.get_key_value(name)?;
         let settings = pool.settings.get_or_init(|| {
             let settings = cache.settings(name);
-            settings
-                .problems
-                .iter()
-                .for_each(|problem| tracing::warn!(pool = &**name, problem, "a setting is ignored"));
+            for problem in &settings.problems {
+                tracing::warn!(pool = &**name, problem, "a setting is ignored");
+            }
             Arc::new(settings)
         });
-        Some(PoolView {
-            name: name.clone(),
-            settings: settings.clone(),
-            usage: &pool.usage,
-            held_seconds: pool.held_seconds,
-        })
+        let (name, settings) = (name.clone(), settings.clone());
+        Some(PoolView { name, settings, usage: &pool.usage, held_seconds: pool.held_seconds })
     }
 
     /// This takes a pass over the fleet. It also forgets the pools that have neither machines nor claims.
@@ -122,7 +117,6 @@ impl Pools {
         self.by_name.get(self.claims.get(machine)?)?.usage.claim(machine)
     }
 
-    /// Sets the pool that a machine follows, if any.
     pub fn follow(&mut self, machine: &Name, pool: Option<&Arc<str>>) {
         if let Some(before) = self.follows.remove(machine).and_then(|before| self.by_name.get_mut(&before)) {
             before.followers.remove(machine);

@@ -27,7 +27,6 @@ pub struct Report {
     pub after: Option<Arc<Record>>,
 }
 
-/// An object that a report is about.
 #[derive(Clone, Debug)]
 pub struct Subject {
     pub resource: Resource,
@@ -70,7 +69,6 @@ impl Report {
         }
     }
 
-    /// Something about a Node without a machine.
     pub fn about_node(node: &Node, event: HoldEvent, at: Timestamp) -> Self {
         let (copy, node) = (node.record.shared(), Some(Subject::new(Resource::NODES, &node.meta)));
         let pool = copy.as_ref().map_or("", |copy| &copy.pool).into();
@@ -125,8 +123,8 @@ impl Report {
     }
 }
 
-/// Whether a machine's record says where it stands. A record that somebody removed from a held machine is restored,
-/// which neither ends the hold nor starts it.
+/// Whether comparing this machine's record with another tells what happened. A record that somebody removed from a held
+/// machine does not: it is restored, and the hold neither ends nor starts.
 fn is_comparable(machine: &Machine) -> bool {
     match machine.record {
         Stored::Nothing => !machine.meta.labels.has(keys::PRESERVED),

@@ -1,7 +1,7 @@
 //! Whether a set has a place for a machine that has left it.
 //!
-//! A set that is over its size sheds machines at once, in its own order. So a machine may go back only if all that the set
-//! would then shed are machines that it can spare. A member that is merely not ready is none of those.
+//! A set that is over its size sheds machines at once, by its own ranking. So a machine may go back only if the set can
+//! spare every machine that it would then shed. It cannot spare a member that is merely not ready.
 
 use jiff::Timestamp;
 
@@ -20,7 +20,6 @@ pub fn has_just_returned(machine: &Machine, now: Timestamp) -> bool {
     machine.returned_at.is_some_and(|at| now < JUST_RETURNED.after(at))
 }
 
-/// What is known of the pool of one machine.
 pub struct Surroundings<'a> {
     pub provider: &'a dyn Provider,
     pub cache: &'a Fleet,
@@ -51,7 +50,7 @@ impl Surroundings<'_> {
         let fits = |role: &dyn Fn(&Machine) -> Role| is_open && views().all(|it| self.fits(it, name, machine, role));
 
         set.has_room = fits(&|other| if self.has_never_had_node(other) { Role::MayGo } else { Role::MustStay });
-        // The marks of a healthy hold are what puts a machine last in its set's order.
+        // Room can be made only where a mark can put a held machine last in its set's ranking.
         if !set.has_room && facts.marks.0.contains_key(&When::Spared) {
             vacancy.has_spare = fits(&|other| self.role_in_making_room(other, Role::Spared));
             vacancy.must_wait = self.usage.is_another_moving(&machine.meta.name)
@@ -83,14 +82,14 @@ impl Surroundings<'_> {
         let lingering = fleet.deleted_members(set).filter(|it| it.status != Status::Starting).count();
         let size = members.len() + lingering + self.usage.returning_to(set).filter(is_uncounted).count() + 1;
 
-        let order_of =
+        let positions_of =
             |wanted| members.iter().filter(move |it| role(it) == wanted).map(|it| self.provider.removal_position(it));
-        let first_to_stay = order_of(Role::MustStay).min();
-        let goes_first = |order: &_| first_to_stay.is_none_or(|stays| *order < stays);
+        let first_to_stay = positions_of(Role::MustStay).min();
+        let goes_first = |position: &_| first_to_stay.is_none_or(|stays| *position < stays);
         match size.saturating_sub(fleet.set(set).map_or(0, |set| set.replicas)) {
             // The set may be creating the missing member at this very moment.
             0 => goes_first(&NEWCOMER),
-            surplus => surplus <= order_of(Role::MayGo).filter(goes_first).count(),
+            surplus => surplus <= positions_of(Role::MayGo).filter(goes_first).count(),
         }
     }
 }
@@ -100,7 +99,7 @@ impl Surroundings<'_> {
 enum Role {
     MayGo,
     MustStay,
-    /// It will be put last in the set's order in time.
+    /// It will be put last in the set's ranking in time.
     Spared,
 }
 

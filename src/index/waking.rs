@@ -7,7 +7,6 @@ use crate::{
     model::{Fleet, Machine},
 };
 
-/// Something to decide about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
     Machine(Name),
@@ -72,21 +71,13 @@ impl Waking {
 /// Whether a change to a machine can change what its set wants of the others.
 pub fn matters_to_others(old: &Machine, new: &Machine) -> bool {
     // The pool's counts do not change when a reserved hold begins, so `is_held` is compared too.
-    let standing = |it: &Machine| {
-        (
-            it.meta.deleted,
-            it.gives_up_at,
-            it.removal_rank,
-            it.is_changing_sets,
-            it.is_asked_for(),
-            it.is_displaced(),
-            it.is_held(),
-        )
-    };
-    (&old.status, old.set(), &old.node, standing(old)) != (&new.status, new.set(), &new.node, standing(new))
+    let standing = |it: &Machine| (it.meta.deleted, it.gives_up_at, it.removal_rank, it.is_changing_sets);
+    let ours = |it: &Machine| (it.is_asked_for(), it.is_displaced(), it.is_held());
+    (&old.status, old.set(), &old.node, standing(old), ours(old))
+        != (&new.status, new.set(), &new.node, standing(new), ours(new))
 }
 
-/// This goes by the machine's state and not by what woke it, so a timer's key gets its lane the same way.
+/// The lane follows from the machine's state and not from what woke it, so a timer's key gets its lane the same way.
 pub fn lane(cache: &Cache, key: &Key) -> Lane {
     let machine = cache.fleet().machine(key.name()).filter(|_| matches!(key, Key::Machine(_)));
     if machine.is_some_and(|machine| is_urgent(cache, machine)) { Lane::Urgent } else { Lane::Routine }

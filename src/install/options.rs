@@ -2,7 +2,6 @@
 
 use crate::installation::{Installation, Place, Side, dns_label};
 
-/// What `manifests` prints.
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct Options {

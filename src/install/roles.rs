@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    Resource,
-    api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject},
+    api::rbac::v1::{PolicyRule, Subject},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    api::{Permission, strings, to_json},
+    api::{Permission, strings},
     installation::metadata,
 };
+
+const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// A `Role` if its metadata has a namespace, and otherwise a `ClusterRole`.
 pub struct AnyRole {
@@ -43,26 +44,21 @@ fn rule(Permission { resource, subresource, name, verbs, .. }: Permission) -> Po
 }
 
 impl AnyRole {
+    fn kind(&self) -> &'static str {
+        if self.metadata.namespace.is_some() { "Role" } else { "ClusterRole" }
+    }
+
     pub fn object(&self) -> Value {
-        let (metadata, rules) = (self.metadata.clone(), Some(self.rules.clone()));
-        if metadata.namespace.is_some() {
-            to_json(&Role { metadata, rules })
-        } else {
-            to_json(&ClusterRole { metadata, rules, aggregation_rule: None })
-        }
+        json!({"apiVersion": format!("{RBAC}/v1"), "kind": self.kind(), "metadata": self.metadata, "rules": self.rules})
     }
 
     pub fn binding(&self, subject: &Subject) -> Value {
-        let (metadata, subjects) = (self.metadata.clone(), Some(vec![subject.clone()]));
-        if metadata.namespace.is_some() {
-            to_json(&RoleBinding { metadata, role_ref: self.reference::<Role>(), subjects })
-        } else {
-            to_json(&ClusterRoleBinding { metadata, role_ref: self.reference::<ClusterRole>(), subjects })
-        }
-    }
-
-    fn reference<R: Resource>(&self) -> RoleRef {
-        let name = self.metadata.name.clone().unwrap_or_default();
-        RoleRef { api_group: R::GROUP.into(), kind: R::KIND.into(), name }
+        json!({
+            "apiVersion": format!("{RBAC}/v1"),
+            "kind": format!("{}Binding", self.kind()),
+            "metadata": self.metadata,
+            "roleRef": {"apiGroup": RBAC, "kind": self.kind(), "name": self.metadata.name},
+            "subjects": [subject],
+        })
     }
 }

@@ -43,7 +43,6 @@ const TOOLS: [&str; 4] = ["kubectl", "k9s", "mozilla", "headlamp"];
 const SIGNS: [&str; 2] = ["talos.dev/cordoned", "weave.works/kured-reboot-in-progress"];
 const OPENSHIFT_DRAIN: &str = "machineconfiguration.openshift.io/desiredDrain";
 
-/// What is known of whoever cordoned a Node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CordonAuthor {
     pub is_program: bool,

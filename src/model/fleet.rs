@@ -87,7 +87,6 @@ impl Fleet {
         })
     }
 
-    /// The set that a machine is in or has left.
     pub fn origin_of(&self, machine: &Machine) -> Option<Origin> {
         machine.origin().cloned().or_else(|| {
             let set = self.set(machine.set()?)?;
@@ -120,7 +119,6 @@ impl Fleet {
         self.current_set(origin).is_some_and(|set| *set.meta.name == origin.set && set.replicas > 0)
     }
 
-    /// The machines that count toward a set.
     pub fn members(&self, set: &str) -> impl Iterator<Item = &Machine> {
         self.members.get(set).into_iter().flat_map(|members| &members.all).filter_map(|name| self.machine(name))
     }

@@ -10,7 +10,6 @@ use crate::{
     hold::{Cause, Claim, EndReason, Fate, Hold, Origin, State, Status, Stored, Verdict, Vm},
 };
 
-/// The object that stands for a VM.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Machine {
     pub meta: Meta,
@@ -32,7 +31,6 @@ pub struct Machine {
     pub returned_at: Option<Timestamp>,
     /// Whether an in-place update is moving it from one set to the next.
     pub is_changing_sets: bool,
-    /// What the pool manager says is wrong with it.
     pub complaint: Option<Arc<Cause>>,
 }
 
@@ -83,7 +81,6 @@ impl Machine {
         Fate::of(self.record.record(), is_unready || is_unwell)
     }
 
-    /// What it takes from its pool's limits.
     pub fn claim(&self) -> Claim {
         self.record.record().map(|record| Claim::of(record, self.meta.is_deleting())).unwrap_or_default()
     }

@@ -16,6 +16,6 @@ pub use self::{
     machine::Machine,
     node::{Capacity, Node, Taint, larger},
     pod::{DrainRules, Pod, Treatment, Volume},
-    set::{DeletePolicy, Deployment, Set, Template},
+    set::{DeletePolicy, Deployment, Set},
     writers::Writers,
 };

@@ -22,7 +22,6 @@ pub struct Node {
     pub cordon_author: CordonAuthor,
     /// Its conditions, apart from `Preserved`.
     pub conditions: Box<[NodeCondition]>,
-    /// The reasons and messages of the conditions that could explain a failure.
     pub symptoms: Arc<[Cause]>,
     pub preserved: Option<Box<Preserved>>,
     pub boot_id: Option<String>,
@@ -101,7 +100,7 @@ struct Info {
 fn dated(conditions: &[ReportedCondition], node: &str) -> Box<[NodeCondition]> {
     let heartbeats: Vec<_> =
         conditions.iter().map(|it| (&*it.condition.kind, it.last_heartbeat_time.as_deref())).collect();
-    // Only the age of a fault counts for anything, so a healthy Node is not read a second time.
+    // Only a fault's age matters, so the writers of a healthy Node are never parsed.
     let writers = LazyCell::new(|| Writers::of(node));
     let date = |raw: &RawCondition| {
         let mut condition = NodeCondition {
@@ -109,7 +108,7 @@ fn dated(conditions: &[ReportedCondition], node: &str) -> Box<[NodeCondition]> {
             status: raw.truth(),
             since: parse_time(raw.last_transition_time.as_deref()),
         };
-        // It is the control plane that writes `Unknown`.
+        // `Unknown` is written by the control plane, whose clock needs no correction.
         if condition.status.is_some() && !condition.is_usual() {
             condition.since =
                 condition.since.and_then(|it| it.checked_add(writers.lag_of(&raw.kind, &heartbeats)).ok());

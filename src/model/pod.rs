@@ -42,7 +42,6 @@ impl Treatment {
 /// How a pool manager's own drain would treat a pod.
 pub type DrainRules = Box<dyn Fn(&Pod) -> Treatment + Send + Sync>;
 
-/// The fields of a pod that a drain reads.
 pub struct Pod {
     pub meta: Meta,
     pub namespace: String,
@@ -89,13 +88,8 @@ impl Pod {
         }
         let Raw { metadata, spec, status } = serde_json::from_str(text).ok()?;
         let volumes = spec.volumes.iter().filter_map(Volume::read).collect();
-        Some(Self {
-            volumes,
-            meta: Meta::of(text).ok()?,
-            namespace: metadata.namespace,
-            tolerations: spec.tolerations,
-            status,
-        })
+        let meta = Meta::of(text).ok()?;
+        Some(Self { volumes, meta, namespace: metadata.namespace, tolerations: spec.tolerations, status })
     }
 
     pub fn is_ready(&self) -> bool {
@@ -131,8 +125,8 @@ impl Pod {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
     }
 
-    /// Older releases of `kubectl debug` set no label. Other tools' shells share no name, but to run on a sick node they
-    /// must tolerate whatever would evict them.
+    /// Older versions of `kubectl debug` set no label. Other tools' shells share no name, but to run on a sick node
+    /// they must tolerate every taint.
     fn is_node_shell(&self) -> bool {
         self.meta.labels.get("app.kubernetes.io/managed-by") == Some("kubectl-debug")
             || self.meta.name.starts_with("node-debugger-")

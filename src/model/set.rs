@@ -6,27 +6,13 @@ use serde::Deserialize;
 
 use crate::api::{Meta, Pairs};
 
-/// The metadata in a template.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Template {
-    pub metadata: TemplateMeta,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct TemplateMeta {
-    pub labels: Pairs,
-    pub annotations: Pairs,
-}
-
 /// A `MachineSet`, which has the same shape in Gardener and in Cluster API.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Set {
     pub meta: Meta,
     pub replicas: usize,
     pub selector: Pairs,
-    /// Its place in its deployment's history.
+    /// The number of the rollout that made it.
     pub revision: u64,
     /// The requests in its template.
     pub template: Pairs,
@@ -39,27 +25,9 @@ impl Set {
     pub const KIND: &str = "MachineSet";
 
     pub fn parse(text: &str) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Raw {
-            metadata: Meta,
-            spec: Spec,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Spec {
-            replicas: usize,
-            selector: Selector,
-            template: Template,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Selector {
-            match_labels: Pairs,
-        }
-        let Raw { metadata: mut meta, spec } = serde_json::from_str(text)?;
         let whole: serde_json::Value = serde_json::from_str(text)?;
-        let (policies, status) =
-            ([&whole["spec"]["deletion"]["order"], &whole["spec"]["deletePolicy"]], &whole["status"]);
+        let (mut meta, spec, status) = (Meta::deserialize(&whole["metadata"])?, &whole["spec"], &whole["status"]);
+        let policies = [&spec["deletion"]["order"], &spec["deletePolicy"]];
         // After a refused DELETE, Cluster API moves on only the generations of its conditions.
         let conditions = [&status["conditions"], &status["v1beta2"]["conditions"]];
         let observers = conditions.into_iter().filter_map(serde_json::Value::as_array).flatten().chain([status]);
@@ -68,10 +36,10 @@ impl Set {
         let revision = annotations.iter().find(|(key, _)| key.ends_with(".io/revision"));
         Ok(Self {
             meta,
-            replicas: spec.replicas,
-            selector: spec.selector.match_labels,
+            replicas: Option::deserialize(&spec["replicas"])?.unwrap_or(0),
+            selector: Pairs::deserialize(&spec["selector"]["matchLabels"])?,
             revision: revision.and_then(|(_, number)| number.parse().ok()).unwrap_or(0),
-            template: spec.template.metadata.annotations.requests(),
+            template: Pairs::deserialize(&spec["template"]["metadata"]["annotations"])?.requests(),
             delete_policy: policies.into_iter().find_map(|it| DeletePolicy::deserialize(it).ok()).unwrap_or_default(),
             has_acted: observed >= whole["metadata"]["generation"].as_i64(),
         })
@@ -105,7 +73,7 @@ impl Deployment {
 pub enum DeletePolicy {
     Oldest,
     Newest,
-    /// Despite its name, by name.
+    /// Despite its name, this sorts by the machines' names.
     #[default]
     #[serde(other)]
     Random,

@@ -7,21 +7,21 @@ use crate::{
     installation::{SYSTEM_NAMESPACE, USUAL_CASE_NAMESPACE},
 };
 
-/// The one that is named, or else that of the two usual ones in which a controller was last heard of. A user may be
-/// allowed to look into only one of them, which then goes before the other.
+/// The namespace that is named. Otherwise, of the two usual namespaces, the one with the latest heartbeat, or the one
+/// that the user may read.
 pub async fn find(scope: &Scope, named: Option<&str>) -> anyhow::Result<String> {
     if let Some(named) = named {
         return Ok(named.into());
     }
     let last_heard = async |namespace| Heartbeat::all(&scope.api, namespace).await.map(|all| Some(all.first()?.at));
     match tokio::join!(last_heard(USUAL_CASE_NAMESPACE), last_heard(SYSTEM_NAMESPACE)) {
-        // To guess would show the wrong namespace as empty.
+        // A guess could show the wrong namespace, which would look empty.
         (Err(error @ Error::Unreachable(_)), _) | (_, Err(error @ Error::Unreachable(_))) => Err(scope.explain(&error)),
         (usual, system) => Ok(if system.ok() > usual.ok() { SYSTEM_NAMESPACE } else { USUAL_CASE_NAMESPACE }.into()),
     }
 }
 
-/// Where an earlier release kept the case files of an installation that now has them in `namespace`.
+/// Where version 0.1 kept the case files of an installation that now has them in `namespace`.
 pub fn former(namespace: &str) -> Option<&'static str> {
     (namespace == SYSTEM_NAMESPACE).then_some(USUAL_CASE_NAMESPACE)
 }

@@ -34,7 +34,6 @@ pub enum DryRun {
     Server,
 }
 
-/// The flags of every command that changes something.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct WriteFlags {
@@ -46,7 +45,6 @@ pub struct WriteFlags {
     pub dry_run: DryRun,
 }
 
-/// A change to one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Edit {
     /// The annotations to set, or with `None` to remove.
@@ -88,7 +86,6 @@ impl Edit {
     }
 }
 
-/// An edit that has been made.
 pub struct Written {
     pub before: Seen,
     pub edit: Edit,
@@ -104,6 +101,12 @@ pub struct Answer {
     pub notes: Vec<String>,
 }
 
+impl Answer {
+    pub fn new(word: &'static str, rest: &str) -> Self {
+        Self { word, rest: rest.into(), notes: Vec::new() }
+    }
+}
+
 /// One of the commands that change something.
 pub trait Action {
     /// What to write. It is asked again if the object changes before the write.
@@ -113,7 +116,6 @@ pub trait Action {
     async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<Answer>;
 }
 
-/// How waiting ended.
 pub enum Waited {
     Answered(Seen),
     /// The object as it is when the time is up.
@@ -132,14 +134,8 @@ impl Session {
             let written = written?;
             let mut answer = match flags.dry_run {
                 DryRun::None => action.follow(&written, deadline).await?,
-                _ if written.edit.is_empty() => {
-                    Answer { word: "unchanged", rest: " (dry run)".into(), notes: Vec::new() }
-                }
-                _ => Answer {
-                    word: "would get",
-                    rest: format!(" {} (dry run)", written.edit.words()),
-                    notes: Vec::new(),
-                },
+                _ if written.edit.is_empty() => Answer::new("unchanged", " (dry run)"),
+                _ => Answer::new("would get", &format!(" {} (dry run)", written.edit.words())),
             };
             answer.notes.splice(..0, written.edit.notes);
             anyhow::Ok((written.before, answer))

@@ -12,7 +12,6 @@ use super::{
     terminal::print_to_stderr,
 };
 
-/// The nodes that a command works on.
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
 pub struct Choice {

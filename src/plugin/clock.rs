@@ -31,7 +31,6 @@ pub fn brief(length: Length) -> String {
     if parts.is_empty() { "0s".into() } else { parts.concat() }
 }
 
-/// Reads a length above zero.
 pub fn length(text: &str) -> anyhow::Result<Length> {
     let length: Length = text.parse()?;
     ensure!(!looks_like_months(text), MONTHS_ADVICE);

@@ -2,7 +2,6 @@
 
 use crate::{api::Access, hold::Carrier, installation::dns_label};
 
-/// Where to look.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Cluster {

@@ -11,7 +11,7 @@ use crate::{
     provider::pool_of_node,
 };
 
-/// Those that are running. If none is, the one that was heard of last.
+/// The controllers that are running, or else the one that was heard of last.
 #[derive(Default)]
 pub struct Controllers {
     pub all: Vec<Heartbeat>,
@@ -31,11 +31,8 @@ impl Session {
             return Ok(Controllers { all, ..Controllers::default() });
         }
         all.truncate(1);
-        Ok(Controllers {
-            silence: all.first().map(|heartbeat| Length::between(heartbeat.at, now)),
-            all,
-            is_hidden: false,
-        })
+        let silence = all.first().map(|heartbeat| Length::between(heartbeat.at, now));
+        Ok(Controllers { all, silence, is_hidden: false })
     }
 
     /// For a command that can do without: whoever may only work on Nodes, or sees the Machines themselves, gets none.
@@ -62,7 +59,7 @@ impl Controllers {
         }
     }
 
-    /// That of a record comes first, since a hold keeps its pool when the labels go.
+    /// An object's pool. The record's counts first, since a hold keeps its pool when the labels are removed.
     pub fn pool_of<'a>(&'a self, seen: &'a Seen) -> Option<&'a str> {
         seen.record().map(|record| record.pool.as_str()).or_else(|| match seen.carrier {
             Carrier::Node => pool_of_node(&seen.meta, &self.overviews()),

@@ -15,8 +15,7 @@ use super::{
 use crate::{
     case::{CaseFile, Entry},
     hold::{
-        Carrier, Condition, CutReason, Drain, EffectiveRequest, Hold, HoldEvent, Mode, Record, Refusal, State, Stored,
-        Verdict,
+        Carrier, Condition, CutReason, Drain, EffectiveRequest, Hold, Mode, Record, Refusal, State, Stored, Verdict,
     },
 };
 
@@ -34,7 +33,6 @@ type Fields = Vec<(&'static str, String)>;
 /// The case file of a running hold, or why there is none to show. `None` without a hold.
 type Lookup = Option<Result<CaseFile, String>>;
 
-/// What `list` says of an object, and its case file.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Described<'a> {
@@ -87,7 +85,6 @@ async fn print(session: &Session, seen: &Seen, file: Option<&Result<CaseFile, St
             fields.extend(request_line(session, carrier, record.requests.on(carrier)).map(|text| ("Request:", text)));
         }
         fields.extend(record.hold().into_iter().flat_map(|hold| running(session, seen, record, hold)));
-        fields.extend(status::orders(seen));
         fields.extend(status::warnings(seen).map(|warning| ("Warning:", warning)));
     }
     if seen.answer().is_none() && !seen.has_no_machine() && Item::of(seen).is_some() {
@@ -166,11 +163,16 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
         ("Health:", format!("{health}, {place}{}", if seen.is_cordoned { ", cordoned" } else { "" })),
         ("Drain:", drain),
     ];
-    if let Some(Drain::Waiting { blocked, stuck, pods }) = hold.condition.drain().cloned() {
-        fields.push(("Pods:", HoldEvent::DrainWaiting { blocked, stuck, pods }.to_string()));
+    if let Some(waiting @ Drain::Waiting { .. }) = hold.condition.drain() {
+        fields.push(("Pods:", waiting.to_string()));
     }
     fields.push(("At the end:", seen.fate_at_deadline().to_string()));
     fields.extend(hold.cannot_stop.clone().map(|what| ("Cannot stop:", what)));
+    fields.extend(hold.ordered_drain().map(|drain| match drain {
+        Drain::Waiting { .. } => ("Ordered:", format!("drain: {drain}")),
+        _ => ("Ordered:", format!("drain: {}", drain.name())),
+    }));
+    fields.extend(hold.orders.back.map(|state| ("Ordered:", format!("return: {state}"))));
     fields
 }
 

@@ -32,7 +32,6 @@ pub struct Options {
     output: DataOutput,
 }
 
-/// A finding as data.
 #[derive(Serialize)]
 struct Item<'a> {
     /// `ok`, `warn` or `fail`.
@@ -57,11 +56,8 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
             findings.push(probe(session, &nodes).await);
             findings.extend(nodes.iter().filter_map(overdue));
             let strays: Vec<_> = nodes.iter().flat_map(stray_marks).collect();
-            findings.extend(
-                strays
-                    .is_empty()
-                    .then(|| (Tone::Good, format!("none of the {} node(s) has a forgotten mark", nodes.len()))),
-            );
+            let all_clean = (Tone::Good, format!("none of the {} node(s) has a forgotten mark", nodes.len()));
+            findings.extend(strays.is_empty().then_some(all_clean));
             findings.extend(strays);
         }
         Err(_) => findings.push((Tone::Doubtful, "the nodes cannot be listed, so their marks are unknown".into())),
@@ -159,8 +155,8 @@ fn overdue(node: &Seen) -> Option<Finding> {
         let waits_for =
             node.warnings().find_map(|it| if let Warning::EndingWaits { read } = it { Some(read) } else { None });
         let otherwise = if hold.was_frozen { "its pool is frozen" } else { "no controller has ended it" };
-        let cause = waits_for.map_or(otherwise.into(), ToString::to_string);
-        (Tone::Doubtful, format!("the hold on {node} is overdue by {late}: {cause}"))
+        let why = waits_for.map_or(otherwise.into(), ToString::to_string);
+        (Tone::Doubtful, format!("the hold on {node} is overdue by {late}: {why}"))
     })
 }
 

@@ -12,7 +12,7 @@ use super::{
     session::Session,
     status,
 };
-use crate::hold::{Drain, DrainMode, HoldEvent, Order, OrderedDrain};
+use crate::hold::{Drain, DrainMode, Order, OrderedDrain};
 
 const EXAMPLES: &str = "\
 An evicted pod's logs and emptyDir data are deleted. `collect` saves the logs first.
@@ -32,7 +32,8 @@ const FIRST_ANSWER: Duration = Duration::from_secs(30);
 pub struct Options {
     #[command(flatten)]
     choice: Choice,
-    /// Also delete the pods that are left once the node has been not ready for five minutes, at the risk of a twin
+    /// Also delete the pods that are left once the node has been not ready for five minutes. If the VM
+    /// still runs, two copies of a pod may then run at once
     #[arg(long)]
     force: bool,
     /// Take the order back
@@ -106,18 +107,14 @@ impl Action for Draining<'_> {
         };
         let goes_on = "The controller goes on, and `kubectl preserve describe` shows how far it is";
         match progress(&seen) {
-            Some(Drain::Done) => {
-                Ok(Answer { word: "drained", rest: String::new(), notes: status::warnings(&seen).collect() })
-            }
+            Some(Drain::Done) => Ok(Answer { notes: status::warnings(&seen).collect(), ..Answer::new("drained", "") }),
             None => bail!("{seen} is not drained: its hold has ended, or somebody took the order back"),
             Some(Drain::Skipped) => bail!("{seen} is not drained: it has no Node, or a request says drain=never"),
             _ if is_frozen(&seen) => {
                 bail!("{seen} is not drained yet: its pool is frozen. The order counts when that is over")
             }
             Some(Drain::Pending) => bail!("{seen} is not empty yet. {goes_on}"),
-            Some(Drain::Waiting { blocked, stuck, pods }) => {
-                bail!("{seen} is not empty yet. {}. {goes_on}", HoldEvent::DrainWaiting { blocked, stuck, pods })
-            }
+            Some(waiting @ Drain::Waiting { .. }) => bail!("{seen} is not empty yet. {waiting}. {goes_on}"),
         }
     }
 }
@@ -142,9 +139,8 @@ impl Action for Cancelling<'_> {
         let has_failed = seen.hold().is_some_and(|hold| hold.condition.is_failed());
         let note = "It has failed, so it stays tainted, and is drained unless you hold it with --drain never";
         Ok(Answer {
-            word: "has no order to drain",
-            rest: String::new(),
             notes: Vec::from_iter(has_failed.then(|| note.into())),
+            ..Answer::new("has no order to drain", "")
         })
     }
 }

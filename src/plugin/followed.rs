@@ -22,19 +22,13 @@ impl Followed {
 
     /// Keeps the objects up to date. Without a version to start from, it first lists `resource`.
     pub async fn watch(&self, scope: &Scope, resource: &Resource, since: Option<Version>) -> Infallible {
-        api::watch_from(
-            &scope.api,
-            resource,
-            since,
-            || None,
-            |change| match change {
-                Change::Seen(text) => scope.read(text).into_iter().for_each(|seen| self.update(seen)),
-                Change::Gone(text) => Meta::of(text).into_iter().for_each(|last| self.forget(|uid| *uid == last.uid)),
-                Change::Listed { uids, .. } => self.forget(|uid| !uids.contains(uid)),
-                Change::Rewound | Change::Up | Change::Down(_) => {}
-            },
-        )
-        .await
+        let take_in = |change: Change| match change {
+            Change::Seen(text) => scope.read(text).into_iter().for_each(|seen| self.update(seen)),
+            Change::Gone(text) => Meta::of(text).into_iter().for_each(|last| self.forget(|uid| *uid == last.uid)),
+            Change::Listed { uids, .. } => self.forget(|uid| !uids.contains(uid)),
+            Change::Rewound | Change::Up | Change::Down(_) => {}
+        };
+        api::watch_from(&scope.api, resource, since, || None, take_in).await
     }
 
     /// Waits until the object passes `test`, and returns it. Returns `None` once it is gone.

@@ -86,10 +86,10 @@ impl Action for Returning<'_> {
 impl Returning<'_> {
     fn is_answered(&self, seen: &Seen) -> bool {
         match (seen.record().map(|record| &record.state), progress(seen)) {
-            // That is the answer to an earlier order.
+            // If we ask to make room, this refusal answered an earlier order.
             (_, Some(Return::Refused(Obstacle::NeedsRoom))) => !self.may_make_room,
             (_, Some(Return::Refused(_))) => true,
-            // The other holds wait only for a recovery, so the controller ends them itself.
+            // A hold with another trigger ends by itself once the machine has recovered.
             (Some(State::Held(hold)), state) => {
                 state == Some(Return::Done) && matches!(hold.trigger, Trigger::Now | Trigger::Cordon)
             }

@@ -85,7 +85,6 @@ fn drain(text: &str) -> Result<DrainMode, String> {
     DrainMode::parse(text).ok_or_else(|| format!("expected {}", keys::accepted(keys::DRAIN)))
 }
 
-/// The caller's Kubernetes user.
 pub async fn caller(api: &Api) -> Option<String> {
     const REVIEWS: Resource = Resource::new("authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews");
     let answer = api.dry_run().create(&REVIEWS, &to_json(&SelfSubjectReview::default())).await.ok()?;
@@ -132,7 +131,7 @@ impl NewRequest<'_> {
     fn edit(&self, seen: &Seen, now: Timestamp) -> Edit {
         let (options, request, hold) = (self.options, seen.effective(), seen.hold());
         if options.when_failed && hold.is_some_and(|hold| !term::has_failed(hold)) {
-            // In place of `now`, it would end the hold.
+            // Writing `when-failed` in place of `now` would end the hold.
             let note = "It is held already, whether it fails or not, so nothing was changed".into();
             return Edit { notes: vec![note], ..Edit::default() };
         }
@@ -175,7 +174,8 @@ impl NewRequest<'_> {
         if let Some(wanted) = wanted {
             edit.notes.push(format!("The hold is not yours, so it was not shortened to {}", self.clock.show(wanted)));
         }
-        // A new request must not put a shorter term in place of one that the record alone remembers.
+        // The running deadline may rest on a request that is gone. Write it out, or the new request would shorten the
+        // hold.
         if term::given_by(&request, None, hold) < hold.own_end() {
             edit.set(keys::UNTIL, &hold.own_end());
         }
@@ -295,9 +295,9 @@ impl Holding<'_> {
 
     /// A refused request would be granted whenever the refusal lifts, long after the user was told no.
     async fn take_back(&self, written: &Written, seen: Seen, refusal: Refusal) -> anyhow::Result<Answer> {
-        let cause = seen.warnings().find(|it| matches!(it, Warning::OtherManager { .. }));
-        let cause = cause.map_or_else(|| refusal.to_string(), Warning::to_string);
-        let refused = format!("{seen} is not held ({}): {cause}", refusal.name());
+        let other_manager = seen.warnings().find(|it| it.name() == "OtherManager");
+        let why = other_manager.map_or_else(|| refusal.to_string(), Warning::to_string);
+        let refused = format!("{seen} is not held ({}): {why}", refusal.name());
         let undo = |now: &Seen| {
             ensure!(now.effective() == written.after.effective() && now.hold().is_none(), "it has changed since");
             let before = |key| (key, written.before.meta.annotations.get(key).map(str::to_owned));

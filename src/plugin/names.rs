@@ -4,7 +4,6 @@ use anyhow::{Context, ensure};
 
 use crate::hold::Carrier;
 
-/// What a resource's word stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Carrier(Carrier),
@@ -23,7 +22,6 @@ impl Kind {
     }
 }
 
-/// One word of a command line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Named {
     /// What its prefix says that it is.

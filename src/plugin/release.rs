@@ -69,7 +69,6 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Whether there is anything to release.
 fn is_held_or_requested(seen: &Seen) -> bool {
     seen.hold().is_some() || seen.effective().is_request()
 }
@@ -124,7 +123,7 @@ impl Action for Releasing<'_> {
     }
 
     async fn follow(&self, Written { before, after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {
-        let mut answer = Answer { word: "released", rest: String::new(), notes: Vec::new() };
+        let mut answer = Answer::new("released", "");
         let is_answered = |seen: &Seen| match seen.record().map(|record| (record, &record.state)) {
             Some((_, State::Held(_))) => seen.answer().is_some(),
             Some((_, State::Ending(_))) => seen.meta.is_deleting(),

@@ -6,7 +6,6 @@ use crate::{
     model::{Machine, Node},
 };
 
-/// A Node or a Machine as it was read.
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub carrier: Carrier,
@@ -24,15 +23,8 @@ pub struct Seen {
 impl Seen {
     pub fn of(carrier: Carrier, machine: Machine, node: Option<&Node>) -> Self {
         let (is_cordoned, fate) = (node.is_some_and(|node| node.unschedulable), machine.fate(node));
-        Self {
-            carrier,
-            is_cordoned,
-            fate,
-            stored: machine.record,
-            meta: machine.meta,
-            pool: machine.pool,
-            namespace: None,
-        }
+        let Machine { record: stored, meta, pool, .. } = machine;
+        Self { carrier, is_cordoned, fate, stored, meta, pool, namespace: None }
     }
 
     pub fn record(&self) -> Option<&Record> {
@@ -47,7 +39,6 @@ impl Seen {
         self.record().into_iter().flat_map(|record| &record.warnings)
     }
 
-    /// What its hold's deadline will do to it.
     pub fn fate_at_deadline(&self) -> Fate {
         self.fate.at_deadline(self.hold())
     }

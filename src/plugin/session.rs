@@ -5,7 +5,6 @@ use std::{rc::Rc, sync::OnceLock};
 use super::{clock::Clock, followed::Followed, scope::Scope, terminal::Terminal};
 use crate::hold::Carrier;
 
-/// What every command works with.
 pub struct Session {
     pub scope: Scope,
     /// Whose names this session deals with. A command line that names both Nodes and Machines has one for each.

@@ -16,7 +16,7 @@ impl Session {
         let mut annotations = edit.annotations.clone();
         if keys::REQUEST.iter().any(|key| edit.annotations.contains_key(key)) {
             let after = |key: &str| edit.annotations.get(key).map_or(seen.meta.annotations.get(key), Option::as_deref);
-            // Otherwise no step follows that could be anybody's, and no controller would remove the signature.
+            // Without a hold or a request there is no step to attribute, and no controller would remove the signature.
             let has_consequences = seen.hold().is_some() || Request::read(after).effective().is_request();
             let user = if has_consequences { self.user().await } else { None };
             let signed = user.map(|user| signature::sign(seen.meta.signed_as(seen.carrier), after, user));

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     base::Length,
-    hold::{Drain, Hold, HoldEvent, Record, Warning},
+    hold::{Hold, Record, Warning},
 };
 
 /// ", owner NAME", if there is one.
@@ -20,7 +20,6 @@ pub fn warnings(seen: &Seen) -> impl Iterator<Item = String> {
     seen.warnings().filter(|warning| !matches!(warning, Warning::ExpiresSoon { .. })).map(Warning::to_string)
 }
 
-/// A running hold.
 pub fn held(clock: &Clock, seen: &Seen, record: &Record, hold: &Hold) -> Answer {
     let mut notes: Vec<String> = warnings(seen).collect();
     let fate = seen.fate_at_deadline();
@@ -28,7 +27,6 @@ pub fn held(clock: &Clock, seen: &Seen, record: &Record, hold: &Hold) -> Answer 
     Answer { word: "held", rest: format!(" until {}{}", clock.countdown(hold.deadline), owned(record)), notes }
 }
 
-/// A request that waits for a failure.
 pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> Answer {
     let (request, mut notes): (_, Vec<String>) = (record.requests.on(seen.carrier), warnings(seen).collect());
     if request.length.is_some_and(|wanted| wanted > length) {
@@ -39,18 +37,4 @@ pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> Ans
         None => format!("for {}", brief(length)),
     };
     Answer { word: "armed", rest: format!(": if it fails, it is held {term}{}", owned(record)), notes }
-}
-
-/// A drain or a return that a person has ordered, as fields of a description.
-pub fn orders(seen: &Seen) -> impl Iterator<Item = (&'static str, String)> + use<> {
-    let drain = seen.hold().and_then(Hold::ordered_drain).map(|progress| match progress.clone() {
-        Drain::Waiting { blocked, stuck, pods } => {
-            format!("drain: {}", HoldEvent::DrainWaiting { blocked, stuck, pods })
-        }
-        other => format!("drain: {}", other.name()),
-    });
-    drain
-        .into_iter()
-        .chain(seen.hold().and_then(|hold| hold.orders.back).map(|state| format!("return: {state}")))
-        .map(|text| ("Ordered:", text))
 }

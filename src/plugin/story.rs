@@ -28,7 +28,6 @@ impl<'a> Data<'a> {
     }
 }
 
-/// All of a file.
 pub fn whole(clock: &Clock, file: &CaseFile) -> String {
     let case = match &file.case {
         Ok(case) => case,
@@ -91,7 +90,7 @@ pub fn bare_timeline(clock: &Clock, entries: &[Entry]) -> String {
     section(0, &titled("Timeline", 0), &rows.collect::<Vec<_>>())
 }
 
-/// Further lines stay in the last column, where none can pass for a step.
+/// A note's further lines stay in the last column, so that none can imitate a step of the timeline.
 fn note_rows(clock: &Clock, note: &Note) -> Vec<Vec<String>> {
     let mut lines = note.text.lines().map(|line| line.replace('\t', "    "));
     let first = row([&clock.exact(note.at), "Note", &note.by.to_string(), &lines.next().unwrap_or_default()]);

@@ -53,7 +53,6 @@ pub struct Items<T> {
     pub items: Vec<T>,
 }
 
-/// How good a piece of news is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
     Bad,
@@ -153,14 +152,13 @@ pub fn table(indent: usize, rows: &[Vec<String>]) -> String {
     let mut aligned = tabwriter::TabWriter::new(Vec::new()).padding(3);
     for row in rows {
         let cells: Vec<String> = row.iter().map(|cell| printable(cell)).collect();
-        // The writer is memory.
+        // Writing to memory cannot fail.
         let _ = writeln!(aligned, "{:indent$}{}", "", cells.join("\t"));
     }
     let aligned = aligned.into_inner().unwrap_or_default();
     String::from_utf8_lossy(&aligned).lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
 
-/// One row of a table.
 pub fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
     cells.map(|cell| if cell.is_empty() { "-" } else { cell }.to_owned()).into()
 }

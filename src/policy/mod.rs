@@ -7,7 +7,7 @@ mod types;
 
 pub use self::{
     overview::{InForce, MachineOverview, Overview, PoolOverview, stem},
-    read::{Policy, StatusDigest},
+    read::Policy,
     status::{PoolView, status},
     types::{RESOURCE, crd},
 };

@@ -59,7 +59,6 @@ pub struct MachineOverview {
     pub record: String,
 }
 
-/// A setting in force.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct InForce<'a> {
     pub key: &'a str,

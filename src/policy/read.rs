@@ -1,13 +1,11 @@
 //! Reads a policy key by key, so that one bad value that got past the schema costs only itself.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::types::Spec;
 use crate::{
-    api::Meta,
+    api::{Meta, digest},
     base::{MONTHS_ADVICE, Resources, looks_like_months, printable, truncated},
     hold::{FailureCondition, Layer, Rank, Source, Values},
 };
@@ -21,7 +19,7 @@ pub struct Policy {
     pub layer: Layer,
     pub keys: Vec<String>,
     /// A status takes 10 KiB for each pool that it describes, so only this much of it is kept.
-    pub status_digest: StatusDigest,
+    pub status_digest: u64,
     /// The type, the status and the `lastTransitionTime` of each of its conditions.
     pub conditions: Vec<[Value; 3]>,
 }
@@ -54,7 +52,7 @@ impl Policy {
         let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
         Ok(Self {
             generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
-            status_digest: StatusDigest::of(&object["status"]),
+            status_digest: digest(&object["status"]),
             conditions: conditions
                 .map(|it| ["type", "status", "lastTransitionTime"].map(|key| it[key].clone()))
                 .collect(),
@@ -87,24 +85,12 @@ fn values(spec: Spec) -> Values {
         cordoned_max: spec.cordoned_max,
         max_replacements: spec.max_replacements,
         budget: Resources(spec.budget.into_iter().flatten().map(|(name, amount)| (name, amount.0)).collect()),
-        drain: spec.drain.map(|drain| drain.0),
+        drain: spec.drain,
         recovery_grace: spec.recovery_grace.map(|span| span.0),
         expiry_warning: spec.expiry_warning.map(|span| span.0),
         failed_after: spec.failed_after.map(|span| span.0),
         failure_conditions: spec.failure_conditions.map(|all| all.into_iter().map(failure_condition).collect()),
         paused: spec.paused,
         frozen: spec.frozen,
-    }
-}
-
-/// Stands in for a status where it is only compared. It means nothing to another process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StatusDigest(u64);
-
-impl StatusDigest {
-    pub fn of(status: &Value) -> Self {
-        let mut hasher = DefaultHasher::new();
-        status.hash(&mut hasher);
-        Self(hasher.finish())
     }
 }

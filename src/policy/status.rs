@@ -22,7 +22,7 @@ pub struct PoolView<'a> {
     pub held_seconds: f64,
 }
 
-/// [`status`], where some pools exist that have no machines at present.
+/// A policy's status. `empty` names the pools that exist and have no machines.
 pub fn status(policy: &Policy, pools: &[PoolView], empty: &[Arc<str>], now: Timestamp) -> Value {
     let pools: Vec<&PoolView> = pools.iter().filter(|pool| policy.covers(&pool.name)).collect();
     let named = |test: fn(&Settings) -> bool| -> Vec<String> {
@@ -136,7 +136,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::policy::StatusDigest;
+    use crate::api::digest;
 
     fn kept_with(status: &Value) -> Policy {
         let metadata = json!({"name": "all", "uid": "u", "resourceVersion": "1", "generation": 1});
@@ -174,12 +174,12 @@ mod tests {
     fn a_kept_policy_is_small_and_still_tells_whether_its_status_is_up_to_date() {
         let new = kept_with(&Value::Null);
         let first = status_for(&new, 100, 0);
-        assert!(new.status_digest != StatusDigest::of(&first));
+        assert!(new.status_digest != digest(&first));
 
         let kept = kept_with(&first);
 
         assert!(format!("{:?}", kept.conditions).len() < 700, "{:?}", kept.conditions);
-        assert!(kept.status_digest == StatusDigest::of(&status_for(&kept, 100, 60)));
-        assert!(kept.status_digest != StatusDigest::of(&status_for(&kept, 99, 60)));
+        assert!(kept.status_digest == digest(&status_for(&kept, 100, 60)));
+        assert!(kept.status_digest != digest(&status_for(&kept, 99, 60)));
     }
 }

@@ -66,7 +66,8 @@ pub struct Spec {
     ))]
     pub budget: Option<BTreeMap<String, Quantity>>,
     /// How a failed held node is drained. force also deletes the pods that a node still has after 5 minutes of not being ready. Default evict.
-    pub drain: Option<Drain>,
+    #[schemars(with = "Option<String>", extend("enum" = ["evict", "force", "never"]))]
+    pub drain: Option<DrainMode>,
     /// How long a failed machine must be healthy to have recovered. Default 10m.
     pub recovery_grace: Option<Span<true>>,
     /// How long before a hold's deadline a Warning Event is raised. 0s raises none. Default 2h.
@@ -191,20 +192,6 @@ impl JsonSchema for Quantity {
             "maxLength": 32,
             "pattern": "^[0-9]+([.][0-9]+)?(m|[kMGTPE]|[KMGTPE]i)?$",
         })
-    }
-}
-
-/// A drain mode.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Drain(pub DrainMode);
-
-impl JsonSchema for Drain {
-    fn schema_name() -> Cow<'static, str> {
-        "Drain".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "enum": ["evict", "force", "never"]})
     }
 }
 

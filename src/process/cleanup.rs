@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use super::{
     cleanup_plan::{describe, doomed, leftovers},
-    connect::{Target, connect},
+    connect::connect,
     heartbeat::Heartbeats,
     options::Options,
     replica::Replica,
@@ -42,7 +42,8 @@ pub struct CleanupOptions {
 pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     let CleanupOptions { options, yes, dry_run, timeout } = options;
     let metrics = Arc::new(Metrics::new(options.provider.provider));
-    let connection = connect(&options, &metrics, Target::Required).await?;
+    let mut connection = connect(&options, &metrics).await?;
+    connection.target_outage.take().map_or(Ok(()), Err)?;
     let (mut tasks, heartbeats) = (JoinSet::new(), Heartbeats::new(&options, connection.clusters.clone()));
     let Replica { mut candidate, leader, outbox } =
         Replica::start(&options, None, false, &connection, metrics, heartbeats, &mut tasks).await;

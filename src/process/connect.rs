@@ -8,28 +8,19 @@ use super::options::Options;
 use crate::{
     api::{Api, Clusters, Resource},
     install,
-    installation::Side,
     provider::Provider,
     telemetry::Metrics,
 };
-
-/// Whether the cluster with the Nodes must answer at the start.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Target {
-    Required,
-    /// Its outage is exactly when machines fail, and they can be held from the control cluster alone.
-    MayBeAway,
-}
 
 pub struct Connection {
     /// These write whether or not this replica leads, as the Lease and the self-test need.
     pub clusters: Clusters,
     pub provider: Arc<dyn Provider>,
-    /// The clusters that answered.
-    pub reached: &'static [Side],
+    /// Why the cluster with the Nodes did not answer, if it did not.
+    pub target_outage: Option<anyhow::Error>,
 }
 
-pub async fn connect(options: &Options, metrics: &Metrics, target_is: Target) -> anyhow::Result<Connection> {
+pub async fn connect(options: &Options, metrics: &Metrics) -> anyhow::Result<Connection> {
     let mut provider = options.provider.provider()?;
     let control = Api::from_kubeconfig(options.kubeconfig.as_deref()).await?;
     let target = match &options.target_kubeconfig {
@@ -37,16 +28,12 @@ pub async fn connect(options: &Options, metrics: &Metrics, target_is: Target) ->
         None => control.clone(),
     };
     install::check_control(&options.provider, &mut *provider, &control).await?;
-    let reached: &[Side] = match check_target(options, &*provider, &target).await {
-        Ok(()) => &[Side::Control, Side::Target],
-        Err(error) if target_is == Target::MayBeAway && install::is_outage(&error) => {
-            tracing::warn!("{error:#}. Failed machines are held meanwhile, and no hold ends");
-            &[Side::Control]
-        }
-        Err(error) => return Err(error),
+    let target_outage = match check_target(options, &*provider, &target).await {
+        Err(error) if !install::is_outage(&error) => return Err(error),
+        outcome => outcome.err(),
     };
     let clusters = Clusters { control, target }.map(|api, side| api.observed(metrics.api_observer(side)));
-    Ok(Connection { clusters, provider: provider.into(), reached })
+    Ok(Connection { clusters, provider: provider.into(), target_outage })
 }
 
 async fn check_target(options: &Options, provider: &dyn Provider, target: &Api) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-//! What runs the parts below: start-up, leadership, the self-test and `cleanup`.
+//! The controller's process: start-up, leadership, the self-test and `cleanup`.
 
 mod cleanup;
 mod cleanup_plan;
@@ -16,6 +16,7 @@ mod subject;
 pub use self::{
     cleanup::{CleanupOptions, cleanup},
     election::{Candidate, Leadership},
+    options::Serving,
     run::{RunOptions, run},
     stop::stop_signal,
 };

@@ -1,4 +1,4 @@
-//! The flags that `run` and `cleanup` share.
+//! The flags that several commands share.
 
 use crate::{case, installation::Installation};
 use std::path::PathBuf;
@@ -20,4 +20,16 @@ pub struct Options {
     pub node_selector: Option<String>,
     #[command(flatten)]
     pub cases: case::Options,
+}
+
+/// The flags that `run` and `extension` share.
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub struct Serving {
+    /// Where to serve /metrics, /healthz and /readyz, as HOST:PORT or :PORT
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    pub listen: String,
+    /// Work only while holding the Lease. Turn it off only if no second replica can ever run
+    #[arg(long, value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
+    pub leader_elect: bool,
 }

@@ -19,7 +19,6 @@ const LONGEST_EVENT_DELAY: Duration = Duration::from_secs(2);
 /// cluster is slow or away, and then a successor could do little either.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// One process, whose index is complete.
 pub struct Replica {
     pub candidate: Candidate,
     pub leader: Leader,
@@ -61,18 +60,12 @@ impl Replica {
 
         let jobs = Arc::new(Jobs::new(clusters.clone(), index.clone(), cases.clone()));
         let watches = Watches { clusters, index, metrics };
-        watches.start(options.node_selector.as_deref(), connection.reached, tasks).await;
+        watches.start(options.node_selector.as_deref(), connection.target_outage.is_none(), tasks).await;
         let has_two_clusters = options.target_kubeconfig.is_some();
-        Self {
-            candidate: Candidate::new(
-                ungated.control.clone(),
-                leadership.clone(),
-                &installation.namespace,
-                &installation.instance(),
-            ),
-            leader: Leader { leadership, watches, queue, jobs, cases, heartbeats, has_two_clusters },
-            outbox,
-        }
+        let lease = installation.instance();
+        let candidate = Candidate::new(ungated.control.clone(), leadership.clone(), &installation.namespace, &lease);
+        let leader = Leader { leadership, watches, queue, jobs, cases, heartbeats, has_two_clusters };
+        Self { candidate, leader, outbox }
     }
 }
 
@@ -88,7 +81,7 @@ pub struct Outbox {
 impl Outbox {
     async fn tell(self: Arc<Self>, mut inbox: mpsc::UnboundedReceiver<Report>) -> Infallible {
         while let Some(report) = inbox.recv().await {
-            // A leader that wakes from a pause sees its successor's writes before it learns that it has one.
+            // A leader that wakes from a pause may see its successor's writes before it knows that it was replaced.
             if !self.leadership.is_held() {
                 continue;
             }

@@ -8,19 +8,14 @@ use std::{
 use tokio::task::JoinSet;
 
 use super::{
-    connect::{Target, connect},
-    heartbeat::Heartbeats,
-    options::Options,
-    replica::Replica,
-    self_test::SelfTest,
-    stop::first_failure,
-    stop_signal,
+    Serving, connect::connect, heartbeat::Heartbeats, options::Options, replica::Replica, self_test::SelfTest,
+    stop::first_failure, stop_signal,
 };
 use crate::{
     base::Length,
     controller::{Queue, SharedIndex},
     hold::DrainMode,
-    index::Snapshot,
+    index::Scrape,
     telemetry::{self, Metrics},
 };
 
@@ -28,12 +23,8 @@ use crate::{
 pub struct RunOptions {
     #[command(flatten)]
     pub options: Options,
-    /// Where to serve /metrics, /healthz and /readyz, as HOST:PORT or :PORT
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
-    pub listen: String,
-    /// Work only while holding the Lease. Turn it off only if no second replica can ever run
-    #[arg(long, value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
-    pub leader_elect: bool,
+    #[command(flatten)]
+    pub serving: Serving,
     /// How many machines are worked on at once in each cluster
     #[arg(long, value_name = "N", default_value = "16", value_parser = clap::value_parser!(u16).range(1..=256))]
     pub workers: u16,
@@ -51,26 +42,29 @@ pub struct RunOptions {
 
 /// Runs the controller until SIGTERM or SIGINT. Once it has started, it outlasts every error of a cluster.
 pub async fn run(options: RunOptions) -> anyhow::Result<()> {
-    let RunOptions { options, listen, leader_elect, workers, self_test_interval, default_drain, keep_logs } = options;
+    let RunOptions { options, serving, workers, self_test_interval, default_drain, keep_logs } = options;
     let metrics = Arc::new(Metrics::new(options.provider.provider));
     let mut tasks = JoinSet::new();
     let ready = Arc::new(OnceLock::<(Arc<SharedIndex>, Arc<Queue>)>::new());
-    let listener = telemetry::listen(&listen).await?;
+    let listener = telemetry::listen(&serving.listen).await?;
     let (for_probe, for_scrape, scraped) = (ready.clone(), ready.clone(), metrics.clone());
     tasks.spawn(telemetry::serve(
         listener,
         move || for_probe.get().is_some(),
         move || {
-            let snapshot = for_scrape
-                .get()
-                .map(|(index, queue)| Snapshot { queue_depth: queue.depth(), ..index.lock().snapshot() });
-            scraped.render(snapshot.unwrap_or_default())
+            let scrape =
+                for_scrape.get().map(|(index, queue)| Scrape { queue_depth: queue.depth(), ..index.lock().scrape() });
+            scraped.render(scrape.unwrap_or_default())
         },
     ));
 
     let mut stop = Box::pin(stop_signal()?);
     let start = async {
-        let connection = connect(&options, &metrics, Target::MayBeAway).await?;
+        let connection = connect(&options, &metrics).await?;
+        // Machines fail in just such an outage, and can be held from the control cluster alone.
+        if let Some(error) = &connection.target_outage {
+            tracing::warn!("{error:#}. Failed machines are held meanwhile, and no hold ends");
+        }
         let heartbeats = Heartbeats::new(&options, connection.clusters.clone());
         let self_test = SelfTest {
             clusters: connection.clusters.clone(),
@@ -93,13 +87,13 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
 
     tasks.spawn(leader.lead(workers));
     tokio::select! {
-        never = candidate.lead_if(leader_elect) => match never {},
+        never = candidate.lead_if(serving.leader_elect) => match never {},
         failure = first_failure(&mut tasks) => return Err(failure),
         () = stop => tracing::info!("stopping"),
     }
     outbox.flush().await;
     tasks.shutdown().await;
-    if leader_elect {
+    if serving.leader_elect {
         candidate.resign().await;
     }
     Ok(())

@@ -121,7 +121,6 @@ impl SelfTest {
         findings
     }
 
-    /// What is wrong with our own clock.
     fn examine_own_clock(&self) -> Option<String> {
         let skew = self.clusters.control.clock().skew();
         let length = Length::seconds(skew.abs().as_secs().try_into().unwrap_or(u32::MAX));

@@ -1,4 +1,4 @@
-//! Checks that the user whom the guard refuses is the pool manager. A guard that refuses another refuses nobody.
+//! Checks that the user whom the guard refuses is the pool manager. With any other user, the guard protects nothing.
 
 use k8s_openapi::api::authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec};
 
@@ -25,7 +25,7 @@ async fn problem_with(control: &Api, usual: &DeletionRules, subject: &str) -> Op
         match control.get(&accounts, name).await {
             Ok(Some(_)) if subject == usual.subject => return None,
             Ok(Some(_)) => {}
-            // Our role names the account that the guard had when both were applied.
+            // Our role may read only the account that the guard named when both were applied.
             Err(error) if error.code() == Some(403) && subject != usual.subject => {}
             Ok(None) => return Some(format!("{subject} does not exist, {cure}")),
             Err(error) => return Some(format!("cannot look up {subject}: {error}")),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::{
     api::{Meta, Owner},
-    hold::{Lifecycle, MarkKey, Marks, Origin, SetFacts, Status},
+    hold::{Lifecycle, MarkKey, Marks, Origin, SetFacts, Status, Warning, When},
     model::{Deployment, Fleet, Machine, Set},
 };
 
@@ -18,8 +18,8 @@ pub fn siblings<'a>(fleet: &'a Fleet, machine: &'a Machine, origin: &'a Origin) 
     members.filter(|other| other.meta.name != machine.meta.name)
 }
 
-/// From when this failed hold keeps a sibling from being replaced. Nothing is gained by a sibling that would be held in
-/// turn. Of several such holds one gives way at a time, since that may be enough.
+/// From when this failed hold keeps a sibling from being replaced. A sibling that would itself be held does not count.
+/// Of several such holds only one gives way at a time, since that may be enough.
 pub fn blocks_from(fleet: &Fleet, machine: &Machine, origin: &Origin) -> Option<Timestamp> {
     let is_in_the_way = |machine: &Machine| machine.is_held() && matches!(machine.status, Status::Failed { .. });
     let goes_first =
@@ -48,7 +48,7 @@ pub fn facts(fleet: &Fleet, machine: &Machine, api_version: &str) -> Option<SetF
     let origin = fleet.origin_of(machine)?;
     let mut facts = SetFacts { replaces: true, would_keep: true, ..SetFacts::default() };
     if machine.origin().is_some() {
-        // Whether it has a free place as well is for the index to say, which knows who else is on the way there.
+        // The index also checks for a free place, since only it knows which other machines are returning.
         facts.has_room = fleet.is_in_use(&origin) && fleet.node_of(machine).is_some_and(|node| node.is("Ready"));
         facts.has_detached_owners = *machine.meta.owners == *detached_owners(fleet, machine, &origin, api_version);
     }
@@ -57,15 +57,8 @@ pub fn facts(fleet: &Fleet, machine: &Machine, api_version: &str) -> Option<SetF
 }
 
 pub fn owner(api_version: &str, kind: &str, meta: &Meta) -> Owner {
-    let (name, uid) = (meta.name.clone(), meta.uid.as_str().into());
-    Owner {
-        api_version: api_version.into(),
-        kind: kind.into(),
-        name,
-        uid,
-        controller: None,
-        block_owner_deletion: None,
-    }
+    let (api_version, kind, uid) = (api_version.into(), kind.into(), meta.uid.as_str().into());
+    Owner { api_version, kind, name: meta.name.clone(), uid, controller: None, block_owner_deletion: None }
 }
 
 /// The owners of a machine that are neither a set nor a deployment.
@@ -73,8 +66,9 @@ pub fn other_owners(machine: &Machine) -> impl Iterator<Item = Owner> {
     machine.meta.owners.iter().filter(|owner| ![Set::KIND, Deployment::KIND].contains(&&*owner.kind)).cloned()
 }
 
-/// The current set comes first, because the autoscaler looks there. The deployment keeps the garbage collector away
-/// when a rollout deletes that set, and lets it in when the pool goes. Neither is the controller.
+/// The owners of a detached machine, of which none is its controller. The current set comes first, because the
+/// autoscaler looks there. The deployment keeps the garbage collector from deleting the machine with an old set, and
+/// lets it delete the machine with the pool.
 pub fn detached_owners(fleet: &Fleet, machine: &Machine, origin: &Origin, api_version: &str) -> Vec<Owner> {
     let deployment = origin.deployment.as_ref().and_then(|name| fleet.deployments.get(name));
     let mut owners = Vec::new();
@@ -93,9 +87,12 @@ pub fn detached_owners(fleet: &Fleet, machine: &Machine, origin: &Origin, api_ve
 /// Keeps off a detached machine the labels that were taken off it, even when the set that named them is gone.
 pub fn keep_removed_labels(machine: &Machine, outside: &mut Marks) {
     let changed = machine.record.record().into_iter().flat_map(|record| record.changed.machine.iter());
-    outside.extend(
-        changed
-            .filter(|(mark, change)| matches!(mark, MarkKey::Label(_)) && change.to.is_none())
-            .map(|(mark, _)| (mark.clone(), None)),
-    );
+    let removed = changed.filter(|(mark, change)| matches!(mark, MarkKey::Label(_)) && change.to.is_none());
+    outside.extend(removed.map(|(mark, _)| (mark.clone(), None)));
+}
+
+pub fn update_not_stopped() -> (When, Warning) {
+    let message =
+        "The pool is being updated in place, which a hold does not stop: the node may be drained and rebooted";
+    (When::HeldInSet, Warning::from_provider("UpdateNotStopped", message))
 }

@@ -1,4 +1,4 @@
-//! Writes an Event for each event, in order and off the path that protects a machine.
+//! Writes a Kubernetes Event for each line of a report, in sequence and off the path that protects a machine.
 //!
 //! Events go to the Node. They also go to the Machine if it has no Node or carries the request, and so do those that
 //! say that the Node's cluster may be out of reach. One is lost if the process dies between a write and its Event.
@@ -38,7 +38,6 @@ impl Events {
         Self { control: (control, Backlog::default()), target: (target, Backlog::default()), metrics }
     }
 
-    /// Queues a report's Events. They go to the Node, and to the Machine if there is no Node or the Machine asked.
     pub fn add(&self, report: &Report) {
         let doubts_node = report.lines.iter().any(|line| {
             matches!(line.event, HoldEvent::Warning(Warning::EndingWaits { .. } | Warning::VerdictWaits { .. }))

@@ -7,7 +7,6 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 use crate::index::{Line, Report};
 
-/// How to log.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Logging")]
 pub struct LogOptions {
@@ -41,7 +40,6 @@ impl LogOptions {
 }
 
 impl Report {
-    /// Writes one log line for each message.
     pub fn log(&self) {
         let node = self.node.as_ref().map(|node| &*node.name);
         let machine = self.machine.as_ref().map(|machine| &*machine.name).or(node);

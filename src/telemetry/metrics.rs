@@ -18,7 +18,7 @@ use super::{
 use crate::{
     api::Observer,
     hold::{EndReason, HoldEvent, Refusal, Trigger},
-    index::{Report, Snapshot},
+    index::{Report, Scrape},
     installation::{Kind, Side},
 };
 
@@ -80,11 +80,8 @@ impl Metrics {
         all.register("guard_in_force", "Whether a part of the guard passed its last self-test", new.guard.clone());
         all.register("watch_up", "Whether changes to a resource are reaching this replica", new.watches.clone());
         register_counter(all, "reconciles_total", "Looks at one machine or node", new.reconciles.clone());
-        all.register(
-            "reconcile_duration_seconds",
-            "How long a look took, its writes included",
-            new.reconcile_seconds.clone(),
-        );
+        let help = "How long a look took, its writes included";
+        all.register("reconcile_duration_seconds", help, new.reconcile_seconds.clone());
         let help = "Calls to an API server. The code is \"none\" if there was no answer";
         register_counter(all, "api_requests_total", help, new.calls.clone());
         all.register("api_request_duration_seconds", "How long an API server took to answer", new.call_seconds.clone());
@@ -122,7 +119,6 @@ impl Metrics {
         self.events_dropped.inc();
     }
 
-    /// Counts the calls to one cluster.
     pub fn api_observer(&self, side: Side) -> Observer {
         let (calls, seconds) =
             (self.calls.clone(), self.call_seconds.get_or_create_owned(&labels([("api", side.name())])));
@@ -133,12 +129,12 @@ impl Metrics {
         })
     }
 
-    pub fn render(&self, snapshot: Snapshot) -> String {
-        let mut scrape = new_registry();
+    pub fn render(&self, scrape: Scrape) -> String {
+        let mut registry = new_registry();
         for counter in [&self.started, &self.ended, &self.refused] {
-            counter.scrape(snapshot.pools.iter().map(|pool| pool.name.clone()), &mut scrape);
+            counter.scrape(scrape.pools.iter().map(|pool| pool.name.clone()), &mut registry);
         }
-        scrape.register_collector(Box::new(snapshot));
-        text_of(&[&self.registry, &scrape])
+        registry.register_collector(Box::new(scrape));
+        text_of(&[&self.registry, &registry])
     }
 }

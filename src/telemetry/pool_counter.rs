@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -13,6 +13,7 @@ use prometheus_client::{
 use tokio::time::Instant;
 
 use super::exposition::register_counter;
+use crate::base::lock;
 
 /// How long an increase is shown after its pool has gone, from the first scrape that had it. Losing a pool's last
 /// machine must still raise an alert, and each of several Prometheus servers scrapes in its own time.
@@ -41,7 +42,7 @@ impl PoolCounter {
     }
 
     pub fn increase(&self, pool: &Arc<str>, value: &'static str) {
-        let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = lock(&self.counts);
         let count = counts.entry(pool.clone()).or_default().entry(value).or_default();
         *count = Count { value: count.value.wrapping_add(1), shown_since: None };
     }
@@ -52,7 +53,7 @@ impl PoolCounter {
         // A counter that first appears at 1 shows no increase, so each starts at zero when its pool is first seen.
         let zeros = || self.values.iter().map(|value| (*value, 0)).collect::<BTreeMap<_, _>>();
         let mut series: BTreeMap<_, _> = existing.map(|pool| (pool, zeros())).collect();
-        self.counts.lock().unwrap_or_else(PoisonError::into_inner).retain(|pool, counts| {
+        lock(&self.counts).retain(|pool, counts| {
             // Nodes without a machine are counted under the empty name, which is no pool that could go.
             let exists = series.contains_key(pool) || pool.is_empty();
             counts.retain(|_, count| {

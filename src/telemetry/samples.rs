@@ -13,7 +13,7 @@ use prometheus_client::{
 use crate::{
     base::{Length, Resources, printable},
     hold::{Drain, Hold, Record},
-    index::{HoldSample, PoolSample, Snapshot},
+    index::{HoldSample, PoolSample, Scrape},
 };
 
 /// The most characters of a label whose value a person or a node wrote.
@@ -28,7 +28,8 @@ impl HoldSample {
         self.hold()?.condition.drain()
     }
 
-    /// A hold whose `expiryWarning` is zero has it at its deadline, since none at all means "within the warning".
+    /// With an `expiryWarning` of zero this is the deadline, since the alert takes a missing reminder for "expiring
+    /// now".
     fn reminder(&self) -> Option<Timestamp> {
         let hold = self.hold()?;
         if hold.terms.expiry_warning == Length::ZERO { Some(hold.deadline) } else { hold.reminder() }
@@ -89,7 +90,7 @@ fn write<'a, V: EncodeGaugeValue>(
 }
 
 /// A registry of these series would take ten times the memory of their text.
-impl Collector for Snapshot {
+impl Collector for Scrape {
     fn encode(&self, mut to: DescriptorEncoder) -> fmt::Result {
         write(&mut to, "leader", "Whether this replica leads.", [(vec![], i64::from(self.leading))])?;
         write(&mut to, "queue_depth", "Machines that wait for a worker.", [(vec![], self.queue_depth)])?;
@@ -158,12 +159,8 @@ fn write_pools(to: &mut DescriptorEncoder, pools: &[PoolSample]) -> fmt::Result 
     };
     let used = slots().map(|(labels, used, _)| (labels, used));
     write(to, "pool_slots_used", "Automatic holds, cordon holds and replacements in use.", used)?;
-    write(
-        to,
-        "pool_slots_allowed",
-        "The limit on each kind of slot.",
-        slots().map(|(labels, _, limit)| (labels, limit)),
-    )?;
+    let allowed = slots().map(|(labels, _, limit)| (labels, limit));
+    write(to, "pool_slots_allowed", "The limit on each kind of slot.", allowed)?;
     let held = pools.iter().flat_map(|p| {
         let devices = p.held.0.keys().map(String::as_str).filter(|name| name.contains('/'));
         let names = [Resources::MACHINES, "cpu", "memory"].into_iter().chain(devices);

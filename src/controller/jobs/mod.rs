@@ -1,4 +1,4 @@
-//! Runs the jobs that decisions order, each in a task of its own, so that a slow one delays nothing else.
+//! Runs the jobs that decisions ask for, each in a task of its own, so that a slow one delays nothing else.
 //!
 //! A kind of job is a file with a `run` function. It gets a [`workplace::Workplace`] and its task, reports through the
 //! former, and may be stopped at any `await`.

@@ -50,7 +50,7 @@ impl<'a, V: Visitor> Visit<'a, V> {
     }
 
     async fn settle_machine(&mut self, name: &str) -> Result<(), Unfinished> {
-        // A write whose reply was lost may have landed. Its reservation must not be given up on the cache's word.
+        // A write whose reply was lost may have landed, so read the machine before its reservation can be given up.
         if self.visitor.index().has_reservation(name) {
             let read = Call::read(self.visitor.index().cache().provider().machines(), name);
             make_call(self.visitor, self.key, &read).await?;

@@ -69,8 +69,8 @@ async fn read_pool(visitor: &impl Visitor, name: &str, with_members: bool) -> Re
     Ok(live)
 }
 
-/// Brings the index up to date on the other machines that count toward the pool's limits. A hold that it does not
-/// know of could only be one more reason to end this one, so none is looked for.
+/// Reads the other machines that count toward the pool's limits. Holds that the index does not know are not looked for,
+/// since they could only add to the reason for ending this hold.
 async fn read_holds(visitor: &impl Visitor, key: &Key, machines: Option<Resource>) -> Result<(), Unfinished> {
     let with_claims =
         |pool: PoolView| pool.usage.machines().filter(|other| *other != key.name()).map(Name::from).collect();

@@ -32,7 +32,6 @@ pub trait Visitor {
 
     async fn list(&self, side: Side, resource: &Resource, each: impl FnMut(&str)) -> Result<(), Error>;
 
-    /// Returns the API server's reply.
     async fn write(&self, side: Side, resource: &Resource, name: &str, write: &Write) -> Result<String, Error>;
 }
 

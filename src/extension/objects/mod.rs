@@ -1,7 +1,7 @@
 //! The objects that the extension keeps for one shoot. There is no I/O here.
 //!
 //! None has the name of an object of the chart's Gardener preset, in the seed or in the shoot. So both can run side by
-//! side, sharing the leader's Lease, and a release can be uninstalled without taking a guard of ours with it.
+//! side, sharing the leader's Lease, and the chart can be uninstalled without taking a guard of ours with it.
 
 mod monitoring;
 mod object;
@@ -21,7 +21,7 @@ use crate::{
 pub struct Objects {
     /// The controller's service account in the seed, with its roles.
     pub roles: Vec<Object>,
-    /// That for its token in the shoot, and that with the shoot's objects.
+    /// The Secret for its token in the shoot, and the Secret with the shoot's objects.
     pub secrets: [Object; 2],
     pub managed_resource: Object,
     pub deployment: Object,

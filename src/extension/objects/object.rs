@@ -1,17 +1,17 @@
 //! One object that the extension writes: its kind, its name and its labels.
 
-use crate::extension::names::OWN_NAME;
-use crate::{
-    api::{CONFIG_MAPS, Meta, Permission, Resource, to_json},
-    install,
-    installation::{Installation, Kind, Side},
-    provider::Provider,
-};
 use anyhow::Context;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde_json::{Value, json};
-use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::{
+    api::{CONFIG_MAPS, Meta, Permission, Resource, digest, to_json},
+    extension::names::OWN_NAME,
+    install,
+    installation::{Installation, Kind, Side},
+    provider::Provider,
+};
 
 /// What each object's name is, or starts with.
 pub const NAME: &str = "machine-preserver-gardener";
@@ -106,9 +106,7 @@ impl Object {
             resource = resource.within(&namespace.name);
         }
         body["metadata"]["labels"][MANAGED_BY] = OWN_NAME.into();
-        let mut hasher = DefaultHasher::new();
-        body.hash(&mut hasher);
-        body["metadata"]["annotations"][DIGEST] = format!("{:016x}", hasher.finish()).into();
+        body["metadata"]["annotations"][DIGEST] = format!("{:016x}", digest(&body)).into();
         Ok(Self { resource, name, body })
     }
 }

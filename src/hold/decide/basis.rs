@@ -1,4 +1,4 @@
-//! What a running hold rests on: a request, a failure or a cordon.
+//! Which trigger keeps a running hold going: a request, a failure or a cordon.
 
 use jiff::Timestamp;
 
@@ -29,13 +29,13 @@ pub fn of(given: &Given, record: &Record, hold: &Hold) -> Result<Trigger, EndRea
     Ok(trigger)
 }
 
-/// When a healthy machine has been so for `recoveryGrace`. One that recovered long ago may have relapsed since.
+/// When the machine will have been healthy for `recoveryGrace`. It counts anew after each relapse.
 pub fn end_of_grace(given: &Given, hold: &Hold) -> Option<Timestamp> {
     let Health::Healthy { since } = given.health else { return None };
     Some(since.filter(|since| *since <= given.now).map_or(given.now, |since| hold.terms.recovery_grace.after(since)))
 }
 
-/// A Node that registers anew has no cordon, and nobody meant that to end its hold.
+/// Whether the cordon went with a Node that registered anew. Nobody uncordoned it, so the hold goes on.
 pub fn is_cordon_lost(given: &Given, hold: &Hold) -> bool {
     let Some((stored, node)) = given.stored.zip(given.node.as_ref()) else { return hold.cordon_lost };
     let registered_anew = stored.changed.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);

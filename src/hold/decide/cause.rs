@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use crate::hold::{Cause, Facts, NodeCondition};
 
-/// The cause of a failure that is seen now.
 pub fn cause_of_failure(facts: &Facts, now: Timestamp) -> Cause {
     let Some(condition) = condition_at_fault(facts, now) else {
         return facts.machine.complaint.as_deref().cloned().unwrap_or_else(|| Cause::of_manager("GivenUp", ""));
@@ -14,17 +13,17 @@ pub fn cause_of_failure(facts: &Facts, now: Timestamp) -> Cause {
     reported.find(|it| it.condition == bare.condition).cloned().unwrap_or(bare)
 }
 
-/// The condition that says most about a failure. Of several that say as much, the one that came first.
+/// The condition that best explains a failure. In a tie, the one that turned bad first.
 fn condition_at_fault<'a>(facts: &'a Facts, now: Timestamp) -> Option<&'a NodeCondition> {
     let node = facts.node.as_ref()?;
     let ready_since = node.condition("Ready").filter(|ready| ready.status == Some(true)).and_then(|ready| ready.since);
     let fails_at = |condition| facts.settings.fails_at(condition);
     let rank = |condition: &'a NodeCondition| {
         let is_past_its_time = fails_at(condition).is_some_and(|time| time <= now);
-        // A silent kubelet turns all of its conditions unknown, and this one says why.
+        // When a kubelet goes silent, all of its conditions turn unknown, and `Ready` says why.
         let is_not_ready = &*condition.kind == "Ready" && !condition.is_usual();
         let is_named_by_policy = fails_at(condition).is_some();
-        // An unknown condition that the node had already when it became ready says what it is, not how it fares.
+        // A condition of unknown type that the node had before it became ready describes the node, and is no fault.
         let has_turned_bad = !condition.is_usual() && condition.since >= ready_since;
         [is_past_its_time, is_not_ready, is_named_by_policy, condition.is_known_fault(), has_turned_bad]
             .iter()

@@ -38,7 +38,7 @@ pub enum Check {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Confirmed(());
 
-/// Of several, the least is the one to tell.
+/// Why a check has not passed. The variants are sorted by importance, and only the first is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unconfirmed {
     ReadFailed(LiveRead),
@@ -71,12 +71,12 @@ pub fn confirm(given: &Given, check: Check) -> OrRead<Result<Confirmed, Unconfir
     })
 }
 
-/// For a step that can be put off without a warning.
+/// [`confirm`], for a step that can be put off without a warning.
 pub fn is_confirmed(given: &Given, check: Check) -> OrRead<bool> {
     Ok(confirm(given, check)?.is_ok())
 }
 
-/// The Node comes after the pool, so that it is the freshest.
+/// What a check must read live. The Node is read after the pool, so that it is the freshest.
 fn reads_for(given: &Given, check: Check) -> Vec<LiveRead> {
     use LiveRead::{Clock, Holds, Members, Node, Pool};
     match check {

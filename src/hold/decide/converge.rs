@@ -27,7 +27,7 @@ pub fn next_write(given: &Given, mut record: Record, follow_up: FollowUp) -> Opt
     let machine_edits = mark_machine(given, &mut record, follow_up);
     let node_edits = given.node.as_ref().map(|node| mark_node(given, &mut record, node, follow_up));
     let forgetting = matches!(follow_up, FollowUp::Forget { .. });
-    // A cordon hold must know its Node even with nothing to undo, to tell an uncordon from a Node that is new.
+    // A cordon hold stores its Node's UID even with nothing to undo, to tell an uncordon from a new Node.
     let rests_on_cordon = record.hold().is_some_and(|hold| hold.trigger == Trigger::Cordon);
     if forgetting || (record.changed.node.is_empty() && !rests_on_cordon) {
         (record.changed.node, record.changed.node_uid) = (Undo::default(), None);
@@ -63,8 +63,8 @@ fn unhealthy_since(given: &Given, record: &Record) -> Option<String> {
     since.filter(|_| is_needed).map(|since| since.to_string())
 }
 
-/// Whether both objects have had the latest news of a running hold. Where they are one object, only the condition
-/// shows that the write to the Node was made.
+/// Whether the next write would only repair the marks of a running hold, because both objects have its current record.
+/// Where they are one object, only the condition shows that the write to the Node was made.
 fn is_only_repair(given: &Given, record: &Record, node_step: Option<&Step>) -> bool {
     let is_current = |stored: &Stored| says_the_same(stored.record(), Some(record));
     let has_news = matches!(node_step, Some(Step::Node { edits, condition })
@@ -114,7 +114,7 @@ fn machine_step(given: &Given, record: &Record, mut edits: Edits) -> Option<Step
 }
 
 fn node_step(given: &Given, record: &Record, node: &NodeFacts, edits: Edits) -> Option<Step> {
-    // A mere verdict is not copied: the Node of a machine that nobody asked about is not written to.
+    // A record with only a verdict is not copied, so we never write to the Node of a machine that nobody asked about.
     let asked = record.requests.any(Mode::Now) || record.requests.any(Mode::WhenFailed);
     let copy = Some(record)
         .filter(|it| !it.is_blank())
@@ -126,14 +126,14 @@ fn node_step(given: &Given, record: &Record, node: &NodeFacts, edits: Edits) -> 
     Some(step)
 }
 
-/// Left behind, a signature would count again if somebody else wrote the same request. It goes only along with other
-/// edits, so that one which a pool keeps putting back costs no write.
+/// Removes a signature that no longer signs anything, or it would count again if somebody else wrote the same request.
+/// It is removed only along with other edits, so a signature that a pool keeps putting back costs no write.
 fn remove_spent_signature(record: &Record, object: &str, found: &Found, edits: &mut Edits) {
     let edited = |key: &str| edits.get(&MarkKey::annotation(key)).map_or(annotation(found, key), Option::as_deref);
     let is_of_use = signature::signer(object, edited).is_some()
         && (record.hold().is_some() || Request::read(edited).effective().is_request());
     if !is_of_use {
-        edits.extend(missing(found, [(MarkKey::annotation(signature::KEY), None)].into()));
+        edits.extend(missing(found, [(MarkKey::annotation(signature::KEY), None)]));
     }
 }
 

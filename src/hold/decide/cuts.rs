@@ -16,13 +16,14 @@ use crate::hold::{
 pub fn follow(given: &Given, record: &Record, hold: &mut Hold, was: &Hold) -> OrRead<()> {
     let mut cuts = Vec::from_iter(hold.reprieve());
     if given.is_frozen() {
-        // Nothing ends now. A taken slot could not be told from the facts afterwards, so that cut waits.
+        // No cut ends a frozen hold. The others are worked out again after the thaw, but the facts will no longer show
+        // that the slot was taken, so that cut is kept without a time.
         let waiting = Cut { reason: CutReason::SlotTaken, at: Timestamp::MAX, is_notice: false };
         cuts.extend(was.cut(waiting.reason).map(|_| waiting));
     } else {
         let destroys_vm = given.fate(&record.placement, hold).destroys_vm();
-        for (reason, from) in reasons(given, record, hold, was)? {
-            cuts.push(Demand { reason, from, destroys_vm }.cut(was.cut(reason), hold, given.now));
+        for due in reasons(given, record, hold, was)? {
+            cuts.push(with_notice(due, was.cut(due.0), hold, destroys_vm, given.now));
         }
     }
     hold.cuts = cuts;
@@ -34,7 +35,7 @@ pub fn follow(given: &Given, record: &Record, hold: &mut Hold, was: &Hold) -> Or
     Ok(())
 }
 
-/// Each reason that stands, with the time that it calls for.
+/// Each reason that applies now, with the time at which it would end the hold if it gave no notice.
 fn reasons(given: &Given, record: &Record, hold: &Hold, was: &Hold) -> OrRead<Vec<(CutReason, Timestamp)>> {
     let (name, usage, settings) = (&given.machine.name, given.usage, given.settings);
     let lower_limit = settings.max_timeout.written().filter(|limit| *limit < hold.terms.limit);
@@ -75,29 +76,24 @@ pub fn may_end(given: &Given, hold: &Hold, reason: CutReason) -> bool {
     }
 }
 
-/// When a reason would end a hold, and what that would cost.
-#[derive(Clone, Copy)]
-struct Demand {
-    reason: CutReason,
-    /// The time that the reason calls for, which may be long past.
-    from: Timestamp,
+/// The cut for a reason that would end the hold at `from`, which may be long past. `before` is the stored cut with the
+/// same reason.
+fn with_notice(
+    (reason, from): (CutReason, Timestamp),
+    before: Option<Cut>,
+    hold: &Hold,
     destroys_vm: bool,
-}
-
-impl Demand {
-    /// The cut that meets it. `before` is the one that stood for the same reason.
-    fn cut(self, before: Option<Cut>, hold: &Hold, now: Timestamp) -> Cut {
-        let Self { reason, from, destroys_vm } = self;
-        if let Some(notice) = before.filter(|before| before.is_notice && from <= before.at) {
-            return notice;
-        }
-        // A machine that comes to have its VM to lose during the debounce gets the whole notice.
-        let is_debounce = |before: &Cut| from < before.at && before.at <= DEBOUNCE.after(now);
-        let shown = before.filter(|before| !(destroys_vm && is_debounce(before))).map(|before| before.at);
-        // A limit's notice leaves no room to extend the hold past that limit.
-        let latest = shown.into_iter().chain((reason == CutReason::MaxTimeout).then(|| hold.own_end()));
-        let period = if destroys_vm { reason.notice(hold.terms.expiry_warning) } else { DEBOUNCE };
-        let at = from.max(latest.fold(period.after(now), Timestamp::min));
-        Cut { reason, at, is_notice: destroys_vm && at > from }
+    now: Timestamp,
+) -> Cut {
+    if let Some(notice) = before.filter(|before| before.is_notice && from <= before.at) {
+        return notice;
     }
+    // If the machine fails during the debounce, the cut would now destroy its VM, so it gets the full notice.
+    let is_debounce = |before: &Cut| from < before.at && before.at <= DEBOUNCE.after(now);
+    let shown = before.filter(|before| !(destroys_vm && is_debounce(before))).map(|before| before.at);
+    // The notice of a lower `maxTimeout` ends no later than the present deadline, so it cannot be used to extend.
+    let latest = shown.into_iter().chain((reason == CutReason::MaxTimeout).then(|| hold.own_end()));
+    let period = if destroys_vm { reason.notice(hold.terms.expiry_warning) } else { DEBOUNCE };
+    let at = from.max(latest.fold(period.after(now), Timestamp::min));
+    Cut { reason, at, is_notice: destroys_vm && at > from }
 }

@@ -14,7 +14,7 @@ use crate::{
 /// How far ahead the guard of an overdue hold is set, and how early that is renewed.
 const OVERTIME: Length = Length::hours(1);
 const OVERTIME_RENEWAL: Length = Length::minutes(10);
-/// A deadline that is set no further back than this means "now". One before that is more likely a wrong day or zone.
+/// A deadline that is set at most this far in the past means "now". An earlier one is more likely a wrong day or zone.
 const ABOUT_NOW: Length = Length::minutes(1);
 
 /// The deadline that the requests give: the later one, if both objects ask.
@@ -105,7 +105,8 @@ fn edits<'a>(
     record.requests.both().into_iter().zip(given.stored.into_iter().flat_map(|stored| stored.requests.both()))
 }
 
-/// A length that is used up when it joins the hold or is edited counts from then.
+/// Sets where each request's length counts from. If the length is already used up when it is written, it counts from
+/// now.
 fn follow_lengths(given: &Given, record: &Record, hold: &mut Hold) {
     let Some(was) = given.stored_hold() else { return };
     for (side, (asked, before)) in edits(given, record).enumerate() {
@@ -146,7 +147,7 @@ pub fn extend_guard(given: &Given, hold: &mut Hold, unconfirmed: Option<Unconfir
             hold.overtime = Some(OVERTIME.after(given.now));
         }
     } else if !is_overdue {
-        // An ending that waits a second for the slower clock keeps what it has.
+        // An overdue hold keeps its overtime while its ending waits for the slower clock.
         hold.overtime = None;
     }
     hold.was_frozen = hold.overtime.is_some() && (given.is_frozen() || (hold.was_frozen && is_overdue));
@@ -159,7 +160,8 @@ pub fn guard_renewal(given: &Given, hold: &Hold, unconfirmed: Option<Unconfirmed
     (cannot_read || given.is_frozen()).then(|| OVERTIME_RENEWAL.before(hold.guarded_until()))
 }
 
-/// A length that stands alone applies to a hold with another cause, but not one that still waits for a failure.
+/// Whether a request's `for` and `until` apply to this hold. They do even without a mode, but not while the request
+/// still waits for a failure.
 fn sets_terms(asked: &EffectiveRequest, hold: &Hold) -> bool {
     takes_part(asked, hold) || !asked.is_request()
 }

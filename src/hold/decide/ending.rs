@@ -30,7 +30,7 @@ pub fn candidates(
     // The cuts of a hold that has lost its basis are not followed, so they may be out of date.
     let cuts = hold.cuts.iter().filter(|cut| basis.is_ok() && cuts::may_end(given, hold, cut.reason));
     let deadlines = [(hold.own_end(), None)].into_iter().chain(cuts.map(|cut| (cut.at, Some(cut.reason))));
-    // One clock is enough to raise the question. To confirm an expiry takes all of them.
+    // If either clock has passed the deadline, the ending is a candidate. Confirming it takes every clock.
     let due = deadlines.filter(|(deadline, _)| *deadline <= given.now.max(given.own_clock));
     let expiries = due.map(|(deadline, cut)| {
         (cut.map_or(EndReason::Expired, CutReason::ending), Check::Expiry { deadline, cut, clock_lag: hold.clock_lag })
@@ -144,7 +144,7 @@ fn dispose(given: &Given, placement: &mut Placement, reason: EndReason) -> OrRea
     })
 }
 
-/// What tells a request from another.
+/// A request without the fields that do not make it another request.
 fn identity(asked: &EffectiveRequest) -> EffectiveRequest {
     EffectiveRequest { drain: None, reason: None, owner: None, ..asked.clone() }
 }

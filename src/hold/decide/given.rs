@@ -67,7 +67,7 @@ impl Given<'_> {
         self.reads.outcome(LiveRead::Node).ok_or(LiveRead::Node)
     }
 
-    /// The machine's set, unless it has left that.
+    /// The machine's set, unless the machine is detached.
     pub fn own_set(&self, placement: &Placement) -> Option<&SetFacts> {
         self.machine.set.as_ref().filter(|_| !placement.is_outside())
     }

@@ -73,20 +73,18 @@ pub fn mark_machine(given: &Given, record: &mut Record, follow_up: FollowUp) -> 
     let mut removed = spent_orders(given, record, &machine.found);
     if follow_up == (FollowUp::Ended { withdraws_request: true }) {
         removed.extend(withdrawal(&machine.found, &machine.template));
-        // A request that a mark of ours covers goes too.
+        // If our `false` covers the request, do not restore that request afterwards.
         record.changed.machine.retain(|mark, _| !removed.contains_key(mark));
     }
     let is_well = match &record.state {
         State::Held(hold) => hold.condition == Condition::Recovered,
-        // The guard would take the trace for a failure, and keep an armed machine for its whole length.
+        // The guard would take the pool manager's old mark for a new failure, and keep an armed machine too long.
         State::Ending(_) | State::Armed { .. } => true,
         _ => false,
     };
     if is_well && given.health.is_healthy() {
-        removed.extend(missing(
-            &machine.found,
-            machine.traces_of_failure.iter().map(|mark| (mark.clone(), None)).collect(),
-        ));
+        let traces = machine.traces_of_failure.iter().map(|mark| (mark.clone(), None));
+        removed.extend(missing(&machine.found, traces));
     }
     let mut found = machine.found.clone();
     found.retain(|mark, _| !removed.contains_key(mark));
@@ -121,9 +119,9 @@ pub fn mark_node(given: &Given, record: &mut Record, node: &NodeFacts, follow_up
         changed.node.retain(|mark, _| !matches!(mark, MarkKey::Taint(key) if key == keys::CORDON));
     }
     let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
-    // A change stays in the record until the Node shows it undone. The taint is written ahead of the copy, so
-    // its absence shows nothing until the copy names it. The record of a deleted Machine is not written again just
-    // to drop it, and would put it back into the copy for ever.
+    // A change stays in the record until the Node shows it undone. The taint is written before the Node's copy of the
+    // record, so a missing taint proves nothing until the copy names it. That does not hold for a Machine that is being
+    // deleted: its record is no longer written, and would put the taint's entry back into the copy for ever.
     let is_copied = |mark: &MarkKey| node.copy.record().is_some_and(|copy| copy.changed.node.contains_key(mark));
     let may_be_ahead =
         |mark: &MarkKey| matches!(mark, MarkKey::Taint(_)) && !is_copied(mark) && !given.machine.deleting;
@@ -131,10 +129,10 @@ pub fn mark_node(given: &Given, record: &mut Record, node: &NodeFacts, follow_up
     undo.include(&changed.node);
     changed.node = undo;
     if given.machine.is_copied_to_node {
-        edits.extend(missing(&node.found, FOR_THE_GUARD.map(|key| (MarkKey::annotation(key), None)).into()));
+        edits.extend(missing(&node.found, FOR_THE_GUARD.map(|key| (MarkKey::annotation(key), None))));
     }
     let program_cordon = has_programs_cordon(record, node).then(|| "true".to_owned());
-    edits.extend(missing(&node.found, [(MarkKey::annotation(keys::PROGRAM_CORDON), program_cordon)].into()));
+    edits.extend(missing(&node.found, [(MarkKey::annotation(keys::PROGRAM_CORDON), program_cordon)]));
     edits.extend(spent_orders(given, record, &node.found));
     if follow_up == (FollowUp::Forget { withdraws_request: true }) {
         edits.extend(withdrawal(&node.found, &node.template));
@@ -143,13 +141,6 @@ pub fn mark_node(given: &Given, record: &mut Record, node: &NodeFacts, follow_up
 }
 
 /// The edits that remove a request, apart from what the pool would put back.
-fn withdrawal(found: &Found, template: &Found) -> impl Iterator<Item = (MarkKey, Option<String>)> {
-    missing(
-        found,
-        keys::REQUEST
-            .into_iter()
-            .map(MarkKey::annotation)
-            .map(|mark| (mark.clone(), template.get(&mark).cloned()))
-            .collect(),
-    )
+fn withdrawal(found: &Found, template: &Found) -> Edits {
+    missing(found, keys::REQUEST.map(MarkKey::annotation).map(|mark| (mark.clone(), template.get(&mark).cloned())))
 }

@@ -20,7 +20,7 @@ pub fn follow(given: &Given, requests: &Requests, placement: &mut Placement, hol
     }
     hold.orders.back = follow_return(given, placement, hold)?;
     hold.orders.makes_room = match placement {
-        // To take the order back does not undo the surplus that it has made.
+        // Withdrawing the order does not remove the surplus that the return has already caused.
         Placement::Arriving { .. } => hold.orders.makes_room,
         _ => hold.orders.back == Some(Return::UnderWay) && is_ordered(given, Order::MakeRoom, hold),
     };

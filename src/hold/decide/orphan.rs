@@ -1,19 +1,19 @@
-//! A Node without a machine, which has no record to speak for it.
+//! The rules for a Node that has no machine.
 
 use super::converge::show_on_node;
 use crate::hold::{
-    ConditionEdit, Edits, MarkKey, Marks, NodeFacts, Preserved, Refusal, State, Step, Stored, keys,
+    ConditionEdit, MarkKey, Marks, NodeFacts, Preserved, Refusal, State, Step, Stored, keys,
     marks::{missing, overlay},
 };
 
-/// The next write to a Node that is known to have no machine. It loses the marks of one that is gone, and a request that
-/// `is_refused` gets its answer: the guard keeps the autoscaler off a Node for as long as a request has none.
+/// The next write to a Node that is known to have no machine. Marks left by a vanished machine are removed. A request
+/// that `is_refused` is marked so, because the guard keeps the autoscaler off a Node until its request is answered.
 pub fn answer_without_machine(node: &NodeFacts, is_refused: bool) -> Option<Step> {
     match &node.copy {
         Stored::Unreadable(_) => None,
         Stored::Record(copy) => {
             let (mut edits, _) = overlay(&node.found, &Marks::new(), &copy.changed.node);
-            edits.extend(missing(&node.found, [(MarkKey::annotation(keys::PROGRAM_CORDON), None)].into()));
+            edits.extend(missing(&node.found, [(MarkKey::annotation(keys::PROGRAM_CORDON), None)]));
             show_on_node(node, None, edits, false)
         }
         Stored::Nothing => {
@@ -23,7 +23,7 @@ pub fn answer_without_machine(node: &NodeFacts, is_refused: bool) -> Option<Step
             if is_answered == is_refused {
                 return None;
             }
-            let edits: Edits = missing(&node.found, [(mark, is_refused.then(|| refused.into()))].into()).collect();
+            let edits = missing(&node.found, [(mark, is_refused.then(|| refused.into()))]);
             let condition = match &node.preserved {
                 None if is_refused => Some(ConditionEdit::Set(Preserved::refused(Refusal::NoMachine))),
                 Some(preserved) if preserved.is_ours() && !is_refused => Some(ConditionEdit::Remove),

@@ -92,7 +92,8 @@ pub fn hand_back(given: &Given, placement: &Placement, may_return: bool, make_ro
     let has_room = |set: &&SetFacts| set.has_room || (make_room && given.vacancy.has_spare);
     let welcoming = given.machine.set.as_ref().filter(|_| may_return && given.health.is_healthy()).filter(has_room);
     if let Some(set) = welcoming.filter(|set| set.replaces) {
-        // Machines that have just returned learn from our stored record that they must be spared, so that comes first.
+        // Store the order to make room first. Machines that have just returned read it, and mark themselves to be
+        // spared.
         let is_announced = given.stored_hold().is_some_and(|it| it.orders.makes_room);
         if (!set.has_room && (given.vacancy.must_wait || !is_announced)) || !is_confirmed(given, Check::SetSize)? {
             return Ok(None);

@@ -12,7 +12,8 @@ use crate::hold::{
     request::{Reading, Requests},
 };
 
-/// Reads through the `false` with which we tell a pool manager to keep out, to the request that it covers.
+/// We write `false` over a request to keep a pool manager from acting on it. This puts the covered request back into
+/// the facts.
 pub fn uncover(facts: &mut Cow<Facts>, stored: Option<&Record>) {
     let Some(changed) = stored.map(|stored| &stored.changed) else { return };
     let covered = |request: &Request, found: &Found, undo: &Undo| {
@@ -70,7 +71,7 @@ fn leftovers_on_node(given: &Given) -> Edits {
     }
 }
 
-/// Brings the record's requests, spent causes and warnings about their values up to date.
+/// Brings the record's requests, spent triggers and warnings about their values up to date.
 pub fn read(given: &Given, record: &mut Record) {
     let before = std::mem::take(&mut record.requests);
     let start = record.hold().map(|hold| hold.start);
@@ -83,7 +84,7 @@ pub fn read(given: &Given, record: &mut Record) {
 
     let (node, node_uid) = match &given.node {
         None => (before.node, before.node_uid),
-        // The Node cannot be read, and so its release cannot be tidied up yet.
+        // The released request's terms could not be removed yet, so keep the request until they are.
         Some(_) if !leftovers_on_node(given).is_empty() => (before.node, before.node_uid),
         Some(node) if matches!(&record.state, State::Ending(ending) if has_ended_request(node, ending)) => {
             (EffectiveRequest::default(), None)
@@ -168,7 +169,8 @@ fn leftovers(request: &Request, template: &Found, before: &EffectiveRequest) -> 
     .collect()
 }
 
-/// A spent request counts as none. It is spent until it changes or, if it waits for failures, until this one is over.
+/// A request that has had its hold counts as none until it changes. A `when-failed` request also counts again once the
+/// machine is healthy.
 fn unless_spent(asked: EffectiveRequest, spent: &mut Option<EffectiveRequest>, healthy: bool) -> EffectiveRequest {
     let rearmed = healthy && asked.mode == Some(Mode::WhenFailed);
     if !rearmed && spent.as_ref().is_some_and(|spent| spent.is_same(&asked)) {

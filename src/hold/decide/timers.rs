@@ -32,7 +32,7 @@ pub fn next_wake(given: &Given, record: &Record, unconfirmed: Option<Unconfirmed
     if let Placement::Returning { since, .. } | Placement::Arriving { since, .. } = record.placement {
         times.push(Some(RETURN_TIMEOUT.after(since)));
     }
-    // A length that an `until` overrides counts again for a hold that starts after that.
+    // Once an `until` has passed, the length that it overrode counts again.
     times.extend(record.requests.both().map(|asked| asked.length.and(asked.until)));
     if let Some(hold) = record.hold() {
         times.extend(set.into_iter().flat_map(|set| [set.wanted_from, set.blocks_from, set.unsafe_from]));

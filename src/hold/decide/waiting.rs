@@ -80,7 +80,7 @@ pub fn admit(given: &Given, trigger: Trigger) -> Result<Option<String>, Refusal>
     }
 }
 
-/// All that a hold would count for, including a device that only this node of its kind still reports.
+/// What a hold would take from the budget, including a device that only this node of its kind still reports.
 fn size(given: &Given) -> Resources {
     let mut size = (given.true_size)().unwrap_or_else(|| Resources::of_machine([]));
     given.node.iter().for_each(|node| size.0.include(&node.size.0));
@@ -108,7 +108,7 @@ fn start_or_refuse(given: &Given, record: &mut Record, trigger: Trigger) -> OrRe
     Ok(FollowUp::None)
 }
 
-/// This looks for no ending. A hold is stored first, so that every ending has its start.
+/// Starts a hold. Its endings are looked for only in the next decision, so that every hold is stored before it ends.
 pub fn start(given: &Given, record: &mut Record, trigger: Trigger, takes_slot_of: Option<String>) -> OrRead<FollowUp> {
     let settings = given.settings;
     let terms = Terms {

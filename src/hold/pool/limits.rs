@@ -75,10 +75,10 @@ impl Claim {
         }
     }
 
-    /// What it reserves for a write that would give it the `next` claim. The write `reorders` the machine's set if it may
-    /// change which member that removes first.
-    pub fn reserve(self, next: Self, reorders: bool) -> Self {
-        Self { is_moving: reorders || self.detached != next.detached, ..self.or(next) }
+    /// What to reserve for a write that would give the machine the `next` claim. The write `changes_ranking` if it may
+    /// change which member the machine's set removes first.
+    pub fn reserve(self, next: Self, changes_ranking: bool) -> Self {
+        Self { is_moving: changes_ranking || self.detached != next.detached, ..self.or(next) }
     }
 
     /// What it takes while a write is under way, which may or may not land.
@@ -107,7 +107,7 @@ impl Claim {
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
     claims: BTreeMap<String, Claim>,
-    /// The holds that our counts have admitted, in the order in which they give way.
+    /// The holds that count against a limit, earliest deadline first. That is how they give way.
     unasked: BTreeSet<(Timestamp, String)>,
     by_trigger: BTreeMap<Trigger, u32>,
     detached: u32,
@@ -184,8 +184,8 @@ impl Usage {
         self.claims.get(machine)?.hold.as_deref()
     }
 
-    /// Those of [`Usage::unasked`], in its order.
-    fn in_order(&self) -> impl Iterator<Item = (&str, &Held)> {
+    /// The holds of [`Usage::unasked`], earliest deadline first.
+    fn by_deadline(&self) -> impl Iterator<Item = (&str, &Held)> {
         self.unasked.iter().filter_map(|(_, name)| Some((name.as_str(), self.hold_of(name)?)))
     }
 
@@ -223,7 +223,8 @@ impl Usage {
     fn slot_in_full_pool(&self, machine: &str, others: u32, limit: u32) -> Result<Option<String>, Refusal> {
         let slotless = self.slotless(Some(machine));
         let (mut staying, mut recovered) = (others, Vec::new());
-        for (name, hold) in self.in_order().filter(|(name, it)| *name != machine && it.trigger == Trigger::Automatic) {
+        for (name, hold) in self.by_deadline().filter(|(name, it)| *name != machine && it.trigger == Trigger::Automatic)
+        {
             if slotless.contains(&name) || hold.cuts.contains(&CutReason::Count) {
                 staying -= 1;
             } else if hold.is_recovered {
@@ -237,11 +238,12 @@ impl Usage {
         }
     }
 
-    /// The automatic holds whose slot a machine has taken, in order. What `except` has only reserved does not count.
+    /// The automatic holds whose slot another machine has taken, earliest deadline first. A slot that `except` has only
+    /// reserved does not count.
     fn slotless(&self, except: Option<&str>) -> Vec<&str> {
-        let takers = self.in_order().filter(|(name, _)| Some(*name) != except);
+        let takers = self.by_deadline().filter(|(name, _)| Some(*name) != except);
         let taken: BTreeSet<&str> = takers.filter_map(|(_, hold)| hold.takes_slot_of.as_deref()).collect();
-        let automatic = self.in_order().filter(|(_, hold)| hold.trigger == Trigger::Automatic);
+        let automatic = self.by_deadline().filter(|(_, hold)| hold.trigger == Trigger::Automatic);
         let has_lost = |(name, hold): &(&str, &Held)| taken.contains(name) || hold.cuts.contains(&CutReason::SlotTaken);
         automatic.filter(has_lost).map(|(name, _)| name).collect()
     }
@@ -299,12 +301,12 @@ impl Usage {
             return false;
         }
         let leaving = self.claims.values().filter_map(|claim| claim.hold.as_deref()).filter(|hold| hold.is_leaving());
-        let earlier = self.in_order().take_while(|(name, _)| *name != machine).map(|(_, hold)| hold);
+        let earlier = self.by_deadline().take_while(|(name, _)| *name != machine).map(|(_, hold)| hold);
         leaving.chain(earlier.filter(|hold| may_go(hold))).map(&share).sum::<u128>() < excess
     }
 
-    /// Has a hold take the pool's limits as seen, apart from a lowered one that the pool does not fit. Usage that later
-    /// grows past a limit is then no lowering.
+    /// Notes the pool's present limits as seen by a hold, except a lowered limit that the pool still exceeds. So usage
+    /// that later grows past a limit does not look like a lowered limit.
     pub fn readmit(&self, seen: &mut Admission, trigger: Trigger, settings: &Settings) {
         let Some((limit, written)) = count_limit(trigger, settings) else { return };
         let keeps_count = self.count(trigger) > limit.value && seen.is_count_lowered(limit);

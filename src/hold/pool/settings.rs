@@ -64,16 +64,14 @@ pub struct Values {
     pub frozen: Option<bool>,
 }
 
-/// One source with what it says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layer {
     pub source: Source,
     pub values: Values,
-    /// What is wrong with the others.
+    /// The values that could not be read, each with why.
     pub problems: Vec<String>,
 }
 
-/// A value in force.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setting<T> {
     pub value: T,

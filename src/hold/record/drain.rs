@@ -18,41 +18,38 @@ pub struct Pinned {
     pub is_certain: bool,
 }
 
-/// What gives when a hold pins volumes.
+/// What happens about the volumes that a hold pins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Relief {
-    /// The hold ends then, and the VM goes as it would have without us.
+    /// The hold ends at this time, and the VM goes as it would have without us.
     VmGoes(Timestamp),
     PodsAreDeleted,
     PodsWait,
+}
+
+const FORCE_ADVICE: &str =
+    "machine-preserver.io/drain=force deletes them. If the VM still runs, two copies of a pod may then run at once";
+
+impl fmt::Display for Relief {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::VmGoes(deadline) => {
+                write!(f, "To free them, the hold ends at {deadline} and the VM is destroyed. To keep the VM, ")?;
+                write!(f, "set {}=now and let the pods wait. Or {FORCE_ADVICE}", keys::PRESERVE)
+            }
+            Self::PodsAreDeleted => {
+                f.write_str("They are deleted once the node has been not ready for five minutes, and the VM stays")
+            }
+            Self::PodsWait => write!(f, "They wait for as long as the hold runs. {FORCE_ADVICE}"),
+        }
+    }
 }
 
 impl fmt::Display for Pinned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (volumes, pods) = (printable(&self.volumes.join(", ")), printable(&self.pods.join(", ")));
         write!(f, "The held node pins {} volume(s): {volumes}. These pods cannot move: {pods}", self.count)
-    }
-}
-
-impl fmt::Display for Relief {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (preserve, drain) = (keys::PRESERVE, keys::DRAIN);
-        match self {
-            Self::VmGoes(deadline) => write!(
-                f,
-                "To free them, the hold ends at {deadline} and the VM is destroyed. To keep the VM, set {preserve}=now \
-                 and let the pods wait, or set {drain}=force, which deletes them at the risk of a twin"
-            ),
-            Self::PodsAreDeleted => {
-                f.write_str("They are deleted once the node has been not ready for five minutes, and the VM stays")
-            }
-            Self::PodsWait => write!(
-                f,
-                "They wait for as long as the hold runs. {drain}=force deletes them, at the risk of a twin on a VM that \
-                 still runs"
-            ),
-        }
     }
 }
 
@@ -84,6 +81,24 @@ impl Drain {
             Self::Waiting { stuck: 0, .. } => "blocked",
             Self::Waiting { .. } => "stuck",
             Self::Done => "done",
+        }
+    }
+}
+
+impl fmt::Display for Drain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self::Waiting { blocked, stuck, pods } = self else {
+            return f.write_str(if *self == Self::Done { "The node is drained" } else { self.name() });
+        };
+        let pods = printable(&pods.join(", "));
+        if *stuck == 0 {
+            write!(
+                f,
+                "Cannot evict {blocked} pod(s), because of a disruption budget or a mark that protects them: {pods}"
+            )
+        } else {
+            write!(f, "{stuck} pod(s) stay Terminating and {blocked} cannot be evicted: {pods}. ")?;
+            write!(f, "A StatefulSet cannot move such a pod. {FORCE_ADVICE}")
         }
     }
 }

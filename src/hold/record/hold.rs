@@ -18,13 +18,12 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
-    /// What it rests on. A request takes over an automatic hold.
+    /// A request takes over an automatic hold, which changes this.
     pub trigger: Trigger,
     /// When it started. With the machine's name, this identifies the hold.
     pub start: Timestamp,
     /// The deadline that is shown: the earliest of the one that was asked for and of the cuts.
     pub deadline: Timestamp,
-    /// What was settled at its start.
     pub terms: Terms,
     /// The deadline that the requests and terms give, before any limit.
     pub requested: Timestamp,
@@ -58,13 +57,11 @@ pub struct Hold {
     pub size: Resources,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boot_id: Option<String>,
-    /// What no hold can stop on this platform.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cannot_stop: Option<String>,
     /// Why the machine last failed. It stays when the machine recovers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
-    /// How far a drain or a return is that a person has ordered.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orders: Orders,
     /// Whether the cordon that it rests on went with a Node that registered anew, which is no uncordon.
@@ -91,7 +88,6 @@ impl Hold {
         self.terms.limit.after(self.start)
     }
 
-    /// How far the drain is that was ordered.
     pub fn ordered_drain(&self) -> Option<&Drain> {
         let ordered = &self.orders.drain.as_ref()?.progress;
         Some(self.condition.drain().filter(|_| self.condition.is_down()).unwrap_or(ordered))
@@ -148,9 +144,7 @@ pub struct Terms {
     pub limit: Length,
     /// How it drains, unless a request says.
     pub drain: DrainMode,
-    /// How long the machine must be healthy to have recovered.
     pub recovery_grace: Length,
-    /// How long before the deadline a warning is given.
     pub expiry_warning: Length,
 }
 

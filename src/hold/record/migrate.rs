@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     base::Length,
-    hold::{Source, pool::Admission},
+    hold::{Source, Warning, pool::Admission},
 };
 
 /// The addendum's fields that a hold has under the same name.
@@ -21,22 +21,20 @@ pub fn from_version_1(record: &str, addendum: Option<&str>) -> serde_json::Resul
     let record: Value = serde_json::from_str(record)?;
     let Some(addendum) = addendum else { return merge(record, &Value::Null) };
     let whole = serde_json::from_str::<Value>(addendum).ok().filter(Value::is_object).and_then(|addendum| {
-        // The first release left the addendum of a hold that it ended behind.
+        // Version 0.1 could leave behind the addendum of an earlier hold.
         let is_current = addendum["start"] == record["start"] || addendum["start"].is_null();
         merge(record.clone(), if is_current { &addendum } else { &Value::Null }).ok()
     });
-    // Of all that a damaged addendum may have said, only this keeps a hold from ending.
+    // A damaged addendum may have had `cordonLost`, its only field without which a hold would end. So assume that it
+    // had.
     whole.map_or_else(|| merge(record, &json!({"cordonLost": true})), Ok)
 }
 
 fn merge(mut old: Value, addendum: &Value) -> serde_json::Result<Record> {
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let mut warnings = list(&old["warnings"]);
-    warnings.extend(list(&addendum["sideEffects"]).into_iter().map(|kind| match kind.as_str() {
-        Some("CountedByAutoscaler") => json!({"kind": kind}),
-        _ => json!({"kind": "FromProvider", "reason": kind, "message": ""}),
-    }));
-    warnings.extend(list(&addendum["cautions"]).into_iter().filter_map(warning));
+    let side_effects = list(&addendum["sideEffects"]).into_iter().map(|kind| json!({"kind": kind}));
+    let warnings = list(&old["warnings"]).into_iter().chain(side_effects).chain(list(&addendum["cautions"]));
+    let warnings: Vec<_> = warnings.filter_map(warning).collect();
     let admitted_by = serde_json::from_value::<Option<Source>>(old["terms"]["admittedBy"].clone())?;
     if let Some(fields) = old.as_object_mut() {
         let kept = HOLD_FIELDS.into_iter().chain(["awaitsNode"]).filter(|key| !addendum[key].is_null());
@@ -66,24 +64,37 @@ fn merge(mut old: Value, addendum: &Value) -> serde_json::Result<Record> {
         hold.admission = Some(Admission::partial(admitted_by.as_ref(), count, budget));
     }
     if limits.is_null() && hold.trigger == Trigger::Automatic && hold.adopted.is_none() {
-        // The first release cut no hold for a volume. Nor is one cut whose deadline somebody has set.
+        // A hold without an addendum was granted before volumes could cut it. Marking its deadline as a person's
+        // exempts it.
         (hold.adopted, hold.peer_edit) = (Some(hold.requested), Some(hold.requested));
     }
     Ok(record)
 }
 
-fn warning(mut caution: Value) -> Option<Value> {
-    match caution["kind"].as_str()? {
+fn warning(mut old: Value) -> Option<Value> {
+    match old["kind"].as_str()? {
         "LimitLowered" => return None,
         "NoticeGiven" => {
-            let reason = match caution["edit"].as_str()? {
+            let reason = match old["edit"].as_str()? {
                 "maxTimeout" => CutReason::MaxTimeout,
                 "request" => CutReason::RequestWeakened,
                 _ => CutReason::TermEdited,
             };
-            caution["reason"] = json!(reason);
+            old["reason"] = json!(reason);
+        }
+        // The provider gives these their text at the next decision.
+        kind @ ("CountedByAutoscaler"
+        | "NeverFails"
+        | "NeverReplaced"
+        | "OtherManager"
+        | "ReconcileBlocked"
+        | "ShootUnhealthy"
+        | "UpdateNotStopped") => {
+            let reason = if kind == "NeverReplaced" { "NotReplaced" } else { kind };
+            let message = old["name"].as_str().map(|name| format!("The node is run by {name}"));
+            return Some(json!(Warning::from_provider(reason, &message.unwrap_or_default())));
         }
         _ => {}
     }
-    Some(caution)
+    Some(old)
 }

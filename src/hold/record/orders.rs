@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::drain::Drain;
 use crate::{base::is_default, hold::DrainMode};
 
-/// How far the orders are that stand on a hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Orders {
@@ -25,7 +24,7 @@ pub struct Orders {
 #[serde(rename_all = "camelCase")]
 pub struct OrderedDrain {
     pub since: Timestamp,
-    /// While the machine is down, it is the drain of that failure that counts.
+    /// Not followed while the machine is down, since the failure's own drain then counts.
     pub progress: Drain,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_frozen: bool,
@@ -39,7 +38,6 @@ pub struct OrderedDrain {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
 pub enum Return {
-    /// Nothing stands in its way.
     #[strum(to_string = "under way")]
     UnderWay,
     /// The machine is in its set, which has too many. Only the hold keeps the set from removing this one.

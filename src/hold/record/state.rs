@@ -16,8 +16,7 @@ use crate::{
     hold::{DrainMode, EffectiveRequest, Undo, Warning, request::Requests},
 };
 
-/// What the controller remembers about one machine.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     /// The version that it was stored in. It is always written in today's.
@@ -34,10 +33,9 @@ pub struct Record {
     /// The requests as last seen, for the times when one cannot be seen or read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub requests: Requests,
-    /// Causes that have had their hold and could not be removed.
+    /// Requests and cordons that have had their hold, and that we could not remove.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spent: Spent,
-    /// What we changed, and what was there before.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changed: Changed,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -52,24 +50,13 @@ fn todays_version<S: Serializer>(_: impl Sized, to: S) -> Result<S::Ok, S::Error
 }
 
 impl Record {
-    /// A controller leaves alone a record whose version it does not know. So raise this whenever an earlier release,
+    /// A controller leaves alone a record whose version it does not know. So raise this whenever an older controller,
     /// should it lead again, could end a hold too soon.
     pub const VERSION: u64 = 2;
 
     pub fn blank(namespace: &str, machine: &str, pool: &str) -> Self {
-        Self {
-            version: Self::VERSION,
-            namespace: namespace.into(),
-            machine: machine.into(),
-            pool: pool.into(),
-            state: State::Idle,
-            placement: Placement::Member,
-            requests: Requests::default(),
-            spent: Spent::default(),
-            changed: Changed::default(),
-            warnings: BTreeSet::new(),
-            awaits_node: false,
-        }
+        let [namespace, machine, pool] = [namespace, machine, pool].map(Into::into);
+        Self { version: Self::VERSION, namespace, machine, pool, ..Self::default() }
     }
 
     /// Whether there is nothing to remember, so that the annotation can go.
@@ -109,10 +96,11 @@ impl Record {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(tag = "state", rename_all = "kebab-case")]
 pub enum State {
+    #[default]
     Idle,
     /// A `when-failed` request waits for a failure.
     Armed {
@@ -138,7 +126,6 @@ impl State {
     }
 }
 
-/// A hold that is over, while its marks are removed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Ending {
@@ -152,7 +139,7 @@ pub struct Ending {
     pub node_marked: bool,
 }
 
-/// Causes that we cannot remove, and that must not start their hold again.
+/// Triggers that we cannot remove, and that must not start their hold again.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spent {
@@ -162,7 +149,6 @@ pub struct Spent {
     /// A request that the pool keeps on the Node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<EffectiveRequest>,
-    /// The present cordon.
     #[serde(skip_serializing_if = "is_default")]
     pub cordon: bool,
 }

@@ -10,13 +10,12 @@ use serde::Deserialize;
 use super::{migrate, state::Record};
 use crate::{base::truncated, hold::keys};
 
-/// What an object's record annotation holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Stored {
     #[default]
     Nothing,
     Record(Arc<Record>),
-    /// A record from a later release, or a damaged one, with what is wrong. It is never written over.
+    /// A record from a newer controller, or a damaged one, with what is wrong. It is never written over.
     Unreadable(String),
 }
 
@@ -32,7 +31,9 @@ impl Stored {
             Ok(Versioned { version: Record::VERSION }) => serde_json::from_str(text),
             Ok(Versioned { version: 1 }) => migrate::from_version_1(text, annotation(keys::ADDENDUM)).map(Arc::new),
             Ok(Versioned { version }) => {
-                return Self::Unreadable(format!("its record has version {version}, which needs a later release"));
+                return Self::Unreadable(format!(
+                    "its record has version {version}, which only a newer machine-preserver can read"
+                ));
             }
             Err(error) => Err(error),
         };

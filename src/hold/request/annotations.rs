@@ -41,7 +41,6 @@ impl Mode {
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "lowercase")]
 pub enum DrainMode {
-    /// Leave its pods alone.
     Never,
     /// Evict its pods, as their disruption budgets allow.
     #[default]
@@ -95,7 +94,6 @@ impl<T: Copy> Reading<T> {
     }
 }
 
-/// The request annotations of one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Request {
     pub mode: Reading<Mode>,
@@ -178,7 +176,7 @@ impl Request {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EffectiveRequest {
-    /// What it asks for. Without a mode, the rest still applies to a hold with another cause.
+    /// What it asks for. Without a mode, the other fields still apply to a hold with another trigger.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
     /// Whether the mode comes from [`keys::PRESERVE`].

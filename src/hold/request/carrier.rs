@@ -1,6 +1,5 @@
 //! The two objects on which a request can be written.
 
-/// Which of a machine's two objects carries a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Carrier {

@@ -8,7 +8,6 @@ use super::{
 };
 use crate::{base::is_default, hold::Trigger};
 
-/// The requests on a machine's two objects.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Requests {

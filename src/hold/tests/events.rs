@@ -75,9 +75,9 @@ fn only_what_needs_a_person_is_a_warning() {
 }
 
 #[test]
-fn each_notice_says_what_happened() {
-    let waiting = |stuck| HoldEvent::DrainWaiting { blocked: 2, stuck, pods: vec!["a/b".into()] };
-    for (notice, words) in [
+fn each_event_says_what_happened() {
+    let waiting = |stuck| HoldEvent::Drain(Drain::Waiting { blocked: 2, stuck, pods: vec!["a/b".into()] });
+    for (event, words) in [
         (HoldEvent::Armed { length: length("1h") }, "held for 1h if it fails"),
         (HoldEvent::Refused(Refusal::CountFull), "Not held (CountFull): the pool's automatic holds"),
         (HoldEvent::Moved { from: START, to: at("1h") }, "to 2030-01-01T01:00:00Z"),
@@ -87,7 +87,7 @@ fn each_notice_says_what_happened() {
         (HoldEvent::Ended(EndReason::Expired), "(Expired): its deadline came"),
         (HoldEvent::Warning(Warning::Cut { limit: length("1h") }), "limit of 1h"),
     ] {
-        assert!(notice.to_string().contains(words), "{notice}");
+        assert!(event.to_string().contains(words), "{event}");
     }
 }
 

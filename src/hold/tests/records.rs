@@ -83,9 +83,8 @@ pub fn of_second_release() -> Vec<(&'static str, Case)> {
     let starting = Case::of(Style::Claims).with(|c| (c.node, c.machine.status) = (None, Status::Starting));
     let starting = starting.where_facts(|facts, _| facts.machine.is_copied_to_node = true);
     let on_gardener = Case::new().where_facts(|facts, _| {
-        let unhealthy = (When::Down, Warning::from_provider("ShootUnhealthy", ""));
-        facts.machine.warnings =
-            vec![unhealthy, (When::HeldOutside, Warning::CountedByAutoscaler), (When::Down, Warning::NeverReplaced)];
+        let names = ["ShootUnhealthy", "CountedByAutoscaler", "NotReplaced"];
+        facts.machine.warnings = names.map(|name| (When::Down, Warning::from_provider(name, ""))).into();
     });
     named! {
         "admitted" => Case::new().policy(|v| (v.auto_preserve_max, v.budget) = (Some(2), budget("cpu", 8))).fail().settle(),

@@ -7,22 +7,19 @@ mod objects;
 mod output;
 mod pods;
 mod redact;
+mod source;
 
 use std::{path::PathBuf, time::Duration};
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use self::{
     archive::{Archive, plain},
     output::{Destination, Progress},
+    source::Source,
 };
 use super::{clock, names, seen::Seen, session::Session, story, terminal::print_to_stderr};
-use crate::{
-    api::{Api, Error, Resource},
-    base::Length,
-    case::{Case, CaseFile},
-    hold::Carrier,
-};
+use crate::{api::Resource, base::Length, hold::Carrier};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -31,9 +28,6 @@ Examples:
 The archive holds no Secret, and no value from a pod's environment, arguments or annotations.
 Logs are as their programs wrote them, so read them before you pass them on.";
 
-/// How long a kubelet may be silent before it counts as dead.
-const SILENCE: Duration = Duration::from_secs(5);
-const TIME_IS_UP: &str = "the time was up (--timeout)";
 /// How many of the missing parts are printed.
 const MOST_SHOWN: usize = 8;
 
@@ -52,14 +46,6 @@ pub struct Options {
     /// How long to collect. What has not come by then is listed as missing
     #[arg(long, value_name = "LENGTH", default_value = "1m", value_parser = clock::length)]
     timeout: Length,
-}
-
-struct Collector<'a> {
-    session: &'a Session,
-    file: Option<CaseFile>,
-    lines: u32,
-    deadline: Instant,
-    progress: Progress,
 }
 
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
@@ -101,12 +87,12 @@ async fn gather(session: &Session, options: &Options) -> anyhow::Result<Archive>
         archive.add_json(&["case.json"], &story::Data::of(file));
         archive.add(&["story.txt"], story::whole(&session.clock, file));
     }
-    let collector = Collector { session, file, lines: options.tail, deadline, progress };
-    Box::pin(collector.add_the_rest(seen.as_ref(), &mut archive)).await;
+    let source = Source { session, file, lines: options.tail, deadline, progress };
+    Box::pin(source.add_the_rest(seen.as_ref(), &mut archive)).await;
     Ok(archive)
 }
 
-impl Collector<'_> {
+impl Source<'_> {
     async fn add_the_rest(&self, seen: Option<&Seen>, archive: &mut Archive) {
         self.progress.show("objects and logs");
         if let Some(why) = self.file.as_ref().and_then(|file| file.case.as_ref().err()) {
@@ -124,22 +110,5 @@ impl Collector<'_> {
         for part in <[Archive; 4]>::from(parts) {
             archive.absorb(part);
         }
-    }
-
-    fn api(&self) -> &Api {
-        &self.session.scope.api
-    }
-
-    fn case(&self) -> Option<&Case> {
-        self.file.as_ref()?.case.as_ref().ok()
-    }
-
-    fn time_left(&self) -> Duration {
-        self.deadline.saturating_duration_since(Instant::now())
-    }
-
-    /// The answer to a call, or why there is none.
-    async fn in_time<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, String> {
-        timeout_at(self.deadline, call).await.map_err(|_| TIME_IS_UP)?.map_err(|error| error.to_string())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::timeout;
 
-use super::{SILENCE, archive::Archive};
+use super::{archive::Archive, source::SILENCE};
 use crate::api::{Api, Resource};
 
 const FOLDER: &str = "node-logs";

@@ -4,14 +4,18 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use super::{Collector, archive::Archive, redact};
+use super::{
+    archive::Archive,
+    redact,
+    source::{Source, TIME_IS_UP},
+};
 use crate::api::{Meta, Resource};
 
 const MOST_EVENTS: usize = 1000;
 const NODE: &str = "node.json";
 const MACHINE: &str = "machine.json";
 
-impl Collector<'_> {
+impl Source<'_> {
     /// Adds the Node, or what the case file kept of it. Returns whether it is still there.
     pub(super) async fn node(&self, name: Option<&str>, archive: &mut Archive) -> bool {
         let found = match name {
@@ -52,7 +56,7 @@ impl Collector<'_> {
                 "this cluster has no Machines. If there is a pool manager, its cluster has {namespace}/{name}"
             )),
             Ok(Err(error)) => Err(format!("{error:#}")),
-            Err(_) => Err(super::TIME_IS_UP.into()),
+            Err(_) => Err(TIME_IS_UP.into()),
         };
         let found = match resource {
             Ok(resource) => {

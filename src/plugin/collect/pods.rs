@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::{Collector, SILENCE, archive::Archive, redact};
+use super::{
+    archive::Archive,
+    redact,
+    source::{SILENCE, Source},
+};
 use crate::{
     api::Resource,
     case::{Bounds, Content, Log, Pod, kept_logs, logs},
@@ -18,7 +22,7 @@ const BYTES_OF_ALL_LOGS: usize = 64 * 1024 * 1024;
 /// Far more than a kubelet runs, but finished pods can pile up.
 const MOST_PODS: usize = 1000;
 
-impl Collector<'_> {
+impl Source<'_> {
     /// `node` is the name of the Node, if that is still there.
     pub(super) async fn pods(&self, node: Option<&str>) -> Archive {
         let mut archive = Archive::default();

@@ -43,7 +43,7 @@ impl Filter<'_> {
         stretches.filter_map(share).collect()
     }
 
-    /// Of a file that cannot be read, nobody knows that it does not.
+    /// An unreadable file passes every filter, so that it is still listed.
     pub fn passes(&self, file: &CaseFile) -> bool {
         file.case.as_ref().ok().is_none_or(|case| !self.shares(case).is_empty())
     }
@@ -56,7 +56,7 @@ pub struct Hours<'a> {
     pub by_owner: BTreeMap<&'a str, f64>,
 }
 
-/// All three have the same pools and owners.
+/// The three sums have the same pools and owners as keys.
 #[derive(Debug, Default, Serialize)]
 pub struct Sums<'a> {
     #[serde(rename = "machineHours")]

@@ -9,7 +9,7 @@ use crate::{
     plugin::{case_files::name_for, clock::Clock, session::Session},
 };
 
-/// In sentences. `files` are all that there are.
+/// One sentence for each thing that is missing. `files` are all the case files, unfiltered.
 pub async fn find(session: &Session, files: &[CaseFile], filter: &Filter<'_>) -> Vec<String> {
     let (scope, clock) = (&session.scope, &session.clock);
     let (gaps, held) = tokio::join!(Gaps::all(&scope.api, &session.case_namespace), scope.list(Some(keys::PRESERVED)));
@@ -26,7 +26,7 @@ pub async fn find(session: &Session, files: &[CaseFile], filter: &Filter<'_>) ->
     let counts = [
         (unfiled.count(), "running hold(s) have no case file, and are not counted"),
         (passing().filter(|file| file.case.is_err()).count(), "case file(s) cannot be read, and are not counted"),
-        (without_size.count(), "case file(s) of an earlier release name no size, and count as machine-hours only"),
+        (without_size.count(), "old case file(s) name no size, and count as machine-hours only"),
     ];
     missing.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
     missing
@@ -48,7 +48,7 @@ fn of_period(clock: &Clock, gaps: &[Gaps], first_start: Option<Timestamp>, perio
         ]
     });
     let mut told: Vec<String> = told.flatten().collect();
-    // An earlier release deleted files without a word, and before the installation there were none.
+    // Version 0.1 deleted files without noting a gap, and before the installation there were none.
     let known_from = gaps.iter().filter_map(|gaps| gaps.deleted).map(|gap| gap.from).chain(first_start).min();
     if period.since.is_some_and(|since| known_from.is_none_or(|from| since < from)) {
         let from = known_from.map_or("now".into(), |from| clock.show(from));

@@ -1,5 +1,7 @@
 //! What a list says of one object.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -89,4 +91,13 @@ impl Item {
         let detail = self.refusal.or(self.condition.filter(|condition| *condition != "healthy"));
         [self.state].into_iter().chain(detail).collect::<Vec<_>>().join(",")
     }
+}
+
+/// What tells one line from the others, and orders them.
+pub type Key = (Option<String>, String, &'static str);
+
+pub type Lines = BTreeMap<Key, Item>;
+
+pub fn key(item: &Item) -> Key {
+    (item.namespace.clone(), item.name.clone(), item.kind)
 }

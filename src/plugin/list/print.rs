@@ -1,6 +1,6 @@
 //! The forms in which a list is printed.
 
-use super::{Lines, item::Item};
+use super::item::{Item, Lines};
 use crate::{
     base::Length,
     hold::Cause,
@@ -17,7 +17,6 @@ pub struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    /// A whole list.
     pub fn all(&self, lines: &Lines) -> anyhow::Result<()> {
         let Session { scope, terminal, .. } = self.session;
         match self.output.format {
@@ -67,7 +66,6 @@ impl Printer<'_> {
         Ok(())
     }
 
-    /// The header, and a row for each item.
     fn rows<'a>(&self, items: impl Iterator<Item = &'a Item>) -> Vec<Vec<String>> {
         let scope = &self.session.scope;
         let mut header = Vec::from_iter(scope.spans_namespaces.then(|| "NAMESPACE".into()));

@@ -4,7 +4,11 @@ use std::{cell::RefCell, collections::BTreeMap, convert::Infallible, time::Durat
 
 use tokio::sync::Notify;
 
-use super::{Key, Lines, Wanted, item::Item, key, print::Printer};
+use super::{
+    item::{Item, Key, Lines, key},
+    print::Printer,
+    wanted::Wanted,
+};
 use crate::{
     api::{self, Change},
     plugin::{controllers::Controllers, terminal::print_to_stderr},

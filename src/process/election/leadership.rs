@@ -2,60 +2,36 @@
 
 use tokio::{sync::watch, time::Instant};
 
-/// Whether this replica may write.
+/// Until when this replica may write.
 #[derive(Default)]
-pub struct Leadership(watch::Sender<Term>);
+pub struct Leadership(watch::Sender<Option<Instant>>);
 
-#[derive(Clone, Copy, Default)]
-enum Term {
-    #[default]
-    None,
-    Until(Instant),
-    Unopposed,
-}
-
-impl Term {
-    fn is_running(self) -> bool {
-        match self {
-            Self::None => false,
-            Self::Until(end) => Instant::now() < end,
-            Self::Unopposed => true,
-        }
-    }
+fn is_ahead(end: Option<Instant>) -> bool {
+    end.is_some_and(|end| Instant::now() < end)
 }
 
 impl Leadership {
     /// Asked before each write, so a process that was paused past its term sends nothing when it wakes.
     pub fn is_held(&self) -> bool {
-        self.0.borrow().is_running()
-    }
-
-    /// Leads without an election.
-    pub fn assume(&self) {
-        self.0.send_replace(Term::Unopposed);
+        is_ahead(*self.0.borrow())
     }
 
     pub(super) fn hold_until(&self, end: Instant) {
-        self.0.send_replace(Term::Until(end));
+        self.0.send_replace(Some(end));
     }
 
     pub(super) fn give_up(&self) {
-        self.0.send_replace(Term::None);
+        self.0.send_replace(None);
     }
 
     pub async fn gained(&self) {
-        let _ = self.0.subscribe().wait_for(|term| term.is_running()).await;
+        let _ = self.0.subscribe().wait_for(|end| is_ahead(*end)).await;
     }
 
     pub async fn lost(&self) {
         let mut terms = self.0.subscribe();
-        loop {
-            let term = *terms.borrow_and_update();
-            match term {
-                _ if !term.is_running() => return,
-                Term::Until(end) => drop(tokio::time::timeout_at(end, terms.changed()).await),
-                _ => drop(terms.changed().await),
-            }
+        while let Some(end) = { Some(*terms.borrow_and_update()).filter(|end| is_ahead(*end)).flatten() } {
+            let _ = tokio::time::timeout_at(end, terms.changed()).await;
         }
     }
 }

@@ -25,7 +25,6 @@ const RETRY: Duration = Duration::from_secs(2);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSES_AFTER_CONFLICTS: ExponentialBuilder = pauses(Duration::from_millis(10), Duration::from_millis(500));
 
-/// One process's part in the election.
 pub struct Candidate {
     api: Api,
     leadership: Arc<Leadership>,
@@ -47,7 +46,7 @@ impl Candidate {
         if has_election {
             return self.campaign().await;
         }
-        self.leadership.assume();
+        self.leadership.hold_until(Instant::now() + Duration::from_hours(100 * 365 * 24));
         std::future::pending().await
     }
 
@@ -95,12 +94,12 @@ impl Candidate {
 
     async fn hand_over(&mut self, spec: LeaseSpec) {
         self.leadership.give_up();
-        let release = async {
+        let free = async {
             // A renewal may have been cut off on its way.
             self.read().await?;
             if self.view.is_ours() { self.write(spec).await } else { Ok(()) }
         };
-        if let Ok(Err(error)) = tokio::time::timeout(RETRY, release).await {
+        if let Ok(Err(error)) = tokio::time::timeout(RETRY, free).await {
             tracing::warn!(%error, "cannot free the Lease");
         }
     }

@@ -24,8 +24,7 @@ use crate::{
     api::{Api, Clusters, Error, Meta, Owner, Permission, Resource},
     guard::{DeletionRules, GuardRules, cel::LABELS},
     hold::{
-        Lifecycle, MachineFacts, ManagerMarks, MarkKey, NodeFacts, Origin, OwnersEdit, Refusal, SetFacts, Status,
-        Warning, When,
+        Lifecycle, MachineFacts, ManagerMarks, MarkKey, NodeFacts, Origin, OwnersEdit, Refusal, SetFacts, Status, When,
     },
     installation::{Installation, Side},
     model::{DrainRules, Fleet, Machine, Node},
@@ -199,9 +198,7 @@ impl Provider for ClusterApi {
             "a health check's external remediation, an in-place update, cloud-side repair, or the loss of a spot instance",
         );
         facts.is_spared_from_drain = machine.meta.annotations.has(NO_DRAIN);
-        if machine.meta.annotations.has(UPDATE_IN_PROGRESS) {
-            facts.warnings.push((When::HeldInSet, Warning::UpdateNotStopped));
-        }
+        facts.warnings.extend(machine.meta.annotations.has(UPDATE_IN_PROGRESS).then(sets::update_not_stopped));
         // The health check is frozen for a detached machine, and the guard does not wait for those we cannot hold.
         if machine.origin().is_some() || facts.unsupported.is_some() {
             facts.status = Status::Unwatched;

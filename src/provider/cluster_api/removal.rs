@@ -1,8 +1,8 @@
-//! Whether a set with a surplus is stuck on a machine that the guard keeps. Nothing makes a machine its set's last
-//! choice here, and a refused DELETE leaves no trace on it, so this follows the set's own order.
+//! Whether a set with a surplus is stuck on a machine that the guard keeps. No mark makes a machine its set's last
+//! choice here, and a refused DELETE leaves no trace on it, so this repeats the set's own ranking.
 //!
-//! A held machine that this order picks is detached after 3 s. If the set still has a surplus after 30 s, one that may
-//! be its pick is detached too, but never displaced.
+//! A held machine that the ranking picks is detached after 3 s. If the set still has a surplus after 30 s, a machine
+//! that may be its pick is detached too, but never displaced.
 
 use jiff::Timestamp;
 
@@ -14,7 +14,7 @@ use crate::{
 
 /// A set removes a machine within a second of having one too many.
 const REMOVAL_DELAY: Length = Length::seconds(3);
-/// Another version of Cluster API may have another order, and must not stay stuck for that.
+/// Another version of Cluster API may rank differently, and must not stay stuck for that.
 const DELAY_BEFORE_A_GUESS: Length = Length::seconds(30);
 
 /// The removal rank of a machine that its set has nothing against.
@@ -37,7 +37,7 @@ pub fn pick(fleet: &Fleet, machine: &Machine) -> Option<Pick> {
     let ((surplus, since), Set { delete_policy, has_acted, .. }) = (fleet.surplus(set)?, fleet.set(set)?);
     let members = || fleet.members(set).filter(|member| !member.is_changing_sets);
     let is_ahead = |other: &Machine| {
-        // The order by age is only among the healthy ones.
+        // Only healthy machines are ranked by age.
         let by_age = match (delete_policy, machine.removal_rank) {
             (DeletePolicy::Oldest, HEALTHY_RANK) => other.meta.created.cmp(&machine.meta.created),
             (DeletePolicy::Newest, HEALTHY_RANK) => machine.meta.created.cmp(&other.meta.created),

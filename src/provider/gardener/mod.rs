@@ -66,7 +66,7 @@ fn priority(machine: &Machine) -> i64 {
     machine.meta.annotations.get(PRIORITY).and_then(|text| text.parse().ok()).unwrap_or(USUAL_PRIORITY)
 }
 
-/// Whether the machine is among those that its set removes for a surplus, by MCM's own order.
+/// Whether the machine is among those that its set removes for a surplus, by MCM's own ranking.
 fn is_picked(fleet: &Fleet, machine: &Machine) -> bool {
     let Some((set, (surplus, _))) = machine.set().and_then(|set| Some((set, fleet.surplus(set)?))) else {
         return false;
@@ -74,12 +74,13 @@ fn is_picked(fleet: &Fleet, machine: &Machine) -> bool {
     let place = |machine: &Machine| {
         let is_automatic = machine.meta.annotations.get(keys::PRESERVE_SHARED) == Some("auto-preserved");
         let preserved = machine.peer_deadline.map(|(deadline, _)| (!is_automatic, deadline));
-        // MCM's last resort is the age in whole seconds. In a tie we pick, and giving way lowers that one's priority.
+        // MCM's last criterion is the age in whole seconds. We break a tie ourselves: the machine that gives way loses
+        // its raised priority, so MCM then agrees.
         let tie = (machine.is_asked_for(), machine.meta.name.clone());
         (preserved, priority(machine), machine.removal_rank, machine.meta.created, tie)
     };
     let own = place(machine);
-    // One that has given way is gone as soon as MCM has noticed, wherever its stamp still puts it.
+    // A displaced machine goes as soon as MCM sees that, wherever its `preserveExpiryTime` still ranks it.
     let is_ahead = |other: &&Machine| !other.is_changing_sets && (other.is_displaced() || place(other) < own);
     fleet.members(set).filter(is_ahead).take(surplus).count() < surplus
 }
@@ -91,7 +92,7 @@ fn set_facts(fleet: &Fleet, machine: &Machine) -> Option<SetFacts> {
     if machine.origin().is_some() || machine.record.record().is_none() {
         return Some(set);
     }
-    // Until a healthy hold has raised its priority, the order says nothing about it.
+    // Until a healthy hold has raised its priority, the ranking says nothing about it.
     let is_ranked = machine.is_held() || machine.status != Status::Running;
     let is_picked = is_picked(fleet, machine);
     // The autoscaler condemns a machine before it lowers the set's size, and may not get that far.

@@ -5,33 +5,44 @@ use serde_json::Value;
 
 use super::settings;
 use crate::{
-    api::{FIELD_MANAGER, Meta, Resource},
+    api::{FIELD_MANAGER, Meta, Pairs, Resource},
     base::{Length, parse_time},
     hold::{Cause, Status, Vm},
-    model::{Deployment, Machine, Set, Template, Writers},
+    model::{Deployment, Machine, Set, Writers},
 };
 
 pub const GROUP: &str = "machine.sapcloud.io";
 pub const MACHINES: Resource = Resource::new(GROUP, "v1alpha1", "Machine", "machines");
 pub const POOL: &str = "worker.gardener.cloud/pool";
-/// The field in which MCM shows the deadline of its own hold.
+/// The field in which MCM shows the deadline of its own hold. This provider calls it the stamp.
 pub const STAMP: &str = "preserveExpiryTime";
 /// How long MCM lets a machine be `Unknown`, unless the machine says.
 const USUAL_HEALTH_TIMEOUT: Length = Length::minutes(10);
-/// The removal rank of the phases that MCM's order does not name, such as those of an in-place update.
+/// The removal rank of the phases that MCM's ranking does not name, such as those of an in-place update.
 pub const UNRANKED: u8 = 0;
 pub const PENDING_RANK: u8 = 4;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct MachineSpec {
-    class: Value,
     #[serde(rename = "providerID")]
     provider_id: Option<String>,
     node_template: Template,
     health_timeout: Option<String>,
     disable_health_timeout: Option<bool>,
-    machine_preserve_timeout: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: TemplateMeta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TemplateMeta {
+    labels: Pairs,
+    annotations: Pairs,
 }
 
 pub fn machine(text: &str) -> serde_json::Result<Machine> {
@@ -96,35 +107,20 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
 }
 
 pub fn deployment(text: &str) -> serde_json::Result<Deployment> {
-    #[derive(Deserialize)]
-    struct Raw {
-        metadata: Meta,
-        spec: Spec,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Spec {
-        auto_preserve_failed_machine_max: Option<Value>,
-        strategy: Value,
-        template: MachineTemplate,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct MachineTemplate {
-        spec: MachineSpec,
-    }
-    let Raw { metadata, spec } = serde_json::from_str(text)?;
-    let node = &spec.template.spec.node_template.metadata;
+    let whole: Value = serde_json::from_str(text)?;
+    let (metadata, spec) = (Meta::deserialize(&whole["metadata"])?, &whole["spec"]);
+    let machine = &spec["template"]["spec"];
+    let node = Option::<TemplateMeta>::deserialize(&machine["nodeTemplate"]["metadata"])?.unwrap_or_default();
     let annotation = |key| node.annotations.get(key).or_else(|| metadata.annotations.get(key)).map(str::to_owned);
-    let field = |value: &Option<Value>| value.as_ref().map(|v| v.as_str().map_or_else(|| v.to_string(), str::to_owned));
+    let field = |value: &Value| value.as_str().map(str::to_owned).or((!value.is_null()).then(|| value.to_string()));
     let written = [
         (settings::POOL_TIMEOUT, annotation(settings::POOL_TIMEOUT)),
         (settings::POOL_COUNT, annotation(settings::POOL_COUNT)),
-        (settings::MCM_TIMEOUT, field(&spec.template.spec.machine_preserve_timeout)),
-        (settings::MCM_COUNT, field(&spec.auto_preserve_failed_machine_max)),
-        (settings::CLASS, spec.template.spec.class["name"].as_str().map(str::to_owned)),
-        (settings::ORCHESTRATION, spec.strategy["inPlaceUpdate"][settings::ORCHESTRATION].as_str().map(str::to_owned)),
-        (settings::NO_HEALTH_TIMEOUT, spec.template.spec.disable_health_timeout.map(|it| it.to_string())),
+        (settings::MCM_TIMEOUT, field(&machine[settings::MCM_TIMEOUT])),
+        (settings::MCM_COUNT, field(&spec[settings::MCM_COUNT])),
+        (settings::CLASS, field(&machine[settings::CLASS]["name"])),
+        (settings::ORCHESTRATION, field(&spec["strategy"]["inPlaceUpdate"][settings::ORCHESTRATION])),
+        (settings::NO_HEALTH_TIMEOUT, field(&machine[settings::NO_HEALTH_TIMEOUT])),
     ];
     let written =
         written.into_iter().filter_map(|(key, text)| Some((key, text.filter(|text| !text.trim().is_empty())?)));

@@ -77,7 +77,8 @@ impl Detector {
         if mcm_picks(fleet, machine) || is_request(seen_by_mcm) {
             facts.fallback_timeout = Some(MCM_DEFAULT_TIMEOUT);
         }
-        // Otherwise MCM would pick the machine for a hold of its own. While the Node rules, MCM would remove this.
+        // Write `false` on a machine that we let go, or MCM would preserve it itself. If the Node has a request, MCM
+        // follows that one and erases the Machine's.
         if !node_rules {
             facts.marks.during(When::LetGo).extend([keep_out()]);
             let covers = must_go_first(machine, is_request(seen_by_mcm), |record| &record.changed.machine);
@@ -99,8 +100,9 @@ impl Detector {
         self.is_active() && (!node_rules || is_asked_on_node(machine, node))
     }
 
-    /// Covers a request on the Node. Not one that MCM would put back from the pool's template, and not where MCM picks
-    /// machines itself: it would pick this one and erase that again for the Node's `false`, without end.
+    /// Writes `false` over a request on the Node, with two exceptions. MCM would put back a request from the pool's
+    /// template. And where MCM preserves machines unasked, it would pick this one, erase that for the Node's `false`,
+    /// and so on without end.
     pub fn cover_on_node(&self, fleet: &Fleet, machine: &Machine, node: &Node, facts: &mut NodeFacts) {
         let value = node.meta.annotations.get(keys::PRESERVE_SHARED);
         let can_cover = value.is_some()
@@ -131,9 +133,9 @@ fn has_request(object: &Meta, undo: Option<&Undo>) -> bool {
     is_request(ours.map_or(value, |change| change.from.as_deref()))
 }
 
-/// Whether MCM should preserve a failed hold that is left in its set. Gardener's reconcile of the Shoot fails on any other
-/// failed machine there. It takes a request, since MCM erases a stamp that has none. It lasts no longer than it must, for
-/// the reason that [`must_go_first`] gives.
+/// Whether MCM should also preserve a failed hold that is left in its set, since Gardener's reconcile of the Shoot
+/// fails on any other failed machine there. We ask with a request, because MCM erases a stamp that has none. The
+/// request stays only during the reconcile, for the reason that [`must_go_first`] gives.
 fn is_shown_to_mcm(fleet: &Fleet, machine: &Machine) -> bool {
     // MCM would drain a Node that does not have this condition yet.
     let is_marked = |node: &Node| node.preserved.as_ref().is_some_and(|it| it.held);

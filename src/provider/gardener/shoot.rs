@@ -13,7 +13,7 @@ pub fn shoot_lifecycle(cluster: &Value) -> Lifecycle {
     let shoot = &cluster["spec"]["shoot"];
     let (spec, status) = (&shoot["spec"], &shoot["status"]);
     let operation = &status["lastOperation"];
-    // Gardener copies a Shoot that it ignores too, and then does nothing of what that asks for.
+    // Gardener also copies the spec of a Shoot that it is told to ignore, and then does not act on it.
     let generations = status["observedGeneration"].as_i64().zip(shoot["metadata"]["generation"].as_i64());
     let is_acted_on = generations.is_none_or(|(observed, latest)| observed >= latest);
     let changes_seed = spec["seedName"].as_str().zip(status["seedName"].as_str()).is_some_and(|(to, from)| to != from);

@@ -9,11 +9,11 @@ use crate::{
 /// `blocks_reconcile` says whether Gardener would stumble over this machine if it failed in its set.
 pub fn warnings(fleet: &Fleet, machine: &Machine, blocks_reconcile: bool) -> Vec<(When, Warning)> {
     let (node, size, mut all) = (fleet.node_of(machine), shoot::pool_size(fleet, machine), Vec::new());
-    if in_place::is_candidate(fleet, machine) {
-        all.push((When::HeldInSet, Warning::UpdateNotStopped));
-    }
+    all.extend(in_place::is_candidate(fleet, machine).then(crate::provider::sets::update_not_stopped));
     if node.is_some() && size.is_some_and(PoolSize::is_autoscaled) {
-        all.push((When::HeldOutside, Warning::CountedByAutoscaler));
+        let message = "The autoscaler still counts the detached node in its pool. It overlooks one node that is on its \
+                       way, and may order one more than it needs";
+        all.push((When::HeldOutside, Warning::from_provider("CountedByAutoscaler", message)));
     }
     if size.is_some() && node.is_some_and(|node| !node.is("Ready")) {
         let message = "While the held node is not ready, the Shoot's EveryNodeReady is false, and so is its \

@@ -125,7 +125,9 @@ impl Provider for Karpenter {
         (facts.retires_from, facts.hides_readiness, facts.is_copied_to_node) = (machine.gives_up_at, true, true);
         // Only a static pool has replicas.
         if fleet.set(&self.pool(fleet, machine)).is_some_and(|pool| pool.replicas > 0) {
-            facts.warnings.push((When::Down, Warning::NeverReplaced));
+            let message = "The machine is not replaced, because its pool is static and counts it for as long as it exists. \
+                           Raise the pool's replicas by one to make up for it. A scale-down may wait until the hold ends";
+            facts.warnings.push((When::Down, Warning::from_provider("NotReplaced", message)));
         }
         // There is no count of replicas: evicted pods get a new node anyway, and a recovered one can always go back.
         facts.set = Some(SetFacts {

@@ -14,7 +14,7 @@ pub const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub fn has_recovered(machine: &Machine, node: &Node) -> bool {
     let given_up = parse_time(machine.meta.annotations.get(TERMINATION));
     let Some(ready) = node.condition("Ready").filter(|ready| ready.status == Some(true)) else { return false };
-    // An unknown condition that the node had already when it became ready says what it is, not how it fares.
+    // A condition of unknown type that the node had before it became ready describes the node, and is no fault.
     let is_bad = |it: &NodeCondition| it.is_known_fault() || (!it.is_usual() && it.since >= ready.since);
     let has_turned_good = |it: &NodeCondition| it.is_usual() && it.since > given_up;
     (ready.since >= given_up || node.conditions.iter().any(has_turned_good)) && !node.conditions.iter().any(is_bad)

@@ -87,15 +87,17 @@ impl Provider for Nodes {
         // The one object's request counts once, as the Node's.
         facts.request = Request::default();
         let meta = &machine.meta;
-        facts.unsupported = other_manager(&meta.labels).map(|_| Refusal::NoMachine);
+        if let Some(name) = other_manager(&meta.labels) {
+            let message =
+                format!("The node is run by {name}, not by the autoscaler, so --provider nodes cannot hold it");
+            facts.warnings.push((When::Recorded, Warning::from_provider("OtherManager", &message)));
+            facts.unsupported = Some(Refusal::NoMachine);
+        }
         facts.cannot_stop = Some(if HAS_MACHINE.iter().any(|key| meta.labels.has(key) || meta.annotations.has(key)) {
             "Cluster API or MCM from replacing this node, since --provider nodes holds off only the autoscaler"
         } else {
             "cloud-side repair, upgrades or rebalancing, or the loss of a spot instance"
         });
-        facts.warnings.extend(
-            other_manager(&meta.labels).map(|name| (When::Recorded, Warning::OtherManager { name: name.into() })),
-        );
         facts.is_spared_from_drain = CONTROL_PLANE.iter().any(|key| meta.labels.has(key));
         facts.is_node = true;
         if let Some((node, node_facts)) = node {

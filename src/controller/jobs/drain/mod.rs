@@ -42,11 +42,8 @@ struct Draining {
 pub async fn run(place: Workplace, task: DrainTask) {
     let (provider, namespace, machine) = {
         let index = place.index.lock();
-        (
-            index.cache().provider().clone(),
-            index.circumstances.namespace.clone(),
-            index.fleet().machine(&place.machine).cloned(),
-        )
+        let namespace = index.circumstances.namespace.clone();
+        (index.cache().provider().clone(), namespace, index.fleet().machine(&place.machine).cloned())
     };
     // No pod is evicted before it is known which ones the pool manager would spare.
     let Some(machine) = machine else { return };
@@ -70,10 +67,10 @@ pub async fn run(place: Workplace, task: DrainTask) {
             drain.changed.notified().await;
         }
         drop(listing);
-        let evidence = lock(&drain.pods).take_evidence();
+        let all = lock(&drain.pods).take_first_list();
         if let Some(record) = machine.record.shared().filter(|_| task.evicts) {
-            let leaving = lock(&drain.pods).leaving(&evidence);
-            place.cases.before_drain(&record, &place.node, task.since, evidence, &leaving).await;
+            let leaving = lock(&drain.pods).leaving(&all);
+            place.cases.before_drain(&record, &place.node, task.since, all, &leaving).await;
         }
         drain.until_done().await;
     };
@@ -120,11 +117,8 @@ impl Draining {
                 let changes_at = lock(&self.pods).next_change(now);
                 let until_change = changes_at.and_then(|time| Duration::try_from(now.duration_until(time)).ok());
                 let until_round = evicts.then(|| next_round.saturating_duration_since(Instant::now()));
-                let _ = timeout(
-                    until_change.into_iter().chain(until_round).min().unwrap_or(Duration::MAX),
-                    self.changed.notified(),
-                )
-                .await;
+                let pause = until_change.into_iter().chain(until_round).min().unwrap_or(Duration::MAX);
+                let _ = timeout(pause, self.changed.notified()).await;
             }
         }
     }

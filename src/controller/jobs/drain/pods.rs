@@ -53,7 +53,8 @@ impl Entry {
         self.awaited_until().is_some_and(|end| now < end)
     }
 
-    /// Force passes over a wait as it does over a disruption budget: a pod on a dead node never completes.
+    /// Whether to evict or delete the pod now. `force` also skips the wait for a pod to complete, which on a dead node
+    /// never ends.
     fn is_due(&self, task: DrainTask, turn: i32, now: Timestamp) -> bool {
         let is_leaving = self.gone_by.is_some() || self.attempt == Attempt::Accepted;
         task.evicts
@@ -96,21 +97,21 @@ pub(super) struct Pods {
     left: BTreeMap<String, Entry>,
     is_listed: bool,
     /// Every pod of the first list, for the case file.
-    evidence: BTreeMap<String, case::Pod>,
+    first_list: BTreeMap<String, case::Pod>,
 }
 
 impl Pods {
     pub fn new(task: DrainTask, namespace: String, rules: DrainRules) -> Self {
-        let (access, left, is_listed, evidence) = Default::default();
-        Self { task, rules, access, namespace, left, is_listed, evidence }
+        let (access, left, is_listed, first_list) = Default::default();
+        Self { task, rules, access, namespace, left, is_listed, first_list }
     }
 
     pub fn is_listed(&self) -> bool {
         self.is_listed
     }
 
-    pub fn take_evidence(&mut self) -> Vec<case::Pod> {
-        std::mem::take(&mut self.evidence).into_values().collect()
+    pub fn take_first_list(&mut self) -> Vec<case::Pod> {
+        std::mem::take(&mut self.first_list).into_values().collect()
     }
 
     /// Those of these pods whose logs the drain is going to have deleted.
@@ -120,7 +121,7 @@ impl Pods {
 
     pub fn take_in(&mut self, change: &Change) {
         if let (Change::Seen(text), false) = (change, self.is_listed) {
-            self.evidence.extend(case::Pod::read(text).map(|pod| (format!("{}/{}", pod.namespace, pod.name), pod)));
+            self.first_list.extend(case::Pod::read(text).map(|pod| (format!("{}/{}", pod.namespace, pod.name), pod)));
         }
         match change {
             Change::Seen(text) => Pod::read(text).into_iter().for_each(|pod| self.see(pod)),
@@ -177,7 +178,7 @@ impl Pods {
     }
 
     pub fn note(&mut self, uid: &str, attempt: Attempt) {
-        // Silence does not take back an earlier answer.
+        // A call without an answer does not overwrite the answer to an earlier call.
         if let Some(pod) = self.left.get_mut(uid)
             && (attempt != Attempt::Unanswered || pod.attempt == Attempt::None)
         {

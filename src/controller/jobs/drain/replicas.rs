@@ -8,7 +8,7 @@ use crate::{
 
 const NAME: &str = "app.kubernetes.io/name";
 const COMPONENT: &str = "app.kubernetes.io/component";
-const RELEASE: &str = "app.kubernetes.io/instance";
+const INSTANCE: &str = "app.kubernetes.io/instance";
 
 /// Whether a pod runs the controller for this namespace. Those that kustomize installs have no component.
 pub(super) fn is_replica(pod: &Pod, namespace: &str) -> bool {
@@ -17,14 +17,14 @@ pub(super) fn is_replica(pod: &Pod, namespace: &str) -> bool {
         && pod.meta.labels.get(COMPONENT).is_none_or(|component| component == "controller")
 }
 
-/// Whether, on a live read, this replica works and no other of its release does.
+/// Whether, on a live read, this replica works and no other replica of its installation does.
 pub(super) async fn is_last(api: &Api, namespace: &str, uid: &str) -> Result<bool, Error> {
     let ours = Resource::PODS.within(namespace).with_labels(&format!("{NAME}={}", env!("CARGO_PKG_NAME")));
     let mut working = Vec::new();
     api.list(&ours, |text| working.extend(Pod::read(text).filter(|pod| is_replica(pod, namespace) && works(pod))))
         .await?;
     let Some(this) = working.iter().find(|pod| pod.meta.uid == uid) else { return Ok(false) };
-    Ok(working.iter().filter(|pod| pod.meta.labels.get(RELEASE) == this.meta.labels.get(RELEASE)).count() == 1)
+    Ok(working.iter().filter(|pod| pod.meta.labels.get(INSTANCE) == this.meta.labels.get(INSTANCE)).count() == 1)
 }
 
 /// A pod counts as not ready once its kubelet is dead, yet this very process may be running in it.

@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Debug, Default)]
-pub struct Snapshot {
+pub struct Scrape {
     pub leading: bool,
     pub queue_depth: usize,
     pub clock_skew: SignedDuration,
