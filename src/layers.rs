@@ -31,6 +31,7 @@ type Steps = Vec<String>;
 
 /// The code of each module, without its comments and tests.
 fn modules(path: &Path, steps: &[String], all: &mut BTreeMap<Steps, String>) {
+    let comment = Regex::new(r"(?m)^\s*//.*").unwrap();
     for path in fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()) {
         let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
         if OUTSIDE.contains(&name.as_str()) {
@@ -42,7 +43,7 @@ fn modules(path: &Path, steps: &[String], all: &mut BTreeMap<Steps, String>) {
         } else {
             let text = fs::read_to_string(&path).unwrap();
             let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-            all.insert(steps, Regex::new(r"(?m)^\s*//.*").unwrap().replace_all(code, "").into_owned());
+            all.insert(steps, comment.replace_all(code, "").into_owned());
         }
     }
 }
@@ -140,9 +141,9 @@ fn imports_point_down_and_never_in_a_circle() {
     };
     while let Some(module) = left.keys().find(|module| is_outside(&left, module)).cloned() {
         left.remove(&module);
-        left.values_mut().for_each(|used| _ = used.remove(&module));
+        for used in left.values_mut() {
+            used.remove(&module);
+        }
     }
-    let circles =
-        left.iter().map(|(module, used)| (module.join("::"), Vec::from_iter(used.iter().map(|it| it.join("::")))));
-    assert_eq!(Vec::from_iter(circles), []);
+    assert!(left.is_empty(), "these import each other in a circle: {left:?}");
 }

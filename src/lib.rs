@@ -2,6 +2,8 @@
 //!
 //! This library serves only the package's two programs and its fuzzer. `docs/architecture.md` describes its parts.
 
+#![expect(clippy::missing_errors_doc, clippy::missing_panics_doc, reason = "no other crate depends on this one")]
+
 mod api;
 mod base;
 mod case;

@@ -90,7 +90,7 @@ impl Update {
             update.entries.push(entry);
             match line.event {
                 HoldEvent::Started { .. } | HoldEvent::Failed => {
-                    update.snapshots.extend(record.hold().map(PendingSnapshot::of))
+                    update.snapshots.extend(record.hold().map(PendingSnapshot::of));
                 }
                 HoldEvent::Ended(reason) => {
                     update.end = Some(End { at: whole_seconds(report.at), reason: reason.name().into() });

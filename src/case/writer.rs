@@ -298,7 +298,7 @@ impl Writer {
             return Ok(stored);
         }
         let object = store::object(name, &case, &self.installation);
-        CaseFile::parse(&self.api.merge(&files, &meta, object).await?).map(Some)
+        CaseFile::parse(&self.api.merge(&files, meta, object).await?).map(Some)
     }
 
     /// Without the guard, a signature is a name that anybody could have typed.

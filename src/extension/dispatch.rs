@@ -119,7 +119,7 @@ impl Dispatcher {
         while let Some(outcome) = outcomes.next().await {
             match outcome {
                 Err(controller::Error::ObjectNotFound(gone)) => {
-                    drop(lock(&self.shoots).remove(&gone.namespace.unwrap_or_default()))
+                    drop(lock(&self.shoots).remove(&gone.namespace.unwrap_or_default()));
                 }
                 Err(error) => tracing::warn!(%error, "a watch is down"),
                 Ok(_) => {}

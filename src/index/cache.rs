@@ -83,7 +83,9 @@ impl Cache {
     pub fn for_live_read(&self, machine: &str) -> Self {
         let mut new = Self::new(self.provider.clone(), self.default_drain);
         let node = self.fleet.machine(machine).and_then(|machine| self.fleet.node_of(machine));
-        node.into_iter().for_each(|node| new.fleet.put_node(node.clone()));
+        if let Some(node) = node {
+            new.fleet.put_node(node.clone());
+        }
         new.fleet.cluster = self.without_cluster();
         new
     }
@@ -227,7 +229,7 @@ impl Cache {
             Collection::Nodes => self.fleet.forget_versions(self.provider.machines().is_none(), true),
             Collection::Machines => self.fleet.forget_versions(true, false),
             Collection::Policies => {
-                self.policies.values_mut().for_each(|policy| policy.meta.version = Version::oldest())
+                self.policies.values_mut().for_each(|policy| policy.meta.version = Version::oldest());
             }
             Collection::Related(_) => {}
         }

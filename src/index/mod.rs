@@ -362,7 +362,9 @@ impl Index {
         let (name, pool) = (&last.meta.name, self.cache.pool_of(last));
         if self.waking.is_leading && last.record != Stored::Nothing {
             self.reports.extend(Report::of_loss(&self.cache, last, node, self.now()));
-            node.into_iter().for_each(|node| self.orphans.note_told(&node.meta.name));
+            if let Some(node) = node {
+                self.orphans.note_told(&node.meta.name);
+            }
         }
         self.unwatched.remove(&Key::Machine(name.clone()));
         self.notes.forget(name);

@@ -76,7 +76,9 @@ impl Pools {
         let with_machines: BTreeSet<_> = fleet.machines().map(|machine| cache.pool_of(machine)).collect();
         self.by_name
             .retain(|name, pool| with_machines.contains(name) || pool.usage.holds() + pool.usage.detached() > 0);
-        with_machines.iter().for_each(|name| self.add(name));
+        for name in &with_machines {
+            self.add(name);
+        }
         // Where there are no deployments, a pool is its one set.
         let has_deployments =
             cache.provider().surroundings().iter().any(|(_, it)| matches!(it, Related::Deployments(_)));

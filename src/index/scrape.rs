@@ -67,7 +67,9 @@ pub fn hold_samples(cache: &Cache) -> Vec<HoldSample> {
 pub fn pool_samples(cache: &Cache, pools: &mut Pools, notes: &Notes) -> Vec<PoolSample> {
     let by_pool = |machines: Vec<&Machine>| {
         let mut counts = HashMap::<_, u32>::new();
-        machines.into_iter().for_each(|machine| *counts.entry(cache.pool_of(machine)).or_default() += 1);
+        for machine in machines {
+            *counts.entry(cache.pool_of(machine)).or_default() += 1;
+        }
         counts
     };
     let failed = notes.failed_machines().filter_map(|name| cache.fleet().machine(name));

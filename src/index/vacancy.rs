@@ -38,7 +38,7 @@ impl Surroundings<'_> {
         let views = || [self.cache].into_iter().chain(self.live.members());
         let mut vacancy = Vacancy {
             is_outdated: left.is_some_and(|origin| {
-                views().any(|fleet| !fleet.current_set(origin).is_some_and(|set| *set.meta.name == origin.set))
+                views().any(|fleet| fleet.current_set(origin).is_none_or(|set| *set.meta.name != origin.set))
             }),
             is_member: views().all(|fleet| fleet.machine(&machine.meta.name).and_then(Machine::set) == Some(name)),
             has_surplus: views().any(|fleet| fleet.surplus(name).is_some()),

@@ -1,5 +1,7 @@
 //! The fields of a policy. Their doc comments are what `kubectl explain` prints.
 
+#![expect(clippy::duplicated_attributes, reason = "several printer columns have the same type")]
+
 use std::{borrow::Cow, collections::BTreeMap};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::ValidationRule;

@@ -242,13 +242,17 @@ impl History {
         for wait in [0, HEALTH_TIMEOUT, 0, 0] {
             self.pass(wait);
         }
-        machines.iter().for_each(|machine| self.heal_node(machine));
+        for machine in &machines {
+            self.heal_node(machine);
+        }
         for wait in [0, self.dice.pick(&[0, 40, 40])] {
             self.pass(wait);
         }
         let sibling = self.server.world.staying(Kind::Machine).find(is_member).cloned();
-        if self.dice.percent(50) {
-            sibling.iter().for_each(|sibling| self.break_node(sibling));
+        if self.dice.percent(50)
+            && let Some(sibling) = &sibling
+        {
+            self.break_node(sibling);
         }
         if self.dice.percent(50) {
             let usual = std::mem::replace(&mut self.manager.slow_starts, 100);
@@ -262,7 +266,9 @@ impl History {
         }
         self.pass(0);
         self.pass(10);
-        sibling.iter().for_each(|sibling| self.heal_node(sibling));
+        if let Some(sibling) = &sibling {
+            self.heal_node(sibling);
+        }
     }
 
     /// The only slot goes to a machine that gets well again, and then another one fails.
@@ -272,10 +278,14 @@ impl History {
             let is_unasked = |machine: &&Rc<Object>| machine.set().is_some() && machine.state().is_none();
             let Some(machine) = self.server.world.staying(Kind::Machine).find(is_unasked).cloned() else { return };
             self.break_node(&machine);
-            [0, HEALTH_TIMEOUT, 0].into_iter().for_each(|wait| self.pass(wait));
+            for wait in [0, HEALTH_TIMEOUT, 0] {
+                self.pass(wait);
+            }
             if is_first {
                 self.heal_node(&machine);
-                [0, 40].into_iter().for_each(|wait| self.pass(wait));
+                for wait in [0, 40] {
+                    self.pass(wait);
+                }
             }
         }
     }

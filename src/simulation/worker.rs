@@ -155,7 +155,7 @@ impl Visitor for Worker<'_> {
         }
         match write {
             Write::Patch { kind: PatchKind::Main | PatchKind::Status, patch, .. } => {
-                server.patch(actor, kind, name, patch)
+                server.patch(actor, kind, name, patch);
             }
             Write::Patch { patch, .. } => server.patch_conditions(actor, kind, name, patch.clone()),
             Write::Delete { .. } => server.delete(actor, kind, name),

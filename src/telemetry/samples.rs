@@ -19,6 +19,8 @@ use crate::{
 /// The most characters of a label whose value a person or a node wrote.
 const MAX_TEXT: usize = 63;
 
+type Labels<'a> = Vec<(&'a str, Cow<'a, str>)>;
+
 impl HoldSample {
     fn hold(&self) -> Option<&Hold> {
         self.record.as_ref()?.hold()
@@ -35,7 +37,7 @@ impl HoldSample {
         if hold.terms.expiry_warning == Length::ZERO { Some(hold.deadline) } else { hold.reminder() }
     }
 
-    fn labels(&self) -> Vec<(&str, Cow<'_, str>)> {
+    fn labels(&self) -> Labels<'_> {
         let trigger = self.hold().map_or("unknown", |hold| hold.trigger.name());
         let all = [("pool", &*self.pool), ("machine", &self.machine), ("node", &self.node), ("trigger", trigger)];
         all.map(|(key, value)| (key, value.into())).into()
@@ -48,7 +50,7 @@ impl HoldSample {
 }
 
 impl PoolSample {
-    fn labels<'a>(&'a self, further: Option<(&'a str, &'a str)>) -> Vec<(&'a str, Cow<'a, str>)> {
+    fn labels<'a>(&'a self, further: Option<(&'a str, &'a str)>) -> Labels<'a> {
         further.into_iter().chain([("pool", &*self.name)]).map(|(key, value)| (key, value.into())).collect()
     }
 
@@ -75,7 +77,7 @@ fn write<'a, V: EncodeGaugeValue>(
     to: &mut DescriptorEncoder,
     name: &str,
     help: &str,
-    series: impl IntoIterator<Item = (Vec<(&'a str, Cow<'a, str>)>, V)>,
+    series: impl IntoIterator<Item = (Labels<'a>, V)>,
 ) -> fmt::Result {
     let kind = if name.ends_with("_total") { MetricType::Counter } else { MetricType::Gauge };
     let mut metric = to.encode_descriptor(name, help, None, kind)?;
@@ -120,7 +122,7 @@ fn write_holds(to: &mut DescriptorEncoder, holds: &[HoldSample]) -> fmt::Result 
     gauge("hold_blocked_pods", "Pods that cannot be evicted from a held node.", |s| Some(s.pods().0.into()))?;
     gauge("hold_stuck_pods", "Evicted pods that stay Terminating on a held node.", |s| Some(s.pods().1.into()))?;
 
-    let mut info = |name, help, more: fn(&HoldSample) -> Option<Vec<(&'static str, Cow<str>)>>| {
+    let mut info = |name, help, more: fn(&HoldSample) -> Option<Labels>| {
         write(to, name, help, holds.iter().filter_map(|sample| Some(([sample.labels(), more(sample)?].concat(), 1))))
     };
     info("hold_info", "How a held machine has fared, and how far its drain is.", |s| {
@@ -161,12 +163,12 @@ fn write_pools(to: &mut DescriptorEncoder, pools: &[PoolSample]) -> fmt::Result 
     write(to, "pool_slots_used", "Automatic holds, cordon holds and replacements in use.", used)?;
     let allowed = slots().map(|(labels, _, limit)| (labels, limit));
     write(to, "pool_slots_allowed", "The limit on each kind of slot.", allowed)?;
-    let held = pools.iter().flat_map(|p| {
+    let amounts = pools.iter().flat_map(|p| {
         let devices = p.held.0.keys().map(String::as_str).filter(|name| name.contains('/'));
         let names = [Resources::MACHINES, "cpu", "memory"].into_iter().chain(devices);
         names.map(|name| (p.labels(Some(("resource", name))), units(p.held.get(name))))
     });
-    write(to, "pool_held_resources", "Machines, cores, bytes of memory and devices that are held.", held)?;
+    write(to, "pool_held_resources", "Machines, cores, bytes of memory and devices that are held.", amounts)?;
     let budgets = pools.iter().flat_map(|p| {
         p.settings.budget.iter().map(|(name, limit)| (p.labels(Some(("resource", name))), units(limit.value)))
     });

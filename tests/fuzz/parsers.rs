@@ -15,7 +15,7 @@
 use jiff::Timestamp;
 use machine_preserver::parsers::{
     CaseFile, Clock, Installation, Kind, Length, McmPreservation, Node, Pod, Policy, Record, Related, Request,
-    Resources, Set, Stored, keys, events_between, parse_deadline, printable,
+    Resources, Set, Stored, events_between, keys, parse_deadline, printable,
 };
 use serde_json::json;
 

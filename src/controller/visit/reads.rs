@@ -30,7 +30,7 @@ pub async fn read_live(visitor: &impl Visitor, key: &Key, read: LiveRead, live: 
             live.reads.set(LiveRead::Clock, live.reads.server_time.is_some());
         }
         LiveRead::Pool | LiveRead::Members => {
-            live.pool = Some(read_pool(visitor, name, read == LiveRead::Members).await?)
+            live.pool = Some(read_pool(visitor, name, read == LiveRead::Members).await?);
         }
         LiveRead::Holds => read_holds(visitor, key, machines).await?,
     }

@@ -40,7 +40,7 @@ fn a_ready_node_is_given_up_for_a_condition_that_turned_bad_and_not_for_one_that
     let always = always.ask("when-failed").settle().after("1h");
     assert_eq!(cause(&given_up(always.clone().report("GpuXid", Some(true)))), "GpuXid=True");
     let case = given_up(always.where_facts(|facts, _| {
-        facts.machine.complaint = Some(Arc::new(Cause::of_manager("Failed", "it never joined")))
+        facts.machine.complaint = Some(Arc::new(Cause::of_manager("Failed", "it never joined")));
     }));
     assert_eq!(cause(&case), r#"pool manager (Failed): "it never joined""#);
 }

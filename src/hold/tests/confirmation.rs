@@ -67,7 +67,7 @@ fn a_teardown_that_cannot_be_confirmed_lets_no_armed_machine_go() {
 fn a_teardown_that_cannot_be_confirmed_does_not_suspend_a_cleanup() {
     let case = Case::new().ask("now").during(Lifecycle::Deleting);
     let case = case.with(|case| {
-        (case.extra.cleanup, case.unreadable) = (Some(Cleanup { may_destroy: true }), Some(LiveRead::Pool))
+        (case.extra.cleanup, case.unreadable) = (Some(Cleanup { may_destroy: true }), Some(LiveRead::Pool));
     });
     assert!(!case.settle().is_held());
 }

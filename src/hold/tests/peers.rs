@@ -9,7 +9,7 @@ use super::{
 use crate::hold::{EndReason, Peer, PeerStamp, Preserved, Trigger, keys};
 
 fn stamped(case: Case, deadline: Timestamp, stamp: PeerStamp) -> Case {
-    case.with(|c| c.machine.peer = Some(Peer { deadline: deadline, stamp, is_ours: false })).settle()
+    case.with(|c| c.machine.peer = Some(Peer { deadline, stamp, is_ours: false })).settle()
 }
 
 fn asked() -> Case {

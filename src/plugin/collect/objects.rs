@@ -73,7 +73,7 @@ impl Source<'_> {
     }
 
     async fn object(&self, resource: &Resource, name: &str) -> Result<Value, String> {
-        let text = self.in_time(self.api().get(&resource, name)).await?.ok_or("it is gone")?;
+        let text = self.in_time(self.api().get(resource, name)).await?.ok_or("it is gone")?;
         let created = Meta::of(&text).ok().and_then(|meta| meta.created);
         // Clouds name nodes after addresses, which they use again.
         if created.zip(self.case().and_then(|case| case.end.as_ref())).is_some_and(|(created, end)| created > end.at) {

@@ -33,6 +33,7 @@ use super::{
 
 /// What has happened to one machine, by others' doing.
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 struct Past {
     /// Whether it was ever asked for, cordoned or unhealthy.
     is_of_interest: bool,

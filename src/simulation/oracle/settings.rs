@@ -80,7 +80,9 @@ impl Timeline {
         let which = POLICIES.iter().position(|name| **name == *change.object().name).unwrap();
         let mut before = std::mem::take(&mut self.policies[which]);
         if change.after.is_none() {
-            before.values_mut().for_each(|(_, written)| written.was_away_at = Some(position));
+            for (_, written) in before.values_mut() {
+                written.was_away_at = Some(position);
+            }
             self.deleted[which] = before;
         } else {
             let mut known = if change.before.is_none() { std::mem::take(&mut self.deleted[which]) } else { before };

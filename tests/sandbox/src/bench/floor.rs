@@ -93,7 +93,7 @@ async fn list(api: &Api, kind: Kind) -> Result<()> {
         let mut body = Vec::new();
         let page = api.stream(&format!("{}?limit=100&continue={next}", api.collection(kind))).await?;
         Box::pin(page).read_to_end(&mut body).await?;
-        next = serde_json::from_slice::<Page>(&body)?.metadata.text("/continue").to_owned();
+        next = serde_json::from_slice::<Page>(&body)?.metadata.text("/continue").into();
         if next.is_empty() {
             return Ok(());
         }
