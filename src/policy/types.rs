@@ -6,7 +6,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::ValidationRule;
 use kube::{CustomResource, CustomResourceExt};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, transform::RecursiveTransform};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -39,7 +39,7 @@ use crate::{
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = forbid_changes_while_frozen)]
+#[schemars(transform = forbid_changes_while_frozen, transform = RecursiveTransform(not_nullable))]
 pub struct Spec {
     /// The pools that this policy is for. Left out: every pool.
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 253)))]
@@ -87,6 +87,13 @@ pub struct Spec {
 
 fn validation(rule: String, message: String) -> ValidationRule {
     ValidationRule { rule, message: Some(message), ..ValidationRule::default() }
+}
+
+/// The API server then drops a key that has nothing after it. In a nullable field it would fail the `enum`.
+fn not_nullable(schema: &mut Schema) {
+    if let Some(kind) = schema.pointer("/type/0").cloned() {
+        schema.insert("type".into(), kind);
+    }
 }
 
 fn forbid_changes_while_frozen(spec: &mut Schema) {

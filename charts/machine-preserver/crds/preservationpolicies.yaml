@@ -60,17 +60,19 @@ spec:
                   How many failed machines are held unasked, across all zones. Default 1 if
                   timeout or failureConditions is set, else 0.
                 format: int32
-                maximum: 2147483647
-                minimum: 0
+                maximum: 2147483647.0
+                minimum: 0.0
+                nullable: true
                 type: integer
               budget:
                 additionalProperties:
                   maxLength: 32
-                  minimum: 0
+                  minimum: 0.0
                   pattern: ^[0-9]+([.][0-9]+)?(m|[kMGTPE]|[KMGTPE]i)?$
                   x-kubernetes-int-or-string: true
                 description: "A limit on all of a pool's holds together: machines, cpu, memory or an extended resource. The strictest written value wins."
                 maxProperties: 16
+                nullable: true
                 type: object
                 x-kubernetes-validations:
                 - message: >-
@@ -80,8 +82,9 @@ spec:
               cordonedMax:
                 description: How many nodes are held unasked because a person cordoned them. Default 0.
                 format: int32
-                maximum: 2147483647
-                minimum: 0
+                maximum: 2147483647.0
+                minimum: 0.0
+                nullable: true
                 type: integer
               drain:
                 description: >-
@@ -91,12 +94,14 @@ spec:
                 - evict
                 - force
                 - never
+                nullable: true
                 type: string
               expiryWarning:
                 description: >-
                   How long before a hold's deadline a Warning Event is raised. 0s raises none.
                   Default 2h.
                 maxLength: 64
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -110,6 +115,7 @@ spec:
                   How long a node must be not ready to have failed, where no pool manager
                   declares failure. Default 5m.
                 maxLength: 64
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -128,6 +134,7 @@ spec:
                     for:
                       description: How long the condition must have had that status. Default 0s.
                       maxLength: 64
+                      nullable: true
                       type: string
                       x-kubernetes-validations:
                       - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -142,6 +149,7 @@ spec:
                       - "True"
                       - "False"
                       - Unknown
+                      nullable: true
                       type: string
                     type:
                       description: The condition's type.
@@ -157,25 +165,29 @@ spec:
                   - message: "this condition is False on every healthy node, so all would count as failed: write status: \"True\""
                     rule: "!(self.type in [\"MemoryPressure\", \"DiskPressure\", \"PIDPressure\", \"NetworkUnavailable\", \"KernelDeadlock\", \"ReadonlyFilesystem\", \"CorruptDockerOverlay2\", \"FrequentUnregisterNetDevice\", \"FrequentKubeletRestart\", \"FrequentDockerRestart\", \"FrequentContainerdRestart\", \"KubeletUnhealthy\", \"ContainerRuntimeUnhealthy\"]) || (has(self.status) ? self.status : 'True') != 'False'"
                 maxItems: 32
+                nullable: true
                 type: array
               frozen:
                 description: >-
                   Do not repair, drain or end running holds, except for a teardown. No other
                   field can change while this is true.
+                nullable: true
                 type: boolean
               maxReplacements:
                 description: |-
                   How many held machines may be detached and replaced. Further ones count as replicas, and can be displaced.
                   Unwritten, it is autoPreserveMax + 3 for requests from the pool's template, and limits no other hold.
                 format: int32
-                maximum: 2147483647
-                minimum: 0
+                maximum: 2147483647.0
+                minimum: 0.0
+                nullable: true
                 type: integer
               maxTimeout:
                 description: >-
                   The longest a hold may last, from its start. The strictest written value wins.
                   Default 14d.
                 maxLength: 64
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -186,6 +198,7 @@ spec:
                   rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
               paused:
                 description: Start no automatic holds. Running holds and requests go on.
+                nullable: true
                 type: boolean
               pools:
                 description: "The pools that this policy is for. Left out: every pool."
@@ -195,10 +208,12 @@ spec:
                   type: string
                 maxItems: 256
                 minItems: 1
+                nullable: true
                 type: array
               recoveryGrace:
                 description: How long a failed machine must be healthy to have recovered. Default 10m.
                 maxLength: 64
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -210,6 +225,7 @@ spec:
               timeout:
                 description: The length of a hold that names none. Default 72h.
                 maxLength: 64
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -266,6 +282,7 @@ spec:
               rule: "!has(self.frozen) || !self.frozen || (has(self.timeout) ? has(oldSelf.timeout) && self.timeout == oldSelf.timeout : !has(oldSelf.timeout))"
           status:
             description: What is in force for the pools that this policy is for.
+            nullable: true
             properties:
               conditions:
                 description: Valid, Paused, Frozen, Overridden and Matched.
@@ -288,18 +305,16 @@ spec:
                       description: Its type.
                       type: string
                   required:
-                  - type
-                  - status
-                  - reason
-                  - message
                   - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
                   type: object
                 type: array
               holds:
                 description: How many holds are running in these pools.
                 format: int32
-                maximum: 2147483647
-                minimum: 0
                 type: integer
               observedGeneration:
                 description: The generation of the spec that this describes.
@@ -313,26 +328,18 @@ spec:
                     automatic:
                       description: How many count against autoPreserveMax.
                       format: int32
-                      maximum: 2147483647
-                      minimum: 0
                       type: integer
                     cordoned:
                       description: How many count against cordonedMax.
                       format: int32
-                      maximum: 2147483647
-                      minimum: 0
                       type: integer
                     detached:
                       description: How many machines count against maxReplacements.
                       format: int32
-                      maximum: 2147483647
-                      minimum: 0
                       type: integer
                     holds:
                       description: How many holds are running.
                       format: int32
-                      maximum: 2147483647
-                      minimum: 0
                       type: integer
                     name:
                       description: Its name.
@@ -353,27 +360,28 @@ spec:
                             type: string
                         required:
                         - key
-                        - value
                         - source
+                        - value
                         type: object
                       type: array
                   required:
-                  - name
-                  - holds
                   - automatic
                   - cordoned
                   - detached
+                  - holds
+                  - name
                   - settings
                   type: object
                 type: array
             required:
-            - observedGeneration
-            - holds
-            - pools
             - conditions
+            - holds
+            - observedGeneration
+            - pools
             type: object
         required:
         - spec
+        title: PreservationPolicy
         type: object
     served: true
     storage: true
