@@ -88,7 +88,13 @@ impl HoldEvent {
     }
 
     pub fn is_warning(&self) -> bool {
-        use EndReason::{Displaced, LimitLowered, Lost, SlotTaken, TooLate, VolumesPinned};
+        use EndReason::{Cleanup, Deleted, Expired, Hibernation, Recovered, Released, Teardown, Uncordoned};
+        if let Self::Ended(reason) = self {
+            return !matches!(
+                reason,
+                Expired | Released | Uncordoned | Recovered | Hibernation | Teardown | Cleanup | Deleted
+            );
+        }
         matches!(
             self,
             Self::Refused(_)
@@ -96,7 +102,6 @@ impl HoldEvent {
                 | Self::Rebooted
                 | Self::Drain(Drain::Waiting { .. })
                 | Self::ReturnRefused(_)
-                | Self::Ended(Displaced | LimitLowered | Lost | SlotTaken | TooLate | VolumesPinned)
                 | Self::Warning(_)
                 | Self::LeftAlone(_)
         )

@@ -18,7 +18,9 @@ pub enum JobReport {
 
 impl JobReport {
     pub fn is_from(&self, job: &Job) -> bool {
-        matches!((self, job), (Self::Drain(_), Job::Drain(_)))
+        match job {
+            Job::Drain(_) => matches!(self, Self::Drain(_)),
+        }
     }
 }
 

@@ -52,7 +52,8 @@ fn reasons(given: &Given, record: &Record, hold: &Hold, was: &Hold) -> OrRead<Ve
     Ok(reasons.into_iter().filter_map(|(reason, from)| Some((reason, from?))).collect())
 }
 
-/// Notes what the hold has seen of its pool's limits, and whether the hold whose slot it took has had its notice.
+/// Stores the pool's present limits in the hold, to tell later whether one was lowered. Also forgets whose slot this
+/// hold took, once that other hold has its cut.
 pub fn follow_limits(given: &Given, hold: &mut Hold) {
     let (usage, settings) = (given.usage, given.settings);
     hold.admission.take_if(|_| hold.trigger.is_manual());
@@ -72,7 +73,9 @@ pub fn may_end(given: &Given, hold: &Hold, reason: CutReason) -> bool {
         CutReason::Displaced => !given.usage.frees_replacement(),
         // After a restart, wait until the drain has looked at the volumes again.
         CutReason::Volume => workloads::drain_report(given).is_some(),
-        reason => reason != CutReason::Hibernation && !reason.replaces_deadline(),
+        CutReason::MaxTimeout => true,
+        // The first three end the hold as its own deadline, and a hibernation is only a forecast.
+        CutReason::TermEdited | CutReason::RequestWeakened | CutReason::Thaw | CutReason::Hibernation => false,
     }
 }
 
@@ -91,7 +94,8 @@ fn with_notice(
     // If the machine fails during the debounce, the cut would now destroy its VM, so it gets the full notice.
     let is_debounce = |before: &Cut| from < before.at && before.at <= DEBOUNCE.after(now);
     let shown = before.filter(|before| !(destroys_vm && is_debounce(before))).map(|before| before.at);
-    // The notice of a lower `maxTimeout` ends no later than the present deadline, so it cannot be used to extend.
+    // Keep a time that was already shown. Under a lower `maxTimeout`, the notice also never outlasts the hold's own
+    // end.
     let latest = shown.into_iter().chain((reason == CutReason::MaxTimeout).then(|| hold.own_end()));
     let period = if destroys_vm { reason.notice(hold.terms.expiry_warning) } else { DEBOUNCE };
     let at = from.max(latest.fold(period.after(now), Timestamp::min));

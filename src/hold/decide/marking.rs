@@ -56,7 +56,7 @@ pub fn is_let_go(record: &Record) -> bool {
     }
 }
 
-/// The failure that the record lets go, if the pool manager is waiting for a verdict on it.
+/// The ID of the machine's present failure, if we let the machine go. The guard allows the DELETE once it sees this ID.
 pub fn verdict<'a>(given: &Given<'a>, record: &Record) -> Option<&'a str> {
     match &given.facts.machine.status {
         Status::Failed { id } if is_let_go(record) => Some(id),
@@ -73,7 +73,7 @@ pub fn mark_machine(given: &Given, record: &mut Record, follow_up: FollowUp) -> 
     let mut removed = spent_orders(given, record, &machine.found);
     if follow_up == (FollowUp::Ended { withdraws_request: true }) {
         removed.extend(withdrawal(&machine.found, &machine.template));
-        // If our `false` covers the request, do not restore that request afterwards.
+        // We may have written `false` over this request, to hide it from the pool manager. Do not restore it now.
         record.changed.machine.retain(|mark, _| !removed.contains_key(mark));
     }
     let is_well = match &record.state {
@@ -119,9 +119,10 @@ pub fn mark_node(given: &Given, record: &mut Record, node: &NodeFacts, follow_up
         changed.node.retain(|mark, _| !matches!(mark, MarkKey::Taint(key) if key == keys::CORDON));
     }
     let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
-    // A change stays in the record until the Node shows it undone. The taint is written before the Node's copy of the
-    // record, so a missing taint proves nothing until the copy names it. That does not hold for a Machine that is being
-    // deleted: its record is no longer written, and would put the taint's entry back into the copy for ever.
+    // A change stays in the record until the Node shows it undone. A taint needs care: it is written one call before
+    // the Node's copy of the record, so a stale cache may show neither. Its entry therefore stays until the copy names
+    // it. A Machine that is being deleted is exempt, since its record is no longer written and the entry would stay for
+    // ever.
     let is_copied = |mark: &MarkKey| node.copy.record().is_some_and(|copy| copy.changed.node.contains_key(mark));
     let may_be_ahead =
         |mark: &MarkKey| matches!(mark, MarkKey::Taint(_)) && !is_copied(mark) && !given.machine.deleting;

@@ -45,7 +45,7 @@ pub fn decide(facts: &Facts, true_size: &dyn Fn() -> Option<Resources>, now: Tim
     decision.unwrap_or_else(|read| Decision { step: Some(Step::Read(read)), ..Decision::default() })
 }
 
-/// The rules for every machine. `failed_read` keeps a teardown from being confirmed.
+/// The rules for every machine. `failed_read` is set if the cache shows a teardown that a live read could not confirm.
 fn apply_rules(given: &Given, failed_read: Option<LiveRead>) -> OrRead<Decision> {
     // 1. A record that somebody removed is restored from the Node's copy, which the cache may not have yet.
     if has_lost_record(&given.machine) && !given.machine.deleting && !given.has_fresh_node()? {
@@ -108,15 +108,15 @@ fn follow_hold(given: &Given, record: &mut Record, mut hold: Hold) -> OrRead<Fol
     hold.cordon_lost = basis::is_cordon_lost(given, &hold);
     let basis = basis::of(given, record, &hold);
     hold.trigger = basis.unwrap_or(hold.trigger);
-    // d. The deadline that was asked for, and then the cuts. A recovered machine's requests still stand, and an expiry
-    // that they have put off would remove them.
+    // d. The deadline that was asked for, and then the cuts. This also runs for a machine that has just recovered: if
+    // its request was extended meanwhile, the old deadline must not count as an expiry, which would remove the request.
     if matches!(basis, Ok(_) | Err(EndReason::Recovered)) {
         let mut moved = deadline::follow_requests(given, record, &hold);
         cuts::follow(given, record, &mut moved, &hold)?;
         if moved.ends_at() >= hold.ends_at() || is_confirmed(given, Check::OnNode)? {
             hold = moved;
         } else {
-            // The edit stays unread, so that it is judged as an edit once the Node can be read.
+            // Keep the old requests in the record, so that the next decision still sees this change as an edit.
             record.requests = given.stored.map(|stored| stored.requests.clone()).unwrap_or_default();
         }
     }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::reason::EndReason;
 use crate::base::{Length, is_default};
 
-/// The least time that a cut gives, even if it destroys nothing. Gardener writes a pool's zones one after the other, and
-/// their sum dips meanwhile. It is 10 s, plus the fraction of a second that our times lack.
+/// The least time that a cut gives, even if it destroys nothing. Gardener splits a pool's count over its zones and
+/// writes them one by one, so the count can dip for a moment. The extra second makes up for our rounding down.
 pub const DEBOUNCE: Length = Length::seconds(11);
 /// How long after its scheduled time a hibernation is still expected. Then the forecast moves on to the next.
 pub const HIBERNATION_DELAY: Length = Length::seconds(30);
@@ -22,7 +22,7 @@ const SHORT_NOTICE: Length = Length::minutes(15);
 pub struct Cut {
     pub reason: CutReason,
     pub at: Timestamp,
-    /// Whether `at` is the end of a notice, which no later slip can shorten.
+    /// Whether `at` was announced as the end of a notice. Lowering the limit further then does not bring it forward.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_notice: bool,
 }
@@ -30,7 +30,7 @@ pub struct Cut {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum CutReason {
-    /// An edit of `for` or `until` has left a deadline that is past or close, and nobody named it.
+    /// An edit or a removal of `for` or `until` has left a deadline that is past or close, and that nobody typed.
     TermEdited,
     /// `now` became `when-failed` on a detached machine that has not failed.
     RequestWeakened,
@@ -51,7 +51,8 @@ pub enum CutReason {
 }
 
 impl CutReason {
-    /// Whether the deadline that was asked for is itself what lacks notice, so that the cut stands in for it.
+    /// Whether this cut comes later than the deadline that was asked for and replaces it, because that deadline would
+    /// have come without notice.
     pub fn replaces_deadline(self) -> bool {
         matches!(self, Self::TermEdited | Self::RequestWeakened | Self::Thaw)
     }

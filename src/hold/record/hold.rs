@@ -27,8 +27,8 @@ pub struct Hold {
     pub terms: Terms,
     /// The deadline that the requests and terms give, before any limit.
     pub requested: Timestamp,
-    /// For the Machine's and the Node's request: when it joined the hold, if its length was used up by then. That
-    /// length counts from there, so that asking for a machine never destroys it.
+    /// Where the `for` of the Machine's and of the Node's request counts from, if not from the start. A `for` that is
+    /// already used up when it is written counts from then, so that asking for a machine never destroys it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub joined_late: [Option<Timestamp>; 2],
     /// A deadline from the pool manager's own field. It stands in for `requested` until that changes.
@@ -40,7 +40,7 @@ pub struct Hold {
     /// At most one for each reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cuts: Vec<Cut>,
-    /// The limits under which it runs. A request has none, and nor has a hold that the pool manager began.
+    /// The pool's limits as this hold last saw them. Only holds that nobody asked for are subject to those.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub admission: Option<Admission>,
     /// The recovered machine whose slot it has taken, until that one has been given notice.
@@ -64,7 +64,7 @@ pub struct Hold {
     pub cause: Option<Cause>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub orders: Orders,
-    /// Whether the cordon that it rests on went with a Node that registered anew, which is no uncordon.
+    /// Whether its Node registered anew and so lost the cordon. That does not count as an uncordon.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cordon_lost: bool,
     /// Whether the pool manager may remove the machine when the hold ends, although it has not failed.
