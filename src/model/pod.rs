@@ -176,3 +176,6 @@ impl Volume {
         name
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -274,3 +274,15 @@ fn the_guard_is_told_of_a_programs_cordon_for_as_long_as_that_stands_on_a_held_n
         assert!(case.frozen(false).release().settle().is_as_found());
     }
 }
+
+#[test]
+fn the_notice_for_a_volume_is_withdrawn_when_a_person_names_a_length_or_another_drain() {
+    let on_notice = pin_volume(Case::automatic(), 1).settle();
+    assert_eq!(on_notice.hold().deadline, at("15m"));
+    for (key, value, deadline) in
+        [(keys::FOR, "72h1m", "72h1m"), (keys::DRAIN, "never", "72h"), (keys::DRAIN, "force", "72h")]
+    {
+        let case = on_notice.clone().annotate(On::Node, key, value).settle().after("1h");
+        assert_eq!((case.hold().deadline, &case.hold().cuts), (at(deadline), &vec![]), "{key}={value}");
+    }
+}

@@ -462,3 +462,9 @@ fn a_cleanup_leaves_the_verdict_on_a_failed_machine_as_it_was_given() {
     let case = case.during(Lifecycle::Uninstalling).settle();
     assert_eq!(case.state(), State::LetGo { verdict: Verdict::Ended(EndReason::Expired) });
 }
+
+#[test]
+fn an_uncordon_does_not_end_a_hold_that_a_request_has_taken_over() {
+    let case = Case::cordoned().ask("now").settle().cordon(Cordon::None).after("1h");
+    assert_eq!((case.count("HoldTakenOver"), case.hold().deadline, case.endings()), (1, at("72h"), vec![]));
+}
