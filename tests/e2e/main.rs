@@ -4,7 +4,7 @@
 
 mod chart;
 mod conformance;
-mod evidence;
+mod endings;
 mod extension;
 mod faults;
 mod gardener;

@@ -7,13 +7,9 @@ use crate::support::{Recorded, Site};
 
 const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
 
-async fn site() -> Site {
-    Site::start(Options::new(Provider::ClusterApi)).await
-}
-
 #[tokio::test]
 async fn the_apply_of_a_set_cannot_undo_a_detach() {
-    let site = site().await;
+    let site = Site::start(Provider::ClusterApi).await;
     let [machine] = site.pool("web").await;
     site.hold_failed(&machine).await;
 
@@ -41,7 +37,7 @@ async fn without_the_adoption_policy_the_apply_undoes_a_detach_and_the_controlle
 
 #[tokio::test]
 async fn a_held_machine_does_not_use_up_the_limit_on_unhealthy_ones() {
-    let site = site().await;
+    let site = Site::start(Provider::ClusterApi).await;
     let machines = site.create_pool(Pool { max_unhealthy: Some(1), ..Pool::new("web", 2) }).await;
     site.hold_failed(&machines[0]).await;
     site.until_replaced(&machines[0]).await;
@@ -55,7 +51,7 @@ async fn a_held_machine_does_not_use_up_the_limit_on_unhealthy_ones() {
 
 #[tokio::test]
 async fn a_recovered_machine_rejoins_its_set_only_once_the_health_check_has_seen_it_well() {
-    let site = Site::patient(Provider::ClusterApi).await;
+    let site = Site::start(Options::new(Provider::ClusterApi).no_creation_timeout()).await;
     let [machine] = site.pool("web").await;
     let labels = site.machine(&machine).await["metadata"]["labels"].clone();
     site.set_policy("all", json!({"recoveryGrace": "0s"})).await;
@@ -77,7 +73,7 @@ async fn a_recovered_machine_rejoins_its_set_only_once_the_health_check_has_seen
 
 #[tokio::test]
 async fn deleting_a_deployment_ends_its_holds_and_no_others() {
-    let site = site().await;
+    let site = Site::start(Provider::ClusterApi).await;
     let [detached, healthy] = site.pool("going").await;
     let [other] = site.pool("staying").await;
     site.hold(&healthy).await;
@@ -96,7 +92,7 @@ async fn deleting_a_deployment_ends_its_holds_and_no_others() {
 
 #[tokio::test]
 async fn a_deployment_deleted_while_the_controller_is_down_leaks_no_vm() {
-    let mut site = site().await;
+    let mut site = Site::start(Provider::ClusterApi).await;
     let [machine] = site.pool("web").await;
     site.hold_failed(&machine).await;
     site.until_replaced(&machine).await;
@@ -112,7 +108,7 @@ async fn a_deployment_deleted_while_the_controller_is_down_leaks_no_vm() {
 
 #[tokio::test]
 async fn no_machine_is_deleted_while_its_cluster_is_paused() {
-    let site = site().await;
+    let site = Site::start(Provider::ClusterApi).await;
     let [machine] = site.pool("web").await;
     site.hold_failed(&machine).await;
     let pause = async |paused: bool| {
@@ -130,7 +126,7 @@ async fn no_machine_is_deleted_while_its_cluster_is_paused() {
 
 #[tokio::test]
 async fn machines_of_the_control_plane_or_a_machine_pool_are_refused_and_never_guarded() {
-    let site = site().await;
+    let site = Site::start(Provider::ClusterApi).await;
     let machines = site.singles(["control", "cloud"]).await;
     let kinds = [("cluster.x-k8s.io/control-plane", "ControlPlane"), ("cluster.x-k8s.io/pool-name", "NotReplaceable")];
     for (machine, (label, reason)) in machines.iter().zip(kinds) {

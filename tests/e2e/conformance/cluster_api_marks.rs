@@ -3,7 +3,7 @@
 use sandbox::{Act, Kind, Launch, Machine, Object, Options, Pool, Provider, Workload};
 use serde_json::{Value, json};
 
-use crate::support::{A_WHILE, DRAIN, Recorded, Site};
+use crate::support::{DRAIN, Recorded, Site};
 
 const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 const DEPLOYMENT_NAME: &str = "cluster.x-k8s.io/deployment-name";
@@ -12,7 +12,7 @@ const NO_DRAIN: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
 
 /// Returns the pool's first machine. One that never comes up is not given up.
 async fn site_with(pool: Pool) -> (Site, Machine) {
-    let site = Site::patient(Provider::ClusterApi).await;
+    let site = Site::start(Options::new(Provider::ClusterApi).no_creation_timeout()).await;
     let machine = site.create_pool(pool).await.remove(0);
     (site, machine)
 }
@@ -54,7 +54,7 @@ async fn until_only_pods_left(site: &Site, machine: &Machine, names: &[&str]) {
         pods.iter().filter(|pod| !pod.is_deleting()).map(Object::name).eq(names.iter().copied())
     };
     site.eventually(&format!("only {names:?} are left"), &are_left).await;
-    site.consistently(A_WHILE, &format!("{names:?} stay"), &are_left).await;
+    site.stays(&format!("{names:?} stay"), &are_left).await;
 }
 
 #[tokio::test]
@@ -141,31 +141,6 @@ async fn a_drain_follows_the_first_rule_by_name_that_selects_the_machine_and_the
 }
 
 #[tokio::test]
-async fn a_pods_drain_label_wins_over_a_rule() {
-    let (site, machine) = site_with(Pool::new("web", 1)).await;
-    run_pod(&site, &machine, "labelled", json!({DRAIN_LABEL: "skip"})).await;
-    run_pod(&site, &machine, "plain", json!({})).await;
-    add_rule(&site, "all", "Drain", json!({"selector": {}}), json!({"selector": {}})).await;
-
-    site.hold_detached(&machine).await;
-
-    until_only_pods_left(&site, &machine, &["labelled"]).await;
-}
-
-#[tokio::test]
-async fn a_drain_label_counts_in_any_case_and_one_that_means_nothing_leaves_the_pod_to_the_rules() {
-    let (site, machine) = site_with(Pool::new("web", 1)).await;
-    for (name, label) in [("awaited", "WaitCompleted"), ("plain", "true"), ("ruled", "true"), ("skipped", "Skip")] {
-        run_pod(&site, &machine, name, json!({DRAIN_LABEL: label})).await;
-    }
-    add_rule(&site, "skip", "Skip", json!({"selector": {}}), labelled("app", "ruled")).await;
-
-    site.hold_failed(&machine).await;
-
-    until_only_pods_left(&site, &machine, &["awaited", "ruled", "skipped"]).await;
-}
-
-#[tokio::test]
 async fn a_pod_of_a_higher_order_stays_until_the_others_have_left() {
     let (site, machine) = site_with(Pool::new("web", 1)).await;
     for (name, labels) in [("agent", json!({})), ("job", json!({DRAIN_LABEL: "wait-completed"})), ("plain", json!({}))]
@@ -184,7 +159,7 @@ async fn a_pod_of_a_higher_order_stays_until_the_others_have_left() {
 
 #[tokio::test]
 async fn a_machine_that_is_excluded_from_draining_is_drained_only_if_the_request_names_a_mode() {
-    let site = Site::start(Options::new(Provider::ClusterApi)).await;
+    let site = Site::start(Provider::ClusterApi).await;
     let [excluded, asked] = site.singles(["excluded", "asked"]).await;
     site.annotate_node(&asked, &[(DRAIN, "evict")]).await;
 

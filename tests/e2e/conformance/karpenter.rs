@@ -11,13 +11,9 @@ use crate::support::{Recorded, Site, TAINT};
 const NODE_POOL: &str = "karpenter.sh/nodepool";
 const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 
-async fn site() -> Site {
-    Site::start(super::options(Provider::Karpenter)).await
-}
-
 #[tokio::test]
 async fn repair_never_takes_a_node_with_a_request_and_goes_on_with_the_others() {
-    let site = site().await;
+    let site = Site::start(Provider::Karpenter).await;
     let machines: [_; 10] = site.pool("web").await;
     let (unasked, asked) = machines.split_last().unwrap();
     for machine in asked {
@@ -34,7 +30,7 @@ async fn repair_never_takes_a_node_with_a_request_and_goes_on_with_the_others() 
 
 #[tokio::test]
 async fn expiry_and_consolidation_wait_for_a_hold_but_a_disruption_that_has_begun_does_not() {
-    let site = site().await;
+    let site = Site::start(Provider::Karpenter).await;
     let [idle, disrupted] = site.singles(["idle", "disrupted"]).await;
     let old = site.create_pool(Pool { expire_after: Some(Duration::from_secs(6)), ..Pool::new("old", 1) }).await;
     let old = &old[0];
@@ -63,7 +59,7 @@ async fn expiry_and_consolidation_wait_for_a_hold_but_a_disruption_that_has_begu
 
 #[tokio::test]
 async fn a_node_that_recovers_or_is_released_healthy_rejoins_its_pool_without_the_termination_timestamp() {
-    let mut site = site().await;
+    let mut site = Site::start(Provider::Karpenter).await;
     let machines = site.singles(["recovered", "released"]).await;
     let [recovered, released] = &machines;
     site.set_policy("quick", json!({"pools": ["recovered"], "recoveryGrace": "0s"})).await;
@@ -96,7 +92,7 @@ async fn a_node_that_recovers_or_is_released_healthy_rejoins_its_pool_without_th
 
 #[tokio::test]
 async fn a_claim_whose_vm_is_gone_is_let_go_as_lost_but_one_that_is_only_unreachable_is_not() {
-    let site = site().await;
+    let site = Site::start(Provider::Karpenter).await;
     let [lost, unreachable] = site.singles(["lost", "unreachable"]).await;
     join_all([site.hold(&lost), site.hold(&unreachable)]).await;
 

@@ -5,17 +5,13 @@ use std::time::Duration;
 use sandbox::{Act, Identity, Kind, Launch, Machine, Object, Pool, Provider};
 use serde_json::{Value, json};
 
-use crate::support::{A_WHILE, FOR, PRESERVE, Site, TAINT};
+use crate::support::{FOR, PRESERVE, Site, TAINT};
 
 const NODE_POOL: &str = "karpenter.sh/nodepool";
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 const ACCELERATOR: &str = "AcceleratedHardwareReady";
 const STORAGE: &str = "StorageReady";
-
-async fn site() -> Site {
-    Site::start(super::options(Provider::Karpenter)).await
-}
 
 /// The keys of the labels and annotations that a request or a hold puts on an object.
 fn traces(object: &Value) -> Vec<&String> {
@@ -37,11 +33,11 @@ async fn hold_before_registration(site: &Site) -> Machine {
 
 #[tokio::test]
 async fn a_failed_node_is_without_its_pool_label_only_while_it_blocks_a_repair() {
-    let site = site().await;
+    let site = Site::start(Provider::Karpenter).await;
     let [held, unasked, _] = site.pool("web").await;
     site.hold_detached(&held).await;
     let is_labelled = async || site.node(&held).await.label(NODE_POOL) == Some("web");
-    site.consistently(A_WHILE, "the held node keeps its label", is_labelled).await;
+    site.stays("the held node keeps its label", is_labelled).await;
 
     // Two unhealthy nodes of four are over Karpenter's limit. It is paused, so that the label stays off to be seen.
     site.pause_manager().await;
@@ -56,7 +52,7 @@ async fn a_failed_node_is_without_its_pool_label_only_while_it_blocks_a_repair()
 
 #[tokio::test]
 async fn a_release_on_the_claim_also_removes_what_karpenter_copied_to_the_node() {
-    let site = site().await;
+    let site = Site::start(Provider::Karpenter).await;
     let machine = hold_before_registration(&site).await;
 
     site.unannotate_machine(&machine, &[PRESERVE]).await;
@@ -68,7 +64,7 @@ async fn a_release_on_the_claim_also_removes_what_karpenter_copied_to_the_node()
 
 #[tokio::test]
 async fn a_length_that_karpenter_copied_to_the_node_does_not_outlast_a_shorter_one_on_the_claim() {
-    let site = site().await;
+    let site = Site::start(Provider::Karpenter).await;
     let machine = hold_before_registration(&site).await;
 
     site.annotate_machine(&machine, &[(FOR, "1s")]).await;
@@ -80,7 +76,7 @@ async fn a_length_that_karpenter_copied_to_the_node_does_not_outlast_a_shorter_o
 
 #[tokio::test]
 async fn a_ready_node_that_was_given_up_recovers_only_when_no_condition_is_bad() {
-    let site = site().await;
+    let site = Site::start(Provider::Karpenter).await;
     let [machine] = site.pool("gpu").await;
     site.set_policy("quick", json!({"pools": ["gpu"], "recoveryGrace": "0s"})).await;
     site.arm(&machine).await;
@@ -103,7 +99,7 @@ async fn a_ready_node_that_was_given_up_recovers_only_when_no_condition_is_bad()
 
 #[tokio::test]
 async fn a_failed_hold_in_a_static_pool_is_told_that_it_is_not_replaced() {
-    let site = site().await;
+    let site = Site::start(Provider::Karpenter).await;
     let machines = site.create_static_pool(Pool::new("fixed", 2)).await;
     let held = &machines[0];
 
@@ -121,7 +117,7 @@ async fn a_failed_hold_in_a_static_pool_is_told_that_it_is_not_replaced() {
 
 #[tokio::test]
 async fn the_guard_refuses_karpenter_under_each_of_its_usual_identities() {
-    let site = site().await;
+    let site = Site::start(Provider::Karpenter).await;
     let [held, unasked] = site.pool("web").await;
     site.hold(&held).await;
     let auto_mode = Identity::user("arn:aws:sts::111122223333:assumed-role/AWSServiceRoleForAmazonEKS/karpenter");

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use sandbox::{Act, Object, Pool, Provider};
+use sandbox::{Act, Object, Pool, Provider, World};
 use serde_json::json;
 
-use super::options;
 use crate::support::{FOR, Recorded, SCALE_DOWN_DISABLED, Site, TAINT};
 
 #[tokio::test]
 async fn the_controller_never_deletes_a_node_and_leaves_that_to_the_autoscaler() {
-    let site = Site::start(options(Provider::Nodes)).await;
+    let site = Site::start(Provider::Nodes).await;
     let [machine] = site.pool("web").await;
     site.hold_failed(&machine).await;
     site.until_observed(&machine, Act::ScaleDownSkipped).await;
@@ -29,7 +28,7 @@ async fn the_controller_never_deletes_a_node_and_leaves_that_to_the_autoscaler()
 #[tokio::test]
 async fn the_pool_comes_from_a_well_known_label_or_from_the_one_named() {
     for (arguments, pool) in [(&[][..], "web"), (&["--pool-label=topology.kubernetes.io/zone"], "z2")] {
-        let site = Site::on(options(Provider::Nodes).start().await, arguments).await;
+        let site = Site::on(World::start(Provider::Nodes).await, arguments).await;
         let machines = site.create_pool(Pool { zones: 2, ..Pool::new("web", 2) }).await;
         site.set_policy("one", json!({"pools": [pool], "timeout": "5h"})).await;
 
@@ -41,7 +40,7 @@ async fn the_pool_comes_from_a_well_known_label_or_from_the_one_named() {
 
 #[tokio::test]
 async fn a_node_has_failed_once_it_has_not_been_ready_for_failed_after() {
-    let site = Site::start(options(Provider::Nodes)).await;
+    let site = Site::start(Provider::Nodes).await;
     let [usual, patient] = site.singles(["usual", "patient"]).await;
     site.pause_manager().await;
     site.set_policy("patient", json!({"pools": ["patient"], "failedAfter": "1h"})).await;
@@ -61,7 +60,7 @@ async fn a_node_has_failed_once_it_has_not_been_ready_for_failed_after() {
 
 #[tokio::test]
 async fn without_the_controller_an_armed_node_is_guarded_only_for_the_length_requested() {
-    let mut site = Site::start(options(Provider::Nodes)).await;
+    let mut site = Site::start(Provider::Nodes).await;
     let [recent, lapsed] = site.singles(["recent", "lapsed"]).await;
     for machine in [&recent, &lapsed] {
         site.annotate_node(machine, &[(FOR, "1h")]).await;

@@ -1,12 +1,10 @@
 //! One test for each promise, run against every provider.
 
 use jiff::Timestamp;
-use sandbox::{Act, Fault, Kind, Object, Provider, Proxy};
+use sandbox::{Act, Fault, Kind, Object, Provider};
 use serde_json::json;
 
-use super::options;
-use crate::CONTROLLER;
-use crate::support::{A_WHILE, RECORD, Recorded, Site, TAINT, TO_BE_DELETED, UNTIL, in_seconds};
+use crate::support::{RECORD, Recorded, Site, TAINT, TO_BE_DELETED, UNTIL, in_seconds};
 
 macro_rules! on_every_provider {
     ($($test:ident,)*) => {$(
@@ -33,7 +31,7 @@ on_every_provider! {
 }
 
 async fn a_request_made_before_the_failure_never_loses_the_race(provider: Provider) {
-    let mut site = Site::start(options(provider)).await;
+    let mut site = Site::start(provider).await;
     let [hasty, held, armed, unseen] = site.singles(["hasty", "held", "armed", "unseen"]).await;
     site.request(&hasty, "when-failed").await;
     site.fail_held(&hasty).await;
@@ -63,7 +61,7 @@ async fn a_request_made_before_the_failure_never_loses_the_race(provider: Provid
 }
 
 async fn the_pool_keeps_working_around_its_holds(provider: Provider) {
-    let site = Site::start(options(provider)).await;
+    let site = Site::start(provider).await;
     let [failed, healthy, _] = site.pool("web").await;
     site.hold(&healthy).await;
     site.hold_failed(&failed).await;
@@ -81,7 +79,7 @@ async fn the_pool_keeps_working_around_its_holds(provider: Provider) {
 }
 
 async fn a_hold_ends_at_its_deadline_and_leaves_no_trace(provider: Provider) {
-    let site = Site::start(options(provider)).await;
+    let site = Site::start(provider).await;
     let [healthy, failed, longer] = site.singles(["healthy", "failed", "longer"]).await;
     let before = site.surfaces(&healthy).await;
     site.hold(&healthy).await;
@@ -104,7 +102,7 @@ async fn a_hold_ends_at_its_deadline_and_leaves_no_trace(provider: Provider) {
 }
 
 async fn a_machine_that_nobody_asked_about_gets_at_most_a_verdict(provider: Provider) {
-    let mut site = Site::start(options(provider)).await;
+    let mut site = Site::start(provider).await;
     let [failing, _, _] = site.pool("web").await;
     site.controller.restart().await;
     site.rollout("web").await;
@@ -115,6 +113,7 @@ async fn a_machine_that_nobody_asked_about_gets_at_most_a_verdict(provider: Prov
     site.until_gone(&failing).await;
     site.until_replaced(&failing).await;
 
+    site.until_looked().await;
     let writes = site.controller_writes();
     let verdict = |write: &sandbox::Request| write.resource == site.machine_kind().plural && write.name == failing.name;
     assert!(writes.iter().all(verdict), "{writes:#?}");
@@ -123,9 +122,7 @@ async fn a_machine_that_nobody_asked_about_gets_at_most_a_verdict(provider: Prov
 }
 
 async fn doubt_keeps_the_machine(provider: Provider) {
-    let world = options(provider).start().await;
-    let proxy = Proxy::start(world.control_plane());
-    let mut site = Site { controller: world.controller(CONTROLLER).through(&proxy).start().await, world };
+    let (mut site, proxy) = Site::behind_proxy(provider).await;
     let [automatic, damaged, unread] = site.singles(["automatic", "damaged", "unread"]).await;
     site.set_policy("all", json!({"autoPreserveMax": 1})).await;
     site.fail_held(&automatic).await;
@@ -139,7 +136,7 @@ async fn doubt_keeps_the_machine(provider: Provider) {
     let path = format!("/api/v1/nodes/{}", unread.node);
     proxy.inject(Fault::Status(500), move |call| call.method == "GET" && call.path() == path);
     site.release(&unread).await;
-    site.eventually("a read has failed", async || proxy.log().iter().any(|call| call.fault.is_some())).await;
+    site.eventually("a read has failed", async || !proxy.faulted().is_empty()).await;
     site.stay_held(&[&automatic, &damaged, &unread]).await;
     site.controller.restart().await;
     site.stay_held(&[&automatic, &damaged, &unread]).await;
@@ -150,7 +147,7 @@ async fn doubt_keeps_the_machine(provider: Provider) {
 }
 
 async fn status_says_held_refused_too_late_or_lost(provider: Provider) {
-    let site = Site::start(options(provider)).await;
+    let site = Site::start(provider).await;
     let [held, refused, late] = site.pool("web").await;
     site.pause_manager().await;
     site.set_policy("all", json!({"budget": {"machines": 1}})).await;
@@ -186,7 +183,7 @@ async fn status_says_held_refused_too_late_or_lost(provider: Provider) {
 }
 
 async fn a_node_condition_that_a_policy_names_starts_a_hold(provider: Provider) {
-    let site = Site::start(options(provider)).await;
+    let site = Site::start(provider).await;
     let [sick, other, brief] = site.singles(["sick", "other", "brief"]).await;
     let conditions = json!([{"type": "KernelDeadlock"}, {"type": "ReadonlyFilesystem", "for": "1h"}]);
     site.set_policy("all", json!({"failureConditions": conditions})).await;
@@ -211,6 +208,6 @@ async fn a_node_condition_that_a_policy_names_starts_a_hold(provider: Provider) 
     } else {
         site.until_gone(&sick).await;
     }
-    site.consistently(A_WHILE, "there was one hold", async || site.told(&sick, "HoldStarted").await == 1).await;
+    site.stays("there was one hold", async || site.told(&sick, "HoldStarted").await == 1).await;
     assert!(site.writes_to(&other).is_empty() && site.writes_to(&brief).is_empty());
 }

@@ -90,7 +90,7 @@ async fn a_failed_machine_of_cluster_api_is_held_detached_and_deleted() {
 #[ignore = "needs ../shared/reference"]
 async fn a_failed_claim_of_karpenter_is_held_detached_and_deleted() {
     let files = [(Kind::NODE_CLAIM, "nodeclaim-failed"), (Kind::NODE, "node-failed")];
-    is_held_detached_and_deleted(super::options(Provider::Karpenter), "karpenter", "k2b", &files).await;
+    is_held_detached_and_deleted(Options::new(Provider::Karpenter), "karpenter", "k2b", &files).await;
 }
 
 #[tokio::test]

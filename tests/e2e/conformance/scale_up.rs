@@ -3,8 +3,7 @@
 use sandbox::{Act, Machine, Object, Options, Pool, Provider};
 use serde_json::json;
 
-use super::options;
-use crate::support::{A_WHILE, Site, TAINT};
+use crate::support::{Site, TAINT};
 
 const FAULT: &str = "GpuXid";
 
@@ -37,7 +36,7 @@ async fn restart_autoscaler(site: &Site, held: &Machine) {
 #[tokio::test]
 async fn a_ready_node_that_is_held_is_replaced_whether_or_not_it_has_siblings() {
     let check = async |pool| {
-        let (site, machine) = site_with(options(Provider::Nodes), pool).await;
+        let (site, machine) = site_with(Options::new(Provider::Nodes), pool).await;
 
         hold_ready_node(&site, &machine).await;
 
@@ -50,7 +49,7 @@ async fn a_ready_node_that_is_held_is_replaced_whether_or_not_it_has_siblings() 
 #[tokio::test]
 async fn a_restarted_autoscaler_replaces_a_held_node_from_a_sibling_or_the_clouds_template() {
     let check = async |pool| {
-        let (site, machine) = site_with(options(Provider::Nodes), pool).await;
+        let (site, machine) = site_with(Options::new(Provider::Nodes), pool).await;
         site.pause_manager().await;
         hold_ready_node(&site, &machine).await;
 
@@ -64,7 +63,7 @@ async fn a_restarted_autoscaler_replaces_a_held_node_from_a_sibling_or_the_cloud
 /// A known limit. The copy keeps the cordon, so to have our taint dropped does not help.
 #[tokio::test]
 async fn a_restarted_autoscaler_with_only_a_held_ready_node_to_copy_adds_none_until_the_hold_ends() {
-    let options = Options { status_taint: Some(TAINT), ..options(Provider::Nodes) };
+    let options = Options { status_taint: Some(TAINT), ..Options::new(Provider::Nodes) };
     let (site, machine) = site_with(options, lone_node_without_template()).await;
     site.pause_manager().await;
     hold_ready_node(&site, &machine).await;
@@ -80,7 +79,7 @@ async fn a_restarted_autoscaler_with_only_a_held_ready_node_to_copy_adds_none_un
 #[tokio::test]
 async fn a_restarted_autoscaler_can_copy_a_held_node_that_is_not_ready_only_if_told_to_drop_the_taint() {
     let hold_and_restart = async |status_taint| {
-        let options = Options { status_taint, ..options(Provider::Nodes) };
+        let options = Options { status_taint, ..Options::new(Provider::Nodes) };
         let (site, machine) = site_with(options, lone_node_without_template()).await;
         site.pause_manager().await;
         site.fail_held(&machine).await;
@@ -95,17 +94,17 @@ async fn a_restarted_autoscaler_can_copy_a_held_node_that_is_not_ready_only_if_t
 
 #[tokio::test]
 async fn without_its_cordon_a_held_node_stops_the_scale_up_until_the_controller_puts_the_cordon_back() {
-    let (mut site, machine) = site_with(options(Provider::Nodes), Pool::new("gpu", 2)).await;
+    let (mut site, machine) = site_with(Options::new(Provider::Nodes), Pool::new("gpu", 2)).await;
     site.pause_manager().await;
     hold_ready_node(&site, &machine).await;
     site.controller.kill();
 
     site.uncordon(&machine).await;
-    // The paused autoscaler's cache must show it.
-    site.until_quiet(&machine).await;
+    site.until_simulators_have_looked().await;
     site.resume_manager();
     site.until_observed(&machine, Act::ScaleUpBlocked).await;
-    site.consistently(A_WHILE, "no node is added", async || site.vms().len() == 2).await;
+    site.until_simulators_have_looked().await;
+    assert_eq!(site.vms().len(), 2, "no node is added");
 
     site.controller.restart().await;
     site.until_replaced(&machine).await;
@@ -113,7 +112,7 @@ async fn without_its_cordon_a_held_node_stops_the_scale_up_until_the_controller_
 
 #[tokio::test]
 async fn a_held_node_that_is_empty_and_cordoned_is_scaled_down_only_after_its_hold() {
-    let (site, machine) = site_with(options(Provider::Nodes), Pool::new("gpu", 1)).await;
+    let (site, machine) = site_with(Options::new(Provider::Nodes), Pool::new("gpu", 1)).await;
     hold_ready_node(&site, &machine).await;
     site.until_replaced(&machine).await;
     site.until_observed(&machine, Act::ScaleDownSkipped).await;

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use super::seed::{GUARDED, HOME, JOB, Seed, Shoot};
 use crate::{
     chart::{
-        cleanup::{hold_healthy, marks},
+        cleanup::marks,
         pod::{DEPLOYMENT, Pod},
         tools::{CHART, documents, helm, run, shoot_objects},
     },
-    support::{A_WHILE, Recorded},
+    support::Recorded,
 };
 
 const EXTRAS: [Kind; 3] = [
@@ -173,7 +173,7 @@ async fn it_hibernates_and_wakes(world: &World, shoot: &Shoot<'_>, machine: &Mac
 
 async fn it_is_turned_off(world: &World, shoot: &Shoot<'_>) {
     let failed = fail_one(world).await;
-    hold_healthy(world, &world.members("web").await[0]).await;
+    world.hold(&world.members("web").await[0]).await;
     shoot.until_constraints(&[OTHERS, HOLDS]).await;
 
     shoot.api.delete(Kind::EXTENSION, TYPE).await.unwrap();
@@ -201,7 +201,7 @@ async fn a_shoot_moves_from_its_own_release_to_the_extension_and_is_never_unguar
     shoot.until(Kind::PRESERVATION_POLICY, "operators", "is read", |policy| !policy["status"].is_null()).await;
     world.create_pool(Pool::new("web", 2)).await;
     let healthy = &world.members("web").await[0];
-    hold_healthy(world, healthy).await;
+    world.hold(healthy).await;
     let deadline = world.machine(healthy).await.expires_at();
 
     let take_over = async {
@@ -220,15 +220,10 @@ async fn a_shoot_moves_from_its_own_release_to_the_extension_and_is_never_unguar
             world.target().delete_object(object).await.unwrap();
         }
         let pods = (extension, new.until_leading(world).await);
-        world.consistently(A_WHILE, "the hold stands", async || world.node(healthy).await.is_held()).await;
+        world.stays("the hold stands", async || world.node(healthy).await.is_held()).await;
         pods
     };
-    let autoscaler = world.target().acting_as(&sandbox::Identity::autoscaler());
-    let taint = json!({"spec": {"taints": [{"key": crate::support::TO_BE_DELETED, "effect": "NoSchedule"}]}});
-    let is_open = async || {
-        let tainted = autoscaler.patch(Kind::NODE, &format!("{}?dryRun=All", healthy.node), taint.clone()).await;
-        world.manager_may_delete(healthy).await || tainted.is_ok()
-    };
+    let is_open = async || world.manager_may_delete(healthy).await || world.autoscaler_may_taint(healthy).await;
     let _pods = tokio::select! {
         pods = take_over => pods,
         _ = sandbox::poll(std::time::Duration::MAX, is_open) => panic!("the held machine was unguarded"),

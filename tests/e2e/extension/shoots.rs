@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::seed::{GUARDED, HOME, JOB, SECRET, Seed, Shoot};
 use crate::{
     chart::{pod::DEPLOYMENT, tools::documents},
-    support::{A_WHILE, EXPIRES_AT, FOR, in_seconds},
+    support::{EXPIRES_AT, FOR, in_seconds},
 };
 
 const VALID: &str = "PreservationConfigValid";
@@ -165,12 +165,16 @@ async fn an_idle_extension_writes_only_its_leases(seed: &Seed) {
         let last = requests().rfind(|request| request.verb != "watch").unwrap().received;
         jiff::Timestamp::now().duration_since(last) > SignedDuration::from_secs(1)
     };
-    seed.world.eventually("the extension is idle", is_quiet).await;
-    let (reads, writes) = (requests().count(), requests().filter(sandbox::Request::is_write).count());
-    seed.world.control().annotate(Kind::GARDENER_CLUSTER, "shoot--a", &[("synced", Some("again"))]).await.unwrap();
-    seed.world.eventually("it looks at the shoot", async || requests().count() > reads + 10).await;
-    let has_not_written = async || requests().filter(sandbox::Request::is_write).count() == writes;
-    seed.world.consistently(A_WHILE, "it finds nothing to write", has_not_written).await;
+    seed.world.eventually("the extension is idle", &is_quiet).await;
+    let writes = requests().filter(sandbox::Request::is_write).count();
+    // Passes over one shoot do not overlap, so the start of the second shows that the first is over.
+    for pass in ["first", "second"] {
+        let reads = requests().count();
+        seed.world.control().annotate(Kind::GARDENER_CLUSTER, "shoot--a", &[("synced", Some(pass))]).await.unwrap();
+        seed.world.eventually("it looks at the shoot", async || requests().count() > reads + 10).await;
+        seed.world.eventually("the extension is idle again", &is_quiet).await;
+    }
+    assert_eq!(requests().filter(sandbox::Request::is_write).count(), writes, "it finds nothing to write");
 }
 
 async fn the_extension_reaches_only_its_own_objects(shoot: &Shoot<'_>) {

@@ -6,11 +6,11 @@ use std::convert::Infallible;
 use std::sync::Mutex;
 
 use jiff::{SignedDuration, Timestamp};
-use sandbox::{Controller, Exchange, Fault, Machine, Object, PATIENCE, Pool, Proxy, World, poll};
+use sandbox::{Controller, Exchange, Fault, Machine, Object, PATIENCE, Pool, Proxy, World, poll, until_time};
 use serde_json::Value;
 
 use super::portrait::{Names, portrait};
-use super::rig::{Rig, count_events, is_kept, record, until_time};
+use crate::support::{Recorded, Site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Disturbance {
@@ -94,7 +94,7 @@ impl Run<'_> {
         let Self { world, machine, .. } = self;
         let object = world.machine(machine).await;
         let needs_guard = object.is_held() || object.phase() == "Failed";
-        let is_safe = is_kept(world, machine).await && !(needs_guard && world.manager_may_delete(machine).await);
+        let is_safe = world.is_kept(machine).await && !(needs_guard && world.manager_may_delete(machine).await);
         let is_due = object.expires_at().is_some_and(|deadline| deadline <= Timestamp::now());
         assert!(is_safe || is_due || self.ending.get() == Ending::Anything, "{machine} can be deleted early: {object}");
     }
@@ -111,7 +111,7 @@ impl Run<'_> {
             kills.set(kills.get() + 1);
             self.assert_guarded().await;
             // Within the second in which a hold started, a deadline that is worked out anew would be the same.
-            if let Some(start) = record(&self.world.machine(&self.machine).await).time("/start") {
+            if let Some(start) = self.world.machine(&self.machine).await.record().time("/start") {
                 until_time(start + SignedDuration::from_secs(1)).await;
             }
             proxy.heal();
@@ -123,7 +123,7 @@ impl Run<'_> {
 
 /// Runs `life_cycle`, which has so many `holds`, under every disturbance.
 pub async fn compare(world: World, holds: usize, life_cycle: impl AsyncFn(&Run)) {
-    let Rig { controller, proxy, world } = &mut Rig::start(world).await;
+    let (Site { controller, world }, proxy) = &mut Site::behind_proxy_on(world, &[]).await;
     let expected = RefCell::default();
     for disturbance in Disturbance::ALL {
         let pool = format!("under-{disturbance:?}").to_lowercase();
@@ -151,7 +151,7 @@ pub async fn compare(world: World, holds: usize, life_cycle: impl AsyncFn(&Run))
         } else if holds > 0 {
             world.until_event(&run.machine, "HoldEnded").await;
             for reason in ["HoldStarted", "HoldEnded"] {
-                assert_eq!(count_events(world, &run.machine, reason).await, holds, "{reason} under {disturbance:?}");
+                assert_eq!(world.told(&run.machine, reason).await, holds, "{reason} under {disturbance:?}");
             }
         }
     }

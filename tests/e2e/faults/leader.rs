@@ -1,10 +1,10 @@
 //! Two replicas, of which one may write. How long a takeover lasts is for the benchmark to say.
 
-use sandbox::{Controller, Exchange, Fault, Kind, Object, Proxy, World};
+use sandbox::{Controller, Exchange, Fault, Kind, Object, Provider, Proxy, World};
 use serde_json::Value;
 
-use super::rig::*;
 use crate::CONTROLLER;
+use crate::support::Recorded;
 
 /// A replica with a proxy of its own, which shows what it sends.
 struct Replica {
@@ -32,6 +32,15 @@ impl Replica {
         world.eventually(if leading { "it leads" } else { "it no longer leads" }, reached).await;
     }
 
+    /// A replica that does not lead answers no witness. Its next call for the Lease shows that it has run since.
+    async fn until_it_tries_to_lead(&self, world: &World) {
+        let tries =
+            || self.proxy.log().iter().filter(|call| call.path().ends_with("/leases/machine-preserver")).count();
+        let before = tries();
+        world.eventually("it asks for the Lease again", async || tries() > before).await;
+        self.controller.metrics().await;
+    }
+
     /// Its writes of any kind, apart from those to the Lease.
     fn writes(&self) -> Vec<Exchange> {
         self.proxy.log().into_iter().filter(|exchange| exchange.is_write() && !exchange.concerns("leases")).collect()
@@ -44,22 +53,24 @@ async fn lease(world: &World) -> Value {
 
 /// Stops the leader, and sees the standby go on from its caches.
 async fn take_over(stop: impl AsyncFnOnce(&World, &mut Controller)) {
-    let (world, [held, failing]) = &gardener().await;
+    let world = &World::start(Provider::Gardener).await;
+    let [held, failing] = &world.zoned_pool("web").await;
     let (mut leader, standby) = (Replica::leader(world).await, Replica::start(world).await);
-    let before = hold(world, held).await;
+    world.hold(held).await;
+    let before = world.machine(held).await.record();
     assert!(standby.writes().is_empty() && !standby.controller.is_leader().await);
     assert!(standby.controller.metrics().await.series("hold_expiry_timestamp_seconds", &[]).is_empty());
     let earlier = standby.proxy.log().len();
 
     stop(world, &mut leader.controller).await;
-    hold_failed(world, failing).await;
+    world.request_and_fail(failing).await;
 
-    assert_eq!(record(&world.machine(held).await), before);
+    assert_eq!(world.machine(held).await.record(), before);
     assert_eq!(standby.controller.metrics().await.series("hold_expiry_timestamp_seconds", &[]).len(), 2);
     let mut lists = standby.proxy.log().split_off(earlier);
     let is_whole_fleet =
         |list: &Exchange| list.concerns("nodes") || (list.concerns("machines") && !list.uri.contains("preserved"));
-    lists.retain(|exchange| is_list(exchange) && is_whole_fleet(exchange));
+    lists.retain(|exchange| exchange.is_list() && is_whole_fleet(exchange));
     assert!(lists.is_empty(), "its caches were cold: {lists:#?}");
 }
 
@@ -79,16 +90,18 @@ async fn a_terminated_leader_frees_its_lease_for_a_warm_standby() {
 }
 
 async fn stops_writing_until_it_can_renew(fault: Fault) {
-    let (world, [machine]) = &gardener().await;
+    let world = &World::start(Provider::Gardener).await;
+    let [machine] = &world.zoned_pool("web").await;
     let replica = Replica::leader(world).await;
     replica.proxy.inject(fault, |exchange| exchange.concerns("leases"));
     replica.until_leading(world, false).await;
 
-    world.annotate_node(machine, &[NOW]).await;
-    world.consistently(A_WHILE, "it writes nothing", async || replica.writes().is_empty()).await;
+    world.request(machine, "now").await;
+    replica.until_it_tries_to_lead(world).await;
+    assert!(replica.writes().is_empty(), "{:#?}", replica.writes());
 
     replica.proxy.heal();
-    until_held(world, machine).await;
+    world.until_held(machine).await;
     assert_eq!(lease(world).await.count("/spec/leaseTransitions"), 0);
 }
 
@@ -104,20 +117,22 @@ async fn a_leader_whose_renewals_hang_stops_writing_until_they_succeed() {
 
 #[tokio::test]
 async fn a_paused_leader_that_wakes_beside_its_successor_writes_nothing() {
-    let (world, [asked, failing]) = &gardener().await;
+    let world = &World::start(Provider::Gardener).await;
+    let [asked, failing] = &world.zoned_pool("web").await;
     let (mut old, new) = (Replica::leader(world).await, Replica::start(world).await);
     old.controller.pause();
     // All of this waits in its sockets: requests to act on, and the other's writes to tell of.
-    world.annotate_node(asked, &[NOW]).await;
-    hold_failed(world, failing).await;
-    until_held(world, asked).await;
+    world.request(asked, "now").await;
+    world.request_and_fail(failing).await;
+    world.until_held(asked).await;
     let (earlier, holder) = (old.proxy.log().len(), lease(world).await["spec"]["holderIdentity"].take());
 
     old.controller.resume();
     old.until_leading(world, false).await;
     let has_looked = async || old.proxy.log()[earlier..].iter().any(|call| call.concerns("leases") && call.succeeded());
     world.eventually("it has seen the Lease", has_looked).await;
-    world.consistently(A_WHILE, "it does not lead", async || !old.controller.is_leader().await).await;
+    old.until_it_tries_to_lead(world).await;
+    assert!(!old.controller.is_leader().await);
     assert!(old.controller.metrics().await.series("holds_started_total", &[]).iter().all(|it| it.value < 1.0));
     assert!(old.controller.terminate().await.success());
 

@@ -1,14 +1,12 @@
 //! Each life cycle comes out the same after a kill, a conflict, an error or a lost reply at each of its writes.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use sandbox::{Act, Launch, Object, Options, Provider, World};
 use serde_json::{Value, json};
 
 use super::disturbance::{Run, compare};
-use super::rig::{FOR, NOW, PRESERVE, WHEN_FAILED, is_kept, record, until_armed, until_detached_and_drained};
 use crate::CONTROLLER;
+use crate::support::{FOR, PRESERVE, Recorded};
 
 async fn with_policy(options: Options, spec: Value) -> World {
     let world = options.start().await;
@@ -22,9 +20,9 @@ async fn a_healthy_hold_expires_at_its_one_deadline_under_every_disturbance() {
     let life_cycle = async |run: &Run| {
         let Run { world, machine, .. } = run;
         let earliest_end = Timestamp::now().as_second() + 2;
-        world.annotate_node(machine, &[NOW, (FOR, "2s")]).await;
+        world.annotate_node(machine, &[(PRESERVE, "now"), (FOR, "2s")]).await;
         let is_over = async || {
-            world.node(machine).await.annotation(PRESERVE).is_none() && record(&world.machine(machine).await).is_null()
+            world.node(machine).await.annotation(PRESERVE).is_none() && world.machine(machine).await.record().is_null()
         };
         world.eventually("the hold is over and forgotten", is_over).await;
         assert!(Timestamp::now().as_second() >= earliest_end);
@@ -35,11 +33,10 @@ async fn a_healthy_hold_expires_at_its_one_deadline_under_every_disturbance() {
 
 async fn fail_on_request(run: &Run<'_>) {
     let Run { world, machine, .. } = run;
-    world.annotate_node(machine, &[WHEN_FAILED]).await;
-    until_armed(world, machine).await;
+    world.arm(machine).await;
     run.checkpoint().await;
     world.fail(machine).await;
-    until_detached_and_drained(world, machine).await;
+    world.until_detached_and_drained(machine).await;
 }
 
 async fn release(run: &Run<'_>) {
@@ -71,7 +68,7 @@ async fn a_requested_failure_on_cluster_api_is_detached_and_released_under_every
 async fn an_automatic_hold_starts_and_is_released_under_every_disturbance() {
     let life_cycle = async |run: &Run| {
         run.world.fail(&run.machine).await;
-        until_detached_and_drained(run.world, &run.machine).await;
+        run.world.until_detached_and_drained(&run.machine).await;
         release(run).await;
     };
     compare(with_policy(Options::new(Provider::Gardener), json!({"autoPreserveMax": 1})).await, 1, life_cycle).await;
@@ -87,12 +84,12 @@ async fn a_recovered_machine_is_handed_back_under_every_disturbance() {
         run.checkpoint().await;
         run.allow_ending();
         world.recover(machine).await;
-        until_armed(world, machine).await;
+        world.until_armed(machine).await;
         assert_eq!(world.until_settled(&machine.pool).await, std::slice::from_ref(machine));
-        assert!(is_kept(world, machine).await);
+        assert!(world.is_kept(machine).await);
         run.checkpoint().await;
     };
-    let options = Options { creation_timeout: Duration::from_hours(1), ..Options::new(Provider::Gardener) };
+    let options = Options::new(Provider::Gardener).no_creation_timeout();
     compare(with_policy(options, json!({"recoveryGrace": "0s"})).await, 1, life_cycle).await;
 }
 

@@ -4,22 +4,22 @@ use futures::future::join_all;
 use sandbox::{Identity, Kind, Object, PATIENCE, Pool, Provider, World, bench::Relay};
 use serde_json::json;
 
-use super::rig::*;
 use crate::CONTROLLER;
+use crate::support::PLUGIN;
 
 #[tokio::test]
 async fn a_request_is_heard_after_every_open_connection_has_died_silently() {
-    let (world, [asked, earlier @ ..]) = &gardener::<9>().await;
+    let world = &World::start(Provider::Gardener).await;
+    let [asked, earlier @ ..] = &world.zoned_pool::<9>("web").await;
     let relay = Relay::start(world.control_plane()).await.unwrap();
     let _controller = world.controller(CONTROLLER).through_relay(&relay).start().await;
     // These leave idle connections behind, each of which could cost a call its time limit.
-    join_all(earlier.iter().map(|machine| hold(world, machine))).await;
+    join_all(earlier.iter().map(|machine| world.hold(machine))).await;
 
     relay.silence_open_connections();
-    world.annotate_node(asked, &[NOW]).await;
+    world.request(asked, "now").await;
 
-    let limit = std::time::Duration::from_secs(45);
-    world.within(limit, "the request is answered", async || world.node(asked).await.is_held()).await;
+    world.until_node(asked, "is held", Object::is_held).await;
 }
 
 #[tokio::test]
@@ -28,7 +28,7 @@ async fn the_plugin_waits_for_many_nodes_with_one_watch() {
     let machines = world.create_pool(Pool::new("web", 20)).await;
     let _controller = world.start_controller(CONTROLLER).await;
     let user = Identity::user(&format!("holder-in-{}", world.namespace())).with_all_rights();
-    let mut plugin = tokio::process::Command::new(env!("CARGO_BIN_EXE_kubectl-preserve"));
+    let mut plugin = tokio::process::Command::new(PLUGIN);
     plugin.env("KUBECONFIG", world.target_plane().kubeconfig_as(&user, world.namespace()));
 
     let output = plugin.args(["hold", "--timeout", "45s", "-l", &world.node_selector()]).output().await.unwrap();
@@ -45,7 +45,8 @@ async fn the_plugin_waits_for_many_nodes_with_one_watch() {
 
 #[tokio::test]
 async fn a_pool_that_never_held_a_machine_leaves_no_series() {
-    let (world, [_]) = &gardener().await;
+    let world = &World::start(Provider::Gardener).await;
+    let [_] = &world.zoned_pool("web").await;
     let controller = world.start_controller(CONTROLLER).await;
     let is_shown = async || controller.metrics().await.text.contains("pool=\"web\"");
     world.eventually("the pool has series", is_shown).await;

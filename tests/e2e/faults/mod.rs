@@ -9,7 +9,6 @@ mod life_cycles;
 mod load;
 mod outages;
 mod portrait;
-mod rig;
 mod self_test;
 mod upgrades;
 mod watches;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sandbox::{Exchange, Fault, Machine, Object, Options, PATIENCE, Pool, Provider, Proxy, World};
+use sandbox::{Exchange, Fault, Machine, Object, Options, PATIENCE, Provider, Proxy, Witness, World, until_time};
 
-use super::rig::*;
 use crate::CONTROLLER;
+use crate::support::{Recorded, Site, UNTIL, in_seconds};
 
 #[derive(Clone, Copy)]
 enum Cluster {
@@ -16,14 +16,15 @@ enum Cluster {
 
 /// Two detached machines reach their deadline during an outage, in which one of the holds is extended.
 async fn outlast_two_holds(cut: Cluster) {
-    let (world, [expiring, extended]) = &gardener().await;
+    let world = &World::start(Provider::Gardener).await;
+    let [expiring, extended] = &world.zoned_pool("web").await;
     let [control, target] = [world.control_plane(), world.target_plane()].map(|plane| Proxy::start(plane));
     let mut controller = world.controller(CONTROLLER).through(&control).target_through(&target).start().await;
-    hold_failed(world, expiring).await;
-    hold_failed(world, extended).await;
+    world.request_and_fail(expiring).await;
+    world.request_and_fail(extended).await;
 
     // No hold ends without a fresh read, so on a slow machine this keeps the deadline from beating the outage.
-    let brake = target.inject(Fault::Status(503), |exchange| exchange.method == "GET" && !exchange.is_watch());
+    let brake = target.inject(Fault::Status(503), Exchange::is_read);
     let deadline = in_seconds(2);
     for machine in [expiring, extended] {
         world.annotate_node(machine, &[(UNTIL, &deadline.to_string())]).await;
@@ -31,9 +32,9 @@ async fn outlast_two_holds(cut: Cluster) {
             async || world.machine(machine).await.expires_at() == Some(deadline) || Timestamp::now() > deadline;
         world.eventually("the deadline is stored", is_stored).await;
     }
-    let proxy = match cut {
-        Cluster::Control => &control,
-        Cluster::Target => &target,
+    let (proxy, witnesses) = match cut {
+        Cluster::Control => (&control, Witness::WITHOUT_POLICIES),
+        Cluster::Target => (&target, Witness::WITHOUT_NODES),
     };
     proxy.cut_off();
     let later = in_seconds(3600);
@@ -41,15 +42,15 @@ async fn outlast_two_holds(cut: Cluster) {
     target.lift(brake);
 
     until_time(deadline).await;
-    let both_stay = async || is_kept(world, expiring).await && is_kept(world, extended).await;
-    world.consistently(A_WHILE, "both machines stay", both_stay).await;
+    let both_stay = async || world.is_kept(expiring).await && world.is_kept(extended).await;
+    world.stays_with(witnesses, "both machines stay", both_stay).await;
     let overdue = [("machine", expiring.name.as_str())];
     assert_eq!(controller.metrics().await.series("hold_expiry_timestamp_seconds", &overdue).len(), 1);
 
     proxy.heal();
     world.until_gone(expiring).await;
-    until_record(world, extended, "extended", |record| record.time("/deadline") == Some(later)).await;
-    assert!(is_kept(world, extended).await && controller.is_running());
+    world.until_record(extended, "extended", |record| record.time("/deadline") == Some(later)).await;
+    assert!(world.is_kept(extended).await && controller.is_running());
 }
 
 #[tokio::test]
@@ -64,30 +65,28 @@ async fn holds_that_are_due_while_the_target_cluster_is_cut_off_end_afterwards_u
 
 #[tokio::test]
 async fn a_restart_of_the_api_server_changes_no_hold_and_the_controller_goes_on() {
-    let world = Options::new(Provider::Gardener).dedicated().start().await;
-    let [failed, asked] = &world.create_pool(Pool::new("web", 2)).await.try_into().unwrap();
-    let mut controller = world.controller(CONTROLLER).start().await;
-    hold_failed(&world, failed).await;
-    let before = record(&world.machine(failed).await);
+    let Site { controller, world } = &mut Site::start(Options::new(Provider::Gardener).dedicated()).await;
+    let [failed, asked] = &world.pool("web").await;
+    world.request_and_fail(failed).await;
+    let before = world.machine(failed).await.record();
 
     world.control_plane().restart_api_server().await.unwrap();
 
-    hold(&world, asked).await;
+    world.hold(asked).await;
     assert!(!world.manager_may_delete(failed).await);
-    assert_eq!(record(&world.machine(failed).await), before);
-    world.unannotate_node(failed, &[PRESERVE]).await;
+    assert_eq!(world.machine(failed).await.record(), before);
+    world.release(failed).await;
     world.until_gone(failed).await;
     assert!(controller.is_running());
 }
 
 #[tokio::test]
 async fn after_a_restore_from_a_backup_the_holds_are_those_of_the_backup_and_requests_are_heard() {
-    let world = &Options::new(Provider::Gardener).dedicated().start().await;
-    let [kept, forgotten, asked] = &world.create_pool(Pool::new("web", 3)).await.try_into().unwrap();
+    let (Site { controller, world }, proxy) = &Site::behind_proxy(Options::new(Provider::Gardener).dedicated()).await;
+    let [kept, forgotten, asked] = &world.pool("web").await;
     world.pause_manager().await;
-    let proxy = Proxy::start(world.control_plane());
-    let controller = world.controller(CONTROLLER).through(&proxy).start().await;
-    let before = hold(world, kept).await;
+    world.hold(kept).await;
+    let before = world.machine(kept).await.record();
     // The watch on Nodes gets ahead of the backup. Of Machines, only the replies to the controller's writes do.
     let no_watch = proxy.inject(Fault::Status(500), |call| call.is_watch() && call.concerns("machines"));
     world.control_plane().back_up().await.unwrap();
@@ -95,20 +94,22 @@ async fn after_a_restore_from_a_backup_the_holds_are_those_of_the_backup_and_req
     for count in 0..300 {
         world.annotate_machine(asked, &[("sandbox.test/count", &count.to_string())]).await;
     }
-    hold(world, forgotten).await;
+    world.hold(forgotten).await;
 
     world.control_plane().restore().await.unwrap();
     proxy.lift(no_watch);
 
-    hold(world, asked).await;
+    // The harness's own watches do not notice a restore, so this reads the Node.
+    world.request(asked, "now").await;
+    world.eventually("the request is answered", async || world.node(asked).await.is_held()).await;
     let holds_are_known = async || {
         let metrics = controller.metrics().await;
         let series = |machine: &Machine| metrics.series("hold_info", &[("machine", &machine.name)]).len();
         [kept, forgotten, asked].map(series) == [1, 0, 1]
     };
     world.eventually("the controller knows the holds that are stored", holds_are_known).await;
-    assert_eq!(record(&world.machine(kept).await), before);
-    assert!(record(&world.machine(forgotten).await).is_null() && is_kept(world, forgotten).await);
+    assert_eq!(world.machine(kept).await.record(), before);
+    assert!(world.machine(forgotten).await.record().is_null() && world.is_kept(forgotten).await);
 }
 
 async fn heartbeat(world: &World, machine: &Machine) {
@@ -123,15 +124,16 @@ fn is_self_test(exchange: &Exchange) -> bool {
 /// Two promises in one test, because the client reads its token file only once a minute.
 #[tokio::test]
 async fn an_idle_controller_only_watches_renews_and_tests_and_takes_up_a_rotated_token() {
-    let (world, [held, asked]) = &gardener().await;
+    let world = &World::start(Provider::Gardener).await;
+    let [held, asked] = &world.zoned_pool("web").await;
     let proxy = Proxy::start(world.control_plane());
     let controller = world.controller(CONTROLLER).through(&proxy).leader_election().start().await;
     let token = controller.rotate_tokens().await.remove(0);
-    hold(world, held).await;
+    world.hold(held).await;
     world.until_event(held, "HoldStarted").await;
     let is_quiet = async || {
         let last_call = proxy.log().into_iter().rfind(|exchange| !exchange.concerns("leases"));
-        last_call.is_some_and(|exchange| exchange.received.elapsed() > 3 * A_WHILE)
+        last_call.is_some_and(|exchange| exchange.received.elapsed() > Duration::from_secs(3))
     };
     world.eventually("the controller is idle", is_quiet).await;
     let earlier = proxy.log().len();
@@ -139,7 +141,7 @@ async fn an_idle_controller_only_watches_renews_and_tests_and_takes_up_a_rotated
     let has_new_token = async || {
         heartbeat(world, held).await;
         heartbeat(world, asked).await;
-        tokio::time::sleep(A_WHILE).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
         proxy.log().last().is_some_and(|exchange| exchange.token == token)
     };
     world.within(Duration::from_mins(1) + PATIENCE, "the new token is in use", has_new_token).await;
@@ -149,5 +151,5 @@ async fn an_idle_controller_only_watches_renews_and_tests_and_takes_up_a_rotated
     assert!(calls.is_empty(), "{calls:#?}");
     proxy.inject(Fault::Status(401), move |exchange| exchange.token != token);
     proxy.drop_connections();
-    hold(world, asked).await;
+    world.hold(asked).await;
 }

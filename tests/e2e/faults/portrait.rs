@@ -6,7 +6,7 @@ use regex::Regex;
 use sandbox::{Machine, Object, World};
 use serde_json::{Value, json};
 
-use super::rig::{RECORD, record};
+use crate::support::{RECORD, Recorded};
 
 /// The names that belong to one machine, each with the word that stands for it.
 pub struct Names(Vec<(String, &'static str)>);
@@ -65,7 +65,7 @@ fn replace_word(text: &str, name: &str, word: &str) -> String {
 /// An object or a patch with its record as JSON and not as a string, so that a difference is easy to see.
 pub fn unfolded(mut object: Value) -> Value {
     if object.annotation(RECORD).is_some() {
-        object["metadata"]["annotations"][RECORD] = record(&object);
+        object["metadata"]["annotations"][RECORD] = object.record();
     }
     object
 }

@@ -3,12 +3,11 @@
 use std::fmt::Write;
 
 use jiff::SignedDuration;
-use sandbox::{Exchange, Object, Workload};
+use sandbox::{Exchange, Object, Provider, Workload, World};
 use serde_json::Value;
 
 use super::portrait::{Names, unfolded};
-use super::rig::*;
-use crate::support::PREFER_NO_SCHEDULE;
+use crate::support::{FOR, PREFER_NO_SCHEDULE, PRESERVE, RECORD, Recorded, Site, in_seconds};
 
 /// A write as the golden file shows it.
 fn show(write: &Exchange) -> String {
@@ -29,24 +28,22 @@ fn show(write: &Exchange) -> String {
 /// After a deliberate change, run this with `INSTA_UPDATE=always` and review the difference.
 #[tokio::test]
 async fn the_writes_of_a_standard_life_cycle_are_those_of_the_golden_file() {
-    let (world, [machine]) = gardener().await;
-    let Rig { proxy, world, .. } = &Rig::start(world).await;
-    let names = Names::of(world, &machine).await;
-    world.create_pod(&machine, "app", Workload::Bare).await;
+    let (site, proxy) = &Site::behind_proxy(Provider::Gardener).await;
+    let [machine] = site.zoned_pool("web").await;
+    let names = Names::of(site, &machine).await;
+    site.create_pod(&machine, "app", Workload::Bare).await;
 
     let (owner, reason) = (("machine-preserver.io/owner", "on-call"), ("machine-preserver.io/reason", "disk errors"));
-    world.annotate_node(&machine, &[WHEN_FAILED, (FOR, "4h"), owner, reason]).await;
-    until_armed(world, &machine).await;
-    world.fail(&machine).await;
-    until_detached_and_drained(world, &machine).await;
-    world.until_replaced(&machine).await;
+    site.annotate_node(&machine, &[(PRESERVE, "when-failed"), (FOR, "4h"), owner, reason]).await;
+    site.until_armed(&machine).await;
+    site.fail(&machine).await;
+    site.until_detached_and_drained(&machine).await;
+    site.until_replaced(&machine).await;
     // The pool manager would race with the last writes.
-    world.pause_manager().await;
-    world.unannotate_node(&machine, &[PRESERVE]).await;
-    world
-        .eventually("the machine is let go", async || record(&world.machine(&machine).await)["state"] == "let-go")
-        .await;
-    world.until_event(&machine, "HoldEnded").await;
+    site.pause_manager().await;
+    site.release(&machine).await;
+    site.eventually("the machine is let go", async || site.machine(&machine).await.record()["state"] == "let-go").await;
+    site.until_event(&machine, "HoldEnded").await;
 
     // Each of these has its own order, but they overlap.
     let strands: [(&str, &[&str]); 3] =
@@ -74,7 +71,8 @@ const VERSION_1: [&str; 3] = [
 
 #[tokio::test]
 async fn a_controller_that_starts_over_version_1_holds_rewrites_their_records_and_moves_no_deadline() {
-    let (world, [armed, healthy, detached]) = gardener().await;
+    let world = World::start(Provider::Gardener).await;
+    let [armed, healthy, detached] = world.zoned_pool("web").await;
     let start = in_seconds(-3600);
     let deadline = start + SignedDuration::from_hours(4);
     for (machine, stored) in [&armed, &healthy, &detached].into_iter().zip(VERSION_1) {
@@ -96,22 +94,23 @@ async fn a_controller_that_starts_over_version_1_holds_rewrites_their_records_an
     world.until_replaced(&detached).await;
     world.eventually("the machine has failed", async || world.machine(&detached).await.phase() == "Failed").await;
 
-    let Rig { controller, world, .. } = &Rig::start(world).await;
+    let Site { controller, world } = &Site::on(world, &[]).await;
     for machine in [&armed, &healthy, &detached] {
         let is_rewritten = async || {
-            [world.machine(machine).await, world.node(machine).await].iter().all(|it| record(it)["version"] == 2)
+            [world.machine(machine).await, world.node(machine).await].iter().all(|it| it.record()["version"] == 2)
         };
         world.eventually("both objects have today's record", is_rewritten).await;
     }
     assert!(world.node(&detached).await.has_taint(PREFER_NO_SCHEDULE));
     assert!(!world.manager_may_delete(&healthy).await);
 
+    world.until_looked().await;
     let metrics = controller.metrics().await;
     for machine in [&healthy, &detached] {
         let expiry = metrics.count("hold_expiry_timestamp_seconds", &[("machine", &machine.name)]);
         assert_eq!(i64::try_from(expiry), Ok(deadline.as_second()));
         assert!(world.node_events(machine).await.is_empty());
     }
-    world.unannotate_node(&detached, &[PRESERVE]).await;
+    world.release(&detached).await;
     world.until_gone(&detached).await;
 }

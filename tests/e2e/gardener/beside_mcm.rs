@@ -8,14 +8,6 @@ use crate::support::{FOR, MCM_PRESERVE, Recorded, Site, in_seconds};
 
 const STAMP: &str = "/status/currentStatus/preserveExpiryTime";
 
-async fn world() -> World {
-    Options::new(Provider::Gardener).native_preservation().start().await
-}
-
-async fn site() -> Site {
-    Site::on(world().await, &[]).await
-}
-
 /// Waits until MCM's deadline is ours and neither side writes any more, and returns it.
 async fn until_agreed(site: &Site, machine: &Machine) -> Timestamp {
     site.until_machine(machine, "has one deadline", |it| it.is_held() && it.time(STAMP) == it.expires_at()).await;
@@ -28,7 +20,7 @@ async fn until_agreed(site: &Site, machine: &Machine) -> Timestamp {
 
 #[tokio::test]
 async fn a_shared_hold_has_our_deadline_follows_an_extension_and_ends_cleanly() {
-    let site = site().await;
+    let site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     let [machine] = site.pool("web").await;
     site.annotate_node(&machine, &[(MCM_PRESERVE, "now")]).await;
     until_agreed(&site, &machine).await;
@@ -52,7 +44,7 @@ async fn a_shared_hold_has_our_deadline_follows_an_extension_and_ends_cleanly() 
 
 #[tokio::test]
 async fn a_failed_shared_hold_is_replaced_outlasts_a_rollout_and_is_deleted_at_expiry() {
-    let site = site().await;
+    let site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     let [machine, _] = site.pool("web").await;
     site.annotate_node(&machine, &[(MCM_PRESERVE, "when-failed")]).await;
     site.fail_held(&machine).await;
@@ -69,7 +61,7 @@ async fn a_failed_shared_hold_is_replaced_outlasts_a_rollout_and_is_deleted_at_e
 
 #[tokio::test]
 async fn mcm_does_not_see_a_request_under_our_own_key() {
-    let site = site().await;
+    let site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     let [machine] = site.pool("web").await;
     site.cordon(&machine).await;
 
@@ -84,7 +76,7 @@ async fn mcm_does_not_see_a_request_under_our_own_key() {
 
 #[tokio::test]
 async fn a_persons_edit_of_mcms_deadline_is_an_extension() {
-    let site = site().await;
+    let site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     let [machine] = site.pool("web").await;
     site.annotate_machine(&machine, &[(MCM_PRESERVE, "now")]).await;
     until_agreed(&site, &machine).await;
@@ -100,7 +92,7 @@ async fn a_persons_edit_of_mcms_deadline_is_an_extension() {
 
 #[tokio::test]
 async fn holds_that_mcm_began_before_the_installation_are_adopted_with_their_deadlines() {
-    let world = world().await;
+    let world = Options::new(Provider::Gardener).native_preservation().start().await;
     let pool = Pool { auto_preserve_max: Some(1), preserve_timeout: Some("5h".into()), ..Pool::new("web", 2) };
     let [manual, automatic] = world.create_pool(pool).await.try_into().unwrap();
     world.annotate_node(&manual, &[(MCM_PRESERVE, "now")]).await;
@@ -120,7 +112,7 @@ async fn holds_that_mcm_began_before_the_installation_are_adopted_with_their_dea
 
 #[tokio::test]
 async fn mcms_count_is_not_exceeded_although_it_stops_counting_a_detached_machine() {
-    let site = site().await;
+    let site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     let machines = site.create_pool(Pool { auto_preserve_max: Some(1), ..Pool::new("web", 3) }).await;
     site.fail_held(&machines[0]).await;
     site.until_replaced(&machines[0]).await;
@@ -130,14 +122,13 @@ async fn mcms_count_is_not_exceeded_although_it_stops_counting_a_detached_machin
         site.until_gone(machine).await;
     }
 
-    site.until_quiet(&machines[0]).await;
     site.stay_held(&[&machines[0]]).await;
     assert_eq!((site.until_settled("web").await.len(), site.vms().len()), (3, 4));
 }
 
 #[tokio::test]
 async fn a_shared_hold_that_ends_in_its_set_is_not_kept_on_by_mcm() {
-    let site = site().await;
+    let site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     site.set_policy("all", json!({"maxReplacements": 0})).await;
     let [on_node] = site.pool("on-node").await;
     let automatic = site.create_pool(Pool { auto_preserve_max: Some(1), ..Pool::new("counted", 1) }).await.remove(0);

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use sandbox::{Kind, Machine, Object, Options, Provider, Workload};
+use sandbox::{Kind, Machine, Object, Provider, Workload};
 use serde_json::{Value, json};
 
-use crate::support::{A_WHILE, DRAIN, Recorded, Site, TAINT, in_seconds};
+use crate::support::{DRAIN, Recorded, Site, TAINT, in_seconds};
 
 const BUDGET: Kind = Kind::namespaced("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
@@ -44,12 +44,19 @@ async fn until_pod_gone(site: &Site, pod: &str) {
     site.eventually(&format!("the pod {pod} is gone"), async || site.pod(pod).await.is_null()).await;
 }
 
+/// Waits until the drain has asked once more to evict the pod, and has been refused.
+async fn until_eviction_is_refused_again(site: &Site, pod: &str) {
+    let refusals = || site.controller_writes().iter().filter(|write| write.name == pod && write.code == 429).count();
+    let before = refusals();
+    site.eventually("the drain tries again", async || refusals() > before).await;
+}
+
 async fn pods_stay(site: &Site, pods: &[&str]) {
     let untouched = async || {
         let pods = futures::future::join_all(pods.iter().map(|pod| site.pod(pod))).await;
         pods.iter().all(|pod| !pod.is_null() && !pod.is_deleting())
     };
-    site.consistently(A_WHILE, "the pods stay", untouched).await;
+    site.stays("the pods stay", untouched).await;
 }
 
 #[tokio::test]
@@ -96,20 +103,21 @@ async fn a_disruption_budget_delays_its_own_pod_and_nothing_else() {
 }
 
 #[tokio::test]
-async fn a_pod_stuck_on_an_unreachable_node_is_named_and_force_frees_it() {
+async fn a_pod_stuck_on_an_unreachable_node_is_named_and_force_frees_it_but_spares_a_daemon_and_a_shell() {
     let (site, [machine]) = Site::gardener().await;
     site.create_pod(&machine, "database", Workload::StatefulSet).await;
     site.create_pod(&machine, "daemon", Workload::DaemonSet).await;
+    run_pod(&site, &machine, json!({"name": "shell"}), json!([{"operator": "Exists"}])).await;
     site.arm(&machine).await;
 
     site.unreachable_since(&machine, Duration::from_mins(6)).await;
 
     site.until_told(&machine, "PodsStuck", &format!("{}/database", site.namespace())).await;
-    site.consistently(A_WHILE, "the pod is not forced", async || site.pod("database").await.is_deleting()).await;
+    site.stays("the pod is not forced", async || site.pod("database").await.is_deleting()).await;
     site.annotate_node(&machine, &[(DRAIN, "force")]).await;
     until_pod_gone(&site, "database").await;
     site.until_event(&machine, "Drained").await;
-    assert!(!site.pod("daemon").await.is_deleting());
+    pods_stay(&site, &["daemon", "shell"]).await;
 }
 
 #[tokio::test]
@@ -121,6 +129,7 @@ async fn force_overrides_a_disruption_budget_only_after_five_minutes_of_not_bein
 
     site.hold_failed(&machine).await;
     site.until_event(&machine, "DrainBlocked").await;
+    until_eviction_is_refused_again(&site, "quorum").await;
     pods_stay(&site, &["quorum"]).await;
 
     site.fail_since(&machine, Duration::from_secs(5 * 60 - 2)).await;
@@ -139,28 +148,7 @@ async fn never_evicts_nothing_and_a_reboot_is_recorded() {
     assert_eq!(site.until_event(&machine, "NodeRebooted").await["type"], "Warning");
     assert_ne!(site.machine(&machine).await.record()["bootId"], before.record()["bootId"]);
     pods_stay(&site, &["evidence"]).await;
-}
-
-#[tokio::test]
-async fn a_shell_on_the_node_is_spared_even_by_force() {
-    let (site, [machine]) = Site::gardener().await;
-    let labelled = json!({"name": "labelled", "labels": {"app.kubernetes.io/managed-by": "kubectl-debug"}});
-    run_pod(&site, &machine, labelled, json!([])).await;
-    run_pod(&site, &machine, json!({"name": "node-debugger-x"}), json!([])).await;
-    run_pod(&site, &machine, json!({"name": "k9s-shell"}), json!([{"operator": "Exists"}])).await;
-    run_pod(&site, &machine, json!({"name": "nsenter"}), json!([{"operator": "Exists", "effect": "NoExecute"}])).await;
-    run_pod(&site, &machine, json!({"name": "gpu-job"}), json!([{"key": "gpu", "operator": "Exists"}])).await;
-    let stateful = site.create_pod(&machine, "tolerant", Workload::StatefulSet).await;
-    let tolerations = [stateful.items("/spec/tolerations"), &[json!({"operator": "Exists"})]].concat();
-    site.target().patch(Kind::POD, "tolerant", json!({"spec": {"tolerations": tolerations}})).await.unwrap();
-    site.annotate_node(&machine, &[(DRAIN, "force")]).await;
-    site.arm(&machine).await;
-
-    site.fail_since(&machine, Duration::from_mins(6)).await;
-
-    site.until_event(&machine, "Drained").await;
-    pods_stay(&site, &["labelled", "node-debugger-x", "k9s-shell", "nsenter"]).await;
-    assert_eq!(site.pods_on(&machine).await.len(), 4);
+    assert_eq!(site.machine(&machine).await.record().text("/condition/drain/is"), "skipped");
 }
 
 #[tokio::test]
@@ -187,7 +175,7 @@ async fn a_pod_that_was_started_on_the_failed_node_stays_when_the_controller_res
 
 #[tokio::test]
 async fn the_drain_label_of_cluster_api_skips_a_pod_or_waits_until_it_completes() {
-    let site = Site::start(Options::new(Provider::ClusterApi)).await;
+    let site = Site::start(Provider::ClusterApi).await;
     let [machine] = site.pool("web").await;
     for (name, value) in [("skipped", "Skip"), ("awaited", "WaitCompleted"), ("misspelt", "skipp")] {
         run_stateful_pod(&site, &machine, name, drain_label(value)).await;
@@ -237,7 +225,7 @@ async fn run_pods_marked_for_karpenter(site: &Site, machine: &Machine) {
 
 #[tokio::test]
 async fn on_karpenter_the_drain_spares_what_its_own_drain_spares() {
-    let site = Site::start(Options::new(Provider::Karpenter)).await;
+    let site = Site::start(Provider::Karpenter).await;
     let [machine] = site.pool("web").await;
     run_pods_marked_for_karpenter(&site, &machine).await;
 

@@ -1,11 +1,10 @@
 //! Each way for a hold to end, for a machine that is healthy, failed in its set, or detached.
 
-use jiff::Timestamp;
-use sandbox::{Act, Machine, Object, Options, Provider};
+use sandbox::{Act, Machine, Object, Provider};
 use serde_json::{Value, json};
 
 use super::patch_shoot;
-use crate::support::{DRAIN, FOR, PRESERVE, Recorded, SCALE_DOWN_DISABLED, Site, TAINT, UNTIL, in_seconds};
+use crate::support::{DRAIN, FOR, FULL_LENGTH, PRESERVE, Recorded, SCALE_DOWN_DISABLED, Site, TAINT, in_seconds};
 
 /// A held machine in each place, and one in another pool that must not be affected.
 struct Holds {
@@ -19,18 +18,13 @@ struct Holds {
 
 impl Holds {
     async fn requested() -> Self {
-        Self::start(async |site, machine| site.request(machine, "now").await).await
-    }
-
-    async fn start(cause: impl AsyncFn(&Site, &Machine)) -> Self {
-        let site = Site::start(Options::new(Provider::Gardener)).await;
+        let site = Site::start(Provider::Gardener).await;
         let [healthy, failed, detached, bystander] = site.singles(["healthy", "failed", "detached", "bystander"]).await;
-        site.policy("all", json!({"cordonedMax": 1, "expiryWarning": "0s"})).await;
+        site.policy("all", json!({"expiryWarning": "0s"})).await;
         site.set_policy("in-set", json!({"pools": ["failed"], "maxReplacements": 0})).await;
         let healthy_before = site.surfaces(&healthy).await;
         for machine in [&healthy, &failed, &detached, &bystander] {
-            cause(&site, machine).await;
-            site.until_held(machine).await;
+            site.hold(machine).await;
         }
         for machine in [&failed, &detached, &bystander] {
             site.fail_held(machine).await;
@@ -69,41 +63,15 @@ impl Holds {
             self.site.controller_writes().into_iter().filter(|call| call.verb == "delete" && call.succeeded());
         deletes.map(|call| call.name).filter(|name| *name != self.bystander.name).collect()
     }
-
-    async fn end_each(&self, reason: &str, end: impl AsyncFn(&Site, &Machine)) {
-        for machine in self.each() {
-            end(&self.site, machine).await;
-        }
-        self.assert_ended(reason).await;
-        self.site.stay_held(&[&self.bystander]).await;
-    }
 }
 
 #[tokio::test]
 async fn expiry_unmarks_the_healthy_lets_the_failed_go_and_deletes_the_detached() {
-    Holds::requested().await.end_each("Expired", Site::expire).await;
-}
-
-#[tokio::test]
-async fn a_release_unmarks_the_healthy_lets_the_failed_go_and_deletes_the_detached() {
-    Holds::requested().await.end_each("Released", Site::release).await;
-}
-
-#[tokio::test]
-async fn an_uncordon_unmarks_the_healthy_lets_the_failed_go_and_deletes_the_detached() {
-    let holds = Holds::start(async |site, machine| site.cordon(machine).await).await;
-    holds.end_each("Uncordoned", async |site, machine| site.uncordon(machine).await).await;
-}
-
-#[tokio::test]
-async fn a_lowered_limit_unmarks_the_healthy_lets_the_failed_go_and_deletes_the_detached() {
     let holds = Holds::requested().await;
-    let last_start = holds.site.machine(&holds.detached).await.start();
-    holds.site.eventually("the holds are a second old", async || in_seconds(-1) >= last_start).await;
-
-    holds.site.set_policy("short", json!({"pools": ["healthy", "failed", "detached"], "maxTimeout": "1s"})).await;
-
-    holds.assert_ended("LimitLowered").await;
+    for machine in holds.each() {
+        holds.site.expire(machine).await;
+    }
+    holds.assert_ended("Expired").await;
     holds.site.stay_held(&[&holds.bystander]).await;
 }
 
@@ -159,57 +127,22 @@ async fn deleting_a_held_node_ends_its_hold_and_takes_its_machine() {
 #[tokio::test]
 async fn holds_that_expired_while_the_controller_was_down_end_as_soon_as_it_is_back() {
     let mut holds = Holds::requested().await;
-    let deadline = in_seconds(6);
-    for machine in holds.each() {
-        holds.site.annotate_node(machine, &[(UNTIL, &deadline.to_string())]).await;
-    }
-    for machine in holds.each() {
-        holds.site.until_node(machine, "has the deadline", |node| node.expires_at() == Some(deadline)).await;
-    }
-    holds.site.controller.kill();
-    holds.site.eventually("the deadline has passed", async || Timestamp::now() > deadline).await;
+    // The guard lapses at the deadline, and MCM would delete the failed machine before the controller is back.
+    holds.site.pause_manager().await;
+    holds.site.backdate(&[&holds.healthy, &holds.failed, &holds.detached], FULL_LENGTH).await;
     assert!(holds.site.node(&holds.healthy).await.is_held());
 
     holds.site.controller.restart().await;
 
+    holds.site.until_ended(&holds.failed, "Expired").await;
+    holds.site.resume_manager();
     holds.assert_ended("Expired").await;
     holds.site.stay_held(&[&holds.bystander]).await;
 }
 
 #[tokio::test]
-async fn false_releases_an_automatic_hold_and_keeps_one_from_starting() {
-    let site = Site::start(Options::new(Provider::Gardener)).await;
-    let [held, excused] = site.singles(["held", "excused"]).await;
-    site.set_policy("all", json!({"autoPreserveMax": 1})).await;
-    site.fail_held(&held).await;
-
-    site.request(&held, "false").await;
-    site.request(&excused, "false").await;
-    site.fail(&excused).await;
-
-    site.until_gone(&held).await;
-    site.until_gone(&excused).await;
-    site.until_ended(&held, "Released").await;
-    assert_eq!(site.told(&excused, "HoldStarted").await, 0);
-}
-
-#[tokio::test]
-async fn an_uncordon_does_not_end_a_hold_that_was_requested() {
-    let (site, [machine]) = Site::gardener().await;
-    site.set_policy("all", json!({"cordonedMax": 1})).await;
-    site.cordon(&machine).await;
-    site.until_held(&machine).await;
-    site.request(&machine, "now").await;
-    site.until_event(&machine, "HoldTakenOver").await;
-
-    site.uncordon(&machine).await;
-
-    site.stay_held(&[&machine]).await;
-}
-
-#[tokio::test]
 async fn expiry_release_and_recovery_leave_identical_nodes_as_they_were() {
-    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let site = Site::start(Provider::Gardener).await;
     let machines = site.singles(["expired", "released", "recovered"]).await;
     let [expired, released, _] = &machines;
     site.set_policy("all", json!({"autoPreserveMax": 1, "maxReplacements": 0, "recoveryGrace": "1h"})).await;

@@ -1,27 +1,11 @@
 //! Whom the guard refuses, and for how long.
 
 use futures::StreamExt;
-use sandbox::{Act, ApiResult, Identity, Kind, Machine, Object, Options, Provider};
+use sandbox::{Act, Identity, Kind, Machine, Object, Options, Provider};
 use serde_json::json;
 
 use super::set_phase;
-use crate::support::{DRAIN, FOR, MCM_PRESERVE, PRESERVE, RECORD, Site, TO_BE_DELETED, UNTIL, in_seconds};
-
-fn refusal(outcome: ApiResult) -> String {
-    let error = outcome.expect_err("a refusal");
-    assert!(error.is_refusal(), "{error}");
-    error.message
-}
-
-/// Whether the autoscaler could begin to remove the node now, by a dry run.
-async fn may_taint(site: &Site, machine: &Machine) -> bool {
-    let patch = json!({"spec": {"taints": [{"key": TO_BE_DELETED, "effect": "NoSchedule"}]}});
-    let autoscaler = site.target().acting_as(&Identity::autoscaler());
-    match autoscaler.patch(Kind::NODE, &format!("{}?dryRun=All", machine.node), patch).await {
-        Ok(_) => true,
-        refused => refusal(refused).is_empty(),
-    }
-}
+use crate::support::{DRAIN, FOR, FULL_LENGTH, MCM_PRESERVE, PRESERVE, RECORD, Site, UNTIL, in_seconds, refusal};
 
 #[tokio::test]
 async fn only_the_pool_manager_is_refused_and_only_for_a_held_machine() {
@@ -120,7 +104,7 @@ async fn the_autoscalers_taint_is_refused_on_a_node_that_is_held_or_asks_for_now
     site.annotate_node(&asking, &[(MCM_PRESERVE, " Now")]).await;
 
     for (machine, allowed) in [(&held, false), (&asking, false), (&armed, true), (&other, true)] {
-        assert_eq!(may_taint(&site, machine).await, allowed, "{machine}");
+        assert_eq!(site.autoscaler_may_taint(machine).await, allowed, "{machine}");
     }
 }
 
@@ -150,16 +134,15 @@ async fn without_the_controller_a_failure_is_guarded_for_five_minutes_or_the_len
 async fn without_the_controller_the_guard_of_a_hold_lapses_at_its_deadline() {
     let (mut site, [short, long]) = Site::gardener().await;
     site.hold(&long).await;
-    let deadline = in_seconds(5);
-    site.annotate_node(&short, &[(UNTIL, &deadline.to_string())]).await;
     site.hold(&short).await;
-    site.controller.kill();
+    site.backdate(&[&short], FULL_LENGTH - jiff::SignedDuration::from_secs(5)).await;
+    let deadline = site.machine(&short).await.expires_at().unwrap();
 
     site.eventually("the guard has lapsed", async || site.manager_may_delete(&short).await).await;
 
     assert!(in_seconds(0) >= deadline);
-    assert!(site.machine(&short).await.is_held() && may_taint(&site, &short).await);
-    assert!(!site.manager_may_delete(&long).await && !may_taint(&site, &long).await);
+    assert!(site.machine(&short).await.is_held() && site.autoscaler_may_taint(&short).await);
+    assert!(!site.manager_may_delete(&long).await && !site.autoscaler_may_taint(&long).await);
 }
 
 #[tokio::test]
@@ -183,8 +166,7 @@ async fn request_failure_and_delete_back_to_back_lose_none_of_a_hundred() {
 
 #[tokio::test]
 async fn a_when_failed_request_saves_an_unhealthy_machine_from_scale_down() {
-    let health_timeout = std::time::Duration::from_hours(1);
-    let site = Site::start(Options { health_timeout, ..Options::new(Provider::Gardener) }).await;
+    let site = Site::start(Options::new(Provider::Gardener).no_health_timeout()).await;
     let [sick, _] = site.pool("web").await;
     site.arm(&sick).await;
     site.fail(&sick).await;

@@ -5,7 +5,11 @@ use std::process::Command;
 use sandbox::{ApiResult, Identity, Kind, Object, Options, Pool, Provider};
 use serde_json::{Value, json};
 
-use crate::{CONTROLLER, chart::tools::run, plugin::user::User, support::PRESERVE};
+use crate::{
+    CONTROLLER,
+    chart::tools::run,
+    support::{PRESERVE, User},
+};
 
 const SYSTEM: &str = "kube-system";
 

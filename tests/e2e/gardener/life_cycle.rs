@@ -4,7 +4,7 @@ use sandbox::{Act, Crds, Kind, Launch, Object, Options, Provider};
 use serde_json::json;
 
 use super::patch_shoot;
-use crate::support::{A_WHILE, Recorded, SCALE_DOWN_DISABLED, Site, TAINT};
+use crate::support::{Recorded, SCALE_DOWN_DISABLED, Site, TAINT};
 
 #[tokio::test]
 async fn scale_down_takes_a_held_machine_last_and_then_only_out_of_its_set() {
@@ -13,6 +13,7 @@ async fn scale_down_takes_a_held_machine_last_and_then_only_out_of_its_set() {
 
     site.scale("web", 1).await;
     assert_eq!(site.until_settled("web").await, std::slice::from_ref(&held));
+    site.until_looked().await;
     assert_eq!(site.told(&held, "Detached").await, 0);
 
     // No replicas is not hibernation.
@@ -86,25 +87,10 @@ async fn hibernation_leaks_no_vm_and_holds_work_again_after_it() {
 }
 
 #[tokio::test]
-async fn a_request_is_refused_while_the_shoot_hibernates() {
-    let (site, [machine]) = Site::gardener().await;
-    site.set_hibernation(true).await;
-    site.eventually("the controller has seen it", async || site.controller.logs().contains("Hibernating")).await;
-
-    site.request(&machine, "now").await;
-
-    site.until_told(&machine, "HoldRefused", "Teardown").await;
-    assert!(site.manager_may_delete(&machine).await);
-}
-
-#[tokio::test]
-async fn a_hibernation_that_is_only_scheduled_ends_nothing() {
+async fn a_cluster_resource_that_goes_missing_ends_nothing() {
     let (site, [machine]) = Site::gardener().await;
     site.hold_failed(&machine).await;
 
-    patch_shoot(&site, json!({"spec": {"hibernation": {"enabled": null, "schedules": [{"start": "0 20 * * *"}]}}}))
-        .await;
-    site.stay_held(&[&machine]).await;
     site.control().delete(Kind::GARDENER_CLUSTER, site.namespace()).await.unwrap();
     site.stay_held(&[&machine]).await;
 }
@@ -144,7 +130,7 @@ async fn a_migration_that_strips_status_and_owners_keeps_its_holds() {
         site.vanish(Kind::GARDENER_MACHINE, saved.name()).await;
     }
     let is_marked = async || site.node(&failed).await.has_taint(TAINT) && site.node(&healthy).await.is_held();
-    site.consistently(A_WHILE, "the nodes keep their marks", is_marked).await;
+    site.stays("the nodes keep their marks", is_marked).await;
     operation(&site, "Restore", "Processing").await;
     site.controller.restart().await;
     for saved in &before {
@@ -163,17 +149,20 @@ async fn a_migration_that_strips_status_and_owners_keeps_its_holds() {
         let restored = site.until_machine(machine, "has its owners again", |it| it.owners() == saved.owners()).await;
         assert_eq!(restored.expires_at(), saved.expires_at());
         assert_eq!(class(&restored), class(&before[1]), "Gardener restores only the current class");
-        assert_eq!(site.told(machine, "HoldLost").await + site.told(machine, "HoldEnded").await, 0);
     }
     site.stay_held(&[&failed, &healthy]).await;
+    for machine in [&failed, &healthy] {
+        assert_eq!(site.told(machine, "HoldLost").await + site.told(machine, "HoldEnded").await, 0);
+    }
     site.release(&failed).await;
     site.until_gone(&failed).await;
 }
 
 #[tokio::test]
 async fn holds_work_without_gardeners_cluster_resource_and_under_the_crds_of_mcm_0_61() {
-    for crds in [Crds::McmAlone, Crds::Gardener061] {
-        let site = Site::start(Options { crds, ..Options::new(Provider::Gardener) }).await;
+    // No other test needs the first, so its control plane need not stay.
+    for (crds, dedicated) in [(Crds::McmAlone, true), (Crds::Gardener061, false)] {
+        let site = Site::start(Options { crds, dedicated, ..Options::new(Provider::Gardener) }).await;
         let [machine] = site.pool("web").await;
         site.hold_failed(&machine).await;
         site.rollout("web").await;

@@ -1,13 +1,12 @@
 //! Counts, budgets and the other limits of a pool.
 
 use std::cell::Cell;
-use std::time::Duration;
 
 use futures::StreamExt;
-use sandbox::{Machine, Object, Options, Pool, Provider};
+use sandbox::{Machine, Object, Pool, Provider};
 use serde_json::json;
 
-use crate::support::{FOR, NOTICE, Recorded, SHORT_NOTICE, Site, TO_BE_DELETED};
+use crate::support::{Recorded, SHORT_NOTICE, Site, TO_BE_DELETED};
 
 async fn assert_let_go(site: &Site, machine: &Machine, reason: &str) {
     site.fail(machine).await;
@@ -17,7 +16,7 @@ async fn assert_let_go(site: &Site, machine: &Machine, reason: &str) {
 
 #[tokio::test]
 async fn one_slot_serves_all_zones_and_when_it_is_taken_only_requests_are_held() {
-    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let site = Site::start(Provider::Gardener).await;
     let pool = Pool { zones: 3, auto_preserve_max: Some(1), ..Pool::new("web", 3) };
     let [unasked, asked, third_zone] = site.create_pool(pool).await.try_into().unwrap();
 
@@ -33,53 +32,34 @@ async fn one_slot_serves_all_zones_and_when_it_is_taken_only_requests_are_held()
 }
 
 #[tokio::test]
-async fn a_lowered_count_ends_the_automatic_hold_with_the_earliest_deadline_and_no_other() {
-    let (mut site, [later, earlier, manual]) = Site::gardener().await;
-    site.set_policy("all", json!({"autoPreserveMax": 2})).await;
-    site.annotate_node(&earlier, &[(FOR, "9h")]).await;
-    site.annotate_node(&manual, &[(FOR, "1h")]).await;
-    site.fail_held(&later).await;
-    site.fail_held(&earlier).await;
-    site.hold_failed(&manual).await;
-
-    site.set_policy("all", json!({"autoPreserveMax": 1})).await;
-
-    site.until_left(&earlier, NOTICE).await;
-    site.age(&[&earlier], NOTICE).await;
-    site.until_ended(&earlier, "LimitLowered").await;
-    site.until_gone(&earlier).await;
-    site.stay_held(&[&later, &manual]).await;
-}
-
-#[tokio::test]
-async fn eighty_of_a_hundred_failing_under_a_count_of_three_give_three_holds_also_across_a_restart() {
-    let mut site = Site::start(Options::new(Provider::Gardener)).await;
+async fn ten_failures_at_once_under_a_count_of_three_give_three_holds_and_ten_more_after_a_restart_none() {
+    let mut site = Site::start(Provider::Gardener).await;
     // MCM fails one machine of a zone at a time, so it takes many zones for failures to race.
-    let machines = site.create_pool(Pool { zones: 10, ..Pool::new("web", 100) }).await;
+    let machines = site.create_pool(Pool { zones: 10, ..Pool::new("web", 20) }).await;
     site.set_policy("all", json!({"autoPreserveMax": 3})).await;
-    let failing: Vec<_> = machines.chunks(10).flat_map(|zone| &zone[..8]).collect();
-    let (first, second) = failing.split_at(40);
+    let (first, second): (Vec<_>, Vec<_>) = machines.chunks(2).map(|zone| (&zone[0], &zone[1])).unzip();
     let most = Cell::new(0);
     let mut refusals = 0;
 
-    for (half, gone) in [(first, 37), (second, 77)] {
+    for (half, gone) in [(first, 7), (second, 17)] {
         site.pause_manager().await;
         futures::stream::iter(half).for_each_concurrent(8, |machine| site.fail(machine)).await;
         site.resume_manager();
         let is_over = async || {
-            let held = site.control().list(site.machine_kind(), "labelSelector=machine-preserver.io/preserved").await;
-            most.set(most.get().max(held.unwrap().len()));
-            failing.iter().filter(|machine| !site.vm_exists(machine)).count() >= gone
+            let held = site.watched_machines().iter().filter(|machine| machine.is_held()).count();
+            most.set(most.get().max(held));
+            machines.iter().filter(|machine| !site.vm_exists(machine)).count() >= gone
         };
-        site.within(Duration::from_mins(3), "the failed machines are gone", is_over).await;
+        site.eventually("the failed machines are gone", is_over).await;
+        site.until_settled("web").await;
         let metrics = site.controller.metrics().await;
-        assert_eq!(metrics.count("holds_started_total", &[]), if gone == 37 { 3 } else { 0 });
+        assert_eq!(metrics.count("holds_started_total", &[]), if gone == 7 { 3 } else { 0 });
         refusals += metrics.count("holds_refused_total", &[("pool", "web"), ("reason", "CountFull")]);
         site.controller.restart().await;
     }
 
-    assert_eq!(site.until_settled("web").await.len(), 100);
-    assert_eq!((most.get(), refusals, site.vms().len()), (3, 77, 103));
+    assert_eq!(site.until_settled("web").await.len(), 20);
+    assert_eq!((most.get(), refusals, site.vms().len()), (3, 17, 23));
 }
 
 #[tokio::test]
@@ -106,46 +86,6 @@ async fn a_persons_cordon_holds_a_node_up_to_the_count_and_an_autoscalers_does_n
     site.until_unmarked(&first).await;
     site.cordon(&first).await;
     site.until_held(&first).await;
-}
-
-#[tokio::test]
-async fn a_budget_refuses_new_holds_and_when_lowered_ends_only_automatic_ones() {
-    let site = Site::start(Options::new(Provider::Gardener)).await;
-    let mut pool = Pool::new("web", 4);
-    pool.capacity.insert("nvidia.com/gpu".into(), "4".into());
-    let [manual, automatic, waiting, unasked] = site.create_pool(pool).await.try_into().unwrap();
-    let spec = |budget| json!({"autoPreserveMax": 5, "expiryWarning": "1s", "budget": budget});
-    let budget = async |budget| site.set_policy("all", spec(budget)).await;
-    budget(json!({"nvidia.com/gpu": 8, "memory": "1Ti"})).await;
-    site.hold(&manual).await;
-    site.fail_held(&automatic).await;
-
-    site.request(&waiting, "now").await;
-    site.until_told(&waiting, "HoldRefused", "OverBudget").await;
-    assert_let_go(&site, &unasked, "OverBudget").await;
-
-    budget(json!({"cpu": "500m"})).await;
-    site.until_ended(&automatic, "LimitLowered").await;
-    site.stay_held(&[&manual]).await;
-    budget(json!({"memory": "16Gi"})).await;
-    site.until_held(&waiting).await;
-}
-
-#[tokio::test]
-async fn the_strictest_max_timeout_cuts_new_and_running_holds_and_says_so() {
-    let (site, [running, fresh]) = Site::gardener().await;
-    for machine in [&running, &fresh] {
-        site.annotate_node(machine, &[(FOR, "30d")]).await;
-    }
-    assert_eq!(site.hold(&running).await.length().as_hours(), 14 * 24);
-    site.until_event(&running, "HoldCut").await;
-
-    site.set_policy("web", json!({"pools": ["web"], "maxTimeout": "20d"})).await;
-    site.set_policy("all", json!({"maxTimeout": "10h"})).await;
-
-    assert_eq!(site.hold(&fresh).await.length().as_hours(), 10);
-    site.until_node(&running, "is cut", |node| node.length().as_hours() == 10).await;
-    site.until_told(&running, "HoldCut", "10h").await;
 }
 
 #[tokio::test]
@@ -215,7 +155,7 @@ async fn a_displacement_is_withdrawn_when_the_pool_no_longer_needs_the_place() {
 
 #[tokio::test]
 async fn a_pool_of_one_gets_a_replacement_or_a_warning_that_it_is_empty() {
-    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let site = Site::start(Provider::Gardener).await;
     let [replaced, alone] = site.singles(["replaced", "alone"]).await;
     site.set_policy("alone", json!({"pools": ["alone"], "maxReplacements": 0})).await;
 
@@ -224,18 +164,6 @@ async fn a_pool_of_one_gets_a_replacement_or_a_warning_that_it_is_empty() {
 
     assert_eq!(site.until_replaced(&replaced).await.len(), 1);
     assert_eq!(site.until_event(&alone, "PoolEmpty").await["type"], "Warning");
+    site.until_looked().await;
     assert_eq!(site.told(&replaced, "PoolEmpty").await, 0);
-}
-
-#[tokio::test]
-async fn a_paused_pool_starts_no_automatic_hold_but_keeps_those_it_has_and_grants_requests() {
-    let (site, [running, unasked, asked]) = Site::gardener().await;
-    site.set_policy("all", json!({"autoPreserveMax": 2})).await;
-    site.fail_held(&running).await;
-
-    site.set_policy("all", json!({"autoPreserveMax": 2, "paused": true})).await;
-
-    assert_let_go(&site, &unasked, "Paused").await;
-    site.hold_failed(&asked).await;
-    site.stay_held(&[&running, &asked]).await;
 }

@@ -3,7 +3,7 @@
 use sandbox::{Act, Kind, Object, Pool, Provider, World};
 use serde_json::json;
 
-use crate::support::{A_WHILE, RECORD, Recorded, SCALE_DOWN_DISABLED, Site, TAINT};
+use crate::support::{RECORD, Recorded, SCALE_DOWN_DISABLED, Site, TAINT};
 
 #[tokio::test]
 async fn installing_and_restarting_over_fifty_nodes_writes_to_none_of_them() {
@@ -17,7 +17,7 @@ async fn installing_and_restarting_over_fifty_nodes_writes_to_none_of_them() {
 
     let looked = async || site.controller.metrics().await.count("reconciles_total", &[]) >= 50;
     site.eventually("it has looked at every machine", looked).await;
-    site.consistently(A_WHILE, "nothing is written", async || site.controller_writes().is_empty()).await;
+    site.stays("nothing is written", async || site.controller_writes().is_empty()).await;
 }
 
 #[tokio::test]
@@ -54,9 +54,7 @@ async fn the_autoscaler_passes_over_a_held_node_and_takes_it_after_the_release()
 #[tokio::test]
 async fn marks_that_go_missing_are_put_back() {
     let (site, [machine]) = Site::gardener().await;
-    site.hold_failed(&machine).await;
-    site.until_replaced(&machine).await;
-    site.until_event(&machine, "Drained").await;
+    site.hold_detached(&machine).await;
     site.until_quiet(&machine).await;
     let marked = site.surfaces(&machine).await.map(without_times);
     let label = json!({"metadata": {"labels": {"machine-preserver.io/preserved": null}}});

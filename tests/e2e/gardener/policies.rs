@@ -4,7 +4,7 @@ use sandbox::{Kind, Object, Options, Pool, Provider, Workload, World};
 use serde_json::{Value, json};
 
 use crate::CONTROLLER;
-use crate::support::{A_WHILE, FOR, NOTICE, Recorded, SCALE_DOWN_DISABLED, Site};
+use crate::support::{FOR, NOTICE, Recorded, SCALE_DOWN_DISABLED, Site};
 
 const POOL_TIMEOUT: &str = "machine-preserver.io/pool-timeout";
 const POOL_COUNT: &str = "machine-preserver.io/pool-auto-preserve-max";
@@ -68,7 +68,7 @@ async fn every_policy_in_the_page_on_pools_is_accepted_and_understood() {
     let documents = blocks.flat_map(|block| serde_saphyr::from_str_multiple::<Value, Vec<_>>(block).unwrap());
     let examples: Vec<_> = documents.filter(|document| document["kind"] == "PreservationPolicy").collect();
     assert!(!examples.is_empty());
-    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let site = Site::start(Provider::Gardener).await;
 
     for (number, mut example) in examples.into_iter().enumerate() {
         let name = format!("example-{number}");
@@ -80,7 +80,7 @@ async fn every_policy_in_the_page_on_pools_is_accepted_and_understood() {
 
 #[tokio::test]
 async fn settings_merge_key_by_key_and_the_status_names_each_source() {
-    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let site = Site::start(Provider::Gardener).await;
     let with_fields = |name| Pool { preserve_timeout: Some("4h0m0s".into()), ..Pool::new(name, 1) };
     let pools = [
         (with_fields("named").annotated(POOL_TIMEOUT, "3h"), 2, "policy/named"),
@@ -123,7 +123,7 @@ async fn the_status_shows_slots_in_use_and_which_policy_is_paused_frozen_or_over
 
 #[tokio::test]
 async fn the_pool_timeout_alone_implies_an_automatic_hold_and_mcms_timeout_alone_does_not() {
-    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let site = Site::start(Provider::Gardener).await;
     for (pool, is_held) in [
         (Pool::new("implied", 1).annotated(POOL_TIMEOUT, "3h"), true),
         (Pool::new("counted", 1).annotated(POOL_COUNT, "1"), true),
@@ -142,23 +142,6 @@ async fn the_pool_timeout_alone_implies_an_automatic_hold_and_mcms_timeout_alone
             site.until_gone(&machine).await;
         }
     }
-}
-
-#[tokio::test]
-async fn a_new_default_or_a_deleted_policy_neither_moves_nor_ends_a_hold() {
-    let (mut site, [machine]) = Site::gardener().await;
-    site.set_policy("all", json!({"autoPreserveMax": 0})).await;
-    site.set_policy("web", json!({"pools": ["web"], "timeout": "5h", "autoPreserveMax": 1})).await;
-    site.fail_held(&machine).await;
-
-    site.set_policy("web", json!({"pools": ["web"], "timeout": "1s", "autoPreserveMax": 1})).await;
-    site.stay_held(&[&machine]).await;
-    site.control().delete(Kind::PRESERVATION_POLICY, "web").await.unwrap();
-    site.stay_held(&[&machine]).await;
-    site.controller.restart().await;
-    site.stay_held(&[&machine]).await;
-
-    assert_eq!(site.machine(&machine).await.length().as_hours(), 5);
 }
 
 #[tokio::test]
@@ -225,7 +208,7 @@ async fn frozen_holds_are_not_repaired_drained_or_ended_while_the_pool_still_hea
     let untouched = async || {
         site.node(&edited).await.annotation(SCALE_DOWN_DISABLED).is_none() && !site.pod("evidence").await.is_null()
     };
-    site.consistently(A_WHILE, "nothing is repaired or drained", untouched).await;
+    site.stays("nothing is repaired or drained", untouched).await;
     assert!(!site.manager_may_delete(&expired).await);
 
     site.set_policy("all", json!({"frozen": false})).await;

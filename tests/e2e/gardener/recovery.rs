@@ -1,6 +1,6 @@
 //! Held machines that get well again.
 
-use sandbox::{Launch, Machine, Object, Provider, Workload};
+use sandbox::{Launch, Machine, Object, Options, Provider, Workload};
 use serde_json::json;
 
 use crate::support::{PRESERVE, Recorded, Site, TAINT};
@@ -11,7 +11,7 @@ async fn until_untainted(site: &Site, machine: &Machine) {
 
 /// A detached machine whose set gets no VM for its replacement.
 async fn detached_from_a_short_set(policy: serde_json::Value) -> (Site, Machine, [serde_json::Value; 2]) {
-    let site = Site::patient(Provider::Gardener).await;
+    let site = Site::start(Options::new(Provider::Gardener).no_creation_timeout()).await;
     let [machine] = site.pool("web").await;
     site.set_policy("all", policy).await;
     site.update_pool("web", |pool| pool.launch = Launch::NoVm).await;
@@ -58,48 +58,6 @@ async fn recovery_in_the_set_ends_every_hold_but_now_and_keeps_a_when_failed_req
     assert_eq!(node.annotation(PRESERVE), Some("when-failed"));
     site.fail_held(&armed).await;
     site.stay_held(&[&now, &armed]).await;
-}
-
-#[tokio::test]
-async fn a_flapping_machine_has_one_hold_with_one_deadline_and_keeps_its_taint() {
-    let (site, [machine]) = Site::gardener().await;
-    site.set_policy("all", json!({"autoPreserveMax": 1, "maxReplacements": 0})).await;
-    let first = site.fail_held(&machine).await;
-
-    for _ in 0..5 {
-        for healthy in [true, false] {
-            if healthy {
-                site.recover(&machine).await;
-            } else {
-                site.fail(&machine).await;
-            }
-            let is_seen = |node: &serde_json::Value| {
-                assert!(node.has_taint(TAINT) && node.expires_at() == first.expires_at(), "{node}");
-                node.record()["condition"]["healthySince"].is_string() == healthy
-            };
-            site.until_node(&machine, "shows the change", is_seen).await;
-        }
-    }
-
-    site.stay_held(&[&machine]).await;
-    assert_eq!((site.told(&machine, "HoldStarted").await, site.told(&machine, "HoldEnded").await), (1, 0));
-}
-
-#[tokio::test]
-async fn a_recovered_machine_whose_set_is_full_stays_held_until_its_hold_ends() {
-    let (site, [machine]) = Site::gardener().await;
-    site.set_policy("all", json!({"recoveryGrace": "0s"})).await;
-    site.hold_failed(&machine).await;
-    let replacement = site.until_replaced(&machine).await;
-
-    site.recover(&machine).await;
-    until_untainted(&site, &machine).await;
-    site.stay_held(&[&machine]).await;
-    assert!(site.machine(&machine).await.is_detached());
-
-    site.release(&machine).await;
-    site.until_gone(&machine).await;
-    assert_eq!(site.until_settled("web").await, replacement);
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
 //! How requests are read, and what they do.
 
 use jiff::SignedDuration;
-use sandbox::{Kind, Launch, Object, Options, Pool, Provider};
-use serde_json::json;
+use sandbox::{Identity, Kind, Launch, Machine, Object, Options, Pool, Provider};
+use serde_json::{Value, json};
 
 use super::{mcm_in_shoot, set_phase};
 use crate::support::{FOR, MCM_PRESERVE, PRESERVE, Recorded, Site, UNTIL, in_seconds};
@@ -31,7 +31,7 @@ async fn requests_are_read_as_people_type_them_on_either_object() {
             assert_eq!(site.machine(machine).await.state(), *state);
         }
     }
-    site.until_quiet(&machines[15]).await;
+    site.until_looked().await;
     assert!(machines[12..].iter().all(|machine| site.writes_to(machine).is_empty()));
 }
 
@@ -63,43 +63,6 @@ async fn changing_for_or_until_moves_a_running_hold_and_until_wins() {
         assert_eq!(node.start(), start);
         site.until_told(&machine, event, &format!("to {deadline}")).await;
     }
-}
-
-#[tokio::test]
-async fn a_deadline_from_before_the_hold_is_ignored_and_ends_nothing() {
-    let (site, [fresh, running]) = Site::gardener().await;
-    site.hold_failed(&running).await;
-
-    for machine in [&fresh, &running] {
-        site.annotate_node(machine, &[(UNTIL, "2020-01-01T00:00:00Z")]).await;
-    }
-    site.hold(&fresh).await;
-
-    for machine in [&fresh, &running] {
-        site.until_told(machine, "DeadlineIgnored", "2020-01-01").await;
-        assert_eq!(site.node(machine).await.length().as_hours(), 72);
-    }
-    site.stay_held(&[&fresh, &running]).await;
-}
-
-#[tokio::test]
-async fn the_node_cannot_end_or_shorten_what_was_asked_on_the_machine() {
-    let (site, [machine]) = Site::gardener().await;
-    site.annotate_machine(&machine, &[(PRESERVE, "now"), (FOR, "5h")]).await;
-    site.until_held(&machine).await;
-
-    for request in [[(PRESERVE, "false"), (FOR, "")], [(PRESERVE, "now"), (FOR, "1s")]] {
-        site.annotate_node(&machine, &request).await;
-        site.stay_held(&[&machine]).await;
-        assert_eq!(site.machine(&machine).await.length().as_hours(), 5);
-    }
-
-    site.annotate_node(&machine, &[(FOR, "9h")]).await;
-    site.until_node(&machine, "has the later deadline", |node| node.length().as_hours() == 9).await;
-    site.unannotate_machine(&machine, &[PRESERVE]).await;
-    site.stay_held(&[&machine]).await;
-    site.release(&machine).await;
-    site.until_unmarked(&machine).await;
 }
 
 #[tokio::test]
@@ -137,7 +100,7 @@ async fn a_typo_that_got_past_the_guard_leaves_a_hold_alone_and_otherwise_means_
 
 #[tokio::test]
 async fn a_machine_that_never_got_a_node_can_be_held_replaced_and_released() {
-    let site = Site::patient(Provider::Gardener).await;
+    let site = Site::start(Options::new(Provider::Gardener).no_creation_timeout()).await;
     let machine = site.create_pool(Pool { launch: Launch::NoNode, ..Pool::new("web", 1) }).await.remove(0);
     site.until_machine(&machine, "has a VM", |object| object.phase() == "Pending").await;
     site.update_pool("web", |pool| pool.launch = Launch::Normal).await;
@@ -154,7 +117,7 @@ async fn a_machine_that_never_got_a_node_can_be_held_replaced_and_released() {
 
 #[tokio::test]
 async fn a_machine_without_a_vm_takes_no_automatic_slot_but_one_that_never_joined_does() {
-    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let site = Site::start(Provider::Gardener).await;
     site.set_policy("all", json!({"autoPreserveMax": 1})).await;
     let no_vm = site.create_pool(Pool { launch: Launch::NoVm, ..Pool::new("web", 1) }).await.remove(0);
     site.until_told(&no_vm, "HoldRefused", "NoVm").await;
@@ -167,24 +130,8 @@ async fn a_machine_without_a_vm_takes_no_automatic_slot_but_one_that_never_joine
 }
 
 #[tokio::test]
-async fn a_request_for_a_machine_that_is_being_deleted_is_told_too_late_and_never_held() {
-    let (site, [machine]) = Site::gardener().await;
-    site.pause_manager().await;
-    site.delete_machine(&machine).await;
-
-    site.request(&machine, "now").await;
-
-    site.until_event(&machine, "TooLate").await;
-    let node = site.until_node(&machine, "says so", |node| node.condition_status("Preserved") == "False").await;
-    assert!(!node.is_held());
-    site.resume_manager();
-    site.until_gone(&machine).await;
-    assert_eq!(site.told(&machine, "HoldStarted").await, 0);
-}
-
-#[tokio::test]
 async fn a_request_from_the_node_template_has_one_hold_and_is_then_spent() {
-    let site = Site::start(Options::new(Provider::Gardener)).await;
+    let site = Site::start(Provider::Gardener).await;
     let machine = site.create_pool(Pool::new("web", 1).annotated(PRESERVE, "now").annotated(FOR, "2s")).await.remove(0);
 
     site.until_ended(&machine, "Expired").await;
@@ -212,17 +159,23 @@ async fn a_request_goes_on_while_its_node_is_absent_and_when_it_registers_anew()
 }
 
 #[tokio::test]
-async fn a_request_on_a_node_of_no_machine_is_told_that_it_has_no_effect() {
-    let (site, [machine]) = Site::gardener().await;
-    let name = format!("{}-stranger", site.namespace());
-    let selector = site.node_selector();
-    let (key, value) = selector.split_once('=').unwrap();
-    let metadata = json!({"name": name, "labels": {key: value}, "annotations": {PRESERVE: "now"}});
-    site.target().create(Kind::NODE, json!({"metadata": metadata})).await.unwrap();
-    let stranger = sandbox::Machine { name: name.clone(), node: name, ..machine };
+async fn a_now_on_a_node_without_a_machine_is_marked_as_refused_and_blocks_no_autoscaler() {
+    let site = Site::start(Provider::Gardener).await;
+    let check = async |name: &str, mut labels: Value| {
+        let name = format!("{}-{name}", site.namespace());
+        labels["sandbox.test/world"] = site.namespace().into();
+        let node = json!({"metadata": {"name": name, "labels": labels}});
+        site.target().acting_as(&Identity::kubelet(&name)).create(Kind::NODE, node).await.unwrap();
+        let stranger = Machine { name: name.clone(), node: name, pool: String::new(), zone: 1 };
 
-    site.until_told(&stranger, "HoldRefused", "NoMachine").await;
+        site.request(&stranger, "now").await;
+        site.eventually("the autoscaler may go on", async || site.autoscaler_may_taint(&stranger).await).await;
+        let node = site.node(&stranger).await;
+        assert!(node.state() == "refused" && !node.is_held(), "{node}");
+        site.until_told(&stranger, "HoldRefused", "NoMachine").await;
 
-    let node = site.until_node(&stranger, "shows the refusal", |node| node.state() == "refused").await;
-    assert!(!node.is_held());
+        site.release(&stranger).await;
+        site.until_node(&stranger, "has lost the mark", |node| !node.is_null() && node.state().is_empty()).await;
+    };
+    tokio::join!(check("stranger", json!({})), check("lookalike", json!({"worker.gardener.cloud/pool": "web"})));
 }

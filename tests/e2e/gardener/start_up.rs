@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use sandbox::{Fault, Identity, Kind, Object, Options, Pool, Provider, Proxy, World};
+use sandbox::{Fault, Identity, Kind, Options, Provider, Proxy, World};
 use serde_json::{Value, json};
 
 use crate::CONTROLLER;
-use crate::support::{A_WHILE, PRESERVE, REASON, Site, in_seconds};
+use crate::support::{PRESERVE, REASON, Site, in_seconds};
 
 /// What `run` prints before it fails.
 async fn failure(world: &World, kubeconfig: &Path, arguments: &[&str]) -> String {
@@ -84,10 +84,8 @@ async fn an_exec_plugin_that_is_not_there_is_named_with_its_cure() {
 
 #[tokio::test]
 async fn a_token_that_is_replaced_inside_the_kubeconfig_is_taken_up_and_half_a_file_is_not() {
-    let world = World::start(Provider::Gardener).await;
-    let [first, second] = world.create_pool(Pool::new("web", 2)).await.try_into().unwrap();
-    let proxy = Proxy::start(world.control_plane());
-    let site = Site { controller: world.controller(CONTROLLER).through(&proxy).start().await, world };
+    let (site, proxy) = Site::behind_proxy(Provider::Gardener).await;
+    let [first, second] = site.pool("web").await;
     let file = site.controller.kubeconfig();
     let mut config: Value = serde_json::from_str(&std::fs::read_to_string(&file).unwrap()).unwrap();
     let write_to =
@@ -133,9 +131,9 @@ async fn a_bad_flag_is_named_with_what_it_takes() {
 
 #[tokio::test]
 async fn it_is_healthy_at_once_but_neither_ready_nor_acting_until_it_has_read_everything() {
-    let (Site { controller, world }, [machine]) = Site::gardener().await;
-    drop(controller);
-    world.annotate_node(&machine, &[(PRESERVE, "now")]).await;
+    let world = World::start(Provider::Gardener).await;
+    let [machine] = world.pool("web").await;
+    world.request(&machine, "now").await;
     let proxy = Proxy::start(world.control_plane());
     proxy.inject(Fault::Delay, |call| call.path().ends_with("/preservationpolicies"));
 
@@ -143,11 +141,15 @@ async fn it_is_healthy_at_once_but_neither_ready_nor_acting_until_it_has_read_ev
 
     world.eventually("it asks for the policies", async || proxy.log().iter().any(|call| call.fault.is_some())).await;
     assert_eq!(controller.get("/healthz").await.unwrap().0, 200);
-    let waits = async || controller.get("/readyz").await.unwrap().0 == 503 && !world.machine(&machine).await.is_held();
-    world.consistently(A_WHILE, "it waits", waits).await;
+    let follows = |resource| proxy.log().iter().any(|call| call.is_watch() && call.concerns(resource));
+    let has_read_the_rest =
+        async || ["nodes", "machines", "machinesets", "machinedeployments", "clusters"].into_iter().all(follows);
+    world.eventually("it has listed everything else", has_read_the_rest).await;
+    assert_eq!(controller.get("/readyz").await.unwrap().0, 503);
+    assert!(proxy.writes().is_empty(), "{:#?}", proxy.writes());
     proxy.heal();
     controller.until_ready().await;
-    Site { controller, world }.until_held(&machine).await;
+    world.until_held(&machine).await;
 }
 
 #[tokio::test]

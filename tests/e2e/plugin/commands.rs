@@ -1,42 +1,23 @@
 //! Each answer that `hold`, `extend`, `release` and `list` can give.
 
-use std::{process::Stdio, time::Duration};
+use std::process::Stdio;
 
 use jiff::ToSpan;
-use sandbox::{Controller, Kind, Launch, Machine, Object, Options, PATIENCE, Pool, Provider, World};
+use sandbox::{Kind, Launch, Object, Options, PATIENCE, Pool, Provider, World};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::user::{User, finish, traces};
-use crate::CONTROLLER;
-use crate::support;
-
-async fn start(provider: Provider, pool: Pool) -> (World, Vec<Machine>, Controller, User) {
-    let world = World::start(provider).await;
-    let machines = world.create_pool(pool).await;
-    let controller = world.start_controller(CONTROLLER).await;
-    let ann = User::admin(&world, "ann");
-    (world, machines, controller, ann)
-}
-
-/// Applies a policy, and waits until the controller has read it.
-async fn policy(world: &World, spec: serde_json::Value) {
-    let generation = world.policy("all", spec).await.count("/metadata/generation");
-    let is_read = async || {
-        let policy = world.control().get(Kind::PRESERVATION_POLICY, "all").await.unwrap().unwrap();
-        policy.count("/status/observedGeneration") == generation
-    };
-    world.eventually("the policy is read", is_read).await;
-}
+use crate::support::{self, Site, User, finish, traces};
 
 #[tokio::test]
 async fn hold_says_when_it_is_cut_or_refused_and_takes_a_refused_request_back() {
-    let (world, machines, _controller, ann) = start(Provider::Gardener, Pool::new("web", 2)).await;
+    let site = Site::start(Provider::Gardener).await;
+    let (machines, ann) = (site.pool::<2>("web").await, User::admin(&site, "ann"));
     let [first, second] = [&machines[0].node, &machines[1].node];
-    policy(&world, json!({"maxTimeout": "2d", "budget": {"machines": 1}})).await;
+    site.set_policy("all", json!({"maxTimeout": "2d", "budget": {"machines": 1}})).await;
 
     ann.run(&format!("hold {first} --for 9d --dry-run")).await.says(&["machine-preserver.io/for=216h", "(dry run)"]);
-    assert_eq!(traces(&world, &machines[0]).await, [""; 0]);
+    assert_eq!(traces(&site, &machines[0]).await, [""; 0]);
     ann.run(&format!("hold {first} --for 9d")).await.says(&["(2d left)", "cut to the pool's limit"]);
     ann.run(&format!("extend {first} --by 1h")).await.fails_with(&["no longer than before", "maxTimeout"]);
     ann.run(&format!("hold {first} --when-failed")).await.says(&["held already"]);
@@ -44,35 +25,37 @@ async fn hold_says_when_it_is_cut_or_refused_and_takes_a_refused_request_back() 
     ann.run(&format!("extend {first} --until '2001-01-01 09:00'")).await.fails_with(&["in the past"]);
 
     ann.run(&format!("hold {second} --cordon")).await.fails_with(&["OverBudget", "budget", "taken back"]);
-    world.eventually("nothing is left", async || traces(&world, &machines[1]).await.is_empty()).await;
-    assert!(!world.node(&machines[1]).await.is_cordoned());
+    site.eventually("nothing is left", async || traces(&site, &machines[1]).await.is_empty()).await;
+    assert!(!site.node(&machines[1]).await.is_cordoned());
     ann.run(&format!("extend {second} --by 1h")).await.fails_with(&["is not held"]);
 
     let mistyped = ann.run(&format!("release {second}x node/{first}")).await;
     mistyped.check(1, &mistyped.out, &[&format!("node/{first} released")]);
     mistyped.fails_with(&[&format!("Did you mean {second}?")]);
-    assert_eq!(traces(&world, &machines[0]).await, [""; 0]);
+    assert_eq!(traces(&site, &machines[0]).await, [""; 0]);
 }
 
 #[tokio::test]
 async fn a_node_that_is_going_or_has_no_machine_is_not_held() {
-    let (world, machines, _controller, ann) = start(Provider::Gardener, Pool::new("web", 1)).await;
-    let labels = world.node(&machines[0]).await["metadata"]["labels"].as_object().unwrap().clone();
+    let site = Site::start(Provider::Gardener).await;
+    let (machines, ann) = (site.pool::<1>("web").await, User::admin(&site, "ann"));
+    let labels = site.node(&machines[0]).await["metadata"]["labels"].as_object().unwrap().clone();
     let labels: serde_json::Map<_, _> = labels.into_iter().filter(|(key, _)| key.contains("sandbox")).collect();
-    let name = format!("{}-stranger", world.namespace());
-    world.target().create(Kind::NODE, json!({"metadata": {"name": name, "labels": labels}})).await.unwrap();
+    let name = format!("{}-stranger", site.namespace());
+    site.target().create(Kind::NODE, json!({"metadata": {"name": name, "labels": labels}})).await.unwrap();
     ann.run(&format!("hold {name}")).await.fails_with(&["NoMachine", "taken back"]);
-    assert_eq!(world.target().get(Kind::NODE, &name).await.unwrap().unwrap().annotation(support::PRESERVE), None);
+    assert_eq!(site.target().get(Kind::NODE, &name).await.unwrap().unwrap().annotation(support::PRESERVE), None);
 
     let taint = json!({"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"});
-    world.patch_node(&machines[0], json!({"spec": {"taints": [taint]}})).await;
+    site.patch_node(&machines[0], json!({"spec": {"taints": [taint]}})).await;
     ann.run(&format!("hold {}", machines[0].node)).await.fails_with(&["too late"]);
 }
 
 #[tokio::test]
 async fn hold_waits_for_a_slow_answer_whatever_an_old_event_says() {
-    let (world, machines, mut controller, ann) = start(Provider::Gardener, Pool::new("web", 1)).await;
-    let node = world.node(&machines[0]).await;
+    let mut site = Site::start(Provider::Gardener).await;
+    let (machines, ann) = (site.pool::<1>("web").await, User::admin(&site, "ann"));
+    let node = site.node(&machines[0]).await;
     let refusal = json!({
         "metadata": {"name": format!("{}.old", node.name())},
         "involvedObject": {"kind": "Node", "name": node.name(), "uid": node.uid()},
@@ -81,35 +64,37 @@ async fn hold_waits_for_a_slow_answer_whatever_an_old_event_says() {
         "source": {"component": "machine-preserver"},
         "lastTimestamp": support::in_seconds(-3600),
     });
-    world.target().in_namespace("default").create(Kind::EVENT, refusal).await.unwrap();
-    controller.pause();
+    site.target().in_namespace("default").create(Kind::EVENT, refusal).await.unwrap();
+    site.controller.pause();
 
-    let answer_late = async {
-        let is_asked = async || world.node(&machines[0]).await.annotation(support::PRESERVE).is_some();
-        world.eventually("the request is made", is_asked).await;
-        world.consistently(2 * support::A_WHILE, "the request stands", is_asked).await;
-        controller.resume();
-    };
-    let command = format!("hold {}", node.name());
-    let (said, ()) = tokio::join!(ann.run(&command), answer_late);
+    let mut hold = ann.kubectl();
+    let mut hold =
+        hold.args(["preserve", "hold", node.name()]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut notes = BufReader::new(hold.stderr.take().unwrap()).lines();
+    let waits = async { while !notes.next_line().await.unwrap().expect("it waits").contains("Waiting up to") {} };
+    tokio::time::timeout(PATIENCE, waits).await.expect("a note that it waits");
+    site.until_node(&machines[0], "has the request", |node| node.annotation(support::PRESERVE).is_some()).await;
+    site.controller.resume();
 
-    said.says(&["held until"]);
+    let output = hold.wait_with_output().await.unwrap();
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains("held until"), "{output:?}");
 }
 
 #[tokio::test]
 async fn holds_that_nobody_asked_for_are_extended_and_released_like_any_other() {
-    let (world, machines, _controller, ann) = start(Provider::ClusterApi, Pool::new("web", 2)).await;
+    let site = Site::start(Provider::ClusterApi).await;
+    let (machines, ann) = (site.pool::<2>("web").await, User::admin(&site, "ann"));
     let [cordoned, failed] = &machines[..] else { panic!() };
-    policy(&world, json!({"timeout": "5h", "autoPreserveMax": 1, "cordonedMax": 1})).await;
-    world.cordon(cordoned).await;
-    world.fail(failed).await;
+    site.set_policy("all", json!({"timeout": "5h", "autoPreserveMax": 1, "cordonedMax": 1})).await;
+    site.cordon(cordoned).await;
+    site.fail(failed).await;
     for machine in &machines {
-        world.eventually("the node is held", async || world.node(machine).await.is_held()).await;
+        site.eventually("the node is held", async || site.node(machine).await.is_held()).await;
     }
 
-    let before = world.node(failed).await.expires_at().unwrap();
+    let before = site.node(failed).await.expires_at().unwrap();
     ann.run(&format!("extend {} --by 1h", failed.node)).await.says(&["At the end"]);
-    let node = world.node(failed).await;
+    let node = site.node(failed).await;
     assert_eq!(node.expires_at(), Some(before + 1.hour()));
     assert_eq!(
         support::REQUEST.map(|key| node.annotation(key).map(|_| key)).iter().flatten().collect::<Vec<_>>(),
@@ -117,63 +102,64 @@ async fn holds_that_nobody_asked_for_are_extended_and_released_like_any_other() 
     );
     ann.run(&format!("describe {}", failed.node)).await.says(&["Trigger: automatic"]);
     ann.run(&format!("release {} -y", failed.node)).await.says(&["released"]);
-    world.until_gone(failed).await;
+    site.until_gone(failed).await;
 
     ann.run(&format!("release {}", cordoned.node)).await.says(&["released", "still cordoned"]);
-    let left = traces(&world, cordoned).await;
+    let left = traces(&site, cordoned).await;
     assert!(left.iter().all(|key| [support::RECORD, support::STATE].contains(&key.as_str())), "{left:?}");
-    world.uncordon(cordoned).await;
-    world.eventually("nothing is left", async || traces(&world, cordoned).await.is_empty()).await;
+    site.uncordon(cordoned).await;
+    site.eventually("nothing is left", async || traces(&site, cordoned).await.is_empty()).await;
 }
 
 #[tokio::test]
 async fn release_deals_with_every_spelling_and_says_what_keeps_a_hold() {
-    let (world, machines, _controller, ann) = start(Provider::Gardener, Pool::new("web", 1)).await;
+    let site = Site::start(Provider::Gardener).await;
+    let (machines, ann) = (site.pool::<1>("web").await, User::admin(&site, "ann"));
     let (machine, node) = (&machines[0], &machines[0].node);
-    let until_held = async || world.eventually("the node is held", async || world.node(machine).await.is_held()).await;
-    world.annotate_node(machine, &[(support::MCM_PRESERVE, "now"), (support::PRESERVE_WHEN_FAILED, "true")]).await;
+    let until_held = async || site.eventually("the node is held", async || site.node(machine).await.is_held()).await;
+    site.annotate_node(machine, &[(support::MCM_PRESERVE, "now"), (support::PRESERVE_WHEN_FAILED, "true")]).await;
     until_held().await;
     ann.run(&format!("release {node}")).await.says(&["released"]);
-    world.eventually("nothing is left", async || traces(&world, machine).await.is_empty()).await;
+    site.eventually("nothing is left", async || traces(&site, machine).await.is_empty()).await;
     ann.run(&format!("release {node}")).await.says(&["is not held"]);
 
-    User::admin(&world, "operator").run(&format!("hold --machine {}", machine.name)).await.says(&["held until"]);
+    User::admin(&site, "operator").run(&format!("hold --machine {}", machine.name)).await.says(&["held until"]);
     until_held().await;
     ann.run(&format!("hold {node} --for 1h")).await.says(&["(3d left)", "operator asks to hold it too"]);
     ann.run(&format!("release {node}")).await.fails_with(&["still held", "by operator on its machine", "--machine"]);
-    assert_eq!(world.node(machine).await.annotation(support::PRESERVE), None);
+    assert_eq!(site.node(machine).await.annotation(support::PRESERVE), None);
 
-    policy(&world, json!({})).await;
-    policy(&world, json!({"frozen": true})).await;
+    site.set_policy("all", json!({})).await;
+    site.set_policy("all", json!({"frozen": true})).await;
     ann.run(&format!("release --machine {}", machine.name)).await.fails_with(&["still held", "frozen"]);
-    policy(&world, json!({"frozen": false})).await;
-    world.eventually("nothing is left", async || traces(&world, machine).await.is_empty()).await;
+    site.set_policy("all", json!({"frozen": false})).await;
+    site.eventually("nothing is left", async || traces(&site, machine).await.is_empty()).await;
 }
 
 #[tokio::test]
 async fn a_machine_without_a_node_is_held_through_the_control_cluster() {
-    let world = Options { creation_timeout: Duration::from_hours(1), ..Options::new(Provider::Gardener) }.start().await;
-    let machines = world.create_pool(Pool { launch: Launch::NoNode, ..Pool::new("web", 1) }).await;
-    let (_controller, ann) = (world.start_controller(CONTROLLER).await, User::admin(&world, "ann"));
+    let site = Site::start(Options::new(Provider::Gardener).no_creation_timeout()).await;
+    let machines = site.create_pool(Pool { launch: Launch::NoNode, ..Pool::new("web", 1) }).await;
+    let ann = User::admin(&site, "ann");
     let name = &machines[0].name;
-    ann.run(&format!("hold --machine -n {} {name} --for 2h", world.namespace()))
+    ann.run(&format!("hold --machine -n {} {name} --for 2h", site.namespace()))
         .await
         .says(&[&format!("machine/{name} held")]);
     ann.run("list --machine -o name").await.says(&[&format!("machine/{name}")]);
     ann.run(&format!("release --machine {name}")).await.fails_with(&["may delete the VM", "--yes"]);
     ann.run(&format!("release --machine {name} --yes")).await.says(&["released"]);
-    assert!(!world.machine(&machines[0]).await.is_held());
-    world
-        .eventually("there is a case file", async || {
-            ann.run(&format!("history {name}")).await.out.contains("HoldEnded")
-        })
-        .await;
+    assert!(!site.machine(&machines[0]).await.is_held());
+    site.eventually("there is a case file", async || {
+        ann.run(&format!("history {name}")).await.out.contains("HoldEnded")
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn list_follows_changes_and_no_control_character_reaches_the_terminal() {
-    let (world, machines, _controller, ann) = start(Provider::Gardener, Pool::new("web", 2)).await;
-    let (selector, node) = (world.node_selector(), &machines[0].node);
+    let site = Site::start(Provider::Gardener).await;
+    let (machines, ann) = (site.pool::<2>("web").await, User::admin(&site, "ann"));
+    let (selector, node) = (site.node_selector(), &machines[0].node);
     let mut watch = ann
         .kubectl()
         .args(["preserve", "list", "-w", "-l", &selector])
@@ -192,9 +178,9 @@ async fn list_follows_changes_and_no_control_character_reaches_the_terminal() {
     let armed = ann.run(&format!("hold -l {selector} --when-failed --for 2d --reason '{reason}'")).await;
     assert_eq!(armed.says(&["armed: if it fails, it is held for 2d, owner ann"]).out.lines().count(), 2);
     until_line("armed").await;
-    world.fail(&machines[0]).await;
+    site.fail(&machines[0]).await;
     until_line("held,failed").await;
-    world.eventually("there is a case file", async || ann.run(&format!("history {node}")).await.code == Some(0)).await;
+    site.eventually("there is a case file", async || ann.run(&format!("history {node}")).await.code == Some(0)).await;
     let listings = ["", "-o wide", "-o json", "-o yaml"].map(|format| format!("list -l {selector} {format}"));
     for line in listings
         .into_iter()

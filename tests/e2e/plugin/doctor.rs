@@ -1,16 +1,15 @@
 //! What the plugin says when the installation is not in order.
 
-use sandbox::{Identity, Kind, Object, Pool, Provider, World};
+use sandbox::{Identity, Kind, Object, Options, Pool, Provider};
 
-use super::user::{User, traces};
 use crate::CONTROLLER;
-use crate::support;
+use crate::support::{self, User, traces};
 
 const MARK: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
 #[tokio::test]
 async fn doctor_finds_a_missing_controller_guard_or_permission_and_forgotten_marks() {
-    let world = World::start(Provider::Nodes).await;
+    let world = Options::new(Provider::Nodes).dedicated().start().await;
     let machines = world.create_pool(Pool::new("web", 2)).await;
     let [held, forgotten] = &machines[..] else { panic!() };
     let ann = User::admin(&world, "ann");

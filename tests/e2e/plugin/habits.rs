@@ -1,14 +1,13 @@
 //! What kubectl takes, the plugin takes, and reads as the real kubectl does.
 
-use sandbox::{Fault, Identity, Object, Options, Provider, Proxy};
+use sandbox::{Fault, Identity, Object, Provider, Proxy};
 use serde_json::Value;
 
-use super::user::{User, finish};
-use crate::support::Site;
+use crate::support::{Site, User, finish};
 
 #[tokio::test]
 async fn names_flags_and_forms_of_output_are_those_of_kubectl() {
-    let site = &Site::start(Options::new(Provider::Gardener)).await;
+    let site = &Site::start(Provider::Gardener).await;
     let [held, free] = &site.pool("habits").await;
     let (ann, node, machine) = (User::admin(site, "ann"), &held.node, &held.name);
     ann.run(&format!("hold no/{node} --until 'tomorrow 9am'")).await.says(&["held until", "09:00 XYZ"]);

@@ -23,6 +23,6 @@ fn the_manifest_names_each_archive_with_its_checksum_and_is_not_made_without_the
     assert!(!text.contains('@') && manifest.items("/spec/platforms").len() == 4, "{text}");
     for platform in manifest.items("/spec/platforms") {
         assert_eq!(platform.text("/sha256"), SHA256_OF_NOTHING);
-        assert!(super::user::PLUGIN.ends_with(platform.text("/bin")));
+        assert!(crate::support::PLUGIN.ends_with(platform.text("/bin")));
     }
 }

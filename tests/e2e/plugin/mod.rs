@@ -8,5 +8,4 @@ mod krew;
 mod orders;
 mod platforms;
 mod pools;
-pub mod user;
 mod weekend;

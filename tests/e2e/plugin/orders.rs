@@ -2,9 +2,7 @@
 
 use sandbox::{Launch, Machine, Object, Options, Provider, Workload};
 
-use super::user::{User, traces};
-use crate::support;
-use crate::support::{Site, TAINT};
+use crate::support::{self, Site, TAINT, User, traces};
 
 /// Holds a machine, and lets it fail, be replaced and get well.
 async fn repair(site: &Site, machine: &Machine, request: &str) {
@@ -83,7 +81,7 @@ async fn no_machine_returns_to_a_set_that_a_rollout_has_replaced() {
 
 #[tokio::test]
 async fn on_cluster_api_a_machine_returns_only_to_a_set_that_is_short() {
-    let site = &Site::patient(Provider::ClusterApi).await;
+    let site = &Site::start(Options::new(Provider::ClusterApi).no_creation_timeout()).await;
     let [machine] = &site.pool("web").await;
     let (ann, node) = (User::admin(site, "ann"), &machine.node);
     repair(site, machine, "when-failed").await;
@@ -97,7 +95,7 @@ async fn on_cluster_api_a_machine_returns_only_to_a_set_that_is_short() {
 
 #[tokio::test]
 async fn on_karpenter_a_repaired_node_returns_without_waiting_for_its_grace() {
-    let site = &Site::start(Options { dedicated: false, ..Options::new(Provider::Karpenter) }).await;
+    let site = &Site::start(Provider::Karpenter).await;
     let [machine] = &site.pool("web").await;
     repair(site, machine, "now").await;
     // The pool has one node too many now, which is Karpenter's to choose.
@@ -111,15 +109,16 @@ async fn on_karpenter_a_repaired_node_returns_without_waiting_for_its_grace() {
 
 #[tokio::test]
 async fn a_plain_node_is_drained_and_returned() {
-    let site = &Site::start(Options::new(Provider::Nodes)).await;
-    let [machine] = &site.pool("web").await;
+    let site = &Site::start(Provider::Nodes).await;
+    // `--pool` finds the Nodes of every world, so no other test has a pool of this name.
+    let [machine] = &site.pool("ordered").await;
     let ann = User::admin(site, "ann");
     site.create_pod(machine, "shop", Workload::Bare).await;
-    ann.run("hold --pool web").await.says(&["held"]);
+    ann.run("hold --pool ordered").await.says(&["held"]);
 
-    ann.run("drain --pool web").await.says(&["drained"]);
+    ann.run("drain --pool ordered").await.says(&["drained"]);
     assert!(site.pod("shop").await.is_null() && site.node(machine).await.is_cordoned());
-    ann.run("return --pool web").await.says(&["returned to service"]);
+    ann.run("return --pool ordered").await.says(&["returned to service"]);
 
     let node = site.until_node(machine, "is unmarked", |node| node.annotation(support::RECORD).is_none()).await;
     assert!(!node.is_cordoned() && !node.has_taint(TAINT));

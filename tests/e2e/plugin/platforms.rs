@@ -3,8 +3,7 @@
 use jiff::ToSpan;
 use sandbox::{Identity, Object, Options, Provider};
 
-use super::user::{User, traces};
-use crate::support::Site;
+use crate::support::{Site, User, traces};
 
 /// Holds a node, extends that, and releases it after it has failed.
 async fn see_a_hold_through(site: &Site) {
@@ -30,7 +29,7 @@ async fn see_a_hold_through(site: &Site) {
 
 #[tokio::test]
 async fn the_plugin_sees_a_hold_through_on_karpenter() {
-    see_a_hold_through(&Site::start(Options { dedicated: false, ..Options::new(Provider::Karpenter) }).await).await;
+    see_a_hold_through(&Site::start(Provider::Karpenter).await).await;
 }
 
 #[tokio::test]

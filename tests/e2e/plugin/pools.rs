@@ -1,13 +1,9 @@
 //! What somebody who can reach only the cluster with the Nodes learns of pools, and of machines that have no Node.
 
-use std::time::Duration;
-
 use sandbox::{Identity, Kind, Launch, Object, Options, Pool, Provider, World};
 use serde_json::json;
 
-use super::user::{Printed, User};
-use crate::support;
-use crate::support::Site;
+use crate::support::{self, Printed, Site, User};
 
 /// Runs a command until its output has this text, whatever the spacing.
 async fn until_said(world: &World, user: &User, line: &str, text: &str) -> Printed {
@@ -17,7 +13,7 @@ async fn until_said(world: &World, user: &User, line: &str, text: &str) -> Print
 
 #[tokio::test]
 async fn a_shoot_owner_sees_settings_slots_causes_and_machines_without_a_node() {
-    let options = Options { creation_timeout: Duration::from_hours(1), ..Options::new(Provider::Gardener) };
+    let options = Options::new(Provider::Gardener).no_creation_timeout();
     let mut site = Site::start(options.separate_target()).await;
     let ([sick, _], [web]) = (&site.pool("gpu").await, &site.pool("web").await);
     let lonely = &site.create_pool(Pool { launch: Launch::NoNode, ..Pool::new("stuck", 1) }).await[0];
@@ -65,7 +61,7 @@ async fn a_shoot_owner_sees_settings_slots_causes_and_machines_without_a_node() 
 
 #[tokio::test]
 async fn a_pool_is_held_and_released_although_no_label_of_its_nodes_names_it() {
-    let site = &Site::start(Options::new(Provider::ClusterApi)).await;
+    let site = &Site::start(Provider::ClusterApi).await;
     let ([first, second], [other]) = (&site.pool("whole").await, &site.pool("whole-b").await);
     let ann = User::admin(site, "ann");
     until_said(site, &ann, &format!("get {} {} {}", first.node, second.node, other.node), "whole-b none").await;
@@ -89,7 +85,7 @@ async fn a_pool_is_held_and_released_although_no_label_of_its_nodes_names_it() {
 
 #[tokio::test]
 async fn a_policy_that_matches_no_pool_says_so_until_the_pool_exists() {
-    let site = &Site::start(Options::new(Provider::Gardener)).await;
+    let site = &Site::start(Provider::Gardener).await;
     site.policy("gpu", json!({"pools": ["gpu"], "timeout": "1h"})).await;
     let policy = site.until_policy("gpu", "matches nothing", |it| it.condition_status("Matched") == "False").await;
     assert_eq!(policy.condition("Matched").unwrap()["message"], "it matches no pool; there is no pool gpu");
@@ -100,7 +96,7 @@ async fn a_policy_that_matches_no_pool_says_so_until_the_pool_exists() {
 
 #[tokio::test]
 async fn the_heartbeat_is_found_in_whichever_namespace_the_user_may_read() {
-    let world = World::start(Provider::Nodes).await;
+    let world = Options::new(Provider::Nodes).dedicated().start().await;
     world.create_pool(Pool::new("web", 1)).await;
     let mut site = Site::on(world, &[]).await;
     let reader = async |site: &Site, name: &str, namespace: &str| {

@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use jiff::ToSpan;
 use sandbox::{Object, Options, Pool, Provider, Workload};
 
-use super::user::{User, finish};
 use crate::CONTROLLER;
+use crate::support::{User, finish};
 
 #[tokio::test]
 async fn a_hold_is_handed_over_extended_released_and_read_after_the_machine_is_gone() {

@@ -6,10 +6,8 @@ use std::process::Stdio;
 use sandbox::Proxy;
 use tokio::process::Command;
 
-use super::Site;
+use super::{PLUGIN, Site};
 use crate::CONTROLLER;
-
-const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-preserve");
 
 /// What a command printed on both of its streams: `Ok` if it succeeded.
 pub type Said = Result<String, String>;

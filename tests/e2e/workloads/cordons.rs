@@ -1,10 +1,9 @@
 //! A program's cordon takes no slot that is meant for a person's.
 
-use sandbox::{Api, ApiResult, Identity, Kind, Machine, Object};
+use sandbox::{Api, ApiResult, Identity, Kind, Machine, Object, Options, Provider};
 use serde_json::json;
 
-use super::plain_nodes;
-use crate::support::Recorded;
+use crate::support::{Recorded, Site};
 
 async fn set_cordon(api: &Api, machine: &Machine, writer: &str, is_cordoned: bool) -> ApiResult {
     let patch = json!({"spec": {"unschedulable": is_cordoned.then_some(true)}});
@@ -13,7 +12,7 @@ async fn set_cordon(api: &Api, machine: &Machine, writer: &str, is_cordoned: boo
 
 #[tokio::test]
 async fn a_reboot_daemons_cordon_leaves_the_slot_to_a_person_whatever_tool_they_use() {
-    let site = plain_nodes().await;
+    let site = Site::start(Options::new(Provider::Nodes).no_scale_down()).await;
     let [rebooted, by_k9s, by_console] = site.pool("web").await;
     site.set_policy("all", json!({"cordonedMax": 2})).await;
 
@@ -28,7 +27,7 @@ async fn a_reboot_daemons_cordon_leaves_the_slot_to_a_person_whatever_tool_they_
 
 #[tokio::test]
 async fn a_node_may_lift_its_own_cordon_but_not_a_persons() {
-    let site = plain_nodes().await;
+    let site = Site::start(Options::new(Provider::Nodes).no_scale_down()).await;
     let [unheld, held, by_person] = site.pool("web").await;
     site.set_policy("all", json!({"cordonedMax": 1})).await;
     let itself = async |machine: &Machine, is_cordoned| {

@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sandbox::{Identity, Kind, Object, Pool};
+use sandbox::{Identity, Kind, Object, Options, Pool, Provider};
 use serde_json::json;
 
-use super::plain_nodes;
-use crate::support::{Recorded, in_seconds};
+use crate::support::{Recorded, Site, in_seconds};
 
 #[tokio::test]
 async fn a_node_with_a_slow_or_a_fast_clock_fails_after_failed_after_like_any_other() {
-    let site = plain_nodes().await;
+    let site = Site::start(Options::new(Provider::Nodes).no_scale_down()).await;
     let machines = site.pool::<2>("web").await;
     site.set_policy("all", json!({"autoPreserveMax": 2, "failedAfter": "6s"})).await;
     let began = in_seconds(0);
@@ -31,7 +30,7 @@ async fn a_node_with_a_slow_or_a_fast_clock_fails_after_failed_after_like_any_ot
 
 #[tokio::test]
 async fn a_node_that_flaps_between_not_ready_and_unknown_fails() {
-    let site = plain_nodes().await;
+    let site = Site::start(Options::new(Provider::Nodes).no_scale_down()).await;
     let [machine] = site.pool("web").await;
     site.set_policy("all", json!({"autoPreserveMax": 1, "failedAfter": "6s"})).await;
 
@@ -49,7 +48,7 @@ async fn a_node_that_flaps_between_not_ready_and_unknown_fails() {
 
 #[tokio::test]
 async fn a_node_that_has_lost_its_gpus_counts_with_them_even_for_a_new_leader() {
-    let mut site = plain_nodes().await;
+    let mut site = Site::start(Options::new(Provider::Nodes).no_scale_down()).await;
     let mut pool = Pool::new("gpu", 3);
     pool.capacity.insert("nvidia.com/gpu".into(), "8".into());
     let [seen, unseen, _healthy] = site.create_pool(pool).await.try_into().unwrap();

@@ -1,14 +1,13 @@
 //! Plain nodes that are not like the others: of the control plane, parked, or another program's.
 
-use sandbox::{Object, Workload};
+use sandbox::{Object, Options, Provider, Workload};
 use serde_json::json;
 
-use super::plain_nodes;
-use crate::support::{A_WHILE, DRAIN, SCALE_DOWN_DISABLED};
+use crate::support::{DRAIN, Recorded, SCALE_DOWN_DISABLED, Site};
 
 #[tokio::test]
 async fn a_control_plane_node_is_drained_only_when_a_request_says_so() {
-    let site = plain_nodes().await;
+    let site = Site::start(Options::new(Provider::Nodes).no_scale_down()).await;
     let [machine] = site.pool("web").await;
     site.patch_node(&machine, json!({"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}})).await;
     site.create_pod(&machine, "dns", Workload::StatefulSet).await;
@@ -18,14 +17,15 @@ async fn a_control_plane_node_is_drained_only_when_a_request_says_so() {
     site.set_condition(&machine, "KernelDeadlock", "True").await;
 
     site.until_held(&machine).await;
-    site.consistently(A_WHILE, "the pod stays", async || site.pod("dns").await.phase() == "Running").await;
+    site.stays("the pod stays", async || site.pod("dns").await.phase() == "Running").await;
+    assert_eq!(site.machine(&machine).await.record().text("/condition/drain/is"), "skipped");
     site.annotate_node(&machine, &[(DRAIN, "evict")]).await;
     site.eventually("the pod is evicted", async || site.pod("dns").await.is_null()).await;
 }
 
 #[tokio::test]
 async fn a_parked_vm_leaves_the_automatic_slot_to_a_failure() {
-    let site = plain_nodes().await;
+    let site = Site::start(Options::new(Provider::Nodes).no_scale_down()).await;
     let [parked, suspended, failed] = site.pool("web").await;
     site.set_policy("all", json!({"autoPreserveMax": 1})).await;
     let shutdown = json!({"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"});
@@ -43,7 +43,7 @@ async fn a_parked_vm_leaves_the_automatic_slot_to_a_failure() {
 
 #[tokio::test]
 async fn a_node_that_karpenter_or_fargate_runs_is_refused_with_the_cause() {
-    let site = plain_nodes().await;
+    let site = Site::start(Options::new(Provider::Nodes).no_scale_down()).await;
     let machines = site.pool::<2>("web").await;
     let signs =
         [("karpenter.sh/nodepool", "web", "Karpenter"), ("eks.amazonaws.com/compute-type", "fargate", "Fargate")];

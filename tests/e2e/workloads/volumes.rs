@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use sandbox::{Kind, Machine, Object};
 use serde_json::json;
 
-use crate::support::{A_WHILE, DRAIN, FOR, Recorded, SHORT_NOTICE, Site, TAINT};
+use crate::support::{DRAIN, Recorded, SHORT_NOTICE, Site, TAINT};
 
 const CLAIM: Kind = Kind::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
@@ -54,7 +54,7 @@ async fn an_automatic_hold_that_pins_a_volume_says_so_and_gives_way_after_fiftee
     }
     site.until_gauge("hold_pinned_volumes", &[("node", &machine.node)], |volumes| volumes > 0.0).await;
     site.controller.restart().await;
-    site.stay_held(&[&machine]).await;
+    site.stays_on_notice(&machine).await;
     assert_eq!(site.node(&machine).await.expires_at(), Some(deadline), "a restart moves nothing");
 
     site.age(&[&machine], SHORT_NOTICE).await;
@@ -82,17 +82,6 @@ async fn the_notice_is_withdrawn_when_a_person_asks_for_the_machine() {
 
     until_full_length(&site, &machine).await;
     site.until_told(&machine, "VolumesPinned", "They wait").await;
-}
-
-#[tokio::test]
-async fn the_notice_is_withdrawn_when_a_person_names_a_length_or_another_drain() {
-    for annotation in [(FOR, "72h1m"), (DRAIN, "never"), (DRAIN, "force")] {
-        let (site, machine) = on_notice().await;
-
-        site.annotate_node(&machine, &[annotation]).await;
-
-        until_full_length(&site, &machine).await;
-    }
 }
 
 #[tokio::test]
@@ -152,7 +141,7 @@ async fn a_volume_that_many_nodes_can_attach_costs_no_vm() {
 async fn a_node_is_put_out_of_service_only_while_the_cloud_says_that_it_is_shut_down() {
     let (site, machine) = on_notice().await;
     let is_in_service = async || !site.node(&machine).await.has_taint(OUT_OF_SERVICE);
-    site.consistently(A_WHILE, "a VM that may run is in service", is_in_service).await;
+    site.stays("a VM that may run is in service", is_in_service).await;
     let taint = |key| json!({"key": key, "effect": "NoSchedule"});
 
     site.patch_node(&machine, json!({"spec": {"taints": [taint(TAINT), taint(SHUTDOWN)]}})).await;

@@ -1,6 +1,8 @@
 //! A small client that speaks JSON to one API server as one identity.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Mutex;
 
 use http::{Method, Request};
 use http_body_util::BodyExt;
@@ -132,6 +134,10 @@ impl Api {
     /// Applies each document of any kind in turn, and waits until a CRD among them is served.
     pub async fn apply_yaml(&self, yaml: &str) -> ApiResult<Vec<Value>> {
         let documents: Vec<Value> = serde_saphyr::from_str_multiple(yaml).map_err(ApiError::unanswered)?;
+        self.apply_all(&documents).await
+    }
+
+    pub(crate) async fn apply_all(&self, documents: &[Value]) -> ApiResult<Vec<Value>> {
         let mut applied = Vec::new();
         for document in documents.iter().filter(|document| !document.is_null()) {
             applied.push(self.apply_at(&self.path_of(document).await?, document).await?);
@@ -151,7 +157,7 @@ impl Api {
         self.send(Method::GET, path, JSON, &Value::Null).await
     }
 
-    /// Sends any request. An answer that is not JSON comes back as a string.
+    /// Sends any request. An answer that is not JSON comes back as a string, and `managedFields` comes back empty.
     pub async fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> ApiResult {
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request = self.request(method, path).header("content-type", content_type).body(body.into());
@@ -160,8 +166,8 @@ impl Api {
             let response = client.send(request).await.map_err(ApiError::unanswered)?;
             let status = response.status();
             let bytes = response.into_body().collect().await.map_err(ApiError::unanswered)?.to_bytes();
-            let answer: Value =
-                serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+            let text = String::from_utf8_lossy(&bytes);
+            let answer = parse_without_managed_fields(&text).unwrap_or_else(|_| text.into());
             if status.is_success() {
                 return Ok(answer);
             }
@@ -208,8 +214,13 @@ impl Api {
     }
 
     async fn path_of(&self, object: &Value) -> ApiResult<String> {
-        let api_version = object.text("/apiVersion");
-        let resource = self.discover(api_version, object.text("/kind")).await?;
+        // A kind has the same plural and scope on every API server.
+        static DISCOVERED: Mutex<BTreeMap<String, Value>> = Mutex::new(BTreeMap::new());
+        let (api_version, kind) = (object.text("/apiVersion"), object.text("/kind"));
+        let key = format!("{api_version}/{kind}");
+        let known = DISCOVERED.lock().unwrap().get(&key).cloned();
+        let resource = if let Some(resource) = known { resource } else { self.discover(api_version, kind).await? };
+        DISCOVERED.lock().unwrap().insert(key, resource.clone());
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(&self.namespace);
         let namespace = (resource["namespaced"] == true).then_some(namespace);
         Ok(format!("{}/{}", kind::collection(api_version, namespace, resource.text("/name")), object.name()))
@@ -227,4 +238,34 @@ fn typed(kind: Kind, mut object: Value) -> Value {
     object["apiVersion"] = kind.api_version.into();
     object["kind"] = kind.name.into();
     object
+}
+
+/// `managedFields` is half of a typical object, and nothing here reads it. Parsing is slow in a debug build.
+pub(crate) fn parse_without_managed_fields(text: &str) -> serde_json::Result<Value> {
+    const START: &str = r#""managedFields":["#;
+    let (mut kept, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some((before, fields)) = rest.split_once(START) {
+        kept.extend([before, START]);
+        rest = &fields[fields.find(']').unwrap_or_default()..];
+    }
+    kept.push_str(rest);
+    // The name of a field may have a bracket in it.
+    serde_json::from_str(&kept).or_else(|_| serde_json::from_str(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::parse_without_managed_fields;
+
+    #[test]
+    fn managed_fields_are_left_out_and_nothing_else_is() {
+        let object =
+            |fields| json!({"annotations": {"a": r#"{"managedFields":[1]}"#}, "managedFields": fields, "z": [1]});
+        let parsed = |value: serde_json::Value| parse_without_managed_fields(&value.to_string()).unwrap();
+        let list = json!([object(json!([{"f:a": {}}])), object(json!([{"f:b": {}}]))]);
+        assert_eq!(parsed(list), json!([object(json!([])), object(json!([]))]));
+        assert_eq!(parsed(object(json!([{"f:a[0]": {}}]))), object(json!([{"f:a[0]": {}}])));
+    }
 }

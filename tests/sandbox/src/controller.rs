@@ -13,7 +13,7 @@ use crate::bench::Relay;
 use crate::plane::credentials::{kubeconfig, random_letters};
 use crate::process::{Process, free_port, tail};
 use crate::wait::{PATIENCE, poll};
-use crate::{ControlPlane, Kind, Metrics, Provider, Proxy, World};
+use crate::{ControlPlane, Metrics, Proxy, World};
 
 pub(crate) const SERVICE_ACCOUNT: &str = "machine-preserver";
 
@@ -51,43 +51,6 @@ impl World {
             target_proxy: None,
             runner: None,
         }
-    }
-
-    /// Applies the output of `manifests --rbac` to each cluster, once.
-    pub async fn install(&self, binary: impl AsRef<Path>) {
-        let apply = async || {
-            let clusters = if self.has_separate_target() {
-                vec![(self.control(), vec!["--cluster", "control"]), (self.target(), vec!["--cluster", "target"])]
-            } else {
-                vec![(self.control(), vec![])]
-            };
-            let mut applied = Vec::new();
-            for (api, cluster) in clusters {
-                let mut command = tokio::process::Command::new(binary.as_ref());
-                command.args(["manifests", "--rbac"]).args(self.product_arguments()).args(cluster);
-                let output = command.output().await.expect("the product's binary");
-                assert!(output.status.success(), "`manifests` failed: {}", String::from_utf8_lossy(&output.stderr));
-                let yaml = String::from_utf8_lossy(&output.stdout);
-                // Checking the CRD's rules again would cost the API server more than all the rest.
-                let has_crd = self.is_shared() && api.list(Kind::PRESERVATION_POLICY, "").await.is_ok();
-                let is_needed = |document: &&str| !(has_crd && document.contains("\nkind: CustomResourceDefinition\n"));
-                let documents: Vec<_> = yaml.split_inclusive("\n---\n").filter(is_needed).collect();
-                let objects = api.apply_yaml(&documents.concat()).await;
-                let objects = objects.unwrap_or_else(|error| panic!("the manifests were refused: {error}"));
-                applied.extend(objects);
-            }
-            applied
-        };
-        self.installed.get_or_init(apply).await;
-    }
-
-    /// The flags that tell each of the product's commands where it is: `--provider`, `--namespace`, `--cluster-name`.
-    pub fn product_arguments(&self) -> Vec<String> {
-        let mut arguments = vec!["--provider", self.provider().name(), "--namespace", self.namespace()];
-        if self.provider() == Provider::ClusterApi {
-            arguments.extend(["--cluster-name", self.namespace()]);
-        }
-        arguments.into_iter().map(str::to_owned).collect()
     }
 }
 

@@ -1,17 +1,17 @@
 //! A real Kubernetes control plane with simulated pool managers, for the tests, the demo and the benchmarks.
 //!
 //! ```ignore
-//! use sandbox::{Act, Object, Pool, Provider, World};
+//! use sandbox::{Provider, World};
 //!
 //! let world = World::start(Provider::Gardener).await;
-//! let machine = world.create_pool(Pool::new("web", 2)).await.remove(0);
+//! let [machine, _] = world.pool("web").await;
 //! let _controller = world.start_controller(env!("CARGO_BIN_EXE_machine-preserver")).await;
 //!
-//! world.annotate_node(&machine, &[("machine-preserver.io/preserve", "when-failed")]).await;
+//! world.arm(&machine).await;
 //! world.fail(&machine).await;
-//! world.eventually("the node is held", async || world.node(&machine).await.is_held()).await;
+//! world.until_held(&machine).await;
 //! world.until_replaced(&machine).await;
-//! assert!(world.vm_exists(&machine));
+//! world.stay_held(&[&machine]).await;
 //! ```
 //!
 //! A [`World`] is one pool manager in one namespace, with the same methods for every [`Provider`]. They panic when
@@ -20,13 +20,15 @@
 //! | To | Use | In `world/` |
 //! |---|---|---|
 //! | start | [`World::start`], or [`Options`] for a control plane of its own, a separate target cluster, MCM 0.62 | `mod.rs` |
-//! | shape pools | `create_pool`, `update_pool`, `scale`, `rollout`, `delete_pool`, `hibernate`, `delete_cluster` | `pools.rs` |
+//! | shape pools | `pool`, `singles`, `create_pool`, `update_pool`, `scale`, `rollout`, `delete_pool`, `hibernate`, `delete_cluster` | `pools.rs` |
 //! | look at pools | `members`, `machines`, `is_settled`, `until_settled`, `until_replaced` | `pools.rs` |
 //! | break machines | `fail`, `fail_since`, `unreachable`, `recover`, `reboot`, `set_condition`, `lose_vm`, `idle` | `machines.rs` |
 //! | act as a person | `annotate_node`, `annotate_machine`, `unannotate_node`, `cordon`, `apply`, `policy` | `machines.rs`, `mod.rs` |
-//! | look at machines | `node`, `machine`, `vm_exists`, `until_gone`, `events`, `observed` (an [`Act`] of the manager) | `machines.rs` |
+//! | look at machines | `node`, `until_node`, `is_kept`, `until_gone`, `until_event`, `observed` (an [`Act`] of the manager) | `machines.rs` |
 //! | run pods | `create_pod`, `pod`, `pods_on` | `pods.rs` |
-//! | wait | `eventually`, `within`, `consistently` | `wait.rs` |
+//! | hold machines | `set_policy`, `hold`, `arm`, `hold_failed`, `release`, `until_held`, `stay_held` | `holds.rs` |
+//! | wait | `eventually`, `within` | `wait.rs` |
+//! | show that nothing happens | `stays`, `until_looked`, `until_quiet` | `witness.rs` |
 //! | count requests | `controller_requests`, `controller_writes` | `mod.rs` |
 //!
 //! - Anything else goes through an [`Api`], which returns errors:
@@ -35,7 +37,7 @@
 //! - [`Proxy`] puts a [`Fault`] between the controller and an API server, and a [`bench::Relay`] goes silent.
 //! - [`ControlPlane`] writes kubeconfig files and restarts the API server. [`Program`] finds kubectl, helm, kustomize.
 //!
-//! Gardener and Cluster API worlds share one control plane for each test binary, but a controller sees only its own Nodes.
+//! The worlds of one provider share a control plane for each test binary, but a controller sees only its own Nodes.
 //! Ask for [`Options::dedicated`] before listing all Nodes, changing the CRD or stopping the API server.
 
 #![allow(clippy::missing_errors_doc, clippy::missing_panics_doc)]
@@ -47,6 +49,7 @@ pub mod bench;
 mod controller;
 pub mod demo;
 pub mod gardenlet;
+pub mod keys;
 mod kind;
 mod metrics;
 mod object;
@@ -55,6 +58,7 @@ mod process;
 mod programs;
 mod provider;
 mod proxy;
+mod recorded;
 mod sim;
 mod wait;
 mod world;
@@ -69,6 +73,7 @@ pub use process::{Process, free_port};
 pub use programs::{Program, Programs};
 pub use provider::Provider;
 pub use proxy::{Exchange, Fault, Injection, Proxy};
+pub use recorded::Recorded;
 pub use sim::{Act, Launch, Pool};
-pub use wait::{Outcome, PATIENCE, poll};
-pub use world::{Machine, Options, Workload, World};
+pub use wait::{Outcome, PATIENCE, poll, until_time};
+pub use world::{Machine, Options, Witness, Workload, World};

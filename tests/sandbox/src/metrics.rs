@@ -1,4 +1,4 @@
-//! The Prometheus text format, as far as tests need it.
+//! Prometheus's text format and OpenMetrics, as far as tests need them.
 
 use std::collections::BTreeMap;
 
@@ -26,6 +26,24 @@ impl Metrics {
         Self { text, samples }
     }
 
+    /// The text as Prometheus's older format has it, which is all that promtool reads. OpenMetrics leaves `_total` out
+    /// of a counter's `# HELP` and `# TYPE`, and ends with `# EOF`.
+    pub fn in_older_format(&self) -> String {
+        let counters = self.text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+        let mut text = self.text.replace("# EOF\n", "");
+        for name in counters.filter(|name| !name.ends_with("_total")) {
+            for comment in ["HELP", "TYPE"] {
+                text = text.replace(&format!("# {comment} {name} "), &format!("# {comment} {name}_total "));
+            }
+        }
+        text
+    }
+
+    fn declares_counter(&self, name: &str) -> bool {
+        let text = self.in_older_format();
+        ["", "machine_preserver_"].iter().any(|prefix| text.contains(&format!("# TYPE {prefix}{name} counter")))
+    }
+
     /// The series of a metric that have all of `labels`. This is the way to ask whether something is absent.
     pub fn series(&self, name: &str, labels: &[(&str, &str)]) -> Vec<&Sample> {
         let named =
@@ -36,11 +54,12 @@ impl Metrics {
     }
 
     /// The sum over [`Self::series`]. Panics if there is none, unless the metric is a counter that has these labels
-    /// with other values: a counter may leave out what has not happened yet.
+    /// with other values, or no series yet: a counter may leave out what has not happened yet.
     pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         let (all, matching) = (self.series(name, &[]), self.series(name, labels));
         let has_keys = |sample: &&Sample| labels.iter().all(|(key, _)| sample.labels.contains_key(*key));
-        let has_not_happened = name.ends_with("_total") && all.iter().any(has_keys);
+        let has_not_happened =
+            name.ends_with("_total") && (all.iter().any(has_keys) || (all.is_empty() && self.declares_counter(name)));
         assert!(!matching.is_empty() || has_not_happened, "the scrape has no {name} with {labels:?}, but {all:?}");
         matching.iter().map(|sample| sample.value).sum()
     }
@@ -91,6 +110,20 @@ mod tests {
         assert_eq!(count("calls_total", &[("status", "409")]), None);
         assert_eq!(count("other_total", &[]), None);
         assert_eq!(count("up", &[("api", "target")]), None);
+    }
+
+    #[test]
+    fn open_metrics_reads_like_the_older_format() {
+        let old = "# TYPE calls_total counter\ncalls_total{api=\"a\",code=\"200\"} 1\n# TYPE ends_total counter\n";
+        let new = "# TYPE calls counter\ncalls_total{code=\"200\",api=\"a\"} 1.0\n# HELP ends Ends.\n# TYPE ends counter\n# EOF\n";
+        for metrics in [old, new].map(|text| Metrics::parse(text.into())) {
+            let older = metrics.in_older_format();
+            assert!(
+                older.starts_with("# TYPE calls_total counter\n") && older.ends_with("# TYPE ends_total counter\n")
+            );
+            assert_eq!(metrics.count("calls_total", &[("api", "a"), ("code", "200")]), 1);
+            assert_eq!(metrics.count("ends_total", &[]), 0);
+        }
     }
 
     #[test]

@@ -58,7 +58,6 @@ impl Process {
         self.child.id()
     }
 
-    /// How the program ended, or `None` while it runs.
     /// The most memory that it has had resident.
     pub fn peak_kibibytes(&self) -> Result<u32> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).context("this needs Linux's /proc")?;
@@ -66,6 +65,7 @@ impl Process {
         Ok(peak.context("the kernel does not tell the peak")?.parse()?)
     }
 
+    /// How the program ended, or `None` while it runs.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().ok().flatten()?;
         // The process ID is free for reuse from here on.

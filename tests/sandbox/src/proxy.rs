@@ -61,6 +61,16 @@ impl Exchange {
         self.uri.contains("watch=true") || self.uri.contains("watch=1")
     }
 
+    /// A GET that is no watch.
+    pub fn is_read(&self) -> bool {
+        self.method == Method::GET && !self.is_watch()
+    }
+
+    /// Whether it asks for a whole collection, or a page of it.
+    pub fn is_list(&self) -> bool {
+        self.uri.contains("limit=")
+    }
+
     /// Whether it asks to store something. Dry runs and access reviews store nothing.
     pub fn is_write(&self) -> bool {
         let dry_run = self.uri.contains("dryRun=") || self.body["dryRun"].is_array();
@@ -77,7 +87,7 @@ impl Exchange {
         self.code.is_some_and(|code| (200..300).contains(&code))
     }
 
-    /// Whether it is about this resource, given by its plural.
+    /// Whether it is about this resource, given by its plural, or about the object of this name.
     pub fn concerns(&self, resource: &str) -> bool {
         self.path().split('/').any(|segment| segment == resource)
     }
@@ -237,6 +247,11 @@ impl Proxy {
     /// All requests so far, oldest first.
     pub fn log(&self) -> Vec<Exchange> {
         self.shared.state().log.clone()
+    }
+
+    /// The requests in [`Self::log`] that have met a fault.
+    pub fn faulted(&self) -> Vec<Exchange> {
+        self.shared.state().log.iter().filter(|exchange| exchange.fault.is_some()).cloned().collect()
     }
 
     /// The writes to the pool in [`Self::log`].

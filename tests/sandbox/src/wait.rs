@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
 /// How long to wait for something that should come at once. Generous, since only a failing test uses it up.
 pub const PATIENCE: Duration = Duration::from_secs(45);
 
@@ -35,5 +37,12 @@ pub async fn poll<O: Outcome>(limit: Duration, mut check: impl AsyncFnMut() -> O
             return value;
         }
         tokio::time::sleep((start.elapsed() / 2).clamp(Duration::from_millis(50), Duration::from_millis(400))).await;
+    }
+}
+
+/// Waits until a time has passed.
+pub async fn until_time(time: Timestamp) {
+    while let Ok(left) = Timestamp::now().duration_until(time).try_into() {
+        tokio::time::sleep(left).await;
     }
 }

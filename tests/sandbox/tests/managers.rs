@@ -5,7 +5,6 @@ use std::time::Duration;
 use sandbox::{Act, Crds, Kind, Launch, Machine, Object, Options, Pool, Provider, Workload, World};
 use serde_json::{Value, json};
 
-const A_WHILE: Duration = Duration::from_millis(700);
 const KEEP: &str = "sandbox.test/keep";
 const MCM_REQUEST: &str = "node.machine.sapcloud.io/preserve";
 
@@ -130,12 +129,13 @@ async fn mcm_stalls_on_a_refused_delete_until_the_machine_is_written_to() {
     world.until_observed(&kept, Act::DeleteRefused).await;
     world.fail(&sibling).await;
     world.until_observed(&sibling, Act::RepairBlocked).await;
-    let stalled = async || {
-        world.observed(&kept, Act::DeleteRefused) == 1
-            && world.vms().len() == 2
-            && world.machine(&sibling).await.phase() == "Unknown"
-    };
-    world.consistently(A_WHILE, "nothing is retried or replaced", stalled).await;
+    world.until_simulators_have_looked().await;
+    assert_eq!(
+        (world.observed(&kept, Act::DeleteRefused), world.vms().len()),
+        (1, 2),
+        "nothing is retried or replaced"
+    );
+    assert_eq!(world.machine(&sibling).await.phase(), "Unknown");
 
     world.unannotate_machine(&kept, &[KEEP]).await;
     world.until_gone(&kept).await;
@@ -197,15 +197,15 @@ async fn machines_without_a_vm_or_a_node_fail_in_the_end() {
 
 #[tokio::test]
 async fn a_deleted_pod_stays_until_its_kubelet_is_reachable() {
-    let options = Options { health_timeout: Duration::from_hours(1), ..Options::new(Provider::Gardener) };
-    let world = options.start().await;
+    let world = Options::new(Provider::Gardener).no_health_timeout().start().await;
     let machine = world.create_pool(Pool::new("web", 1)).await.remove(0);
     for (name, workload) in [("app", Workload::Bare), ("agent", Workload::DaemonSet), ("static", Workload::Mirror)] {
         world.create_pod(&machine, name, workload).await;
     }
     world.unreachable(&machine).await;
     world.target().evict("app").await.unwrap();
-    world.consistently(A_WHILE, "the pod is Terminating", async || world.pod("app").await.is_deleting()).await;
+    world.until_simulators_have_looked().await;
+    assert!(world.pod("app").await.is_deleting());
     world.recover(&machine).await;
     world.eventually("only that pod is gone", async || world.pods_on(&machine).await.len() == 2).await;
 }

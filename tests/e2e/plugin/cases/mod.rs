@@ -6,9 +6,8 @@ mod notes;
 use sandbox::{Exchange, Fault, Kind, Machine, Object, Pool, Provider, Proxy, Workload, World};
 use serde_json::{Value, json};
 
-use super::user::User;
 use crate::CONTROLLER;
-use crate::support;
+use crate::support::{self, User};
 
 const NAMESPACE: &str = "machine-preserver";
 
@@ -36,14 +35,9 @@ fn steps(case: &Value) -> Vec<&str> {
     case["timeline"].as_array().unwrap().iter().map(|entry| entry.text("/reason")).collect()
 }
 
-async fn hold(world: &World, machine: &Machine) {
-    world.annotate_node(machine, &[(support::PRESERVE, "now")]).await;
-    world.eventually("the node is held", async || world.node(machine).await.is_held()).await;
-}
-
 async fn release(world: &World, machine: &Machine) {
-    world.unannotate_node(machine, &[support::PRESERVE]).await;
-    world.eventually("the node is released", async || !world.node(machine).await.is_held()).await;
+    world.release(machine).await;
+    world.until_unmarked(machine).await;
 }
 
 fn is_about_cases(exchange: &Exchange) -> bool {
@@ -65,7 +59,7 @@ async fn one_file_follows_a_hold_through_a_restart_and_a_failure() {
     });
     world.target().create(Kind::POD, pod).await.unwrap();
 
-    hold(&world, &machine).await;
+    world.hold(&machine).await;
     let started = until_step(&world, &machine, "HoldStarted").await;
     assert_eq!(started.text("/snapshots/0/pods/0/containers/0/image"), "db:1");
     assert!(started["snapshots"][0]["node"]["info"]["bootID"].is_string());
@@ -122,9 +116,9 @@ async fn the_oldest_ended_file_makes_room_and_that_of_a_running_hold_does_not() 
     let world = World::start(Provider::Gardener).await;
     let machines = world.create_pool(Pool::new("web", 2)).await;
     let mut controller = world.controller(CONTROLLER).args(&["--case-limit", "1"]).start().await;
-    hold(&world, &machines[0]).await;
+    world.hold(&machines[0]).await;
     until_step(&world, &machines[0], "HoldStarted").await;
-    hold(&world, &machines[1]).await;
+    world.hold(&machines[1]).await;
     world.eventually("the log says why", async || controller.logs().contains("no room for a case file")).await;
     release(&world, &machines[0]).await;
     until_step(&world, &machines[0], "HoldEnded").await;
@@ -141,13 +135,13 @@ async fn a_file_goes_after_its_retention_but_one_of_a_later_version_is_never_tou
     let world = World::start(Provider::Gardener).await;
     let machines = world.create_pool(Pool::new("web", 2)).await;
     let _controller = world.controller(CONTROLLER).args(&["--case-retention", "1s"]).start().await;
-    hold(&world, &machines[0]).await;
+    world.hold(&machines[0]).await;
     until_step(&world, &machines[0], "HoldStarted").await;
     let (maps, later) = (world.target().in_namespace(NAMESPACE), json!({"data": {"case.json": r#"{"version":2}"#}}));
     let later = maps.patch(Kind::CONFIG_MAP, config_maps(&world).await[0].name(), later).await.unwrap();
     release(&world, &machines[0]).await;
 
-    hold(&world, &machines[1]).await;
+    world.hold(&machines[1]).await;
     until_step(&world, &machines[1], "HoldStarted").await;
     release(&world, &machines[1]).await;
     world.eventually("the file is gone", async || cases(&world).await.is_empty()).await;
@@ -160,7 +154,7 @@ async fn a_new_leader_closes_the_file_of_a_hold_that_ended_unseen() {
     let world = World::start(Provider::Gardener).await;
     let machine = world.create_pool(Pool::new("web", 1)).await.remove(0);
     let mut controller = world.start_controller(CONTROLLER).await;
-    hold(&world, &machine).await;
+    world.hold(&machine).await;
     until_step(&world, &machine, "HoldStarted").await;
     controller.kill();
     world.delete_machine(&machine).await;
@@ -176,7 +170,7 @@ async fn a_limit_of_zero_turns_case_files_off() {
     let world = World::start(Provider::Gardener).await;
     let machine = world.create_pool(Pool::new("web", 1)).await.remove(0);
     let mut controller = world.controller(CONTROLLER).args(&["--case-limit", "0"]).start().await;
-    hold(&world, &machine).await;
+    world.hold(&machine).await;
     assert!(controller.terminate().await.success());
     assert!(world.controller_requests().iter().all(|request| request.resource != "configmaps"));
 }

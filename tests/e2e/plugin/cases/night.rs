@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use sandbox::{Exchange, Fault, Identity, Kind, Machine, Object, Options, Pool, Provider, Proxy, Workload, World};
 use serde_json::{Value, json};
 
-use crate::plugin::user::User;
+use crate::support::User;
 use crate::{
     CONTROLLER,
     chart::tools::{render, run},

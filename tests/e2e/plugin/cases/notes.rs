@@ -5,7 +5,7 @@ use sandbox::{Identity, Kind, Object, Options, Pool, Provider, World};
 use serde_json::{Map, Value, json};
 
 use crate::CONTROLLER;
-use crate::plugin::user::{User, traces};
+use crate::support::{User, traces};
 
 const NAMESPACE: &str = "machine-preserver";
 

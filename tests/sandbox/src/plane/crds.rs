@@ -2,8 +2,10 @@
 //!
 //! Our own accept any field. `SANDBOX_MINIMAL_CRDS`, if it is set, picks them even where the real ones are at hand.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -119,7 +121,12 @@ fn minimal(kind: Kind, group: &str, version: &str, schema: &Value) -> Value {
 
 /// A real CRD cut down to one version, since no conversion webhook runs here.
 fn real(file: &Path, version: &str) -> Result<Value> {
-    let mut crd: Value = serde_saphyr::from_str(&fs::read_to_string(file)?)?;
+    static PARSED: Mutex<BTreeMap<PathBuf, Value>> = Mutex::new(BTreeMap::new());
+    let mut parsed = PARSED.lock().unwrap();
+    if !parsed.contains_key(file) {
+        parsed.insert(file.into(), serde_saphyr::from_str(&fs::read_to_string(file)?)?);
+    }
+    let mut crd = parsed[file].clone();
     let found = crd.items("/spec/versions").iter().find(|candidate| candidate["name"] == version);
     let mut only = found.with_context(|| format!("it has no {version}"))?.clone();
     only["storage"] = true.into();

@@ -17,7 +17,7 @@ pub(super) struct Etcd {
 }
 
 impl Etcd {
-    pub fn start(program: PathBuf, scratch: &Scratch) -> Result<Self> {
+    pub fn start(program: PathBuf, scratch: &Scratch, is_measured: bool) -> Result<Self> {
         let [url, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let (mut command, data, log) = (Command::new(program), scratch.path("etcd"), scratch.path("etcd.log"));
         command.arg("--data-dir").arg(&data).args([
@@ -31,6 +31,10 @@ impl Etcd {
             "--heartbeat-interval=100",
             "--election-timeout=500",
         ]);
+        if !is_measured {
+            // Under a test's light load, its threads would mostly wake each other and collect its small heap.
+            command.env("GOGC", "800").env("GOMAXPROCS", "1");
+        }
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }

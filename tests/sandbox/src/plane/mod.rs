@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -23,6 +23,8 @@ use self::credentials::random_letters;
 use self::etcd::Etcd;
 pub use self::identity::Identity;
 use crate::process::{Process, Scratch, free_port, tail};
+use crate::sim::store::Store;
+use crate::sim::timing::Wake;
 use crate::wait::poll;
 use crate::{Api, Kind, Object, Program, Programs};
 
@@ -38,6 +40,7 @@ pub struct ControlPlane {
     api_server: Mutex<Option<Process>>,
     etcd: Mutex<Etcd>,
     audit: Mutex<audit::Log>,
+    events: OnceLock<Store>,
     api_server_program: PathBuf,
     port: u16,
     /// Each static token is this secret followed by a user's name.
@@ -53,14 +56,29 @@ impl ControlPlane {
 
     /// A `bare` one has no audit log and no controller manager.
     pub(crate) async fn start_as(crds: Crds, bare: bool) -> Result<Self> {
+        let mut plane = Self::start_api_server(crds, bare).await?;
+        // Only now, since the garbage collector looks for new kinds just twice a minute.
+        if let Some(program) = Programs::from_env().controller_manager()?.filter(|_| !bare) {
+            plane.controller_manager = Some(plane.start_controller_manager(program)?);
+        }
+        Ok(plane)
+    }
+
+    /// A target cluster. Nothing there needs the controller manager.
+    pub(crate) async fn start_target() -> Result<Self> {
+        Self::start_api_server(Crds::None, false).await
+    }
+
+    async fn start_api_server(crds: Crds, bare: bool) -> Result<Self> {
         let programs = Programs::from_env();
         let scratch = Scratch::new()?;
-        let mut plane = Self {
+        let plane = Self {
             controller_manager: None,
             api_server: Mutex::new(None),
             audit: Mutex::default(),
+            events: OnceLock::new(),
             api_server_program: programs.get(Program::ApiServer)?,
-            etcd: Mutex::new(Etcd::start(programs.get(Program::Etcd)?, &scratch)?),
+            etcd: Mutex::new(Etcd::start(programs.get(Program::Etcd)?, &scratch, bare)?),
             port: free_port(),
             secret: random_letters(32),
             scratch,
@@ -70,10 +88,6 @@ impl ControlPlane {
         let definitions = crds.definitions()?;
         plane.until_ready().await?;
         plane.install(definitions).await?;
-        // Only now, since the garbage collector looks for new kinds just twice a minute.
-        if let Some(program) = programs.controller_manager()?.filter(|_| !bare) {
-            plane.controller_manager = Some(plane.start_controller_manager(program)?);
-        }
         Ok(plane)
     }
 
@@ -136,6 +150,11 @@ impl ControlPlane {
     /// All requests of one user so far, oldest first.
     pub fn requests_by(&self, user: &str) -> Vec<Request> {
         self.audit.lock().unwrap().requests_by(&self.scratch.path("audit.log"), user)
+    }
+
+    /// The Events of all namespaces, from one watch. To list them costs the server more with every test that has run.
+    pub(crate) fn events(&self) -> &Store {
+        self.events.get_or_init(|| Store::watch(&self.api(), Kind::EVENT.everywhere(), "", &Wake::default()))
     }
 
     /// Kills the API server. Its data stays in etcd.

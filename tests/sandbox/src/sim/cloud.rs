@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use serde_json::{Value, json};
 
 use super::timing::Wake;
-use super::{Scene, WORLD_LABEL};
+use super::{GUARD_GROUP_LABEL, Scene, WORLD_LABEL};
 use crate::{Launch, Pool};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +39,7 @@ impl Vm {
     pub fn labels(&self, scene: &Scene) -> Value {
         json!({
             WORLD_LABEL: scene.namespace,
+            GUARD_GROUP_LABEL: scene.guard_group(),
             scene.provider().pool_label(): self.pool.name,
             "kubernetes.io/hostname": self.node,
             "kubernetes.io/os": "linux",

@@ -1,11 +1,13 @@
 //! MachineDeployments: scaling and rolling updates with a surge of one and nothing unavailable.
+//!
+//! Left out: their status, which the product does not read.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
 use super::mcm_in_place;
-use super::sets::{Fleet, Rules, counts};
+use super::sets::{Fleet, Rules};
 use super::store::{Shared, replacement};
 use crate::{ApiResult, Object};
 
@@ -76,14 +78,11 @@ impl Fleet {
             }
         };
         let annotations = json!({"metadata": {"annotations": {revision_key: revision}}});
-        let deployment = &self.deployments.patch(deployment, annotations).await?;
+        self.deployments.patch(deployment, annotations).await?;
         if !moves_machines {
             self.retire(&old, &current, desired, rules).await?;
         }
-        self.deployments
-            .patch_status(deployment, counts(deployment, &self.machines_of(deployment), rules))
-            .await
-            .map(drop)
+        Ok(())
     }
 
     /// Shrinks the old sets as far as availability allows, and may delete those that are empty.

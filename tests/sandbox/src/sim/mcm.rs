@@ -10,7 +10,7 @@
 //! Left out: draining, MachineClasses, the retry after 8 minutes, the safety controller, and the Terminating machine
 //! that 0.61 still counts as a replica.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -111,6 +111,8 @@ pub(super) struct Mcm {
     in_place: InPlaceUpdates,
     /// The deployments whose nodes carry the annotations of a rollout.
     rolling: Mutex<HashSet<String>>,
+    /// For each machine, the versions of it and its Node that were last reconciled. A pass skips these.
+    reconciled: Mutex<HashMap<String, [String; 2]>>,
 }
 
 impl Rules for Mcm {
@@ -169,6 +171,7 @@ impl Mcm {
             nodes: scene.managed_nodes(),
             timers: Timers::new(&scene.wake),
             rolling: Mutex::default(),
+            reconciled: Mutex::default(),
         }
     }
 
@@ -185,10 +188,18 @@ impl Mcm {
             return self.launch(&machine).await;
         }
         let node = self.node_of(&machine);
+        let versions =
+            [machine.resource_version(), node.as_deref().map_or("", Object::resource_version)].map(Into::into);
+        if self.reconciled.lock().unwrap().get(machine.name()) == Some(&versions) {
+            return Ok(());
+        }
         let machine = self.follow_node(&machine, node.as_deref()).await?;
         match node {
             Some(node) if node.is_deleting() => self.fleet.delete(&machine).await,
-            Some(node) => self.sync_node(&machine, &node).await?,
+            Some(node) => {
+                self.sync_node(&machine, &node).await?;
+                self.reconciled.lock().unwrap().insert(machine.name().into(), versions);
+            }
             None => {}
         }
         Ok(())

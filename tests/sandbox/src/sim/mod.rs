@@ -19,13 +19,13 @@ mod pool;
 mod scene;
 mod sets;
 pub(crate) mod store;
-mod timing;
+pub(crate) mod timing;
 
 use std::sync::Arc;
 
 pub use self::pool::{Launch, Pool};
 pub use self::scene::Act;
-pub(crate) use self::scene::{Scene, WORLD_LABEL};
+pub(crate) use self::scene::{GUARD_GROUP_LABEL, GUARD_GROUPS, Scene, WITNESS_LABEL, WORLD_LABEL};
 use self::sets::Fleet;
 use crate::background::Task;
 use crate::{Api, Provider};
@@ -67,13 +67,16 @@ pub(crate) fn start(scene: &Arc<Scene>, control: &Api) -> Vec<Task> {
 }
 
 fn run(scene: &Arc<Scene>, actor: impl Actor, enabled: fn(&Scene) -> bool) -> Task {
-    let scene = scene.clone();
+    let (scene, answer) = (scene.clone(), scene.join_roll_call());
     Task::spawn(async move {
         let mut changes = scene.wake.subscribe();
         loop {
-            let passing = scene.passes.read().await;
-            if scene.wake.is_synced() && enabled(&scene) {
-                actor.pass().await;
+            let (passing, roll_call) = (scene.passes.read().await, scene.roll_call());
+            if scene.wake.is_synced() {
+                if enabled(&scene) {
+                    actor.pass().await;
+                }
+                answer.send_replace(roll_call);
             }
             drop(passing);
             let _ = changes.changed().await;

@@ -1,9 +1,11 @@
 //! What the actors of one world share.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
 use serde_json::Value;
+use tokio::sync::watch;
 
 use super::cloud::Cloud;
 use super::store::{Shared, Store};
@@ -12,6 +14,11 @@ use crate::{Api, Kind, Object, Options, Pool, Provider};
 
 /// The label that tells one world's Nodes from another's.
 pub(crate) const WORLD_LABEL: &str = "sandbox.test/world";
+/// In a shared control plane, only the guards of the worlds in its group judge a Node.
+pub(crate) const GUARD_GROUP_LABEL: &str = "sandbox.test/guard-group";
+pub(crate) const GUARD_GROUPS: usize = 16;
+/// The label of a Node that is only there for the controller to answer. No simulator sees it.
+pub(crate) const WITNESS_LABEL: &str = "sandbox.test/witness";
 
 /// Something that a simulator did about a machine and that leaves no trace on the objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +64,9 @@ pub(crate) struct Scene {
     pub pods: Store,
     /// Read-locked by each actor for the length of a pass.
     pub passes: tokio::sync::RwLock<()>,
+    roll_call: AtomicU64,
+    /// For each actor, the latest roll call since which it has made a whole pass.
+    answers: Mutex<Vec<watch::Receiver<u64>>>,
     stores: Mutex<Vec<Store>>,
     pools: Mutex<BTreeMap<String, Pool>>,
     switches: Mutex<Switches>,
@@ -66,7 +76,8 @@ pub(crate) struct Scene {
 impl Scene {
     pub fn new(namespace: &str, options: Options, target: &Api) -> Self {
         let wake = Wake::default();
-        let nodes = Store::watch(target, Kind::NODE, &format!("labelSelector={WORLD_LABEL}={namespace}"), &wake);
+        let own_nodes = format!("labelSelector={WORLD_LABEL}={namespace},!{WITNESS_LABEL}");
+        let nodes = Store::watch(target, Kind::NODE, &own_nodes, &wake);
         let pods = Store::watch(target, Kind::POD, "", &wake);
         Self {
             namespace: namespace.into(),
@@ -78,6 +89,8 @@ impl Scene {
             nodes,
             pods,
             passes: tokio::sync::RwLock::default(),
+            roll_call: AtomicU64::default(),
+            answers: Mutex::default(),
             pools: Mutex::default(),
             switches: Mutex::default(),
             journal: Mutex::default(),
@@ -97,6 +110,36 @@ impl Scene {
 
     pub fn stores(&self) -> Vec<Store> {
         self.stores.lock().unwrap().clone()
+    }
+
+    /// The store of a kind that a simulator watches.
+    pub fn store(&self, kind: Kind) -> Option<Store> {
+        self.stores.lock().unwrap().iter().find(|store| store.kind == kind).cloned()
+    }
+
+    /// The value of [`GUARD_GROUP_LABEL`]. Worlds that start one after the other are in different groups.
+    pub fn guard_group(&self) -> String {
+        (self.namespace.trim_start_matches('w').parse::<usize>().unwrap_or_default() % GUARD_GROUPS).to_string()
+    }
+
+    pub fn join_roll_call(&self) -> watch::Sender<u64> {
+        let (answer, receiver) = watch::channel(0);
+        self.answers.lock().unwrap().push(receiver);
+        answer
+    }
+
+    pub fn roll_call(&self) -> u64 {
+        self.roll_call.load(Ordering::SeqCst)
+    }
+
+    /// Waits until each actor that is not paused has made a whole pass.
+    pub async fn call_roll(&self) {
+        let roll_call = self.roll_call.fetch_add(1, Ordering::SeqCst) + 1;
+        self.wake.now();
+        let answers = self.answers.lock().unwrap().clone();
+        for mut answer in answers {
+            answer.wait_for(|answered| *answered >= roll_call).await.expect("a simulator has panicked");
+        }
     }
 
     /// The Nodes, written to by the pool manager.

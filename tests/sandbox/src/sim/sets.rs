@@ -1,4 +1,6 @@
 //! MachineSets, as far as MCM and Cluster API treat them alike.
+//!
+//! Left out: the counts of ready and available replicas in their status, which the product does not read.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -151,7 +153,8 @@ impl Fleet {
         in_parallel(leaving.iter().map(|machine| self.delete(machine)).collect()).await;
         let is_refused = leaving.iter().any(|machine| self.refusals.lock().unwrap().contains_key(machine.uid()));
 
-        let mut status = counts(set, &self.machines.controlled_by(set), rules);
+        let has = self.machines.controlled_by(set).len();
+        let mut status = json!({"observedGeneration": set["metadata"]["generation"], "replicas": has});
         rules.report(&mut status, set, if is_refused { Deletes::SomeRefused } else { Deletes::NoneRefused });
         self.sets.patch_status(set, status).await.map(drop)
     }
@@ -177,15 +180,4 @@ impl Fleet {
 /// Names for new machines of a set.
 pub(super) fn names_after(set: &Value, count: usize) -> Vec<String> {
     (0..count).map(|_| format!("{}-{}", set.name(), random_letters(5))).collect()
-}
-
-/// The status of a set or deployment with these machines.
-pub(super) fn counts(owner: &Value, machines: &[Shared], rules: &impl Rules) -> Value {
-    let available = machines.iter().filter(|machine| !machine.is_deleting() && rules.is_available(machine)).count();
-    json!({
-        "observedGeneration": owner["metadata"]["generation"],
-        "replicas": machines.len(),
-        "readyReplicas": available,
-        "availableReplicas": available,
-    })
 }

@@ -8,6 +8,7 @@ use futures::{AsyncBufReadExt, StreamExt};
 use serde_json::{Value, json};
 
 use super::timing::Wake;
+use crate::api::parse_without_managed_fields;
 use crate::background::Task;
 use crate::{Api, ApiError, ApiResult, Identity, Kind, Object};
 
@@ -25,16 +26,19 @@ struct Cache {
 pub(crate) struct Store {
     pub kind: Kind,
     api: Api,
+    /// Where to list it.
+    path: Arc<str>,
     cache: Arc<Mutex<Cache>>,
-    wake: Wake,
+    pub wake: Wake,
     watch: Option<Arc<Task>>,
 }
 
 impl Store {
     pub fn watch(api: &Api, kind: Kind, query: &str, wake: &Wake) -> Self {
-        let mut store = Self { kind, api: api.clone(), cache: Arc::default(), wake: wake.clone(), watch: None };
+        let path = format!("{}?{query}", api.collection(kind)).into();
+        let mut store = Self { kind, api: api.clone(), path, cache: Arc::default(), wake: wake.clone(), watch: None };
         wake.watch_started();
-        store.watch = Some(Arc::new(Task::spawn(store.clone().follow(query.to_owned()))));
+        store.watch = Some(Arc::new(Task::spawn(store.clone().follow())));
         store
     }
 
@@ -49,6 +53,27 @@ impl Store {
 
     pub fn get(&self, name: &str) -> Option<Shared> {
         self.cache.lock().unwrap().objects.get(name).cloned()
+    }
+
+    pub fn named_from(&self, prefix: &str) -> Vec<Shared> {
+        let cache = self.cache.lock().unwrap();
+        let from = cache.objects.range(prefix.to_owned()..);
+        from.take_while(|(name, _)| name.starts_with(prefix)).map(|(_, object)| object.clone()).collect()
+    }
+
+    /// Reads all objects, so that the cache is no longer behind any write that has been answered.
+    pub async fn catch_up(&self) -> ApiResult<()> {
+        self.api.read(&self.path).await.map(|list| self.replace_with(&list))
+    }
+
+    /// [`Self::catch_up`] for one object.
+    pub async fn catch_up_on(&self, name: &str) -> ApiResult<()> {
+        match (self.get(name), self.api.get(self.kind, name).await?) {
+            (_, Some(object)) => self.remember(&Arc::new(object)),
+            (Some(known), None) => self.forget(&known),
+            (None, None) => {}
+        }
+        Ok(())
     }
 
     /// The objects that have `owner` as their controller.
@@ -190,11 +215,11 @@ impl Store {
         self.wake.now();
     }
 
-    async fn follow(self, query: String) {
-        let path = format!("{}?{query}", self.api.collection(self.kind));
+    async fn follow(self) {
+        let path = &self.path;
         let mut synced = false;
         loop {
-            if let Ok(list) = self.api.read(&path).await {
+            if let Ok(list) = self.api.read(path).await {
                 self.replace_with(&list);
                 if !std::mem::replace(&mut synced, true) {
                     self.wake.watch_synced();
@@ -220,7 +245,7 @@ impl Store {
     async fn follow_from(&self, path: &str) -> Option<()> {
         let mut lines = std::pin::pin!(self.api.stream(path).await.ok()?.lines());
         loop {
-            let mut event: Value = serde_json::from_str(&lines.next().await?.ok()?).ok()?;
+            let mut event: Value = parse_without_managed_fields(&lines.next().await?.ok()?).ok()?;
             let object = Arc::new(event["object"].take());
             match event.text("/type") {
                 "ADDED" | "MODIFIED" => self.remember(&object),

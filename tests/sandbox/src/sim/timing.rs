@@ -42,6 +42,14 @@ impl Wake {
         }
     }
 
+    fn at(&self, time: Instant) {
+        let wake = self.clone();
+        RUNTIME.spawn(async move {
+            tokio::time::sleep_until(time.into()).await;
+            wake.now();
+        });
+    }
+
     pub fn watch_started(&self) {
         self.0.unsynced_watches.fetch_add(1, Ordering::SeqCst);
     }
@@ -59,12 +67,17 @@ impl Wake {
 /// Timers by name, each started when it is first asked about.
 pub(super) struct Timers {
     wake: Wake,
-    started: Mutex<HashMap<String, Instant>>,
+    running: Mutex<HashMap<String, Timer>>,
+}
+
+struct Timer {
+    started: Instant,
+    wakes_at: Option<Instant>,
 }
 
 impl Timers {
     pub fn new(wake: &Wake) -> Self {
-        Self { wake: wake.clone(), started: Mutex::default() }
+        Self { wake: wake.clone(), running: Mutex::default() }
     }
 
     /// Whether `condition` has held for `duration`. The timer starts anew whenever it does not hold.
@@ -73,14 +86,16 @@ impl Timers {
             self.reset(name);
             return false;
         }
-        let due = self.started.lock().unwrap().entry(name.into()).or_insert_with(Instant::now).elapsed() >= duration;
-        if !due {
-            self.wake.soon();
+        let (mut running, now) = (self.running.lock().unwrap(), Instant::now());
+        let timer = running.entry(name.into()).or_insert(Timer { started: now, wakes_at: None });
+        let due = timer.started + duration;
+        if now < due && timer.wakes_at.replace(due) != Some(due) {
+            self.wake.at(due);
         }
-        due
+        due <= now
     }
 
     pub fn reset(&self, name: &str) {
-        self.started.lock().unwrap().remove(name);
+        self.running.lock().unwrap().remove(name);
     }
 }

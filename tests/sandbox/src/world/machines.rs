@@ -1,17 +1,21 @@
 //! Reading, breaking and annotating single machines.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::wait::until_cached;
 use super::{World, done};
 use crate::plane::credentials::random_letters;
+use crate::sim::WITNESS_LABEL;
 use crate::sim::cloud::Kubelet;
 use crate::sim::karpenter;
 use crate::sim::kubelet::condition;
-use crate::{Act, Identity, Kind, Object, Provider};
+use crate::sim::store::Store;
+use crate::{Act, Identity, Kind, Object, PATIENCE, Provider};
 
 /// The names of one machine. They stay usable after it has gone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,9 +64,35 @@ impl World {
         done("list machines", self.control.list(self.machine_kind(), "").await)
     }
 
+    /// [`Self::machine_objects`] from a watch, which may be behind. For polling a large pool.
+    pub fn watched_machines(&self) -> Vec<Arc<Value>> {
+        self.machine_store().all()
+    }
+
     /// All of this world's Nodes.
     pub async fn nodes(&self) -> Vec<Value> {
-        done("list nodes", self.target().list(Kind::NODE, &format!("labelSelector={}", self.node_selector())).await)
+        let query = format!("labelSelector={},!{WITNESS_LABEL}", self.node_selector());
+        done("list nodes", self.target().list(Kind::NODE, &query).await)
+    }
+
+    /// Waits until the machine's Node passes `test`, and returns it. One that is gone is `Null`.
+    pub async fn until_node(&self, machine: &Machine, goal: &str, test: impl Fn(&Value) -> bool) -> Value {
+        until_object(&self.scene.nodes, &machine.node, &format!("the node of {machine} {goal}"), test).await
+    }
+
+    /// [`Self::until_node`] for its object of [`Self::machine_kind`].
+    pub async fn until_machine(&self, machine: &Machine, goal: &str, test: impl Fn(&Value) -> bool) -> Value {
+        until_object(&self.machine_store(), &machine.name, &format!("{machine} {goal}"), test).await
+    }
+
+    pub(super) fn machine_store(&self) -> Store {
+        self.scene.store(self.machine_kind()).expect("a world with simulators")
+    }
+
+    /// Whether the VM is there, and nobody has begun to delete it.
+    pub async fn is_kept(&self, machine: &Machine) -> bool {
+        let object = self.machine(machine).await;
+        !object.is_null() && !object.is_deleting() && self.vm_exists(machine)
     }
 
     pub fn vm_exists(&self, machine: &Machine) -> bool {
@@ -116,8 +146,23 @@ impl World {
 
     /// Waits for an Event with this reason among [`Self::events`].
     pub async fn until_event(&self, machine: &Machine, reason: &str) -> Value {
-        let found = async || self.events(machine).await.into_iter().find(|event| event["reason"] == reason);
-        self.eventually(&format!("{machine} has an Event {reason}"), found).await
+        self.until_told(machine, reason, "").await
+    }
+
+    /// Waits for an Event with this reason whose message has this text.
+    pub async fn until_told(&self, machine: &Machine, reason: &str, text: &str) -> Value {
+        let fits = |event: &Value| event["reason"] == reason && event.text("/message").contains(text);
+        let found = async || {
+            let on_node = find_event(self.target_plane.events(), &machine.node, fits);
+            on_node.or_else(|| find_event(self.control_plane.events(), &machine.name, fits))
+        };
+        let goal = format!("{machine} has an Event {reason} that says {text:?}");
+        until_cached(&self.target_plane.events().wake, PATIENCE, &goal, found).await
+    }
+
+    /// How many Events on the Node have this reason.
+    pub async fn told(&self, machine: &Machine, reason: &str) -> usize {
+        self.node_events(machine).await.iter().filter(|event| event["reason"] == reason).count()
     }
 
     /// The kubelet reports NotReady, and the machine counts as failed at once. Where only the condition's age says
@@ -241,6 +286,22 @@ impl World {
         }
     }
 
+    /// Whether the autoscaler could begin to remove the node now, by a dry run.
+    pub async fn autoscaler_may_taint(&self, machine: &Machine) -> bool {
+        let patch = json!({"spec": {"taints": [{"key": crate::keys::TO_BE_DELETED, "effect": "NoSchedule"}]}});
+        let autoscaler = self.target().acting_as(&Identity::autoscaler());
+        match autoscaler.patch(Kind::NODE, &format!("{}?dryRun=All", machine.node), patch).await {
+            Err(error) if error.is_refusal() => false,
+            outcome => done("try a taint", outcome.map(|_| true)),
+        }
+    }
+
+    /// Removes an object without the deletionTimestamp that its finalizers would bring.
+    pub async fn vanish(&self, kind: Kind, name: &str) {
+        done("remove finalizers", self.control.patch(kind, name, json!({"metadata": {"finalizers": null}})).await);
+        done("delete an object", self.control.delete(kind, name).await);
+    }
+
     /// Whether the manager has tied the Node to its machine and finds the machine healthy.
     pub(super) fn is_running(&self, object: &Value, node: &Value) -> bool {
         node.is_ready()
@@ -269,6 +330,20 @@ impl World {
         let kubelet = self.target().acting_as(&Identity::kubelet(&machine.node));
         done("set a node condition", kubelet.set_node_condition(&machine.node, condition).await);
     }
+}
+
+/// Reads the object once, and then follows the watch.
+async fn until_object(store: &Store, name: &str, goal: &str, test: impl Fn(&Value) -> bool) -> Value {
+    done("read an object", store.catch_up_on(name).await);
+    let passed = async || Some(store.get(name).unwrap_or_default()).filter(|object| test(object));
+    Value::clone(&*until_cached(&store.wake, PATIENCE, goal, passed).await)
+}
+
+/// The name of an Event begins with that of its subject.
+pub(super) fn find_event(events: &Store, subject: &str, test: impl Fn(&Value) -> bool) -> Option<Value> {
+    let mut about =
+        events.named_from(subject).into_iter().filter(|event| event.text("/involvedObject/name") == subject);
+    about.find(|event| test(event)).map(|event| Value::clone(&event))
 }
 
 fn setting<'a>(annotations: &[(&'a str, &'a str)]) -> Vec<(&'a str, Option<&'a str>)> {

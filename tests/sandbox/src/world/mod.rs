@@ -1,11 +1,14 @@
 //! What a test sees: one pool manager in one namespace.
 
+mod holds;
+mod install;
 mod machines;
 mod options;
 mod pods;
 mod pools;
 mod teardown;
 mod wait;
+mod witness;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,6 +21,7 @@ use tokio::sync::OnceCell;
 pub use self::machines::Machine;
 pub use self::options::Options;
 pub use self::pods::Workload;
+pub use self::witness::Witness;
 use crate::background::Task;
 use crate::controller::SERVICE_ACCOUNT;
 use crate::process::Scratch;
@@ -55,7 +59,7 @@ impl World {
             ControlPlane::start_as(options.crds, options.bare).await?.into()
         };
         let target_plane =
-            if options.separate_target { ControlPlane::start(Crds::None).await?.into() } else { control_plane.clone() };
+            if options.separate_target { ControlPlane::start_target().await?.into() } else { control_plane.clone() };
         let [control, target] = [&control_plane, &target_plane].map(|plane| plane.api().in_namespace(&namespace));
         let turn = if is_shared && options.provider == Provider::Karpenter {
             Some(teardown::take_turn(&control).await?)
@@ -187,9 +191,11 @@ impl World {
         requests
     }
 
-    /// Those of [`Self::controller_requests`] that write to a Node, a Pod or an object of the pool manager.
+    /// Those of [`Self::controller_requests`] that write to a Node, a Pod or an object of the pool manager. The
+    /// answers to a [`Witness`] do not count.
     pub fn controller_writes(&self) -> Vec<Request> {
-        self.controller_requests().into_iter().filter(Request::is_write_to_pool).collect()
+        let counts = |request: &Request| request.is_write_to_pool() && !request.name.starts_with(witness::NAME);
+        self.controller_requests().into_iter().filter(counts).collect()
     }
 
     /// One of the pool manager's kinds, at the version that is served.

@@ -10,11 +10,11 @@ use crate::{Crds, Provider, World};
 pub struct Options {
     pub provider: Provider,
     pub crds: Crds,
-    /// A control plane of its own, which costs seconds of CPU. Karpenter and plain nodes get one by default.
+    /// A control plane of its own, which costs seconds of CPU.
     pub dedicated: bool,
     /// For measuring: no simulators, and in a control plane of its own no audit log and no controller manager.
     pub bare: bool,
-    /// Nodes and Pods live in a second control plane.
+    /// Nodes and Pods live in a second control plane, which has no controller manager.
     pub separate_target: bool,
     /// The simulated MCM acts on `node.machine.sapcloud.io/preserve` itself, as 0.62.1 does.
     pub native_preservation: bool,
@@ -24,10 +24,17 @@ pub struct Options {
     pub health_timeout: Duration,
     /// How long they wait for a VM or Node that will never come. One second by default.
     pub creation_timeout: Duration,
-    /// How long a node is unneeded before the autoscaler or Karpenter picks it. Two seconds by default.
+    /// How long a node is unneeded before the autoscaler or Karpenter picks it. Two seconds by default, and five
+    /// on plain nodes, where nothing but time keeps the autoscaler from one that fails.
     pub unneeded_time: Duration,
     /// The autoscaler's `--status-taint`: a key that it drops from the nodes that it copies.
     pub status_taint: Option<&'static str>,
+}
+
+impl From<Provider> for Options {
+    fn from(provider: Provider) -> Self {
+        Self::new(provider)
+    }
 }
 
 impl Options {
@@ -41,14 +48,14 @@ impl Options {
         Self {
             provider,
             crds,
-            dedicated: !provider.has_sets(),
+            dedicated: false,
             bare: false,
             separate_target: false,
             native_preservation: false,
             namespace: None,
             health_timeout: Duration::ZERO,
             creation_timeout: Duration::from_secs(1),
-            unneeded_time: Duration::from_secs(2),
+            unneeded_time: Duration::from_secs(if provider == Provider::Nodes { 5 } else { 2 }),
             status_taint: None,
         }
     }
@@ -66,6 +73,24 @@ impl Options {
     #[must_use]
     pub fn native_preservation(self) -> Self {
         Self { native_preservation: true, ..self }
+    }
+
+    /// A machine that never comes up is not given up, so its set stays short.
+    #[must_use]
+    pub fn no_creation_timeout(self) -> Self {
+        Self { creation_timeout: Duration::from_hours(1), ..self }
+    }
+
+    /// A machine whose Node is not Ready stays unhealthy, and does not fail.
+    #[must_use]
+    pub fn no_health_timeout(self) -> Self {
+        Self { health_timeout: Duration::from_hours(1), ..self }
+    }
+
+    /// No node is removed for being unneeded.
+    #[must_use]
+    pub fn no_scale_down(self) -> Self {
+        Self { unneeded_time: Duration::from_hours(1), ..self }
     }
 
     pub async fn start(self) -> World {

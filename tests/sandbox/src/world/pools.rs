@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::wait::until_cached;
 use super::{Machine, World, done};
 use crate::sim::store::Shared;
 use crate::sim::{cluster_api, karpenter, mcm};
@@ -20,6 +21,8 @@ struct Snapshot {
     pool: Pool,
     machines: BTreeMap<String, Shared>,
     nodes: BTreeMap<String, Shared>,
+    deployments: Vec<Shared>,
+    sets: Vec<Shared>,
 }
 
 impl World {
@@ -35,6 +38,23 @@ impl World {
         self.eventually("the pool's machines exist", created).await
     }
 
+    /// Creates a pool of `N` machines in one zone.
+    pub async fn pool<const N: usize>(&self, name: &str) -> [Machine; N] {
+        self.create_pool(Pool::new(name, N)).await.try_into().expect("as many machines as were asked for")
+    }
+
+    /// Creates a pool with one machine in each of `N` zones, so that MCM can fail all of them at once.
+    pub async fn zoned_pool<const N: usize>(&self, name: &str) -> [Machine; N] {
+        let machines = self.create_pool(Pool { zones: N, ..Pool::new(name, N) }).await;
+        machines.try_into().expect("as many machines as were asked for")
+    }
+
+    /// Creates a pool of one for each name, so that what happens to one machine does not concern the others.
+    pub async fn singles<const N: usize>(&self, names: [&str; N]) -> [Machine; N] {
+        let pools = futures::future::join_all(names.map(|name| self.pool::<1>(name))).await;
+        std::array::from_fn(|index| pools[index][0].clone())
+    }
+
     /// Karpenter: like [`Self::create_pool`], for a NodePool with `spec.replicas`, which [`Self::scale`] leaves alone.
     pub async fn create_static_pool(&self, pool: Pool) -> Vec<Machine> {
         let mut node_pool = karpenter::node_pool(&pool);
@@ -45,7 +65,7 @@ impl World {
 
     /// Changes a pool, and does not wait for its manager.
     pub async fn update_pool(&self, name: &str, change: impl FnOnce(&mut Pool)) {
-        let mut pool = self.pool(name);
+        let mut pool = self.described(name);
         change(&mut pool);
         self.write_pool(pool).await;
     }
@@ -61,7 +81,7 @@ impl World {
 
     /// Deletes the pool's objects, and does not wait. On plain nodes the cloud destroys its VMs, held or not.
     pub async fn delete_pool(&self, name: &str) {
-        let pool = self.pool(name);
+        let pool = self.described(name);
         for (kind, object) in self.pool_objects(&pool) {
             done("delete a pool", self.control.delete(kind, object.name()).await);
         }
@@ -84,7 +104,7 @@ impl World {
     /// The pool's MachineDeployments, on Gardener one for each zone, or its NodePool.
     pub async fn deployments(&self, name: &str) -> Vec<Value> {
         let mut found = Vec::new();
-        for (kind, object) in self.pool_objects(&self.pool(name)) {
+        for (kind, object) in self.pool_objects(&self.described(name)) {
             found.extend(done("read a pool", self.control.get(kind, object.name()).await));
         }
         found
@@ -92,15 +112,22 @@ impl World {
 
     /// The pool's MachineSets. Karpenter and plain nodes have none.
     pub async fn sets(&self, name: &str) -> Vec<Value> {
-        let kind = match self.provider() {
-            Provider::Gardener => Kind::GARDENER_SET,
-            Provider::ClusterApi => self.served(Kind::CAPI_SET),
-            Provider::Karpenter | Provider::Nodes => return Vec::new(),
-        };
-        let (owners, mut sets) =
-            (self.pool_objects(&self.pool(name)), done("list sets", self.control.list(kind, "").await));
-        sets.retain(|set| owners.iter().any(|(_, owner)| owner.name() == set.text("/metadata/ownerReferences/0/name")));
+        let Some(kind) = self.set_kind() else { return Vec::new() };
+        let (owners, mut sets) = (self.pool_object_names(name), done("list sets", self.control.list(kind, "").await));
+        sets.retain(|set| is_owned_by(set, &owners));
         sets
+    }
+
+    fn set_kind(&self) -> Option<Kind> {
+        match self.provider() {
+            Provider::Gardener => Some(Kind::GARDENER_SET),
+            Provider::ClusterApi => Some(self.served(Kind::CAPI_SET)),
+            Provider::Karpenter | Provider::Nodes => None,
+        }
+    }
+
+    fn pool_object_names(&self, name: &str) -> Vec<String> {
+        self.pool_objects(&self.described(name)).iter().map(|(_, object)| object.name().into()).collect()
     }
 
     /// Every machine of the pool that still has an object, held and terminating ones included.
@@ -118,19 +145,38 @@ impl World {
     /// Whether the pool has just as many members as it should, all running and up to date, and its manager has
     /// nothing left to remove.
     pub async fn is_settled(&self, name: &str) -> bool {
-        self.settled_members(name).await.is_some()
+        self.settled_members(&self.full_snapshot(name).await).is_some()
     }
 
     /// Waits for [`Self::is_settled`], and returns the members.
     pub async fn until_settled(&self, name: &str) -> Vec<Machine> {
-        let limit = PATIENCE + Duration::from_secs(self.pool(name).size as u64);
-        self.within(limit, &format!("pool {name} has settled"), async || self.settled_members(name).await).await
+        let limit = PATIENCE + Duration::from_secs(self.described(name).size as u64);
+        self.until_members(name, limit, &format!("pool {name} has settled"), |_| true).await
     }
 
     /// Waits until the machine's pool has settled without it, and returns the members.
     pub async fn until_replaced(&self, machine: &Machine) -> Vec<Machine> {
-        let replaced = async || self.settled_members(&machine.pool).await.filter(|members| !members.contains(machine));
-        self.eventually(&format!("{machine} has been replaced"), replaced).await
+        let goal = format!("{machine} has been replaced");
+        self.until_members(&machine.pool, PATIENCE, &goal, |members| !members.contains(machine)).await
+    }
+
+    /// Asks the API server only once the simulators' caches show the pool settled with such members.
+    async fn until_members(
+        &self,
+        name: &str,
+        limit: Duration,
+        goal: &str,
+        test: impl Fn(&[Machine]) -> bool,
+    ) -> Vec<Machine> {
+        let owners = self.pool_object_names(name);
+        let settled = |snapshot| self.settled_members(&snapshot).filter(|members| test(members));
+        let confirmed = async || {
+            if !self.scene.options.bare {
+                settled(self.cached_snapshot(name, &owners))?;
+            }
+            settled(self.full_snapshot(name).await)
+        };
+        until_cached(&self.scene.wake, limit, goal, confirmed).await
     }
 
     /// Hibernates as Gardener does: sets the `Cluster`, labels every Machine `force-deletion`, scales the pools to
@@ -176,7 +222,7 @@ impl World {
         }
     }
 
-    fn pool(&self, name: &str) -> Pool {
+    fn described(&self, name: &str) -> Pool {
         let pool = self.scene.pools().get(name).cloned();
         pool.unwrap_or_else(|| panic!("there is no pool {name}"))
     }
@@ -210,16 +256,39 @@ impl World {
         Machine { name: name.into(), node: self.scene.node_name(name), pool: pool.name.clone(), zone }
     }
 
+    /// Without deployments and sets.
     async fn snapshot(&self, name: &str) -> Snapshot {
-        let by_name = |objects: Vec<Value>| -> BTreeMap<_, _> {
-            objects.into_iter().map(|object| (object.name().to_owned(), Arc::new(object))).collect()
-        };
-        let (pool, mut machines) = (self.pool(name), by_name(self.machine_objects().await));
-        machines.retain(|name, _| pool.zone_of(self.namespace(), name).is_some());
-        Snapshot { pool, machines, nodes: by_name(self.nodes().await) }
+        let nodes = shared(self.nodes().await);
+        let machines =
+            if self.provider() == Provider::Nodes { nodes.clone() } else { shared(self.machine_objects().await) };
+        self.snapshot_of(name, machines, nodes)
     }
 
-    fn members_in(&self, Snapshot { pool, machines, nodes }: &Snapshot) -> Vec<Machine> {
+    async fn full_snapshot(&self, name: &str) -> Snapshot {
+        let mut snapshot = self.snapshot(name).await;
+        if self.provider().has_sets() {
+            snapshot.deployments = shared(self.deployments(name).await);
+            snapshot.sets = shared(self.sets(name).await);
+        }
+        snapshot
+    }
+
+    fn cached_snapshot(&self, name: &str, owners: &[String]) -> Snapshot {
+        let all = |kind: Option<Kind>| kind.and_then(|kind| self.scene.store(kind)).map_or(Vec::new(), |it| it.all());
+        let (mut deployments, mut sets) = (all(self.pool_kind()), all(self.set_kind()));
+        deployments.retain(|deployment| owners.iter().any(|name| name == deployment.name()));
+        sets.retain(|set| is_owned_by(set, owners));
+        Snapshot { deployments, sets, ..self.snapshot_of(name, self.machine_store().all(), self.scene.nodes.all()) }
+    }
+
+    fn snapshot_of(&self, name: &str, mut machines: Vec<Shared>, nodes: Vec<Shared>) -> Snapshot {
+        let by_name = |objects: Vec<Shared>| objects.into_iter().map(|it| (it.name().to_owned(), it)).collect();
+        let pool = self.described(name);
+        machines.retain(|machine| pool.zone_of(self.namespace(), machine.name()).is_some());
+        Snapshot { pool, machines: by_name(machines), nodes: by_name(nodes), deployments: Vec::new(), sets: Vec::new() }
+    }
+
+    fn members_in(&self, Snapshot { pool, machines, nodes, .. }: &Snapshot) -> Vec<Machine> {
         let mut names = if self.provider().has_sets() {
             let in_set = machines.values().filter(|machine| machine.controller().is_some() && !machine.is_deleting());
             in_set.map(|machine| machine.name().to_owned()).collect()
@@ -230,9 +299,8 @@ impl World {
         names.iter().map(|name| self.handle(pool, name)).collect()
     }
 
-    async fn settled_members(&self, name: &str) -> Option<Vec<Machine>> {
-        let snapshot = self.snapshot(name).await;
-        let (Snapshot { pool, machines, nodes }, members) = (&snapshot, self.members_in(&snapshot));
+    fn settled_members(&self, snapshot: &Snapshot) -> Option<Vec<Machine>> {
+        let (Snapshot { pool, machines, nodes, deployments, sets }, members) = (snapshot, self.members_in(snapshot));
         for member in &members {
             self.is_running(machines.get(&member.name)?, nodes.get(&member.node)?).then_some(())?;
         }
@@ -242,7 +310,6 @@ impl World {
             } else {
                 cluster_api::TEMPLATE_IDENTITY
             };
-            let (deployments, sets) = (self.deployments(name).await, self.sets(name).await);
             let is_current = |template: &Value| template.text(identity) == pool.template_name();
             // A machine that MCM has updated in place keeps the class that it was made from.
             let is_updated = if pool.updates_in_place && self.provider() == Provider::Gardener {
@@ -261,4 +328,12 @@ impl World {
         };
         (settled && !machines.values().any(|machine| machine.is_deleting())).then_some(members)
     }
+}
+
+fn shared(objects: Vec<Value>) -> Vec<Shared> {
+    objects.into_iter().map(Arc::new).collect()
+}
+
+fn is_owned_by(set: &Value, deployments: &[String]) -> bool {
+    deployments.iter().any(|name| name == set.text("/metadata/ownerReferences/0/name"))
 }

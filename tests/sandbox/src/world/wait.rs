@@ -2,12 +2,13 @@
 
 use std::fmt::Write;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use super::World;
 use crate::process::tail;
+use crate::sim::timing::Wake;
 use crate::wait::{Outcome, PATIENCE, poll};
 use crate::{Kind, Object};
 
@@ -30,7 +31,8 @@ impl World {
         poll(limit, check).await.unwrap_or_else(|| panic!("waited {limit:?} in vain until {description}"))
     }
 
-    /// Asserts that `check` stays true for all of `period`.
+    /// Asserts that `check` stays true for all of `period`. A controller that gets no CPU passes this, so use
+    /// [`Self::stays`] unless the controller is one that must not answer.
     pub async fn consistently(&self, period: Duration, description: &str, mut check: impl AsyncFnMut() -> bool) {
         assert!(poll(period, async || !check().await).await.is_none(), "it did not stay true that {description}");
     }
@@ -60,6 +62,26 @@ impl World {
 
     pub(crate) fn show_on_failure(&self, log: &Path) {
         self.logs.lock().unwrap().push(log.into());
+    }
+}
+
+/// [`World::eventually`] for a check of watched caches, which is repeated when `wake` tells of a change.
+pub(super) async fn until_cached<O: Outcome>(
+    wake: &Wake,
+    limit: Duration,
+    description: &str,
+    mut check: impl AsyncFnMut() -> O,
+) -> O::Value {
+    let (start, mut changes) = (Instant::now(), wake.subscribe());
+    loop {
+        let last_try = start.elapsed() >= limit;
+        if let Some(value) = check().await.reached() {
+            return value;
+        }
+        assert!(!last_try, "waited {limit:?} in vain until {description}");
+        // A burst of changes makes one check.
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        let _ = tokio::time::timeout(Duration::from_millis(400), changes.changed()).await;
     }
 }
 

@@ -3,21 +3,17 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use sandbox::{Proxy, Workload};
+use sandbox::{Provider, Workload, World, until_time};
 use serde_json::json;
 
-use super::gardener;
-use crate::CONTROLLER;
-use crate::support::{A_WHILE, Site, UNTIL, in_seconds};
+use crate::support::{Site, UNTIL, in_seconds};
 
 const SKEW: &str = "clock_skew_seconds";
 
 #[tokio::test]
 async fn a_clock_that_is_two_hours_off_ends_no_hold_and_is_reported() {
-    let world = gardener().start().await;
-    let proxy = Proxy::start(world.control_plane());
-    let controller = world.controller(CONTROLLER).through(&proxy).args(&["--self-test-interval=1s"]).start().await;
-    let site = Site { controller, world };
+    let (site, proxy) =
+        Site::behind_proxy_on(World::start(Provider::Gardener).await, &["--self-test-interval=1s"]).await;
     let [machine] = site.pool("web").await;
     site.hold_detached(&machine).await;
     let logged = site.controller.logs().len();
@@ -26,8 +22,8 @@ async fn a_clock_that_is_two_hours_off_ends_no_hold_and_is_reported() {
     let deadline = in_seconds(2);
     site.annotate_node(&machine, &[(UNTIL, &deadline.to_string())]).await;
 
-    site.eventually("it is due by the controller's clock", async || in_seconds(0) > deadline).await;
-    site.consistently(A_WHILE, "the machine stays", async || site.is_kept(&machine).await).await;
+    until_time(deadline).await;
+    site.stays("the machine stays", async || site.is_kept(&machine).await).await;
     site.until_gauge(SKEW, &[], |skew| (skew - 7200.0).abs() < 60.0).await;
     let is_about_skew = |line: &str| line.contains("clock") && !line.contains("in force");
     let is_logged = async || site.controller.logs()[logged..].lines().any(is_about_skew);
@@ -41,12 +37,12 @@ async fn a_clock_that_is_two_hours_off_ends_no_hold_and_is_reported() {
     site.annotate_node(&machine, &[(UNTIL, &in_seconds(3600).to_string())]).await;
     proxy.shift_clock(SignedDuration::from_hours(2));
     site.until_gauge(SKEW, &[], |skew| (skew + 7200.0).abs() < 60.0).await;
-    site.consistently(A_WHILE, "the server's clock alone ends nothing", async || site.is_kept(&machine).await).await;
+    site.stays("the server's clock alone ends nothing", async || site.is_kept(&machine).await).await;
 }
 
 #[tokio::test]
 async fn a_hold_expires_once_the_slower_clock_has_reached_its_deadline() {
-    let (site, proxy) = Site::behind_proxy(gardener()).await;
+    let (site, proxy) = Site::behind_proxy(Provider::Gardener).await;
     let [machine] = site.pool("web").await;
     site.hold_detached(&machine).await;
     let lag = SignedDuration::from_secs(6);
@@ -63,7 +59,7 @@ async fn a_hold_expires_once_the_slower_clock_has_reached_its_deadline() {
 #[tokio::test]
 async fn a_clock_that_is_ten_seconds_off_does_not_restart_a_forced_drain() {
     let check = async |seconds| {
-        let (site, proxy) = Site::behind_proxy(gardener()).await;
+        let (site, proxy) = Site::behind_proxy(Provider::Gardener).await;
         let [machine] = site.pool("web").await;
         site.set_policy("all", json!({"drain": "force"})).await;
         site.create_pod(&machine, "db", Workload::StatefulSet).await;

@@ -3,12 +3,11 @@
 use sandbox::{Launch, Machine, Object, Options, Provider};
 use serde_json::json;
 
-use super::{forbearing, shared};
-use crate::support::{A_WHILE, Recorded, Site, TAINT};
+use crate::support::{Recorded, Site, TAINT};
 
 /// A pool of `N` machines, each of which has failed, been held and replaced, and recovered.
 async fn recovered<const N: usize>(provider: Provider, request: &str) -> (Site, [Machine; N]) {
-    let site = Site::start(Options { creation_timeout: forbearing(provider).health_timeout, ..shared(provider) }).await;
+    let site = Site::start(Options::new(provider).no_creation_timeout()).await;
     let machines: [_; N] = site.pool("web").await;
     site.set_policy("all", json!({"recoveryGrace": "0s"})).await;
     for machine in &machines {
@@ -40,7 +39,7 @@ async fn assert_one_goes_back(site: &Site, machines: &[Machine], vms: &[String])
 #[tokio::test]
 async fn a_sibling_that_is_not_ready_for_a_moment_makes_no_room() {
     let check = async |provider| {
-        let site = Site::start(forbearing(provider)).await;
+        let site = Site::start(Options::new(provider).no_health_timeout()).await;
         let [held, sibling] = site.pool("web").await;
         let rule = json!({"type": "KernelDeadlock", "status": "True", "for": "1s"});
         site.set_policy("all", json!({"recoveryGrace": "0s", "failureConditions": [rule]})).await;
@@ -54,7 +53,7 @@ async fn a_sibling_that_is_not_ready_for_a_moment_makes_no_room() {
         site.fail(&sibling).await;
 
         let nothing_moves = async || site.machine(&held).await.is_detached() && site.vms() == vms;
-        site.consistently(2 * A_WHILE, "nothing moves", nothing_moves).await;
+        site.stays("nothing moves", nothing_moves).await;
         site.recover(&sibling).await;
         assert!(site.until_settled("web").await.contains(&sibling) && nothing_moves().await);
     };

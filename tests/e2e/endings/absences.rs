@@ -4,8 +4,7 @@ use futures::future::join_all;
 use sandbox::{Fault, Machine, Object, Pool, Provider, World};
 use serde_json::json;
 
-use super::{gardener, is_read, names, shared};
-use crate::support::{A_WHILE, PRESERVE, Recorded, Site, UNTIL, in_seconds};
+use crate::support::{PRESERVE, Recorded, Site, UNTIL, in_seconds};
 
 const HIDDEN: &str = "sandbox.test/hidden";
 const SOMEBODY_ELSE: &str = r#"{"apiVersion":"v1","kind":"Status","status":"Failure","code":404,"reason":"NotFound",
@@ -27,39 +26,39 @@ async fn assert_expired_and_never_lost(site: &Site, machine: &Machine) {
 
 #[tokio::test]
 async fn a_machine_is_not_forgotten_for_a_reply_that_is_not_the_api_servers_and_goes_at_its_deadline() {
-    let (site, proxy) = Site::behind_proxy(gardener()).await;
+    let (site, proxy) = Site::behind_proxy(Provider::Gardener).await;
     let machines = site.singles(POOLS).await;
     join_all(machines.iter().map(|machine| site.hold_detached(machine))).await;
 
     let deadline = in_seconds(4).to_string();
     for (machine, fault) in machines.iter().zip(FALSE_REPLIES) {
         let name = machine.name.clone();
-        proxy.inject_times(2, fault, move |call| names(call, &name));
+        proxy.inject_times(2, fault, move |call| call.concerns(&name));
         site.annotate_node(machine, &[(UNTIL, &deadline)]).await;
     }
 
     for machine in &machines {
         site.until_gone(machine).await;
         assert_expired_and_never_lost(&site, machine).await;
-        assert!(proxy.log().iter().any(|call| call.fault.is_some() && names(call, &machine.name)));
+        assert!(proxy.log().iter().any(|call| call.fault.is_some() && call.concerns(&machine.name)));
     }
 }
 
 #[tokio::test]
 async fn no_hold_expires_while_reads_of_its_node_get_a_reply_that_is_not_the_api_servers() {
-    let (mut site, proxy) = Site::behind_proxy(gardener()).await;
+    let (mut site, proxy) = Site::behind_proxy(Provider::Gardener).await;
     let machines = site.singles(POOLS).await;
     join_all(machines.iter().map(|machine| site.hold_detached(machine))).await;
     site.backdate(&machines.each_ref(), jiff::SignedDuration::from_hours(73)).await;
     for (machine, fault) in machines.iter().zip(FALSE_REPLIES) {
         let node = machine.node.clone();
-        proxy.inject(fault, move |call| is_read(call) && names(call, &node));
+        proxy.inject(fault, move |call| call.is_read() && call.concerns(&node));
     }
 
     site.controller.restart().await;
 
     let was_read =
-        |machine: &Machine| proxy.log().iter().any(|call| call.fault.is_some() && names(call, &machine.node));
+        |machine: &Machine| proxy.log().iter().any(|call| call.fault.is_some() && call.concerns(&machine.node));
     site.eventually("each Node has been asked for", async || machines.iter().all(was_read)).await;
     site.stay_held(&machines.each_ref()).await;
     proxy.heal();
@@ -71,7 +70,7 @@ async fn no_hold_expires_while_reads_of_its_node_get_a_reply_that_is_not_the_api
 #[tokio::test]
 async fn a_node_that_leaves_the_selector_is_not_lost_and_its_hold_ends_at_its_deadline() {
     let check = async |provider| {
-        let world: World = shared(provider).start().await;
+        let world = World::start(provider).await;
         let selector = format!("--node-selector={},!{HIDDEN}", world.node_selector());
         let site = Site::on(world, &[&selector]).await;
         let [machine] = site.pool("web").await;
@@ -90,7 +89,7 @@ async fn a_node_that_leaves_the_selector_is_not_lost_and_its_hold_ends_at_its_de
 
 #[tokio::test]
 async fn a_machine_that_leaves_the_watch_is_not_lost_and_is_deleted_at_its_deadline() {
-    let site = Site::start(shared(Provider::ClusterApi)).await;
+    let site = Site::start(Provider::ClusterApi).await;
     let [machine] = site.pool("web").await;
     site.annotate_machine(&machine, &[(PRESERVE, "when-failed")]).await;
     site.fail_held(&machine).await;
@@ -107,7 +106,7 @@ async fn a_machine_that_leaves_the_watch_is_not_lost_and_is_deleted_at_its_deadl
 
 #[tokio::test]
 async fn a_deployment_that_the_watch_has_not_brought_is_not_taken_for_deleted() {
-    let (site, proxy) = Site::behind_proxy(shared(Provider::ClusterApi)).await;
+    let (site, proxy) = Site::behind_proxy(Provider::ClusterApi).await;
     proxy.stall_watches("machinedeployments");
     let [machine] = site.pool("web").await;
     site.arm(&machine).await;
@@ -115,12 +114,12 @@ async fn a_deployment_that_the_watch_has_not_brought_is_not_taken_for_deleted() 
     site.fail(&machine).await;
 
     site.until_replaced(&machine).await;
-    site.stay_held_for(2 * A_WHILE, &[&machine]).await;
+    site.stay_held(&[&machine]).await;
 }
 
 #[tokio::test]
 async fn a_verdict_uses_the_settings_of_a_deployment_that_the_watch_has_not_brought() {
-    let (site, proxy) = Site::behind_proxy(gardener()).await;
+    let (site, proxy) = Site::behind_proxy(Provider::Gardener).await;
     proxy.stall_watches("machinedeployments");
     let pool = Pool { auto_preserve_max: Some(1), preserve_timeout: Some("5h".into()), ..Pool::new("web", 1) };
     let machine = site.create_pool(pool).await.remove(0);

@@ -1,10 +1,10 @@
 //! Reads what the controller has written on an object.
 
 use jiff::{SignedDuration, Timestamp};
-use sandbox::Object;
 use serde_json::{Value, json};
 
-use super::RECORD;
+use crate::Object;
+use crate::keys::{RECORD, STATE};
 
 pub trait Recorded {
     /// `Null` if there is none.
@@ -21,6 +21,11 @@ pub trait Recorded {
         self.record().time("/deadline").expect("a running hold").duration_since(self.start())
     }
 
+    /// Whether something has brought the deadline forward, or is about to.
+    fn is_cut(&self) -> bool {
+        !self.record().items("/cuts").is_empty()
+    }
+
     fn is_detached(&self) -> bool {
         self.record()["placement"]["is"] == "detached"
     }
@@ -32,12 +37,12 @@ impl Recorded for Value {
     }
 
     fn state(&self) -> &str {
-        self.annotation("machine-preserver.io/state").unwrap_or_default()
+        self.annotation(STATE).unwrap_or_default()
     }
 }
 
 /// Everything about an object that a hold may change and must put back.
-pub fn surface(object: &Value) -> Value {
+pub(crate) fn surface(object: &Value) -> Value {
     let metadata = &object["metadata"];
     json!({
         "labels": metadata["labels"],

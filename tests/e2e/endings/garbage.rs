@@ -1,11 +1,10 @@
 //! A garbled mark neither makes the guard refuse for ever nor lifts it early.
 
 use jiff::SignedDuration;
-use sandbox::{Identity, Kind, Machine, Object, Provider};
+use sandbox::{Identity, Kind, Machine, Object, Options, Provider};
 use serde_json::json;
 
-use super::{forbearing, gardener, refusal};
-use crate::support::{ARMED, EXPIRES_AT, GUARD_UNTIL, Site};
+use crate::support::{ARMED, EXPIRES_AT, GUARD_UNTIL, Site, refusal};
 
 /// The second has the shape of a time.
 const GARBAGE: [&str; 2] = ["monday", "2030-13-45T99:00:00Z"];
@@ -37,7 +36,7 @@ async fn garbage_in_a_mark_that_the_guard_reads_is_refused() {
 
 #[tokio::test]
 async fn garbage_that_is_there_already_lapses_with_the_hold_or_at_once() {
-    let mut site = Site::start(forbearing(Provider::Gardener)).await;
+    let mut site = Site::start(Options::new(Provider::Gardener).no_health_timeout()).await;
     let [running, overdue, overtime, armed] = site.pool("web").await;
     tokio::join!(site.hold(&running), site.hold(&overdue), site.hold(&overtime), site.arm(&armed));
     site.fail(&armed).await;
@@ -61,7 +60,7 @@ async fn garbage_that_is_there_already_lapses_with_the_hold_or_at_once() {
 
 #[tokio::test]
 async fn removing_only_the_label_or_only_expires_at_does_not_lift_the_guard() {
-    let mut site = Site::start(gardener()).await;
+    let mut site = Site::start(Provider::Gardener).await;
     let [no_label, no_deadline] = site.pool("web").await;
     tokio::join!(site.hold(&no_label), site.hold(&no_deadline));
     site.controller.kill();

@@ -1,11 +1,10 @@
 //! A slip is refused where it is typed, with the right spelling.
 
-use sandbox::{ApiResult, Kind, Object, Pool, World};
+use sandbox::{ApiResult, Kind, Object, Options, Pool, Provider, World};
 use serde_json::{Value, json};
 
-use super::{gardener, refusal};
 use crate::CONTROLLER;
-use crate::support::{EXPIRES_AT, FOR, Recorded, Site, UNTIL, in_seconds};
+use crate::support::{EXPIRES_AT, FOR, Recorded, Site, UNTIL, in_seconds, refusal};
 
 async fn try_policy(world: &World, spec: Value) -> ApiResult {
     world.control().apply(Kind::PRESERVATION_POLICY, json!({"metadata": {"name": "tried"}, "spec": spec})).await
@@ -44,7 +43,7 @@ async fn a_length_that_could_be_months_is_refused_by_the_guard_the_crd_and_the_p
 
 #[tokio::test]
 async fn a_failure_rule_that_every_healthy_node_matches_is_refused() {
-    let world = gardener().start().await;
+    let world = World::start(Provider::Gardener).await;
     world.install(CONTROLLER).await;
     let try_rule = async |rule: Value| try_policy(&world, json!({"failureConditions": [rule]})).await;
 
@@ -61,7 +60,7 @@ async fn a_failure_rule_that_every_healthy_node_matches_is_refused() {
 
 #[tokio::test]
 async fn a_policy_stored_with_slips_still_opens_can_be_edited_and_holds_no_healthy_node() {
-    let world = gardener().dedicated().start().await;
+    let world = Options::new(Provider::Gardener).dedicated().start().await;
     world.install(CONTROLLER).await;
     let name = "preservationpolicies.machine-preserver.io";
     let strict = world.control().get(Kind::CRD, name).await.unwrap().unwrap()["spec"]["versions"].take();

@@ -1,23 +1,9 @@
 //! Nothing is ignored, refused or destroyed in silence.
 
-use sandbox::{Kind, Object, Provider};
+use sandbox::{Object, Options, Provider};
 use serde_json::json;
 
-use super::{forbearing, gardener};
-use crate::support::{EXPIRES_AT, FOR, PRESERVE, Recorded, Site, UNTIL, in_seconds};
-
-#[tokio::test]
-async fn a_for_that_is_edited_while_an_until_stands_gets_a_warning_that_says_which_counts() {
-    let (site, [machine]) = Site::gardener().await;
-    let until = in_seconds(36_000);
-    site.annotate_node(&machine, &[(UNTIL, &until.to_string())]).await;
-    site.hold(&machine).await;
-
-    site.annotate_node(&machine, &[(FOR, "3d")]).await;
-
-    assert!(site.until_warned(&machine, "LengthIgnored").await.text("/message").contains("until"));
-    assert_eq!(site.node(&machine).await.expires_at(), Some(until));
-}
+use crate::support::{PRESERVE, Recorded, Site};
 
 #[tokio::test]
 async fn a_machine_that_the_budget_could_never_admit_is_armed_with_a_warning() {
@@ -51,20 +37,8 @@ async fn annotations_that_leave_no_room_for_the_record_are_named_as_the_cause() 
 }
 
 #[tokio::test]
-async fn an_edit_of_expires_at_that_gets_past_the_guard_is_not_undone_in_silence() {
-    let (site, [machine]) = Site::gardener().await;
-    let deadline = site.hold(&machine).await.expires_at();
-    let (manager, later) = (site.control().acting_as(&site.manager()), in_seconds(400_000).to_string());
-
-    manager.annotate(Kind::GARDENER_MACHINE, &machine.name, &[(EXPIRES_AT, Some(&later))]).await.unwrap();
-
-    assert!(site.until_warned(&machine, "DeadlineEdited").await.text("/message").contains(UNTIL));
-    site.until_machine(&machine, "shows its real deadline", |object| object.expires_at() == deadline).await;
-}
-
-#[tokio::test]
 async fn a_gauge_says_for_each_hold_whether_its_end_destroys_the_vm() {
-    let site = Site::start(gardener()).await;
+    let site = Site::start(Provider::Gardener).await;
     let [healthy, detached, in_set] = site.singles(["healthy", "detached", "in-set"]).await;
     site.set_policy("in-set", json!({"pools": ["in-set"], "maxReplacements": 0})).await;
 
@@ -76,7 +50,7 @@ async fn a_gauge_says_for_each_hold_whether_its_end_destroys_the_vm() {
 }
 
 async fn assert_both_commands_warn(provider: Provider) {
-    let site = Site::start(forbearing(provider)).await;
+    let site = Site::start(Options::new(provider).no_health_timeout()).await;
     let [machine] = site.pool("web").await;
     site.annotate_machine(&machine, &[(PRESERVE, "now")]).await;
     site.until_held(&machine).await;

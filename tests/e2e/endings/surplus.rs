@@ -6,10 +6,9 @@ use futures::future::join_all;
 use sandbox::{Act, Crds, Kind, Machine, Object, Options, Provider};
 use serde_json::{Value, json};
 
-use super::{forbearing, gardener, shared};
 use crate::support::{Recorded, SHORT_NOTICE, Site};
 
-/// Well over the second in which a set usually removes a machine.
+/// Longer than the controller waits for a set to remove a machine.
 const SLOW: Duration = Duration::from_secs(5);
 
 /// Six held machines of which the oldest, at least, were created in the same second.
@@ -30,7 +29,7 @@ async fn six_held_twins(site: &Site) -> [Machine; 6] {
 #[tokio::test]
 async fn of_six_equal_holds_one_gives_way_when_the_set_shrinks_by_one() {
     let check = async |replacements: usize| {
-        let mut site = Site::start(gardener()).await;
+        let mut site = Site::start(Provider::Gardener).await;
         site.set_policy("all", json!({"maxReplacements": replacements})).await;
         let machines = six_held_twins(&site).await;
 
@@ -52,12 +51,14 @@ async fn of_six_equal_holds_one_gives_way_when_the_set_shrinks_by_one() {
 
 async fn assert_stays_in_its_set(site: &Site, machine: &Machine) {
     let is_member = async || Some(site.machine(machine).await).is_some_and(|it| it.is_held() && !it.is_detached());
-    site.consistently(SLOW, "the hold stays in its set", is_member).await;
+    site.until_looked().await;
+    tokio::time::sleep(SLOW).await;
+    site.stays("the hold stays in its set", is_member).await;
 }
 
 #[tokio::test]
 async fn nothing_moves_while_cluster_api_is_slow_to_remove_a_machine_that_nobody_holds() {
-    let site = Site::start(shared(Provider::ClusterApi)).await;
+    let site = Site::start(Provider::ClusterApi).await;
     let [_first_by_name, held] = site.pool("web").await;
     site.hold(&held).await;
     site.delay_deletes(true);
@@ -73,7 +74,7 @@ async fn nothing_moves_while_cluster_api_is_slow_to_remove_a_machine_that_nobody
 
 #[tokio::test]
 async fn nothing_moves_until_cluster_api_has_acted_on_a_sets_new_size() {
-    let site = Site::start(shared(Provider::ClusterApi)).await;
+    let site = Site::start(Provider::ClusterApi).await;
     let [held, _] = site.pool("web").await;
     site.hold(&held).await;
     site.pause_manager().await;
@@ -87,7 +88,7 @@ async fn nothing_moves_until_cluster_api_has_acted_on_a_sets_new_size() {
 #[tokio::test]
 async fn a_cluster_api_set_that_is_stuck_on_a_held_machine_still_shrinks() {
     let check = async |crds| {
-        let site = Site::start(Options { crds, ..shared(Provider::ClusterApi) }).await;
+        let site = Site::start(Options { crds, ..Options::new(Provider::ClusterApi) }).await;
         let [first_by_name, other] = site.pool("web").await;
         site.hold(&first_by_name).await;
 
@@ -102,7 +103,8 @@ async fn a_cluster_api_set_that_is_stuck_on_a_held_machine_still_shrinks() {
 
 #[tokio::test]
 async fn a_hold_that_a_live_read_of_the_surplus_starts_has_the_controllers_default_drain() {
-    let site = Site::on(forbearing(Provider::Gardener).start().await, &["--default-drain=force"]).await;
+    let site =
+        Site::on(Options::new(Provider::Gardener).no_health_timeout().start().await, &["--default-drain=force"]).await;
     let [armed, _] = site.pool("web").await;
     site.arm(&armed).await;
     site.fail(&armed).await;

@@ -5,14 +5,13 @@ use std::time::Duration;
 use futures::future::join_all;
 use sandbox::{Kind, Object, Pool, Provider};
 
-use super::shared;
 use crate::support::Site;
 
 const UNHEALTHY_SINCE: &str = "machine-preserver.io/unhealthy-since";
 
 #[tokio::test]
 async fn an_armed_claim_that_expires_while_its_node_is_not_ready_is_held_and_a_healthy_one_is_not() {
-    let site = Site::start(shared(Provider::Karpenter)).await;
+    let site = Site::start(Provider::Karpenter).await;
     let pool = Pool { expire_after: Some(Duration::from_secs(10)), ..Pool::new("web", 3) };
     let machines: [_; 3] = site.create_pool(pool).await.try_into().unwrap();
     site.pause_manager().await;
@@ -38,7 +37,7 @@ async fn an_armed_claim_that_expires_while_its_node_is_not_ready_is_held_and_a_h
 
 #[tokio::test]
 async fn a_garbled_time_on_a_claim_does_not_keep_karpenter_from_it() {
-    let mut site = Site::start(shared(Provider::Karpenter)).await;
+    let mut site = Site::start(Provider::Karpenter).await;
     let [unasked, armed] = site.pool("web").await;
     site.arm(&armed).await;
     site.controller.kill();

@@ -5,13 +5,12 @@ use jiff::{SignedDuration, Timestamp};
 use sandbox::{Identity, Kind, Object, Provider};
 use serde_json::json;
 
-use super::{gardener, shared};
 use crate::support::{EXPIRES_AT, FOR, FULL_LENGTH, GUARD_UNTIL, NOTICE, RECORD, Recorded, Site, TAINT, in_seconds};
 
 #[tokio::test]
 async fn a_rollout_keeps_every_hold_that_a_person_asked_for() {
     let check = async |provider| {
-        let site = Site::start(shared(provider)).await;
+        let site = Site::start(provider).await;
         let machines: [_; 5] = site.pool("web").await;
         let nodes = machines.each_ref().map(|machine| machine.node.as_str()).join(" ");
         let said = site.plugin(&format!("hold {nodes} --for 1d")).await.unwrap();
@@ -33,7 +32,7 @@ async fn a_rollout_keeps_every_hold_that_a_person_asked_for() {
 #[tokio::test]
 async fn a_failed_machine_takes_the_slot_of_a_recovered_one_which_gets_notice_until_a_slot_is_free() {
     let check = async |provider| {
-        let site = Site::start(shared(provider)).await;
+        let site = Site::start(provider).await;
         let [recovered, failed] = site.pool("web").await;
         site.set_policy("all", json!({"autoPreserveMax": 1, "recoveryGrace": "0s"})).await;
         site.fail_held(&recovered).await;
@@ -46,7 +45,8 @@ async fn a_failed_machine_takes_the_slot_of_a_recovered_one_which_gets_notice_un
         site.until_left(&recovered, NOTICE).await;
         site.until_warned(&recovered, "NoticeGiven").await;
         site.until_replaced(&failed).await;
-        site.stay_held(&[&recovered, &failed]).await;
+        site.stays_on_notice(&recovered).await;
+        site.stay_held(&[&failed]).await;
         site.request(&failed, "false").await;
         site.until_left(&recovered, FULL_LENGTH).await;
     };
@@ -54,26 +54,8 @@ async fn a_failed_machine_takes_the_slot_of_a_recovered_one_which_gets_notice_un
 }
 
 #[tokio::test]
-async fn a_thaw_gives_an_overdue_hold_notice() {
-    let mut site = Site::start(gardener()).await;
-    let [machine] = site.pool("web").await;
-    site.hold_detached(&machine).await;
-    site.set_policy("all", json!({"frozen": true})).await;
-    site.age(&[&machine], FULL_LENGTH + NOTICE).await;
-    site.until_quiet(&machine).await;
-
-    site.set_policy("all", json!({"frozen": false})).await;
-
-    site.until_left(&machine, NOTICE).await;
-    site.until_warned(&machine, "NoticeGiven").await;
-    assert!(!site.manager_may_delete(&machine).await);
-    site.age(&[&machine], NOTICE).await;
-    site.until_gone(&machine).await;
-}
-
-#[tokio::test]
 async fn no_garbled_annotation_of_ours_ends_a_detached_hold_that_is_on_notice() {
-    let site = Site::start(gardener()).await;
+    let site = Site::start(Provider::Gardener).await;
     let [machine] = site.pool("web").await;
     site.hold(&machine).await;
     site.rollout("web").await;
@@ -100,7 +82,7 @@ async fn no_garbled_annotation_of_ours_ends_a_detached_hold_that_is_on_notice() 
 
 #[tokio::test]
 async fn a_scheduled_hibernation_is_shown_as_the_deadline_and_ends_nothing() {
-    let mut site = Site::start(gardener()).await;
+    let mut site = Site::start(Provider::Gardener).await;
     let [machine] = site.pool("web").await;
     let evening = Timestamp::from_second(in_seconds(5 * 3600).as_second() / 60 * 60).unwrap();
     let start = evening.in_tz("Asia/Kolkata").unwrap().strftime("%M %H * * *").to_string();
@@ -120,7 +102,7 @@ async fn a_scheduled_hibernation_is_shown_as_the_deadline_and_ends_nothing() {
     // As if the time that was shown had passed, and the Shoot had stayed awake.
     site.age(&[&machine], SignedDuration::from_hours(6)).await;
     site.until_node(&machine, "shows the next one", |node| node.expires_at() == Some(evening)).await;
-    site.stay_held(&[&machine]).await;
+    site.stays_on_notice(&machine).await;
     schedule(&site, json!(null)).await;
     site.until_left(&machine, FULL_LENGTH - SignedDuration::from_hours(6)).await;
 }

@@ -1,9 +1,8 @@
 //! What MCM does to a held machine without asking the guard.
 
-use sandbox::{Kind, Machine, Object, Pool, Workload};
+use sandbox::{Kind, Machine, Object, Options, Pool, Provider, Workload};
 use serde_json::json;
 
-use super::gardener;
 use crate::support::{MCM_PRESERVE, PRESERVE, Site};
 
 async fn until_preserved_by_mcm(site: &Site, machine: &Machine) {
@@ -14,7 +13,7 @@ async fn until_preserved_by_mcm(site: &Site, machine: &Machine) {
 
 #[tokio::test]
 async fn a_hold_leaves_its_set_ahead_of_an_in_place_update_or_is_told_that_the_update_goes_on() {
-    let site = Site::start(gardener()).await;
+    let site = Site::start(Provider::Gardener).await;
     site.set_policy("full", json!({"pools": ["full"], "maxReplacements": 0})).await;
     let update = async |pool: &str| {
         let machines = site.create_pool(Pool { updates_in_place: true, ..Pool::new(pool, 2) }).await;
@@ -37,7 +36,7 @@ async fn a_hold_leaves_its_set_ahead_of_an_in_place_update_or_is_told_that_the_u
 
 #[tokio::test]
 async fn a_request_that_mcm_erases_from_the_machine_is_put_back_under_our_key() {
-    let site = Site::start(gardener().native_preservation()).await;
+    let site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     let [machine] = site.pool("web").await;
     site.annotate_machine(&machine, &[(MCM_PRESERVE, "now")]).await;
     until_preserved_by_mcm(&site, &machine).await;
@@ -57,7 +56,7 @@ async fn a_request_that_mcm_erases_from_the_machine_is_put_back_under_our_key() 
 
 #[tokio::test]
 async fn the_request_of_a_failed_hold_that_is_not_replaced_is_covered_before_mcm_takes_it_up() {
-    let site = Site::start(gardener().native_preservation()).await;
+    let site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     let conditions = json!([{"type": "KernelDeadlock", "status": "True", "for": "0s"}]);
     site.set_policy("all", json!({"maxReplacements": 0, "failureConditions": conditions})).await;
     let [by_machine, by_node] = site.pool("web").await;
@@ -77,7 +76,7 @@ async fn the_request_of_a_failed_hold_that_is_not_replaced_is_covered_before_mcm
 
 #[tokio::test]
 async fn a_failed_hold_that_mcm_preserves_too_is_displaced_before_a_healthy_machine_is_deleted() {
-    let mut site = Site::start(gardener().native_preservation()).await;
+    let mut site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     site.set_policy("all", json!({"maxReplacements": 0})).await;
     let [failed, healthy] = site.pool("web").await;
     site.annotate_node(&failed, &[(MCM_PRESERVE, "when-failed")]).await;
@@ -94,7 +93,7 @@ async fn a_failed_hold_that_mcm_preserves_too_is_displaced_before_a_healthy_mach
 
 #[tokio::test]
 async fn an_in_place_update_with_a_surge_goes_around_the_holds_that_mcm_shares() {
-    let site = Site::start(gardener().native_preservation()).await;
+    let site = Site::start(Options::new(Provider::Gardener).native_preservation()).await;
     let machines = site.create_pool(Pool { updates_in_place: true, ..Pool::new("web", 2) }).await;
     let mut deadlines = Vec::new();
     for machine in &machines {

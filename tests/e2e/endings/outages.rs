@@ -1,16 +1,15 @@
 //! The cluster with the Nodes does not answer.
 
 use jiff::SignedDuration;
-use sandbox::{Fault, Machine, Object, Proxy};
+use sandbox::{Fault, Machine, Object, Provider, Proxy, Witness, World};
 use serde_json::json;
 
-use super::{gardener, is_read, names};
 use crate::CONTROLLER;
 use crate::support::{GUARD_UNTIL, Site, TAINT, in_seconds};
 
 #[tokio::test]
 async fn a_hold_whose_node_cannot_be_read_at_its_deadline_stays_guarded_and_says_why() {
-    let (mut site, proxy) = Site::behind_proxy(gardener()).await;
+    let (mut site, proxy) = Site::behind_proxy(Provider::Gardener).await;
     let machines = site.singles(["detached", "in-set"]).await;
     let [detached, in_set] = &machines;
     site.set_policy("in-set", json!({"pools": ["in-set"], "maxReplacements": 0})).await;
@@ -18,11 +17,11 @@ async fn a_hold_whose_node_cannot_be_read_at_its_deadline_stays_guarded_and_says
     site.hold_failed(in_set).await;
     site.pause_manager().await;
     site.backdate(&machines.each_ref(), SignedDuration::from_hours(73)).await;
-    proxy.inject(Fault::Status(503), |call| is_read(call) && call.path().contains("/nodes/"));
+    proxy.inject(Fault::Status(503), |call| call.is_read() && call.path().contains("/nodes/"));
 
     site.controller.restart().await;
 
-    let was_read = async || proxy.log().iter().any(|call| call.fault.is_some() && names(call, &in_set.node));
+    let was_read = async || proxy.log().iter().any(|call| call.fault.is_some() && call.concerns(&in_set.node));
     site.eventually("the Node has been asked for", was_read).await;
     site.eventually("the guard is up", async || !site.manager_may_delete(in_set).await).await;
     assert!(site.machine(in_set).await.annotation(GUARD_UNTIL).is_some());
@@ -48,7 +47,7 @@ async fn a_hold_whose_node_cannot_be_read_at_its_deadline_stays_guarded_and_says
 
 /// A site whose target cluster is cut off, with an armed machine and one that has a free slot.
 async fn cut_off() -> (Site, Proxy, [Machine; 2]) {
-    let world = gardener().start().await;
+    let world = World::start(Provider::Gardener).await;
     let proxy = Proxy::start(world.target_plane());
     let site = Site { controller: world.controller(CONTROLLER).target_through(&proxy).start().await, world };
     let machines = site.singles(["armed", "unasked"]).await;
@@ -63,7 +62,7 @@ async fn assert_held_and_later_marked(site: &Site, proxy: &Proxy, machines: &[Ma
         site.fail(machine).await;
         site.until_replaced(machine).await;
     }
-    site.stay_held(&machines.each_ref()).await;
+    site.stay_held_with(Witness::WITHOUT_NODES, &machines.each_ref()).await;
 
     proxy.heal();
     for machine in machines {

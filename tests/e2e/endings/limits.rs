@@ -1,15 +1,15 @@
 //! Only a limit that somebody lowered, and left so, ends a hold.
 
 use futures::future::join_all;
-use sandbox::{Kind, Launch, Machine, Object, Pool, Provider};
+use sandbox::{Kind, Launch, Machine, Object, Options, Pool, Provider};
 use serde_json::json;
 
-use super::{LIMIT_HAS_STOOD, gardener};
+use super::outlast_the_debounce;
 use crate::support::{FOR, FULL_LENGTH, NOTICE, PRESERVE, Recorded, Site};
 
 #[tokio::test]
 async fn usage_that_grows_past_the_budget_refuses_new_holds_and_ends_none() {
-    let site = Site::patient(Provider::Gardener).await;
+    let site = Site::start(Options::new(Provider::Gardener).no_creation_timeout()).await;
     let mut pool = Pool::new("web", 2);
     pool.capacity.insert("cpu".into(), "8".into());
     let [automatic, other] = site.create_pool(pool).await.try_into().unwrap();
@@ -25,14 +25,15 @@ async fn usage_that_grows_past_the_budget_refuses_new_holds_and_ends_none() {
     site.reboot(&late).await;
 
     site.until_machine(&late, "has its size", |machine| machine.record()["size"]["cpu"] == 8000).await;
-    site.stay_held_for(LIMIT_HAS_STOOD, &[&automatic, &late]).await;
+    outlast_the_debounce().await;
+    site.stay_held(&[&automatic, &late]).await;
     site.request(&other, "now").await;
     site.until_told(&other, "HoldRefused", "OverBudget").await;
 }
 
 #[tokio::test]
 async fn a_count_that_dips_while_it_moves_between_zones_ends_nothing() {
-    let site = Site::start(gardener()).await;
+    let site = Site::start(Provider::Gardener).await;
     let pool = Pool { zones: 2, auto_preserve_max: Some(2), ..Pool::new("web", 2) };
     let [first, second] = site.create_pool(pool).await.try_into().unwrap();
     site.annotate_node(&first, &[(FOR, "1h")]).await;
@@ -48,12 +49,13 @@ async fn a_count_that_dips_while_it_moves_between_zones_ends_nothing() {
     site.until_gauge("pool_slots_allowed", &[("slot", "automatic"), ("pool", "web")], |slots| slots < 2.0).await;
     allow(1, 2).await;
 
-    site.stay_held_for(LIMIT_HAS_STOOD, &[&first, &second]).await;
+    outlast_the_debounce().await;
+    site.stay_held(&[&first, &second]).await;
 }
 
 #[tokio::test]
 async fn a_lower_count_or_a_first_budget_gives_notice_that_can_be_taken_back() {
-    let mut site = Site::start(gardener()).await;
+    let mut site = Site::start(Provider::Gardener).await;
     let mut machines = Vec::new();
     for name in ["count", "unit", "no-unit"] {
         let mut pool = Pool::new(name, 1);
@@ -101,7 +103,7 @@ async fn three_holds(site: &Site) -> [Machine; 3] {
 
 #[tokio::test]
 async fn a_count_that_is_lowered_by_one_cuts_one_hold_also_after_that_one_has_ended() {
-    let mut site = Site::start(gardener()).await;
+    let mut site = Site::start(Provider::Gardener).await;
     site.set_policy("all", json!({"autoPreserveMax": 3})).await;
     let [earliest, second, third] = three_holds(&site).await;
 
@@ -116,7 +118,7 @@ async fn a_count_that_is_lowered_by_one_cuts_one_hold_also_after_that_one_has_en
 
 #[tokio::test]
 async fn a_policy_that_is_deleted_renamed_or_restored_lowers_nothing() {
-    let site = Site::start(gardener()).await;
+    let site = Site::start(Provider::Gardener).await;
     site.set_policy("all", json!({"autoPreserveMax": 1})).await;
     site.set_policy("web", json!({"pools": ["web"], "autoPreserveMax": 3})).await;
     let machines = three_holds(&site).await;
@@ -129,7 +131,8 @@ async fn a_policy_that_is_deleted_renamed_or_restored_lowers_nothing() {
         site.set_policy(name, json!({"autoPreserveMax": 1})).await;
     }
 
-    site.stay_held_for(LIMIT_HAS_STOOD, &machines.each_ref()).await;
+    outlast_the_debounce().await;
+    site.stay_held(&machines.each_ref()).await;
     for machine in &machines {
         assert_eq!(site.told(machine, "LimitLowered").await, 0);
     }
@@ -137,15 +140,16 @@ async fn a_policy_that_is_deleted_renamed_or_restored_lowers_nothing() {
 
 #[tokio::test]
 async fn a_count_that_moves_to_a_policy_of_the_pool_ends_nothing_however_late_the_second_write_is() {
-    let site = Site::start(gardener()).await;
+    let site = Site::start(Provider::Gardener).await;
     site.set_policy("all", json!({"autoPreserveMax": 3})).await;
     let machines = three_holds(&site).await;
     let deadlines = async || join_all(machines.iter().map(async |it| site.machine(it).await.expires_at())).await;
     let promised = deadlines().await;
 
     site.set_policy("all", json!({"autoPreserveMax": 1})).await;
+    outlast_the_debounce().await;
     let are_kept = async || machines.iter().all(|machine| site.vm_exists(machine));
-    site.consistently(LIMIT_HAS_STOOD, "every VM is there", are_kept).await;
+    site.stays("every VM is there", are_kept).await;
     site.set_policy("web", json!({"pools": ["web"], "autoPreserveMax": 3})).await;
 
     site.eventually("every hold has its deadline", async || deadlines().await == promised).await;
