@@ -62,7 +62,6 @@ spec:
                 format: int32
                 maximum: 2147483647.0
                 minimum: 0.0
-                nullable: true
                 type: integer
               budget:
                 additionalProperties:
@@ -72,7 +71,6 @@ spec:
                   x-kubernetes-int-or-string: true
                 description: "A limit on all of a pool's holds together: machines, cpu, memory or an extended resource. The strictest written value wins."
                 maxProperties: 16
-                nullable: true
                 type: object
                 x-kubernetes-validations:
                 - message: >-
@@ -84,7 +82,6 @@ spec:
                 format: int32
                 maximum: 2147483647.0
                 minimum: 0.0
-                nullable: true
                 type: integer
               drain:
                 description: >-
@@ -94,14 +91,12 @@ spec:
                 - evict
                 - force
                 - never
-                nullable: true
                 type: string
               expiryWarning:
                 description: >-
                   How long before a hold's deadline a Warning Event is raised. 0s raises none.
                   Default 2h.
                 maxLength: 64
-                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -115,7 +110,6 @@ spec:
                   How long a node must be not ready to have failed, where no pool manager
                   declares failure. Default 5m.
                 maxLength: 64
-                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -134,7 +128,6 @@ spec:
                     for:
                       description: How long the condition must have had that status. Default 0s.
                       maxLength: 64
-                      nullable: true
                       type: string
                       x-kubernetes-validations:
                       - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -149,7 +142,6 @@ spec:
                       - "True"
                       - "False"
                       - Unknown
-                      nullable: true
                       type: string
                     type:
                       description: The condition's type.
@@ -165,13 +157,11 @@ spec:
                   - message: "this condition is False on every healthy node, so all would count as failed: write status: \"True\""
                     rule: "!(self.type in [\"MemoryPressure\", \"DiskPressure\", \"PIDPressure\", \"NetworkUnavailable\", \"KernelDeadlock\", \"ReadonlyFilesystem\", \"CorruptDockerOverlay2\", \"FrequentUnregisterNetDevice\", \"FrequentKubeletRestart\", \"FrequentDockerRestart\", \"FrequentContainerdRestart\", \"KubeletUnhealthy\", \"ContainerRuntimeUnhealthy\"]) || (has(self.status) ? self.status : 'True') != 'False'"
                 maxItems: 32
-                nullable: true
                 type: array
               frozen:
                 description: >-
                   Do not repair, drain or end running holds, except for a teardown. No other
                   field can change while this is true.
-                nullable: true
                 type: boolean
               maxReplacements:
                 description: |-
@@ -180,14 +170,12 @@ spec:
                 format: int32
                 maximum: 2147483647.0
                 minimum: 0.0
-                nullable: true
                 type: integer
               maxTimeout:
                 description: >-
                   The longest a hold may last, from its start. The strictest written value wins.
                   Default 14d.
                 maxLength: 64
-                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -198,7 +186,6 @@ spec:
                   rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
               paused:
                 description: Start no automatic holds. Running holds and requests go on.
-                nullable: true
                 type: boolean
               pools:
                 description: "The pools that this policy is for. Left out: every pool."
@@ -208,12 +195,10 @@ spec:
                   type: string
                 maxItems: 256
                 minItems: 1
-                nullable: true
                 type: array
               recoveryGrace:
                 description: How long a failed machine must be healthy to have recovered. Default 10m.
                 maxLength: 64
-                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a length with its unit, such as 90m, 1.5h, 72h0m0s or 3d
@@ -225,7 +210,6 @@ spec:
               timeout:
                 description: The length of a hold that names none. Default 72h.
                 maxLength: 64
-                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: must be a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d

@@ -14,6 +14,7 @@ mod marks;
 mod migration;
 mod notice_period;
 mod objects;
+mod observations;
 mod orders;
 mod parsers;
 mod peers;

@@ -10,7 +10,7 @@ use std::{
 
 use axum::{Router, routing::post};
 use regex::{Captures, Regex};
-use sandbox::{Kind, Machine, Object, PATIENCE, Process, Program, free_port, poll};
+use sandbox::{Kind, Machine, Object, Process, Program, TIMEOUT, free_port, poll};
 use serde_json::{Value, json};
 
 use super::{
@@ -49,7 +49,7 @@ impl Alertmanager {
         command.arg(format!("--web.listen-address=127.0.0.1:{port}")).arg("--cluster.listen-address=");
         let log = directory.join("alertmanager.log");
         let process = Process::spawn(&mut command, &log).unwrap();
-        let is_ready = poll(PATIENCE, async || get(port, "/-/ready").await).await.is_some();
+        let is_ready = poll(TIMEOUT, async || get(port, "/-/ready").await).await.is_some();
         assert!(is_ready, "{}", fs::read_to_string(log).unwrap());
         Self { _process: process, port, messages }
     }
@@ -176,6 +176,6 @@ async fn routing_by_visibility_as_on_gardener_drops_no_alert() {
 
     let sent_to = |who| alertmanager.sent_to(who).concat();
     let all_have_come = async || names(&[sent_to("owner"), sent_to("operator")].concat()).into_iter().eq(&all);
-    assert!(poll(PATIENCE, all_have_come).await.is_some(), "dropped: {:?}", names(&sent_to("nobody")));
+    assert!(poll(TIMEOUT, all_have_come).await.is_some(), "dropped: {:?}", names(&sent_to("nobody")));
     assert!(names(&sent_to("owner")).is_superset(&["MachineHeld", "VMAboutToBeDestroyed"].into()));
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, fs, ops::RangeInclusive, path::Path, process::Command};
 
-use sandbox::{Controller, Object, PATIENCE, Process, Program, free_port, poll};
+use sandbox::{Controller, Object, Process, Program, TIMEOUT, free_port, poll};
 use serde_json::{Value, json};
 
 use super::{
@@ -88,7 +88,7 @@ impl Prometheus {
                 found.len() == expected.len() && expected.iter().all(|one| found.iter().any(|series| fits(series, one)))
             })
         };
-        let is_met = poll(PATIENCE, matches).await.is_some();
+        let is_met = poll(TIMEOUT, matches).await.is_some();
         assert!(is_met, "{expression}\nshould give {expected:?}\nand gives {}", json!(last));
     }
 }

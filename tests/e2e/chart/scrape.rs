@@ -247,7 +247,7 @@ async fn prometheus_shows_each_hold_once_on_the_dashboard_and_remembers_it_throu
         names.iter().map(|name| is(&format!("alertname=MachinePreserver{name}"), 1.0)).collect()
     };
     prometheus.expect("ALERTS", &alerts(&["MachineHeld", "HoldLost", "CountFull", "PodsStuck", "PoolFrozen"])).await;
-    check_exposition(&world, &replicas[0].metrics().await.in_older_format());
+    check_exposition(&world, &replicas[0].metrics().await.text);
 
     replicas[0].terminate().await;
     let successor = format!("instance={}", replicas[1].address());

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::sync::Mutex;
 
 use jiff::{SignedDuration, Timestamp};
-use sandbox::{Controller, Exchange, Fault, Machine, Object, PATIENCE, Pool, Proxy, World, poll, until_time};
+use sandbox::{Controller, Exchange, Fault, Machine, Object, Pool, Proxy, TIMEOUT, World, poll, until_time};
 use serde_json::Value;
 
 use super::portrait::{Names, portrait};
@@ -106,7 +106,7 @@ impl Run<'_> {
         kills: &Cell<usize>,
     ) -> Infallible {
         loop {
-            while poll(PATIENCE, async || proxy.is_blocked()).await.is_none() {}
+            while poll(TIMEOUT, async || proxy.is_blocked()).await.is_none() {}
             controller.kill();
             kills.set(kills.get() + 1);
             self.assert_guarded().await;

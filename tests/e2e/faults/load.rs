@@ -1,7 +1,7 @@
 //! Many nodes, policies and pools, and connections that die without a word.
 
 use futures::future::join_all;
-use sandbox::{Identity, Kind, Object, PATIENCE, Pool, Provider, World, bench::Relay};
+use sandbox::{Identity, Kind, Object, Pool, Provider, TIMEOUT, World, bench::Relay};
 use serde_json::json;
 
 use crate::CONTROLLER;
@@ -74,7 +74,7 @@ async fn the_statuses_of_policies_are_not_kept_in_memory() {
             let policies = world.control().list(Kind::PRESERVATION_POLICY, "").await.unwrap();
             policies.iter().all(|policy| policy.items("/status/pools").len() == POOLS)
         };
-        world.within(2 * PATIENCE, "each policy describes every pool", are_described).await;
+        world.within(2 * TIMEOUT, "each policy describes every pool", are_described).await;
         controller.peak_kibibytes().unwrap()
     };
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sandbox::{Exchange, Fault, Machine, Object, Options, PATIENCE, Provider, Proxy, Witness, World, until_time};
+use sandbox::{Exchange, Fault, Machine, Object, Options, Provider, Proxy, TIMEOUT, Witness, World, until_time};
 
 use crate::CONTROLLER;
 use crate::support::{Recorded, Site, UNTIL, in_seconds};
@@ -144,7 +144,7 @@ async fn an_idle_controller_only_watches_renews_and_tests_and_takes_up_a_rotated
         tokio::time::sleep(Duration::from_secs(1)).await;
         proxy.log().last().is_some_and(|exchange| exchange.token == token)
     };
-    world.within(Duration::from_mins(1) + PATIENCE, "the new token is in use", has_new_token).await;
+    world.within(Duration::from_mins(1) + TIMEOUT, "the new token is in use", has_new_token).await;
 
     let mut calls = proxy.log().split_off(earlier);
     calls.retain(|exchange| !(exchange.is_watch() || exchange.concerns("leases") || is_self_test(exchange)));

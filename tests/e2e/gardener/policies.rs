@@ -48,6 +48,14 @@ async fn a_bad_setting_is_rejected_with_its_key_and_the_reason() {
 }
 
 #[tokio::test]
+async fn a_key_with_nothing_after_it_counts_as_left_out() {
+    let world = installed().await;
+    let spec = json!({"drain": null, "timeout": null, "failureConditions": [{"type": "Gpu", "status": null}]});
+    let stored = world.control().create(Kind::PRESERVATION_POLICY, json!({"metadata": {"name": "all"}, "spec": spec}));
+    assert_eq!(stored.await.unwrap()["spec"], json!({"failureConditions": [{"type": "Gpu"}]}));
+}
+
+#[tokio::test]
 async fn no_other_field_changes_while_a_policy_is_frozen_or_in_the_write_that_freezes_it() {
     let world = installed().await;
     world.policy("all", json!({"timeout": "1h"})).await;

@@ -13,7 +13,7 @@ async fn failure(world: &World, kubeconfig: &Path, arguments: &[&str]) -> String
     let mut command = tokio::process::Command::new(CONTROLLER);
     command.args(["run", "--namespace", world.namespace(), "--listen=127.0.0.1:0"]).args(arguments);
     let output = command.env("KUBECONFIG", kubeconfig).env("NO_COLOR", "1").kill_on_drop(true).output();
-    let output = tokio::time::timeout(sandbox::PATIENCE, output).await.expect("an exit").unwrap();
+    let output = tokio::time::timeout(sandbox::TIMEOUT, output).await.expect("an exit").unwrap();
     let said = String::from_utf8_lossy(&output.stderr).into_owned();
     assert!(!output.status.success());
     assert_eq!(said.lines().filter(|line| line.starts_with("error")).count(), 1, "{said}");

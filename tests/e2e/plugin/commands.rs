@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use jiff::ToSpan;
-use sandbox::{Kind, Launch, Object, Options, PATIENCE, Pool, Provider, World};
+use sandbox::{Kind, Launch, Object, Options, Pool, Provider, TIMEOUT, World};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -72,7 +72,7 @@ async fn hold_waits_for_a_slow_answer_whatever_an_old_event_says() {
         hold.args(["preserve", "hold", node.name()]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut notes = BufReader::new(hold.stderr.take().unwrap()).lines();
     let waits = async { while !notes.next_line().await.unwrap().expect("it waits").contains("Waiting up to") {} };
-    tokio::time::timeout(PATIENCE, waits).await.expect("a note that it waits");
+    tokio::time::timeout(TIMEOUT, waits).await.expect("a note that it waits");
     site.until_node(&machines[0], "has the request", |node| node.annotation(support::PRESERVE).is_some()).await;
     site.controller.resume();
 
@@ -170,7 +170,7 @@ async fn list_follows_changes_and_no_control_character_reaches_the_terminal() {
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
     let mut until_line = async |part: &str| {
         let found = async { while !lines.next_line().await.unwrap().unwrap().contains(part) {} };
-        tokio::time::timeout(PATIENCE, found).await.unwrap_or_else(|_| panic!("no line with {part}"));
+        tokio::time::timeout(TIMEOUT, found).await.unwrap_or_else(|_| panic!("no line with {part}"));
     };
     until_line("STATE").await;
 
@@ -193,7 +193,7 @@ async fn list_follows_changes_and_no_control_character_reaches_the_terminal() {
 
     drop(lines);
     ann.run(&format!("release {}", machines[1].node)).await.says(&["no longer asked for"]);
-    let ended = tokio::time::timeout(PATIENCE, watch.wait_with_output()).await.unwrap().unwrap();
+    let ended = tokio::time::timeout(TIMEOUT, watch.wait_with_output()).await.unwrap().unwrap();
     assert!(ended.status.success() && ended.stderr.is_empty(), "{ended:?}");
 }
 

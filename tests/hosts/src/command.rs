@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use sandbox::{Outcome, poll};
 
 /// How long to wait for anything. Generous, since only a failure uses it up.
-pub const PATIENCE: Duration = Duration::from_mins(2);
+pub const TIMEOUT: Duration = Duration::from_mins(2);
 
 /// The standard output of a command that succeeds. The error of one that fails has all its output.
 pub fn output(command: &mut Command) -> Result<String> {
@@ -20,8 +20,8 @@ pub fn output(command: &mut Command) -> Result<String> {
 /// Repeats `check` until it gives `true` or `Some`. An error counts as not yet, and the last one is reported.
 pub async fn until<O: Outcome>(goal: &str, mut check: impl AsyncFnMut() -> Result<O>) -> Result<O::Value> {
     let mut last_error = String::new();
-    let reached = poll(PATIENCE, async || {
+    let reached = poll(TIMEOUT, async || {
         check().await.inspect_err(|error| last_error = format!(". The last error: {error:#}")).ok()?.reached()
     });
-    reached.await.with_context(|| format!("waited {PATIENCE:?} in vain until {goal}{last_error}"))
+    reached.await.with_context(|| format!("waited {TIMEOUT:?} in vain until {goal}{last_error}"))
 }

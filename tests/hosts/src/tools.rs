@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 use sandbox::{Program, Programs};
 
-use crate::command::{PATIENCE, output};
+use crate::command::{TIMEOUT, output};
 use crate::{images, source, worker::POOL_LABEL};
 
 /// The name of the chart's release, and of its Deployment and its Lease.
@@ -65,7 +65,7 @@ impl Tools {
             self.helm(&format!("template --kube-version=1.30.0 --set=image.repository={repository},image.tag={tag}"));
         self.kubectl(&format!("create namespace {NAMESPACE}"))?;
         self.apply(&output(helm.arg(source("../../charts/machine-preserver-extension")))?)?;
-        let wait = format!("--namespace={NAMESPACE} --timeout={}s", PATIENCE.as_secs());
+        let wait = format!("--namespace={NAMESPACE} --timeout={}s", TIMEOUT.as_secs());
         self.kubectl(&format!("rollout status deployment/machine-preserver-extension {wait}")).map(drop)
     }
 
@@ -74,7 +74,7 @@ impl Tools {
     }
 
     fn helm(&self, arguments: &str) -> Command {
-        self.command(&self.helm, &format!("{arguments} --namespace={NAMESPACE} --timeout={}s", PATIENCE.as_secs()))
+        self.command(&self.helm, &format!("{arguments} --namespace={NAMESPACE} --timeout={}s", TIMEOUT.as_secs()))
     }
 
     fn command(&self, program: &Path, arguments: &str) -> Command {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::background::{RUNTIME, Task};
 use crate::kind::{self, Kind};
-use crate::wait::{PATIENCE, poll};
+use crate::wait::{TIMEOUT, poll};
 use crate::{Identity, Object};
 
 const JSON: &str = "application/json";
@@ -189,7 +189,7 @@ impl Api {
 
     pub(crate) async fn until_served(&self, crd: &Value) -> ApiResult<()> {
         let api_version = format!("{}/{}", crd.text("/spec/group"), crd.text("/spec/versions/0/name"));
-        let served = poll(PATIENCE, async || self.discover(&api_version, crd.text("/spec/names/kind")).await.is_ok());
+        let served = poll(TIMEOUT, async || self.discover(&api_version, crd.text("/spec/names/kind")).await.is_ok());
         served.await.ok_or_else(|| ApiError::unanswered(format!("{} is not served", crd.name())))
     }
 

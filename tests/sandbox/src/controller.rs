@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::bench::Relay;
 use crate::plane::credentials::{kubeconfig, random_letters};
 use crate::process::{Process, free_port, tail};
-use crate::wait::{PATIENCE, poll};
+use crate::wait::{TIMEOUT, poll};
 use crate::{ControlPlane, Metrics, Proxy, World};
 
 pub(crate) const SERVICE_ACCOUNT: &str = "machine-preserver";
@@ -221,7 +221,7 @@ impl Controller {
             let (head, body) = response.split_once("\r\n\r\n")?;
             Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
         };
-        tokio::time::timeout(PATIENCE / 4, exchange).await.ok()?
+        tokio::time::timeout(TIMEOUT / 4, exchange).await.ok()?
     }
 
     pub async fn is_ready(&self) -> bool {
@@ -230,7 +230,7 @@ impl Controller {
 
     /// Waits for an answer, and panics if none comes.
     pub async fn metrics(&self) -> Metrics {
-        let metrics = poll(PATIENCE, async || self.scrape().await).await;
+        let metrics = poll(TIMEOUT, async || self.scrape().await).await;
         metrics.unwrap_or_else(|| panic!("the controller does not serve its metrics:\n{}", tail(&self.log, 30)))
     }
 
@@ -265,7 +265,7 @@ impl Controller {
     }
 
     pub async fn until_exit(&mut self) -> ExitStatus {
-        let status = poll(PATIENCE, async || self.process.exit_status()).await;
+        let status = poll(TIMEOUT, async || self.process.exit_status()).await;
         status.unwrap_or_else(|| panic!("the controller did not exit:\n{}", tail(&self.log, 30)))
     }
 
@@ -302,7 +302,7 @@ impl Controller {
 
     async fn until(&mut self, goal: &str, check: impl AsyncFn(&Self) -> bool) {
         let reached =
-            poll(PATIENCE, async || if self.is_running() { check(self).await.then_some(true) } else { Some(false) });
+            poll(TIMEOUT, async || if self.is_running() { check(self).await.then_some(true) } else { Some(false) });
         if reached.await != Some(true) {
             let state = self.process.exit_status().map_or("still running".into(), |status| status.to_string());
             panic!("the controller did not {goal} ({state}):\n{}", tail(&self.log, 30));

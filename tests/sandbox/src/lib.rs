@@ -75,5 +75,5 @@ pub use provider::Provider;
 pub use proxy::{Exchange, Fault, Injection, Proxy};
 pub use recorded::Recorded;
 pub use sim::{Act, Launch, Pool};
-pub use wait::{Outcome, PATIENCE, poll, until_time};
+pub use wait::{Outcome, TIMEOUT, poll, until_time};
 pub use world::{Machine, Options, Witness, Workload, World};

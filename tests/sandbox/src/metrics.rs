@@ -1,4 +1,4 @@
-//! Prometheus's text format and OpenMetrics, as far as tests need them.
+//! The Prometheus text format, as far as tests need it.
 
 use std::collections::BTreeMap;
 
@@ -26,22 +26,8 @@ impl Metrics {
         Self { text, samples }
     }
 
-    /// The text as Prometheus's older format has it, which is all that promtool reads. OpenMetrics leaves `_total` out
-    /// of a counter's `# HELP` and `# TYPE`, and ends with `# EOF`.
-    pub fn in_older_format(&self) -> String {
-        let counters = self.text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
-        let mut text = self.text.replace("# EOF\n", "");
-        for name in counters.filter(|name| !name.ends_with("_total")) {
-            for comment in ["HELP", "TYPE"] {
-                text = text.replace(&format!("# {comment} {name} "), &format!("# {comment} {name}_total "));
-            }
-        }
-        text
-    }
-
     fn declares_counter(&self, name: &str) -> bool {
-        let text = self.in_older_format();
-        ["", "machine_preserver_"].iter().any(|prefix| text.contains(&format!("# TYPE {prefix}{name} counter")))
+        ["", "machine_preserver_"].iter().any(|prefix| self.text.contains(&format!("# TYPE {prefix}{name} counter")))
     }
 
     /// The series of a metric that have all of `labels`. This is the way to ask whether something is absent.
@@ -110,20 +96,6 @@ mod tests {
         assert_eq!(count("calls_total", &[("status", "409")]), None);
         assert_eq!(count("other_total", &[]), None);
         assert_eq!(count("up", &[("api", "target")]), None);
-    }
-
-    #[test]
-    fn open_metrics_reads_like_the_older_format() {
-        let old = "# TYPE calls_total counter\ncalls_total{api=\"a\",code=\"200\"} 1\n# TYPE ends_total counter\n";
-        let new = "# TYPE calls counter\ncalls_total{code=\"200\",api=\"a\"} 1.0\n# HELP ends Ends.\n# TYPE ends counter\n# EOF\n";
-        for metrics in [old, new].map(|text| Metrics::parse(text.into())) {
-            let older = metrics.in_older_format();
-            assert!(
-                older.starts_with("# TYPE calls_total counter\n") && older.ends_with("# TYPE ends_total counter\n")
-            );
-            assert_eq!(metrics.count("calls_total", &[("api", "a"), ("code", "200")]), 1);
-            assert_eq!(metrics.count("ends_total", &[]), 0);
-        }
     }
 
     #[test]

@@ -21,7 +21,7 @@ use tokio::task::JoinSet;
 
 use crate::ControlPlane;
 use crate::background::{RUNTIME, Task};
-use crate::wait::{PATIENCE, poll};
+use crate::wait::{TIMEOUT, poll};
 
 /// What happens to a request in place of the usual.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -205,7 +205,7 @@ impl Proxy {
         self.shared.state().lags.insert(resource, Lag::Until(Box::new(test)));
         self.shared.lag_changed.send_replace(());
         let has_passed = async || matches!(self.shared.state().lags.get(resource), Some(Lag::Stalled));
-        assert!(poll(PATIENCE, has_passed).await.is_some(), "the watch on {resource} brought no such object");
+        assert!(poll(TIMEOUT, has_passed).await.is_some(), "the watch on {resource} brought no such object");
     }
 
     /// Closes every connection, open watches included.
@@ -232,7 +232,7 @@ impl Proxy {
     }
 
     pub async fn until_blocked(&self) {
-        let blocked = poll(PATIENCE, async || self.is_blocked()).await;
+        let blocked = poll(TIMEOUT, async || self.is_blocked()).await;
         assert!(blocked.is_some(), "the controller made too few writes: {:#?}", self.writes());
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 /// How long to wait for something that should come at once. Generous, since only a failing test uses it up.
-pub const PATIENCE: Duration = Duration::from_secs(45);
+pub const TIMEOUT: Duration = Duration::from_secs(45);
 
 /// What a check may return: `true`, or `Some` value, once the condition holds.
 pub trait Outcome {

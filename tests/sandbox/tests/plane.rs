@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Patch, PatchParams, WatchEvent, WatchParams};
-use sandbox::{ControlPlane, Crds, Exchange, Fault, Identity, Kind, Object, PATIENCE, Process, Proxy, poll};
+use sandbox::{ControlPlane, Crds, Exchange, Fault, Identity, Kind, Object, Process, Proxy, TIMEOUT, poll};
 use serde_json::json;
 
 /// Set for the copy of this test binary that plays a test about to be killed.
@@ -18,7 +18,7 @@ async fn no_process_outlives_a_killed_test() {
     if let Some(log) = std::env::var_os(VICTIM) {
         let process = Process::spawn(Command::new("sleep").arg("600"), log.as_ref()).unwrap();
         eprintln!("{}", process.id());
-        return tokio::time::sleep(PATIENCE).await;
+        return tokio::time::sleep(TIMEOUT).await;
     }
     let log = tempfile::NamedTempFile::new().unwrap();
     let mut victim = Command::new(std::env::current_exe().unwrap());
@@ -37,7 +37,7 @@ async fn no_process_outlives_a_killed_test() {
     assert!(runs());
     victim.kill().unwrap();
     victim.wait().unwrap();
-    assert!(poll(PATIENCE, async || !runs()).await.is_some());
+    assert!(poll(TIMEOUT, async || !runs()).await.is_some());
 }
 
 #[tokio::test]
@@ -47,7 +47,7 @@ async fn the_audit_log_tells_writes_from_dry_runs_across_a_restart() {
     alice.create(Kind::NODE, json!({"metadata": {"name": "a"}})).await.unwrap();
     alice.delete_with(Kind::NODE, "a", json!({"dryRun": ["All"]})).await.unwrap();
     let logged =
-        async |count| poll(PATIENCE, async || Some(plane.requests_by("alice")).filter(|all| all.len() == count)).await;
+        async |count| poll(TIMEOUT, async || Some(plane.requests_by("alice")).filter(|all| all.len() == count)).await;
     logged(2).await.unwrap();
     plane.restart_api_server().await.unwrap();
     alice.patch_status(Kind::NODE, "a", json!({})).await.unwrap();
@@ -97,7 +97,7 @@ async fn the_proxy_injects_each_kind_of_fault() {
 
     proxy.inject_times(1, Fault::Delay, Exchange::is_write);
     let (delayed, ()) = tokio::join!(write("5"), async {
-        poll(PATIENCE, async || proxy.writes().len() == 5).await.unwrap();
+        poll(TIMEOUT, async || proxy.writes().len() == 5).await.unwrap();
         assert_eq!(stored().await, "4");
         proxy.heal();
     });

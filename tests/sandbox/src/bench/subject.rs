@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::REQUEST;
 use super::fleet::Fleet;
 use super::measure::{ask, marked_nodes};
-use crate::{Controller, ControllerSetup, PATIENCE, World, poll};
+use crate::{Controller, ControllerSetup, TIMEOUT, World, poll};
 
 const LIMIT: Duration = Duration::from_mins(3);
 /// Longer than any pause between two calls that belong to one change.
@@ -115,7 +115,7 @@ impl Signal {
 /// The time from a signal to the leader until the standby has answered a request.
 pub(super) async fn take_over(world: &World, binary: &Path, fleet: &mut Fleet, signal: Signal) -> Result<Duration> {
     let mut leader = world.controller(binary).leader_election().start().await;
-    poll(PATIENCE, async || leader.is_leader().await).await.context("the first replica did not come to lead")?;
+    poll(TIMEOUT, async || leader.is_leader().await).await.context("the first replica did not come to lead")?;
     let mut standby = world.controller(binary).leader_election().start().await;
     let (node, mut marked) = (fleet.take(1)?.remove(0), marked_nodes(world.target()).await?);
 

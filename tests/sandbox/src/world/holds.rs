@@ -7,7 +7,7 @@ use super::wait::until_cached;
 use super::{Machine, Witness, World, done};
 use crate::keys::{FOR, PRESERVE, TAINT};
 use crate::recorded::surface;
-use crate::{Kind, Object, PATIENCE, Recorded, Request, poll};
+use crate::{Kind, Object, Recorded, Request, TIMEOUT, poll};
 
 impl World {
     /// Writes a policy, and waits until the controller has read it.
@@ -112,7 +112,7 @@ impl World {
             let [record, copy] = objects.each_ref().map(|(store, name)| store.get(name).unwrap_or_default().record());
             (test(&record) && record == copy).then_some(record)
         };
-        until_cached(&self.scene.wake, PATIENCE, &format!("{machine} is {goal}"), reached).await
+        until_cached(&self.scene.wake, TIMEOUT, &format!("{machine} is {goal}"), reached).await
     }
 
     pub async fn until_armed(&self, machine: &Machine) {
@@ -177,7 +177,7 @@ impl World {
     pub async fn assert_restored(&self, machine: &Machine, before: &[Value; 2]) {
         self.until_unmarked(machine).await;
         // MCM copies the Node's conditions to the Machine, a moment later.
-        poll(PATIENCE, async || self.surfaces(machine).await == *before).await;
+        poll(TIMEOUT, async || self.surfaces(machine).await == *before).await;
         assert_eq!(&self.surfaces(machine).await, before);
     }
 

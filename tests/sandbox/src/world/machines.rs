@@ -15,7 +15,7 @@ use crate::sim::cloud::Kubelet;
 use crate::sim::karpenter;
 use crate::sim::kubelet::condition;
 use crate::sim::store::Store;
-use crate::{Act, Identity, Kind, Object, PATIENCE, Provider};
+use crate::{Act, Identity, Kind, Object, Provider, TIMEOUT};
 
 /// The names of one machine. They stay usable after it has gone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -157,7 +157,7 @@ impl World {
             on_node.or_else(|| find_event(self.control_plane.events(), &machine.name, fits))
         };
         let goal = format!("{machine} has an Event {reason} that says {text:?}");
-        until_cached(&self.target_plane.events().wake, PATIENCE, &goal, found).await
+        until_cached(&self.target_plane.events().wake, TIMEOUT, &goal, found).await
     }
 
     /// How many Events on the Node have this reason.
@@ -336,7 +336,7 @@ impl World {
 async fn until_object(store: &Store, name: &str, goal: &str, test: impl Fn(&Value) -> bool) -> Value {
     done("read an object", store.catch_up_on(name).await);
     let passed = async || Some(store.get(name).unwrap_or_default()).filter(|object| test(object));
-    Value::clone(&*until_cached(&store.wake, PATIENCE, goal, passed).await)
+    Value::clone(&*until_cached(&store.wake, TIMEOUT, goal, passed).await)
 }
 
 /// The name of an Event begins with that of its subject.

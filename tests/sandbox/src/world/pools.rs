@@ -10,7 +10,7 @@ use super::wait::until_cached;
 use super::{Machine, World, done};
 use crate::sim::store::Shared;
 use crate::sim::{cluster_api, karpenter, mcm};
-use crate::wait::{PATIENCE, poll};
+use crate::wait::{TIMEOUT, poll};
 use crate::{Kind, Launch, Object, Pool, Provider};
 
 /// How long Gardener leaves MCM running after the last replica of a hibernating cluster has gone.
@@ -150,14 +150,14 @@ impl World {
 
     /// Waits for [`Self::is_settled`], and returns the members.
     pub async fn until_settled(&self, name: &str) -> Vec<Machine> {
-        let limit = PATIENCE + Duration::from_secs(self.described(name).size as u64);
+        let limit = TIMEOUT + Duration::from_secs(self.described(name).size as u64);
         self.until_members(name, limit, &format!("pool {name} has settled"), |_| true).await
     }
 
     /// Waits until the machine's pool has settled without it, and returns the members.
     pub async fn until_replaced(&self, machine: &Machine) -> Vec<Machine> {
         let goal = format!("{machine} has been replaced");
-        self.until_members(&machine.pool, PATIENCE, &goal, |members| !members.contains(machine)).await
+        self.until_members(&machine.pool, TIMEOUT, &goal, |members| !members.contains(machine)).await
     }
 
     /// Asks the API server only once the simulators' caches show the pool settled with such members.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::World;
 use crate::process::tail;
 use crate::sim::timing::Wake;
-use crate::wait::{Outcome, PATIENCE, poll};
+use crate::wait::{Outcome, TIMEOUT, poll};
 use crate::{Kind, Object};
 
 /// More objects of one kind than this would bury the log.
@@ -18,7 +18,7 @@ const SHOWN: usize = 12;
 impl World {
     /// Waits until `check` returns `true`, or `Some` value, which is then returned.
     pub async fn eventually<O: Outcome>(&self, description: &str, check: impl AsyncFnMut() -> O) -> O::Value {
-        self.within(PATIENCE, description, check).await
+        self.within(TIMEOUT, description, check).await
     }
 
     /// [`Self::eventually`] with another limit.

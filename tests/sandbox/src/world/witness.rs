@@ -13,7 +13,7 @@ use super::wait::until_cached;
 use super::{Machine, World, done};
 use crate::keys::PRESERVE;
 use crate::sim::{GUARD_GROUP_LABEL, WITNESS_LABEL, WORLD_LABEL};
-use crate::{Kind, Object, PATIENCE};
+use crate::{Kind, Object, TIMEOUT};
 
 /// The name of the policy, and the start of the name of each Node.
 pub(super) const NAME: &str = "witness";
@@ -115,7 +115,7 @@ impl World {
         done("create a witness", self.target().create(Kind::NODE, node).await);
         let events = self.target_plane.events();
         let answer = async || find_event(events, name, |_| true);
-        until_cached(&events.wake, PATIENCE, "the controller answers a request on a Node", answer).await;
+        until_cached(&events.wake, TIMEOUT, "the controller answers a request on a Node", answer).await;
         done("delete a witness", self.target().delete(Kind::NODE, name).await);
     }
 }

@@ -9,7 +9,7 @@ use crate::bench::fleet::FleetPool;
 use crate::bench::subject::Subject;
 use crate::bench::table::Line;
 use crate::bench::{CONTROLLER, measure};
-use crate::{PATIENCE, poll};
+use crate::{TIMEOUT, poll};
 
 const POOLS: u32 = 20;
 /// How long a scrape may take to show that a pool is gone.
@@ -25,7 +25,7 @@ pub(super) async fn come_and_go(setup: &mut Setup<'_>) -> Result<Vec<Line>> {
     measure::burst(setup.world.target(), &machines, CONTROLLER).await?;
     for pool in unheld.iter().chain(&held) {
         let is_shown = async || series(subject, std::slice::from_ref(pool)).await > 0;
-        poll(PATIENCE, is_shown).await.with_context(|| format!("the pool {} has no series", pool.name))?;
+        poll(TIMEOUT, is_shown).await.with_context(|| format!("the pool {} has no series", pool.name))?;
     }
 
     for pool in unheld.iter().chain(&held) {
