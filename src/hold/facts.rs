@@ -264,5 +264,6 @@ pub struct Vacancy {
     /// `has_spare` holds only after a write that is due or under way has landed.
     pub must_wait: bool,
     pub is_member: bool,
+    /// Also true until both the cache and a live read count the machine in the set.
     pub has_surplus: bool,
 }

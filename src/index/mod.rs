@@ -350,7 +350,7 @@ impl Index {
         self.waking.machines([name]);
         self.pools_changed |=
             old.is_none_or(|old| [old, machine].iter().any(|it| unseen_record(&self.cache, it).is_some()));
-        if old.is_none_or(|old| matters_to_others(old, machine)) {
+        if old.is_none_or(|old| matters_to_others(&**self.cache.provider(), old, machine)) {
             let crowded_set = machine.set().filter(|set| fleet.surplus(set).is_some());
             self.waking.machines(
                 self.pools.followers(&pool).chain(crowded_set.into_iter().flat_map(|set| fleet.concerned(set))),

@@ -36,12 +36,13 @@ impl Surroundings<'_> {
         let Some(name) = left.map(|origin| origin.set.as_str()).or(machine.set()) else { return Vacancy::default() };
         // Only the cache knows of our own latest writes, and only a live read of everybody else's.
         let views = || [self.cache].into_iter().chain(self.live.members());
+        let counts_it = |fleet: &Fleet| fleet.machine(&machine.meta.name).and_then(Machine::set) == Some(name);
         let mut vacancy = Vacancy {
             is_outdated: left.is_some_and(|origin| {
                 views().any(|fleet| fleet.current_set(origin).is_none_or(|set| *set.meta.name != origin.set))
             }),
-            is_member: views().all(|fleet| fleet.machine(&machine.meta.name).and_then(Machine::set) == Some(name)),
-            has_surplus: views().any(|fleet| fleet.surplus(name).is_some()),
+            is_member: machine.set() == Some(name),
+            has_surplus: views().any(|fleet| fleet.surplus(name).is_some() || !counts_it(fleet)),
             ..Vacancy::default()
         };
         // The rest takes a pass over the set, and matters only to a machine that could go back.

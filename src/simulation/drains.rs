@@ -8,33 +8,33 @@ use crate::{
     index::Index,
 };
 
-struct Task {
-    order: DrainTask,
+struct Running {
+    task: DrainTask,
     /// Whether the node pinned a volume when it last reported.
     reported: Option<bool>,
 }
 
 #[derive(Default)]
-pub struct Drains(BTreeMap<String, Task>);
+pub struct Drains(BTreeMap<String, Running>);
 
 impl Drains {
-    pub fn order(&mut self, machine: &str, order: Option<DrainTask>) {
-        if self.0.get(machine).map(|task| task.order) != order {
+    pub fn set(&mut self, machine: &str, task: Option<DrainTask>) {
+        if self.0.get(machine).map(|running| running.task) != task {
             self.0.remove(machine);
-            self.0.extend(order.map(|order| (machine.to_owned(), Task { order, reported: None })));
+            self.0.extend(task.map(|task| (machine.to_owned(), Running { task, reported: None })));
         }
     }
 
     /// Each tells the index what has changed. One that has found its node empty is over.
     pub fn report(&mut self, index: &mut Index, world: &World) {
-        for (machine, task) in self.0.iter_mut().filter(|(_, task)| task.reported != Some(false)) {
+        for (machine, running) in self.0.iter_mut().filter(|(_, running)| running.reported != Some(false)) {
             let pins = world.node(machine).is_some_and(|node| node.pins_volume());
-            if task.reported.replace(pins) != Some(pins) {
+            if running.reported.replace(pins) != Some(pins) {
                 let progress =
                     if pins { Drain::Waiting { blocked: 0, stuck: 1, pods: Vec::new() } } else { Drain::Done };
                 let pinned = Pinned { count: pins.into(), is_certain: pins, ..Pinned::default() };
-                let progress = if task.order.evicts { progress } else { Drain::Skipped };
-                let report = DrainReport { since: task.order.since, progress, pinned };
+                let progress = if running.task.evicts { progress } else { Drain::Skipped };
+                let report = DrainReport { since: running.task.since, progress, pinned };
                 index.take_job_report(&machine.as_str().into(), JobReport::Drain(report));
             }
         }

@@ -2,7 +2,7 @@
 
 use super::object::{EXPIRES_AT, GUARD_UNTIL, Object, PRESERVE, PRESERVED, Seconds, VERDICT, length_of, time_of};
 
-const VERDICT_PATIENCE: Seconds = 300;
+const VERDICT_TIMEOUT: Seconds = 300;
 
 fn shows_hold(object: &Object) -> bool {
     object.label(PRESERVED).is_some() || object.is_held()
@@ -27,7 +27,7 @@ fn unhealthy_since(machine: &Object) -> Option<&str> {
 pub fn refuses_deletion(machine: &Object, now: Seconds) -> bool {
     let failure = machine.failure();
     let is_judged = failure.is_some() && machine.annotation(VERDICT) == failure;
-    let awaits_verdict = !shows_hold(machine) && failure.is_some_and(|since| now < time_of(since) + VERDICT_PATIENCE);
+    let awaits_verdict = !shows_hold(machine) && failure.is_some_and(|since| now < time_of(since) + VERDICT_TIMEOUT);
     let since = failure.or_else(|| unhealthy_since(machine)).map(time_of);
     is_guarded(machine, now) || (!is_judged && (awaits_verdict || is_armed(machine, since, now)))
 }

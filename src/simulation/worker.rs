@@ -118,7 +118,7 @@ impl Visitor for Worker<'_> {
     }
 
     fn set_jobs(&self, machine: &str, _: Option<Name>, jobs: &[Job]) {
-        self.history.borrow_mut().controller.drains.order(machine, jobs.iter().map(|Job::Drain(task)| *task).next());
+        self.history.borrow_mut().controller.drains.set(machine, jobs.iter().map(|Job::Drain(task)| *task).next());
     }
 
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error> {

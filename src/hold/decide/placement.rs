@@ -95,7 +95,7 @@ pub fn hand_back(given: &Given, placement: &Placement, may_return: bool, make_ro
         // Store the order to make room first. Machines that have just returned read it, and mark themselves to be
         // spared.
         let is_announced = given.stored_hold().is_some_and(|it| it.orders.makes_room);
-        if (!set.has_room && (given.vacancy.must_wait || !is_announced)) || !is_confirmed(given, Check::SetSize)? {
+        if !is_confirmed(given, Check::SetSize)? || (!set.has_room && (given.vacancy.must_wait || !is_announced)) {
             return Ok(None);
         }
     }

@@ -5,7 +5,8 @@ use super::{
     objects::{PRIORITY, Style},
 };
 use crate::hold::{
-    Cordon, Drain, DrainMode, DrainTask, EndReason, LiveRead, NodeWatch, Obstacle, Order, Pinned, Return, Status, keys,
+    Cordon, Drain, DrainMode, DrainTask, EndReason, LiveRead, NodeWatch, Obstacle, Order, Pinned, Reads, Return,
+    Status, Step, keys,
 };
 
 fn drain(case: &Case) -> Option<DrainTask> {
@@ -149,6 +150,14 @@ fn a_machine_that_made_room_stays_its_sets_last_choice_until_a_live_read_shows_n
     let case = case.with(|c| (c.extra.vacancy.has_surplus, c.unreadable) = (false, Some(LiveRead::Members))).settle();
     assert!(case.is_held());
     assert_eq!(case.with(|c| c.unreadable = None).settle().endings(), [EndReason::Recovered]);
+}
+
+#[test]
+fn making_room_is_not_announced_on_the_word_of_a_cache() {
+    let full = Case::order(repaired().with(|c| c.extra.vacancy.has_spare = true), Order::MakeRoom);
+    let ordered = full.annotate(On::Node, Order::Return.key(), &repaired().hold().start.to_string());
+    let step = ordered.decide_with(|facts| facts.reads = Reads::default()).step;
+    assert_eq!(step, Some(Step::Read(LiveRead::Members)));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{MACHINES, NODES, Rig, SETS, deployment, failed, running, unknown};
 use crate::{
-    hold::{MachineFacts, Origin, Placement, Record},
+    hold::{LiveRead, MachineFacts, Origin, Placement, Record, Usage},
     index::{live::Live, vacancy::Surroundings},
     installation::Kind,
     provider::fixture::{Object, held_record, minute},
@@ -125,4 +125,16 @@ fn under_cluster_api() {
     for (what, others, expected) in rows {
         assert_eq!(place(Kind::ClusterApi, 2, &others), expected, "{what}");
     }
+}
+
+#[test]
+fn a_machine_that_its_set_has_adopted_is_a_member_even_if_an_earlier_live_read_lacks_it() {
+    let rig = Rig::leader(&[running("back").held()]);
+    let (index, mut facts) = (&rig.0, MachineFacts::default());
+    let mut live = Live { pool: Some(index.cache.for_live_read("back")), ..Live::default() };
+    live.reads.set(LiveRead::Members, true);
+    let (provider, usage) = (&**index.cache.provider(), &Usage::default());
+    let around = Surroundings { provider, cache: index.fleet(), live: &live, usage, now: minute(70) };
+    let vacancy = around.vacancy(index.fleet().machine("back").unwrap(), &mut facts);
+    assert_eq!((vacancy.is_member, vacancy.has_surplus), (true, true));
 }

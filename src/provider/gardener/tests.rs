@@ -134,6 +134,16 @@ fn a_detached_machine_has_no_controller_until_it_is_handed_back() {
 }
 
 #[test]
+fn a_detached_machine_is_owned_by_its_deployment_even_if_that_is_not_in_the_cache() {
+    let mut scene = scene(1, &[running("a")]);
+    scene.fleet.deployments.clear();
+    let edit = OwnersEdit::Detach(Origin { set: "set".into(), deployment: Some("pool".into()) });
+    let owners = scene.provider.owners(&scene.fleet, scene.fleet.machine("a").unwrap(), &edit).unwrap();
+    let owners: Vec<_> = owners.iter().map(|owner| (&*owner.name, owner.controller)).collect();
+    assert_eq!(owners, [("set", None), ("pool", None)]);
+}
+
+#[test]
 fn a_cordon_with_a_programs_sign_is_not_a_persons() {
     let cordoned = || Object::ready_node("a").cordoned();
     for (node, cordon) in [

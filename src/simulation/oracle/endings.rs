@@ -126,11 +126,11 @@ impl Write<'_> {
     pub(super) fn check_ending(&self) -> String {
         assert_eq!(self.after.state(), Some("ending"), "promise 6: a hold is over without an ending");
         let reason = self.after.record()["reason"].as_str().unwrap();
-        assert!(self.has_evidence(reason), "promise 7: {} ends as {reason} without evidence", self.before.name);
+        assert!(self.is_justified(reason), "promise 7: {} ends as {reason} without a reason", self.before.name);
         reason.to_owned()
     }
 
-    fn has_evidence(&self, reason: &str) -> bool {
+    fn is_justified(&self, reason: &str) -> bool {
         let is_in_set = !self.before.is_detached();
         match reason {
             "Deleted" | "Expired" | "Hibernation" | "Teardown" | "Cleanup" if self.before.is_deleting() => true,

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | `settings` | what the policies have said |
 //! | `starts` | admissions, detaching and verdicts |
-//! | `endings` | deadlines, and the evidence for each ending |
+//! | `endings` | deadlines, and the reason for each ending |
 //! | `returns` | what a return to a set may cost |
 //! | `rest` | what must be true once nobody has anything to do |
 
