@@ -1,12 +1,9 @@
 //! Reads and writes objects. Each comes back as text, so that its reader keeps only the fields that it needs.
 
 use http::Request;
-use kube::core::{
-    params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
-    subresource::EvictParams,
-};
+use kube::core::params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{Api, Error, FIELD_MANAGER, Meta, Resource, Version};
 
@@ -151,8 +148,11 @@ impl Api {
     }
 
     pub async fn evict(&self, pods: &Resource, name: &str, options: DeleteParams) -> Result<String, Error> {
-        let params = EvictParams { delete_options: Some(options), post_options: self.post_params() };
-        self.call(pods.requests().evict(name, &params)?).await
+        let metadata = json!({"name": name, "namespace": pods.namespace});
+        let body =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options});
+        let (params, body) = (self.post_params(), serde_json::to_vec(&body)?);
+        self.call(pods.requests().create_subresource("eviction", name, &params, body)?).await
     }
 
     fn post_params(&self) -> PostParams {

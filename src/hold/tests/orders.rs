@@ -156,8 +156,11 @@ fn a_machine_that_made_room_stays_its_sets_last_choice_until_a_live_read_shows_n
 fn making_room_is_not_announced_on_the_word_of_a_cache() {
     let full = Case::order(repaired().with(|c| c.extra.vacancy.has_spare = true), Order::MakeRoom);
     let ordered = full.annotate(On::Node, Order::Return.key(), &repaired().hold().start.to_string());
-    let step = ordered.decide_with(|facts| facts.reads = Reads::default()).step;
-    assert_eq!(step, Some(Step::Read(LiveRead::Members)));
+    let decision = ordered.decide_with(|facts| {
+        facts.reads = Reads::default();
+        facts.reads.set(LiveRead::Node, true);
+    });
+    assert_eq!(decision.step, Some(Step::Read(LiveRead::Members)));
 }
 
 #[test]

@@ -178,7 +178,7 @@ fn a_detached_machine_is_woken_when_its_pool_changes() {
 fn a_detached_machine_is_woken_when_a_member_becomes_more_or_less_likely_to_be_shed() {
     for (key, value) in [("machinepriority.machine.sapcloud.io", "1"), (keys::PRESERVE, "now")] {
         let mut rig = Rig::leader(&[running("a").detached(), running("b")]);
-        rig.0.decide("a", &Live::default()).unwrap();
+        rig.see("machinedeployments", &deployment()).0.decide("a", &Live::default()).unwrap();
         rig.0.take_effects();
         assert_eq!(rig.see(MACHINES, &running("b").annotation(key, value).version(11)).woken(), ["a", "b"]);
     }

@@ -21,7 +21,8 @@ fn the_chart_renders_what_manifests_prints_and_keeps_the_crd_and_the_clock() {
         kept.extend(object.annotation("resources.gardener.cloud/keep-object").map(|_| object.name().to_owned()));
         object["metadata"].as_object_mut().unwrap().remove("annotations");
     }
-    let source = documents(&shared("--provider gardener --rbac").unwrap());
+    // Helm prints the CRD's minimum and maximum without their `.0`.
+    let source = documents(&shared("--provider gardener --rbac").unwrap().replace(".0\n", "\n"));
     assert!(chart.len() == source.len() && source.iter().all(|object| chart.contains(object)));
     kept.sort();
     let clock = "machine-preserver.shared-clock";
