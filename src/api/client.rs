@@ -55,7 +55,6 @@ impl Api {
         &self.clock
     }
 
-    /// The same connection, with its calls reported.
     pub fn observed(&self, observer: Observer) -> Self {
         Self { observer: Some(observer), ..self.clone() }
     }

@@ -65,7 +65,6 @@ impl PartialOrd for Version {
     }
 }
 
-/// Labels or annotations.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pairs(Box<[(Arc<str>, Box<str>)]>);
 

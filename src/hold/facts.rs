@@ -211,7 +211,6 @@ pub enum Cordon {
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct NodeFacts {
     pub uid: String,
-    /// Its copy of the record.
     pub copy: Stored,
     /// Its labels, annotations and `NoSchedule` taints.
     pub found: Found,
@@ -263,6 +262,8 @@ pub struct Vacancy {
     pub has_spare: bool,
     /// `has_spare` holds only after a write that is due or under way has landed.
     pub must_wait: bool,
+    /// When a member stops counting as just returned, and so may be shed.
+    pub changes_at: Option<Timestamp>,
     pub is_member: bool,
     /// Also true until both the cache and a live read count the machine in the set.
     pub has_surplus: bool,

@@ -8,7 +8,6 @@ use crate::{
     model::Fleet,
 };
 
-/// What was read longer ago than this is no longer live.
 const FRESH_FOR: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Default)]

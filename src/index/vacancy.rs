@@ -53,6 +53,8 @@ impl Surroundings<'_> {
         set.has_room = fits(&|other| if self.has_never_had_node(other) { Role::MayGo } else { Role::MustStay });
         // Room can be made only where a mark can put a held machine last in its set's ranking.
         if !set.has_room && facts.marks.0.contains_key(&When::Spared) {
+            let ends = self.cache.members(name).filter_map(|other| Some(JUST_RETURNED.after(other.returned_at?)));
+            vacancy.changes_at = ends.filter(|end| *end > self.now).min();
             vacancy.has_spare = fits(&|other| self.role_in_making_room(other, Role::Spared));
             vacancy.must_wait = self.usage.is_another_moving(&machine.meta.name)
                 || !fits(&|other| self.role_in_making_room(other, Role::MustStay));

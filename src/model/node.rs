@@ -14,7 +14,6 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
     pub meta: Meta,
-    /// Its record, or its copy of one.
     pub record: Stored,
     /// All of its taints, since a patch must send the whole list.
     pub taints: Box<[Taint]>,

@@ -50,7 +50,6 @@ pub struct Edit {
     /// The annotations to set, or with `None` to remove.
     pub annotations: BTreeMap<&'static str, Option<String>>,
     pub cordon: Option<bool>,
-    /// What the user should know about it.
     pub notes: Vec<String>,
 }
 
@@ -96,7 +95,6 @@ pub struct Written {
 pub struct Answer {
     /// Such as `held`.
     pub word: &'static str,
-    /// The rest of the first line.
     pub rest: String,
     pub notes: Vec<String>,
 }

@@ -98,7 +98,7 @@ impl Returning<'_> {
         }
     }
 
-    /// Returns what there is to say about it.
+    /// Returns the notes for the user.
     async fn release(&self, seen: Seen, deadline: Instant) -> anyhow::Result<Vec<String>> {
         let (releasing, context) = (Releasing::harmless(self.session), format!("{seen} is back in service"));
         let released = async {

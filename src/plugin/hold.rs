@@ -115,7 +115,6 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// What the user wants, and who they are.
 struct NewRequest<'a> {
     options: &'a Options,
     until: Option<Timestamp>,

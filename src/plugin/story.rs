@@ -11,7 +11,6 @@ use crate::{
     hold::EndReason,
 };
 
-/// A case file as data.
 #[derive(Serialize)]
 pub struct Data<'a> {
     name: &'a str,

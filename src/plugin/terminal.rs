@@ -147,7 +147,6 @@ pub fn confirm(question: &str) -> Option<bool> {
     Some(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))
 }
 
-/// Rows as aligned lines.
 pub fn table(indent: usize, rows: &[Vec<String>]) -> String {
     let mut aligned = tabwriter::TabWriter::new(Vec::new()).padding(3);
     for row in rows {

@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 
 use super::{deadline::is_weakened, given::Given};
-use crate::hold::{Condition, Cordon, EndReason, Health, Hold, Mode, Placement, Record, Return, Trigger, record::term};
+use crate::{
+    base::Length,
+    hold::{Condition, Cordon, EndReason, Health, Hold, Mode, Placement, Record, Return, Trigger, record::term},
+};
 
 /// The hold's trigger now, or why nothing keeps the hold any longer.
 pub fn of(given: &Given, record: &Record, hold: &Hold) -> Result<Trigger, EndReason> {
@@ -32,7 +35,9 @@ pub fn of(given: &Given, record: &Record, hold: &Hold) -> Result<Trigger, EndRea
 /// When the machine will have been healthy for `recoveryGrace`. It counts anew after each relapse.
 pub fn end_of_grace(given: &Given, hold: &Hold) -> Option<Timestamp> {
     let Health::Healthy { since } = given.health else { return None };
-    Some(since.filter(|since| *since <= given.now).map_or(given.now, |since| hold.terms.recovery_grace.after(since)))
+    // The node's clock may be a little ahead of ours. A time that is far ahead would delay the recovery for too long.
+    let since = since.filter(|since| *since <= Length::minutes(1).after(given.now));
+    Some(since.map_or(given.now, |since| hold.terms.recovery_grace.after(since)))
 }
 
 /// Whether the cordon went with a Node that registered anew. Nobody uncordoned it, so the hold goes on.

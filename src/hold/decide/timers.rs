@@ -36,6 +36,7 @@ pub fn next_wake(given: &Given, record: &Record, unconfirmed: Option<Unconfirmed
     times.extend(record.requests.both().map(|asked| asked.length.and(asked.until)));
     if let Some(hold) = record.hold() {
         times.extend(set.into_iter().flat_map(|set| [set.wanted_from, set.blocks_from, set.unsafe_from]));
+        times.push(given.vacancy.changes_at);
         times.extend([hold.reminder(), given.machine.retires_from, deadline::guard_renewal(given, hold, unconfirmed)]);
         let due =
             |cut: &Cut| if cut.reason == CutReason::Hibernation { HIBERNATION_DELAY.after(cut.at) } else { cut.at };

@@ -41,6 +41,8 @@ struct Held {
     admission: Option<Admission>,
     cuts: Vec<CutReason>,
     takes_slot_of: Option<String>,
+    /// Whether the write that starts it may yet fail.
+    is_reserved: bool,
     is_recovered: bool,
     is_deleting: bool,
 }
@@ -63,6 +65,7 @@ impl Claim {
             admission: hold.admission.clone(),
             cuts: hold.cuts.iter().map(|cut| cut.reason).collect(),
             takes_slot_of: hold.takes_slot_of.clone(),
+            is_reserved: false,
             is_recovered: hold.condition == Condition::Recovered && !hold.at_risk,
             is_deleting,
         };
@@ -75,15 +78,10 @@ impl Claim {
         }
     }
 
-    /// What to reserve for a write that would give the machine the `next` claim. The write `changes_ranking` if it may
-    /// change which member the machine's set removes first.
+    /// What to reserve while a write that would give the machine the `next` claim may or may not land. The write
+    /// `changes_ranking` if it may change which member the machine's set removes first.
     pub fn reserve(self, next: Self, changes_ranking: bool) -> Self {
-        Self { is_moving: changes_ranking || self.detached != next.detached, ..self.or(next) }
-    }
-
-    /// What it takes while a write is under way, which may or may not land.
-    pub fn or(self, other: Self) -> Self {
-        let hold = match (self.hold, other.hold) {
+        let hold = match (self.hold, next.hold) {
             (Some(mut hold), Some(other)) => {
                 hold.size.0.include(&other.size.0);
                 hold.is_recovered &= other.is_recovered;
@@ -91,14 +89,15 @@ impl Claim {
                 hold.cuts.retain(|reason| other.cuts.contains(reason));
                 Some(hold)
             }
-            (one, other) => one.or(other),
+            (None, Some(new)) => Some(Box::new(Held { is_reserved: true, ..*new })),
+            (old, None) => old,
         };
         Self {
             hold,
-            detached: self.detached || other.detached,
-            is_moving: false,
-            returns_to: self.returns_to.or(other.returns_to),
-            makes_room: self.makes_room || other.makes_room,
+            detached: self.detached || next.detached,
+            is_moving: changes_ranking || self.detached != next.detached,
+            returns_to: self.returns_to.or(next.returns_to),
+            makes_room: self.makes_room || next.makes_room,
         }
     }
 }
@@ -221,7 +220,7 @@ impl Usage {
 
     /// A failed machine can have the slot of a hold that has lost it already, or else that of a machine that has recovered.
     fn slot_in_full_pool(&self, machine: &str, others: u32, limit: u32) -> Result<Option<String>, Refusal> {
-        let slotless = self.slotless(Some(machine));
+        let slotless = self.slotless(|name, _| name != machine);
         let (mut staying, mut recovered) = (others, Vec::new());
         for (name, hold) in self.by_deadline().filter(|(name, it)| *name != machine && it.trigger == Trigger::Automatic)
         {
@@ -238,20 +237,21 @@ impl Usage {
         }
     }
 
-    /// The automatic holds whose slot another machine has taken, earliest deadline first. A slot that `except` has only
-    /// reserved does not count.
-    fn slotless(&self, except: Option<&str>) -> Vec<&str> {
-        let takers = self.by_deadline().filter(|(name, _)| Some(*name) != except);
+    /// The automatic holds that have lost their slot to a taker that `counts`, earliest deadline first.
+    fn slotless(&self, counts: impl Fn(&str, &Held) -> bool) -> Vec<&str> {
+        let takers = self.by_deadline().filter(|(name, hold)| counts(name, hold));
         let taken: BTreeSet<&str> = takers.filter_map(|(_, hold)| hold.takes_slot_of.as_deref()).collect();
         let automatic = self.by_deadline().filter(|(_, hold)| hold.trigger == Trigger::Automatic);
         let has_lost = |(name, hold): &(&str, &Held)| taken.contains(name) || hold.cuts.contains(&CutReason::SlotTaken);
         automatic.filter(has_lost).map(|(name, _)| name).collect()
     }
 
-    /// Whether this hold's slot was taken, and no other is free for it.
+    /// Whether this hold's slot was taken, and no other is free for it. A taker counts only once its hold is stored, or
+    /// a write that fails would give notice and take it back.
     pub fn lacks_slot(&self, machine: &str, settings: &Settings) -> bool {
         let excess = self.count(Trigger::Automatic).saturating_sub(settings.auto_preserve_max.value);
-        excess > 0 && self.slotless(None).iter().take(excess as usize).any(|name| *name == machine)
+        excess > 0
+            && self.slotless(|_, taker| !taker.is_reserved).iter().take(excess as usize).any(|name| *name == machine)
     }
 
     /// Whether it [lacks a slot](Usage::lacks_slot), and does not show that yet.

@@ -69,7 +69,6 @@ pub enum Drain {
         /// The first few of them, the stuck ones first, as `namespace/name`.
         pods: Vec<String>,
     },
-    /// Every pod that a drain moves is gone.
     Done,
 }
 

@@ -83,6 +83,13 @@ fn a_machine_that_recovered_and_relapsed_must_be_well_for_its_grace_again() {
 }
 
 #[test]
+fn a_node_whose_clock_is_a_little_ahead_gets_no_shorter_grace() {
+    let recovered = Case::held().without_replacements().fail().settle().recover();
+    let healed = recovered.sicken().ask("when-failed").settle().sleep("3s").heal();
+    assert!(healed.with(|case| case.now = length("3s").before(case.now)).settle().is_held());
+}
+
+#[test]
 fn an_unhealthy_machine_that_was_refused_is_armed_again_only_when_the_obstacle_goes() {
     let armed = Case::new().policy(|v| v.budget = budget("machines", 0)).ask("when-failed").settle();
     let refused = armed.sicken().wanted().settle().with(|case| case.wanted_from = None).settle();

@@ -157,7 +157,11 @@ fn usage_adds_up_claims_and_gives_them_back() {
 fn a_write_under_way_claims_what_either_outcome_would() {
     let held = Claim::of(Case::automatic().record().unwrap(), false);
     let blank = Claim::of(&Record::blank("", "", ""), false);
-    assert_eq!([held.clone().or(blank.clone()), blank.or(held.clone())], [held.clone(), held]);
+    for claim in [held.clone().reserve(blank.clone(), false), blank.reserve(held, false)] {
+        let mut usage = Usage::default();
+        usage.set("m", claim);
+        assert_eq!(usage.holds(), 1);
+    }
 }
 
 #[test]
@@ -165,7 +169,7 @@ fn a_hold_that_began_without_a_node_takes_its_size_from_the_write_that_learns_it
     let bare = Case::new().with(|c| c.node = None).annotate(On::Machine, keys::PRESERVE, "now").settle();
     let sized = bare.clone().with(|c| c.node = Case::new().node).settle();
     let mut usage = Usage::default();
-    usage.set("m", Claim::of(bare.record().unwrap(), false).or(Claim::of(sized.record().unwrap(), false)));
+    usage.set("m", Claim::of(bare.record().unwrap(), false).reserve(Claim::of(sized.record().unwrap(), false), false));
     assert_eq!(usage.total().get("cpu"), 4000);
 }
 
@@ -184,6 +188,15 @@ fn no_hold_gives_way_for_a_replacement_that_is_only_reserved() {
     };
     assert_eq!(beside(Claim::default().reserve(detached.clone(), false)), []);
     assert_eq!(beside(detached), [EndReason::Displaced]);
+}
+
+#[test]
+fn a_slot_that_is_only_reserved_gives_no_notice() {
+    let recovered = Case::automatic().recover();
+    let taker = Case::new().policy(|v| v.auto_preserve_max = Some(1)).with(|case| case.machine.name = "taker".into());
+    let taker = taker.fail().beside("m", &recovered).settle();
+    let reserved = Claim::default().reserve(Claim::of(taker.record().unwrap(), false), false);
+    assert_eq!(recovered.with(|case| _ = case.usage.set("taker", reserved)).settle().hold().cuts, []);
 }
 
 #[test]

@@ -138,3 +138,15 @@ fn a_machine_that_its_set_has_adopted_is_a_member_even_if_an_earlier_live_read_l
     let vacancy = around.vacancy(index.fleet().machine("back").unwrap(), &mut facts);
     assert_eq!((vacancy.is_member, vacancy.has_surplus), (true, true));
 }
+
+#[test]
+fn a_detached_machine_is_looked_at_again_when_a_member_stops_counting_as_just_returned() {
+    let mut rig = Rig::leader(&[returned("a", -20)]);
+    rig.see("machinedeployments", &deployment()).see(MACHINES, &running("back").detached());
+    rig.see(NODES, &Object::ready_node("back"));
+    let (index, mut facts, live) = (&rig.0, MachineFacts::default(), &Live::default());
+    let (provider, back) = (&**index.cache.provider(), index.fleet().machine("back").unwrap());
+    provider.describe(index.fleet(), back, &mut facts, None);
+    let around = Surroundings { provider, cache: index.fleet(), live, usage: &Usage::default(), now: minute(10) };
+    assert_eq!(around.vacancy(back, &mut facts).changes_at, Some(minute(40)));
+}

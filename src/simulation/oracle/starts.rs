@@ -61,7 +61,8 @@ impl Write<'_> {
             let is_in_use = |world: &World| world.get(Kind::Set, set).is_some_and(|set| set.replicas() > 0);
             assert!(self.ever(is_in_use), "promise 7: a machine is handed back to a set that wants none");
         }
-        if self.before.is_detached() || !self.after.is_detached() {
+        // A machine that no set has adopted since its return is not replaced a second time.
+        if self.before.set().is_none() || !self.after.is_detached() {
             return;
         }
         let detached = self.others().filter(|other| other.is_detached()).count();
@@ -72,7 +73,7 @@ impl Write<'_> {
         // The end of its hold will now destroy it.
         let is_needed = self.after.record()["condition"]["is"] == "failed"
             || !self.past.has_had_node
-            || self.before.set().is_none_or(|set| self.ever(|world| surplus(world, set) > 0));
+            || self.before.set().is_some_and(|set| self.ever(|world| surplus(world, set) > 0));
         assert!(is_needed, "promise 7: a healthy machine is detached from a set that is not over its size");
     }
 
