@@ -16,13 +16,14 @@ const TAINT: &str = "node.machine.sapcloud.io/preserved";
 const READING_TIME: Duration = Duration::from_secs(2);
 
 pub(super) async fn tell(world: &World) {
-    let mut story = Story { world, chapters: 0, acted: Instant::now(), told_events: HashSet::new() };
     let machines = world.create_pool(Pool::new(POOL, 5)).await;
     println!(
         "Pool {POOL} has {} machines. Lines with > are actions; the others are what was seen next.",
         machines.len()
     );
     let [ordinary, suspect, asked_for, unasked, _] = &machines[..] else { unreachable!("the pool has settled") };
+    let followed = [ordinary, suspect, asked_for, unasked];
+    let mut story = Story { world, followed, chapters: 0, acted: Instant::now(), told_events: HashSet::new() };
 
     story.ordinary_failure(ordinary).await;
     story.suspicious_node(suspect).await;
@@ -41,6 +42,8 @@ pub(super) async fn tell(world: &World) {
 
 struct Story<'a> {
     world: &'a World,
+    /// The machines whose Events are printed. Those of the others would only repeat them.
+    followed: [&'a Machine; 4],
     chapters: usize,
     acted: Instant,
     told_events: HashSet<String>,
@@ -197,6 +200,7 @@ impl Story<'_> {
         tokio::time::sleep(READING_TIME).await;
         let events = self.world.target().list(Kind::EVENT.everywhere(), "fieldSelector=involvedObject.kind=Node").await;
         let mut events = events.expect("the Events");
+        events.retain(|event| self.followed.iter().any(|machine| machine.node == event.text("/involvedObject/name")));
         // Their times are in whole seconds, which is too coarse to order them.
         events.sort_by_key(|event| event.resource_version().parse::<u64>().ok());
         for event in events.iter().filter(|event| self.told_events.insert(event.uid().into())) {
