@@ -1,4 +1,4 @@
-//! Which cluster to talk to, as whom, and how patiently: a kubeconfig, and what kubectl's flags put in place of its parts.
+//! Which cluster to talk to, as whom, and with what timeout: a kubeconfig, and the kubectl flags that override it.
 
 use std::{
     path::{Path, PathBuf},

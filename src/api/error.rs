@@ -74,8 +74,8 @@ impl From<serde_json::Error> for Error {
     }
 }
 
-/// Whether a 404 shows that something is absent. A proxy answers 404 for a route that it has lost, and an API server for a
-/// kind that it has not loaded yet, so it takes a `Status` that names an object of the path. Only API groups have none.
+/// Whether a 404 shows that something is absent. A proxy answers 404 for a lost route, and an API server for a kind
+/// that it has not loaded yet. So the answer must be a `Status` that names the object, except for an API group.
 pub(super) fn is_word_of_absence(path: &str, body: &[u8]) -> bool {
     let steps: Vec<&str> = path.trim_start_matches('/').split('/').collect();
     if matches!(steps.as_slice(), ["api" | "apis", _] | ["apis", _, _]) {

@@ -1,6 +1,6 @@
 //! Lists a collection and then follows it, for ever.
 //!
-//! Objects are handed on as text, so that each reader keeps only its own fields and a malformed object affects no other.
+//! Objects are handed on as text, so each reader keeps only its own fields and a malformed object affects no other.
 
 use std::{collections::HashSet, convert::Infallible, time::Duration};
 

@@ -46,7 +46,7 @@ pub struct Bounds {
     pub time: Duration,
 }
 
-/// One log for each container, and one more for each that has restarted. `progress` is told how many of how many are done.
+/// One log for each container, and one more for each that has restarted. `progress` gets the count done and the total.
 pub async fn fetch(api: &Api, pods: &[Pod], bounds: Bounds, progress: impl Fn(usize, usize)) -> Vec<Log> {
     let mut planned = plan(pods, bounds);
     let with_room = planned.iter().enumerate().filter(|(_, (_, bytes))| *bytes > 0);

@@ -1,6 +1,6 @@
 //! Case files: what a held node looked like and what happened to it, kept in the target cluster after the node is gone.
 //!
-//! The controller writes them, and the plugin reads them and adds notes. The controller's [`Heartbeat`] lives in the same namespace.
+//! The controller writes them, and the plugin reads them and adds notes.
 
 mod catalog;
 mod file;

@@ -1,6 +1,6 @@
 //! Tells a shoot's owner, in the Shoot's status, of running holds and of a bad `providerConfig`.
 //!
-//! This is all that needs the garden. It runs beside the work on the seed, so a garden that is away delays none of that.
+//! Only this needs the garden. It has a task of its own, so an outage of the garden delays no work on the seed.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 

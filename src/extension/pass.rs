@@ -162,8 +162,8 @@ impl Pass<'_> {
         Ok(if is_guarded && is_complete { Next::Later } else { Next::Soon })
     }
 
-    /// Gardener removes it before it asks us for a deletion or a move, and waits until it is gone. By then the `Cluster`
-    /// says why, though it may not have when this look began.
+    /// Gardener removes it before it asks us for a deletion or a move, and waits until it is gone. By then the
+    /// `Cluster` says why, though it may not have when this look began.
     async fn keep_managed_resource(&self, object: &Object, write: Write) -> anyhow::Result<Value> {
         if write != Write::IfOutdated {
             return self.seed.keep(object, write).await;

@@ -86,9 +86,9 @@ impl Guard {
         format!("machine-preserver-probe.{}.{}", installation.namespace, self.name())
     }
 
-    /// An Event to create as a dry run, with the collection to create it in. The policy refuses it with [`PROBE_ANSWER`] if it
-    /// is in force and its clock, if it has one, shows a time after `clock_after`. So the controller can test the guard
-    /// with no more than the right to write Events.
+    /// An Event to create as a dry run, with the collection to create it in. The policy refuses it with
+    /// [`PROBE_ANSWER`] if it is in force and its clock, if it has one, shows a time after `clock_after`. So the
+    /// controller can test the guard with no more than the right to write Events.
     pub fn probe(self, installation: &Installation, rules: &GuardRules, clock_after: Timestamp) -> (Resource, Value) {
         let namespace = if self.side() == Side::Control { installation.namespace.as_str() } else { "default" };
         let label = rules.deletion.as_ref().and_then(|rules| rules.only_labelled.clone());

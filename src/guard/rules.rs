@@ -9,7 +9,7 @@
 //! | | … on a plain node that is armed and not ready | One hold's length after it stopped being ready |
 //! | | … on a Node with an unanswered `now` | The controller answers, since a request has no time of its own |
 //!
-//! No garbled value makes a refusal last for ever. A garbled time or length protects nothing, so a hold shows its time twice.
+//! A garbled time or length protects nothing, or a refusal could last for ever. So a hold shows its time twice.
 
 use k8s_openapi::api::admissionregistration::v1::NamedRuleWithOperations;
 

@@ -4,7 +4,11 @@ use super::cel::{ANNOTATIONS, DURATION_PATTERN, NEW_ANNOTATIONS, TIME_PATTERN, a
 use crate::{
     api::FIELD_MANAGER,
     base::{DEADLINE_PATTERN, LENGTH_PATTERN, MONTHS_ADVICE, MONTHS_PATTERN},
-    hold::{DIGITS, DrainMode, KEY, Mode, Request, keys},
+    hold::{
+        DrainMode, Mode, Request,
+        keys::{self, SIGNED},
+        request::signature::DIGITS,
+    },
 };
 
 /// The days that [`DEADLINE_PATTERN`] lets through although no year has them.
@@ -69,11 +73,11 @@ fn new_value(key: &str, test: &str) -> String {
 pub(super) fn own_signature() -> (String, String) {
     let is_writers = format!(
         "[{}].all(v, v == '' || (v.matches('^[0-9a-f]{{{DIGITS}}} ') && v.substring({}) == request.userInfo.username))",
-        annotation(NEW_ANNOTATIONS, KEY),
+        annotation(NEW_ANNOTATIONS, SIGNED),
         DIGITS + 1
     );
     (
-        format!("oldObject == null || {NEW_ANNOTATIONS}[?'{KEY}'] == {ANNOTATIONS}[?'{KEY}'] || {is_writers}"),
-        format!("the annotation {KEY} is written by kubectl preserve, and takes no name but your own"),
+        format!("oldObject == null || {NEW_ANNOTATIONS}[?'{SIGNED}'] == {ANNOTATIONS}[?'{SIGNED}'] || {is_writers}"),
+        format!("the annotation {SIGNED} is written by kubectl preserve, and takes no name but your own"),
     )
 }

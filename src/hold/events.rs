@@ -76,7 +76,7 @@ impl HoldEvent {
         }
     }
 
-    /// Its message. Whatever names a deadline or an ending also says what that does to the VM, where the `fate` is known.
+    /// Its message. One that names a deadline or an ending also gives the VM's `fate`, if that is known.
     pub fn text(&self, fate: Option<Fate>) -> String {
         match (self, fate) {
             (Self::Started { .. } | Self::Moved { .. } | Self::Warning(Warning::ExpiresSoon { .. }), Some(fate)) => {

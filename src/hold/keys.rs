@@ -13,6 +13,7 @@ pub const UNTIL: &str = "machine-preserver.io/until";
 pub const REASON: &str = "machine-preserver.io/reason";
 pub const OWNER: &str = "machine-preserver.io/owner";
 pub const DRAIN: &str = "machine-preserver.io/drain";
+pub const SIGNED: &str = "machine-preserver.io/signed";
 pub const REQUEST: [&str; 8] = [PRESERVE, PRESERVE_SHARED, PRESERVE_WHEN_FAILED, FOR, UNTIL, REASON, OWNER, DRAIN];
 
 /// The label on a held Machine and its Node.

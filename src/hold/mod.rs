@@ -42,7 +42,7 @@ pub use self::{
         Cause, Condition, CutReason, Drain, EndReason, HIBERNATION_DELAY, Hold, Obstacle, OrderedDrain, Origin, Pinned,
         Placement, Record, Refusal, Return, State, Stored, Terms, Trigger, Verdict,
     },
-    request::{Carrier, DIGITS, DrainMode, EffectiveRequest, KEY, Mode, Order, Person, Request},
+    request::{Carrier, DrainMode, EffectiveRequest, Mode, Order, Person, Request},
     step::{ConditionEdit, Decision, OwnersEdit, Step},
     warnings::Warning,
 };

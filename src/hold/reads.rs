@@ -23,7 +23,7 @@ pub enum LiveRead {
     Holds,
 }
 
-/// Whether each read has succeeded, or `None` if it was not tried. The facts show what a read said in place of the cache.
+/// Whether each read has succeeded, or `None` if it was not tried. In the facts, a read overrides the cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reads {
     outcomes: [Option<bool>; 5],

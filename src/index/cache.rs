@@ -79,7 +79,7 @@ impl Cache {
         Self { provider, default_drain, fleet, policies, lacks_cluster: false, last_symptoms }
     }
 
-    /// An empty cache to read a machine's pool into. It knows only that machine's Node, and whether the cluster is moving.
+    /// An empty cache to read a machine's pool into. It has only that machine's Node, and whether the cluster moves.
     pub fn for_live_read(&self, machine: &str) -> Self {
         let mut new = Self::new(self.provider.clone(), self.default_drain);
         let node = self.fleet.machine(machine).and_then(|machine| self.fleet.node_of(machine));

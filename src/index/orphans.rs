@@ -58,7 +58,7 @@ impl Orphans {
         self.asked_since.remove(node);
     }
 
-    /// The next step for a Node, and what to tell. `gone` is its missing machine, once a read has shown that it is gone.
+    /// The next step for a Node, and what to tell. `gone` names its machine, if a read has shown that to be gone.
     pub fn next(
         &mut self,
         cache: &Cache,

@@ -87,7 +87,7 @@ mod tests {
     use super::*;
     use crate::hold::{
         EndReason,
-        keys::{OWNER, PRESERVE, UNTIL},
+        keys::{OWNER, PRESERVE, SIGNED, UNTIL},
     };
 
     const NOW: (&str, &str) = (PRESERVE, "now");
@@ -97,7 +97,7 @@ mod tests {
     fn object(annotations: &[(&str, &str)], signer: Option<&str>) -> Meta {
         let mut all: BTreeMap<_, _> = annotations.iter().copied().collect();
         let text = signer.map(|user| signature::sign("id", |key| all.get(key).copied(), user));
-        all.extend(text.as_deref().map(|text| (signature::KEY, text)));
+        all.extend(text.as_deref().map(|text| (SIGNED, text)));
         Meta::of(&json!({"metadata": {"name": "id", "uid": "id", "annotations": all}}).to_string()).unwrap()
     }
 

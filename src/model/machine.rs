@@ -73,7 +73,7 @@ impl Machine {
         })
     }
 
-    /// What the end of its hold would do to it. Its Node, where that is at hand, may know more than the record yet does.
+    /// What the end of its hold would do to it. Its Node may show trouble that the record does not show yet.
     pub fn fate(&self, node: Option<&Node>) -> Fate {
         let is_unready = node.and_then(|node| node.condition("Ready")).is_some_and(|ready| ready.status != Some(true));
         // A health check that is frozen for a detached machine says nothing of it.

@@ -157,7 +157,7 @@ impl Node {
 
     /// Takes over what only an earlier version of the same Node can tell.
     pub fn continue_from(&mut self, old: &Self) {
-        // Each change between `False` and `Unknown` dates `Ready` anew, and a node that flaps so would never count as failed.
+        // Keep the first time, or a node that flaps between `False` and `Unknown` would never count as failed.
         let is_not_ready = |it: &NodeCondition| &*it.kind == "Ready" && it.status != Some(true);
         let before = old.conditions.iter().find(|it| is_not_ready(it)).and_then(|ready| ready.since);
         if let Some(ready) = self.conditions.iter_mut().find(|it| is_not_ready(it)) {

@@ -1,4 +1,4 @@
-//! What the API server has noted of who wrote an object's fields, and when. Unlike the fields, a node cannot get it wrong.
+//! Who wrote an object's fields and when, as the API server noted it. A sick node cannot get this wrong.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -24,7 +24,7 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    // The fields are searched as text, since to build a tree of them for every Node would double the cost of reading it.
+    // The fields are searched as text, because parsing them would double the cost of reading a Node.
     fn fields(&self) -> &str {
         self.fields.map_or("", RawValue::get)
     }

@@ -1,4 +1,4 @@
-//! `kubectl preserve doctor`: what can be told from the target cluster alone. What cannot be told is said to be unknown.
+//! `kubectl preserve doctor`: checks from the target cluster alone, and reports the rest as unknown.
 
 use anyhow::ensure;
 use futures::future::try_join_all;

@@ -54,7 +54,7 @@ pub fn name(text: &str) -> anyhow::Result<String> {
     Named::read(text).map(|named| named.name)
 }
 
-/// The names of this carrier among the words of a command line. Without a resource's word, a name is of the `usual` one.
+/// The names of this carrier among the words of a command line. A bare name belongs to the `usual` one.
 pub fn of_carrier(words: &[Named], carrier: Carrier, usual: Carrier) -> Vec<&str> {
     let leading = words.first().and_then(Named::as_resource);
     let names = words.iter().skip(usize::from(leading.is_some()));

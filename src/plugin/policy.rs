@@ -74,8 +74,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let controllers = session.controllers().await.map_err(|error| session.scope.explain(&error))?;
     ensure!(
         !controllers.overviews().is_empty(),
-        "no controller tells of its pools in the namespace {}. None is running: \
-         `kubectl preserve doctor` says which",
+        "no controller has reported its pools in the namespace {}. `kubectl preserve doctor` tells whether one runs",
         session.case_namespace
     );
     let telling = controllers.all.iter().filter_map(|heartbeat| Some((heartbeat, heartbeat.overview.as_ref()?)));

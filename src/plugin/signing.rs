@@ -20,7 +20,7 @@ impl Session {
             let has_consequences = seen.hold().is_some() || Request::read(after).effective().is_request();
             let user = if has_consequences { self.user().await } else { None };
             let signed = user.map(|user| signature::sign(seen.meta.signed_as(seen.carrier), after, user));
-            annotations.insert(signature::KEY, signed);
+            annotations.insert(keys::SIGNED, signed);
         }
         annotations
     }

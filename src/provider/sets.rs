@@ -75,7 +75,7 @@ pub fn detached_owners(fleet: &Fleet, machine: &Machine, origin: &Origin, api_ve
     for (kind, meta) in
         [(Set::KIND, fleet.current_set(origin).map(|set| &set.meta)), (Deployment::KIND, deployment.map(|d| &d.meta))]
     {
-        // An owner that is not in the cache is not known to be gone, so take the machine's or its set's reference to it.
+        // An owner that is not in the cache may still exist, so take the machine's or its set's reference to it.
         let of_set = fleet.set(&origin.set).into_iter().flat_map(|set| &set.meta.owners);
         let kept = machine.meta.owners.iter().chain(of_set).find(|owner| &*owner.kind == kind);
         let kept = kept.map(|owner| Owner { controller: None, block_owner_deletion: None, ..owner.clone() });

@@ -231,7 +231,8 @@ impl History {
         }
     }
 
-    /// Machines fail, are replaced and get well again. Then something happens that is, or only looks like, room for them.
+    /// Machines fail, are replaced and get well again. Then something happens that is, or only looks like, room for
+    /// them.
     fn replace_and_return(&mut self) {
         let is_member = |machine: &&Rc<Object>| machine.set().is_some();
         let machines: Vec<_> = self.server.world.staying(Kind::Machine).filter(is_member).take(2).cloned().collect();

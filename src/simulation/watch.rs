@@ -62,7 +62,8 @@ impl Watch {
         }
         for (position, change) in server.log.iter().enumerate().take(to).skip(self.position) {
             let [before, after] = [&change.before, &change.after].map(|it| it.as_ref().filter(|it| self.selects(it)));
-            // An object that leaves a selector is reported as deleted: as it was before, with the version of the change.
+            // An object that leaves a selector is reported as deleted: as it was before, with the version of the
+            // change.
             let last = before.filter(|_| after.is_none()).map(|before| {
                 let mut last = before.json.clone();
                 last["metadata"]["resourceVersion"] = version(position + 1).into();

@@ -22,7 +22,7 @@ pub fn text_of(registries: &[&Registry]) -> String {
     text
 }
 
-/// Registers gauges as a counter. The library's own counters leave `_total` out of their help line, as the newer format does.
+/// Registers gauges as a counter. The library's own counters would leave `_total` out of their help line.
 pub fn register_counter(registry: &mut Registry, name: &'static str, help: &'static str, counts: impl Metric) {
     registry.register_collector(Box::new(Counter(name, help, counts)));
 }

@@ -133,7 +133,7 @@ fn remove_spent_signature(record: &Record, object: &str, found: &Found, edits: &
     let is_of_use = signature::signer(object, edited).is_some()
         && (record.hold().is_some() || Request::read(edited).effective().is_request());
     if !is_of_use {
-        edits.extend(missing(found, [(MarkKey::annotation(signature::KEY), None)]));
+        edits.extend(missing(found, [(MarkKey::annotation(keys::SIGNED), None)]));
     }
 }
 

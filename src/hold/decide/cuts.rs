@@ -1,5 +1,5 @@
-//! The reasons that a pool has to end a hold early. Each is worked out afresh in every decision, so a cut is withdrawn as
-//! soon as its reason has gone.
+//! The reasons that a pool has to end a hold early. Each is worked out afresh in every decision, so a cut is withdrawn
+//! as soon as its reason has gone.
 
 use jiff::Timestamp;
 

@@ -1,4 +1,4 @@
-//! The end of a hold. One write to the Machine makes it final, and the rest follows from the record, even after a crash.
+//! The end of a hold. One write to the Machine makes it final. The rest follows from the record, even after a crash.
 
 use super::{
     confirm::{Check, Confirmed, confirm},

@@ -1,6 +1,6 @@
 //! Follows a person's orders to drain a held node and to return it to service.
 //!
-//! Neither ends a hold or destroys its machine. A return only takes the machine to where the end of its hold is harmless.
+//! Neither ends a hold or destroys its machine. A return only puts the machine where its hold can end without harm.
 
 use super::{
     confirm::{Check, is_confirmed},

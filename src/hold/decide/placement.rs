@@ -113,7 +113,7 @@ pub fn has_its_place(given: &Given) -> OrRead<bool> {
     Ok(given.vacancy.is_member && !given.vacancy.has_surplus && is_confirmed(given, Check::SetSize)?)
 }
 
-/// Where a machine that was handed back stands now. If no set takes it, it is detached again, or nobody would delete it.
+/// Where a machine that was handed back stands now. If no set takes it, it is detached again so that we delete it.
 pub fn settle_in(given: &Given, placement: &Placement, has_arrived: bool) -> OrRead<Placement> {
     Ok(match placement.clone() {
         _ if has_arrived => Placement::Member,

@@ -132,8 +132,8 @@ pub fn request_in(template: &Found) -> EffectiveRequest {
     Request::read(|key| annotation(template, key)).effective()
 }
 
-/// Whether the Node still carries the request of a hold that has ended, or only its terms, since a pool manager may remove the shared key at
-/// the same deadline.
+/// Whether the Node still carries the request of a hold that has ended, or only its terms, since a pool manager
+/// may remove the shared key at the same deadline.
 pub fn has_ended_request(node: &NodeFacts, ending: &Ending) -> bool {
     let cleaned = ending.node_marked && !node.shows_hold();
     let asked = node.request.effective();
@@ -144,8 +144,8 @@ pub fn has_ended_request(node: &NodeFacts, ending: &Ending) -> bool {
     !cleaned && ending.withdraw.as_ref().is_some_and(is_left)
 }
 
-/// The edits that remove the terms of a request that has just been released, which would otherwise pass to the next hold.
-/// A term that came with the release stays, and so does one that the pool would put back.
+/// The edits that remove the terms of a request that has just been released, which would otherwise pass to the next
+/// hold. A term that came with the release stays, and so does one that the pool would put back.
 fn leftovers(request: &Request, template: &Found, before: &EffectiveRequest) -> Edits {
     let is_released = match request.mode {
         Reading::Absent => before.is_request(),

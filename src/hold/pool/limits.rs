@@ -192,8 +192,8 @@ impl Usage {
         self.total.get(resource).copied().unwrap_or(0)
     }
 
-    /// Whether the limits allow a new hold on `machine`, and if so the recovered machine whose slot it takes. Whatever it
-    /// has reserved already does not count against it.
+    /// Whether the limits allow a new hold on `machine`, and if so the recovered machine whose slot it takes. Whatever
+    /// it has reserved already does not count against it.
     pub fn admit(
         &self,
         machine: &str,
@@ -218,7 +218,7 @@ impl Usage {
         if over { Err(Refusal::OverBudget) } else { Ok(takes_slot_of) }
     }
 
-    /// A failed machine can have the slot of a hold that has lost it already, or else that of a machine that has recovered.
+    /// A failed machine can have a slot that another hold has already lost, or else the slot of a recovered machine.
     fn slot_in_full_pool(&self, machine: &str, others: u32, limit: u32) -> Result<Option<String>, Refusal> {
         let slotless = self.slotless(|name, _| name != machine);
         let (mut staying, mut recovered) = (others, Vec::new());

@@ -1,7 +1,7 @@
 //! Reads the record from an object.
 //!
-//! A record of a later version, or a damaged one, is never overwritten and ends no hold. Its machine stays guarded until
-//! its deadline, and a detached machine is kept until a person deletes it or its pool goes.
+//! A record of a later version, or a damaged one, is never overwritten and ends no hold. Its machine stays guarded
+//! until its deadline, and a detached machine is kept until a person deletes it or its pool goes.
 
 use std::sync::Arc;
 

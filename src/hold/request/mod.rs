@@ -11,5 +11,5 @@ pub use self::{
     carrier::Carrier,
     order::Order,
     requests::Requests,
-    signature::{DIGITS, KEY, Person},
+    signature::Person,
 };

@@ -1,7 +1,7 @@
 //! What a person can order of a running hold: drain the node now, or return the machine to service.
 //!
-//! An order is an annotation on the Node or the Machine. Its value is the start of the hold that it is for, so it cannot
-//! apply to a later hold.
+//! An order is an annotation on the Node or the Machine. Its value is the start of the hold that it is for, so it
+//! cannot apply to a later hold.
 
 use jiff::Timestamp;
 

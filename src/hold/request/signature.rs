@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::hold::keys;
 
-pub const KEY: &str = "machine-preserver.io/signed";
 /// The hexadecimal digits of the digest. A space and the name follow.
 pub const DIGITS: usize = 32;
 
@@ -22,7 +21,7 @@ pub fn sign<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>, user
 
 /// Who has signed the request that an object has now.
 pub fn signer<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
-    let (signed, user) = annotation(KEY)?.split_once(' ')?;
+    let (signed, user) = annotation(keys::SIGNED)?.split_once(' ')?;
     (signed == digest(object, annotation)).then_some(user)
 }
 

@@ -5,7 +5,7 @@ use crate::hold::{keys, request::signature};
 
 fn signed(case: Case) -> Case {
     let text = signature::sign("uid-1", |key| case.get(On::Node, key), "ann");
-    case.annotate(On::Node, signature::KEY, &text)
+    case.annotate(On::Node, keys::SIGNED, &text)
 }
 
 fn signer<'a>(case: &'a Case, object: &str) -> Option<&'a str> {
@@ -29,7 +29,7 @@ fn a_request_that_somebody_else_changes_and_changes_back_is_not_the_signers() {
 #[test]
 fn no_signature_outlasts_a_release_or_an_expiry_and_none_costs_a_write() {
     for case in [signed(Case::held().release()).settle(), signed(Case::new().ask("now")).settle().after("72h")] {
-        assert_eq!((case.is_held(), case.get(On::Node, signature::KEY)), (false, None));
+        assert_eq!((case.is_held(), case.get(On::Node, keys::SIGNED)), (false, None));
     }
-    assert_eq!(Case::held().afresh().annotate(On::Node, signature::KEY, "from a template").settle().writes, []);
+    assert_eq!(Case::held().afresh().annotate(On::Node, keys::SIGNED, "from a template").settle().writes, []);
 }

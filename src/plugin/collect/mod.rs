@@ -1,5 +1,5 @@
-//! `kubectl preserve collect`. Each part of the archive is fetched on its own, and one that cannot be had is listed with
-//! the reason.
+//! `kubectl preserve collect`. Each part of the archive is fetched on its own, and one that cannot be had is listed
+//! with the reason.
 
 mod archive;
 mod node_logs;

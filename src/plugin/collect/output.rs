@@ -18,7 +18,7 @@ pub enum Destination {
 }
 
 impl Destination {
-    /// Fails now, and not after the wait, if nothing can be written there. In a folder, the file is called `usual_name`.
+    /// Fails before the collecting if nothing can be written there. In a folder, the file is called `usual_name`.
     pub fn check(path: Option<&Path>, usual_name: &str) -> anyhow::Result<Self> {
         let path = match path {
             Some(path) if path == Path::new("-") => {

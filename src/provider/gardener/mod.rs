@@ -193,7 +193,7 @@ impl Provider for Gardener {
         let blocks_reconcile = self.has_clusters && !self.peer.can_preserve(machine, fleet.node_of(machine));
         facts.warnings = side_effects::warnings(fleet, machine, blocks_reconcile);
         if self.has_clusters {
-            // At hibernation Gardener stops MCM once the sets are empty. A detached machine that is still draining would stay.
+            // Hibernation stops MCM once the sets are empty, so a detached machine that still drains would stay.
             facts.marks.during(When::Hibernating).insert(MarkKey::label(FORCE_DELETION), Some("True".into()));
         }
         if let Some((node, node_facts)) = node {
@@ -252,7 +252,7 @@ impl Provider for Gardener {
     }
 
     /// A migration strips a detached machine's owners, and brings along only the current `MachineClass`es. MCM cannot
-    /// delete a machine whose class is missing. At any other time the class that made the VM is the better one to delete it.
+    /// delete a machine whose class is missing. At any other time, the class that made the VM should delete it.
     fn restored_spec(&self, fleet: &Fleet, machine: &Machine) -> Option<Value> {
         let is_restored =
             machine.origin().is_some() && machine.meta.owners.iter().all(|it| &*it.kind != Deployment::KIND);

@@ -160,9 +160,9 @@ fn mcm_picks(fleet: &Fleet, machine: &Machine) -> bool {
     settings::of(fleet, machine, settings::MCM_COUNT).is_some()
 }
 
-/// MCM removes a machine that it preserves last of all, whatever its priority, and so would give up a healthy machine for
-/// a failed hold that counts as a replica. Such a hold's request is covered with `false`, and the guard alone keeps it.
-/// That is done as soon as MCM `will_stamp` it, since MCM can take seconds to clear a stamp again.
+/// MCM removes a machine that it preserves last of all, whatever its priority, and so would give up a healthy machine
+/// for a failed hold that counts as a replica. Such a hold's request is covered with `false`, and the guard alone keeps
+/// it. That is done as soon as MCM `will_stamp` it, since MCM can take seconds to clear a stamp again.
 fn must_go_first(machine: &Machine, will_stamp: bool, undo: fn(&Record) -> &Undo) -> bool {
     let is_covered = machine.record.record().is_some_and(|record| undo(record).contains_key(&keep_out().0));
     machine.is_down_in_set() && (will_stamp || machine.peer_deadline.is_some() || is_covered)

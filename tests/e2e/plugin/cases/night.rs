@@ -1,5 +1,5 @@
-//! A GPU node fails at night, and the next shift takes it from the cause to an archive. They reach only the cluster with
-//! the Nodes, under the chart's roles. The sandbox has no kubelet to serve logs, so a proxy answers in its place.
+//! A GPU node fails at night, and the next shift takes it from the cause to an archive. They reach only the cluster
+//! with the Nodes, under the chart's roles. The sandbox has no kubelet to serve logs, so a proxy answers in its place.
 
 use std::{collections::BTreeMap, fs::File, io::read_to_string, process::Command};
 

@@ -3,8 +3,8 @@
 //!
 //! The guard is put in and taken out several times on the same seed, so that a change in the computer's speed falls on
 //! both sides. The API server restarts each time, since it does not give memory back. Its memory is what it has
-//! resident after that round's writes. The computer's speed also changes between rounds, by more than the guard costs, so
-//! each write's time is divided by that of a read just before it, which no admission policy sees.
+//! resident after that round's writes. The computer's speed also changes between rounds, by more than the guard costs,
+//! so each write's time is divided by that of a read just before it, which no admission policy sees.
 
 use std::path::Path;
 use std::process::Command;
@@ -91,8 +91,8 @@ async fn server_metrics(api: &Api) -> Result<Metrics> {
     Ok(Metrics::parse(api.read("/metrics").await?.as_str().context("the metrics are not text")?.into()))
 }
 
-/// The API server's count of writes, but for those to Leases. It leaves out dry runs, which store nothing: one tests the
-/// guard at each look at a shoot whose controller is not running, as none is here.
+/// The API server's count of writes, but for those to Leases. It leaves out dry runs, which store nothing: one tests
+/// the guard at each look at a shoot whose controller is not running, as none is here.
 async fn writes(api: &Api) -> Result<f64> {
     let metrics = server_metrics(api).await?;
     let all = metrics.series("apiserver_request_total", &[("dry_run", "")]).into_iter();

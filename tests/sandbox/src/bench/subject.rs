@@ -38,8 +38,8 @@ impl Calls {
 pub(super) struct Subject(Controller);
 
 impl Subject {
-    /// Returns it with its time to ready. It tests its guard only at the start, so that without a Lease every later call
-    /// is for a machine.
+    /// Returns it with its time to ready. It tests its guard only at the start, so that without a Lease every later
+    /// call is for a machine.
     pub async fn start(setup: ControllerSetup<'_>) -> Result<(Self, Duration)> {
         let mut controller = setup.args(&["--self-test-interval", "1d"]).spawn().await;
         let spawned = Instant::now();

@@ -106,7 +106,8 @@ impl Autoscaler {
     /// The node that it expects the pool's new nodes to be like, unless it goes by the cloud's template.
     ///
     /// The order is: a good example, the last good example that it saw, the cloud's template, any node. Of several good
-    /// examples the real one can take the same for dozens of scans. This one takes the worst, so no test passes by luck.
+    /// examples the real one can take the same for dozens of scans. This one takes the worst, so no test passes by
+    /// luck.
     fn example_node(&self, pool: &Pool) -> Option<Shared> {
         let mut nodes: Vec<_> = self.scene.vms_of(pool).iter().filter_map(|vm| self.nodes.get(&vm.node)).collect();
         nodes.sort_by_key(|node| !self.copy_repels_pods(node));

@@ -3,8 +3,8 @@
 //! Neither priority nor preservation exempts a machine. With a surge the new set starts with new machines, and as many
 //! old ones are left over and deleted. Without one no DELETE is sent.
 //!
-//! An old set shrinks by a machine that leaves it, and the new one makes up for that. The drain goes by the Node's labels
-//! alone, a moment after they were set, whichever set the machine is in by then.
+//! An old set shrinks by a machine that leaves it, and the new one makes up for that. The drain goes by the Node's
+//! labels alone, a moment after they were set, whichever set the machine is in by then.
 
 use std::time::Duration;
 

@@ -79,8 +79,8 @@ impl World {
         self.eventually(&format!("nobody writes to {machine}"), quiet).await;
     }
 
-    /// Waits until each simulator has the present machines, Nodes and pods in its cache and, unless it is paused, has acted
-    /// on them.
+    /// Waits until each simulator has the present machines, Nodes and pods in its cache and, unless it is paused, has
+    /// acted on them.
     pub async fn until_simulators_have_looked(&self) {
         done("list nodes", self.scene.nodes.catch_up().await);
         done("list pods", self.scene.pods.catch_up().await);

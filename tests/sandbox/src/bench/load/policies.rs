@@ -25,7 +25,8 @@ pub(super) async fn both_shapes(setup: &mut Setup<'_>, policies: u32) -> Result<
     ])
 }
 
-/// The higher peak of two controllers, in KiB: one writes every status, and the next finds them there. Both are scraped.
+/// The higher peak of two controllers, in KiB: one writes every status, and the next finds them there. Both are
+/// scraped.
 async fn peak(setup: &Setup<'_>, specs: impl Iterator<Item = Value>) -> Result<u32> {
     let api = setup.world.control();
     let policy = |(number, spec)| json!({"metadata": {"name": format!("policy-{number}")}, "spec": spec});
