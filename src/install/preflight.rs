@@ -1,7 +1,7 @@
 //! Checks at start that the controller can work, so that a mistake gets one message with its cause and its cure.
 
 use anyhow::{anyhow, bail, ensure};
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 
 use super::permissions::needed;
@@ -68,7 +68,9 @@ async fn check_permissions(
 ) -> anyhow::Result<()> {
     let permissions = needed(installation, provider, &provider.guard(), side);
     let essential = permissions.iter().filter(|permission| !permission.optional);
-    let denied = try_join_all(essential.map(|permission| denied(api, permission))).await?;
+    let reviews: Vec<_> = essential.map(|permission| denied(api, permission)).collect();
+    // Each call that runs at once opens a connection, so ask only as many at a time as the watches will reuse.
+    let denied: Vec<_> = stream::iter(reviews).buffered(5).try_collect().await?;
     let denied: Vec<String> = denied.into_iter().flatten().collect();
     ensure!(
         denied.is_empty(),

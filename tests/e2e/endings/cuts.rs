@@ -33,10 +33,13 @@ async fn a_rollout_keeps_every_hold_that_a_person_asked_for() {
 async fn a_failed_machine_takes_the_slot_of_a_recovered_one_which_gets_notice_until_a_slot_is_free() {
     let check = async |provider| {
         let site = Site::start(provider).await;
-        let [recovered, failed] = site.pool("web").await;
+        let [recovered] = site.pool("web").await;
         site.set_policy("all", json!({"autoPreserveMax": 1, "recoveryGrace": "0s"})).await;
         site.fail_held(&recovered).await;
         site.until_replaced(&recovered).await;
+        // Without a rollout, the second failure would leave room in the first machine's set, and it would go back.
+        site.rollout("web").await;
+        let failed = site.until_settled("web").await.remove(0);
         site.recover(&recovered).await;
         site.until_node(&recovered, "has recovered", |node| !node.has_taint(TAINT)).await;
 

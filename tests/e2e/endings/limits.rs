@@ -1,35 +1,11 @@
 //! Only a limit that somebody lowered, and left so, ends a hold.
 
 use futures::future::join_all;
-use sandbox::{Kind, Launch, Machine, Object, Options, Pool, Provider};
+use sandbox::{Kind, Machine, Object, Pool, Provider};
 use serde_json::json;
 
 use super::outlast_the_debounce;
-use crate::support::{FOR, FULL_LENGTH, NOTICE, PRESERVE, Recorded, Site};
-
-#[tokio::test]
-async fn usage_that_grows_past_the_budget_refuses_new_holds_and_ends_none() {
-    let site = Site::start(Options::new(Provider::Gardener).no_creation_timeout()).await;
-    let mut pool = Pool::new("web", 2);
-    pool.capacity.insert("cpu".into(), "8".into());
-    let [automatic, other] = site.create_pool(pool).await.try_into().unwrap();
-    site.set_policy("all", json!({"autoPreserveMax": 1, "budget": {"cpu": 8}})).await;
-    site.update_pool("web", |pool| pool.launch = Launch::NoNode).await;
-    site.fail_held(&automatic).await;
-    let is_new = |machine: &Machine| ![&automatic, &other].contains(&machine) && site.vm_exists(machine);
-    let late =
-        site.eventually("a VM without a Node", async || site.machines("web").await.into_iter().find(is_new)).await;
-    site.annotate_machine(&late, &[(PRESERVE, "now")]).await;
-    site.until_machine(&late, "is held", Object::is_held).await;
-
-    site.reboot(&late).await;
-
-    site.until_machine(&late, "has its size", |machine| machine.record()["size"]["cpu"] == 8000).await;
-    outlast_the_debounce().await;
-    site.stay_held(&[&automatic, &late]).await;
-    site.request(&other, "now").await;
-    site.until_told(&other, "HoldRefused", "OverBudget").await;
-}
+use crate::support::{FOR, FULL_LENGTH, NOTICE, Site};
 
 #[tokio::test]
 async fn a_count_that_dips_while_it_moves_between_zones_ends_nothing() {

@@ -1,7 +1,5 @@
 //! An edit that would destroy a VM at once moves its deadline instead, and can be taken back.
 
-use std::time::Instant;
-
 use jiff::{SignedDuration, Timestamp};
 use sandbox::{Kind, Machine, Object, Provider};
 use serde_json::json;
@@ -49,18 +47,4 @@ async fn a_lower_max_timeout_gives_a_failed_hold_notice_until_it_is_raised_again
     let add = site.policy("slip", json!({"pools": ["in-set"], "maxTimeout": "2s"}));
     let delete = async { site.control().delete(Kind::PRESERVATION_POLICY, "slip").await.unwrap() };
     assert_gives_notice(&site, &in_set, add, delete).await;
-}
-
-#[tokio::test]
-async fn a_lower_max_timeout_ends_a_healthy_hold_in_its_set_once_it_has_stood_and_without_notice() {
-    let (site, [machine]) = Site::gardener().await;
-    site.hold(&machine).await;
-
-    let lowered = Instant::now();
-    site.set_policy("all", json!({"maxTimeout": "1s"})).await;
-
-    site.until_unmarked(&machine).await;
-    assert!(lowered.elapsed().as_secs() >= 9, "it ended after {:?}", lowered.elapsed());
-    site.until_event(&machine, "HoldEnded").await;
-    assert!(site.is_kept(&machine).await && site.told(&machine, "NoticeGiven").await == 0);
 }

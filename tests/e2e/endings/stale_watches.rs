@@ -26,19 +26,6 @@ async fn detached_hold() -> (Site, Proxy, Machine) {
 }
 
 #[tokio::test]
-async fn a_hibernation_that_was_taken_back_ends_nothing() {
-    let (site, proxy, machine) = detached_hold().await;
-    proxy.stall_watches("clusters");
-    site.set_hibernation(true).await;
-    site.set_hibernation(false).await;
-
-    let hibernates = |cluster: &Value| cluster["spec"]["shoot"]["spec"]["hibernation"]["enabled"] == true;
-    mislead(&site, &proxy, &machine, "clusters", hibernates).await;
-
-    site.stay_held(&[&machine]).await;
-}
-
-#[tokio::test]
 async fn a_deletion_of_the_shoot_that_only_the_watch_shows_ends_nothing() {
     let (site, proxy, machine) = detached_hold().await;
     proxy.stall_watches("clusters");

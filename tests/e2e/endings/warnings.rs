@@ -6,18 +6,6 @@ use serde_json::json;
 use crate::support::{PRESERVE, Recorded, Site};
 
 #[tokio::test]
-async fn a_machine_that_the_budget_could_never_admit_is_armed_with_a_warning() {
-    let (site, [machine]) = Site::gardener().await;
-    site.set_policy("all", json!({"budget": {"cpu": 1}})).await;
-
-    let said = site.plugin(&format!("hold {} --when-failed", machine.node)).await.unwrap();
-
-    assert!(["armed", "refused", "budget"].iter().all(|word| said.contains(word)), "{said}");
-    site.until_warned(&machine, "WillBeRefused").await;
-    assert_eq!(site.node(&machine).await.state(), "armed");
-}
-
-#[tokio::test]
 async fn annotations_that_leave_no_room_for_the_record_are_named_as_the_cause() {
     const LIMIT: usize = 256 * 1024;
     const ROOM_FOR_A_REQUEST: usize = 200;

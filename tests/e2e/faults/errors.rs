@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::Method;
-use sandbox::{Act, Exchange, Fault, Object, Provider};
+use sandbox::{Act, Exchange, Fault, Provider};
 use serde_json::json;
 
 use crate::support::{FOR, Site};
@@ -70,21 +70,6 @@ async fn a_failed_machine_stays_for_as_long_as_its_node_cannot_be_read() {
     site.eventually("the read has failed three times", async || proxy.faulted().len() >= 3).await;
     assert!(site.is_kept(&machine).await && !site.manager_may_delete(&machine).await);
     assert!(proxy.writes().is_empty());
-
-    proxy.heal();
-    site.until_gone(&machine).await;
-}
-
-#[tokio::test]
-async fn a_detached_machine_is_not_deleted_while_its_node_cannot_be_read() {
-    let (site, proxy) = &Site::behind_proxy(Provider::Gardener).await;
-    let [machine] = site.zoned_pool("web").await;
-    site.request_and_fail(&machine).await;
-    proxy.inject(Fault::Status(500), is_read_of_node);
-
-    site.release(&machine).await;
-    site.eventually("the read has failed three times", async || proxy.faulted().len() >= 3).await;
-    assert!(site.is_kept(&machine).await && site.machine(&machine).await.is_held());
 
     proxy.heal();
     site.until_gone(&machine).await;

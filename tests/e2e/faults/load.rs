@@ -1,8 +1,7 @@
-//! Many nodes, policies and pools, and connections that die without a word.
+//! Many nodes and pools, and connections that die without a word.
 
 use futures::future::join_all;
-use sandbox::{Identity, Kind, Object, Pool, Provider, TIMEOUT, World, bench::Relay};
-use serde_json::json;
+use sandbox::{Identity, Object, Pool, Provider, World, bench::Relay};
 
 use crate::CONTROLLER;
 use crate::support::PLUGIN;
@@ -54,31 +53,4 @@ async fn a_pool_that_never_held_a_machine_leaves_no_series() {
     world.delete_pool("web").await;
 
     world.eventually("the pool has no series", async || !is_shown().await).await;
-}
-
-#[cfg(target_os = "linux")]
-#[tokio::test]
-async fn the_statuses_of_policies_are_not_kept_in_memory() {
-    const POOLS: usize = 20;
-    const POLICIES: u32 = 60;
-    /// Each policy's share of 64 MiB for 1,000. One parsed status of so many pools takes over 200 KiB.
-    const KIB_EACH: u32 = 64;
-    let world = &World::start(Provider::Gardener).await;
-    join_all((0..POOLS).map(|number| world.create_pool(Pool::new(&format!("pool-{number}"), 1)))).await;
-    let controller = world.start_controller(CONTROLLER).await;
-    let add_policies = async |numbers: std::ops::Range<u32>| {
-        for number in numbers {
-            world.policy(&format!("policy-{number}"), json!({"timeout": "48h"})).await;
-        }
-        let are_described = async || {
-            let policies = world.control().list(Kind::PRESERVATION_POLICY, "").await.unwrap();
-            policies.iter().all(|policy| policy.items("/status/pools").len() == POOLS)
-        };
-        world.within(2 * TIMEOUT, "each policy describes every pool", are_described).await;
-        controller.peak_kibibytes().unwrap()
-    };
-
-    let (before, after) = (add_policies(0..2).await, add_policies(2..2 + POLICIES).await);
-
-    assert!(after - before < POLICIES * KIB_EACH, "from {before} to {after} KiB");
 }

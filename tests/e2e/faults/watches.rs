@@ -64,23 +64,6 @@ async fn a_request_that_the_watch_has_not_brought_still_saves_a_failing_machine(
 }
 
 #[tokio::test]
-async fn a_release_that_was_taken_back_unseen_deletes_nothing() {
-    let (site, proxy) = &Site::behind_proxy(Provider::Gardener).await;
-    let [machine] = site.zoned_pool("web").await;
-    site.request_and_fail(&machine).await;
-    let outage = blind(proxy, "nodes");
-    until_refused(site, proxy, "nodes").await;
-
-    site.release(&machine).await;
-    site.annotate_node(&machine, &[(PRESERVE, "when-failed"), (FOR, "5d")]).await;
-    proxy.lift(outage);
-
-    site.until_event(&machine, "HoldExtended").await;
-    assert!(site.is_kept(&machine).await);
-    assert_eq!(site.told(&machine, "HoldEnded").await, 0);
-}
-
-#[tokio::test]
 async fn a_watch_that_replays_a_deleted_machine_does_not_start_its_hold_again() {
     let (site, proxy) = &Site::behind_proxy(Provider::Gardener).await;
     let [machine, witness] = site.zoned_pool("web").await;

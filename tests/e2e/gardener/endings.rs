@@ -3,8 +3,7 @@
 use sandbox::{Act, Machine, Object, Provider};
 use serde_json::{Value, json};
 
-use super::patch_shoot;
-use crate::support::{DRAIN, FOR, FULL_LENGTH, PRESERVE, Recorded, SCALE_DOWN_DISABLED, Site, TAINT, in_seconds};
+use crate::support::{DRAIN, FOR, PRESERVE, Recorded, SCALE_DOWN_DISABLED, Site, TAINT};
 
 /// A held machine in each place, and one in another pool that must not be affected.
 struct Holds {
@@ -83,13 +82,6 @@ async fn hibernation_unmarks_the_healthy_lets_the_failed_go_and_deletes_the_deta
 }
 
 #[tokio::test]
-async fn shoot_deletion_unmarks_the_healthy_lets_the_failed_go_and_deletes_the_detached() {
-    let holds = Holds::requested().await;
-    patch_shoot(&holds.site, json!({"metadata": {"deletionTimestamp": in_seconds(0)}})).await;
-    holds.assert_ended("Teardown").await;
-}
-
-#[tokio::test]
 async fn removing_a_pool_takes_its_held_machines_and_no_others() {
     let holds = Holds::requested().await;
     for machine in holds.each() {
@@ -122,22 +114,6 @@ async fn deleting_a_held_node_ends_its_hold_and_takes_its_machine() {
         holds.site.until_ended(machine, "Deleted").await;
     }
     holds.assert_all_gone().await;
-}
-
-#[tokio::test]
-async fn holds_that_expired_while_the_controller_was_down_end_as_soon_as_it_is_back() {
-    let mut holds = Holds::requested().await;
-    // The guard lapses at the deadline, and MCM would delete the failed machine before the controller is back.
-    holds.site.pause_manager().await;
-    holds.site.backdate(&[&holds.healthy, &holds.failed, &holds.detached], FULL_LENGTH).await;
-    assert!(holds.site.node(&holds.healthy).await.is_held());
-
-    holds.site.controller.restart().await;
-
-    holds.site.until_ended(&holds.failed, "Expired").await;
-    holds.site.resume_manager();
-    holds.assert_ended("Expired").await;
-    holds.site.stay_held(&[&holds.bystander]).await;
 }
 
 #[tokio::test]

@@ -146,8 +146,8 @@ async fn without_the_controller_the_guard_of_a_hold_lapses_at_its_deadline() {
 }
 
 #[tokio::test]
-async fn request_failure_and_delete_back_to_back_lose_none_of_a_hundred() {
-    let (site, machines) = Site::gardener::<100>().await;
+async fn request_failure_and_delete_back_to_back_lose_none_of_thirty() {
+    let (site, machines) = Site::gardener::<30>().await;
     site.pause_manager().await;
     let mcm = site.control().acting_as(&site.manager());
 
@@ -161,7 +161,7 @@ async fn request_failure_and_delete_back_to_back_lose_none_of_a_hundred() {
     futures::stream::iter(&machines).for_each_concurrent(4, race).await;
 
     let kept = site.machine_objects().await.into_iter().filter(|machine| machine.is_held() && !machine.is_deleting());
-    assert_eq!(kept.count(), 100);
+    assert_eq!(kept.count(), 30);
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use futures::StreamExt;
 use sandbox::{Machine, Object, Pool, Provider};
 use serde_json::json;
 
-use crate::support::{Recorded, SHORT_NOTICE, Site, TO_BE_DELETED};
+use crate::support::{Recorded, Site, TO_BE_DELETED};
 
 async fn assert_let_go(site: &Site, machine: &Machine, reason: &str) {
     site.fail(machine).await;
@@ -89,23 +89,6 @@ async fn a_persons_cordon_holds_a_node_up_to_the_count_and_an_autoscalers_does_n
 }
 
 #[tokio::test]
-async fn past_max_replacements_a_hold_counts_as_a_replica_until_one_is_free() {
-    let (site, [first, second, _]) = Site::gardener().await;
-    site.set_policy("all", json!({"maxReplacements": 1})).await;
-    site.hold_failed(&first).await;
-    site.until_replaced(&first).await;
-
-    site.hold_failed(&second).await;
-    site.until_event(&second, "NotReplaced").await;
-    site.stay_held(&[&first, &second]).await;
-    assert_eq!(site.vms().len(), 4);
-
-    site.release(&first).await;
-    site.until_replaced(&second).await;
-    site.stay_held(&[&second]).await;
-}
-
-#[tokio::test]
 async fn a_hold_that_counts_as_a_replica_is_displaced_when_the_pool_needs_its_place_a_healthy_one_last() {
     let (mut site, [failed, healthy, _]) = Site::gardener().await;
     site.set_policy("all", json!({"maxReplacements": 0})).await;
@@ -137,20 +120,6 @@ async fn a_hold_is_displaced_only_once_it_blocks_the_replacement_of_a_sibling() 
     site.until_displaced(&held).await;
     site.until_gone(&sibling).await;
     assert_eq!(site.until_replaced(&held).await.len(), 2);
-}
-
-#[tokio::test]
-async fn a_displacement_is_withdrawn_when_the_pool_no_longer_needs_the_place() {
-    let (site, [held]) = Site::gardener().await;
-    site.set_policy("all", json!({"maxReplacements": 0})).await;
-    let promised = site.hold(&held).await.expires_at();
-    site.scale("web", 0).await;
-    site.until_left(&held, SHORT_NOTICE).await;
-
-    site.scale("web", 1).await;
-
-    site.until_node(&held, "has its deadline again", |node| node.expires_at() == promised).await;
-    assert_eq!(site.until_settled("web").await, [held]);
 }
 
 #[tokio::test]

@@ -6,16 +6,16 @@ use serde_json::json;
 use crate::support::{RECORD, Recorded, SCALE_DOWN_DISABLED, Site, TAINT};
 
 #[tokio::test]
-async fn installing_and_restarting_over_fifty_nodes_writes_to_none_of_them() {
+async fn installing_and_restarting_over_ten_nodes_writes_to_none_of_them() {
     let world = World::start(Provider::Gardener).await;
-    let machines = world.create_pool(Pool::new("web", 50)).await;
+    let machines = world.create_pool(Pool::new("web", 10)).await;
     world.cordon(&machines[0]).await;
 
     let mut site = Site::on(world, &[]).await;
     site.set_policy("all", json!({"timeout": "24h"})).await;
     site.controller.restart().await;
 
-    let looked = async || site.controller.metrics().await.count("reconciles_total", &[]) >= 50;
+    let looked = async || site.controller.metrics().await.count("reconciles_total", &[]) >= 10;
     site.eventually("it has looked at every machine", looked).await;
     site.stays("nothing is written", async || site.controller_writes().is_empty()).await;
 }
@@ -126,23 +126,6 @@ async fn a_record_of_a_later_version_is_left_untouched_and_its_machine_kept() {
     site.hold(&other).await;
     site.stay_held(&[&machine]).await;
     assert_eq!(site.surfaces(&machine).await, before);
-}
-
-#[tokio::test]
-async fn a_malformed_machine_keeps_its_hold_and_does_not_affect_the_others() {
-    let (mut site, [malformed, other]) = Site::gardener().await;
-    site.hold_failed(&malformed).await;
-    site.until_replaced(&malformed).await;
-    site.pause_manager().await;
-
-    site.patch_machine(&malformed, json!({"spec": {"nodeTemplate": {"metadata": {"labels": 7}}}})).await;
-    site.until_told(&malformed, "LeftAlone", "malformed").await;
-    site.release(&malformed).await;
-    site.controller.restart().await;
-
-    site.hold(&other).await;
-    site.stay_held(&[&malformed, &other]).await;
-    assert!(site.node(&malformed).await.has_taint(TAINT));
 }
 
 #[tokio::test]

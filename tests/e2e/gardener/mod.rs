@@ -14,13 +14,8 @@ mod requests;
 mod shoot_reconcile;
 mod start_up;
 
-use sandbox::{Api, Identity, Kind, Machine, World};
+use sandbox::{Kind, Machine, World};
 use serde_json::{Value, json};
-
-/// MCM as it is known in a shoot. The guard lets it copy anything from a node template, typos included.
-fn mcm_in_shoot(world: &World) -> Api {
-    world.target().acting_as(&Identity::service_account("kube-system", "machine-controller-manager").with_all_rights())
-}
 
 /// Writes the phase that MCM would, as of so many seconds ago.
 async fn set_phase(world: &World, machine: &Machine, phase: &str, seconds_ago: i64) {

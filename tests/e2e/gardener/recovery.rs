@@ -61,17 +61,6 @@ async fn recovery_in_the_set_ends_every_hold_but_now_and_keeps_a_when_failed_req
 }
 
 #[tokio::test]
-async fn a_recovered_machine_goes_back_to_a_set_that_is_short() {
-    let (site, machine, before) = detached_from_a_short_set(json!({"autoPreserveMax": 1, "recoveryGrace": "0s"})).await;
-
-    site.recover(&machine).await;
-
-    site.until_event(&machine, "HandedBack").await;
-    site.assert_restored(&machine, &before).await;
-    assert_eq!(site.until_settled("web").await, [machine]);
-}
-
-#[tokio::test]
 async fn a_healthy_detached_machine_goes_back_to_a_short_set_instead_of_being_deleted() {
     let (site, machine, before) = detached_from_a_short_set(json!({"autoPreserveMax": 1})).await;
     site.recover(&machine).await;

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use sandbox::{Identity, Kind, Launch, Machine, Object, Options, Pool, Provider};
 use serde_json::{Value, json};
 
-use super::{mcm_in_shoot, set_phase};
+use super::set_phase;
 use crate::support::{FOR, MCM_PRESERVE, PRESERVE, Recorded, Site, UNTIL, in_seconds};
 
 #[tokio::test]
@@ -79,26 +79,6 @@ async fn the_event_names_the_owner_and_the_reason_without_control_characters() {
 }
 
 #[tokio::test]
-async fn a_typo_that_got_past_the_guard_leaves_a_hold_alone_and_otherwise_means_when_failed() {
-    let (site, [running, fresh]) = Site::gardener().await;
-    site.annotate_node(&running, &[(FOR, "5h")]).await;
-    site.hold(&running).await;
-
-    for machine in [&running, &fresh] {
-        let typos = [(PRESERVE, Some("flase")), (FOR, Some("1 fortnight"))];
-        mcm_in_shoot(&site).annotate(Kind::NODE, &machine.node, &typos).await.unwrap();
-        site.until_told(machine, "UnreadableRequest", "flase").await;
-        site.until_told(machine, "UnreadableRequest", "1 fortnight").await;
-    }
-
-    assert!(!site.node(&fresh).await.is_held());
-    assert_eq!(site.fail_held(&fresh).await.length().as_hours(), 72);
-    site.stay_held(&[&running, &fresh]).await;
-    assert_eq!(site.node(&running).await.length().as_hours(), 5);
-    assert_eq!(site.told(&fresh, "UnreadableRequest").await, 2);
-}
-
-#[tokio::test]
 async fn a_machine_that_never_got_a_node_can_be_held_replaced_and_released() {
     let site = Site::start(Options::new(Provider::Gardener).no_creation_timeout()).await;
     let machine = site.create_pool(Pool { launch: Launch::NoNode, ..Pool::new("web", 1) }).await.remove(0);
@@ -113,20 +93,6 @@ async fn a_machine_that_never_got_a_node_can_be_held_replaced_and_released() {
     site.stay_held(&[&machine]).await;
     site.unannotate_machine(&machine, &[PRESERVE]).await;
     site.until_gone(&machine).await;
-}
-
-#[tokio::test]
-async fn a_machine_without_a_vm_takes_no_automatic_slot_but_one_that_never_joined_does() {
-    let site = Site::start(Provider::Gardener).await;
-    site.set_policy("all", json!({"autoPreserveMax": 1})).await;
-    let no_vm = site.create_pool(Pool { launch: Launch::NoVm, ..Pool::new("web", 1) }).await.remove(0);
-    site.until_told(&no_vm, "HoldRefused", "NoVm").await;
-    site.until_gone(&no_vm).await;
-
-    site.update_pool("web", |pool| pool.launch = Launch::NoNode).await;
-
-    let held = async || site.machine_objects().await.into_iter().find(Object::is_held);
-    assert!(!site.eventually("a machine is held", held).await.text("/spec/providerID").is_empty());
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 //! Each actor is a loop that looks over watched objects whenever one changes, and writes under its own identity.
 //!
 //! Timeouts of minutes are cut to seconds or to zero. Each actor's file says what it models and what it leaves out, and
-//! `tests/managers.rs` shows each at work without the controller.
+//! `tests/harness/managers.rs` shows each at work without the controller.
 
 pub(crate) mod autoscaler;
 pub(crate) mod cloud;
