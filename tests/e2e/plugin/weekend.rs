@@ -88,5 +88,6 @@ async fn a_hold_is_handed_over_extended_released_and_read_after_the_machine_is_g
     ]);
     let report = ann.run("history -o json").await.json();
     assert_eq!(report.text("/items/0/end/reason"), "Released");
-    assert!(ann.run("list").await.says(&[]).out.is_empty());
+    // The heartbeat may still show the machine as it was between the end of its Node and its own.
+    world.eventually("the list is empty", async || ann.run("list").await.says(&[]).out.is_empty()).await;
 }
