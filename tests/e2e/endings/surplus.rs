@@ -36,8 +36,7 @@ async fn of_six_equal_holds_one_gives_way_when_the_set_shrinks_by_one() {
         site.scale(&machines[0].pool, 5).await;
 
         if replacements == 0 {
-            let is_on_notice = |object: &Value| object.length().as_hours() == 0;
-            site.eventually("one has notice", async || site.machine_objects().await.iter().any(is_on_notice)).await;
+            site.eventually("one has notice", async || site.machine_objects().await.iter().any(Value::is_cut)).await;
             site.age(&machines.each_ref(), SHORT_NOTICE).await;
         }
         let members = site.until_settled(&machines[0].pool).await;
