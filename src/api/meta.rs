@@ -19,10 +19,11 @@ pub fn interned(text: &str) -> Arc<str> {
     if let Some(shared) = known.get(text) {
         return shared.clone();
     }
-    let shared = Arc::<str>::from(text);
-    if known.len() < MOST {
-        known.insert(shared.clone());
+    if known.len() >= MOST {
+        known.clear();
     }
+    let shared = Arc::<str>::from(text);
+    known.insert(shared.clone());
     shared
 }
 
@@ -66,11 +67,11 @@ impl PartialOrd for Version {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Pairs(Box<[(Arc<str>, Box<str>)]>);
+pub struct Pairs(Box<[(Arc<str>, Arc<str>)]>);
 
 impl<'de> Deserialize<'de> for Pairs {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let map = Option::<BTreeMap<String, Box<str>>>::deserialize(from)?;
+        let map = Option::<BTreeMap<String, Arc<str>>>::deserialize(from)?;
         let mut pairs = Vec::with_capacity(map.as_ref().map_or(0, BTreeMap::len));
         pairs.extend(map.into_iter().flatten().map(|(key, value)| (interned(&key), value)));
         Ok(Self(pairs.into()))
@@ -93,6 +94,8 @@ impl Pairs {
     pub fn keep(&mut self, wanted: impl Fn(&str) -> bool) {
         let mut kept = Vec::from(std::mem::take(&mut self.0));
         kept.retain(|(key, _)| wanted(key));
+        // Many objects have the same short values, such as their pool's name.
+        kept.iter_mut().filter(|(_, value)| value.len() <= 63).for_each(|(_, value)| *value = interned(value));
         // Shrinking in place would leave a hole in the heap beside each object.
         self.0 = kept.as_slice().into();
     }
@@ -129,7 +132,7 @@ pub struct Meta {
     pub labels: Pairs,
     pub annotations: Pairs,
     #[serde(rename = "ownerReferences")]
-    pub owners: Box<[Owner]>,
+    pub owners: Arc<[Owner]>,
 }
 
 impl Meta {

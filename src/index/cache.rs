@@ -7,10 +7,10 @@ use jiff::Timestamp;
 
 use super::sizes::INSTANCE_TYPE;
 use crate::{
-    api::{Meta, Name, Version},
+    api::{Meta, Name, Owner, Version},
     base::truncated,
     hold::{Cause, DrainMode, Lifecycle, NodeCondition, Settings, Status, Stored, keys},
-    model::{ClusterState, Deployment, Fleet, Machine, Node, Set},
+    model::{Capacity, ClusterState, Deployment, Fleet, Machine, Node, Set},
     policy::Policy,
     provider::{Provider, Related},
 };
@@ -69,14 +69,25 @@ pub struct Cache {
     policies: BTreeMap<Name, Policy>,
     /// Whether the watch on the cluster's object has shown that there is none.
     lacks_cluster: bool,
-    /// The symptoms of the Node that was stored last. Most Nodes have the same, and share one copy.
-    last_symptoms: Arc<[Cause]>,
+    last: LastStored,
+}
+
+/// Parts of the objects that were stored last. The next ones mostly have the same, and then share one copy.
+#[derive(Default)]
+struct LastStored {
+    symptoms: Arc<[Cause]>,
+    capacity: Capacity,
+    owners: Arc<[Owner]>,
+}
+
+fn share<T: PartialEq>(last: &mut Arc<[T]>, part: &mut Arc<[T]>) {
+    if part == last { part.clone_from(last) } else { last.clone_from(part) }
 }
 
 impl Cache {
     pub fn new(provider: Arc<dyn Provider>, default_drain: Option<DrainMode>) -> Self {
-        let (fleet, policies, last_symptoms) = Default::default();
-        Self { provider, default_drain, fleet, policies, lacks_cluster: false, last_symptoms }
+        let (fleet, policies, last) = Default::default();
+        Self { provider, default_drain, fleet, policies, lacks_cluster: false, last }
     }
 
     /// An empty cache to read a machine's pool into. It has only that machine's Node, and whether the cluster moves.
@@ -162,6 +173,7 @@ impl Cache {
                     Meta::of(text).map(|meta| Machine { status: Status::Unreadable(why), ..Machine::new(meta) })
                 })?;
                 machine.meta.annotations.keep(is_used);
+                machine.meta.labels.keep(|_| true);
                 Object::Machine(machine)
             }
             Collection::Policies => Object::Policy(Policy::parse(text)?),
@@ -264,6 +276,7 @@ impl Cache {
                 updates.extend(self.remove_machine(&name, now));
             }
         }
+        share(&mut self.last.owners, &mut machine.meta.owners);
         let old = self.fleet.put_machine(&name, Some(machine), now);
         updates.push(Update::Machine { name, old, differs });
         updates
@@ -291,12 +304,10 @@ impl Cache {
             (differs, node.meta.version) = (**old != node, version);
             let status = |condition: &NodeCondition| (condition.kind.clone(), condition.status);
             has_new_health = old.conditions.iter().map(status).ne(node.conditions.iter().map(status));
-            self.last_symptoms = old.symptoms.clone();
+            self.last.symptoms = old.symptoms.clone();
         }
-        if node.symptoms != self.last_symptoms {
-            self.last_symptoms = node.symptoms;
-        }
-        node.symptoms = self.last_symptoms.clone();
+        share(&mut self.last.symptoms, &mut node.symptoms);
+        share(&mut self.last.capacity, &mut node.capacity);
         let itself = self.provider.machines().is_none().then(|| Machine::of_node(&node));
         self.fleet.put_node(node);
         let mut updates = itself.map(|machine| self.put_machine(machine, now)).unwrap_or_default();

@@ -162,7 +162,8 @@ impl NewRequest<'_> {
         let is_mine = self.is_mine(seen.record().and_then(|record| record.requests.owner()));
         let wanted = self.until.or(self.options.length.map(|length| length.after(now)));
         let request = seen.effective();
-        if seen.other_request().is_some() && !request.is_request() && term::named_by(&request, None, hold).is_none() {
+        let other = seen.record().and_then(|record| term::supporting_request(record, seen.carrier.other()));
+        if other.is_some() && !request.is_request() && term::named_by(&request, None, hold).is_none() {
             // The deadline rests on the other object's request, which no request on this one can shorten.
             return edit.annotations.extend(wanted.map(|wanted| (keys::UNTIL, Some(wanted.to_string()))));
         }

@@ -2,7 +2,7 @@
 
 use crate::{
     api::Meta,
-    hold::{Carrier, EffectiveRequest, Fate, Hold, Record, Stored, Warning, keys, record::term},
+    hold::{Carrier, EffectiveRequest, Fate, Hold, Record, Stored, Warning, keys},
     model::{Machine, Node},
 };
 
@@ -51,11 +51,6 @@ impl Seen {
     /// The request that it carries now.
     pub fn effective(&self) -> EffectiveRequest {
         self.meta.request().effective()
-    }
-
-    /// The request on the machine's other object, if the running hold rests on it.
-    pub fn other_request(&self) -> Option<&EffectiveRequest> {
-        term::supporting_request(self.record()?, self.carrier.other())
     }
 
     /// The record, if the controller wrote it after it had seen the present request.

@@ -76,7 +76,7 @@ pub fn detached_owners(fleet: &Fleet, machine: &Machine, origin: &Origin, api_ve
         [(Set::KIND, fleet.current_set(origin).map(|set| &set.meta)), (Deployment::KIND, deployment.map(|d| &d.meta))]
     {
         // An owner that is not in the cache may still exist, so take the machine's or its set's reference to it.
-        let of_set = fleet.set(&origin.set).into_iter().flat_map(|set| &set.meta.owners);
+        let of_set = fleet.set(&origin.set).into_iter().flat_map(|set| set.meta.owners.iter());
         let kept = machine.meta.owners.iter().chain(of_set).find(|owner| &*owner.kind == kind);
         let kept = kept.map(|owner| Owner { controller: None, block_owner_deletion: None, ..owner.clone() });
         owners.extend(meta.map(|meta| owner(api_version, kind, meta)).or(kept));
