@@ -1,4 +1,4 @@
-"""Prints the guard and the roles for the chart, each distinct object once. config/generate.sh runs it.
+"""Prints the guard, the roles and the collector for the chart, each distinct object once. config/generate.sh runs it.
 
 The first document has each pool manager's usual user. Every other one is an object with the added field `usedBy`,
 which lists its variants as PROVIDER/SIDE. templates/_objects.tpl picks the variants and fills in the placeholders.
@@ -15,16 +15,17 @@ MANAGER = "system:serviceaccount:placeholder-home:placeholder-manager"
 
 
 def manifests(provider: str, *flags: str) -> list[str]:
-    """The documents that `manifests --rbac` prints, without the CRD."""
+    """The documents that `manifests --rbac` prints, without the policies' CRD."""
     command = [*sys.argv[1:], "manifests", "--rbac", f"--provider={provider}", *flags]
     command += ["--namespace=placeholder-namespace", "--account-namespace=placeholder-account"]
+    command += ["--image=placeholder-image", "--kubelet-dir=/placeholder-kubelet", "--step=placeholder-step"]
     if provider == "cluster-api":
         command.append("--cluster-name=placeholder-cluster")
     text = subprocess.check_output(command, encoding="utf-8")
     # Many of Cluster API's objects differ from the others' only in how their names begin.
     text = re.sub(r"machine-preserver(-placeholder-cluster)?\.placeholder-namespace", "placeholder-prefix", text)
     documents = re.split(r"^---\n", text, flags=re.MULTILINE)[1:]
-    return [document for document in documents if "\nkind: CustomResourceDefinition\n" not in document]
+    return [document for document in documents if "\n  name: preservationpolicies." not in document]
 
 
 def usual_subject(provider: str) -> str:

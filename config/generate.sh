@@ -24,11 +24,11 @@ write() {
   printf '# Written by config/generate.sh. Do not edit.\n%s\n' "$text" >"$1"
 }
 
-# The CRD is the first document.
+# The policies' CRD is the first document.
 only_crd() { awk '/^---$/ { n++ } n == 1'; }
 without_crd() { awk '/^---$/ { n++ } n > 1'; }
 
-base=$(manifests --provider nodes --namespace machine-preserver --rbac)
+base=$(manifests --provider nodes --namespace machine-preserver --rbac --image machine-preserver)
 only_crd <<<"$base" | write "$chart/crds/preservationpolicies.yaml"
 without_crd <<<"$base" | write "$destination/config/base/manifests.yaml"
 manifests --provider gardener --namespace placeholder-namespace --shared --rbac | without_crd |

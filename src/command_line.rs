@@ -7,7 +7,7 @@ use std::{
 
 use clap::Parser;
 
-use crate::{extension, install, process, telemetry::LogOptions};
+use crate::{capture::collector, extension, install, process, telemetry::LogOptions};
 
 /// Holds failed or suspicious machines for debugging while their pool keeps working.
 #[derive(Parser)]
@@ -23,7 +23,7 @@ struct Cli {
 enum Command {
     /// Run the controller
     Run(process::RunOptions),
-    /// Print the CRD, the guard and the namespace for case files, as YAML
+    /// Print the CRDs, the guard and the namespace for case files, as YAML
     Manifests {
         #[command(flatten)]
         options: install::Options,
@@ -35,6 +35,11 @@ enum Command {
     Extension(extension::Options),
     /// End every hold and remove every mark, before uninstalling
     Cleanup(process::CleanupOptions),
+    /// Run the collector, which keeps a node's evidence. Its DaemonSet does this
+    #[expect(clippy::doc_markdown, reason = "this is the text of --help")]
+    Collector(collector::Options),
+    #[command(hide = true)]
+    OnHost(collector::OnHost),
 }
 
 // The work is waiting on API servers, and one thread keeps memory low.
@@ -48,6 +53,11 @@ pub async fn main() -> ExitCode {
         Command::Manifests { options, shared: true } => extension::shared_manifests(&options),
         Command::Extension(options) => Box::pin(extension::run(options)).await.map(|()| String::new()),
         Command::Cleanup(options) => process::cleanup(options).await.map(|summary| summary + "\n"),
+        Command::Collector(options) => match process::stop_signal() {
+            Ok(stop) => collector::run(options, stop).await.map(|()| String::new()),
+            Err(error) => Err(error),
+        },
+        Command::OnHost(command) => Err(collector::run_on_host(&command)),
     };
     let printed = output.and_then(|text| match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),

@@ -21,6 +21,7 @@ use crate::{
 const COMPONENT: &str = "heartbeat";
 const CONTROLLER: &str = "machine-preserver.io/controller";
 const FINDINGS: &str = "machine-preserver.io/findings";
+const EVIDENCE: &str = "machine-preserver.io/evidence-problem";
 const OVERVIEW: &str = "machine-preserver.io/overview";
 
 /// For each part of the guard, what is wrong with it.
@@ -35,6 +36,8 @@ pub struct Heartbeat {
     /// How long that may be believed.
     pub valid_for: Length,
     pub findings: Findings,
+    /// What would keep evidence from being captured.
+    pub evidence_problem: Option<String>,
     pub overview: Option<Overview>,
 }
 
@@ -65,6 +68,7 @@ impl Heartbeat {
             at: spec.renew_time?.0,
             valid_for: Length::seconds(spec.lease_duration_seconds?.try_into().ok()?),
             findings: serde_json::from_str(annotations.get(FINDINGS)?).ok()?,
+            evidence_problem: annotations.get(EVIDENCE).filter(|text| !text.is_empty()).cloned(),
             overview: annotations.get(OVERVIEW).and_then(|text| serde_json::from_str(text).ok()),
         })
     }
@@ -74,6 +78,7 @@ impl Heartbeat {
         let annotations = BTreeMap::from([
             (CONTROLLER.into(), self.controller.clone()),
             (FINDINGS.into(), serde_json::to_string(&self.findings)?),
+            (EVIDENCE.into(), self.evidence_problem.clone().unwrap_or_default()),
             (OVERVIEW.into(), self.overview.clone().map(Overview::into_text).unwrap_or_default()),
         ]);
         let mut lease = to_json(&Lease {

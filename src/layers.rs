@@ -9,12 +9,14 @@ use std::{
 use regex::Regex;
 
 /// From the top down. A module may use those in the rows below it, and not the others in its own.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 14] = [
     &["command_line"],
     &["plugin", "extension"],
     &["process"],
     &["controller"],
-    &["case", "heartbeat", "telemetry", "install"],
+    &["install"],
+    &["capture"],
+    &["case", "heartbeat", "telemetry"],
     &["index"],
     &["provider"],
     &["guard", "policy"],

@@ -6,6 +6,7 @@
 
 mod api;
 mod base;
+mod capture;
 mod case;
 mod command_line;
 mod controller;

@@ -46,17 +46,35 @@ caseFiles:
   # After the hold's end. This always covers the whole of last month.
   retention: 65d
   limit: 1000
-  # Before a drain, keep the end of each evicted container's log. It lets the controller read every pod's log, and
-  # whoever can read ConfigMaps in this namespace read the kept ones. Logs can hold secrets.
-  keepLogs: false
+  # false: no container's log leaves its node unless a person asks for it. Unset: true.
+  keepLogs: null
+
+# See docs/investigating.md.
+evidence:
+  # Runs a collector, in caseFiles.namespace, on each node that is held or armed, and on some that are unhealthy.
+  enabled: true
+  # The kubelet's root directory on the nodes.
+  kubeletDir: /var/lib/kubelet
+  store:
+    # For whole archives: s3://BUCKET/PREFIX?region=REGION, az://CONTAINER/PREFIX?account=NAME or gs://BUCKET/PREFIX.
+    url: ""
+    # A Secret in this namespace, whose keys are variables such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+    credentialsSecret: ""
+    # Whether the pods' emptyDir files go there too.
+    volumes: false
+  # The PodTemplates in caseFiles.namespace that run for each held failure.
+  steps: []
 
 # RBAC subjects, such as {kind: Group, name: sre}, to bind to the roles for `kubectl preserve`.
 plugin:
   # They hold Nodes, read case files and add notes.
   users: []
-  # Users who also read the pods, their logs and the Events of every namespace, for `collect`.
+  # Users who also read the pods, their logs and the Events of every namespace, and the evidence, for `collect`.
   collectors: []
-  # `collect` gets them the node's own logs. That takes nodes/proxy, with which they can run commands in any container.
+  # Collectors who may also take the files in emptyDir volumes, with `collect --volumes`.
+  volumeReaders: []
+  # `collect` gets them a node's /var/log without a collector. That takes nodes/proxy, with which they can run
+  # commands in any container.
   nodeLogReaders: []
   # They hold Machines.
   operators: []

@@ -219,7 +219,62 @@ metadata:
   labels:
     app.kubernetes.io/component: case-file
     app.kubernetes.io/name: machine-preserver
+    pod-security.kubernetes.io/enforce: privileged
   name: machine-preserver
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/component: evidence
+    app.kubernetes.io/name: machine-preserver
+  name: evidences.machine-preserver.io
+spec:
+  group: machine-preserver.io
+  names:
+    kind: Evidence
+    plural: evidences
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          What is kept of a failed machine, as a gzipped tar in base64. Read it with
+          `kubectl preserve collect`.
+        properties:
+          archive:
+            type: string
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/component: evidence
+    app.kubernetes.io/name: machine-preserver
+  name: collectorkeys.machine-preserver.io
+spec:
+  group: machine-preserver.io
+  names:
+    kind: CollectorKey
+    plural: collectorkeys
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A private key, in hex, with which a caller proves to a collector that it may
+          ask.
+        properties:
+          seed:
+            type: string
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -276,6 +331,196 @@ spec:
   validationActions:
   - Deny
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.collectors
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      authorizer.requestResource.check('reach-only-collectors').allowed() &&
+      !authorizer.requestResource.check('update').allowed()
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: machine-preserver
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CONNECT
+      resources:
+      - pods/proxy
+  validations:
+  - expression: request.name.startsWith('machine-preserver-collector-')
+    message: "machine-preserver: your role reaches only the collectors"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.collectors
+spec:
+  policyName: machine-preserver.machine-preserver.collectors
+  validationActions:
+  - Deny
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.evidence
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.evidence
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: machine-preserver.machine-preserver.evidence
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: machine-preserver
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.evidence
+  namespace: machine-preserver
+rules:
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - evidences
+  verbs:
+  - get
+  - list
+  - create
+  - delete
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - collectorkeys
+  verbs:
+  - create
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - pods/proxy
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - pods/proxy
+  verbs:
+  - reach-only-collectors
+- apiGroups:
+  - machine-preserver.io
+  resourceNames:
+  - machine-preserver.machine-preserver.keys.orders
+  resources:
+  - collectorkeys
+  verbs:
+  - get
+- apiGroups:
+  - machine-preserver.io
+  resourceNames:
+  - machine-preserver.machine-preserver.keys.logs
+  resources:
+  - collectorkeys
+  verbs:
+  - get
+- apiGroups:
+  - machine-preserver.io
+  resourceNames:
+  - machine-preserver.machine-preserver.keys.volumes
+  resources:
+  - collectorkeys
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.evidence
+  namespace: machine-preserver
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: machine-preserver.machine-preserver.evidence
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: machine-preserver
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: keep-logs
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.keep-logs
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - pods/log
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: keep-logs
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.keep-logs
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: machine-preserver.machine-preserver.keep-logs
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: machine-preserver
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -304,6 +549,61 @@ rules:
   - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.collector
+  namespace: machine-preserver
+rules:
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - evidences
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - machine-preserver.io
+  resourceNames:
+  - machine-preserver.machine-preserver.keys.logs
+  resources:
+  - collectorkeys
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - pods/proxy
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - pods/proxy
+  verbs:
+  - reach-only-collectors
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.volumes
+  namespace: machine-preserver
+rules:
+- apiGroups:
+  - machine-preserver.io
+  resourceNames:
+  - machine-preserver.machine-preserver.keys.volumes
+  resources:
+  - collectorkeys
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   labels:
@@ -315,21 +615,6 @@ rules:
   - ""
   resources:
   - nodes/proxy
-  verbs:
-  - get
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  labels:
-    app.kubernetes.io/component: keep-logs
-    app.kubernetes.io/name: machine-preserver
-  name: machine-preserver.machine-preserver.keep-logs
-rules:
-- apiGroups:
-  - ""
-  resources:
-  - pods/log
   verbs:
   - get
 ---
@@ -608,3 +893,137 @@ rules:
   - configmaps
   verbs:
   - add-only-notes
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  labels:
+    app.kubernetes.io/component: collector
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.collector-pods
+  namespace: machine-preserver
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+    - operator: In
+      scopeName: PriorityClass
+      values:
+      - system-node-critical
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  annotations:
+    argocd.argoproj.io/ignore-healthcheck: "true"
+    resources.gardener.cloud/skip-health-check: "true"
+  labels:
+    app.kubernetes.io/component: collector
+    app.kubernetes.io/name: machine-preserver
+    machine-preserver.io/cluster-name: ""
+    machine-preserver.io/namespace: machine-preserver
+  name: machine-preserver-collector-machine-preserver
+  namespace: machine-preserver
+spec:
+  revisionHistoryLimit: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: collector
+      app.kubernetes.io/name: machine-preserver-collector
+      machine-preserver.io/cluster-name: ""
+      machine-preserver.io/namespace: machine-preserver
+  template:
+    metadata:
+      annotations:
+        machine-preserver.io/keys: machine-preserver.machine-preserver.keys
+      labels:
+        app.kubernetes.io/component: collector
+        app.kubernetes.io/name: machine-preserver-collector
+        machine-preserver.io/cluster-name: ""
+        machine-preserver.io/namespace: machine-preserver
+    spec:
+      automountServiceAccountToken: false
+      containers:
+      - args:
+        - collector
+        - --node=$(NODE)
+        - --kubelet-dir=/var/lib/kubelet
+        - --listen=:8097
+        env:
+        - name: NODE
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        image: machine-preserver
+        name: collector
+        ports:
+        - containerPort: 8097
+          name: collector
+        resources:
+          limits:
+            memory: 256Mi
+          requests:
+            cpu: "0"
+            memory: "0"
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            add:
+            - DAC_OVERRIDE
+            - FOWNER
+            - SYS_CHROOT
+            - SYSLOG
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+          runAsGroup: 0
+          runAsUser: 0
+          seLinuxOptions:
+            type: spc_t
+          seccompProfile:
+            type: RuntimeDefault
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - mountPath: /host
+          mountPropagation: HostToContainer
+          name: host
+          readOnly: true
+        - mountPath: /host/var/log
+          mountPropagation: HostToContainer
+          name: logs
+          readOnly: false
+        - mountPath: /host/var/lib/kubelet
+          mountPropagation: HostToContainer
+          name: kubelet
+          readOnly: false
+        - mountPath: /keys
+          name: keys
+          readOnly: true
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+        machine-preserver.io/collector: machine-preserver
+      priorityClassName: system-node-critical
+      terminationGracePeriodSeconds: 2
+      tolerations:
+      - operator: Exists
+      volumes:
+      - hostPath:
+          path: /
+          type: Directory
+        name: host
+      - hostPath:
+          path: /var/log
+          type: Directory
+        name: logs
+      - hostPath:
+          path: /var/lib/kubelet
+          type: Directory
+        name: kubelet
+      - configMap:
+          name: machine-preserver.machine-preserver.keys
+        name: keys
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 100%

@@ -15,6 +15,8 @@ use super::{Access, Error, ServerClock, credentials::Credentials, error::is_word
 /// The name under which the API server files our writes.
 pub const FIELD_MANAGER: &str = "machine-preserver";
 
+const LONGEST_REFUSAL: usize = 4 << 20;
+
 /// Is told of each call: its verb, the HTTP status if there was an answer, and how long it took.
 pub type Observer = Arc<dyn Fn(&str, Option<u16>, Duration) + Send + Sync>;
 
@@ -75,19 +77,38 @@ impl Api {
     }
 
     pub(super) async fn call(&self, request: Request<Vec<u8>>) -> Result<String, Error> {
+        let response = self.open(request, self.credentials.time_limit()).await?;
+        String::from_utf8(read(self.credentials.time_limit(), response, usize::MAX).await?)
+            .map_err(|error| Error::Malformed(error.to_string()))
+    }
+
+    /// Sends any request, and returns when the answer begins. The caller reads its body, and bounds that.
+    pub async fn open(&self, request: Request<Vec<u8>>, time_limit: Duration) -> Result<Response<Body>, Error> {
         let method = request.method().clone();
         if method != Method::GET && self.gate.as_ref().is_some_and(|open| !open()) {
             return Err(Error::NotLeader);
         }
-        let response = self.send(method.as_str(), request).await?;
-        String::from_utf8(read(self.credentials.time_limit(), response).await?)
-            .map_err(|error| Error::Malformed(error.to_string()))
+        self.send_within(method.as_str(), request, time_limit).await
+    }
+
+    /// The answer of somebody behind the API server, such as a pod, which may have at most so many bytes.
+    pub async fn fetch(&self, request: Request<Vec<u8>>, time_limit: Duration, most: usize) -> Result<Vec<u8>, Error> {
+        read(time_limit, self.open(request, time_limit).await?, most).await
     }
 
     pub(super) async fn send(&self, verb: &str, request: Request<Vec<u8>>) -> Result<Response<Body>, Error> {
+        self.send_within(verb, request, self.credentials.time_limit()).await
+    }
+
+    async fn send_within(
+        &self,
+        verb: &str,
+        request: Request<Vec<u8>>,
+        time_limit: Duration,
+    ) -> Result<Response<Body>, Error> {
         let (path, started) = (request.uri().path().to_owned(), Instant::now());
         let client = self.credentials.client().await;
-        let outcome = in_time(self.credentials.time_limit(), client.send(request.map(Body::from))).await;
+        let outcome = in_time(time_limit, client.send(request.map(Body::from))).await;
         if let Some(observer) = &self.observer {
             observer(verb, outcome.as_ref().ok().map(|response| response.status().as_u16()), started.elapsed());
         }
@@ -103,7 +124,7 @@ impl Api {
         if code == 401 {
             self.credentials.were_rejected();
         }
-        let body = read(self.credentials.time_limit(), response).await.unwrap_or_default();
+        let body = read(time_limit, response, LONGEST_REFUSAL).await.unwrap_or_default();
         let error = Error::refused(code, &body, seconds.map(|seconds: u64| Duration::from_secs(seconds.min(60))));
         if !error.is_not_found() {
             return Err(error);
@@ -123,10 +144,13 @@ impl From<kube::Client> for Api {
     }
 }
 
-async fn read(time_limit: Duration, response: Response<Body>) -> Result<Vec<u8>, Error> {
+async fn read(time_limit: Duration, response: Response<Body>, most: usize) -> Result<Vec<u8>, Error> {
     let (mut body, mut bytes) = (response.into_body(), Vec::new());
     while let Some(frame) = in_time(time_limit, async { body.frame().await.transpose() }).await? {
         bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        if bytes.len() > most {
+            return Err(Error::Malformed(format!("it is longer than {most} bytes")));
+        }
     }
     Ok(bytes)
 }

@@ -32,6 +32,6 @@ pub use self::{
     permission::Permission,
     resource::{CONFIG_MAPS, Resource},
     retry::pauses,
-    verbs::{PatchKind, only_with},
+    verbs::{Paging, PatchKind, only_with},
     watch::{Change, watch, watch_from},
 };

@@ -26,6 +26,9 @@ impl Resource {
     pub const LEASES: Self = Self::new("coordination.k8s.io", "v1", "Lease", "leases");
     pub const CLAIMS: Self = Self::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
     pub const NAMESPACES: Self = Self::new("", "v1", "Namespace", "namespaces");
+    pub const DAEMON_SETS: Self = Self::new("apps", "v1", "DaemonSet", "daemonsets");
+    pub const JOBS: Self = Self::new("batch", "v1", "Job", "jobs");
+    pub const POD_TEMPLATES: Self = Self::new("", "v1", "PodTemplate", "podtemplates");
     pub const REVIEWS: Self = Self::new("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews");
 
     pub const fn new(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Self {

@@ -10,6 +10,14 @@ use super::{Api, Error, FIELD_MANAGER, Meta, Resource, Version};
 /// Nodes are large, and a page is held in memory whole.
 const PAGE: u32 = 100;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Paging {
+    Usual,
+    /// So many objects at a time, where each may be very large.
+    Of(u32),
+    OnlyMetadata,
+}
+
 /// What a merge patch changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PatchKind {
@@ -67,10 +75,19 @@ impl Api {
     }
 
     /// Hands every object of a collection to `each`, a page at a time, and returns the version of the list.
-    pub async fn list(&self, resource: &Resource, mut each: impl FnMut(&str)) -> Result<Version, Error> {
+    pub async fn list(&self, resource: &Resource, each: impl FnMut(&str)) -> Result<Version, Error> {
+        self.list_as(resource, Paging::Usual, each).await
+    }
+
+    pub async fn list_as(
+        &self,
+        resource: &Resource,
+        paging: Paging,
+        mut each: impl FnMut(&str),
+    ) -> Result<Version, Error> {
         let mut next = None;
         loop {
-            let text = self.page(resource, PAGE, next).await?;
+            let text = self.page(resource, paging, next).await?;
             let page: Page = serde_json::from_str(&text)?;
             page.items.into_iter().flatten().for_each(|item| each(item.get()));
             next = page.metadata.r#continue.filter(|token| !token.is_empty());
@@ -82,14 +99,21 @@ impl Api {
 
     /// The version that a list of this collection would have now.
     pub(super) async fn latest_version(&self, resource: &Resource) -> Result<Version, Error> {
-        Ok(serde_json::from_str::<Page>(&self.page(resource, 1, None).await?)?.metadata.resource_version)
+        Ok(serde_json::from_str::<Page>(&self.page(resource, Paging::Of(1), None).await?)?.metadata.resource_version)
     }
 
-    async fn page(&self, resource: &Resource, limit: u32, continue_token: Option<String>) -> Result<String, Error> {
+    async fn page(&self, resource: &Resource, paging: Paging, continue_token: Option<String>) -> Result<String, Error> {
         let (label_selector, field_selector) = (resource.labels.clone(), resource.fields.clone());
+        let limit = if let Paging::Of(limit) = paging { limit } else { PAGE };
         let params =
             ListParams { label_selector, field_selector, continue_token, ..ListParams::default().limit(limit) };
-        self.call(resource.requests().list(&params)?).await
+        let requests = resource.requests();
+        self.call(if paging == Paging::OnlyMetadata {
+            requests.list_metadata(&params)
+        } else {
+            requests.list(&params)
+        }?)
+        .await
     }
 
     pub async fn create(&self, resource: &Resource, object: &impl Serialize) -> Result<String, Error> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Snapshot;
 use crate::{
     base::{Length, Resources, truncated, whole_seconds},
-    hold::{Cause, Hold, Person, Record},
+    hold::{Cause, Hold, Person, Record, StoredArchive},
     index::Line,
 };
 
@@ -50,6 +50,9 @@ pub struct Case {
     /// The `failure` of each snapshot that was taken before the drain of a healthy node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub healthy_drains: Vec<Timestamp>,
+    /// The archives that have reached the store, with their checksums.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub archives: Vec<StoredArchive>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +83,8 @@ pub struct End {
 impl End {
     /// The hold ended while no controller was there to write that down.
     pub const UNSEEN: &str = "Unknown";
+    /// There was no hold, only a failure.
+    pub const NOT_HELD: &str = "NotHeld";
 }
 
 /// An owner and a reason, from some time on.
@@ -133,6 +138,10 @@ impl Case {
         }
     }
 
+    pub fn is_of_hold(&self) -> bool {
+        self.end.as_ref().is_none_or(|end| end.reason != End::NOT_HELD)
+    }
+
     pub fn holder(&self) -> Option<&Holder> {
         self.holders.last()
     }
@@ -160,6 +169,7 @@ impl Case {
         thin(&mut self.snapshots, Self::MAX_SNAPSHOTS);
         thin(&mut self.causes, Self::MAX_FAILURES);
         thin(&mut self.healthy_drains, Self::MAX_FAILURES);
+        thin(&mut self.archives, Self::MAX_FAILURES);
         self.people.retain(|act| self.timeline.iter().any(|entry| (entry.at, &entry.reason) == (act.at, &act.reason)));
         while size(self) > Self::MAX_BYTES {
             let (timeline, holders) = (size(&self.timeline), size(&self.holders));

@@ -42,22 +42,22 @@ impl Gaps {
     pub async fn all(api: &Api, namespace: &str) -> Result<Vec<Self>, Error> {
         let mut all = Vec::new();
         api.list(&CONFIG_MAPS.within(namespace).of_component(COMPONENT), |text| all.push(Self::read(text))).await?;
-        Ok(all)
+        Ok(all.into_iter().collect::<Result<_, _>>()?)
     }
 
-    fn read(object: &str) -> Self {
-        let data = serde_json::from_str::<ConfigMap>(object).ok().and_then(|map| map.data?.remove(DATA));
-        data.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    fn read(object: &str) -> serde_json::Result<Self> {
+        let data = serde_json::from_str::<ConfigMap>(object)?.data.and_then(|mut data| data.remove(DATA));
+        data.map_or(Ok(Self::default()), |text| serde_json::from_str(&text))
     }
 
-    /// Widens the stored gaps by these. To do so twice changes nothing.
+    /// Widens the stored gaps by these. To do so twice changes nothing, and damaged ones are left alone.
     pub(super) async fn add(self, api: &Api, namespace: &str, installation: &Installation) -> Result<(), Error> {
         if self == Self::default() {
             return Ok(());
         }
         let (maps, name) = (CONFIG_MAPS.within(namespace), installation.cluster_wide_name(COMPONENT));
         let stored = api.get(&maps, &name).await?;
-        let before = stored.as_deref().map(Self::read).unwrap_or_default();
+        let Ok(before) = stored.as_deref().map_or(Ok(Self::default()), Self::read) else { return Ok(()) };
         let after = Self {
             deleted: Gap::around(before.deleted.into_iter().chain(self.deleted)),
             never_filed: Gap::around(before.never_filed.into_iter().chain(self.never_filed)),

@@ -1,15 +1,15 @@
 //! Fetches the ends of containers' logs from a kubelet that may be dead, within a size and a time.
 
-use std::time::Duration;
+use std::{sync::Mutex, time::Duration};
 
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Pod, snapshot::Container};
+use super::Pod;
 use crate::{
     api::{Api, Error, Resource},
-    base::truncated,
+    base::{lock, truncated},
 };
 
 const PARALLEL: usize = 8;
@@ -41,31 +41,36 @@ pub struct Bounds {
     pub lines: u32,
     pub bytes_of_each: usize,
     pub bytes_of_all: usize,
-    /// After this long without an answer from the kubelet, it is not asked for the rest.
+    /// After this long without a byte from the kubelet, it is not asked for the rest.
     pub silence: Duration,
     pub time: Duration,
 }
 
 /// One log for each container, and one more for each that has restarted. `progress` gets the count done and the total.
 pub async fn fetch(api: &Api, pods: &[Pod], bounds: Bounds, progress: impl Fn(usize, usize)) -> Vec<Log> {
-    let mut planned = plan(pods, bounds);
+    let mut planned = plan(pods, bounds.bytes_of_each, bounds.bytes_of_all);
     let with_room = planned.iter().enumerate().filter(|(_, (_, bytes))| *bytes > 0);
     let calls: Vec<_> = with_room.map(|(place, (log, bytes))| (place, log.request(bounds.lines), *bytes)).collect();
-    let (count, end) = (calls.len(), Instant::now() + bounds.time);
+    let (count, end, last_heard) = (calls.len(), Instant::now() + bounds.time, &Mutex::new(Instant::now()));
+    let heard = move || *lock(last_heard) = Instant::now();
     let mut answers = stream::iter(calls)
-        .map(|(place, request, bytes)| async move { (place, api.tail(request, bytes).await) })
+        .map(|(place, request, bytes)| async move { (place, api.tail(request, bytes, heard).await) })
         .buffer_unordered(PARALLEL);
-    let (mut done, mut last_heard) = (0, Instant::now());
-    while let Ok(Some((place, answer))) = timeout_at(end.min(last_heard + bounds.silence), answers.next()).await {
+    let (mut done, silent_from) = (0, || *lock(last_heard) + bounds.silence);
+    while done < count && Instant::now() < end.min(silent_from()) {
+        let Ok(Some((place, answer))) = timeout_at(end.min(silent_from()), answers.next()).await else { continue };
         // A 500 is the API server's own answer when it cannot reach the kubelet.
         if answer.as_ref().err().is_none_or(|error| error.code().is_some_and(|code| code < 500)) {
-            last_heard = Instant::now();
+            heard();
         }
         let missing = |error: Error| Content::Missing(truncated(&error.to_string(), 512).into());
         planned[place].0.content = answer.map_or_else(missing, Content::Text);
         done += 1;
         progress(done, count);
     }
+    let why = if silent_from() <= Instant::now() { "the kubelet did not answer" } else { "the time was up" };
+    let unanswered = planned.iter_mut().filter(|(log, _)| log.content == Content::Missing(String::new()));
+    unanswered.for_each(|(log, _)| log.content = Content::Missing(why.into()));
     planned.into_iter().map(|(log, _)| log).collect()
 }
 
@@ -77,13 +82,8 @@ impl Log {
     }
 }
 
-fn is_failing(container: &Container) -> bool {
-    let is_well = |state: &str| state == "Running" || state.ends_with("(exit 0)");
-    container.restarts > 0 || !container.state.as_deref().is_none_or(is_well)
-}
-
 /// The logs, those of failing containers first, each as yet unanswered and with the bytes that it may take.
-fn plan(pods: &[Pod], bounds: Bounds) -> Vec<(Log, usize)> {
+pub fn plan(pods: &[Pod], bytes_of_each: usize, bytes_of_all: usize) -> Vec<(Log, usize)> {
     let containers = pods.iter().flat_map(|pod| pod.containers.iter().map(move |container| (pod, container)));
     let runs = containers.flat_map(|(pod, container)| {
         (container.restarts > 0)
@@ -92,17 +92,16 @@ fn plan(pods: &[Pod], bounds: Bounds) -> Vec<(Log, usize)> {
             .chain([false])
             .map(move |previous| (pod, container, previous))
     });
-    let (failing, quiet): (Vec<_>, Vec<_>) = runs.partition(|(_, container, _)| is_failing(container));
-    let (mut planned, mut left) = (Vec::new(), bounds.bytes_of_all);
+    let (failing, quiet): (Vec<_>, Vec<_>) = runs.partition(|(_, container, _)| container.is_failing());
+    let (mut planned, mut left) = (Vec::new(), bytes_of_all);
     // The failing ones leave the others at least a little, if there is that much.
     let for_quiet = (quiet.len() * LEAST_BYTES).min(left / 4);
     for (runs, reserved) in [(failing, for_quiet), (quiet, 0)] {
-        let share = ((left - reserved) / runs.len().max(1)).max(LEAST_BYTES).min(bounds.bytes_of_each);
+        let share = ((left - reserved) / runs.len().max(1)).max(LEAST_BYTES).min(bytes_of_each);
         for (pod, container, previous) in runs {
             let bytes = if left - reserved >= share { share } else { 0 };
             left -= bytes;
-            let why =
-                if bytes == 0 { "the other logs took all the room" } else { "the kubelet did not answer in time" };
+            let why = if bytes == 0 { "the other logs took all the room" } else { "" };
             let (namespace, pod, container) = (pod.namespace.clone(), pod.name.clone(), container.name.clone());
             planned.push((Log { namespace, pod, container, previous, content: Content::Missing(why.into()) }, bytes));
         }
@@ -113,6 +112,7 @@ fn plan(pods: &[Pod], bounds: Bounds) -> Vec<(Log, usize)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::case::Container;
 
     fn pod(name: &str, restarts: u64, state: &str) -> Pod {
         let container = Container { name: "main".into(), restarts, state: Some(state.into()), ..Container::default() };
@@ -120,10 +120,8 @@ mod tests {
     }
 
     fn shares(pods: &[Pod]) -> Vec<(String, usize)> {
-        let (silence, time) = (Duration::ZERO, Duration::ZERO);
-        let bounds = Bounds { lines: 1, bytes_of_each: 8192, bytes_of_all: 32_768, silence, time };
         let name = |log: &Log| format!("{}{}", log.pod, if log.previous { " before" } else { "" });
-        plan(pods, bounds).iter().map(|(log, bytes)| (name(log), *bytes)).collect()
+        plan(pods, 8192, 32_768).iter().map(|(log, bytes)| (name(log), *bytes)).collect()
     }
 
     #[test]
@@ -133,6 +131,27 @@ mod tests {
         let shares = shares(&pods);
         assert_eq!(shares[..3], ["looping before", "looping", "killed"].map(|name| (name.to_owned(), 8192)));
         assert_eq!((shares.len(), shares.iter().map(|(_, bytes)| bytes).sum::<usize>()), (103, 32_768));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn logs_that_arrive_slowly_are_all_taken_and_only_a_silent_kubelet_is_blamed() {
+        let slowly = |_: &_| {
+            let piece = async |_| {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                Ok::<_, std::convert::Infallible>("line\n")
+            };
+            Some(axum::response::Response::new(axum::body::Body::from_stream(stream::iter(0..8).then(piece))))
+        };
+        let pods = vec![Pod { namespace: "shop".into(), ..pod("web", 0, "Running") }; 8];
+        let (silence, time) = (Duration::from_secs(5), Duration::from_mins(1));
+        let bounds = Bounds { lines: 10, bytes_of_each: 1024, bytes_of_all: 1 << 20, silence, time };
+        for ((api, _), expected) in [
+            (crate::api::scripted::serve(slowly), Content::Text("line\n".repeat(8))),
+            (crate::api::scripted::serve(|_| None), Content::Missing("the kubelet did not answer".into())),
+        ] {
+            let logs = fetch(&api, &pods, bounds, |_, _| {}).await;
+            assert_eq!(logs.into_iter().map(|log| log.content).collect::<Vec<_>>(), vec![expected; 8]);
+        }
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod file;
 mod gaps;
 pub mod kept_logs;
 pub mod logs;
+mod missed;
 mod note;
 mod options;
 mod snapshot;
@@ -23,7 +24,8 @@ pub use self::{
     logs::{Bounds, Content, Log},
     note::Note,
     options::Options,
-    snapshot::{Event, Pod, Snapshot, events_about},
+    snapshot::{Container, Event, NodeState, Pod, Snapshot, events_about},
     store::{CaseFile, name_of},
+    update::file_of,
     writer::{Running, Writer},
 };

@@ -14,6 +14,7 @@ use crate::{
 };
 
 const MAX_EVENTS: usize = 30;
+const MAX_BYTES_OF_PODS: usize = 96 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -109,7 +110,7 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 impl NodeState {
-    pub(super) fn read(node: &Value) -> Self {
+    pub fn read(node: &Value) -> Self {
         const MOST: usize = 32;
         let status = &node["status"];
         let info = status["nodeInfo"].as_object().into_iter().flatten();
@@ -162,8 +163,15 @@ impl Pod {
         })
     }
 
-    fn is_troubled(&self) -> bool {
+    pub fn is_troubled(&self) -> bool {
         !matches!(self.phase.as_str(), "Running" | "Succeeded") || self.containers.iter().any(|one| one.restarts > 0)
+    }
+}
+
+impl Container {
+    pub fn is_failing(&self) -> bool {
+        let is_well = |state: &str| state == "Running" || state.ends_with("(exit 0)");
+        self.restarts > 0 || !self.state.as_deref().is_none_or(is_well)
     }
 }
 
@@ -204,10 +212,21 @@ pub async fn events_about(api: &Api, resource: &Resource, name: &str) -> Result<
 }
 
 impl Snapshot {
-    /// With only these pods, as they are now.
-    pub(super) fn of_pods(failure: Option<Timestamp>, pods: Vec<Pod>) -> Self {
+    /// With only these pods, as they are now. Those that would not fit into a case file go at once, since the snapshots
+    /// of many nodes can be waiting to be written.
+    pub fn of_pods(failure: Option<Timestamp>, pods: Vec<Pod>) -> Self {
         let at = Timestamp::now();
-        Self { at, failure, node: None, pods, pods_dropped: 0, events: Vec::new(), missing: Vec::new() }
+        let mut new = Self { at, failure, node: None, pods, pods_dropped: 0, events: Vec::new(), missing: Vec::new() };
+        new.pods.sort_by_key(|pod| (!pod.is_troubled(), pod.namespace.clone(), pod.name.clone()));
+        let mut room = MAX_BYTES_OF_PODS;
+        let fits = |pod: &&Pod| {
+            let left = room.checked_sub(serde_json::to_vec(pod).map_or(0, |bytes| bytes.len()));
+            left.inspect(|left| room = *left).is_some()
+        };
+        let kept = new.pods.iter().take_while(fits).count();
+        new.pods_dropped = new.pods.drain(kept..).count();
+        new.pods.shrink_to_fit();
+        new
     }
 
     /// Lists a node's pods.

@@ -2,20 +2,25 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Case, Note};
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, Meta, to_json},
-    base::{printable, truncated},
+    api::{Api, CONFIG_MAPS, Error, Meta, Paging, Resource, to_json},
+    base::{label_for, printable, truncated},
     installation::Installation,
 };
 
 const DATA: &str = "case.json";
 const SUPPLEMENT: &str = "supplement.json";
 /// The fields of a [`Case`] that are stored under [`SUPPLEMENT`].
-const SUPPLEMENT_FIELDS: [&str; 4] = ["size", "causes", "people", "healthyDrains"];
+const SUPPLEMENT_FIELDS: [&str; 5] = ["size", "causes", "people", "healthyDrains", "archives"];
+/// By these labels the API server finds the files of one machine or node. Files of version 0.1 get them later.
+const MACHINE_LABEL: &str = "machine-preserver.io/machine";
+const NODE_LABEL: &str = "machine-preserver.io/node";
+/// With its notes a file can have 640 KiB.
+const PAGING: Paging = Paging::Of(16);
 
 /// The name of a hold's case file. Every replica and every version must arrive at the same name.
 pub fn name_of(namespace: &str, machine: &str, start: Timestamp) -> String {
@@ -32,6 +37,8 @@ pub struct CaseFile {
     pub meta: Meta,
     /// Its content, or why it cannot be read. An unreadable file is never changed or deleted.
     pub case: Result<Case, String>,
+    /// Why its supplement cannot be read. That is then never changed.
+    pub damaged_supplement: Option<String>,
     /// Oldest first.
     pub notes: Vec<Note>,
 }
@@ -44,10 +51,18 @@ impl CaseFile {
         let mut notes: Vec<_> =
             keys.filter_map(|key| Note::read(key, data(key), meta.created.unwrap_or_default())).collect();
         notes.sort_by_key(|note| note.at);
+        let (case, damaged_supplement) = match read(data(DATA)) {
+            Ok(case) => match with_supplement(&case, data(SUPPLEMENT)) {
+                Ok(whole) => (Ok(whole), None),
+                Err(error) => (Ok(case), Some(damaged(&error))),
+            },
+            unreadable => (unreadable, None),
+        };
         Ok(Self {
             namespace: object["metadata"]["namespace"].as_str().unwrap_or_default().into(),
             meta,
-            case: read(data(DATA)).map(|case| with_supplement(case, data(SUPPLEMENT))),
+            case,
+            damaged_supplement,
             notes,
         })
     }
@@ -63,10 +78,37 @@ impl CaseFile {
         installation: Option<&Installation>,
         mut each: impl FnMut(Self),
     ) -> Result<(), Error> {
-        let all = CONFIG_MAPS.within(namespace).of_component("case-file");
-        let files = installation.iter().fold(all, |all, it| all.with_labels(&it.selector()));
-        api.list(&files, |text| Self::parse(text).into_iter().for_each(&mut each)).await.map(drop)
+        let files = files_of(namespace, installation);
+        api.list_as(&files, PAGING, |text| Self::parse(text).into_iter().for_each(&mut each)).await.map(drop)
     }
+
+    /// Hands to `each` the files that may have this name, or be of a machine or a node with it. It reads no other file
+    /// that has labels, and may hand one on twice.
+    pub async fn search(api: &Api, namespace: &str, name: &str, mut each: impl FnMut(Self)) -> Result<(), Error> {
+        let (value, files) = (label_for(name), || files_of(namespace, None));
+        let selectors =
+            [format!("{MACHINE_LABEL}={value}"), format!("{NODE_LABEL}={value}"), format!("!{MACHINE_LABEL}")];
+        for files in selectors.map(|selector| files().with_labels(&selector)).into_iter().chain([files().named(name)]) {
+            let take =
+                |text: &str| text.contains(name).then(|| Self::parse(text)).into_iter().flatten().for_each(&mut each);
+            api.list_as(&files, PAGING, take).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether [`Self::search`] finds it by its labels.
+    pub(super) fn is_labelled(&self) -> bool {
+        self.meta.labels.has(MACHINE_LABEL)
+    }
+}
+
+pub(super) fn files_of(namespace: &str, installation: Option<&Installation>) -> Resource {
+    let all = CONFIG_MAPS.within(namespace).of_component("case-file");
+    installation.iter().fold(all, |all, it| all.with_labels(&it.selector()))
+}
+
+fn damaged(error: &serde_json::Error) -> String {
+    format!("damaged: {}", printable(truncated(&error.to_string(), 200)))
 }
 
 pub(super) fn read(text: &str) -> Result<Case, String> {
@@ -74,31 +116,37 @@ pub(super) fn read(text: &str) -> Result<Case, String> {
     struct Versioned {
         version: u64,
     }
-    let damaged = |error: serde_json::Error| format!("damaged: {}", printable(truncated(&error.to_string(), 200)));
+    let damaged = |error| damaged(&error);
     match serde_json::from_str(text).map_err(damaged)? {
         Versioned { version: Case::VERSION } => serde_json::from_str(text).map_err(damaged),
         Versioned { version } => Err(format!("version {version}, which only a newer machine-preserver can read")),
     }
 }
 
-/// A supplement that is missing or damaged adds nothing.
-fn with_supplement(case: Case, text: &str) -> Case {
-    fn field<T: Default + DeserializeOwned>(value: &Value) -> T {
-        T::deserialize(value).unwrap_or_default()
+fn with_supplement(case: &Case, text: &str) -> serde_json::Result<Case> {
+    if text.is_empty() {
+        return Ok(case.clone());
     }
-    let supplement: Value = serde_json::from_str(text).unwrap_or_default();
-    let [size, causes, people, drains] = SUPPLEMENT_FIELDS.map(|key| &supplement[key]);
-    Case { size: field(size), causes: field(causes), people: field(people), healthy_drains: field(drains), ..case }
+    let mut supplement: serde_json::Map<String, Value> = serde_json::from_str(text)?;
+    // Only the supplement's own fields are read, on a case without the rest.
+    let mut bare = to_json(&Case::default());
+    for (key, value) in SUPPLEMENT_FIELDS.iter().filter_map(|key| supplement.remove_entry(*key)) {
+        bare[key] = value;
+    }
+    let Case { size, causes, people, healthy_drains, archives, .. } = serde_json::from_value(bare)?;
+    Ok(Case { size, causes, people, healthy_drains, archives, ..case.clone() })
 }
 
-/// The `ConfigMap`, to create or to merge. A merge leaves the notes as they are.
-pub(super) fn object(name: &str, case: &Case, installation: &Installation) -> Value {
+/// The `ConfigMap`, to create or to merge. A merge leaves the notes as they are, and so it does a damaged supplement.
+pub(super) fn object(name: &str, case: &Case, installation: &Installation, has_damaged_supplement: bool) -> Value {
     let mut main = to_json(case);
     let supplement: Value =
         SUPPLEMENT_FIELDS.iter().filter_map(|key| main.as_object_mut()?.remove_entry(*key)).collect();
-    to_json(&ConfigMap {
-        metadata: installation.metadata(name, "case-file"),
-        data: Some([(DATA.into(), main.to_string()), (SUPPLEMENT.into(), supplement.to_string())].into()),
-        ..ConfigMap::default()
-    })
+    let supplement = (!has_damaged_supplement).then(|| (SUPPLEMENT.into(), supplement.to_string()));
+    let mut metadata = installation.metadata(name, "case-file");
+    let subjects = [(MACHINE_LABEL, Some(&case.machine)), (NODE_LABEL, case.node.as_ref())];
+    let labels = subjects.into_iter().filter_map(|(key, name)| Some((key.into(), label_for(name?))));
+    metadata.labels.get_or_insert_default().extend(labels);
+    let data = Some([(DATA.into(), main.to_string())].into_iter().chain(supplement).collect());
+    to_json(&ConfigMap { metadata, data, ..ConfigMap::default() })
 }

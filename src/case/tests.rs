@@ -37,7 +37,8 @@ fn held() -> Arc<Record> {
 fn updates(before: Option<Arc<Record>>, after: Arc<Record>) -> Vec<(String, Update)> {
     let (at, events) = (time("2030-01-02T00:00:00Z"), events_between(before.as_deref(), Some(&after)));
     let lines = events.into_iter().map(Into::into).collect();
-    let report = Report { at, lines, pool: "gpu".into(), machine: None, node: None, before, after: Some(after) };
+    let report =
+        Report { at, lines, pool: "gpu".into(), machine: None, node: None, before, after: Some(after), unheld: None };
     Update::from_report(&report).collect()
 }
 
@@ -169,7 +170,7 @@ fn stored(data: &Value) -> CaseFile {
 fn a_file_opens_whole_with_a_supplement_without_one_and_with_a_damaged_one() {
     let file = stored(&json!({"case.json": GOLDEN, "supplement.json": SUPPLEMENT}));
     let installation = crate::provider::fixture::installation(crate::installation::Kind::Nodes);
-    let written = store::object("name", &file.case.unwrap(), &installation);
+    let written = store::object("name", &file.case.unwrap(), &installation, false);
     let json = |text: &str| serde_json::from_str::<Value>(text).unwrap();
     let again = ["case.json", "supplement.json"].map(|key| json(written["data"][key].as_str().unwrap()));
     assert_eq!(again, [GOLDEN, SUPPLEMENT].map(json));

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     base::whole_seconds,
-    hold::{Condition, Hold, HoldEvent, Person, Record, State, events_between},
+    hold::{Condition, Hold, HoldEvent, Person, Record, State, UnheldFailure, events_between},
     index::Report,
 };
 
@@ -54,10 +54,12 @@ pub(super) struct Update {
     /// The entries that a person caused, each with that person.
     pub people: Vec<(Entry, Person)>,
     pub healthy_drains: Vec<Timestamp>,
+    /// The whole file of a failure that is not held, but for its snapshot.
+    pub unheld: Option<Box<Case>>,
 }
 
 /// The name of the case file of the hold that a record shows, running or ending.
-pub(super) fn file_of(record: &Record) -> Option<String> {
+pub fn file_of(record: &Record) -> Option<String> {
     let start = match &record.state {
         State::Held(hold) => hold.start,
         State::Ending(ending) => ending.start,
@@ -102,11 +104,38 @@ impl Update {
         })
     }
 
+    /// The file of the failure in a report that starts no hold. `namespace` is the controller's.
+    pub fn of_unheld(report: &Report, namespace: &str) -> Option<(String, Self)> {
+        let UnheldFailure { since, cause, refusal } = report.unheld.clone()?;
+        let (at, node) = (whole_seconds(since), report.node.as_ref().map(|node| node.name.to_string()));
+        let machine = report.machine.as_ref().or(report.node.as_ref())?.name.to_string();
+        let why = refusal.map_or("Not held: nothing asked for that".into(), |it| HoldEvent::Refused(it).to_string());
+        let message = format!("The machine has failed. {why}. Cause: {cause}");
+        let case = Case {
+            version: Case::VERSION,
+            namespace: namespace.into(),
+            machine,
+            pool: report.pool.to_string(),
+            trigger: "none".into(),
+            start: at,
+            deadline: at,
+            end: Some(End { at, reason: End::NOT_HELD.into() }),
+            timeline: vec![Entry { at: whole_seconds(report.at), reason: End::NOT_HELD.into(), message }],
+            causes: vec![Failure { at, cause }],
+            ..Case::default()
+        };
+        // A hold can start in the very second of the failure, once a slot is free, and needs a name of its own.
+        let name = format!("{}.not-held", name_of(namespace, &case.machine, at));
+        let snapshots = vec![PendingSnapshot::Wanted(Some(at))];
+        Some((name, Self { node, snapshots, unheld: Some(Box::new(case)), ..Self::default() }))
+    }
+
     /// Adds what came later.
     pub fn absorb(&mut self, later: Self) {
         self.record = later.record.or(self.record.take());
         self.node = later.node.or(self.node.take());
         self.end = later.end.or(self.end.take());
+        self.unheld = self.unheld.take().or(later.unheld);
         self.holders.extend(later.holders);
         self.holders.dedup_by(|next, first| is_same_holder(first, next));
         self.entries.extend(later.entries);
@@ -124,9 +153,18 @@ impl Update {
         self.snapshots.truncate(8);
     }
 
+    /// Drops the steps and the end that the other update tells too.
+    pub fn drop_what_is_in(&mut self, other: &Self) {
+        self.entries.retain(|entry| other.entries.iter().all(|told| told.reason != entry.reason));
+        self.causes.retain(|_| other.causes.is_empty());
+        self.holders.retain(|holder| other.holders.iter().all(|told| !is_same_holder(told, holder)));
+        self.end.take_if(|_| other.end.is_some() || other.record.is_some());
+    }
+
     /// Whether it is worth a file of its own, if there is none yet.
     pub fn can_open(&self) -> bool {
-        self.record.is_some() && (self.end.is_none() || self.entries.iter().any(Entry::is_start))
+        self.unheld.is_some()
+            || (self.record.is_some() && (self.end.is_none() || self.entries.iter().any(Entry::is_start)))
     }
 
     /// When its hold runs, as far as can be told.
@@ -137,7 +175,7 @@ impl Update {
 
     /// A new file for this hold. If its start was missed, the record stands in.
     pub fn open(&mut self) -> Option<Case> {
-        let record = self.record.as_ref()?;
+        let Some(record) = &self.record else { return self.unheld.as_deref().cloned() };
         let hold = record.hold()?;
         let mut case = Case::open(record, hold);
         if !self.entries.iter().any(Entry::is_start) {
@@ -152,6 +190,7 @@ impl Update {
         if let Some(hold) = self.record.as_deref().and_then(Record::hold) {
             (case.trigger, case.deadline) = (hold.trigger.name().into(), hold.deadline);
             case.size = Some(hold.size.clone());
+            add_new(&mut case.archives, hold.evidence.as_ref().map_or(&[], |it| it.archive.as_slice()));
             case.end.take_if(|end| end.reason == End::UNSEEN);
         }
         case.node = self.node.clone().or(case.node.take());

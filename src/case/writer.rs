@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use tokio::{
@@ -16,18 +16,18 @@ use tokio::{
 };
 
 use super::{
-    Case, CaseFile, End, Gap, Gaps, Pod, Snapshot,
+    Case, CaseFile, End, Gap, Gaps, Snapshot,
     catalog::Catalog,
-    kept_logs,
+    missed,
     options::Options,
     store,
     update::{PendingSnapshot, Update, file_of},
 };
 use crate::{
-    api::{Api, CONFIG_MAPS, Error, only_with, pauses},
+    api::{Api, CONFIG_MAPS, Error, Meta, Paging, only_with, pauses},
     base::whole_seconds,
     guard::signatures,
-    hold::{Person, Record, State},
+    hold::{Person, Record},
     index::Report,
     installation::Installation,
 };
@@ -96,46 +96,35 @@ pub struct Writer {
     api: Api,
     options: Options,
     installation: Installation,
-    keeps_logs: bool,
     backlog: watch::Sender<Backlog>,
 }
 
 impl Writer {
-    pub fn new(api: Api, options: Options, installation: Installation, keeps_logs: bool) -> Self {
-        Self { api, options, installation, keeps_logs, backlog: watch::Sender::default() }
+    pub fn new(api: Api, options: Options, installation: Installation) -> Self {
+        Self { api, options, installation, backlog: watch::Sender::default() }
     }
 
     pub fn is_on(&self) -> bool {
         self.options.case_limit > 0
     }
 
-    /// Queues what a report says about a hold.
+    /// Queues what a report says about a hold, or about a failure that starts none.
     pub fn add(&self, report: &Report) {
-        for (name, update) in Update::from_report(report).filter(|_| self.is_on()) {
+        let updates = Update::from_report(report).chain(Update::of_unheld(report, &self.installation.namespace));
+        for (name, update) in updates.filter(|_| self.is_on()) {
             self.backlog.send_modify(|backlog| backlog.add(name, update, None));
         }
     }
 
-    /// Files a node's pods before its drain, and keeps the logs of those that are `leaving` if that is turned on.
-    pub async fn before_drain(
-        &self,
-        record: &Arc<Record>,
-        node: &str,
-        failure: Timestamp,
-        pods: Vec<Pod>,
-        leaving: &[Pod],
-    ) {
+    /// Files a node's pods before its drain.
+    pub async fn before_drain(&self, record: &Arc<Record>, node: &str, pods: Snapshot) {
         let Some(name) = file_of(record).filter(|_| self.is_on()) else { return };
         let mut update = Update::of(record, Some(node.into()), Timestamp::now());
-        update.snapshots.push(PendingSnapshot::Begun(Snapshot::of_pods(Some(failure), pods)));
-        update.healthy_drains.extend(record.hold().filter(|hold| !hold.condition.is_failed()).map(|_| failure));
+        update.healthy_drains.extend(record.hold().filter(|hold| !hold.condition.is_failed()).and(pods.failure));
+        update.snapshots.push(PendingSnapshot::Begun(pods));
         let (sender, stored) = oneshot::channel();
-        self.backlog.send_modify(|backlog| backlog.add(name.clone(), update, Some(sender)));
-        let (maps, leaving) = (CONFIG_MAPS.within(self.namespace()), if self.keeps_logs { leaving } else { &[] });
-        let _ = tokio::join!(
-            timeout(DRAIN_TIMEOUT, stored),
-            kept_logs::keep(self.api.clone(), maps, name, failure, leaving)
-        );
+        self.backlog.send_modify(|backlog| backlog.add(name, update, Some(sender)));
+        let _ = timeout(DRAIN_TIMEOUT, stored).await;
     }
 
     /// Returns when nothing is left to write.
@@ -148,7 +137,7 @@ impl Writer {
         self.backlog.send_replace(Backlog::default());
     }
 
-    /// Writes and prunes for as long as this replica leads. `running` is asked once, to make up for the time without a
+    /// Writes and prunes for as long as this replica leads. `running` is asked at first, to make up for the time without a
     /// leader, and says `None` if it cannot tell. `idle` says when more urgent work leaves room.
     pub async fn run<F: Future<Output = ()>>(
         &self,
@@ -158,10 +147,7 @@ impl Writer {
         if !self.is_on() {
             return std::future::pending().await;
         }
-        let mut catalog = self.load().await;
-        if let Some(running) = running() {
-            self.catch_up(&catalog, running);
-        }
+        let mut catalog = self.load(running).await;
         let (mut pauses, mut changes) = (PAUSES.build(), self.backlog.subscribe());
         loop {
             if self.round(&mut catalog).await {
@@ -183,54 +169,58 @@ impl Writer {
         &self.options.place.case_namespace
     }
 
-    /// Lists the files. Where that is not allowed, it is tried again only when there is something to write.
-    async fn load(&self) -> Catalog {
+    /// Lists the files until that works. What happens meanwhile waits in the backlog.
+    async fn load(&self, running: impl Fn() -> Option<Running>) -> Catalog {
+        let mut pauses = PAUSES.build();
         loop {
-            if let Ok(catalog) = (|| self.list()).retry(PAUSES).when(|error| !error.is_lasting()).await {
-                return catalog;
+            match self.catch_up(running()).await {
+                Ok(catalog) => return catalog,
+                Err(error) => tracing::warn!(namespace = self.namespace(), %error, "cannot list the case files"),
             }
-            self.forget();
-            let _ = self.backlog.subscribe().wait_for(|backlog| !backlog.files.is_empty()).await;
+            sleep(pauses.next().unwrap_or_default()).await;
         }
     }
 
-    async fn list(&self) -> Result<Catalog, Error> {
+    /// Lists the files, and queues what they have missed: a start, a step, an end, or the labels of today's version.
+    async fn catch_up(&self, running: Option<Running>) -> Result<Catalog, Error> {
+        let (now, is_known) = (whole_seconds(Timestamp::now()), running.is_some());
+        let by_file = |(record, node): (Arc<Record>, _)| Some((file_of(&record)?, (record, node)));
+        let mut running: HashMap<_, _> = running.into_iter().flatten().filter_map(by_file).collect();
         let mut catalog = Catalog::new(self.options.case_retention, self.options.case_limit.into());
-        CaseFile::list(&self.api, self.namespace(), Some(&self.installation), |file| catalog.put(&file))
-            .await
-            .inspect_err(|error| tracing::warn!(namespace = self.namespace(), %error, "cannot list the case files"))?;
-        Ok(catalog)
-    }
-
-    /// Opens a file for each hold that has none, and closes those whose hold is over.
-    fn catch_up(&self, catalog: &Catalog, running: Running) {
-        let now = whole_seconds(Timestamp::now());
-        let ended = |reason: &str| Update { end: Some(End { at: now, reason: reason.into() }), ..Update::default() };
-        let mut open: HashSet<&String> = catalog.open().collect();
         let mut updates = Vec::new();
-        for (record, node) in running {
-            let Some(name) = file_of(&record) else { continue };
-            match (&record.state, open.remove(&name)) {
-                (State::Ending(ending), true) => updates.push((name, ended(ending.reason.name()))),
-                (State::Held(_), false) => updates.push((name, Update::of(&record, node, now))),
-                _ => {}
-            }
-        }
-        updates.extend(open.into_iter().map(|name| (name.clone(), ended(End::UNSEEN))));
+        let compare = |file: CaseFile| {
+            catalog.put(&file);
+            let (name, shown) = (file.meta.name.to_string(), running.remove(&*file.meta.name));
+            let Ok(case) = &file.case else { return };
+            let unseen = || Update { end: Some(End { at: now, reason: End::UNSEEN.into() }), ..Update::default() };
+            let update = match shown {
+                Some((record, node)) => missed::update(Some(case), &record, node, now),
+                None => (is_known && case.end.is_none()).then(unseen),
+            };
+            updates.extend(update.or((!file.is_labelled()).then(Update::default)).map(|update| (name, update)));
+        };
+        CaseFile::list(&self.api, self.namespace(), Some(&self.installation), compare).await?;
+        let unfiled = running.into_iter();
+        updates.extend(unfiled.filter_map(|(name, (it, node))| Some((name, missed::update(None, &it, node, now)?))));
         self.backlog.send_modify(|backlog| {
-            for (name, update) in updates {
-                if !backlog.files.contains_key(&name) {
-                    backlog.add(name, update, None);
-                }
+            for (name, mut update) in updates {
+                // What this leader has seen itself is the better account.
+                let seen = backlog.files.remove(&name).unwrap_or_default();
+                update.drop_what_is_in(&seen.update);
+                update.absorb(seen.update);
+                backlog.add(name.clone(), update, None);
+                backlog.files.entry(name).and_modify(|waiting| waiting.drains = seen.drains);
             }
         });
+        Ok(catalog)
     }
 
     /// Prunes, and writes one batch. Returns whether nothing has to be tried again.
     async fn round(&self, catalog: &mut Catalog) -> bool {
         let mut batch = Vec::new();
         self.backlog.send_modify(|backlog| batch = backlog.take());
-        let (mut known, mut new): (Vec<_>, Vec<_>) = batch.into_iter().partition(|(name, _)| catalog.has(name));
+        let needs_no_room = |(name, waiting): &(String, Waiting)| catalog.has(name) || waiting.update.unheld.is_some();
+        let (mut known, mut new): (Vec<_>, Vec<_>) = batch.into_iter().partition(needs_no_room);
         new.retain(|(_, waiting)| waiting.update.can_open());
 
         // The holds that end in this batch may be what makes room for those that start in it.
@@ -269,7 +259,8 @@ impl Writer {
                 Ok(None) => catalog.remove(&name),
                 Err(error) => {
                     tracing::warn!(namespace = self.namespace(), name, %error, "cannot write a case file");
-                    batch.extend((!error.is_lasting()).then_some((name, waiting)));
+                    // A missing right or namespace can be mended, but the server will never take what it calls invalid.
+                    batch.extend((!matches!(error.code(), Some(400 | 413))).then_some((name, waiting)));
                 }
             }
         }
@@ -284,20 +275,20 @@ impl Writer {
         if stored.is_none() {
             let Some(mut case) = update.open() else { return Ok(None) };
             self.fill(&mut case, update).await;
-            let object = store::object(name, &case, &self.installation);
+            let object = store::object(name, &case, &self.installation, false);
             match self.api.create(&files, &object).await {
                 // The reply to an earlier try was lost, or the file is unreadable.
                 Err(error) if error.is_conflict() => stored = CaseFile::get(&self.api, self.namespace(), name).await?,
                 created => return CaseFile::parse(&created?).map(Some),
             }
         }
-        let Some(CaseFile { meta, case: Ok(before), .. }) = &stored else { return Ok(stored) };
+        let Some(file @ CaseFile { meta, case: Ok(before), .. }) = &stored else { return Ok(stored) };
         let mut case = before.clone();
         self.fill(&mut case, update).await;
-        if case == *before {
+        if case == *before && file.is_labelled() {
             return Ok(stored);
         }
-        let object = store::object(name, &case, &self.installation);
+        let object = store::object(name, &case, &self.installation, file.damaged_supplement.is_some());
         CaseFile::parse(&self.api.merge(&files, meta, object).await?).map(Some)
     }
 
@@ -318,7 +309,7 @@ impl Writer {
     async fn note_gaps(&self, gaps: Gaps) -> bool {
         let Err(error) = gaps.add(&self.api, self.namespace(), &self.installation).await else { return true };
         tracing::warn!(namespace = self.namespace(), %error, "cannot note which case files are missing");
-        error.is_lasting()
+        false
     }
 
     /// Applies an update, with the snapshots that the file lacks. They stay in the update, for another try.
@@ -341,6 +332,18 @@ impl Writer {
 
     /// Deletes the files that are due. Returns whether nothing has to be tried again.
     async fn prune(&self, catalog: &mut Catalog, arriving: usize) -> bool {
+        if catalog.due(Timestamp::now(), arriving).is_empty() {
+            return true;
+        }
+        // Files that somebody has deleted by hand have made room already.
+        let (files, mut uids) = (store::files_of(self.namespace(), Some(&self.installation)), HashSet::new());
+        let listing =
+            self.api.list_as(&files, Paging::OnlyMetadata, |text| uids.extend(Meta::of(text).map(|it| it.uid)));
+        if let Err(error) = listing.await {
+            tracing::warn!(namespace = self.namespace(), %error, "cannot list the case files");
+            return false;
+        }
+        catalog.keep_only(&uids);
         let due = catalog.due(Timestamp::now(), arriving);
         let deleted = Gap::around(due.iter().filter_map(|(name, _)| catalog.time_of(name)));
         if !self.note_gaps(Gaps { deleted, never_filed: None }).await {

@@ -11,7 +11,7 @@ mod watches;
 mod workers;
 
 pub use self::{
-    jobs::Jobs,
+    jobs::{Homes, Jobs},
     policy_status::PolicyStatuses,
     queue::Queue,
     shared_index::SharedIndex,

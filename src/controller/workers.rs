@@ -130,7 +130,7 @@ impl Visitor for Worker {
     }
 
     fn set_jobs(&self, machine: &str, node: Option<Name>, jobs: &[Job]) {
-        self.workers.jobs.set(machine, node, jobs);
+        self.workers.jobs.set(machine, node.as_ref(), jobs);
     }
 
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error> {

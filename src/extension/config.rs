@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::evidence::EvidenceConfig;
 use crate::base::{printable, truncated};
 
 const API_VERSION: &str = "machine-preserver.io/v1alpha1";
@@ -9,11 +10,18 @@ const KIND: &str = "PreservationConfig";
 /// Every shoot owner writes into the same seed.
 const MOST_POLICIES: usize = 64;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub policies: Vec<NamedSpec>,
     /// As the flag `--keep-logs`.
     pub keep_logs: bool,
+    pub evidence: EvidenceConfig,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { policies: Vec::new(), keep_logs: true, evidence: EvidenceConfig::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +41,7 @@ impl Config {
             let expected = match key.as_str() {
                 "apiVersion" => API_VERSION,
                 "kind" => KIND,
-                "policies" | "keepLogs" => continue,
+                "policies" | "keepLogs" | "evidence" => continue,
                 _ => return Err(format!("providerConfig has no field {}: settings go under policies", quoted(key))),
             };
             if value != expected {
@@ -41,7 +49,7 @@ impl Config {
             }
         }
         let keep_logs = match written["keepLogs"] {
-            Value::Null => false,
+            Value::Null => true,
             Value::Bool(keep_logs) => keep_logs,
             _ => return Err("providerConfig.keepLogs must be true or false, without quotes".into()),
         };
@@ -64,7 +72,7 @@ impl Config {
             }
             policies.push(NamedSpec { name, spec });
         }
-        Ok(Self { policies, keep_logs })
+        Ok(Self { policies, keep_logs, evidence: EvidenceConfig::parse(&written["evidence"])? })
     }
 
     /// What [`Self::parse`] reads.
@@ -72,7 +80,8 @@ impl Config {
         let written = |NamedSpec { name, spec }: &NamedSpec| {
             spec.clone().into_iter().chain([("name".into(), name.as_str().into())]).collect::<Value>()
         };
-        json!({"apiVersion": API_VERSION, "kind": KIND, "keepLogs": self.keep_logs, "policies": self.policies.iter().map(written).collect::<Value>()})
+        let policies: Value = self.policies.iter().map(written).collect();
+        json!({"apiVersion": API_VERSION, "kind": KIND, "keepLogs": self.keep_logs, "evidence": self.evidence, "policies": policies})
     }
 }
 
@@ -88,8 +97,7 @@ mod tests {
 
     #[test]
     fn a_config_is_read_back_as_it_was_stored() {
-        let written =
-            json!({"keepLogs": true, "policies": [{"name": "gpu", "pools": ["a"], "timeout": "48h", "drain": null}]});
+        let written = json!({"keepLogs": false, "evidence": {"store": "s3://logs", "credentialsResourceName": "keys", "steps": null}, "policies": [{"name": "gpu", "pools": ["a"], "timeout": "48h", "drain": null}]});
         let config = Config::parse(&written).unwrap();
         assert_eq!(Value::from(config.policies[0].spec.clone()), json!({"pools": ["a"], "timeout": "48h"}));
         assert_eq!(Config::parse(&config.to_json()), Ok(config));
@@ -104,6 +112,11 @@ mod tests {
             (json!({"timeout": "48h"}), "no field \"timeout\""),
             (json!({"kind": "PreservationPolicy"}), "providerConfig.kind must be PreservationConfig"),
             (json!({"keepLogs": "yes"}), "providerConfig.keepLogs"),
+            (json!({"evidence": "s3://logs"}), "providerConfig.evidence must have fields"),
+            (json!({"evidence": {"bucket": "logs"}}), "unknown field `bucket`"),
+            (json!({"evidence": {"store": "s3://logs"}}), "both store and credentialsResourceName"),
+            (json!({"evidence": {"store": "logs", "credentialsResourceName": "a"}}), "evidence.store: expected s3://"),
+            (json!({"evidence": {"steps": ["AWS disk"]}}), "evidence.steps: expected the name of a PodTemplate"),
             (json!({"apiVersion": "v1"}), "providerConfig.apiVersion"),
             (json!({"policies": {"name": "a"}}), "providerConfig.policies must be a list"),
             (json!({"policies": vec![json!({"name": "a"}); 65]}), "at most 64"),

@@ -187,6 +187,8 @@ pub struct Cluster {
     pub is_force_deleted: bool,
     /// The Secret with a kubeconfig for the shoot. A rotation of its CA changes the name.
     pub generic_kubeconfig: String,
+    /// The Secrets in the Shoot's `spec.resources`: for each entry's name, that of gardenlet's copy in the seed.
+    pub secrets: std::collections::BTreeMap<String, String>,
 }
 
 impl Cluster {
@@ -214,7 +216,12 @@ impl Cluster {
         // gardenlet also copies the spec of a Shoot that it is told to ignore.
         let is_acted_on = shoot["metadata"]["generation"] == shoot["status"]["observedGeneration"];
         let is_waking = is_acted_on && shoot["spec"]["hibernation"]["enabled"] != true;
+        let resources = shoot["spec"]["resources"].as_array().into_iter().flatten();
+        let secrets = resources.filter(|it| it["resourceRef"]["kind"] == "Secret").filter_map(|it| {
+            Some((it["name"].as_str()?.into(), format!("ref-{}", it["resourceRef"]["name"].as_str()?)))
+        });
         Ok(Self {
+            secrets: secrets.collect(),
             shoot: ShootName::deserialize(&shoot["metadata"]).unwrap_or_default(),
             lifecycle: lifecycle_of(&shoot),
             is_asleep: shoot["status"]["hibernated"] == true && !is_waking,

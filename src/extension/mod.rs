@@ -6,6 +6,7 @@
 mod config;
 mod constraints;
 mod dispatch;
+mod evidence;
 mod gardener;
 mod health;
 mod holds;

@@ -41,23 +41,44 @@ pub fn clock() -> ParamKind {
 
 /// A policy and its binding. One that takes the [`clock`] is bound to the API servers' Leases.
 pub fn with_binding(name: &str, component: &str, spec: ValidatingAdmissionPolicySpec) -> [Value; 2] {
-    let binding = ValidatingAdmissionPolicyBindingSpec {
-        policy_name: Some(name.into()),
-        validation_actions: Some(strings(&["Deny"])),
-        param_ref: spec.param_kind.is_some().then(|| ParamRef {
-            name: None,
-            namespace: Some("kube-system".into()),
-            selector: Some(labelled("apiserver.kubernetes.io/identity", "kube-apiserver")),
-            // A refusal that can never lapse would be worse than none.
-            parameter_not_found_action: Some("Allow".into()),
-        }),
-        match_resources: None,
+    let param_ref = spec.param_kind.is_some().then(|| ParamRef {
+        name: None,
+        namespace: Some("kube-system".into()),
+        selector: Some(labelled("apiserver.kubernetes.io/identity", "kube-apiserver")),
+        // A refusal that can never lapse would be worse than none.
+        parameter_not_found_action: Some("Allow".into()),
+    });
+    [policy(name, component, spec), binding(name, component, name, param_ref, None)]
+}
+
+pub fn policy(name: &str, component: &str, spec: ValidatingAdmissionPolicySpec) -> Value {
+    to_json(&ValidatingAdmissionPolicy { metadata: metadata(name, None, component), spec: Some(spec), status: None })
+}
+
+pub fn binding(
+    name: &str,
+    component: &str,
+    policy: &str,
+    param_ref: Option<ParamRef>,
+    match_resources: Option<MatchResources>,
+) -> Value {
+    let (policy_name, validation_actions) = (Some(policy.into()), Some(strings(&["Deny"])));
+    let spec = ValidatingAdmissionPolicyBindingSpec { policy_name, validation_actions, param_ref, match_resources };
+    to_json(&ValidatingAdmissionPolicyBinding { metadata: metadata(name, None, component), spec: Some(spec) })
+}
+
+/// A policy that refuses nothing. Once no binding names a built-in kind as its parameter, an API server's view of that
+/// kind freezes until it restarts. This one is meant to outlast an uninstall, for the sake of the next install.
+pub fn keeper(name: &str, component: &str, kind: ParamKind) -> [Value; 2] {
+    let nothing = vec![event_rule("machine-preserver-clock")];
+    let spec = ValidatingAdmissionPolicySpec {
+        failure_policy: Some("Ignore".into()),
+        match_constraints: Some(MatchResources { resource_rules: Some(nothing), ..MatchResources::default() }),
+        param_kind: Some(kind),
+        validations: Some(vec![Validation { expression: "true".into(), ..Validation::default() }]),
+        ..ValidatingAdmissionPolicySpec::default()
     };
-    let metadata = metadata(name, None, component);
-    [
-        to_json(&ValidatingAdmissionPolicy { metadata: metadata.clone(), spec: Some(spec), status: None }),
-        to_json(&ValidatingAdmissionPolicyBinding { metadata, spec: Some(binding) }),
-    ]
+    with_binding(name, component, spec)
 }
 
 /// A policy that looks at the requests for which `applies`, and refuses one that fails a check, with its message.

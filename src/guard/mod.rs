@@ -5,6 +5,7 @@
 
 mod admission;
 pub mod cel;
+pub mod collectors;
 mod manager;
 pub mod notes;
 pub mod own_objects;
@@ -13,6 +14,7 @@ pub mod probe;
 mod rules;
 pub mod shared;
 pub mod signatures;
+pub mod steps;
 mod values;
 
 pub use self::{

@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::admissionregistration::v1::{MatchResources, ValidatingAdmissionPolicySpec, Validation},
+    api::admissionregistration::v1::{MatchResources, Validation},
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 use serde_json::Value;
 
 use super::{
     GuardRules,
-    admission::{clock, event_rule, labelled, refusing, with_binding},
+    admission::{clock, event_rule, keeper, labelled, refusing, with_binding},
     cel, manager,
     probe::{self, PROBE_ANSWER},
     rules::{self, Rules},
@@ -146,18 +146,9 @@ impl Guard {
     }
 }
 
-/// A policy that refuses nothing. Once no binding names Leases as a parameter, an API server's view of them freezes
-/// until it restarts, and a guard installed later would never lapse. This one is meant to outlast an uninstall.
+/// Without it, a guard that is installed after an uninstall would never lapse.
 pub fn clock_keeper(name: &str) -> [Value; 2] {
-    let nothing = vec![event_rule("machine-preserver-clock")];
-    let spec = ValidatingAdmissionPolicySpec {
-        failure_policy: Some("Ignore".into()),
-        match_constraints: Some(MatchResources { resource_rules: Some(nothing), ..MatchResources::default() }),
-        param_kind: Some(clock()),
-        validations: Some(vec![Validation { expression: "true".into(), ..Validation::default() }]),
-        ..ValidatingAdmissionPolicySpec::default()
-    };
-    with_binding(name, "clock", spec)
+    keeper(name, "clock", clock())
 }
 
 pub fn objects(installation: &Installation, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {

@@ -8,13 +8,10 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::{
-    Drain, EndReason, Fate, Hold, Obstacle, Record, Refusal, Return, State, Trigger, Verdict, Warning, record::Orders,
+    Drain, EndReason, Fate, Hold, Obstacle, Outcome, Record, Refusal, Return, State, Trigger, Verdict, Warning,
+    record::Orders,
 };
 use crate::base::{Length, printable};
-
-/// What whoever asks for a hold is told, unless it is never drained.
-pub const DRAIN_DELETES_LOGS: &str =
-    "Draining a failed node deletes its containers' logs. To keep them, set machine-preserver.io/drain=never";
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum HoldEvent {
@@ -46,6 +43,7 @@ pub enum HoldEvent {
     Drain(Drain),
     DrainOrdered,
     DrainWithdrawn,
+    Evidence(Outcome),
     ReturnOrdered,
     ReturnRefused(Obstacle),
     Ended(EndReason),
@@ -71,6 +69,7 @@ impl HoldEvent {
             Self::Drain(_) => "Drained",
             Self::Ended(EndReason::Lost) => "HoldLost",
             Self::Ended(_) => "HoldEnded",
+            Self::Evidence(outcome) => outcome.name(),
             Self::Warning(warning) => warning.name(),
             other => <&str>::from(other),
         }
@@ -101,6 +100,7 @@ impl HoldEvent {
                 | Self::Failed
                 | Self::Rebooted
                 | Self::Drain(Drain::Waiting { .. })
+                | Self::Evidence(Outcome { has_succeeded: false, .. })
                 | Self::ReturnRefused(_)
                 | Self::Warning(_)
                 | Self::LeftAlone(_)
@@ -137,6 +137,7 @@ impl fmt::Display for HoldEvent {
             Self::Drain(progress) => progress.fmt(f),
             Self::DrainOrdered => f.write_str("The node is tainted and drained, as somebody has ordered"),
             Self::DrainWithdrawn => f.write_str("The order to drain the node no longer counts"),
+            Self::Evidence(outcome) => outcome.fmt(f),
             Self::ReturnOrdered => f.write_str("The machine returns to service, as somebody has ordered"),
             Self::ReturnRefused(obstacle) => {
                 write!(f, "The machine stays held and cannot return to service: {obstacle}")
@@ -197,6 +198,7 @@ fn hold_events(before: Option<(&Record, &Hold)>, record: &Record, hold: &Hold, t
         let Hold { trigger, deadline, .. } = *hold;
         told.push(HoldEvent::Started { trigger, deadline, owner, reason, cannot_stop: hold.cannot_stop.clone() });
         told.extend(hold.condition.is_failed().then_some(HoldEvent::Failed));
+        told.extend(evidence_events(None, hold));
         return;
     };
     if was.trigger != hold.trigger || (owner.is_some() && old.requests.owner() != owner.as_deref()) {
@@ -213,7 +215,15 @@ fn hold_events(before: Option<(&Record, &Hold)>, record: &Record, hold: &Hold, t
     if was.boot_id.is_some() && was.boot_id != hold.boot_id {
         told.push(HoldEvent::Rebooted);
     }
+    told.extend(evidence_events(Some(was), hold));
     told.extend(drain_event(was.condition.drain(), hold.condition.drain()));
+}
+
+fn evidence_events(was: Option<&Hold>, is: &Hold) -> Vec<HoldEvent> {
+    let Some(evidence) = &is.evidence else { return Vec::new() };
+    let before = was.and_then(|was| was.evidence.as_ref()).filter(|before| before.since == evidence.since);
+    let fresh = evidence.outcomes.iter().filter(|it| before.is_none_or(|before| !before.outcomes.contains(it)));
+    fresh.cloned().map(HoldEvent::Evidence).collect()
 }
 
 fn drain_event(was: Option<&Drain>, is: Option<&Drain>) -> Option<HoldEvent> {

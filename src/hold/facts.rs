@@ -40,6 +40,18 @@ pub struct Facts<'a> {
     pub has_just_returned: bool,
     /// The cluster's next scheduled hibernation, or one that is only just due.
     pub hibernates_at: Option<Timestamp>,
+    pub capturing: &'a Capturing,
+    /// How many other machines of the pool have a collector only because they are unhealthy.
+    pub unasked_collectors: u32,
+}
+
+/// How this installation captures evidence.
+#[derive(Clone, Debug, Default)]
+pub struct Capturing {
+    pub is_on: bool,
+    /// The value of the label that brings its collector to a Node.
+    pub label: String,
+    pub has_steps: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -232,6 +244,8 @@ pub struct NodeFacts {
     pub deleting: bool,
     /// Whether its removal has begun in a way that no guard can stop.
     pub doomed: bool,
+    /// Whether it has not been ready since it registered.
+    pub is_joining: bool,
     pub boot_id: Option<String>,
     pub size: Resources,
 }

@@ -42,6 +42,11 @@ pub const PROGRAM_CORDON: &str = "machine-preserver.io/program-cordon";
 /// Since when an armed machine's Node has not been ready, where the machine's own status does not say.
 pub const UNHEALTHY_SINCE: &str = "machine-preserver.io/unhealthy-since";
 
+/// The label that brings a collector to a Node. Its value names the installation.
+pub const COLLECTOR: &str = "machine-preserver.io/collector";
+/// Present on a Node from when its collector is told to keep files until it has removed them.
+pub const KEEPING: &str = "machine-preserver.io/keeping";
+
 /// The `NoSchedule` taint on a failed held Node.
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
 /// Stands for `spec.unschedulable` among a Node's marks. Kubernetes mirrors that field in this taint.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Edits, HoldEvent, Job, LiveRead, Origin, Preserved, Record, decide::Confirmed};
+use super::{Cause, Edits, HoldEvent, Job, LiveRead, Origin, Preserved, Record, Refusal, decide::Confirmed};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Decision {
@@ -16,6 +16,18 @@ pub struct Decision {
     pub jobs: Vec<Job>,
     /// Something to say once that no record keeps.
     pub remark: Option<HoldEvent>,
+    /// Whether the machine has a collector only because it is unhealthy, which takes one of its pool's free slots.
+    pub has_unasked_collector: bool,
+    pub unheld_failure: Option<UnheldFailure>,
+}
+
+/// A failure that starts no hold, and still gets a case file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnheldFailure {
+    /// The same for every leader, since it names the case file.
+    pub since: Timestamp,
+    pub cause: Cause,
+    pub refusal: Option<Refusal>,
 }
 
 /// One call to an API server. Each write must fail if its object has changed since the facts were read.

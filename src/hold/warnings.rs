@@ -63,6 +63,9 @@ pub enum Warning {
     OrderIgnored {
         start: Timestamp,
     },
+    EvidenceLeft {
+        why: String,
+    },
     /// One that only its provider knows. A record of version 1 has only the Event's reason.
     FromProvider {
         reason: String,
@@ -157,6 +160,12 @@ impl fmt::Display for Warning {
             Self::OrderIgnored { start } => {
                 write!(f, "An order counts only if its value is the start of the hold, {start}")
             }
+            Self::EvidenceLeft { why } => write!(
+                f,
+                "Kept logs and emptyDir files may be left on the node, because {}. Remove the folder machine-preserver \
+                 from /var/log and from the kubelet's directory",
+                printable(why)
+            ),
             Self::FromProvider { reason, message } => {
                 f.write_str(&printable(if message.is_empty() { reason } else { message }))
             }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::Change;
 use crate::{
-    hold::{Cleanup, NodeWatch},
+    hold::{Capturing, Cleanup, NodeWatch},
     installation::Side,
 };
 
@@ -24,6 +24,7 @@ pub struct Circumstances {
     pub time: Time,
     /// Once this is set, nothing may stay held.
     pub cleanup: Option<Cleanup>,
+    pub capturing: Capturing,
     pub nodes: NodeWatch,
     /// The watches on the control cluster that are down.
     pub watches_down: HashSet<&'static str>,

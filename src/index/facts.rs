@@ -6,14 +6,15 @@ use super::{
     cache::Cache,
     circumstances::Circumstances,
     live::Live,
+    notes::Notes,
     sizes::{as_size, size_of_kind},
     vacancy::{Surroundings, has_just_returned},
 };
 use crate::{
     base::{Length, whole_seconds},
     hold::{
-        self, Cordon, Decision, Facts, HIBERNATION_DELAY, Health, JobReport, Lifecycle, LiveRead, MachineFacts,
-        MarkKey, NodeFacts, NodeWatch, SetFacts, Status, Vm, keys,
+        self, Cordon, Decision, Facts, HIBERNATION_DELAY, Health, Lifecycle, LiveRead, MachineFacts, MarkKey,
+        NodeFacts, NodeWatch, SetFacts, Status, Vm, keys,
     },
     model::{Machine, Node},
     policy::PoolView,
@@ -45,10 +46,17 @@ pub fn node_facts(provider: &dyn Provider, node: &Node) -> NodeFacts {
         },
         cordon_is_anothers: node.cordon_author.is_another,
         deleting: node.meta.is_deleting(),
+        is_joining: is_joining(node),
         boot_id: node.boot_id.clone(),
         size: as_size(node.healthy_capacity.as_ref().unwrap_or(&node.capacity)),
         ..NodeFacts::default()
     }
+}
+
+/// A kubelet registers its Node as not ready, so the two times are then the same.
+fn is_joining(node: &Node) -> bool {
+    let not_ready = node.condition("Ready").filter(|ready| ready.status == Some(false)).and_then(|ready| ready.since);
+    not_ready.zip(node.meta.created).is_some_and(|(since, created)| since.duration_since(created).abs().as_secs() <= 2)
 }
 
 /// The facts about a machine and its Node, with what their provider adds.
@@ -77,7 +85,7 @@ pub fn decide_about(
     live: &Live,
     pool: &PoolView,
     circumstances: &Circumstances,
-    job_reports: &[JobReport],
+    notes: &Notes,
 ) -> (Decision, bool) {
     let (fleet, now) = (cache.fleet(), circumstances.time.now);
     let (mut of_machine, node) = describe(cache, machine);
@@ -110,7 +118,9 @@ pub fn decide_about(
             other => other,
         },
         pool_is_empty: is_down_in_place && !others().any(works),
-        job_reports,
+        job_reports: notes.job_reports(&machine.meta.name),
+        capturing: &circumstances.capturing,
+        unasked_collectors: notes.unasked_collectors(&pool.name, &machine.meta.name),
         reads,
         own_clock: now.checked_add(circumstances.time.skew).unwrap_or(now),
         nodes: circumstances.nodes,

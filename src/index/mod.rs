@@ -128,6 +128,7 @@ impl Index {
     /// A standby keeps its view up to date, and neither wakes nor tells anything.
     pub fn set_leading(&mut self, is_leading: bool) {
         self.waking.is_leading = is_leading;
+        self.notes.clear();
         self.pools.count_held_time(Some(self.now()));
         self.pools.count_held_time(is_leading.then_some(self.now()));
         self.waking.all(self.cache.fleet());
@@ -387,8 +388,12 @@ impl Index {
         let machine = self.cache.fleet().machine(name)?;
         let (name, pool) = (machine.meta.name.clone(), live.pool.as_ref().unwrap_or(&self.cache).pool_of(machine));
         self.pools.add(&pool);
-        let (view, job_reports) = (self.pools.view(&pool, &self.cache)?, self.notes.job_reports(&name));
-        let (decision, has_failed) = decide_about(machine, &self.cache, live, &view, &self.circumstances, job_reports);
+        let view = self.pools.view(&pool, &self.cache)?;
+        let (decision, has_failed) = decide_about(machine, &self.cache, live, &view, &self.circumstances, &self.notes);
+        if let unheld @ Some(_) = self.notes.add_evidence(&name, &pool, &decision) {
+            let report = Report::about(&self.cache, machine, self.fleet().node_of(machine), Vec::new(), self.now());
+            self.reports.push(Report { unheld, ..report });
+        }
         let (stored, has_just_returned) = (machine.claim(), has_just_returned(machine, self.now()));
         self.pools
             .follow(&name, (decision.follows_pool || machine.origin().is_some() || has_just_returned).then_some(&pool));

@@ -7,9 +7,7 @@ use jiff::Timestamp;
 use super::{cache::Cache, people::Witness};
 use crate::{
     api::{Meta, Name, Resource},
-    hold::{
-        DRAIN_DELETES_LOGS, EndReason, HoldEvent, Lifecycle, Person, Record, Stored, Trigger, events_between, keys,
-    },
+    hold::{EndReason, HoldEvent, Lifecycle, Person, Record, Stored, UnheldFailure, events_between, keys},
     model::{Machine, Node},
 };
 
@@ -25,6 +23,8 @@ pub struct Report {
     pub before: Option<Arc<Record>>,
     /// For a machine that vanished, this is its last record.
     pub after: Option<Arc<Record>>,
+    /// Only the case files take this.
+    pub unheld: Option<UnheldFailure>,
 }
 
 #[derive(Clone, Debug)]
@@ -66,13 +66,23 @@ impl Report {
             node: node.map(|node| Subject::new(Resource::NODES, &node.meta)),
             before: machine.record.shared(),
             after: machine.record.shared(),
+            unheld: None,
         }
     }
 
     pub fn about_node(node: &Node, event: HoldEvent, at: Timestamp) -> Self {
         let (copy, node) = (node.record.shared(), Some(Subject::new(Resource::NODES, &node.meta)));
         let pool = copy.as_ref().map_or("", |copy| &copy.pool).into();
-        Self { at, lines: vec![event.into()], pool, machine: None, node, before: copy.clone(), after: copy }
+        Self {
+            at,
+            lines: vec![event.into()],
+            pool,
+            machine: None,
+            node,
+            before: copy.clone(),
+            after: copy,
+            unheld: None,
+        }
     }
 
     /// The end of the hold of a machine that has vanished.
@@ -106,13 +116,7 @@ impl Report {
             let is_ending = matches!(event, HoldEvent::Ended(_));
             let fate =
                 if is_ending { old.map(|old| old.fate(node)) } else { Some(new.fate(node).at_deadline(new.hold())) };
-            let is_answer = matches!(
-                event,
-                HoldEvent::Armed { .. } | HoldEvent::Started { trigger: Trigger::Now | Trigger::Cordon, .. }
-            );
             let mut parts = vec![event.text(fate)];
-            parts
-                .extend((is_answer && witness.after.is_some_and(Record::may_drain)).then(|| DRAIN_DELETES_LOGS.into()));
             if matches!(event, HoldEvent::Started { .. } | HoldEvent::Failed) {
                 parts.extend(cause.map(|cause| format!("Cause: {cause}")));
             }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
 
-use super::{options::Options, permissions};
+use super::{collector, evidence, options::Options, permissions};
 use crate::{
     api::to_json,
     guard,
@@ -21,13 +21,22 @@ pub fn objects(account: &str, options: &Options, provider: &dyn Provider) -> Vec
     let mut objects = Vec::new();
     objects.extend(sides.contains(&Side::Control).then(crate::policy::crd));
     objects.extend(guard::policies::objects(&options.provider, &rules, &sides));
-    if sides.contains(&Side::Target) && !options.cases.is_system() {
-        let cases = metadata(&options.cases.case_namespace, None, "case-file");
+    let has_nodes = sides.contains(&Side::Target);
+    let image = options.image.as_ref().filter(|_| has_nodes && options.evidence.evidence);
+    if has_nodes && !options.cases.is_system() {
+        let mut cases = metadata(&options.cases.case_namespace, None, "case-file");
+        // Pod Security has no lesser level that admits a host path.
+        let level = image.map(|_| ("pod-security.kubernetes.io/enforce".into(), "privileged".into()));
+        cases.labels.get_or_insert_default().extend(level);
         objects.push(to_json(&Namespace { metadata: cases, ..Namespace::default() }));
     }
+    objects.extend(has_nodes.then(evidence::crds).into_iter().flatten());
     if options.rbac {
         objects.extend(permissions::objects(account, options, provider, &rules, &sides));
     }
+    objects.extend(
+        image.into_iter().flat_map(|it| collector::objects(&options.evidence_names(), it, &options.kubelet_dir)),
+    );
     objects
 }
 
@@ -37,6 +46,10 @@ pub fn manifests(options: &Options) -> anyhow::Result<String> {
         options.manager_subject.is_none() || provider.machines().is_some(),
         "--manager-subject has no use with --provider {}, which has no machines to delete",
         options.provider.provider.name()
+    );
+    anyhow::ensure!(
+        options.rbac || options.evidence.steps.is_empty(),
+        "--step adds only roles and their limits, so add --rbac"
     );
     to_yaml(&objects("machine-preserver", options, &*provider))
 }

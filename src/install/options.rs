@@ -1,6 +1,12 @@
 //! The flags of `manifests`.
 
-use crate::installation::{Installation, Place, Side, dns_label};
+use crate::{
+    capture::{
+        Names, Switches,
+        collector::{USUAL_KUBELET_DIR, absolute_path},
+    },
+    installation::{Installation, Place, Side, dns_label},
+};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -22,6 +28,26 @@ pub struct Options {
     pub account_namespace: Option<String>,
     #[command(flatten)]
     pub cases: Place,
+    #[command(flatten)]
+    pub evidence: Switches,
+    /// Also print the collector, which keeps a node's evidence, with this image of machine-preserver
+    #[arg(long, value_parser = image_name)]
+    pub image: Option<String>,
+    /// The kubelet's root directory on the nodes
+    #[arg(long, value_name = "DIR", default_value = USUAL_KUBELET_DIR, value_parser = absolute_path)]
+    pub kubelet_dir: String,
+}
+
+impl Options {
+    pub(super) fn evidence_names(&self) -> Names {
+        Names { installation: self.provider.clone(), namespace: self.cases.case_namespace.clone() }
+    }
+}
+
+fn image_name(text: &str) -> Result<String, &'static str> {
+    let is_valid =
+        !text.trim().is_empty() && text.trim().chars().all(|c| c.is_ascii_alphanumeric() || ":@._-/".contains(c));
+    is_valid.then(|| text.trim().into()).ok_or("expected an image such as registry.example/machine-preserver:0.2.0")
 }
 
 fn user_name(text: &str) -> Result<String, &'static str> {

@@ -3,10 +3,15 @@
 use k8s_openapi::api::{core::v1::ServiceAccount, rbac::v1::Subject};
 use serde_json::Value;
 
-use super::{options::Options, roles::roles};
+use super::{
+    evidence::{self, pod_logs},
+    options::Options,
+    roles::roles,
+};
 use crate::{
     api::{CONFIG_MAPS, Permission, Resource, to_json},
-    guard::{Guard, GuardRules, notes, own_objects},
+    capture::{Names, Switches},
+    guard::{self, Guard, GuardRules, collectors, notes, own_objects},
     installation::{Installation, Side, metadata},
     policy,
     provider::Provider,
@@ -74,36 +79,46 @@ pub fn for_users(case_namespace: &str) -> Vec<Permission> {
         holding(Resource::NODES),
         Permission::new(CONFIG_MAPS.within(case_namespace), &["get", "list", "patch"]),
         Permission::new(Resource::LEASES.within(case_namespace), &["list"]),
-        Permission::new(Resource::EVENTS.within("default"), &["list"]),
+        // They stand in for the timeline of a hold that has no case file.
+        Permission::new(Resource::EVENTS.within("default"), &["list"]).optional(),
     ]
-}
-
-/// What binds the role `keep-logs` to a controller's service account.
-pub fn keeping_logs(installation: &Installation, account: &str, home: &str) -> Vec<Value> {
-    let (_, subject) = service_account(account, home);
-    let name = installation.cluster_wide_name("keep-logs");
-    roles(&name, "keep-logs", vec![pod_logs()]).map(|role| role.binding(&subject)).collect()
-}
-
-fn pod_logs() -> Permission {
-    Permission::new(Resource::PODS, &["get"]).on("log")
 }
 
 /// Roles that reach into every namespace or node, and that nobody gets without being named for them.
-fn for_logs(installation: &Installation) -> impl Iterator<Item = Value> {
+fn for_logs(names: &Names) -> Vec<Value> {
     let [pods, events] = [Resource::PODS, Resource::EVENTS].map(|resource| Permission::new(resource, &["list"]));
-    [
-        ("collector", "plugin", vec![pods, events, pod_logs()]),
+    let all = [
+        ("collector", [vec![pods, events, pod_logs()], evidence::for_log_readers(names)].concat()),
+        ("volumes", evidence::for_volume_readers(names)),
         // RBAC cannot narrow this to logs: it is enough to run commands in any container.
-        ("node-logs", "plugin", vec![Permission::new(Resource::NODES, &["get"]).on("proxy")]),
-        ("keep-logs", "keep-logs", vec![pod_logs()]),
-    ]
-    .into_iter()
-    .flat_map(|(who, component, permissions)| {
-        roles(&installation.cluster_wide_name(who), component, permissions)
+        ("node-logs", vec![Permission::new(Resource::NODES, &["get"]).on("proxy")]),
+    ];
+    let objects = |(who, permissions)| {
+        roles(&names.installation.cluster_wide_name(who), "plugin", permissions)
             .map(|role| role.object())
             .collect::<Vec<_>>()
-    })
+    };
+    all.into_iter().flat_map(objects).collect()
+}
+
+/// The controller's roles for evidence, and the policies that limit them. `user` is that of its service account.
+fn for_evidence(all: &Options, subject: &Subject, user: &str) -> Vec<Value> {
+    let (names, Switches { evidence: is_on, keep_logs, steps }) = (all.evidence_names(), &all.evidence);
+    let Names { installation, namespace } = &names;
+    // The limits come before the rights.
+    let mut objects = collectors::objects(installation, namespace).to_vec();
+    // Also while capture is off, since what was kept before must still be removed.
+    let mut bound = vec![("evidence".to_owned(), "rbac", evidence::for_controller(&names))];
+    bound.extend((*is_on && *keep_logs).then(|| ("keep-logs".into(), "keep-logs", vec![pod_logs()])));
+    if *is_on && !steps.is_empty() {
+        objects.extend(guard::steps::objects(installation, namespace, user, steps));
+        bound.extend(steps.iter().map(|step| (format!("step-{step}"), "step", evidence::for_step(namespace, step))));
+    }
+    for (part, component, permissions) in bound {
+        let name = installation.cluster_wide_name(&part);
+        objects.extend(roles(&name, component, permissions).flat_map(|role| [role.object(), role.binding(subject)]));
+    }
+    objects
 }
 
 /// Permissions in the target cluster, as they are granted for the place of the case files.
@@ -113,6 +128,9 @@ fn placed(all: &Options, provider: &dyn Provider, mut permissions: Vec<Permissio
     }
     let cases = &all.cases.case_namespace;
     if provider.has_roles_only_in_system_namespace() {
+        // A right in one namespace becomes one in all of them, which is too much for what can be done without.
+        permissions
+            .retain(|it| !it.optional || it.resource.namespace.as_ref().is_none_or(|namespace| namespace == cases));
         for permission in &mut permissions {
             permission.resource.namespace.take_if(|namespace| namespace != cases);
         }
@@ -146,12 +164,13 @@ pub(super) fn objects(
     let (installation, cases) = (&all.provider, all.cases.case_namespace.as_str());
     let home = all.account_namespace.as_ref().unwrap_or(&installation.namespace);
     let (object, subject) = service_account(account, home);
-    let mut objects = vec![object];
+    let (mut objects, user) = (vec![object], format!("system:serviceaccount:{home}:{account}"));
     if sides.contains(&Side::Target) && all.cases.is_system() {
-        objects.extend(own_objects::objects(installation, cases, &format!("system:serviceaccount:{home}:{account}")));
+        objects.extend(own_objects::objects(installation, cases, &user));
     }
     if sides.contains(&Side::Target) {
-        objects.extend(notes::objects(installation, cases).into_iter().chain(for_logs(installation)));
+        objects.extend(notes::objects(installation, cases));
+        objects.extend(for_evidence(all, &subject, &user).into_iter().chain(for_logs(&all.evidence_names())));
     }
     for &side in sides {
         let mut permissions = needed(installation, provider, rules, side);

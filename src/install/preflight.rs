@@ -2,18 +2,14 @@
 
 use anyhow::{anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 
-use super::permissions::needed;
+use super::{permissions::needed, review::denied};
 use crate::{
-    api::{Api, Error, Permission, Resource, to_json},
+    api::{Api, Error},
     installation::{Installation, Side},
     policy,
     provider::Provider,
 };
-
-const REVIEWS: Resource =
-    Resource::new("authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
 
 fn manifests_command(installation: &Installation) -> String {
     let cluster_name =
@@ -96,21 +92,4 @@ async fn reach(api: &Api, side: Side, flag: &str) -> anyhow::Result<()> {
         _ => anyhow!(error)
             .context(format!("cannot reach the {side} cluster at {address} (check that it is up, and the server in {flag})")),
     })
-}
-
-pub async fn denied(api: &Api, permission: &Permission) -> Result<Option<String>, Error> {
-    let Permission { resource, subresource, .. } = permission;
-    let mut verbs = Vec::new();
-    for verb in permission.verbs {
-        let attributes = permission.attributes(verb);
-        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
-        let review = to_json(&SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() });
-        // A review stores nothing. As a dry run it does not look like a write in the audit log either.
-        let answer: SelfSubjectAccessReview = serde_json::from_str(&api.dry_run().create(&REVIEWS, &review).await?)?;
-        let is_allowed = answer.status.is_some_and(|status| status.allowed);
-        verbs.extend((!is_allowed).then_some(*verb));
-    }
-    let subresource = subresource.map(|name| format!("/{name}")).unwrap_or_default();
-    let place = resource.namespace.as_ref().map(|name| format!(" in the namespace {name}")).unwrap_or_default();
-    Ok((!verbs.is_empty()).then(|| format!("{} {}{subresource}{place}", verbs.join(", "), resource.full_name())))
 }

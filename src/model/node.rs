@@ -182,6 +182,11 @@ impl Node {
         self.conditions.iter().find(|condition| &*condition.kind == kind)
     }
 
+    /// Whether its kubelet has stopped reporting.
+    pub fn is_silent(&self) -> bool {
+        self.condition("Ready").is_some_and(|ready| ready.status.is_none())
+    }
+
     /// Whether the condition of this type is `True`.
     pub fn is(&self, kind: &str) -> bool {
         self.condition(kind).is_some_and(|condition| condition.status == Some(true))

@@ -3,22 +3,34 @@
 use anyhow::anyhow;
 
 use super::{case_namespace, names::suggestion, scope::Scope, seen::Seen, session::Session};
-use crate::case::{Case, CaseFile, name_of};
+use crate::{
+    api::Error,
+    case::{Case, CaseFile, name_of},
+};
 
 /// Every case file, the oldest hold first.
 pub async fn all(scope: &Scope, namespace: &str) -> anyhow::Result<Vec<CaseFile>> {
+    found_by(scope, namespace, async |namespace, files| {
+        CaseFile::list(&scope.api, namespace, None, |it| files.push(it)).await
+    })
+    .await
+}
+
+/// The files that `search` finds in each namespace that may have some, the oldest hold first.
+async fn found_by(
+    scope: &Scope,
+    namespace: &str,
+    search: impl AsyncFn(&str, &mut Vec<CaseFile>) -> Result<(), Error>,
+) -> anyhow::Result<Vec<CaseFile>> {
     let mut files = Vec::new();
-    CaseFile::list(&scope.api, namespace, None, |file| files.push(file))
-        .await
-        .map_err(|error| scope.explain(&error))?;
+    search(namespace, &mut files).await.map_err(|error| scope.explain(&error))?;
     if let Some(former) = case_namespace::former(namespace) {
         // Few users may look there, and most clusters have nothing in it.
-        let mut earlier = Vec::new();
-        let _ = CaseFile::list(&scope.api, former, None, |file| earlier.push(file)).await;
-        // A hold that ran during the move has a file in both places, and must not count twice.
-        earlier.retain(|old| files.iter().all(|file| file.meta.name != old.meta.name));
-        files.extend(earlier);
+        let _ = search(former, &mut files).await;
     }
+    // A hold that ran during the move has a file in both places, and must not count twice.
+    let mut names = std::collections::HashSet::new();
+    files.retain(|file| names.insert(file.meta.name.clone()));
     files.sort_by_key(|file| file.case.as_ref().ok().map(|case| case.start).or(file.meta.created));
     Ok(files)
 }
@@ -37,8 +49,11 @@ pub fn name_for(seen: &Seen) -> Option<String> {
 impl Session {
     /// The files of a node or a machine, oldest first, or the file of this name. There is at least one.
     pub async fn case_files_of(&self, name: &str) -> anyhow::Result<Vec<CaseFile>> {
-        let mut files = all(&self.scope, &self.case_namespace).await?;
-        let hint = suggestion(name, files.iter().filter_map(|file| file.case.as_ref().ok()).map(subject));
+        let (api, namespace) = (&self.scope.api, &self.case_namespace);
+        let search = async |namespace: &str, files: &mut Vec<_>| {
+            CaseFile::search(api, namespace, name, |it| files.push(it)).await
+        };
+        let mut files = found_by(&self.scope, namespace, search).await?;
         files.retain(|CaseFile { meta, case, .. }| {
             *meta.name == *name
                 || match case {
@@ -46,8 +61,15 @@ impl Session {
                     Err(_) => meta.name.starts_with(&format!("{name}-")),
                 }
         });
-        let none = || anyhow!("the namespace {} has no case file for {name}.{hint}", self.case_namespace);
-        Some(files).filter(|files| !files.is_empty()).ok_or_else(none)
+        if !files.is_empty() {
+            return Ok(files);
+        }
+        let mut subjects = Vec::new();
+        let _ =
+            CaseFile::list(api, namespace, None, |file| subjects.extend(file.case.map(|it| subject(&it).to_owned())))
+                .await;
+        let hint = suggestion(name, subjects.iter().map(String::as_str));
+        Err(anyhow!("the namespace {namespace} has no case file for {name}.{hint}"))
     }
 
     /// The file of the hold that runs on `seen`, and if there is no such hold, the latest of this name.

@@ -6,6 +6,7 @@ use super::{
     case_files::name_for,
     choice::Choice,
     clock::brief,
+    dead_kubelet,
     list::Item,
     seen::Seen,
     session::Session,
@@ -90,6 +91,7 @@ async fn print(session: &Session, seen: &Seen, file: Option<&Result<CaseFile, St
     if seen.answer().is_none() && !seen.has_no_machine() && Item::of(seen).is_some() {
         fields.extend(request_line(session, seen.carrier, &seen.effective()).map(|text| ("Unanswered:", text)));
     }
+    fields.extend(dead_kubelet::advice(session, seen).await);
     fields.extend(file.map(|file| match file {
         Ok(CaseFile { meta, case: Ok(_), .. }) => ("Case file:", meta.name.to_string()),
         Ok(CaseFile { meta, case: Err(why), .. }) => ("Case file:", format!("{} ({why})", meta.name)),
@@ -166,6 +168,8 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
     if let Some(waiting @ Drain::Waiting { .. }) = hold.condition.drain() {
         fields.push(("Pods:", waiting.to_string()));
     }
+    let outcomes = hold.evidence.iter().flat_map(|evidence| &evidence.outcomes);
+    fields.extend(outcomes.map(|outcome| ("Evidence:", outcome.to_string())));
     fields.push(("At the end:", seen.fate_at_deadline().to_string()));
     fields.extend(hold.cannot_stop.clone().map(|what| ("Cannot stop:", what)));
     fields.extend(hold.ordered_drain().map(|drain| match drain {

@@ -55,6 +55,7 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
         Ok(nodes) => {
             findings.push(probe(session, &nodes).await);
             findings.extend(nodes.iter().filter_map(overdue));
+            findings.extend(nodes.iter().flat_map(missing_evidence));
             let strays: Vec<_> = nodes.iter().flat_map(stray_marks).collect();
             let all_clean = (Tone::Good, format!("none of the {} node(s) has a forgotten mark", nodes.len()));
             findings.extend(strays.is_empty().then_some(all_clean));
@@ -76,7 +77,8 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
 }
 
 async fn permissions(session: &Session) -> anyhow::Result<Vec<Finding>> {
-    let (scope, needed) = (&session.scope, for_users(&session.case_namespace));
+    let (scope, mut needed) = (&session.scope, for_users(&session.case_namespace));
+    needed.retain(|permission| !permission.optional);
     let answers = try_join_all(needed.iter().map(|permission| denied(&scope.api, permission)));
     let answers = answers.await.map_err(|error| scope.explain(&error))?;
     let user = caller(&scope.api).await.unwrap_or_else(|| "this user".into());
@@ -124,6 +126,9 @@ async fn controllers(session: &Session) -> Vec<Finding> {
                 let parts = heartbeat.findings.keys().cloned().collect::<Vec<_>>().join(", ");
                 findings.push((Tone::Good, format!("its test found the guard in force: {parts}")));
             }
+            let problem = heartbeat.evidence_problem.as_ref();
+            findings
+                .extend(problem.map(|why| (Tone::Doubtful, format!("holds work, but evidence may be lost: {why}"))));
         }
     }
     findings
@@ -165,4 +170,9 @@ fn stray_marks(node: &Seen) -> impl Iterator<Item = Finding> {
         let cure = format!("kubectl annotate node {} {key}-", node.meta.name);
         (Tone::Doubtful, format!("{node} has a mark that no hold owns or will remove. If nobody needs it: {cure}"))
     })
+}
+
+fn missing_evidence(node: &Seen) -> impl Iterator<Item = Finding> {
+    let outcomes = node.hold().and_then(|hold| hold.evidence.as_ref()).into_iter().flat_map(|it| &it.outcomes);
+    outcomes.filter(|outcome| !outcome.has_succeeded).map(move |outcome| (Tone::Doubtful, format!("{node}: {outcome}")))
 }

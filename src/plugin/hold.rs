@@ -1,6 +1,6 @@
 //! `kubectl preserve hold`.
 
-use std::{cell::Cell, time::Duration};
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -21,8 +21,7 @@ use crate::{
     api::{Api, Resource, to_json},
     base::{CLOCK_TOLERANCE, Length},
     hold::{
-        Carrier, DRAIN_DELETES_LOGS, DrainMode, EffectiveRequest, Hold, Mode, Order, Refusal, Request, State, Warning,
-        keys, record::term,
+        Carrier, DrainMode, EffectiveRequest, Hold, Mode, Order, Refusal, Request, State, Warning, keys, record::term,
     },
 };
 
@@ -101,16 +100,13 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     }
     let new_request = NewRequest { options, until, caller, clock: &session.clock };
     let asked_at = CLOCK_TOLERANCE.before(session.scope.api.clock().now());
-    let holding = Holding { session, new_request, asked_at, may_lose_logs: Cell::new(false) };
+    let holding = Holding { session, new_request, asked_at };
     let count = objects.len();
     session.carry_out(&holding, objects, &options.flags).await;
     if count > 1 {
         print_to_stderr(&format!(
             "This may cost up to {count} extra VMs: a held machine is replaced if it fails, or if its pool is rolled out."
         ));
-    }
-    if holding.may_lose_logs.get() {
-        print_to_stderr(&format!("{DRAIN_DELETES_LOGS}, or pass --drain never."));
     }
     Ok(())
 }
@@ -227,8 +223,6 @@ impl NewRequest<'_> {
 struct Holding<'a> {
     session: &'a Session,
     new_request: NewRequest<'a>,
-    /// Whether any of the nodes is drained if it fails, which is told once.
-    may_lose_logs: Cell<bool>,
     /// An Event from before this is no answer.
     asked_at: Timestamp,
 }
@@ -262,12 +256,10 @@ impl Action for Holding<'_> {
             Some((record, State::Held(hold), _)) if seen.answer().is_some() => {
                 let mut answer = status::held(&session.clock, &seen, record, hold);
                 answer.notes.extend(hold.cannot_stop.iter().map(|what| format!("A hold cannot stop {what}")));
-                self.may_lose_logs.update(|may| may || record.may_drain());
                 answer.notes.extend(written.edit.cordon.map(|_| "It is cordoned, and stays so after the hold".into()));
                 Ok(answer)
             }
             Some((record, State::Armed { length }, _)) if seen.answer().is_some() => {
-                self.may_lose_logs.update(|may| may || record.may_drain());
                 Ok(status::armed(&session.clock, &seen, record, *length))
             }
             Some((_, _, Some(refusal))) => self.take_back(written, seen.clone(), refusal).await,

@@ -12,6 +12,7 @@ mod commands;
 mod complete;
 mod controllers;
 mod dates;
+mod dead_kubelet;
 mod describe;
 mod doctor;
 mod drain;

@@ -12,6 +12,8 @@ pub struct Seen {
     pub meta: Meta,
     pub stored: Stored,
     pub is_cordoned: bool,
+    /// Whether its kubelet has stopped reporting.
+    pub is_silent: bool,
     /// What the end of its hold would do to it.
     pub fate: Fate,
     /// The pool that a Machine itself names.
@@ -24,7 +26,16 @@ impl Seen {
     pub fn of(carrier: Carrier, machine: Machine, node: Option<&Node>) -> Self {
         let (is_cordoned, fate) = (node.is_some_and(|node| node.unschedulable), machine.fate(node));
         let Machine { record: stored, meta, pool, .. } = machine;
-        Self { carrier, is_cordoned, fate, stored, meta, pool, namespace: None }
+        Self {
+            carrier,
+            is_cordoned,
+            is_silent: node.is_some_and(Node::is_silent),
+            fate,
+            stored,
+            meta,
+            pool,
+            namespace: None,
+        }
     }
 
     pub fn record(&self) -> Option<&Record> {

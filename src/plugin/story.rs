@@ -39,6 +39,7 @@ pub fn whole(clock: &Clock, file: &CaseFile) -> String {
         Some(End { at, reason }) if reason == End::UNSEEN => {
             format!("while no controller ran; counted until {}", clock.show(*at))
         }
+        Some(End { reason, .. }) if reason == End::NOT_HELD => "it has failed, and was not held".into(),
         Some(End { at, reason }) => {
             let known = EndReason::ALL.iter().find(|known| known.name() == reason);
             format!("{}: {}", clock.show(*at), known.map_or(reason.clone(), EndReason::to_string))
@@ -57,6 +58,16 @@ pub fn whole(clock: &Clock, file: &CaseFile) -> String {
         row(["Ended:", &ended]),
         row(["Held for:", &brief(case.length(clock::now()))]),
     ]);
+    rows.extend(
+        case.archives
+            .iter()
+            .map(|it| row(["Archive:", &format!("{} ({} bytes, SHA-256 {})", it.url, it.bytes, it.sha256)])),
+    );
+    rows.extend(
+        file.damaged_supplement
+            .iter()
+            .map(|why| row(["Missing:", &format!("its causes, people and checksums are {why}")])),
+    );
     for holder in case.holders.iter().filter(|holder| holder.owner.is_some() || holder.reason.is_some()) {
         let reason = holder.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         let owner = holder.owner.as_deref().unwrap_or("nobody");

@@ -17,7 +17,7 @@ use super::{
     stop::first_failure,
     stop_signal,
 };
-use crate::{base::Length, hold::Cleanup, telemetry::Metrics};
+use crate::{base::Length, capture, hold::Cleanup, telemetry::Metrics};
 
 const WORKERS: u16 = 16;
 /// How often the index, which the watches keep current, is looked at.
@@ -45,8 +45,10 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     let mut connection = connect(&options, &metrics).await?;
     connection.target_outage.take().map_or(Ok(()), Err)?;
     let (mut tasks, heartbeats) = (JoinSet::new(), Heartbeats::new(&options, connection.clusters.clone()));
+    let mut evidence = capture::Options::default();
+    evidence.switches.evidence = false;
     let Replica { mut candidate, leader, outbox } =
-        Replica::start(&options, None, false, &connection, metrics, heartbeats, &mut tasks).await;
+        Replica::start(&options, None, evidence, &connection, metrics, heartbeats, &mut tasks).await;
     let index = leader.watches.index.clone();
     let plan = describe(&index.lock(), yes || dry_run)?;
     if dry_run {

@@ -65,6 +65,7 @@ pub fn leftovers(index: &Index) -> Vec<String> {
         let is_ours = node.record.record().is_some_and(|copy| copy.namespace == index.circumstances.namespace);
         let has_answer = node.record == Stored::Nothing && node.meta.annotations.get(keys::STATE) == Some("refused");
         has_answer
+            || node.meta.labels.get(keys::COLLECTOR) == Some(&index.circumstances.capturing.label)
             || (is_ours && !is_clean(&node.record, index.fleet().machine_of(&node.meta.name).is_some_and(is_going)))
     });
     let machines = machines.map(|machine| format!("machine {}", machine.meta.name));

@@ -9,7 +9,7 @@ use super::{Leadership, heartbeat::Heartbeats};
 use crate::{
     api::pauses,
     case::{self, Running},
-    controller::{Jobs, PolicyStatuses, Queue, Watches, Workers},
+    controller::{Homes, Jobs, PolicyStatuses, Queue, Watches, Workers},
     hold::Lifecycle,
     index::lane,
     model::Fleet,
@@ -24,6 +24,7 @@ pub struct Leader {
     pub watches: Watches,
     pub queue: Arc<Queue>,
     pub jobs: Arc<Jobs>,
+    pub homes: Arc<Homes>,
     pub cases: Arc<case::Writer>,
     pub heartbeats: Arc<Heartbeats>,
     pub has_two_clusters: bool,
@@ -70,6 +71,8 @@ impl Leader {
         tasks.spawn(async move {
             cases.run(|| running_holds(seen.lock().fleet()), || queue.idle(LONGEST_CASE_DELAY)).await
         });
+        let (homes, seen) = (self.homes.clone(), index.clone());
+        tasks.spawn(async move { homes.keep_up(&seen).await });
         let (queue, jobs, has_two_clusters) = (self.queue.clone(), self.jobs.clone(), self.has_two_clusters);
         Workers { count, has_two_clusters, clusters, index, queue, jobs, metrics }.spawn(&mut tasks);
         tasks

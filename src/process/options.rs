@@ -1,7 +1,8 @@
 //! The flags that several commands share.
 
-use crate::{case, installation::Installation};
 use std::path::PathBuf;
+
+use crate::{capture::Names, case, installation::Installation};
 
 /// Which clusters to work on, and with which provider.
 #[derive(Clone, Debug, clap::Args)]
@@ -20,6 +21,12 @@ pub struct Options {
     pub node_selector: Option<String>,
     #[command(flatten)]
     pub cases: case::Options,
+}
+
+impl Options {
+    pub fn evidence_names(&self) -> Names {
+        Names { installation: self.provider.clone(), namespace: self.cases.place.case_namespace.clone() }
+    }
 }
 
 /// The flags that `run` and `extension` share.

@@ -6,9 +6,9 @@ use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{Candidate, Leadership, connect::Connection, heartbeat::Heartbeats, leader::Leader, options::Options};
 use crate::{
-    case,
-    controller::{Jobs, Queue, SharedIndex, Watches},
-    hold::DrainMode,
+    capture, case,
+    controller::{Homes, Jobs, Queue, SharedIndex, Watches},
+    hold::{Capturing, DrainMode},
     index::{Index, Report},
     telemetry::{Events, Metrics},
 };
@@ -30,7 +30,7 @@ impl Replica {
     pub async fn start(
         options: &Options,
         default_drain: Option<DrainMode>,
-        keep_logs: bool,
+        evidence: capture::Options,
         connection: &Connection,
         metrics: Arc<Metrics>,
         heartbeats: Arc<Heartbeats>,
@@ -44,9 +44,13 @@ impl Replica {
         });
         let clock = clusters.control.clock();
         let queue = Arc::new(Queue::new(clock.clone()));
-        let index = Index::new(&installation.namespace, connection.provider.clone(), default_drain);
+        let mut index = Index::new(&installation.namespace, connection.provider.clone(), default_drain);
+        let (names, switches) = (options.evidence_names(), &evidence.switches);
+        index.circumstances.capturing =
+            Capturing { is_on: switches.evidence, label: names.label().into(), has_steps: !switches.steps.is_empty() };
+        let homes = Arc::new(Homes::new(&clusters.target, names, evidence));
         let (index, reports) = SharedIndex::new(index, clock.clone(), queue.clone());
-        let cases = case::Writer::new(clusters.target.clone(), options.cases.clone(), installation.clone(), keep_logs);
+        let cases = case::Writer::new(clusters.target.clone(), options.cases.clone(), installation.clone());
         let cases = Arc::new(cases);
         let outbox = Arc::new(Outbox {
             leadership: leadership.clone(),
@@ -58,13 +62,13 @@ impl Replica {
         tasks.spawn(outbox.clone().tell(reports));
         tasks.spawn(outbox.clone().write_events(queue.clone()));
 
-        let jobs = Arc::new(Jobs::new(clusters.clone(), index.clone(), cases.clone()));
+        let jobs = Arc::new(Jobs::new(clusters.clone(), index.clone(), cases.clone(), homes.clone()));
         let watches = Watches { clusters, index, metrics };
         watches.start(options.node_selector.as_deref(), connection.target_outage.is_none(), tasks).await;
         let has_two_clusters = options.target_kubeconfig.is_some();
         let lease = installation.instance();
         let candidate = Candidate::new(ungated.control.clone(), leadership.clone(), &installation.namespace, &lease);
-        let leader = Leader { leadership, watches, queue, jobs, cases, heartbeats, has_two_clusters };
+        let leader = Leader { leadership, watches, queue, jobs, homes, cases, heartbeats, has_two_clusters };
         Self { candidate, leader, outbox }
     }
 }

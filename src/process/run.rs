@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     base::Length,
+    capture,
     controller::{Queue, SharedIndex},
     hold::DrainMode,
     index::Scrape,
@@ -34,15 +35,14 @@ pub struct RunOptions {
     /// How a failed held node is drained where no policy or request says: evict, force or never [default: evict]
     #[arg(long, value_name = "MODE", value_parser = |text: &str| DrainMode::parse(text).ok_or("expected evict, force or never"))]
     pub default_drain: Option<DrainMode>,
-    /// Before a drain, keep the end of each evicted container's log with the case file. Logs can hold secrets, and
-    /// whoever reads case files can then read these. It takes the role machine-preserver.NS.keep-logs
-    #[arg(long, value_name = "BOOL", default_value = "false", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
-    pub keep_logs: bool,
+    #[command(flatten)]
+    pub evidence: capture::Options,
 }
 
 /// Runs the controller until SIGTERM or SIGINT. Once it has started, it outlasts every error of a cluster.
 pub async fn run(options: RunOptions) -> anyhow::Result<()> {
-    let RunOptions { options, serving, workers, self_test_interval, default_drain, keep_logs } = options;
+    let RunOptions { options, serving, workers, self_test_interval, default_drain, evidence } = options;
+    evidence.check()?;
     let metrics = Arc::new(Metrics::new(options.provider.provider));
     let mut tasks = JoinSet::new();
     let ready = Arc::new(OnceLock::<(Arc<SharedIndex>, Arc<Queue>)>::new());
@@ -72,11 +72,13 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
             rules: connection.provider.guard(),
             metrics: metrics.clone(),
             heartbeats: heartbeats.clone(),
+            evidence: (options.evidence_names(), evidence.clone()),
         };
+        let replica =
+            Replica::start(&options, default_drain, evidence, &connection, metrics, heartbeats, &mut tasks).await;
+        // Its dry runs would slow the first lists down, and no hold waits for it.
         tasks.spawn(self_test.repeat(Duration::from_secs(self_test_interval.as_seconds().max(1).into())));
-        anyhow::Ok(
-            Replica::start(&options, default_drain, keep_logs, &connection, metrics, heartbeats, &mut tasks).await,
-        )
+        anyhow::Ok(replica)
     };
     let Replica { mut candidate, leader, outbox } = tokio::select! {
         started = start => started?,

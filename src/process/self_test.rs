@@ -1,4 +1,4 @@
-//! Proves by dry run that the guard is in force.
+//! Proves by dry run that the guard is in force, and looks for what would keep evidence from being captured.
 
 use std::{
     convert::Infallible,
@@ -13,8 +13,10 @@ use super::{heartbeat::Heartbeats, subject};
 use crate::{
     api::{Clusters, Error, pauses},
     base::Length,
+    capture,
     guard::{Guard, GuardRules, probe, shared},
     heartbeat::{Findings, Heartbeat},
+    install,
     installation::{Installation, Side},
     telemetry::Metrics,
 };
@@ -32,11 +34,13 @@ pub struct SelfTest {
     pub rules: GuardRules,
     pub metrics: Arc<Metrics>,
     pub heartbeats: Arc<Heartbeats>,
+    pub evidence: (capture::Names, capture::Options),
 }
 
 impl SelfTest {
     pub async fn repeat(self, interval: Duration) -> Infallible {
         let (mut before, mut pauses, started) = (Findings::new(), PAUSES.build(), Instant::now());
+        let mut evidence_problem = None;
         loop {
             let findings = self.examine_guard().await;
             let is_sound = findings.values().all(Option::is_none);
@@ -57,7 +61,16 @@ impl SelfTest {
                 tracing::warn!("{problem}");
                 heartbeat.findings.insert(Heartbeat::OWN_CLOCK.into(), Some(problem));
             }
+            heartbeat.evidence_problem =
+                install::evidence_problem(&self.clusters.target, &self.evidence.0, &self.evidence.1).await;
+            if let Some(problem) =
+                heartbeat.evidence_problem.as_ref().filter(|_| heartbeat.evidence_problem != evidence_problem)
+            {
+                tracing::warn!(problem, "evidence cannot be captured in full. Holds go on");
+            }
+            evidence_problem.clone_from(&heartbeat.evidence_problem);
             self.heartbeats.set(heartbeat);
+            let is_sound = is_sound && evidence_problem.is_none();
             if is_sound {
                 pauses = PAUSES.build();
             }
@@ -76,6 +89,7 @@ impl SelfTest {
             // One beat may be missed, and the reader's clock may be a little ahead.
             valid_for: Length::seconds((2 * interval.as_secs() + 30).try_into().unwrap_or(u32::MAX)),
             findings: findings.clone(),
+            evidence_problem: None,
             overview: None,
         }
     }

@@ -23,6 +23,9 @@ pub const NEWCOMER: RemovalPosition = (0, 0);
 /// The pool of a machine that shows no sign of one.
 pub const NO_POOL: &str = "default";
 
+/// Where Kubernetes has a Node's zone, as a JSON pointer.
+pub const ZONE_LABEL: &str = "/metadata/labels/topology.kubernetes.io~1zone";
+
 /// A collection that a provider needs watched besides its machines, with the way to read its objects.
 #[derive(Clone, Copy)]
 pub enum Related {
@@ -119,6 +122,11 @@ pub trait Provider: Send + Sync {
     /// How the pool manager's own drain would treat the pods on this machine's node.
     fn drain_rules<'a>(&'a self, _: &'a Clusters, _: &'a Machine) -> BoxFuture<'a, Result<DrainRules, Error>> {
         Box::pin(async { Ok(Box::new(|_: &Pod| Treatment::USUAL) as DrainRules) })
+    }
+
+    /// Where a machine's object has its zone, as a JSON pointer.
+    fn zone_pointer(&self) -> &'static str {
+        ZONE_LABEL
     }
 
     /// The taint that a mark with this key stands for.

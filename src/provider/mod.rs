@@ -15,7 +15,7 @@ pub mod fixture;
 
 pub use self::{
     gardener::{FORCE_DELETION, MACHINES, shoot_lifecycle},
-    interface::{NEWCOMER, NO_POOL, Provider, Related},
+    interface::{NEWCOMER, NO_POOL, Provider, Related, ZONE_LABEL},
     node_signs::{forgotten_marks, pool_of_node},
     registry::all_providers,
 };

@@ -118,7 +118,8 @@ impl Visitor for Worker<'_> {
     }
 
     fn set_jobs(&self, machine: &str, _: Option<Name>, jobs: &[Job]) {
-        self.history.borrow_mut().controller.drains.set(machine, jobs.iter().map(|Job::Drain(task)| *task).next());
+        let drain = jobs.iter().find_map(|job| if let Job::Drain(task) = job { Some(*task) } else { None });
+        self.history.borrow_mut().controller.drains.set(machine, drain);
     }
 
     async fn get(&self, side: Side, resource: &Resource, name: &str) -> Result<Option<String>, Error> {

@@ -12,7 +12,7 @@ use prometheus_client::{
 
 use crate::{
     base::{Length, Resources, printable},
-    hold::{Drain, Hold, Record},
+    hold::{Drain, Hold, Part, Record},
     index::{HoldSample, PoolSample, Scrape},
 };
 
@@ -121,6 +121,20 @@ fn write_holds(to: &mut DescriptorEncoder, holds: &[HoldSample]) -> fmt::Result 
     })?;
     gauge("hold_blocked_pods", "Pods that cannot be evicted from a held node.", |s| Some(s.pods().0.into()))?;
     gauge("hold_stuck_pods", "Evicted pods that stay Terminating on a held node.", |s| Some(s.pods().1.into()))?;
+
+    let homes = holds.iter().flat_map(|sample| {
+        let outcomes = sample.hold().and_then(|hold| hold.evidence.as_ref()).into_iter().flat_map(|it| &it.outcomes);
+        outcomes.filter_map(|outcome| {
+            let home = match outcome.part {
+                Part::Node => "node",
+                Part::Cluster => "cluster",
+                Part::Store => "store",
+                Part::Step(_) => return None,
+            };
+            Some(([sample.labels(), vec![("home", home.into())]].concat(), i64::from(outcome.has_succeeded)))
+        })
+    });
+    write(to, "hold_evidence_kept", "Whether a held machine's evidence has reached one of its homes.", homes)?;
 
     let mut info = |name, help, more: fn(&HoldSample) -> Option<Labels>| {
         write(to, name, help, holds.iter().filter_map(|sample| Some(([sample.labels(), more(sample)?].concat(), 1))))

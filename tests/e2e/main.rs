@@ -5,6 +5,7 @@
 mod chart;
 mod conformance;
 mod endings;
+mod evidence;
 mod extension;
 mod faults;
 mod gardener;

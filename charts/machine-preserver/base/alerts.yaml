@@ -236,6 +236,18 @@ groups:
       summary: The held node {{ $labels.node }} keeps {{ $value }} volume(s) from moving.
       runbook_url: docs/runbooks.md#machinepreservervolumespinned
 
+  # The controller keeps trying, but the VM goes at its deadline whether or not that works.
+  - alert: MachinePreserverEvidenceNotStored
+    expr: |
+      min by (cluster, namespace, job, pool, machine, node, home) (
+        machine_preserver_hold_evidence_kept{job=~"machine-preserver.*", home=~"cluster|store"}
+      ) == 0
+    for: 10m
+    labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
+    annotations:
+      summary: The evidence of the held node {{ $labels.node }} has not reached the {{ $labels.home }}.
+      runbook_url: docs/runbooks.md#machinepreserverevidencenotstored
+
   - alert: MachinePreserverPoolFrozen
     expr: |
       pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"} == 1

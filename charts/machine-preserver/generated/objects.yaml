@@ -621,7 +621,64 @@ metadata:
   labels:
     app.kubernetes.io/component: case-file
     app.kubernetes.io/name: machine-preserver
+    pod-security.kubernetes.io/enforce: privileged
   name: placeholder-cases
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/component: evidence
+    app.kubernetes.io/name: machine-preserver
+  name: evidences.machine-preserver.io
+spec:
+  group: machine-preserver.io
+  names:
+    kind: Evidence
+    plural: evidences
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          What is kept of a failed machine, as a gzipped tar in base64. Read it with
+          `kubectl preserve collect`.
+        properties:
+          archive:
+            type: string
+        type: object
+    served: true
+    storage: true
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/component: evidence
+    app.kubernetes.io/name: machine-preserver
+  name: collectorkeys.machine-preserver.io
+spec:
+  group: machine-preserver.io
+  names:
+    kind: CollectorKey
+    plural: collectorkeys
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A private key, in hex, with which a caller proves to a collector that it may
+          ask.
+        properties:
+          seed:
+            type: string
+        type: object
+    served: true
+    storage: true
 ---
 usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
 apiVersion: admissionregistration.k8s.io/v1
@@ -672,6 +729,427 @@ spec:
   - Deny
 ---
 usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.collectors
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      authorizer.requestResource.check('reach-only-collectors').allowed() &&
+      !authorizer.requestResource.check('update').allowed()
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: placeholder-cases
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CONNECT
+      resources:
+      - pods/proxy
+  validations:
+  - expression: request.name.startsWith('machine-preserver-collector-')
+    message: "machine-preserver: your role reaches only the collectors"
+    reason: Forbidden
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.collectors
+spec:
+  policyName: placeholder-prefix.collectors
+  validationActions:
+  - Deny
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: step
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.steps
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.userInfo.username ==
+      'system:serviceaccount:placeholder-account:machine-preserver'
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: placeholder-cases
+    resourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resources:
+      - jobs
+  validations:
+  - expression: >-
+      string(dyn(object).metadata.?labels[?'machine-preserver.io/step'].orValue(''))
+      != '' &&
+      authorizer.group('').resource('podtemplates').namespace(request.namespace).name(string(dyn(object).metadata.?labels[?'machine-preserver.io/step'].orValue(''))).check('get').allowed()
+    message: "machine-preserver: the controller may create Jobs only for its steps"
+    reason: Forbidden
+  - expression: >-
+      dyn(object).spec.?activeDeadlineSeconds.orValue(0) == 600 &&
+      dyn(object).spec.parallelism == 1 && dyn(object).spec.?completions.orValue(0) == 1 &&
+      !dyn(object).spec.?manualSelector.orValue(false)
+    message: "machine-preserver: a step is one pod, for a limited time"
+    reason: Forbidden
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: step
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.steps
+spec:
+  policyName: placeholder-prefix.steps
+  validationActions:
+  - Deny
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: step
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.step-templates
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.userInfo.username ==
+      'system:serviceaccount:placeholder-account:machine-preserver'
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: placeholder-cases
+    resourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resources:
+      - jobs
+  paramKind:
+    apiVersion: v1
+    kind: PodTemplate
+  validations:
+  - expression: dyn(object).spec.template.spec == dyn(params).template.spec
+    message: "machine-preserver: a step's pod must be just as its PodTemplate says"
+    reason: Forbidden
+  - expression: >-
+      dyn(object).spec.template.?metadata.?labels.orValue({}).all(k, k in
+      ['controller-uid', 'job-name', 'batch.kubernetes.io/controller-uid',
+      'batch.kubernetes.io/job-name'] || k in dyn(params).template.?metadata.?labels.orValue({})) &&
+      dyn(params).template.?metadata.?labels.orValue({}).all(k, k in ['controller-uid',
+      'job-name', 'batch.kubernetes.io/controller-uid', 'batch.kubernetes.io/job-name'] || (k
+      in dyn(object).spec.template.?metadata.?labels.orValue({}) &&
+      dyn(object).spec.template.?metadata.?labels.orValue({})[k] ==
+      dyn(params).template.?metadata.?labels.orValue({})[k]))
+    message: "machine-preserver: a step's pod must be just as its PodTemplate says"
+    reason: Forbidden
+  - expression: >-
+      dyn(object).spec.template.?metadata.?annotations.orValue({}).all(k,
+      k.startsWith('step.machine-preserver.io/') || k in
+      dyn(params).template.?metadata.?annotations.orValue({})) && dyn(params).template.?metadata.?annotations.orValue({}).all(k,
+      k.startsWith('step.machine-preserver.io/') || (k in
+      dyn(object).spec.template.?metadata.?annotations.orValue({}) &&
+      dyn(object).spec.template.?metadata.?annotations.orValue({})[k] == dyn(params).template.?metadata.?annotations.orValue({})[k]))
+    message: "machine-preserver: a step's pod must be just as its PodTemplate says"
+    reason: Forbidden
+---
+usedBy: [gardener/target, gardener/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: step
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.step-templates.step-placeholder-step
+spec:
+  matchResources:
+    objectSelector:
+      matchLabels:
+        machine-preserver.io/step: placeholder-step
+  paramRef:
+    name: placeholder-step
+    namespace: placeholder-cases
+    parameterNotFoundAction: Deny
+  policyName: placeholder-prefix.step-templates
+  validationActions:
+  - Deny
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: step-keeper
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.step-keeper
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resourceNames:
+      - machine-preserver-clock
+      resources:
+      - events
+  paramKind:
+    apiVersion: v1
+    kind: PodTemplate
+  validations:
+  - expression: "true"
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: step-keeper
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.step-keeper
+spec:
+  paramRef:
+    namespace: kube-system
+    parameterNotFoundAction: Allow
+    selector:
+      matchLabels:
+        apiserver.kubernetes.io/identity: kube-apiserver
+  policyName: placeholder-prefix.step-keeper
+  validationActions:
+  - Deny
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.evidence
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - list
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.evidence
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: placeholder-prefix.evidence
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: placeholder-account
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.evidence
+  namespace: placeholder-cases
+rules:
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - evidences
+  verbs:
+  - get
+  - list
+  - create
+  - delete
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - collectorkeys
+  verbs:
+  - create
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - pods/proxy
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - pods/proxy
+  verbs:
+  - reach-only-collectors
+- apiGroups:
+  - machine-preserver.io
+  resourceNames:
+  - placeholder-prefix.keys.orders
+  resources:
+  - collectorkeys
+  verbs:
+  - get
+- apiGroups:
+  - machine-preserver.io
+  resourceNames:
+  - placeholder-prefix.keys.logs
+  resources:
+  - collectorkeys
+  verbs:
+  - get
+- apiGroups:
+  - machine-preserver.io
+  resourceNames:
+  - placeholder-prefix.keys.volumes
+  resources:
+  - collectorkeys
+  verbs:
+  - get
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: rbac
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.evidence
+  namespace: placeholder-cases
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: placeholder-prefix.evidence
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: placeholder-account
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: keep-logs
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.keep-logs
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - pods/log
+  verbs:
+  - get
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: keep-logs
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.keep-logs
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: placeholder-prefix.keep-logs
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: placeholder-account
+---
+usedBy: [gardener/target, gardener/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: step
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.step-placeholder-step
+  namespace: placeholder-cases
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - placeholder-step
+  resources:
+  - podtemplates
+  verbs:
+  - get
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+  - create
+---
+usedBy: [gardener/target, gardener/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: step
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.step-placeholder-step
+  namespace: placeholder-cases
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: placeholder-prefix.step-placeholder-step
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: placeholder-account
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -701,6 +1179,63 @@ rules:
 ---
 usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.collector
+  namespace: placeholder-cases
+rules:
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - evidences
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - machine-preserver.io
+  resourceNames:
+  - placeholder-prefix.keys.logs
+  resources:
+  - collectorkeys
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - pods/proxy
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - pods/proxy
+  verbs:
+  - reach-only-collectors
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: plugin
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.volumes
+  namespace: placeholder-cases
+rules:
+- apiGroups:
+  - machine-preserver.io
+  resourceNames:
+  - placeholder-prefix.keys.volumes
+  resources:
+  - collectorkeys
+  verbs:
+  - get
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   labels:
@@ -712,22 +1247,6 @@ rules:
   - ""
   resources:
   - nodes/proxy
-  verbs:
-  - get
----
-usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  labels:
-    app.kubernetes.io/component: keep-logs
-    app.kubernetes.io/name: machine-preserver
-  name: placeholder-prefix.keep-logs
-rules:
-- apiGroups:
-  - ""
-  resources:
-  - pods/log
   verbs:
   - get
 ---
@@ -888,7 +1407,7 @@ subjects:
   name: machine-preserver
   namespace: placeholder-account
 ---
-usedBy: [gardener/target, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -954,6 +1473,142 @@ rules:
   - configmaps
   verbs:
   - add-only-notes
+---
+usedBy: [gardener/target, cluster-api/target, karpenter/target, nodes/target]
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  labels:
+    app.kubernetes.io/component: collector
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.collector-pods
+  namespace: placeholder-cases
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+    - operator: In
+      scopeName: PriorityClass
+      values:
+      - system-node-critical
+---
+usedBy: [gardener/target, gardener/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  annotations:
+    argocd.argoproj.io/ignore-healthcheck: "true"
+    resources.gardener.cloud/skip-health-check: "true"
+  labels:
+    app.kubernetes.io/component: collector
+    app.kubernetes.io/name: machine-preserver
+    machine-preserver.io/cluster-name: ""
+    machine-preserver.io/namespace: placeholder-namespace
+  name: machine-preserver-collector-placeholder-namespace
+  namespace: placeholder-cases
+spec:
+  revisionHistoryLimit: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: collector
+      app.kubernetes.io/name: machine-preserver-collector
+      machine-preserver.io/cluster-name: ""
+      machine-preserver.io/namespace: placeholder-namespace
+  template:
+    metadata:
+      annotations:
+        machine-preserver.io/keys: placeholder-prefix.keys
+      labels:
+        app.kubernetes.io/component: collector
+        app.kubernetes.io/name: machine-preserver-collector
+        machine-preserver.io/cluster-name: ""
+        machine-preserver.io/namespace: placeholder-namespace
+    spec:
+      automountServiceAccountToken: false
+      containers:
+      - args:
+        - collector
+        - --node=$(NODE)
+        - --kubelet-dir=/placeholder-kubelet
+        - --listen=:8097
+        env:
+        - name: NODE
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        image: placeholder-image
+        name: collector
+        ports:
+        - containerPort: 8097
+          name: collector
+        resources:
+          limits:
+            memory: 256Mi
+          requests:
+            cpu: "0"
+            memory: "0"
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            add:
+            - DAC_OVERRIDE
+            - FOWNER
+            - SYS_CHROOT
+            - SYSLOG
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+          runAsGroup: 0
+          runAsUser: 0
+          seLinuxOptions:
+            type: spc_t
+          seccompProfile:
+            type: RuntimeDefault
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - mountPath: /host
+          mountPropagation: HostToContainer
+          name: host
+          readOnly: true
+        - mountPath: /host/var/log
+          mountPropagation: HostToContainer
+          name: logs
+          readOnly: false
+        - mountPath: /host/placeholder-kubelet
+          mountPropagation: HostToContainer
+          name: kubelet
+          readOnly: false
+        - mountPath: /keys
+          name: keys
+          readOnly: true
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+        machine-preserver.io/collector: placeholder-namespace
+      priorityClassName: system-node-critical
+      terminationGracePeriodSeconds: 2
+      tolerations:
+      - operator: Exists
+      volumes:
+      - hostPath:
+          path: /
+          type: Directory
+        name: host
+      - hostPath:
+          path: /var/log
+          type: Directory
+        name: logs
+      - hostPath:
+          path: /placeholder-kubelet
+          type: Directory
+        name: kubelet
+      - configMap:
+          name: placeholder-prefix.keys
+        name: keys
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 100%
 ---
 usedBy: [gardener/target-kube-system, cluster-api/target-kube-system, karpenter/target-kube-system, nodes/target-kube-system]
 apiVersion: admissionregistration.k8s.io/v1
@@ -1120,31 +1775,6 @@ rules:
   verbs:
   - write-only-case-files
 ---
-usedBy: [gardener/target-kube-system]
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  labels:
-    app.kubernetes.io/component: plugin
-    app.kubernetes.io/name: machine-preserver
-  name: placeholder-prefix.user
-rules:
-- apiGroups:
-  - ""
-  resources:
-  - nodes
-  verbs:
-  - get
-  - list
-  - watch
-  - patch
-- apiGroups:
-  - ""
-  resources:
-  - events
-  verbs:
-  - list
----
 usedBy: [gardener/target-kube-system, cluster-api/target-kube-system, karpenter/target-kube-system, nodes/target-kube-system]
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -1181,6 +1811,32 @@ rules:
   - configmaps
   verbs:
   - write-only-case-files
+---
+usedBy: [gardener/target-kube-system, karpenter/target-kube-system, nodes/target-kube-system]
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: collector
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.collector-pods
+  namespace: kube-system
+spec:
+  egress:
+  - {}
+  ingress:
+  - ports:
+    - port: 8097
+      protocol: TCP
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/component: collector
+      app.kubernetes.io/name: machine-preserver-collector
+      machine-preserver.io/cluster-name: ""
+      machine-preserver.io/namespace: placeholder-namespace
+  policyTypes:
+  - Ingress
+  - Egress
 ---
 usedBy: [cluster-api/control]
 apiVersion: admissionregistration.k8s.io/v1
@@ -1598,6 +2254,75 @@ spec:
     reason: Forbidden
 ---
 usedBy: [cluster-api/target, cluster-api/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: step
+    app.kubernetes.io/name: machine-preserver
+  name: >-
+    placeholder-prefix.step-templates.step-placeholder-step
+spec:
+  matchResources:
+    objectSelector:
+      matchLabels:
+        machine-preserver.io/step: placeholder-step
+  paramRef:
+    name: placeholder-step
+    namespace: placeholder-cases
+    parameterNotFoundAction: Deny
+  policyName: placeholder-prefix.step-templates
+  validationActions:
+  - Deny
+---
+usedBy: [cluster-api/target, cluster-api/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: step
+    app.kubernetes.io/name: machine-preserver
+  name: >-
+    placeholder-prefix.step-placeholder-step
+  namespace: placeholder-cases
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - placeholder-step
+  resources:
+  - podtemplates
+  verbs:
+  - get
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+  - create
+---
+usedBy: [cluster-api/target, cluster-api/target-kube-system]
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: step
+    app.kubernetes.io/name: machine-preserver
+  name: >-
+    placeholder-prefix.step-placeholder-step
+  namespace: placeholder-cases
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: >-
+    placeholder-prefix.step-placeholder-step
+subjects:
+- kind: ServiceAccount
+  name: machine-preserver
+  namespace: placeholder-account
+---
+usedBy: [cluster-api/target, cluster-api/target-kube-system]
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -1647,6 +2372,149 @@ rules:
   - namespaces
   verbs:
   - list
+---
+usedBy: [cluster-api/target, cluster-api/target-kube-system]
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  annotations:
+    argocd.argoproj.io/ignore-healthcheck: "true"
+    resources.gardener.cloud/skip-health-check: "true"
+  labels:
+    app.kubernetes.io/component: collector
+    app.kubernetes.io/name: machine-preserver
+    machine-preserver.io/cluster-name: placeholder-cluster
+    machine-preserver.io/namespace: placeholder-namespace
+  name: machine-preserver-collector-placeholder-namespace-placeholder-cluster
+  namespace: placeholder-cases
+spec:
+  revisionHistoryLimit: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: collector
+      app.kubernetes.io/name: machine-preserver-collector
+      machine-preserver.io/cluster-name: placeholder-cluster
+      machine-preserver.io/namespace: placeholder-namespace
+  template:
+    metadata:
+      annotations:
+        machine-preserver.io/keys: placeholder-prefix.keys
+      labels:
+        app.kubernetes.io/component: collector
+        app.kubernetes.io/name: machine-preserver-collector
+        machine-preserver.io/cluster-name: placeholder-cluster
+        machine-preserver.io/namespace: placeholder-namespace
+    spec:
+      automountServiceAccountToken: false
+      containers:
+      - args:
+        - collector
+        - --node=$(NODE)
+        - --kubelet-dir=/placeholder-kubelet
+        - --listen=:8097
+        env:
+        - name: NODE
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        image: placeholder-image
+        name: collector
+        ports:
+        - containerPort: 8097
+          name: collector
+        resources:
+          limits:
+            memory: 256Mi
+          requests:
+            cpu: "0"
+            memory: "0"
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            add:
+            - DAC_OVERRIDE
+            - FOWNER
+            - SYS_CHROOT
+            - SYSLOG
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+          runAsGroup: 0
+          runAsUser: 0
+          seLinuxOptions:
+            type: spc_t
+          seccompProfile:
+            type: RuntimeDefault
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - mountPath: /host
+          mountPropagation: HostToContainer
+          name: host
+          readOnly: true
+        - mountPath: /host/var/log
+          mountPropagation: HostToContainer
+          name: logs
+          readOnly: false
+        - mountPath: /host/placeholder-kubelet
+          mountPropagation: HostToContainer
+          name: kubelet
+          readOnly: false
+        - mountPath: /keys
+          name: keys
+          readOnly: true
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+        machine-preserver.io/collector: placeholder-cluster
+      priorityClassName: system-node-critical
+      terminationGracePeriodSeconds: 2
+      tolerations:
+      - operator: Exists
+      volumes:
+      - hostPath:
+          path: /
+          type: Directory
+        name: host
+      - hostPath:
+          path: /var/log
+          type: Directory
+        name: logs
+      - hostPath:
+          path: /placeholder-kubelet
+          type: Directory
+        name: kubelet
+      - configMap:
+          name: placeholder-prefix.keys
+        name: keys
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 100%
+---
+usedBy: [cluster-api/target-kube-system]
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: collector
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.collector-pods
+  namespace: kube-system
+spec:
+  egress:
+  - {}
+  ingress:
+  - ports:
+    - port: 8097
+      protocol: TCP
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/component: collector
+      app.kubernetes.io/name: machine-preserver-collector
+      machine-preserver.io/cluster-name: placeholder-cluster
+      machine-preserver.io/namespace: placeholder-namespace
+  policyTypes:
+  - Ingress
+  - Egress
 ---
 usedBy: [karpenter/control]
 apiVersion: admissionregistration.k8s.io/v1

@@ -13,13 +13,24 @@ the sides (control, target) and the namespace of the service account.
 {{- $objects := dict -}}
 {{- $cases := include "machine-preserver.caseNamespace" $ -}}
 {{- $prefix := printf "%s.%s" (printf "machine-preserver-%s" $.Values.clusterName | trimSuffix "-") $.Release.Namespace -}}
+{{- $evidence := include "machine-preserver.evidence" $ | fromJson -}}
+{{- /* The objects of these components come once for each item of their list, or not at all. */ -}}
+{{- $copies := dict
+  "collector" (ternary (list "") list $evidence.enabled)
+  "keep-logs" (ternary (list "") list (and $evidence.enabled $evidence.keepLogs))
+  "step" $evidence.steps
+  "step-keeper" $evidence.steps
+-}}
 {{- range .sides -}}
   {{- $side := ternary "target-kube-system" . (and (eq . "target") (eq $cases "kube-system")) -}}
   {{- $templates := list -}}
   {{- range rest $documents -}}
     {{- $template := fromYaml . -}}
     {{- if has (printf "%s/%s" $.Values.provider $side) $template.usedBy -}}
-      {{- $templates = append $templates (omit $template "usedBy") -}}
+      {{- $component := get $template.metadata.labels "app.kubernetes.io/component" -}}
+      {{- range ternary (get $copies $component) (list "") (hasKey $copies $component) -}}
+        {{- $templates = append $templates (omit $template "usedBy" | toJson | replace "placeholder-step" . | fromJson) -}}
+      {{- end -}}
     {{- end -}}
   {{- end -}}
   {{- range $template := $templates -}}
@@ -33,7 +44,16 @@ the sides (control, target) and the namespace of the service account.
       | replace "placeholder-cluster" $.Values.clusterName
       | replace "placeholder-account" $account
       | replace "placeholder-cases" $cases
+      | replace "placeholder-image" (include "machine-preserver.image" $)
+      | replace "/placeholder-kubelet" (trimSuffix "/" $evidence.kubeletDir)
       | fromJson -}}
+    {{- if eq $object.kind "DaemonSet" -}}
+      {{- $pod := $object.spec.template.spec -}}
+      {{- $_ := set (first $pod.containers) "imagePullPolicy" $.Values.image.pullPolicy -}}
+      {{- with $.Values.imagePullSecrets }}{{ $_ := set $pod "imagePullSecrets" . }}{{ end -}}
+    {{- else if and (eq $object.kind "Namespace") (not $evidence.enabled) -}}
+      {{- $_ := unset $object.metadata.labels "pod-security.kubernetes.io/enforce" -}}
+    {{- end -}}
     {{- $key := printf "%s/%s/%s" $object.kind (get $object.metadata "namespace") $object.metadata.name -}}
     {{- if and (hasKey $objects $key) (eq $object.kind "Role") -}}
       {{- /* Two placeholders stand for the same namespace. */ -}}
@@ -48,13 +68,13 @@ the sides (control, target) and the namespace of the service account.
 
 {{- /* `manifests` prints these roles unbound. Each is known by the end of its name. */ -}}
 {{- $plugin := $.Values.plugin -}}
-{{- $controller := dict "kind" "ServiceAccount" "name" "machine-preserver" "namespace" $account -}}
+{{- $collectors := concat (default list $plugin.collectors) (default list $plugin.volumeReaders) | uniq -}}
 {{- $holders := dict
-  "user" (concat $plugin.users (default list $plugin.collectors) | uniq)
-  "collector" $plugin.collectors
+  "user" (concat $plugin.users $collectors | uniq)
+  "collector" $collectors
+  "volumes" $plugin.volumeReaders
   "node-logs" $plugin.nodeLogReaders
   "operator" $plugin.operators
-  "keep-logs" (ternary (list $controller) list (eq (toString $.Values.caseFiles.keepLogs) "true"))
 -}}
 {{- range $key, $role := deepCopy $objects -}}
   {{- $subjects := get $holders (splitList "." $key | last) -}}
@@ -72,9 +92,10 @@ the sides (control, target) and the namespace of the service account.
 {{- end -}}
 
 {{/*
-Not empty for an object that must outlast the release: the namespace of the case files, and the policy and binding
-without which an API server's view of the guard's clock freezes until it restarts.
+Not empty for an object that must outlast the release: the namespace of the case files, the CRDs of the evidence, and
+the policies without which an API server's view of a policy's parameters, such as the guard's clock, freezes.
 */}}
 {{- define "machine-preserver.outlasts" -}}
-{{- if or (eq .kind "Namespace") (eq (get .metadata.labels "app.kubernetes.io/component") "clock") }}true{{ end -}}
+{{- $component := get .metadata.labels "app.kubernetes.io/component" -}}
+{{- if or (has .kind (list "Namespace" "CustomResourceDefinition")) (has $component (list "clock" "step-keeper")) }}true{{ end -}}
 {{- end -}}

@@ -101,13 +101,17 @@ volumes:
 {{- end }}
 {{- end -}}
 
+{{- define "machine-preserver.image" -}}
+{{- $image := .Values.image -}}
+{{- $version := ternary (printf ":%s" ($image.tag | default .Chart.AppVersion)) (printf "@%s" $image.digest) (empty $image.digest) -}}
+{{- print $image.repository $version -}}
+{{- end -}}
+
 {{/* What the controller's container and the hook's share. */}}
 {{- define "machine-preserver.container" -}}
 {{- $base := first (.Files.Get "base/deployment.yaml" | fromYaml).spec.template.spec.containers -}}
-{{- $image := .Values.image -}}
-{{- $version := ternary (printf ":%s" ($image.tag | default .Chart.AppVersion)) (printf "@%s" $image.digest) (empty $image.digest) -}}
-image: {{ print $image.repository $version | quote }}
-imagePullPolicy: {{ $image.pullPolicy }}
+image: {{ include "machine-preserver.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{ omit $base "name" "image" "resources" "ports" "readinessProbe" "livenessProbe" | toYaml }}
 {{- with .Values.resources }}
 resources: {{- toYaml . | nindent 2 }}

@@ -35,8 +35,19 @@ spec:
         - run
         {{- include "machine-preserver.flags" . | nindent 8 }}
         - --workers={{ int .Values.workers }}
-        {{- if .Values.caseFiles.keepLogs }}
-        - --keep-logs
+        {{- with include "machine-preserver.evidenceFlags" . | trim }}
+        {{- . | nindent 8 }}
+        {{- end }}
+        {{- $evidence := include "machine-preserver.evidence" . | fromJson }}
+        {{- with $evidence.url }}
+        - {{ printf "--evidence-store=%s" . | quote }}
+        {{- end }}
+        {{- if $evidence.volumes }}
+        - --evidence-volumes
         {{- end }}
         - --listen=:8080
+        {{- with $evidence.credentialsSecret }}
+        # Holds go on without it, and `kubectl preserve doctor` says what is missing.
+        envFrom: [{secretRef: {name: {{ quote . }}, optional: true}}]
+        {{- end }}
         {{- pick (first $base.template.spec.containers) "ports" "readinessProbe" "livenessProbe" | toYaml | nindent 8 }}

@@ -1,4 +1,4 @@
-{{- /* The guard and the permissions in this cluster. */ -}}
+{{- /* The guard, the permissions and the collector in this cluster. */ -}}
 {{- include "machine-preserver.check" . -}}
 {{- $isSplit := or .Values.gardener.enabled (not (empty .Values.target.kubeconfigSecret)) -}}
 {{- $sides := ternary (list "control") (list "control" "target") $isSplit -}}
@@ -15,8 +15,19 @@
         (eq (get $owner "meta.helm.sh/release-namespace") $.Release.Namespace) -}}
     {{- end -}}
   {{- end -}}
-  {{- if and $isOurs (not (and (eq .kind "Namespace") (eq .metadata.name $.Release.Namespace))) }}
+  {{- if eq .kind "DaemonSet" -}}
+    {{- include "machine-preserver.daemonSet" (dict "object" .) -}}
+  {{- else if and $isOurs (not (and (eq .kind "Namespace") (eq .metadata.name $.Release.Namespace))) }}
 ---
 {{ toYaml . }}
+  {{- end -}}
+{{- end }}
+{{- /* An earlier revision's hook may have made a DaemonSet. It serves to empty the nodes, and goes with the release. */ -}}
+{{- if not (or $isSplit (include "machine-preserver.evidence" . | fromJson).enabled) -}}
+  {{- $name := printf "machine-preserver-collector-%s-%s" .Release.Namespace .Values.clusterName | trimSuffix "-" -}}
+  {{- with lookup "apps/v1" "DaemonSet" .Values.caseFiles.namespace $name -}}
+    {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+---
+{{ set (pick . "apiVersion" "kind" "spec") "metadata" (set (pick .metadata "name" "namespace") "annotations" $hook) | toYaml }}
   {{- end -}}
 {{- end }}

@@ -33,12 +33,12 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(seed: &Seed, namespace: &Meta, cluster: &Cluster, config: &Config) -> anyhow::Result<Self> {
-        let workload = Workload { namespace, image: &seed.image, cluster, keep_logs: config.keep_logs };
+        let workload = Workload { namespace, image: &seed.image, cluster, config };
         Self::with(&workload, seed.runbook_url.as_deref())
     }
 
     fn with(workload: &Workload, runbook_url: Option<&str>) -> anyhow::Result<Self> {
-        let Workload { namespace, keep_logs, .. } = *workload;
+        let Workload { namespace, image, config, .. } = *workload;
         let all = |bodies: &[Value]| -> anyhow::Result<Vec<_>> {
             bodies.iter().map(|body| Object::new(namespace, body)).collect()
         };
@@ -46,7 +46,7 @@ impl Objects {
             roles: all(&install::account_with(NAME, &namespace.name, controller_permissions(&namespace.name)?))?,
             secrets: [
                 Object::new(namespace, &shoot::access())?,
-                Object::new(namespace, &shoot::objects(&namespace.name, keep_logs)?)?,
+                Object::new(namespace, &shoot::objects(&namespace.name, image, config)?)?,
             ],
             managed_resource: Object::new(namespace, &shoot::managed_resource())?,
             deployment: Object::new(namespace, &workload.deployment())?,
@@ -58,7 +58,8 @@ impl Objects {
     /// Each kind that is written, with its name if that is the same for every shoot.
     pub fn kinds_and_names() -> anyhow::Result<Vec<(Resource, Option<String>)>> {
         let any = Meta { name: "any".into(), ..Meta::default() };
-        let workload = Workload { namespace: &any, image: "", cluster: &Cluster::parse("{}")?, keep_logs: false };
+        let workload =
+            Workload { namespace: &any, image: "", cluster: &Cluster::parse("{}")?, config: &Config::default() };
         let Self { roles, secrets, managed_resource, deployment, extras, cleanup } = Self::with(&workload, None)?;
         let all = roles.into_iter().chain(secrets).chain([managed_resource, deployment, cleanup]).chain(extras);
         let general = |Object { mut resource, name, .. }| {

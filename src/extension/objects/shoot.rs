@@ -1,10 +1,14 @@
-//! What Gardener's resource manager does for us in the shoot: it issues a token, and applies the guard and the roles.
+//! What Gardener's resource manager does for us in the shoot: it issues a token, and applies the guard, the roles and
+//! the collector.
 
 use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde_json::{Value, json};
 
 use super::object::{MANAGED_RESOURCES, NAME, custom, installation, metadata, provider};
 use crate::{
+    capture::{Switches, collector::USUAL_KUBELET_DIR},
+    extension::config::Config,
+    guard::collectors::COLLECTOR_NAME,
     install,
     installation::{Place, SYSTEM_NAMESPACE, Side},
 };
@@ -23,7 +27,7 @@ pub fn access() -> Secret {
 }
 
 /// What `manifests` prints for the shoot, under our names.
-pub fn objects(namespace: &str, keep_logs: bool) -> anyhow::Result<Secret> {
+pub fn objects(namespace: &str, image: &str, config: &Config) -> anyhow::Result<Secret> {
     let options = install::Options {
         provider: installation(namespace),
         cluster: Some(Side::Target),
@@ -31,11 +35,11 @@ pub fn objects(namespace: &str, keep_logs: bool) -> anyhow::Result<Secret> {
         rbac: true,
         account_namespace: Some(SYSTEM_NAMESPACE.into()),
         cases: Place { case_namespace: SYSTEM_NAMESPACE.into() },
+        evidence: Switches { evidence: true, keep_logs: config.keep_logs, steps: config.evidence.steps.clone() },
+        image: Some(image.into()),
+        kubelet_dir: USUAL_KUBELET_DIR.into(),
     };
     let mut objects = install::objects(NAME, &options, &*provider(namespace)?);
-    objects.extend(
-        keep_logs.then(|| install::keeping_logs(&options.provider, NAME, SYSTEM_NAMESPACE)).into_iter().flatten(),
-    );
     let usual = options.provider.cluster_wide_name("");
     for object in &mut objects {
         for pointer in ["/metadata/name", "/roleRef/name", "/spec/policyName"] {
@@ -45,8 +49,12 @@ pub fn objects(namespace: &str, keep_logs: bool) -> anyhow::Result<Secret> {
                 *name = format!("{NAME}.{part}");
             }
         }
-        // Without it, the API server's view of the guard's clock freezes until it restarts.
-        if object["metadata"]["labels"]["app.kubernetes.io/component"] == "clock" {
+        if object["kind"] == "DaemonSet" {
+            object["metadata"]["name"] = format!("{COLLECTOR_NAME}-gardener").into();
+        }
+        // Without a keeper, the API server's view of a policy's parameters freezes. A CRD would take the evidence with it.
+        let component = object["metadata"]["labels"]["app.kubernetes.io/component"].as_str();
+        if matches!(component, Some("clock" | "step-keeper")) || object["kind"] == "CustomResourceDefinition" {
             object["metadata"]["annotations"]["resources.gardener.cloud/keep-object"] = "true".into();
         }
     }

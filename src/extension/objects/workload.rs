@@ -8,7 +8,11 @@ use super::{
     object::{AUTOSCALERS, DEPLOYMENTS, JOBS, NAME, built_in, custom, metadata},
     shoot,
 };
-use crate::{api::Meta, extension::gardener::Cluster, installation::SYSTEM_NAMESPACE};
+use crate::{
+    api::Meta,
+    extension::{config::Config, gardener::Cluster},
+    installation::SYSTEM_NAMESPACE,
+};
 
 static DEPLOYMENT: LazyLock<Value> =
     LazyLock::new(|| built_in(include_str!("../../../charts/machine-preserver/base/deployment.yaml")));
@@ -19,7 +23,7 @@ pub struct Workload<'a> {
     pub namespace: &'a Meta,
     pub image: &'a str,
     pub cluster: &'a Cluster,
-    pub keep_logs: bool,
+    pub config: &'a Config,
 }
 
 /// The labels that select the pods of a component.
@@ -30,8 +34,12 @@ pub fn selector(component: &str) -> BTreeMap<String, String> {
 impl Workload<'_> {
     pub fn deployment(&self) -> Value {
         let mut command = vec!["run", "--default-drain=force", "--listen=:8080"];
-        command.extend(self.keep_logs.then_some("--keep-logs"));
+        let (evidence, flags) = (&self.config.evidence, self.config.evidence.flags());
+        command.extend(flags.iter().map(String::as_str).chain((!self.config.keep_logs).then_some("--keep-logs=false")));
         let mut spec = self.spec("controller", &command);
+        if let Some(secret) = self.cluster.secrets.get(&evidence.credentials_resource_name) {
+            spec["template"]["spec"]["containers"][0]["env"] = evidence.environment(secret).into();
+        }
         spec["replicas"] = i32::from(!self.cluster.is_asleep).into();
         spec["selector"]["matchLabels"] = json!(selector("controller"));
         // By this label Gardener gives a highly available shoot two replicas, and spreads them.

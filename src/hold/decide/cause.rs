@@ -2,7 +2,11 @@
 
 use jiff::Timestamp;
 
-use crate::hold::{Cause, Facts, NodeCondition};
+use super::given::Given;
+use crate::{
+    base::parse_time,
+    hold::{Cause, Facts, Health, NodeCondition, Record, Refusal, State, Status, UnheldFailure, Verdict, Vm},
+};
 
 pub fn cause_of_failure(facts: &Facts, now: Timestamp) -> Cause {
     let Some(condition) = condition_at_fault(facts, now) else {
@@ -11,6 +15,28 @@ pub fn cause_of_failure(facts: &Facts, now: Timestamp) -> Cause {
     let bare = Cause::of_condition(condition, "", "");
     let mut reported = facts.node.iter().flat_map(|node| node.symptoms.iter());
     reported.find(|it| it.condition == bare.condition).cloned().unwrap_or(bare)
+}
+
+/// The machine's failure, if its pool has a policy and the stored record shows that no hold starts for it.
+pub fn unheld_failure(given: &Given, record: &Record) -> Option<UnheldFailure> {
+    let has_failed = given.health == Health::Failed && given.machine.vm != Vm::Parked;
+    // A pool manager deletes a machine at once after its verdict, and then no longer calls it failed.
+    let refusal = match (given.stored.map(|stored| &stored.state), &record.state) {
+        (Some(State::LetGo { verdict: Verdict::NotAsked }), State::LetGo { .. }) => None,
+        (Some(State::LetGo { verdict: Verdict::Refused(reason) }), State::LetGo { .. })
+            if has_failed || *reason != Refusal::TooLate =>
+        {
+            Some(*reason)
+        }
+        (None | Some(State::Idle), State::Idle) if has_failed && !given.machine.deleting => None,
+        _ => return None,
+    };
+    if !given.settings.has_policy {
+        return None;
+    }
+    let given_up = if let Status::Failed { id } = &given.machine.status { parse_time(Some(id)) } else { None };
+    let since = condition_at_fault(given, given.now).and_then(|condition| condition.since).or(given_up);
+    Some(UnheldFailure { since: since.unwrap_or(given.now), cause: cause_of_failure(given, given.now), refusal })
 }
 
 /// The condition that best explains a failure. In a tie, the one that turned bad first.

@@ -20,12 +20,17 @@ use crate::hold::{
     Request, State, Step, Stored, Trigger, Undo, keys, marks::missing, record::Changed, request::signature,
 };
 
-pub fn next_write(given: &Given, mut record: Record, follow_up: FollowUp) -> Option<Step> {
+/// `for_collector` are marks on the Node under keys of our own, which need no note of how to undo them.
+pub fn next_write(given: &Given, mut record: Record, follow_up: FollowUp, for_collector: Marks) -> Option<Step> {
     if let FollowUp::Delete(confirmed) = follow_up {
         return Some(Step::Delete(confirmed));
     }
     let machine_edits = mark_machine(given, &mut record, follow_up);
-    let node_edits = given.node.as_ref().map(|node| mark_node(given, &mut record, node, follow_up));
+    let node_edits = given.node.as_ref().map(|node| {
+        let mut edits = mark_node(given, &mut record, node, follow_up);
+        edits.extend(missing(&node.found, for_collector));
+        edits
+    });
     let forgetting = matches!(follow_up, FollowUp::Forget { .. });
     // A cordon hold stores its Node's UID even with nothing to undo, to tell an uncordon from a new Node.
     let rests_on_cordon = record.hold().is_some_and(|hold| hold.trigger == Trigger::Cordon);

@@ -10,6 +10,7 @@ mod converge;
 mod cuts;
 mod deadline;
 mod ending;
+mod evidence;
 mod follow_up;
 mod given;
 mod marking;

@@ -13,7 +13,9 @@ pub fn answer_without_machine(node: &NodeFacts, is_refused: bool) -> Option<Step
         Stored::Unreadable(_) => None,
         Stored::Record(copy) => {
             let (mut edits, _) = overlay(&node.found, &Marks::new(), &copy.changed.node);
-            edits.extend(missing(&node.found, [(MarkKey::annotation(keys::PROGRAM_CORDON), None)]));
+            let own = [MarkKey::label(keys::COLLECTOR)].into_iter();
+            let own = own.chain([keys::PROGRAM_CORDON, keys::KEEPING].map(MarkKey::annotation));
+            edits.extend(missing(&node.found, own.map(|mark| (mark, None))));
             show_on_node(node, None, edits, false)
         }
         Stored::Nothing => {

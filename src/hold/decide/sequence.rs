@@ -6,9 +6,9 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 use super::{
-    basis,
+    basis, cause,
     confirm::{Check, Unconfirmed, confirm, is_confirmed},
-    converge, cuts, deadline, ending,
+    converge, cuts, deadline, ending, evidence,
     follow_up::FollowUp,
     given::{Given, OrRead},
     orders, placement, recovery, requests, timers, waiting, warnings, workloads,
@@ -78,8 +78,9 @@ fn apply_rules(given: &Given, failed_read: Option<LiveRead>) -> OrRead<Decision>
         let wake_at = timers::next_wake(given, &record, Some(why));
         return Ok(Decision { remark: remark.map(HoldEvent::Warning), wake_at, ..Decision::default() });
     }
-    // 6. Keep the guard up for an overdue hold, and note what its end would do.
+    // 6. Keep the guard up for an overdue hold, and note what its end would do and what has been kept of it.
     if let State::Held(hold) = &mut record.state {
+        evidence::follow(given, hold);
         deadline::extend_guard(given, hold, unconfirmed);
         hold.at_risk = !hold.condition.is_down() && given.is_unwanted(&record.placement, hold);
     }
@@ -87,14 +88,17 @@ fn apply_rules(given: &Given, failed_read: Option<LiveRead>) -> OrRead<Decision>
     let drain = record.hold().and_then(|hold| workloads::drain_task(given, &record.requests, hold));
     let warnings = warnings::of(given, &record, drain, unconfirmed);
     record.warnings.extend(warnings);
-    let remark = warnings::remark(given, follow_up);
+    let mut collecting = evidence::plan(given, &record, drain);
+    collecting.jobs.extend(drain.filter(|drain| evidence::lets_drain(given, &record, *drain)).map(Job::Drain));
     // 8. Find the next write, and say when to look again.
     Ok(Decision {
         wake_at: timers::next_wake(given, &record, unconfirmed),
         follows_pool: timers::follows_pool(given, &record, follow_up),
-        step: converge::next_write(given, record, follow_up),
-        jobs: drain.map(Job::Drain).into_iter().collect(),
-        remark,
+        remark: warnings::remark(given, follow_up).or(collecting.remark),
+        unheld_failure: cause::unheld_failure(given, &record),
+        has_unasked_collector: collecting.is_unasked,
+        jobs: collecting.jobs,
+        step: converge::next_write(given, record, follow_up, collecting.marks),
     })
 }
 

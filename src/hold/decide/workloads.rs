@@ -46,7 +46,7 @@ pub fn drain_task(given: &Given, requests: &Requests, hold: &Hold) -> Option<Dra
 }
 
 pub fn drain_report<'a>(given: &Given<'a>) -> Option<&'a DrainReport> {
-    given.facts.job_reports.iter().map(|JobReport::Drain(report)| report).next()
+    given.facts.job_reports.iter().find_map(|it| if let JobReport::Drain(report) = it { Some(report) } else { None })
 }
 
 /// How far the drain is that began at `since`. Until it has reported, as after a restart, that is what was `stored`.

@@ -116,6 +116,8 @@ pub struct Settings {
     pub paused: Setting<bool>,
     /// Running holds are not repaired, drained or ended.
     pub frozen: Setting<bool>,
+    /// Whether a policy covers the pool, or it has slots in another way.
+    pub has_policy: bool,
     /// Values that could not be read. While there are any, no count ends a hold.
     pub problems: Vec<String>,
 }
@@ -147,7 +149,9 @@ impl Settings {
         });
         let auto_preserve_max = first(layers, |v| v.auto_preserve_max, wants_automatic.into());
         let budget = layers.iter().flat_map(|layer| layer.values.budget.0.keys());
+        let is_policy = |layer: &&Layer| matches!(layer.source.rank, Rank::PoolPolicy | Rank::GeneralPolicy);
         Self {
+            has_policy: auto_preserve_max.value > 0 || layers.iter().any(is_policy),
             timeout: first(layers, |v| v.timeout, Length::hours(72)),
             max_timeout: strictest(layers, |v| v.max_timeout, Length::hours(14 * 24)),
             cordoned_max: first(layers, |v| v.cordoned_max, 0),

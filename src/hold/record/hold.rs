@@ -7,6 +7,7 @@ use super::{
     cause::Cause,
     cut::{Cut, CutReason},
     drain::Drain,
+    evidence::Evidence,
     orders::Orders,
     reason::Trigger,
 };
@@ -62,6 +63,9 @@ pub struct Hold {
     /// Why the machine last failed. It stays when the machine recovers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
+    /// What has been kept of the last failure or drain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Box<Evidence>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub orders: Orders,
     /// Whether its Node registered anew and so lost the cordon. That does not count as an uncordon.

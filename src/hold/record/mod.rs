@@ -9,6 +9,7 @@
 mod cause;
 mod cut;
 mod drain;
+mod evidence;
 mod hold;
 mod migrate;
 mod orders;
@@ -22,6 +23,7 @@ pub use self::{
     cause::Cause,
     cut::{Cut, CutReason, DEBOUNCE, HIBERNATION_DELAY},
     drain::{Drain, Pinned, Relief},
+    evidence::{Evidence, Outcome, Part, StoredArchive},
     hold::{Condition, Hold, Terms},
     orders::{Obstacle, OrderedDrain, Orders, Return},
     placement::{Origin, Placement},

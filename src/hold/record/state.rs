@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::{Length, is_default},
-    hold::{DrainMode, EffectiveRequest, Undo, Warning, request::Requests},
+    hold::{EffectiveRequest, Undo, Warning, request::Requests},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,12 +69,6 @@ impl Record {
 
     pub fn hold(&self) -> Option<&Hold> {
         if let State::Held(hold) = &self.state { Some(hold) } else { None }
-    }
-
-    /// Whether a failure would drain the node, as far as the record says.
-    pub fn may_drain(&self) -> bool {
-        self.hold().map_or(self.requests.drain(), |hold| Some(hold.drain_mode(&self.requests)))
-            != Some(DrainMode::Never)
     }
 
     pub fn pinned(&self) -> Option<&Pinned> {

@@ -6,9 +6,9 @@ use super::objects::{Machine, Meta, NAMESPACE, Node, POOL, Style, is_for_node, m
 use crate::{
     base::{Length, Resources},
     hold::{
-        Claim, Cleanup, Cordon, Decision, Drain, DrainReport, DrainTask, Facts, Health, HoldEvent, Job, JobReport,
-        Layer, Lifecycle, LiveRead, MarkKey, NodeWatch, Order, Pinned, Rank, Reads, SetFacts, Settings, Source, Status,
-        Step, Usage, Vacancy, Values, decide::decide, events_between, keys,
+        Capturing, Claim, Cleanup, Cordon, Decision, Drain, DrainReport, DrainTask, Facts, Health, HoldEvent, Job,
+        JobReport, Layer, Lifecycle, LiveRead, MarkKey, NodeWatch, Order, Pinned, Rank, Reads, SetFacts, Settings,
+        Source, Status, Step, Usage, Vacancy, Values, decide::decide, events_between, keys,
     },
 };
 
@@ -56,6 +56,9 @@ pub struct Extra {
     pub has_just_returned: bool,
     pub hibernates_at: Option<Timestamp>,
     pub pinned: Option<(Timestamp, Pinned)>,
+    pub job_reports: Vec<JobReport>,
+    pub capturing: Capturing,
+    pub unasked_collectors: u32,
     pub adjustments: Vec<Adjustment>,
 }
 
@@ -362,7 +365,7 @@ impl Case {
     }
 
     pub fn drain_task(&self) -> Option<DrainTask> {
-        self.decide().jobs.into_iter().map(|Job::Drain(task)| task).next()
+        self.decide().jobs.into_iter().find_map(|job| if let Job::Drain(task) = job { Some(task) } else { None })
     }
 
     /// Whether the next decision asks for the node's true size.
@@ -418,7 +421,9 @@ impl Case {
             usage: &self.usage,
             lifecycle: self.lifecycle,
             pool_is_empty: self.pool_is_empty,
-            job_reports: report.as_slice(),
+            job_reports: &report.into_iter().chain(extra.job_reports).collect::<Vec<_>>(),
+            capturing: &extra.capturing,
+            unasked_collectors: extra.unasked_collectors,
         };
         for (change, time) in extra.adjustments {
             change(&mut facts, time);

@@ -7,6 +7,7 @@ mod deadlines;
 mod drain;
 mod endings;
 mod events;
+mod evidence;
 mod fixture;
 mod frozen;
 mod limits;

@@ -114,6 +114,7 @@ fn new_in_version_2() -> Vec<(&'static str, Case)> {
     let taker = Case::new().policy(|v| v.auto_preserve_max = Some(1)).beside("other", &recovered).fail().settle();
     named! {
         "takes-slot" => taker,
+        "evidence" => super::evidence::captured(),
         "displaced" => Case::held().without_replacements().wanted().settle(),
         "thawed" => Case::automatic().frozen(true).after("80h").frozen(false).settle(),
         "hibernates" => Case::held().with(|c| c.extra.hibernates_at = Some(at("19h"))).settle(),

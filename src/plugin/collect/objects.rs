@@ -1,17 +1,13 @@
 //! The Node, the Machine and their Events.
 
-use std::collections::VecDeque;
-
 use serde_json::Value;
 
-use super::{
-    archive::Archive,
-    redact,
-    source::{Source, TIME_IS_UP},
+use super::source::{Source, TIME_IS_UP};
+use crate::{
+    api::{Meta, Resource},
+    capture::{Archive, pods::events_in, redact},
 };
-use crate::api::{Meta, Resource};
 
-const MOST_EVENTS: usize = 1000;
 const NODE: &str = "node.json";
 const MACHINE: &str = "machine.json";
 
@@ -39,8 +35,10 @@ impl Source<'_> {
     pub(super) async fn events_of(&self, resource: &Resource, name: Option<&str>) -> Archive {
         let Some(name) = name else { return Archive::default() };
         let about = format!("involvedObject.kind={},involvedObject.name={name}", resource.kind);
-        self.events(format!("{}.json", resource.kind.to_lowercase()), resource.events().with_fields(&about), |_| true)
-            .await
+        let (events, file) = (resource.events().with_fields(&about), format!("{}.json", resource.kind.to_lowercase()));
+        let listed = self
+            .in_time(async { Ok(events_in(self.api(), events, file.clone(), &|it| Some(redact::object(it))).await) });
+        listed.await.unwrap_or_else(|why| Archive::lacking(&["events", &file], why))
     }
 
     /// The Machine with its Events, where this cluster has it. `machine` is its namespace and name.
@@ -80,26 +78,5 @@ impl Source<'_> {
             return Err("it is gone, and another has its name now".into());
         }
         serde_json::from_str(&text).map(redact::object).map_err(|error| error.to_string())
-    }
-
-    pub(super) async fn events(&self, file: String, events: Resource, is_wanted: impl Fn(&Value) -> bool) -> Archive {
-        let (mut archive, mut kept, mut left_out) = (Archive::default(), VecDeque::new(), 0);
-        let listing = self.api().list(&events, |text| {
-            kept.extend(serde_json::from_str(text).ok().filter(&is_wanted).map(redact::object));
-            if kept.len() > MOST_EVENTS {
-                kept.pop_front();
-                left_out += 1;
-            }
-        });
-        let (listed, path) = (self.in_time(listing).await, ["events", file.as_str()]);
-        if listed.is_ok() || !kept.is_empty() {
-            archive.add_json(&path, &kept);
-        }
-        if let Some(why) =
-            listed.err().or((left_out > 0).then(|| format!("{left_out} more than the last {MOST_EVENTS}")))
-        {
-            archive.lacks(&path, why);
-        }
-        archive
     }
 }

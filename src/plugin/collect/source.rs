@@ -19,6 +19,7 @@ pub struct Source<'a> {
     pub session: &'a Session,
     pub file: Option<CaseFile>,
     pub lines: u32,
+    pub with_volumes: bool,
     pub deadline: Instant,
     pub progress: Progress,
 }

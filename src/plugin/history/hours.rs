@@ -70,7 +70,7 @@ pub struct Sums<'a> {
 impl<'a> Sums<'a> {
     pub fn of(files: &'a [CaseFile], filter: &Filter) -> Self {
         let mut sums = Self::default();
-        for case in files.iter().flat_map(|file| &file.case) {
+        for case in files.iter().flat_map(|file| &file.case).filter(|case| case.is_of_hold()) {
             let size = case.size.as_ref();
             let (cpus, gpus) = (count(size, |name| name == "cpu"), count(size, is_gpu));
             for (owner, share) in filter.shares(case) {

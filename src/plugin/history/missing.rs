@@ -22,7 +22,8 @@ pub async fn find(session: &Session, files: &[CaseFile], filter: &Filter<'_>) ->
         runs_in_period && name_for(seen).is_some_and(|name| files.iter().all(|file| *file.meta.name != name))
     });
     let passing = || files.iter().filter(|file| filter.passes(file));
-    let without_size = passing().filter(|file| file.case.as_ref().is_ok_and(|case| case.size.is_none()));
+    let without_size =
+        passing().filter(|file| file.case.as_ref().is_ok_and(|case| case.is_of_hold() && case.size.is_none()));
     let counts = [
         (unfiled.count(), "running hold(s) have no case file, and are not counted"),
         (passing().filter(|file| file.case.is_err()).count(), "case file(s) cannot be read, and are not counted"),
@@ -33,7 +34,7 @@ pub async fn find(session: &Session, files: &[CaseFile], filter: &Filter<'_>) ->
 }
 
 fn start_of(file: &CaseFile) -> Option<Timestamp> {
-    file.case.as_ref().ok().map(|case| case.start)
+    file.case.as_ref().ok().filter(|case| case.is_of_hold()).map(|case| case.start)
 }
 
 fn of_period(clock: &Clock, gaps: &[Gaps], first_start: Option<Timestamp>, period: Period) -> Vec<String> {

@@ -238,6 +238,10 @@ impl Provider for ClusterApi {
         Box::pin(drain_rules::read(clusters, self.has_drain_rules.then(|| self.rules()), self.the_cluster(), machine))
     }
 
+    fn zone_pointer(&self) -> &'static str {
+        "/spec/failureDomain"
+    }
+
     fn guard(&self) -> GuardRules {
         let since = |kind: &str, test: &str| {
             format!(

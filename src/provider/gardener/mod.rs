@@ -260,6 +260,10 @@ impl Provider for Gardener {
         Some(json!({"class": {"name": class}}))
     }
 
+    fn zone_pointer(&self) -> &'static str {
+        "/spec/nodeTemplate/metadata/labels/topology.kubernetes.io~1zone"
+    }
+
     fn guard(&self) -> GuardRules {
         let status = "dyn(oldObject).?status.?currentStatus";
         let since_if = |phases: &str| {

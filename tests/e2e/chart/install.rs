@@ -95,7 +95,8 @@ async fn helm_installs_upgrades_uninstalls_and_reinstalls() {
     new.terminate(&world).await;
     assert_eq!(marks(&world).await, [""; 0]);
     assert_eq!(policies(&world).await, vec![format!("machine-preserver.{}.clock", world.namespace()); 2]);
-    let cases = world.control().in_namespace("machine-preserver").list(Kind::CONFIG_MAP, "").await.unwrap();
+    let files = "labelSelector=app.kubernetes.io/component=case-file";
+    let cases = world.control().in_namespace("machine-preserver").list(Kind::CONFIG_MAP, files).await.unwrap();
     assert_eq!(cases.len(), 2, "the case files outlast the release");
     let namespace = world.control().get(Kind::NAMESPACE, "machine-preserver").await.unwrap().unwrap();
     assert!(!namespace.is_deleting());
@@ -209,7 +210,7 @@ async fn the_gardener_preset_holds_a_machine_across_seed_and_shoot() {
     let applied = world.target().apply_yaml(&shoot_objects(&objects)).await.unwrap();
     let kept = applied.iter().filter(|object| object.annotation("resources.gardener.cloud/keep-object").is_some());
     let kept: Vec<_> = kept.map(|object| object.text("/kind")).collect();
-    assert_eq!(kept, [Kind::ADMISSION_POLICY.name, Kind::ADMISSION_BINDING.name]);
+    assert_eq!(kept, [Kind::CRD.name, Kind::CRD.name, Kind::ADMISSION_POLICY.name, Kind::ADMISSION_BINDING.name]);
     let reached = |object: &Value| matches!(object.text("/metadata/namespace"), "" | "kube-system");
     assert!(applied.iter().all(reached), "it reaches no other namespace: {applied:#?}");
     let _pod = Pod::lead(&world, &deployment).await;
@@ -228,7 +229,7 @@ async fn the_kustomize_base_holds_a_node_under_the_example_policies() {
     let build = |folder| run(Command::new(Program::Kustomize.path()).arg("build").arg(path(folder)));
     let crd = world.apply(&build("config/crd")).await;
     let objects = world.apply(&build("config/base")).await;
-    assert_eq!(only(&objects, Kind::CRD.name)["spec"], crd[0]["spec"]);
+    assert_eq!(objects.iter().find(|object| object.name() == crd[0].name()).unwrap()["spec"], crd[0]["spec"]);
     assert_restricted(&world, only(&objects, "Deployment")).await;
     for example in files(&path("config/examples")) {
         world.apply(&std::fs::read_to_string(example).unwrap()).await;

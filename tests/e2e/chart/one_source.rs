@@ -10,15 +10,20 @@ use super::tools::{CHART, documents, files, only, path, read, render, run, shoot
 use crate::CONTROLLER;
 
 fn manifests(flags: &str) -> Vec<Value> {
-    documents(&run(Command::new(CONTROLLER).args(["manifests", "--rbac"]).args(flags.split_whitespace())))
+    let image = concat!("--image=machine-preserver:", env!("CARGO_PKG_VERSION"));
+    documents(&run(Command::new(CONTROLLER).args(["manifests", "--rbac", image]).args(flags.split_whitespace())))
 }
 
-/// The objects of the kinds that `manifests` prints, without what tells helm or Gardener to keep one.
+/// The objects of the kinds that `manifests` prints, without what tells helm or Gardener to keep one, and
+/// without the pull policy, which only the chart has a value for.
 fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {
     let own = ["Deployment", "Service", "Job", "Secret", "ManagedResource"];
     let mut by_key = BTreeMap::new();
     for mut object in objects.into_iter().filter(|object| !own.contains(&object.text("/kind"))) {
         object["metadata"].as_object_mut().unwrap().remove("annotations");
+        if let Some(Value::Object(container)) = object.pointer_mut("/spec/template/spec/containers/0") {
+            container.remove("imagePullPolicy");
+        }
         if let Some(Value::Array(rules)) = object.get_mut("rules") {
             rules.sort_by_key(Value::to_string);
         }
@@ -124,6 +129,17 @@ fn the_chart_renders_what_manifests_prints_for_each_provider() {
         assert_same(render("123", &[&values]), &format!("--provider {name} -n 123 --case-namespace cases {flag}"));
         let chart = render("kube-system", &[&values, "caseFiles.namespace=kube-system"]);
         assert_same(chart, &format!("--provider {name} -n kube-system --case-namespace kube-system {flag}"));
+    }
+}
+
+#[test]
+fn the_chart_renders_what_manifests_prints_for_each_choice_of_evidence() {
+    for (values, flags) in [
+        ("evidence.enabled=false", "--evidence=false"),
+        ("caseFiles.keepLogs=false", "--keep-logs=false"),
+        ("evidence.steps={aws,notify},evidence.kubeletDir=/data/k/", "--step aws --step notify --kubelet-dir /data/k"),
+    ] {
+        assert_same(render("pools", &[values]), &format!("--provider gardener -n pools {flags}"));
     }
 }
 

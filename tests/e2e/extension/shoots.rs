@@ -37,7 +37,8 @@ async fn shoots_on_one_seed_keep_their_faults_and_their_power_to_themselves() {
     leader.terminate(&seed.world).await;
     an_operators_policy_is_left_alone(&b).await;
     each_namespace_is_guarded_against_its_own_manager_and_any_other(&seed, &a, &b).await;
-    logs_are_read_only_where_the_owner_asks_for_it(&b).await;
+    logs_are_read_unless_the_owner_says_no(&b).await;
+    an_owners_bucket_and_steps_make_the_seed_call_nobody(&b).await;
     what_is_deleted_by_hand_comes_back(&a).await;
     a_forced_deletion_does_not_call_the_shoot(&b).await;
     a_forced_deletion_does_not_call_the_shoot(&broken).await;
@@ -120,23 +121,50 @@ async fn each_namespace_is_guarded_against_its_own_manager_and_any_other(seed: &
     delete(manager(outside), outside).await.expect("a namespace without the label is not guarded");
 }
 
-async fn logs_are_read_only_where_the_owner_asks_for_it(shoot: &Shoot<'_>) {
-    for is_asked in [false, true] {
-        shoot
-            .api
-            .apply(Kind::EXTENSION, gardenlet::extension("reconcile", &json!({"keepLogs": is_asked})))
-            .await
-            .unwrap();
-        shoot.until_accepted().await;
-        let has_flag = shoot.get(DEPLOYMENT, CONTROLLER).await["spec"].to_string().contains("--keep-logs");
-        let in_shoot =
-            gardenlet::managed_objects(&shoot.get(SECRET, "machine-preserver-gardener-objects").await).unwrap();
-        let has_right = documents(&in_shoot).iter().any(|object| {
+/// Returns the controller's container, and the objects in the shoot.
+async fn deployed_with(shoot: &Shoot<'_>, config: &Value) -> (Value, Vec<Value>) {
+    shoot.api.apply(Kind::EXTENSION, gardenlet::extension("reconcile", config)).await.unwrap();
+    shoot.until_accepted().await;
+    let in_shoot = gardenlet::managed_objects(&shoot.get(SECRET, "machine-preserver-gardener-objects").await).unwrap();
+    (shoot.get(DEPLOYMENT, CONTROLLER).await["spec"]["template"]["spec"]["containers"][0].take(), documents(&in_shoot))
+}
+
+async fn logs_are_read_unless_the_owner_says_no(shoot: &Shoot<'_>) {
+    for (config, are_read) in [(json!({"keepLogs": false}), false), (json!({"kind": "PreservationConfig"}), true)] {
+        let (container, in_shoot) = deployed_with(shoot, &config).await;
+        let has_right = in_shoot.iter().any(|object| {
             object["roleRef"]["name"] == "machine-preserver-gardener.keep-logs"
                 && object["subjects"][0]["name"] == CONTROLLER
         });
-        assert_eq!((has_flag, has_right), (is_asked, is_asked));
+        assert_eq!((!container.to_string().contains("--keep-logs=false"), has_right), (are_read, are_read));
+        let collector = in_shoot.iter().find(|object| object["kind"] == "DaemonSet").unwrap();
+        assert_eq!(collector.annotation("resources.gardener.cloud/skip-health-check"), Some("true"));
+        let user = in_shoot.iter().filter(|object| object.name() == "machine-preserver-gardener.user");
+        assert!(user.map(Value::to_string).all(|role| !role.contains("events")), "a user lists no Events");
     }
+}
+
+async fn an_owners_bucket_and_steps_make_the_seed_call_nobody(shoot: &Shoot<'_>) {
+    let resources =
+        json!([{"name": "keys", "resourceRef": {"apiVersion": "v1", "kind": "Secret", "name": "bucket-keys"}}]);
+    let patch = json!({"spec": {"shoot": {"spec": {"resources": resources}}}});
+    shoot.api.patch(Kind::GARDENER_CLUSTER, &shoot.name, patch).await.unwrap();
+    let evidence =
+        json!({"store": "s3://logs?endpoint=http://127.0.0.1:9", "credentialsResourceName": "keys", "steps": ["aws"]});
+
+    let (container, in_shoot) = deployed_with(shoot, &json!({"evidence": evidence})).await;
+
+    assert!(container["args"].to_string().contains("--evidence-store=s3://logs") && container["envFrom"].is_null());
+    let variables =
+        container.items("/env").iter().map(|it| [it.text("/name"), it.text("/valueFrom/secretKeyRef/name")]);
+    assert_eq!(
+        variables.collect::<Vec<_>>(),
+        ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| [name, "ref-bucket-keys"])
+    );
+    assert!(in_shoot.iter().any(|object| object["kind"] == "Role" && object.name().ends_with(".step-aws")));
+    let controller = shoot.api.acting_as(&Identity::service_account(&shoot.name, CONTROLLER));
+    assert_eq!(controller.create(JOB, json!({"metadata": {"name": "step"}})).await.unwrap_err().code, 403);
+    assert!(deployed_with(shoot, &json!({"kind": "PreservationConfig"})).await.0["env"].is_null());
 }
 
 async fn what_is_deleted_by_hand_comes_back(shoot: &Shoot<'_>) {

@@ -5,7 +5,7 @@ use std::{
     process::Stdio,
 };
 
-use sandbox::{Identity, Machine, Object, Program, Proxy, World};
+use sandbox::{Collected, Identity, Machine, Object, Program, Proxy, World};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -93,6 +93,19 @@ impl User {
         command.env_clear().env("PATH", path).env("HOME", &self.home).env("KUBECONFIG", &self.kubeconfig);
         command.env("TZ", "XYZ-2").env("TERM", "xterm").stdin(Stdio::null()).kill_on_drop(true);
         command
+    }
+
+    /// Runs `collect` with these arguments and variables, and reads its archive.
+    pub async fn collect(&self, arguments: &str, variables: &[(&str, &str)]) -> Collected {
+        let (file, mut command) = (self.home.join("ticket.tar.gz"), self.kubectl());
+        command
+            .args(["preserve", "collect"])
+            .args(arguments.split(' '))
+            .arg("-o")
+            .arg(&file)
+            .envs(variables.iter().copied());
+        finish(&mut command).await.says(&["wrote", "ticket.tar.gz"]);
+        Collected::read(&file)
     }
 
     /// Runs `kubectl preserve`. What stands in single quotes is one word.

@@ -151,18 +151,3 @@ async fn a_node_is_put_out_of_service_only_while_the_cloud_says_that_it_is_shut_
     site.patch_node(&machine, json!({"spec": {"taints": others}})).await;
     site.eventually("a VM that has started again is in service", is_in_service).await;
 }
-
-#[tokio::test]
-async fn whoever_asks_for_a_hold_is_told_that_a_drain_deletes_logs_and_how_to_keep_them() {
-    let (site, [held, armed, spared]) = Site::gardener().await;
-
-    for (machine, flags, reason) in [(&held, "", "HoldStarted"), (&armed, "--when-failed", "Armed")] {
-        let said = site.plugin(&format!("hold {} {flags}", machine.node)).await.unwrap();
-        assert!(said.contains("deletes its containers' logs") && said.contains("--drain never"), "{said}");
-        site.until_told(machine, reason, "drain=never").await;
-    }
-
-    let said = site.plugin(&format!("hold {} --drain never", spared.node)).await.unwrap();
-    let event = site.until_event(&spared, "HoldStarted").await;
-    assert!(!said.contains("logs") && !event.text("/message").contains("logs"), "{said} {event}");
-}

@@ -32,6 +32,11 @@ make_files() {
     share "$program" "/opt/bin/${program##*/}" ro
   done
   share "$directory/shared" /shared rw
+  # The kernel is the machine's, so a host has a log of its own for dmesg to print.
+  mkdir -p "$root/opt/bin"
+  printf '#!/bin/sh\nexec cat /run/kernel.log\n' >"$root/opt/bin/dmesg"
+  chmod +x "$root/opt/bin/dmesg"
+  echo "[    0.000000] $name has booted" >"$root/run/kernel.log"
 
   echo "$name" >/proc/sys/kernel/hostname
   tr -d - </proc/sys/kernel/random/uuid >"$root/etc/machine-id"

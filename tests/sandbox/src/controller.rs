@@ -66,6 +66,10 @@ impl ControllerSetup<'_> {
         self
     }
 
+    pub fn envs(self, variables: &[(&str, &str)]) -> Self {
+        variables.iter().fold(self, |setup, (name, value)| setup.env(name, value))
+    }
+
     /// Leader election is off unless asked for, so that a restart need not wait for a Lease to run out.
     pub fn leader_election(mut self) -> Self {
         self.leader_election = true;
@@ -127,6 +131,9 @@ impl ControllerSetup<'_> {
         command.arg("run").args(world.product_arguments()).arg(format!("--listen=127.0.0.1:{port}"));
         if !self.leader_election {
             command.arg("--leader-elect=false");
+        }
+        if !world.captures() && !self.arguments.iter().any(|argument| argument.starts_with("--evidence")) {
+            command.arg("--evidence=false");
         }
         if world.is_shared() && !self.arguments.iter().any(|argument| argument.starts_with("--node-selector")) {
             command.arg("--node-selector").arg(world.node_selector());

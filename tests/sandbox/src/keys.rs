@@ -16,6 +16,7 @@ pub const EXPIRES_AT: &str = "machine-preserver.io/expires-at";
 pub const GUARD_UNTIL: &str = "machine-preserver.io/guard-until";
 pub const ARMED: &str = "machine-preserver.io/armed";
 pub const RECORD: &str = "machine-preserver.io/record";
+pub const COLLECTOR: &str = "machine-preserver.io/collector";
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
 pub const PREFER_NO_SCHEDULE: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";

@@ -22,6 +22,8 @@ impl Kind {
     pub const SERVICE_ACCOUNT: Self = Self::namespaced("v1", "ServiceAccount", "serviceaccounts");
     pub const DAEMON_SET: Self = Self::namespaced("apps/v1", "DaemonSet", "daemonsets");
     pub const STATEFUL_SET: Self = Self::namespaced("apps/v1", "StatefulSet", "statefulsets");
+    pub const JOB: Self = Self::namespaced("batch/v1", "Job", "jobs");
+    pub const POD_TEMPLATE: Self = Self::namespaced("v1", "PodTemplate", "podtemplates");
     pub const LEASE: Self = Self::namespaced("coordination.k8s.io/v1", "Lease", "leases");
     pub const ROLE: Self = Self::namespaced(RBAC, "Role", "roles");
     pub const ROLE_BINDING: Self = Self::namespaced(RBAC, "RoleBinding", "rolebindings");
@@ -35,6 +37,7 @@ impl Kind {
         Self::cluster_wide(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
     pub const PRESERVATION_POLICY: Self =
         Self::namespaced("machine-preserver.io/v1alpha1", "PreservationPolicy", "preservationpolicies");
+    pub const EVIDENCE: Self = Self::namespaced("machine-preserver.io/v1alpha1", "Evidence", "evidences");
 
     pub const GARDENER_MACHINE: Self = Self::namespaced(GARDENER, "Machine", "machines");
     pub const GARDENER_SET: Self = Self::namespaced(GARDENER, "MachineSet", "machinesets");

@@ -26,6 +26,7 @@
 //! | act as a person | `annotate_node`, `annotate_machine`, `unannotate_node`, `cordon`, `apply`, `policy` | `machines.rs`, `mod.rs` |
 //! | look at machines | `node`, `until_node`, `is_kept`, `until_gone`, `until_event`, `observed` (an [`Act`] of the manager) | `machines.rs` |
 //! | run pods | `create_pod`, `pod`, `pods_on` | `pods.rs` |
+//! | capture evidence | [`Options::captures`], `disk`, `run_collector`, `until_outcome`, and a [`Bucket`] | `evidence.rs` |
 //! | hold machines | `set_policy`, `hold`, `arm`, `hold_failed`, `release`, `until_held`, `stay_held` | `holds.rs` |
 //! | wait | `eventually`, `within` | `wait.rs` |
 //! | show that nothing happens | `stays`, `until_looked`, `until_quiet` | `witness.rs` |
@@ -46,6 +47,8 @@
 mod api;
 mod background;
 pub mod bench;
+mod bucket;
+mod collected;
 mod controller;
 pub mod demo;
 pub mod gardenlet;
@@ -64,6 +67,8 @@ mod wait;
 mod world;
 
 pub use api::{Api, ApiError, ApiResult};
+pub use bucket::Bucket;
+pub use collected::Collected;
 pub use controller::{Controller, ControllerSetup};
 pub use kind::Kind;
 pub use metrics::{Metrics, Sample};
@@ -76,4 +81,4 @@ pub use proxy::{Exchange, Fault, Injection, Proxy};
 pub use recorded::Recorded;
 pub use sim::{Act, Launch, Pool};
 pub use wait::{Outcome, TIMEOUT, poll, until_time};
-pub use world::{Machine, Options, Witness, Workload, World};
+pub use world::{CASE_NAMESPACE, Disk, Machine, Options, Witness, Workload, World};

@@ -60,9 +60,7 @@ impl Process {
 
     /// The most memory that it has had resident.
     pub fn peak_kibibytes(&self) -> Result<u32> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).context("this needs Linux's /proc")?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-        Ok(peak.context("the kernel does not tell the peak")?.parse()?)
+        peak_kibibytes(self.id())
     }
 
     /// How the program ended, or `None` while it runs.
@@ -92,6 +90,12 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+pub(crate) fn peak_kibibytes(process: u32) -> Result<u32> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).context("this needs Linux's /proc")?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    Ok(peak.context("the kernel does not tell the peak")?.parse()?)
 }
 
 /// A temporary directory, removed on drop.

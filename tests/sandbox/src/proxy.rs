@@ -30,6 +30,8 @@ pub enum Fault {
     Status(u16),
     /// This status code and body, as from a load balancer or a login page, and the server sees nothing.
     Foreign(u16, &'static str),
+    /// What follows `/proxy` in its path goes to this port on loopback, as the API server would send it to a pod.
+    Forward(u16),
     /// 429 with `Retry-After` of so many seconds.
     Throttle(u32),
     /// No answer until [`Proxy::heal`], and the server sees nothing.
@@ -353,6 +355,7 @@ impl Shared {
                 status["details"] = json!({"retryAfterSeconds": seconds});
                 return reply(Response::builder().status(429).header("retry-after", seconds), &status);
             }
+            Some(Fault::Forward(port)) => return forward(port, Request::from_parts(head, body.into())).await,
             Some(Fault::Gone) => return reply(Response::builder(), &json!({"type": "ERROR", "object": failure(410)})),
             Some(Fault::Hang) => {
                 healed.changed().await?;
@@ -394,6 +397,16 @@ impl Shared {
             }
         }))
     }
+}
+
+async fn forward(port: u16, mut request: Request<Body>) -> Result<Response<Body>> {
+    let Ok(stream) = tokio::net::TcpStream::connect(("127.0.0.1", port)).await else {
+        return reply(Response::builder().status(503), &failure(503));
+    };
+    *request.uri_mut() = request.uri().path().split_once("/proxy").unwrap_or_default().1.parse()?;
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    Ok(sender.send_request(request).await?.map(Body::new))
 }
 
 fn reply(head: http::response::Builder, body: &Value) -> Result<Response<Body>> {

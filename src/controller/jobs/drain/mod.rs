@@ -10,6 +10,7 @@ mod volumes;
 use std::{sync::Mutex, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use tokio::{
     sync::{Notify, Semaphore},
@@ -21,14 +22,16 @@ use super::workplace::Workplace;
 use crate::{
     api::{self, Change, Error, Resource, only_with, pauses},
     base::lock,
+    case::Snapshot,
     hold::{Drain, DrainTask, JobReport},
 };
 
 const PAUSES: ExponentialBuilder = pauses(Duration::from_secs(1), Duration::from_mins(1));
 const SETTLING: Duration = Duration::from_millis(100);
 
+const MOST_CALLS: usize = 8;
 /// For lists of pods, reads of claims and evictions, over all drains.
-static CALLS: Semaphore = Semaphore::const_new(8);
+static CALLS: Semaphore = Semaphore::const_new(MOST_CALLS);
 /// Two drains must not each evict a replica of the controller because the other's is still there.
 static EVICTING_REPLICA: Semaphore = Semaphore::const_new(1);
 
@@ -66,11 +69,10 @@ pub async fn run(place: Workplace, task: DrainTask) {
         while !lock(&drain.pods).is_listed() {
             drain.changed.notified().await;
         }
+        let before = Snapshot::of_pods(Some(task.since), lock(&drain.pods).take_first_list());
         drop(listing);
-        let all = lock(&drain.pods).take_first_list();
         if let Some(record) = machine.record.shared().filter(|_| task.evicts) {
-            let leaving = lock(&drain.pods).leaving(&all);
-            place.cases.before_drain(&record, &place.node, task.since, all, &leaving).await;
+            place.cases.before_drain(&record, &place.node, before).await;
         }
         drain.until_done().await;
     };
@@ -126,8 +128,8 @@ impl Draining {
     /// Asks once for each pod that is due. Returns how long the API server wants us to wait.
     async fn evict_round(&self, now: Timestamp) -> Duration {
         let due = lock(&self.pods).due(now);
-        let asks = due.iter().map(|pod| async move {
-            let outcome = self.evict(pod, is_forced(self.task, now)).await;
+        let asks = stream::iter(due).map(|pod| async move {
+            let outcome = self.evict(&pod, is_forced(self.task, now)).await;
             let mut pods = lock(&self.pods);
             match outcome {
                 Ok(attempt) => pods.note(&pod.uid, attempt),
@@ -140,7 +142,7 @@ impl Draining {
             }
             Duration::ZERO
         });
-        futures::future::join_all(asks).await.into_iter().max().unwrap_or_default()
+        asks.buffer_unordered(MOST_CALLS).collect::<Vec<_>>().await.into_iter().max().unwrap_or_default()
     }
 
     async fn evict(&self, pod: &Entry, force: bool) -> Result<Attempt, Error> {

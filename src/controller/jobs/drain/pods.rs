@@ -114,11 +114,6 @@ impl Pods {
         std::mem::take(&mut self.first_list).into_values().collect()
     }
 
-    /// Those of these pods whose logs the drain is going to have deleted.
-    pub fn leaving(&self, pods: &[case::Pod]) -> Vec<case::Pod> {
-        pods.iter().filter(|pod| self.left.get(&pod.uid).is_some_and(Entry::must_leave)).cloned().collect()
-    }
-
     pub fn take_in(&mut self, change: &Change) {
         if let (Change::Seen(text), false) = (change, self.is_listed) {
             self.first_list.extend(case::Pod::read(text).map(|pod| (format!("{}/{}", pod.namespace, pod.name), pod)));

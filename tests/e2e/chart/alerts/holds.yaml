@@ -157,3 +157,14 @@ tests:
   - expr: count by (node) (ALERTS{alertname="UnheldNodeNotReady"})
     eval_time: 40m
     exp_samples: [{labels: '{node="unheld"}', value: 1}]
+
+- name: evidence that stays out of the store or the cluster alerts, and a node without a collector does not
+  interval: 1m
+  input_series:
+  - {series: 'machine_preserver_hold_evidence_kept{job="machine-preserver", node="refused", home="store"}', values: 0x20}
+  - {series: 'machine_preserver_hold_evidence_kept{job="machine-preserver", node="retried", home="store"}', values: 0x5 1x15}
+  - {series: 'machine_preserver_hold_evidence_kept{job="machine-preserver", node="dead", home="node"}', values: 0x20}
+  promql_expr_test:
+  - expr: count by (node) (ALERTS{alertname="MachinePreserverEvidenceNotStored", alertstate="firing"})
+    eval_time: 15m
+    exp_samples: [{labels: '{node="refused"}', value: 1}]

@@ -1,5 +1,6 @@
 //! Case files: the controller's side here, and what people do with them in the modules.
 
+mod faults;
 mod night;
 mod notes;
 

@@ -1,10 +1,12 @@
 //! A GPU node fails at night, and the next shift takes it from the cause to an archive. They reach only the cluster
 //! with the Nodes, under the chart's roles. The sandbox has no kubelet to serve logs, so a proxy answers in its place.
 
-use std::{collections::BTreeMap, fs::File, io::read_to_string, process::Command};
+use std::process::Command;
 
 use jiff::Timestamp;
-use sandbox::{Exchange, Fault, Identity, Kind, Machine, Object, Options, Pool, Provider, Proxy, Workload, World};
+use sandbox::{
+    Collected, Exchange, Fault, Identity, Kind, Machine, Object, Options, Pool, Provider, Proxy, Workload, World,
+};
 use serde_json::{Value, json};
 
 use crate::support::User;
@@ -22,24 +24,10 @@ fn is_for_kubelet(exchange: &Exchange) -> bool {
     exchange.path().ends_with("/log") || exchange.concerns("proxy")
 }
 
-/// The files of an archive, by their paths below its one folder.
-async fn collect(user: &User, node: &str) -> BTreeMap<String, String> {
-    let file = user.home.join("ticket.tar.gz");
-    user.run(&format!("collect {node} -o {}", file.display())).await.says(&["wrote", "ticket.tar.gz"]);
-    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(file).unwrap()));
-    let read = |entry: tar::Entry<_>| {
-        let path = entry.path().unwrap().display().to_string();
-        (path.split_once('/').unwrap().1.to_owned(), read_to_string(entry).unwrap())
-    };
-    let files: BTreeMap<_, _> = archive.entries().unwrap().map(|entry| read(entry.unwrap())).collect();
-    assert!(files.values().all(|text| !text.contains(SECRET)), "{files:#?}");
+async fn collect(user: &User, node: &str) -> Collected {
+    let files = user.collect(node, &[]).await;
+    files.assert_nowhere(SECRET);
     files
-}
-
-#[track_caller]
-fn assert_has(files: &BTreeMap<String, String>, path: &str, parts: &[&str]) {
-    let text = files.get(path).unwrap_or_else(|| panic!("no {path} in {files:#?}"));
-    assert!(parts.iter().all(|part| text.contains(part)), "{path} lacks one of {parts:?}:\n{text}");
 }
 
 async fn start_workloads(world: &World, machine: &Machine) {
@@ -47,12 +35,16 @@ async fn start_workloads(world: &World, machine: &Machine) {
     let containers = json!([{"name": "main", "image": "trainer:3", "env": env, "args": [SECRET]}]);
     let metadata = json!({"name": "trainer", "annotations": {"copy": SECRET}});
     let pod = json!({"metadata": metadata, "spec": {"nodeName": machine.node, "containers": containers}});
-    world.target().create(Kind::POD, pod).await.unwrap();
+    let trainer = world.target().create(Kind::POD, pod).await.unwrap();
     let driver = world.create_pod(machine, "driver", Workload::DaemonSet).await;
     world.target().patch(Kind::POD, "driver", json!({"metadata": {"annotations": {"copy": SECRET}}})).await.unwrap();
     let about = json!({"kind": "Pod", "namespace": world.namespace(), "name": "driver", "uid": driver.uid()});
-    let event = json!({"metadata": {"name": "driver.1"}, "involvedObject": about, "reason": "Unhealthy"});
-    world.target().create(Kind::EVENT, event).await.unwrap();
+    let of_trainer = json!({"kind": "Pod", "namespace": world.namespace(), "name": "trainer", "uid": trainer.uid()});
+    for (about, message) in [(about, "Probe failed".into()), (of_trainer, format!("Probe failed: bad token {SECRET}"))]
+    {
+        let event = json!({"metadata": {"name": about["name"]}, "involvedObject": about, "reason": "Unhealthy", "message": message});
+        world.target().create(Kind::EVENT, event).await.unwrap();
+    }
 }
 
 /// Binds what the chart binds in a shoot with these values.
@@ -67,7 +59,7 @@ async fn apply_chart_roles(world: &World, values: &[&str]) {
 
 #[tokio::test]
 async fn a_gpu_node_fails_at_night_and_the_next_shift_has_its_cause_notes_and_logs_even_when_it_is_gone() {
-    let world = Options::new(Provider::Gardener).separate_target().start().await;
+    let world = Options::new(Provider::Gardener).separate_target().captures().start().await;
     let mut pool = Pool::new("gpu", 1);
     pool.capacity.insert("nvidia.com/gpu".into(), "8".into());
     let machine = world.create_pool(pool).await.remove(0);
@@ -80,7 +72,7 @@ async fn a_gpu_node_fails_at_night_and_the_next_shift_has_its_cause_notes_and_lo
     proxy.inject(Fault::Foreign(200, LAST_WORDS), |call| call.path().ends_with("/trainer/log"));
     let driver_answers = proxy.inject(Fault::Foreign(200, "Xid 79\n"), |call| call.path().ends_with("/driver/log"));
     proxy.inject(Fault::Hang, |call| call.path().ends_with("/log"));
-    let _controller = world.controller(CONTROLLER).args(&["--keep-logs"]).target_through(&proxy).start().await;
+    let _controller = world.controller(CONTROLLER).target_through(&proxy).start().await;
     apply_chart_roles(&world, &[ON_CALL_COLLECTS]).await;
     let person = |name| User::with(&world, name, &Identity::user(name).in_group("on-call")).through(&proxy);
     let (ann, ben) = (person("ann"), person("ben"));
@@ -97,7 +89,6 @@ async fn a_gpu_node_fails_at_night_and_the_next_shift_has_its_cause_notes_and_lo
     let calls = proxy.log();
     let first = |test: &dyn Fn(&Exchange) -> bool| calls.iter().position(test).unwrap();
     assert!(first(&|call| call.path().ends_with("/trainer/log")) < first(&|call| call.concerns("eviction")));
-    assert_eq!(calls.iter().filter(|call| is_for_kubelet(call)).count(), 1, "the driver's log is in no danger");
 
     // Morning.
     ann.run("list").await.says(&[node, "GpuXid=True (Xid79)"]);
@@ -124,19 +115,19 @@ async fn a_gpu_node_fails_at_night_and_the_next_shift_has_its_cause_notes_and_lo
     // No call for the node's own logs reaches a kubelet: the role does not allow it.
     let files = collect(&ann, node).await;
     let [trainer, driver] = ["trainer", "driver"].map(|name| format!("pods/{namespace}/{name}"));
-    assert_has(&files, "story.txt", &[CAUSE, "Reseated GPU 3"]);
-    assert_has(&files, "node.json", &["Xid79"]);
-    assert_has(&files, "events/node.json", &["HoldStarted"]);
-    assert_has(&files, &format!("events/pods-{namespace}.json"), &["Unhealthy"]);
-    assert_has(&files, &format!("{driver}/pod.json"), &["sandbox.test/pause"]);
-    assert_has(&files, &format!("{driver}/main.log"), &["Xid 79"]);
-    assert_has(&files, &format!("{trainer}/main.kept.log"), &[LAST_WORDS]);
-    assert_has(&files, "missing.txt", &["machine.json: ", "node-logs: ", "nodes/proxy"]);
+    files.assert_has("story.txt", &[CAUSE, "Reseated GPU 3"]);
+    files.assert_has("node.json", &["Xid79"]);
+    files.assert_has("events/node.json", &["HoldStarted"]);
+    files.assert_has(&format!("events/pods-{namespace}.json"), &["Unhealthy"]);
+    files.assert_has(&format!("{driver}/pod.json"), &["sandbox.test/pause"]);
+    files.assert_has(&format!("{driver}/main.log"), &["Xid 79"]);
+    files.assert_has(&format!("{trainer}/main.kept.log"), &[LAST_WORDS]);
+    files.assert_has("missing.txt", &["machine.json: ", "node-logs: ", "nodes/proxy"]);
 
     proxy.lift(driver_answers);
     let files = collect(&ann, node).await;
-    assert_has(&files, "missing.txt", &[&format!("{driver}/main.log: the kubelet did not answer")]);
-    assert_has(&files, &format!("{trainer}/main.kept.log"), &[LAST_WORDS]);
+    files.assert_has("missing.txt", &[&format!("{driver}/main.log: the kubelet did not answer")]);
+    files.assert_has(&format!("{trainer}/main.kept.log"), &[LAST_WORDS]);
 
     // Evening.
     ben.run(&format!("release {node} --yes")).await.says(&["released"]);
@@ -145,11 +136,12 @@ async fn a_gpu_node_fails_at_night_and_the_next_shift_has_its_cause_notes_and_lo
     world.eventually("the case file is closed", closed).await.says(&["HoldEnded vouched: ben"]);
     ann.run(&format!("note {node} 'The vendor wants the logs'")).await.says(&["note 3 added", "whose hold has ended"]);
     let files = collect(&ann, node).await;
-    assert_has(&files, "case.json", &["Xid79", "Vendor case 4711", "The vendor wants the logs"]);
-    assert_has(&files, "node.kept.json", &["Xid79", "providerID"]);
-    assert_has(&files, &format!("{trainer}/pod.kept.json"), &["trainer:3"]);
-    assert_has(&files, &format!("{trainer}/main.kept.log"), &[LAST_WORDS]);
-    assert_has(&files, "missing.txt", &["node.json: it is gone", &format!("{driver}/logs: the pod is gone")]);
+    files.assert_has("case.json", &["Xid79", "Vendor case 4711", "The vendor wants the logs"]);
+    files.assert_has("node.kept.json", &["Xid79", "providerID"]);
+    files.assert_has(&format!("events/pods-{namespace}.kept.json"), &["bad token (redacted)"]);
+    files.assert_has(&format!("{trainer}/pod.kept.json"), &["trainer:3"]);
+    files.assert_has(&format!("{trainer}/main.kept.log"), &[LAST_WORDS]);
+    files.assert_has("missing.txt", &["node.json: it is gone", "host: Nothing is kept on the node"]);
 
     let report = ann.run("history --since yesterday --pool gpu --owner boss -o json").await.json();
     let hours = |kind: &str| report[kind]["byOwner"]["boss"].as_f64().unwrap();
@@ -162,7 +154,7 @@ async fn a_gpu_node_fails_at_night_and_the_next_shift_has_its_cause_notes_and_lo
 /// In `kube-system`, as on Gardener, where our roles may write only our own objects.
 #[tokio::test]
 async fn a_dead_kubelet_stops_no_drain_and_does_not_delay_the_replacement() {
-    let world = Options::new(Provider::Gardener).dedicated().start().await;
+    let world = Options::new(Provider::Gardener).dedicated().captures().start().await;
     let place = "--case-namespace=kube-system";
     world.install(CONTROLLER).await;
     let manifests = run(Command::new(CONTROLLER).args(["manifests", "--rbac", place]).args(world.product_arguments()));
@@ -172,7 +164,7 @@ async fn a_dead_kubelet_stops_no_drain_and_does_not_delay_the_replacement() {
     world.create_pod(&machine, "db", Workload::Bare).await;
     let proxy = Proxy::start(world.target_plane());
     proxy.inject(Fault::Hang, is_for_kubelet);
-    let _controller = world.controller(CONTROLLER).args(&["--keep-logs", place]).target_through(&proxy).start().await;
+    let _controller = world.controller(CONTROLLER).args(&[place]).target_through(&proxy).start().await;
 
     world.annotate_node(&machine, &[("machine-preserver.io/preserve", "when-failed")]).await;
     world.fail(&machine).await;
@@ -192,23 +184,30 @@ async fn a_dead_kubelet_stops_no_drain_and_does_not_delay_the_replacement() {
     ann.run(&format!("release {} --yes", machine.node)).await.says(&["released"]);
     world.until_gone(&machine).await;
     let files = collect(&ann, &machine.node).await;
-    assert_has(&files, "missing.txt", &["db/main.kept.log: the kubelet did not answer"]);
-    assert_has(&files, "story.txt", &["vouched: ann", "No answer from the kubelet"]);
+    files.assert_has("missing.txt", &["db/main.kept.log: the kubelet did not answer"]);
+    files.assert_has("story.txt", &["vouched: ann", "No answer from the kubelet"]);
 }
 
 #[test]
-fn the_chart_lets_nobody_read_logs_who_is_not_named_for_it() {
-    let readers = |values: &[&str]| {
+fn the_chart_lets_nobody_read_logs_or_evidence_who_is_not_named_for_it() {
+    let holders = |right: &str, values: &[&str]| {
         let objects = render("pools", &[&["plugin.users[0].kind=User,plugin.users[0].name=ann"], values].concat());
-        let reads_logs = |name: &str| {
-            let rules = objects.iter().filter(|it| it.name() == name).flat_map(|it| it.items("/rules"));
-            rules.map(Value::to_string).any(|rule| rule.contains("pods/log") || rule.contains("nodes/proxy"))
+        assert!(!json!(objects).to_string().contains("aggregate-to"));
+        let has_right = |name: &str| {
+            let mut rules = objects.iter().filter(|it| it.name() == name).flat_map(|it| it.items("/rules"));
+            rules.any(|rule| rule.to_string().contains(right))
         };
-        let bindings = objects.iter().filter(|it| it["roleRef"].is_object() && reads_logs(it.text("/roleRef/name")));
-        let names = bindings.flat_map(|it| it.items("/subjects")).map(|subject| subject.text("/name").to_owned());
-        (names.collect::<Vec<_>>().join(" "), json!(objects).to_string().contains("--keep-logs"))
+        let bindings = objects.iter().filter(|it| it["roleRef"].is_object() && has_right(it.text("/roleRef/name")));
+        let names = bindings.flat_map(|it| it.items("/subjects")).map(|subject| subject.text("/name"));
+        Vec::from_iter(names.collect::<std::collections::BTreeSet<_>>()).join(" ")
     };
-    assert_eq!(readers(&[]), (String::new(), false));
-    assert_eq!(readers(&["caseFiles.keepLogs=true"]), ("machine-preserver".into(), true));
-    assert_eq!(readers(&["plugin.collectors[0].kind=User,plugin.collectors[0].name=ben"]), ("ben".into(), false));
+    let named = [
+        "plugin.collectors[0].kind=User,plugin.collectors[0].name=ben,plugin.volumeReaders[0].kind=User,plugin.volumeReaders[0].name=eve",
+    ];
+    for right in ["pods/log", "evidences", "pods/proxy", "keys.logs"] {
+        assert_eq!([holders(right, &[]), holders(right, &named)], ["machine-preserver", "ben eve machine-preserver"]);
+    }
+    assert_eq!(holders("keys.volumes", &named), "eve machine-preserver");
+    assert_eq!([holders("nodes/proxy", &named), holders("pods/log", &["caseFiles.keepLogs=false"])], ["", ""]);
+    assert_eq!(holders("\"events\"],\"verbs\":[\"list", &["caseFiles.namespace=kube-system"]), "machine-preserver");
 }

@@ -1,5 +1,7 @@
 //! `cargo cluster`: a cluster to try things on by hand.
 
+mod benchmark;
+
 use anyhow::Result;
 use clap::Parser;
 
@@ -15,11 +17,17 @@ struct Arguments {
     /// Leave the chart out. The nodes have its image all the same.
     #[arg(long)]
     no_install: bool,
+    /// Measure the time from a failure until the files of 110 pods are kept, and stop.
+    #[arg(long, conflicts_with_all = ["workers", "no_install"])]
+    bench: bool,
 }
 
 /// Reads the command line, and runs a cluster until Ctrl-C.
 pub async fn run_by_hand() -> Result<()> {
     let arguments = Arguments::parse();
+    if arguments.bench {
+        return benchmark::run().await;
+    }
     let cluster = Cluster::start(arguments.workers).await?;
     if !arguments.no_install {
         cluster.tools.install_chart(&[])?;

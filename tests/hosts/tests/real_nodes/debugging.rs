@@ -1,8 +1,6 @@
 //! A person's shell on a held node, and the logs that they collect from it.
 
-use std::{collections::BTreeMap, fs::File, io::read_to_string, process::Command};
-
-use hosts::{NAMESPACE, SHELL_IMAGE, output};
+use hosts::{NAMESPACE, SHELL_IMAGE};
 use sandbox::Object;
 
 use crate::manifests::{QUORUM, TALKERS, WEB};
@@ -16,19 +14,6 @@ async fn debug(site: &Site, node: &str) -> String {
     pod.to_owned()
 }
 
-/// What `kubectl preserve collect` gets for somebody who has only the chart's roles, by path below its one folder.
-fn collect(site: &Site, node: &str) -> BTreeMap<String, String> {
-    let file = site.directory().join("ticket.tar.gz");
-    let mut plugin = Command::new(hosts::plugin().unwrap());
-    output(plugin.env("KUBECONFIG", site.kubeconfig()).args(["--as=ann", "collect", node, "-o"]).arg(&file)).unwrap();
-    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(file).unwrap()));
-    let read = |entry: tar::Entry<_>| {
-        let path = entry.path().unwrap().display().to_string();
-        (path.split_once('/').unwrap().1.to_owned(), read_to_string(entry).unwrap())
-    };
-    archive.entries().unwrap().map(|entry| read(entry.unwrap())).collect()
-}
-
 async fn the_archive_has_the_logs_of_an_evicted_pod_a_running_one_and_the_node(
     site: &mut Site,
     node: &str,
@@ -38,19 +23,17 @@ async fn the_archive_has_the_logs_of_an_evicted_pod_a_running_one_and_the_node(
     let driver = site.until_serving("driver", "there", |pod| node_of(pod) == node).await;
     site.worker(node).unwrap().run("{ seq 1000000; echo NVRM: Xid 79; } >/var/log/kern.log").unwrap();
 
-    let files = collect(site, node);
+    let files = site.collect("ann", node);
 
-    let missing = &files["missing.txt"];
-    let file = |path: &str| files.get(path).unwrap_or_else(|| panic!("no {path} in {:#?}\n{missing}", files.keys()));
-    let kept = file(&format!("pods/default/{evicted}/main.kept.log"));
+    let kept = files.file(&format!("pods/default/{evicted}/main.kept.log"));
     assert!(kept.ends_with(" last words\n") && (30_000..=32_768).contains(&kept.len()), "{kept}");
-    assert!(file(&format!("pods/default/{evicted}/main.previous.kept.log")).contains("CUDA error"));
-    assert!(file(&format!("pods/default/{}/main.log", driver.name())).contains("GPU 3 is off the bus"));
-    let kernel = file("node-logs/kern.log");
+    files.assert_has(&format!("pods/default/{evicted}/main.previous.kept.log"), &["CUDA error"]);
+    files.assert_has(&format!("pods/default/{}/main.log", driver.name()), &["GPU 3 is off the bus"]);
+    let kernel = files.file("node-logs/kern.log");
     assert!(kernel.ends_with("\n1000000\nNVRM: Xid 79\n") && kernel.len() <= 4 << 20);
-    assert!(missing.contains("journal-kubelet.log: the kubelet does not offer its journal"), "{missing}");
-    assert!(file("story.txt").contains("KernelDeadlock=True"));
-    assert!(files.values().all(|text| !text.contains("hunter2")));
+    files.assert_has("missing.txt", &["journal-kubelet.log: the kubelet does not offer its journal"]);
+    files.assert_has("story.txt", &["KernelDeadlock=True"]);
+    files.assert_nowhere("hunter2");
 }
 
 #[tokio::test]
@@ -58,13 +41,16 @@ async fn the_archive_has_the_logs_of_an_evicted_pod_a_running_one_and_the_node(
 async fn a_shell_from_kubectl_debug_and_the_logs_outlast_the_drain_and_a_restart_of_the_controller() {
     let roles =
         ["collectors", "nodeLogReaders"].map(|list| format!("plugin.{list}[0].kind=User,plugin.{list}[0].name=ann"));
-    let mut site = Site::start(&["caseFiles.keepLogs=true", &roles[0], &roles[1]]).await;
+    let mut site = Site::start(&[&roles[0], &roles[1]]).await;
+    // So the logs must come from the kubelet.
+    site.kubectl("label namespace machine-preserver --overwrite pod-security.kubernetes.io/enforce=baseline");
     let node = &site.spare_workers().await[0];
     site.deploy_on(node, &[WEB, QUORUM, TALKERS].join("---\n"), &["web", "quorum", "trainer", "driver"]).await;
     let trainer = site.pods("trainer").await.remove(0);
     let before_failure = debug(&site, node).await;
 
     site.hold_with_problem(node).await;
+    site.until_told(node, "EvidenceMissing", "violates PodSecurity").await;
     site.until_told(node, "DrainBlocked", "default/quorum").await;
     site.until_serving("web", "elsewhere", |pod| node_of(pod) != node).await;
     let during_drain = debug(&site, node).await;

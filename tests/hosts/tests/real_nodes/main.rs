@@ -4,6 +4,7 @@
 
 mod dead_kubelet;
 mod debugging;
+mod evidence;
 mod extension;
 mod isolation;
 mod leader;

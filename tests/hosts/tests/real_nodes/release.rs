@@ -98,7 +98,9 @@ async fn the_uninstall_hook_removes_every_mark(site: &Site, nodes_at_first: &[Va
         assert_eq!(marks(&site.node(node.name()).await), marks(node));
     }
     let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods");
-    site.until(&pods, "is empty", |list| list.items("/items").is_empty()).await.unwrap();
+    for list in [&pods, "/api/v1/namespaces/machine-preserver/pods", "/apis/apps/v1/daemonsets"] {
+        site.until(list, "is empty", |list| list.items("/items").is_empty()).await.unwrap();
+    }
 }
 
 async fn until_replaced(site: &Site, old: &[Value]) {

@@ -1,10 +1,11 @@
 //! A cluster with the chart installed, and the steps that the tests share.
 
 use std::ops::{Deref, DerefMut};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use hosts::{Cluster, NAMESPACE, RELEASE, output, until};
-use sandbox::Object;
+use sandbox::{CASE_NAMESPACE, Collected, Object};
 use serde_json::{Value, json};
 
 pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
@@ -161,6 +162,29 @@ impl Site {
         let now = self.read(&path).await.unwrap();
         assert!(now.uid() == pod.uid() && !now.is_deleting(), "{} was evicted", pod.name());
         assert_eq!(now["status"]["containerStatuses"][0]["restartCount"], 0, "{} has restarted", pod.name());
+    }
+
+    /// Waits until a node's collector runs, and returns its pod.
+    pub async fn until_collector(&self, node: &str) -> Value {
+        let found =
+            async || Ok(self.collectors().await.into_iter().find(|pod| node_of(pod) == node && is_serving(pod)));
+        until(&format!("{node} has a collector"), found).await.unwrap()
+    }
+
+    pub async fn collectors(&self) -> Vec<Value> {
+        self.list_pods(CASE_NAMESPACE, "app.kubernetes.io/component=collector").await.unwrap()
+    }
+
+    /// Runs `kubectl preserve` as a user who has only the chart's roles.
+    pub fn plugin(&self, user: &str, arguments: &str) -> String {
+        let mut plugin = Command::new(hosts::plugin().unwrap());
+        output(plugin.env("KUBECONFIG", self.kubeconfig()).args(["--as", user]).args(arguments.split(' '))).unwrap()
+    }
+
+    pub fn collect(&self, user: &str, arguments: &str) -> Collected {
+        let file = self.directory().join("ticket.tar.gz");
+        self.plugin(user, &format!("collect {arguments} -o {}", file.display()));
+        Collected::read(&file)
     }
 
     /// Runs a shell script in a pod of the namespace `default`.

@@ -38,6 +38,10 @@ impl Timings {
         Ok(Self(all))
     }
 
+    pub fn joined(all: Vec<Self>) -> Result<Self> {
+        Self::new(all.into_iter().flat_map(|timings| timings.0).collect())
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -56,7 +60,7 @@ pub(super) async fn ask(api: &Api, node: &str, key: &str) -> ApiResult {
     api.annotate(Kind::NODE, node, &[(key, Some("now"))]).await
 }
 
-async fn one_by_one(
+pub(super) async fn one_by_one(
     mut effects: Sightings,
     names: &[String],
     cause: impl AsyncFn(&str) -> ApiResult,

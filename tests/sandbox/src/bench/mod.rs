@@ -51,7 +51,7 @@ struct Arguments {
     /// How many deadlines fall on each second
     #[arg(long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u32).range(1..))]
     expiries_per_second: u32,
-    /// The size of the rows mass-expiry, policies, plugin and seed, as a share of their full size
+    /// The size of the rows mass-expiry, mass-failure, history, policies, plugin and seed, as a share of their full size
     #[arg(long, value_name = "PERCENT", default_value = "100", value_parser = clap::value_parser!(u32).range(1..=1000))]
     load: u32,
     /// The program to measure, with kubectl-preserve beside it [default: the one that cargo has built]
@@ -96,6 +96,14 @@ enum Row {
     Pools,
     /// `kubectl preserve hold -l` on 300 nodes, beside `kubectl annotate`
     Plugin,
+    /// From a failure to its verdict and to its detach, with capture on and off
+    Capture,
+    /// The collector's peak memory while it keeps and uploads 1 GiB of logs
+    Collector,
+    /// The controller's peak memory and the size of the evidence, when 160 nodes with 250 pods each fail at once
+    MassFailure,
+    /// `history NODE` among 10 and among 1,000 full case files
+    History,
     /// The Gardener extension and its shared guard, on a seed of 250 shoots
     Seed,
 }
@@ -160,7 +168,7 @@ async fn measure_sizes(arguments: &Arguments, binary: &Path, began: Instant, lin
     if !Row::value_variants().iter().any(|row| row.uses_sizes() && arguments.wants(*row)) {
         return Ok(());
     }
-    let Setup { world, fleet, .. } = Setup::start(binary).await?;
+    let Setup { world, fleet, .. } = Setup::start(binary, false).await?;
     let world = &world;
     Bench { arguments, binary, world, fleet, lines, first_event_cost: None, began }.all_sizes().await
 }

@@ -146,6 +146,39 @@ impl Line {
         line.beside(took, annotate, 1.0, "`kubectl annotate`")
     }
 
+    /// Two runs of the same setting differ by up to a tenth.
+    pub fn capture(what: &str, on: &Timings, off: &Timings) -> Self {
+        let (measure, took) =
+            (format!("Failure to its {what} with capture on, median of {}", on.count()), on.percentile(50));
+        Self::new(Row::Capture, measure, 200, show(took)).beside(took, off.percentile(50), 1.1, "that with capture off")
+    }
+
+    pub fn collector(kibibytes: u32) -> Self {
+        Self::mebibytes(Row::Collector, "The collector's peak memory with 1 GiB of logs", 1, kibibytes, Some(32.0))
+    }
+
+    pub fn mass_failure(nodes: u32, pods: u32, kibibytes: u32) -> Self {
+        let measure = format!("Peak memory when all fail at once, each with {pods} pods of 10 containers");
+        Self::mebibytes(Row::MassFailure, measure, nodes, kibibytes, Some(128.0))
+    }
+
+    pub fn evidence_size(nodes: u32, kibibytes: u32) -> Self {
+        Self::mebibytes(Row::MassFailure, "The evidence in the cluster after that", nodes, kibibytes, Some(64.0))
+    }
+
+    pub fn history(files: u32, took: Duration, among_ten: Duration, kibibytes: u32) -> [Self; 2] {
+        let measure = format!("`history NODE` among {files} full case files");
+        [
+            Self::mebibytes(Row::History, format!("{measure}, peak memory"), files, kibibytes, Some(50.0)),
+            Self::new(Row::History, format!("{measure}, median"), files, show(took)).beside(
+                took,
+                among_ten,
+                2.0,
+                "that among 10",
+            ),
+        ]
+    }
+
     pub fn server_memory(shoots: u32, with: f64, without: f64) -> Self {
         let figure = format!("{:.0} MiB, against {:.0} MiB", with / 1_048_576.0, without / 1_048_576.0);
         let line = Self::new(Row::Seed, "The API server's memory under the shared guard", shoots, figure);

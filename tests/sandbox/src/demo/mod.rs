@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::{Controller, Options, Program, Provider, World};
+use crate::{Controller, Options, Program, Provider, Proxy, World};
 
 /// Shows machine-preserver at work, on a real API server beside a simulated pool manager.
 #[derive(Parser)]
@@ -27,12 +27,13 @@ pub async fn run() -> Result<()> {
     let binary = build::controller()?;
 
     println!("\nStarting etcd and kube-apiserver, with a simulated {} and cloud.", manager(arguments.provider));
-    let options = Options { namespace: Some("demo".into()), ..Options::new(arguments.provider).dedicated() };
+    let options = Options { namespace: Some("demo".into()), ..Options::new(arguments.provider).dedicated().captures() };
     let world = World::try_start(options).await?;
-    let controller = world.start_controller(&binary).await;
+    let proxy = Proxy::start(world.target_plane());
+    let controller = world.controller(&binary).target_through(&proxy).start().await;
     println!("machine-preserver is running under its own RBAC, and has proven that its guard is in force.");
 
-    story::tell(&world).await;
+    story::tell(&world, &binary, &proxy).await;
     if arguments.stay {
         invite(&world, &controller, &binary);
         tokio::signal::ctrl_c().await?;

@@ -1,13 +1,14 @@
 //! The demo's chapters. Each observation is printed only once it has been made, and panics if it does not come.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::json;
 
 use crate::object::stamp;
-use crate::{Act, Kind, Machine, Object, Pool, Workload, World};
+use crate::{Act, Collected, Kind, Machine, Object, Pool, Proxy, Workload, World};
 
 const POOL: &str = "web";
 const REQUEST: &str = "machine-preserver.io/preserve";
@@ -15,7 +16,7 @@ const TAINT: &str = "node.machine.sapcloud.io/preserved";
 /// Time to read a chapter before the next one starts.
 const READING_TIME: Duration = Duration::from_secs(2);
 
-pub(super) async fn tell(world: &World) {
+pub(super) async fn tell(world: &World, binary: &Path, proxy: &Proxy) {
     let machines = world.create_pool(Pool::new(POOL, 5)).await;
     println!(
         "Pool {POOL} has {} machines. Lines with > are actions; the others are what was seen next.",
@@ -27,17 +28,18 @@ pub(super) async fn tell(world: &World) {
 
     story.ordinary_failure(ordinary).await;
     story.suspicious_node(suspect).await;
-    story.requested_hold(asked_for).await;
+    let collector = story.requested_hold(asked_for, binary, proxy).await;
     story.automatic_hold(unasked).await;
     story.rollout().await;
     story.release(suspect).await;
     story.expiry(asked_for).await;
+    drop(collector);
     story.notice(unasked).await;
-    story.close_chapter().await;
 
     let members = world.until_settled(POOL).await.len();
     assert!(world.node(unasked).await.is_held() && world.vm_exists(unasked), "the automatic hold has ended early");
-    println!("\nThe pool has its {members} machines, and {} is still held for the morning.", unasked.node);
+    story.say(&format!("the pool has its {members} machines, and {} is still held for the morning", unasked.node));
+    story.post_mortem(asked_for, &binary.with_file_name("kubectl-preserve")).await;
 }
 
 struct Story<'a> {
@@ -74,18 +76,31 @@ impl Story<'_> {
         self.see("it is empty and due for scale-down, but passed over", skipped).await;
     }
 
-    async fn requested_hold(&mut self, machine: &Machine) {
+    /// Returns the collector, which runs on a directory that stands in for the node's disk.
+    async fn requested_hold(&mut self, machine: &Machine, binary: &Path, proxy: &Proxy) -> crate::Process {
         let world = self.world;
         self.chapter("A failed machine is held, drained and replaced").await;
-        world.create_pod(machine, "shop", Workload::Bare).await;
+        let disk = world.disk(&machine.node);
+        disk.add_pod(
+            &world.create_pod(machine, "shop", Workload::Bare).await,
+            "cannot write the order: I/O error\n",
+            "",
+        );
+        disk.write("/var/log/kern.log", "nvme0: controller is down; will reset\n");
         self.annotate(machine, &[(REQUEST, "when-failed")]).await;
+        self.see("it asks for a collector", async || world.node(machine).await.label(crate::keys::COLLECTOR).is_some())
+            .await;
+        let collector = world.run_collector(binary, &machine.node, proxy).await;
         self.act(&format!("{} stops being Ready, with the pod shop on it", machine.node));
         world.fail(machine).await;
         self.see_hold(machine).await;
         self.see(&format!("it has the taint {TAINT}"), async || world.node(machine).await.has_taint(TAINT)).await;
         self.see("the pod has been evicted", async || world.pod("shop").await.is_null()).await;
+        disk.delete_pods();
+        self.see("its files are kept on the node", async || disk.has_kept_files()).await;
         self.see_replacement(machine).await;
         self.see("the failed VM is still there", async || world.vm_exists(machine)).await;
+        collector
     }
 
     async fn automatic_hold(&mut self, machine: &Machine) {
@@ -170,6 +185,21 @@ impl Story<'_> {
         self.limit_holds("2d", "as was meant").await;
         let restored = format!("it is held until {} again", stamp(promised));
         self.see(&restored, async || deadline().await == Some(promised)).await;
+    }
+
+    async fn post_mortem(&mut self, machine: &Machine, plugin: &Path) {
+        self.chapter("The cause of a machine that no longer exists").await;
+        self.world.until_gone(machine).await;
+        self.act(&format!("kubectl preserve collect {}", machine.node));
+        let (file, mut collect) = (self.world.scratch_path("ticket.tar.gz"), tokio::process::Command::new(plugin));
+        collect.env("KUBECONFIG", self.world.kubeconfig()).args(["collect", &machine.node, "-o"]).arg(&file);
+        let output = collect.output().await.expect("the plugin");
+        assert!(output.status.success(), "collect has failed: {}", String::from_utf8_lossy(&output.stderr));
+        let files = Collected::read(&file);
+        let cause = files.file("story.txt").lines().find_map(|line| line.strip_prefix("Cause:")).expect("a cause");
+        self.say(&format!("its Node and its VM are gone. The cause was: {}", cause.trim()));
+        self.say(&format!("the pod's last words were: {}", files.file("pods/*/shop/main.kept.log").trim()));
+        self.say(&format!("and the kernel's: {}", files.file("host/*/kern.log").trim()));
     }
 
     async fn limit_holds(&mut self, limit: &str, remark: &str) {

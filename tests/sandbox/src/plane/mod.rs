@@ -246,6 +246,8 @@ impl ControlPlane {
             "--service-cluster-ip-range=10.0.0.0/24",
             // Both rely on controllers that do not run here.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            // No Node has such an address, so a call for a kubelet fails without leaving the API server.
+            "--kubelet-preferred-address-types=ExternalDNS",
             "--audit-policy-file=audit.json",
             "--audit-log-path=audit.log",
             "--audit-log-maxsize=100000",

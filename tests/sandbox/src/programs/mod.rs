@@ -40,6 +40,7 @@ pub enum Program {
     Promtool,
     Alertmanager,
     Actionlint,
+    Rclone,
 }
 
 impl Program {
@@ -57,6 +58,7 @@ impl Program {
             Self::Promtool => "promtool",
             Self::Alertmanager => "prometheus-alertmanager",
             Self::Actionlint => "actionlint",
+            Self::Rclone => "rclone",
         }
     }
 
@@ -68,7 +70,7 @@ impl Program {
     /// The package that holds the program.
     fn package(self, version: &str) -> String {
         match self {
-            Self::Etcd | Self::Kustomize | Self::Alertmanager | Self::Actionlint => self.name().into(),
+            Self::Etcd | Self::Kustomize | Self::Alertmanager | Self::Actionlint | Self::Rclone => self.name().into(),
             Self::ApiServer | Self::ControllerManager | Self::Scheduler | Self::Kubelet => {
                 format!("kubernetes-server={version}")
             }

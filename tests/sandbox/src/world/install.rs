@@ -29,6 +29,7 @@ impl World {
                 let text = manifests(binary.as_ref(), self.provider(), cluster).await;
                 let mut objects: Vec<Value> =
                     serde_json::from_str(&text.replace(ANY_NAMESPACE, self.namespace())).expect("our own JSON");
+                objects.retain(|object| self.captures() || !is_for_evidence(object));
                 if self.is_shared() && cluster != Some("target") {
                     self.fit_to_shared_plane(&mut objects).await;
                 }
@@ -41,6 +42,10 @@ impl World {
             applied
         };
         self.installed.get_or_init(apply).await;
+    }
+
+    pub(crate) fn captures(&self) -> bool {
+        self.scene.options.captures
     }
 
     /// The flags that tell each of the product's commands where it is: `--provider`, `--namespace`, `--cluster-name`.
@@ -72,7 +77,7 @@ impl World {
         let has_crd = self.control().list(Kind::PRESERVATION_POLICY, "").await.is_ok();
         objects.retain(|object| {
             let is_optional = matches!(object.label("app.kubernetes.io/component"), Some("clock" | "plugin"));
-            !(is_optional || (has_crd && object["kind"] == Kind::CRD.name))
+            !(is_optional || (has_crd && object.name().starts_with(Kind::PRESERVATION_POLICY.plural)))
         });
 
         let own = self.scene.guard_group();
@@ -86,6 +91,11 @@ impl World {
             }
         }
     }
+}
+
+fn is_for_evidence(object: &Value) -> bool {
+    matches!(object.label("app.kubernetes.io/component"), Some("collector" | "evidence" | "keep-logs"))
+        || matches!(object.name().rsplit('.').next(), Some("collectors" | "evidence"))
 }
 
 fn product_arguments(provider: Provider, namespace: &str) -> Vec<String> {
@@ -105,7 +115,9 @@ async fn manifests(binary: &Path, provider: Provider, cluster: Option<&'static s
         return text.clone();
     }
     let mut command = tokio::process::Command::new(binary);
-    command.args(["manifests", "--rbac"]).args(product_arguments(provider, ANY_NAMESPACE));
+    command
+        .args(["manifests", "--rbac", "--image=sandbox.test/machine-preserver"])
+        .args(product_arguments(provider, ANY_NAMESPACE));
     command.args(cluster.map(|cluster| format!("--cluster={cluster}")));
     let output = command.output().await.expect("the product's binary");
     assert!(output.status.success(), "`manifests` failed: {}", String::from_utf8_lossy(&output.stderr));

@@ -1,5 +1,6 @@
 //! What a test sees: one pool manager in one namespace.
 
+mod evidence;
 mod holds;
 mod install;
 mod machines;
@@ -18,6 +19,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+pub use self::evidence::{CASE_NAMESPACE, Disk};
 pub use self::machines::Machine;
 pub use self::options::Options;
 pub use self::pods::Workload;

@@ -18,6 +18,8 @@ pub struct Options {
     pub separate_target: bool,
     /// The simulated MCM acts on `node.machine.sapcloud.io/preserve` itself, as 0.62.1 does.
     pub native_preservation: bool,
+    /// The product captures evidence, as it does by default. Without a collector each drain then waits for seconds.
+    pub captures: bool,
     /// By default a name that no other world of this process has.
     pub namespace: Option<String>,
     /// How long MCM and Cluster API bear with a Node that is not Ready. Zero by default.
@@ -52,6 +54,7 @@ impl Options {
             bare: false,
             separate_target: false,
             native_preservation: false,
+            captures: false,
             namespace: None,
             health_timeout: Duration::ZERO,
             creation_timeout: Duration::from_secs(1),
@@ -73,6 +76,11 @@ impl Options {
     #[must_use]
     pub fn native_preservation(self) -> Self {
         Self { native_preservation: true, ..self }
+    }
+
+    #[must_use]
+    pub fn captures(self) -> Self {
+        Self { captures: true, ..self }
     }
 
     /// A machine that never comes up is not given up, so its set stays short.

@@ -8,5 +8,7 @@ pub const QUORUM: &str = include_str!("quorum.yaml");
 pub const AGENT: &str = include_str!("agent.yaml");
 /// A `StatefulSet` with a `ReadWriteOnce` volume.
 pub const DATABASE: &str = include_str!("database.yaml");
+/// A Deployment that crashes over and over, and leaves a dump.
+pub const CRASHER: &str = include_str!("crasher.yaml");
 /// A Deployment `trainer` and a `DaemonSet` `driver`, which write logs.
 pub const TALKERS: &str = include_str!("talkers.yaml");

@@ -16,7 +16,7 @@ pub(super) async fn both_shapes(setup: &mut Setup<'_>, policies: u32) -> Result<
     setup.fleet.add_pools(SHARED_POOLS, 1).await?;
     let general = peak(setup, (0..policies).map(|_| json!({"timeout": "48h"}))).await?;
 
-    let setup = &mut Setup::start(setup.binary).await?;
+    let setup = &mut Setup::start(setup.binary, false).await?;
     let pools = setup.fleet.add_pools(policies, 1).await?;
     let named = peak(setup, pools.iter().map(|pool| json!({"pools": [pool.name], "timeout": "48h"}))).await?;
     Ok(vec![
