@@ -179,8 +179,8 @@ spec:
   - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/owner'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/owner'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || true))"
     message: "machine-preserver: the annotation machine-preserver.io/owner takes text of at most 1 KiB"
     reason: Forbidden
-  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/drain'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(never|evict|force)\\s*$')))"
-    message: "machine-preserver: the annotation machine-preserver.io/drain takes evict, force or never"
+  - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/drain'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/drain'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'(?i)^\\s*(never|evict|auto|force)\\s*$')))"
+    message: "machine-preserver: the annotation machine-preserver.io/drain takes auto, evict, force or never"
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/for'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/for'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || !v.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')))"
     message: "machine-preserver: in the annotation machine-preserver.io/for, 1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
@@ -720,6 +720,12 @@ rules:
   - ""
   resources:
   - persistentvolumeclaims
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumes
   verbs:
   - get
 ---

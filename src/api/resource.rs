@@ -25,6 +25,7 @@ impl Resource {
     pub const EVENTS: Self = Self::new("", "v1", "Event", "events");
     pub const LEASES: Self = Self::new("coordination.k8s.io", "v1", "Lease", "leases");
     pub const CLAIMS: Self = Self::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+    pub const VOLUMES: Self = Self::new("", "v1", "PersistentVolume", "persistentvolumes");
     pub const NAMESPACES: Self = Self::new("", "v1", "Namespace", "namespaces");
     pub const DAEMON_SETS: Self = Self::new("apps", "v1", "DaemonSet", "daemonsets");
     pub const JOBS: Self = Self::new("batch", "v1", "Job", "jobs");

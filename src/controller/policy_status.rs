@@ -34,11 +34,12 @@ impl PolicyStatuses {
             let uid_and_name = |policy: &Policy| (policy.meta.uid.clone(), policy.meta.name.clone());
             let policies: HashMap<_, _> = self.index.lock().cache().policies().values().map(uid_and_name).collect();
             let pools = if policies.is_empty() { PoolNames::default() } else { self.index.lock().pool_names() };
+            let matching = self.index.lock().matching_nodes();
             written.retain(|uid, _| policies.contains_key(uid));
             for name in policies.values() {
                 tokio::task::yield_now().await;
                 let Some(policy) = self.index.lock().cache().policies().get(name).cloned() else { continue };
-                let status = self.index.lock().status_of(&policy, &pools);
+                let status = self.index.lock().status_of(&policy, &pools, &matching);
                 let wanted = digest(&status);
                 if policy.status_digest == wanted || written.get(&policy.meta.uid) == Some(&wanted) {
                     continue;

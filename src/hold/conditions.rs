@@ -17,7 +17,7 @@ impl NodeCondition {
     pub fn is_usual(&self) -> bool {
         let is_named_for_health = ["Ready", "Healthy", "Available"].iter().any(|word| self.kind.ends_with(word))
             && !self.kind.contains("Not");
-        self.status == Some(is_named_for_health)
+        self.status == Some(is_named_for_health || FailureCondition::TRUE_WHEN_HEALTHY.contains(&&*self.kind))
     }
 
     /// Whether it is of a well-known type, and says that something is wrong.
@@ -47,8 +47,9 @@ pub struct FailureCondition {
 }
 
 impl FailureCondition {
-    /// The conditions that are `True` on a healthy node: the kubelet's, and those of EKS's node monitoring agent.
-    pub const TRUE_WHEN_HEALTHY: [&str; 6] = [
+    /// The conditions that are `True` on a healthy node: the kubelet's, k3s's, and those of EKS's node monitoring agent.
+    pub const TRUE_WHEN_HEALTHY: [&str; 7] = [
+        "EtcdIsVoter",
         "Ready",
         "KernelReady",
         "ContainerRuntimeReady",
@@ -56,8 +57,9 @@ impl FailureCondition {
         "StorageReady",
         "AcceleratedHardwareReady",
     ];
-    /// The conditions that are `False` on a healthy node: Kubernetes' own, and those of node-problem-detector.
-    pub const FALSE_WHEN_HEALTHY: [&str; 13] = [
+    /// The conditions that are `False` on a healthy node: Kubernetes' own, and those of node-problem-detector
+    /// as it comes, and as Gardener, AKS and GKE run it.
+    pub const FALSE_WHEN_HEALTHY: [&str; 22] = [
         "MemoryPressure",
         "DiskPressure",
         "PIDPressure",
@@ -71,13 +73,33 @@ impl FailureCondition {
         "FrequentContainerdRestart",
         "KubeletUnhealthy",
         "ContainerRuntimeUnhealthy",
+        "XfsShutdown",
+        "CperHardwareErrorFatal",
+        "ReadOnlyRootFileSystem",
+        "ResourceExhausted",
+        "ClusterNetworkProblem",
+        "HostNetworkProblem",
+        "KubeletProblem",
+        "ContainerRuntimeProblem",
+        "FilesystemCorruptionProblem",
     ];
+
+    /// How the names of other conditions end that are `False` on a healthy node.
+    pub const ENDINGS_OF_FAULTS: [&str; 8] =
+        ["Problem", "Pressure", "Unhealthy", "Unavailable", "Error", "Failure", "Restart", "Scheduled"];
+
+    pub fn matches(&self, condition: &NodeCondition) -> bool {
+        *self.kind == *condition.kind && self.status == condition.status
+    }
 
     /// Whether it would count every healthy node as failed. The CRD refuses such a rule, and a stored one is ignored.
     pub fn matches_healthy_nodes(&self) -> bool {
         match self.status {
             Some(true) => Self::TRUE_WHEN_HEALTHY.contains(&self.kind.as_str()),
-            Some(false) => Self::FALSE_WHEN_HEALTHY.contains(&self.kind.as_str()),
+            Some(false) => {
+                Self::FALSE_WHEN_HEALTHY.contains(&self.kind.as_str())
+                    || Self::ENDINGS_OF_FAULTS.iter().any(|end| self.kind.ends_with(end))
+            }
             None => false,
         }
     }

@@ -133,6 +133,12 @@ pub struct MachineFacts {
     /// What steers the pool manager on this object.
     pub marks: ManagerMarks,
     pub status: Status,
+    /// Since when its Node has had a fault that counts like not being ready.
+    pub faulty_since: Option<Timestamp>,
+    /// From when it counts as failed, because one of our holds keeps its pool manager from saying so.
+    pub fails_at: Option<Timestamp>,
+    /// The pool manager gave it up, and has forgotten that while the guard delayed its DELETE. So we must delete it.
+    pub is_failure_forgotten: bool,
     pub vm: Vm,
     pub deleting: bool,
     /// Why it can never be held.
@@ -178,6 +184,9 @@ pub struct SetFacts {
     pub unsafe_from: Option<Timestamp>,
     /// From when this failed machine keeps a sibling from being replaced.
     pub blocks_from: Option<Timestamp>,
+    /// The pool manager has halted repairs, for too many unhealthy machines. If this one left its count, it might
+    /// destroy the others.
+    pub is_braking: bool,
     /// Whether detaching makes the pool pay for one more machine, so that `maxReplacements` applies.
     pub replaces: bool,
     /// Whether the machine could go back without costing the set a member that has ever had a Node.
@@ -234,6 +243,10 @@ pub struct NodeFacts {
     /// Its conditions, apart from `Preserved`.
     pub conditions: Vec<NodeCondition>,
     pub preserved: Option<Preserved>,
+    /// What the pool manager must find in the message of our `Preserved` condition.
+    pub words_for_manager: Option<&'static str>,
+    /// Marks that the pool manager has put on it, and would take off again only if it were in its set.
+    pub stranded_marks: Vec<MarkKey>,
     /// The reasons and messages of the conditions that could explain a failure.
     pub symptoms: Arc<[Cause]>,
     pub cordon: Cordon,

@@ -29,13 +29,12 @@ impl Health {
             return Self::Failed;
         }
         let ready = facts.node.as_ref().and_then(|node| node.condition("Ready"));
-        let not_ready = ready
-            .filter(|ready| ready.status != Some(true) && *status == Status::Unwatched)
-            .and_then(|ready| ready.since)
-            .map(|since| facts.settings.failed_after.value.after(since));
+        let not_ready = ready.filter(|ready| ready.status != Some(true) && *status == Status::Unwatched);
+        let unwell = not_ready.and_then(|ready| ready.since).into_iter().chain(facts.machine.faulty_since);
+        let lasting = unwell.map(|since| facts.settings.failed_after.value.after(since));
         let conditions = facts.node.iter().flat_map(|node| &node.conditions);
         let matching = conditions.filter_map(|condition| facts.settings.fails_at(condition));
-        match (matching.chain(not_ready).min(), status, ready) {
+        match (matching.chain(lasting).chain(facts.machine.fails_at).min(), status, ready) {
             (Some(fails_at), ..) if fails_at <= now => Self::Failed,
             (None, Status::Starting, _) => Self::Starting,
             (None, Status::Running | Status::Unwatched, Some(ready)) if ready.status == Some(true) => {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Drain, Evidence, Pinned};
+use super::{Drain, Evidence, Pinned, request::DrainMode};
 
 /// A job that differs from the running one in any field is started afresh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,21 +49,36 @@ impl JobReport {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DrainTask {
     /// When the node failed, or a person ordered the drain. This tells one drain of a node from the next.
     pub since: Timestamp,
-    /// From when the remaining pods are deleted without waiting for the kubelet.
-    pub force_from: Option<Timestamp>,
+    /// Under `never` the job only watches for pods and volumes that cannot move.
+    pub mode: DrainMode,
+    /// From when the node has been not ready for so long that its pods are not waited for.
+    pub dead_from: Option<Timestamp>,
+    /// From when its disk has been read-only for so long. Its kubelet may then be ready, and still stop no pod.
+    pub read_only_from: Option<Timestamp>,
     /// Whether the kubelet is silent, so that no evicted pod will finish terminating.
     pub unreachable: bool,
-    /// If not, the job only watches the pods for volumes that cannot move, and its progress is [`Drain::Skipped`].
-    pub evicts: bool,
+}
+
+impl DrainTask {
+    pub fn evicts(self) -> bool {
+        self.mode != DrainMode::Never
+    }
+
+    /// From when every pod that is left is deleted, whatever its disruption budget and its volumes.
+    pub fn forced_from(self) -> Option<Timestamp> {
+        self.dead_from.into_iter().chain(self.read_only_from).min().filter(|_| self.mode == DrainMode::Force)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DrainReport {
     pub since: Timestamp,
+    /// Whether it comes from a task that evicts.
+    pub evicts: bool,
     pub progress: Drain,
     pub pinned: Pinned,
 }

@@ -55,6 +55,10 @@ pub const CORDON: &str = "node.kubernetes.io/unschedulable";
 pub const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
 /// The taint that makes Kubernetes free a node's pods and volumes at once. It is safe only on a VM that is stopped.
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+/// The label that leaves a Node out of its zone's share of unhealthy ones, at which Kubernetes slows its evictions.
+pub const NOT_COUNTED_AS_UNHEALTHY: &str = "node.kubernetes.io/exclude-disruption";
+/// The label that takes a Node out of the cloud's load balancers.
+pub const NOT_LOAD_BALANCED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub const CONDITION: &str = "Preserved";
 
 /// What a request annotation accepts, in words.
@@ -62,7 +66,7 @@ pub fn accepted(key: &str) -> &'static str {
     match key {
         FOR => "a length above zero with its unit, such as 90m, 1.5h, 72h0m0s or 3d",
         UNTIL => "an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z",
-        DRAIN => "evict, force or never",
+        DRAIN => "auto, evict, force or never",
         REASON | OWNER => "text of at most 1 KiB",
         PRESERVE_WHEN_FAILED => "true or false",
         _ => "now, when-failed or false",

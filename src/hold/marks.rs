@@ -61,6 +61,8 @@ pub type Found = BTreeMap<MarkKey, String>;
 pub type Marks = BTreeMap<MarkKey, Option<String>>;
 /// The marks that differ from what was found.
 pub type Edits = Marks;
+/// Labels and annotations that a policy names, each with its value.
+pub type NodeMarks = SmallMap<MarkKey, String>;
 pub type Undo = SmallMap<MarkKey, Change>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +81,8 @@ pub enum When {
     Recorded,
     /// It is armed, and no rule of a policy can make it count as failed.
     ArmedWithoutRules,
+    /// It is armed, and will count as failed unless it gets well.
+    AboutToFail,
     Held,
     HeldInSet,
     HeldOutside,
@@ -93,6 +97,8 @@ pub enum When {
     Outside,
     /// It is out of its set, and not on its way back.
     Detached,
+    /// It is held, and failed a moment ago. Such a mark overrides those above.
+    JustFailed,
     /// It has failed, and is left to its pool manager.
     LetGo,
     /// It is out of its set, and is about to be deleted because its cluster hibernates.

@@ -34,7 +34,7 @@ pub use self::{
     fate::Fate,
     health::Health,
     job::{DrainReport, DrainTask, Job, JobReport, Wish},
-    marks::{Edits, Found, ManagerMarks, MarkKey, Marks, Undo, When},
+    marks::{Edits, Found, ManagerMarks, MarkKey, Marks, NodeMarks, Undo, When},
     pool::{Claim, Layer, Rank, Setting, Settings, Source, Usage, Values},
     preserved::Preserved,
     reads::{LiveRead, Reads},

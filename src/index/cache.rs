@@ -9,7 +9,7 @@ use super::sizes::INSTANCE_TYPE;
 use crate::{
     api::{Meta, Name, Owner, Version},
     base::truncated,
-    hold::{Cause, DrainMode, Lifecycle, NodeCondition, Settings, Status, Stored, keys},
+    hold::{Cause, DrainMode, FailureCondition, Lifecycle, MarkKey, NodeCondition, Settings, Status, Stored, keys},
     model::{Capacity, ClusterState, Deployment, Fleet, Machine, Node, Set},
     policy::Policy,
     provider::{Provider, Related},
@@ -139,6 +139,11 @@ impl Cache {
         settings
     }
 
+    /// The rules of every policy's `failureConditions`.
+    pub fn failure_conditions(&self) -> impl Iterator<Item = &FailureCondition> {
+        self.policies.values().filter_map(|policy| policy.layer.values.failure_conditions.as_ref()).flatten()
+    }
+
     pub fn known(&self, collection: Collection) -> Box<dyn Iterator<Item = &Meta> + '_> {
         match collection {
             Collection::Nodes => Box::new(self.fleet.nodes.values().map(|node| &node.meta)),
@@ -157,14 +162,19 @@ impl Cache {
         let is_used = |key: &str| {
             (key.starts_with(keys::PREFIX) && key != keys::RECORD)
                 || keys::REQUEST.contains(&key)
-                || key == INSTANCE_TYPE
+                || [INSTANCE_TYPE, keys::NOT_COUNTED_AS_UNHEALTHY, keys::NOT_LOAD_BALANCED].contains(&key)
                 || self.provider.uses(key)
         };
         Ok(match collection {
             Collection::Nodes => {
                 let mut node = Node::parse(text)?;
-                node.meta.labels.keep(is_used);
-                node.meta.annotations.keep(is_used);
+                let of_machine = self.fleet.machine_of(&node.meta.name).and_then(|it| it.record.record());
+                let records = [node.record.record(), of_machine];
+                let is_named = |mark: fn(&str) -> MarkKey, key: &str| {
+                    records.iter().flatten().any(|it| it.names_on_node(&mark(key)))
+                };
+                node.meta.labels.keep(|key| is_used(key) || is_named(MarkKey::label, key));
+                node.meta.annotations.keep(|key| is_used(key) || is_named(MarkKey::annotation, key));
                 Object::Node(node)
             }
             Collection::Machines => {
@@ -270,6 +280,9 @@ impl Cache {
             if matches!(machine.status, Status::Unreadable(_)) {
                 machine.node.clone_from(&old.node);
             }
+            if old.meta.uid == machine.meta.uid {
+                machine.failed_to_join_by = machine.failed_to_join_by.or(old.failed_to_join_by);
+            }
             let version = std::mem::replace(&mut machine.meta.version, old.meta.version.clone());
             (differs, machine.meta.version) = (*old != machine, version);
             if old.meta.uid != machine.meta.uid {
@@ -294,17 +307,22 @@ impl Cache {
             node.record = machine.record.clone();
         }
         if let Some(old) = self.fleet.nodes.get(&name) {
-            if old.meta.version >= node.meta.version {
+            // The same version can bring more, once a hold has named other labels or annotations to keep.
+            let size = |node: &Node| node.meta.labels.iter().chain(node.meta.annotations.iter()).count();
+            if (&old.meta.version, size(old)) >= (&node.meta.version, size(&node)) {
                 return Vec::new();
             }
             if old.meta.uid == node.meta.uid {
                 node.continue_from(old);
             }
+            node.date_conditions(now);
             let version = std::mem::replace(&mut node.meta.version, old.meta.version.clone());
             (differs, node.meta.version) = (**old != node, version);
             let status = |condition: &NodeCondition| (condition.kind.clone(), condition.status);
             has_new_health = old.conditions.iter().map(status).ne(node.conditions.iter().map(status));
             self.last.symptoms = old.symptoms.clone();
+        } else {
+            node.date_conditions(now);
         }
         share(&mut self.last.symptoms, &mut node.symptoms);
         share(&mut self.last.capacity, &mut node.capacity);

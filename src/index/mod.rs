@@ -41,6 +41,15 @@ use self::{
     vacancy::has_just_returned,
     waking::{Waking, matters_to_others},
 };
+use crate::{
+    api::{Change, Meta, Name, Resource, Version},
+    hold::{Claim, Decision, DrainMode, HoldEvent, JobReport, NodeWatch, Record, State, Step, Stored, Warning, keys},
+    installation::Side,
+    model::{Fleet, Machine, Node},
+    policy::{self, MatchingNodes, Overview, Policy, PoolView},
+    provider::{Provider, Related},
+};
+
 pub use self::{
     cache::{Cache, Collection, Object},
     call::{Call, Write},
@@ -52,17 +61,6 @@ pub use self::{
     scrape::{HoldSample, PoolSample, Scrape},
     waking::{Key, Lane, lane},
 };
-use crate::api::Change;
-use crate::{
-    api::{Meta, Name, Resource, Version},
-    hold::{Claim, Decision, DrainMode, HoldEvent, JobReport, NodeWatch, Record, State, Step, Stored, Warning, keys},
-    installation::Side,
-    model::{Fleet, Machine, Node},
-    policy::Policy,
-    policy::{self, Overview, PoolView},
-    provider::{Provider, Related},
-};
-
 pub struct Index {
     pub circumstances: Circumstances,
     cache: Cache,
@@ -298,14 +296,16 @@ impl Index {
     fn apply(&mut self, updates: Vec<Update>) {
         for update in updates {
             let fleet = self.cache.fleet();
-            self.pools_changed |= !matches!(
-                update,
-                Update::Machine { .. }
-                    | Update::Node { .. }
-                    | Update::NodeGone(_)
-                    | Update::Set { is_new: false, .. }
-                    | Update::Cluster
-            );
+            self.pools_changed |= match update {
+                // A policy's status says how many nodes each of its rules matches.
+                Update::Node { has_new_health: true, .. } | Update::NodeGone(_) => {
+                    self.cache.failure_conditions().next().is_some()
+                }
+                Update::Machine { .. } | Update::Node { .. } | Update::Set { is_new: false, .. } | Update::Cluster => {
+                    false
+                }
+                _ => true,
+            };
             match update {
                 Update::Machine { name, old, differs } => self.machine_changed(&name, old.as_deref(), differs),
                 Update::MachineGone { last, node } => self.machine_gone(&last, node.as_deref()),
@@ -349,8 +349,9 @@ impl Index {
         let Some(machine) = fleet.machine(name).filter(|_| differs && self.waking.is_leading) else { return };
         self.reports.extend(Report::of_change(&self.cache, old, machine, self.now()));
         self.waking.machines([name]);
-        self.pools_changed |=
-            old.is_none_or(|old| [old, machine].iter().any(|it| unseen_record(&self.cache, it).is_some()));
+        self.pools_changed |= old.is_none_or(|old| {
+            old.node != machine.node || [old, machine].iter().any(|it| unseen_record(&self.cache, it).is_some())
+        });
         if old.is_none_or(|old| matters_to_others(&**self.cache.provider(), old, machine)) {
             let crowded_set = machine.set().filter(|set| fleet.surplus(set).is_some());
             self.waking.machines(
@@ -470,9 +471,23 @@ impl Index {
         self.pools.names(&self.cache)
     }
 
-    pub fn status_of(&self, policy: &Policy, names: &PoolNames) -> Value {
+    /// This takes a pass over the fleet, if any policy has `failureConditions`.
+    pub fn matching_nodes(&self) -> MatchingNodes {
+        let (fleet, mut counts) = (self.fleet(), MatchingNodes::new());
+        let named: HashSet<&str> = self.cache.failure_conditions().map(|rule| rule.kind.as_str()).collect();
+        for machine in fleet.machines().take_while(|_| !named.is_empty()) {
+            let conditions = fleet.node_of(machine).into_iter().flat_map(|node| &node.conditions);
+            for condition in conditions.filter(|it| named.contains(&*it.kind)) {
+                *counts.entry((self.cache.pool_of(machine), condition.kind.clone(), condition.status)).or_default() +=
+                    1;
+            }
+        }
+        counts
+    }
+
+    pub fn status_of(&self, policy: &Policy, names: &PoolNames, matching: &MatchingNodes) -> Value {
         let covered = names.with_machines.iter().filter(|pool| policy.covers(pool));
         let pools: Vec<_> = covered.filter_map(|pool| self.pools.view(pool, &self.cache)).collect();
-        policy::status(policy, &pools, &names.empty, self.now())
+        policy::status(policy, &pools, &names.empty, matching, self.now())
     }
 }

@@ -120,6 +120,9 @@ impl Report {
             if matches!(event, HoldEvent::Started { .. } | HoldEvent::Failed) {
                 parts.extend(cause.map(|cause| format!("Cause: {cause}")));
             }
+            if let (HoldEvent::Drain(drain), Some((record, hold))) = (&event, witness.after.zip(new.hold())) {
+                parts.extend(drain.advice(hold.drain_mode(&record.requests)));
+            }
             Line { text: parts.join(". "), by: witness.person_behind(&event), event }
         };
         let lines: Vec<Line> = events.into_iter().map(line).collect();

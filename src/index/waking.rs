@@ -73,9 +73,18 @@ impl Waking {
 pub fn matters_to_others(provider: &dyn Provider, old: &Machine, new: &Machine) -> bool {
     // The pool's counts do not change when a reserved hold begins, so `is_held` is compared too.
     let standing = |it: &Machine| {
-        (it.meta.deleted, it.gives_up_at, it.returned_at, provider.removal_position(it), it.is_changing_sets)
+        (
+            it.meta.deleted,
+            it.gives_up_at,
+            it.returned_at,
+            provider.removal_position(it),
+            it.is_changing_sets,
+            it.is_given_up,
+        )
     };
-    let ours = |it: &Machine| (it.is_asked_for(), it.is_displaced(), it.is_held(), it.meta.request().mode);
+    let ours = |it: &Machine| {
+        (it.is_asked_for(), it.is_displaced(), it.is_held(), it.origin().is_some(), it.meta.request().mode)
+    };
     (&old.status, old.set(), &old.node, standing(old), ours(old))
         != (&new.status, new.set(), &new.node, standing(new), ours(new))
 }

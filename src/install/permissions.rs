@@ -30,6 +30,8 @@ pub fn needed(installation: &Installation, provider: &dyn Provider, rules: &Guar
             Permission::new(Resource::PODS, &["create"]).on("eviction"),
             events("default"),
             Permission::new(Resource::CLAIMS, &["get"]),
+            // Without it, a pod with a claim waits on a dead node.
+            Permission::new(Resource::VOLUMES, &["get"]).optional(),
         ];
         all.extend(provider.permissions(side));
         return all;

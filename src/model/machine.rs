@@ -23,6 +23,13 @@ pub struct Machine {
     pub node_template: Pairs,
     /// When the pool manager would like to give up this machine, for its health or its age.
     pub gives_up_at: Option<Timestamp>,
+    /// Whether the pool manager has decided to replace it. One that has halted its repairs calls machines failed
+    /// without that.
+    pub is_given_up: bool,
+    /// Whether the object itself still shows what the pool manager gave it up for.
+    pub has_standing_fault: bool,
+    /// A time by which the pool manager had given it up for not joining its cluster. The object may forget that.
+    pub failed_to_join_by: Option<Timestamp>,
     /// How soon its set removes it, by its state alone. The lowest goes first.
     pub removal_rank: u8,
     /// The deadline of the pool manager's own hold, and whether a person edited it.

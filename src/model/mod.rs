@@ -8,6 +8,7 @@ mod machine;
 mod node;
 mod pod;
 mod set;
+mod volume;
 mod writers;
 
 pub use self::{
@@ -15,7 +16,8 @@ pub use self::{
     fleet::Fleet,
     machine::Machine,
     node::{Capacity, Node, Taint, larger},
-    pod::{DrainRules, Pod, Treatment, Volume},
+    pod::{DrainRules, Pod, Treatment},
     set::{DeletePolicy, Deployment, Set},
+    volume::{Storage, Volume},
     writers::Writers,
 };

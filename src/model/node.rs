@@ -2,12 +2,13 @@
 
 use std::{cell::LazyCell, collections::BTreeMap, sync::Arc};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Writers, cordon::CordonAuthor};
 use crate::{
     api::{Meta, RawCondition, interned},
-    base::{Resources, parse_time},
+    base::{Length, Resources, parse_time, whole_seconds},
     hold::{Cause, NodeCondition, Preserved, Stored, keys},
 };
 
@@ -105,7 +106,7 @@ fn dated(conditions: &[ReportedCondition], node: &str) -> Box<[NodeCondition]> {
         let mut condition = NodeCondition {
             kind: raw.kind.clone(),
             status: raw.truth(),
-            since: parse_time(raw.last_transition_time.as_deref()),
+            since: parse_time(raw.last_transition_time.as_deref()).filter(|time| *time > Timestamp::UNIX_EPOCH),
         };
         // `Unknown` is written by the control plane, whose clock needs no correction.
         if condition.status.is_some() && !condition.is_usual() {
@@ -157,16 +158,28 @@ impl Node {
 
     /// Takes over what only an earlier version of the same Node can tell.
     pub fn continue_from(&mut self, old: &Self) {
-        // Keep the first time, or a node that flaps between `False` and `Unknown` would never count as failed.
-        let is_not_ready = |it: &NodeCondition| &*it.kind == "Ready" && it.status != Some(true);
-        let before = old.conditions.iter().find(|it| is_not_ready(it)).and_then(|ready| ready.since);
-        if let Some(ready) = self.conditions.iter_mut().find(|it| is_not_ready(it)) {
-            ready.since = ready.since.into_iter().chain(before).min();
+        // Keep a fault's first time. Otherwise a node that flaps between `False` and `Unknown` would never count as
+        // failed, and nor would one whose reporter dates a condition anew with each write.
+        for new in self.conditions.iter_mut().filter(|it| !it.is_usual() || it.since.is_none()) {
+            let goes_on = |old: &&NodeCondition| {
+                old.status == new.status || (&*new.kind == "Ready" && !old.is_usual() && !new.is_usual())
+            };
+            new.since =
+                new.since.into_iter().chain(old.condition(&new.kind).filter(goes_on).and_then(|it| it.since)).min();
         }
         self.healthy_capacity = match old.known_capacity() {
             Some(before) if self.is("Ready") => Some(larger(before, &self.capacity)).filter(|it| *it != self.capacity),
             before => before.cloned(),
         };
+    }
+
+    /// A condition without a time counts from when we first see it, and so does a fault that is dated in the future.
+    pub fn date_conditions(&mut self, now: Timestamp) {
+        for condition in self.conditions.iter_mut().filter(|it| !it.is_known_health()) {
+            if condition.since.is_none_or(|since| since > Length::minutes(1).after(now) && !condition.is_usual()) {
+                condition.since = Some(whole_seconds(now));
+            }
+        }
     }
 
     /// Its capacity when healthy, if that has ever been seen.

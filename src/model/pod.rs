@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::Taint;
+use super::{Taint, volume::Volume};
 use crate::{
     api::{Meta, RawCondition},
     hold::keys,
@@ -46,6 +45,7 @@ pub struct Pod {
     pub meta: Meta,
     pub namespace: String,
     pub volumes: Vec<Volume>,
+    pub priority_class: String,
     tolerations: Vec<Toleration>,
     status: Status,
 }
@@ -85,11 +85,14 @@ impl Pod {
             tolerations: Vec<Toleration>,
             #[serde(default)]
             volumes: Vec<serde_json::Value>,
+            #[serde(default, rename = "priorityClassName")]
+            priority_class: String,
         }
         let Raw { metadata, spec, status } = serde_json::from_str(text).ok()?;
         let volumes = spec.volumes.iter().filter_map(Volume::read).collect();
         let meta = Meta::of(text).ok()?;
-        Some(Self { volumes, meta, namespace: metadata.namespace, tolerations: spec.tolerations, status })
+        let Spec { tolerations, priority_class, .. } = spec;
+        Some(Self { volumes, priority_class, meta, namespace: metadata.namespace, tolerations, status })
     }
 
     pub fn is_ready(&self) -> bool {
@@ -146,34 +149,6 @@ impl Pod {
 impl Toleration {
     fn covers(&self, effect: &str) -> bool {
         self.effect.is_empty() || self.effect == effect
-    }
-}
-
-/// The kinds of disk that a pod can name without a claim.
-const DISKS: [&str; 7] =
-    ["awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk", "iscsi", "rbd", "vsphereVolume"];
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Volume {
-    Claim(String),
-    Disk(String),
-}
-
-impl Volume {
-    /// Reads an entry of a pod's volumes, unless it goes with the pod or the node.
-    pub fn read(volume: &Value) -> Option<Self> {
-        if let Some(claim) = volume["persistentVolumeClaim"]["claimName"].as_str() {
-            return Some(Self::Claim(claim.into()));
-        }
-        volume["name"]
-            .as_str()
-            .filter(|_| DISKS.iter().any(|kind| volume[kind].is_object()))
-            .map(|it| Self::Disk(it.into()))
-    }
-
-    pub fn name(&self) -> &str {
-        let (Self::Claim(name) | Self::Disk(name)) = self;
-        name
     }
 }
 

@@ -166,7 +166,9 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
         ("Drain:", drain),
     ];
     if let Some(waiting @ Drain::Waiting { .. }) = hold.condition.drain() {
-        fields.push(("Pods:", waiting.to_string()));
+        let advice = waiting.advice(hold.drain_mode(&record.requests));
+        fields
+            .push(("Pods:", advice.into_iter().fold(waiting.to_string(), |text, advice| format!("{text}. {advice}"))));
     }
     let outcomes = hold.evidence.iter().flat_map(|evidence| &evidence.outcomes);
     fields.extend(outcomes.map(|outcome| ("Evidence:", outcome.to_string())));

@@ -15,7 +15,7 @@ use super::{
 use crate::hold::{Drain, DrainMode, Order, OrderedDrain};
 
 const EXAMPLES: &str = "\
-An evicted pod's logs and emptyDir data are deleted. `collect` saves the logs first.
+The pods' logs and emptyDir files are kept first, if a collector can run on the node.
 
 Examples:
   # Move the pods off a held node, whether it has failed or not
@@ -114,7 +114,11 @@ impl Action for Draining<'_> {
                 bail!("{seen} is not drained yet: its pool is frozen. The order counts when that is over")
             }
             Some(Drain::Pending) => bail!("{seen} is not empty yet. {goes_on}"),
-            Some(waiting @ Drain::Waiting { .. }) => bail!("{seen} is not empty yet. {waiting}. {goes_on}"),
+            Some(waiting @ Drain::Waiting { .. }) => {
+                let mode = seen.record().zip(seen.hold()).map(|(record, hold)| hold.drain_mode(&record.requests));
+                let advice = mode.and_then(|mode| waiting.advice(mode)).map(|it| it + ". ").unwrap_or_default();
+                bail!("{seen} is not empty yet. {waiting}. {advice}{goes_on}")
+            }
         }
     }
 }

@@ -65,7 +65,7 @@ pub struct Options {
     /// Whose hold it is. On a running hold this hands it over [default: your Kubernetes user]
     #[arg(long, value_name = "NAME", value_parser = text)]
     owner: Option<String>,
-    /// How the node is drained if it fails: evict, force or never [default: as the pool says]
+    /// How the node is drained if it fails: auto, evict, force or never [default: as the pool says]
     #[arg(long, value_name = "MODE", value_parser = drain)]
     drain: Option<DrainMode>,
     /// Also cordon the node. The cordon outlasts the hold

@@ -1,5 +1,6 @@
 //! The `PreservationPolicy` resource: its types, its CRD, and how it is read and reported on.
 
+mod node_marks;
 mod overview;
 mod read;
 mod status;
@@ -8,6 +9,6 @@ mod types;
 pub use self::{
     overview::{InForce, MachineOverview, Overview, PoolOverview, stem},
     read::Policy,
-    status::{PoolView, status},
+    status::{MatchingNodes, PoolView, status},
     types::{RESOURCE, crd},
 };

@@ -90,6 +90,7 @@ fn values(spec: Spec) -> Values {
         expiry_warning: spec.expiry_warning.map(|span| span.0),
         failed_after: spec.failed_after.map(|span| span.0),
         failure_conditions: spec.failure_conditions.map(|all| all.into_iter().map(failure_condition).collect()),
+        node_marks: spec.node_marks.map(Into::into),
         paused: spec.paused,
         frozen: spec.frozen,
     }

@@ -1,17 +1,17 @@
 //! Works out a policy's status.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
     Policy,
-    types::{Condition, PoolStatus, SettingStatus, Status},
+    types::{Condition, PoolStatus, RuleStatus, SettingStatus, Status},
 };
 use crate::{
     base::{Resources, printable, truncated, whole_seconds},
-    hold::{Setting, Settings, Source, Trigger, Usage},
+    hold::{FailureCondition, Setting, Settings, Source, Trigger, Usage},
 };
 
 pub struct PoolView<'a> {
@@ -22,8 +22,17 @@ pub struct PoolView<'a> {
     pub held_seconds: f64,
 }
 
+/// How many nodes of a pool have a condition with some status, for the conditions that any rule names.
+pub type MatchingNodes = HashMap<(Arc<str>, Arc<str>, Option<bool>), u32>;
+
 /// A policy's status. `empty` names the pools that exist and have no machines.
-pub fn status(policy: &Policy, pools: &[PoolView], empty: &[Arc<str>], now: Timestamp) -> Value {
+pub fn status(
+    policy: &Policy,
+    pools: &[PoolView],
+    empty: &[Arc<str>],
+    matching: &MatchingNodes,
+    now: Timestamp,
+) -> Value {
     let pools: Vec<&PoolView> = pools.iter().filter(|pool| policy.covers(&pool.name)).collect();
     let named = |test: fn(&Settings) -> bool| -> Vec<String> {
         pools.iter().filter(|pool| test(&pool.settings)).map(|pool| format!("pool {}", pool.name)).collect()
@@ -55,10 +64,19 @@ pub fn status(policy: &Policy, pools: &[PoolView], empty: &[Arc<str>], now: Time
     };
     let (paused, frozen) = (named(|settings| settings.paused.value), named(|settings| settings.frozen.value));
     let is_valid = policy.layer.problems.is_empty() && pools.iter().all(|pool| pool.settings.problems.is_empty());
+    let rule_status = |rule: &FailureCondition| RuleStatus {
+        kind: rule.kind.clone(),
+        status: rule.status.map_or("Unknown", |status| if status { "True" } else { "False" }).into(),
+        nodes: pools
+            .iter()
+            .filter_map(|pool| matching.get(&(pool.name.clone(), rule.kind.as_str().into(), rule.status)))
+            .sum(),
+    };
     let status = Status {
         observed_generation: policy.generation,
         holds: pools.iter().map(|pool| pool.usage.holds()).sum(),
         pools: pools.iter().map(|pool| pool_status(pool)).collect(),
+        failure_conditions: policy.layer.values.failure_conditions.iter().flatten().map(rule_status).collect(),
         conditions: vec![
             condition("Valid", is_valid, ["UnreadableSetting", "Readable"], &problems),
             condition("Paused", !paused.is_empty(), ["NotPaused", "Paused"], &paused),
@@ -74,7 +92,8 @@ pub fn status(policy: &Policy, pools: &[PoolView], empty: &[Arc<str>], now: Time
 fn overridden(policy: &Policy, pool: &PoolView) -> Vec<String> {
     let is_set = |key: &str| match key.strip_prefix("budget.") {
         Some(resource) => policy.layer.values.budget.0.get(resource).is_some(),
-        None => policy.keys.iter().any(|set| set == key),
+        // The marks of all policies count.
+        None => key != "nodeMarks" && policy.keys.iter().any(|set| set == key),
     };
     let lost = in_force(&pool.settings)
         .into_iter()
@@ -121,6 +140,9 @@ pub(super) fn in_force(settings: &Settings) -> Vec<(String, String, Option<&Sour
         row("failureConditions", &settings.failure_conditions, |all| {
             all.iter().map(|condition| condition.kind.as_str()).collect::<Vec<_>>().join(", ")
         }),
+        row("nodeMarks", &settings.node_marks, |all| {
+            all.iter().map(|(mark, value)| format!("{mark}={value}")).collect::<Vec<_>>().join(", ")
+        }),
         row("paused", &settings.paused, ToString::to_string),
         row("frozen", &settings.frozen, ToString::to_string),
     ];
@@ -151,7 +173,13 @@ mod tests {
             usage,
             held_seconds: 0.0,
         };
-        status(policy, &(0..pools).map(pool).collect::<Vec<_>>(), &[], Timestamp::from_second(second).unwrap())
+        status(
+            policy,
+            &(0..pools).map(pool).collect::<Vec<_>>(),
+            &[],
+            &super::MatchingNodes::new(),
+            Timestamp::from_second(second).unwrap(),
+        )
     }
 
     #[test]
@@ -161,7 +189,8 @@ mod tests {
                 Policy { pools: Some(named.iter().map(|&name| name.into()).collect()), ..kept_with(&Value::Null) };
             let web =
                 PoolView { name: "web".into(), settings: Arc::default(), usage: &Usage::default(), held_seconds: 0.0 };
-            let status = status(&policy, &[web], &["asleep".into()], Timestamp::UNIX_EPOCH);
+            let status =
+                status(&policy, &[web], &["asleep".into()], &super::MatchingNodes::new(), Timestamp::UNIX_EPOCH);
             let condition = status["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Matched").unwrap();
             ["status", "message"].map(|key| condition[key].as_str().unwrap().to_owned())
         };

@@ -9,6 +9,7 @@ use kube::{CustomResource, CustomResourceExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, transform::RecursiveTransform};
 use serde::{Deserialize, Serialize};
 
+use super::node_marks::NodeMarks;
 use crate::{
     api::{Resource, to_json},
     base::{LENGTH_PATTERN, Length, MONTHS_ADVICE, MONTHS_PATTERN, Resources},
@@ -67,8 +68,8 @@ pub struct Spec {
         }],
     ))]
     pub budget: Option<BTreeMap<String, Quantity>>,
-    /// How a failed held node is drained. force also deletes the pods that a node still has after 5 minutes of not being ready. Default evict.
-    #[schemars(with = "Option<String>", extend("enum" = ["evict", "force", "never"]))]
+    /// How a failed held node is drained. auto evicts, and deletes a stuck pod if no volume could then have two writers. evict deletes none, and force all. Default auto.
+    #[schemars(with = "Option<String>", extend("enum" = ["auto", "evict", "force", "never"]))]
     pub drain: Option<DrainMode>,
     /// How long a failed machine must be healthy to have recovered. Default 10m.
     pub recovery_grace: Option<Span<true>>,
@@ -79,6 +80,8 @@ pub struct Spec {
     /// Other node conditions that count as a failure, such as those of node-problem-detector.
     #[schemars(length(max = 32))]
     pub failure_conditions: Option<Vec<FailureCondition>>,
+    /// Labels and annotations that a Node has for as long as it is held, such as another repairer's opt-out.
+    pub node_marks: Option<NodeMarks>,
     /// Start no automatic holds. Running holds and requests go on.
     pub paused: Option<bool>,
     /// Do not repair, drain or end running holds, except for a teardown. No other field can change while this is true.
@@ -128,9 +131,9 @@ pub struct FailureCondition {
 }
 
 fn spares_healthy_nodes() -> [ValidationRule; 2] {
-    let rule = |kinds: &[&str], healthy: &str, failed: &str| {
+    let rule = |is_such: String, healthy: &str, failed: &str| {
         validation(
-            format!("!(self.type in {kinds:?}) || (has(self.status) ? self.status : 'True') != '{healthy}'"),
+            format!("!({is_such}) || (has(self.status) ? self.status : 'True') != '{healthy}'"),
             format!(
                 "this condition is {healthy} on every healthy node, so all would count as failed: write status: \"{failed}\""
             ),
@@ -138,7 +141,11 @@ fn spares_healthy_nodes() -> [ValidationRule; 2] {
     };
     let (when_true, when_false) =
         (hold::FailureCondition::TRUE_WHEN_HEALTHY, hold::FailureCondition::FALSE_WHEN_HEALTHY);
-    [rule(&when_true, "True", "False"), rule(&when_false, "False", "True")]
+    let endings = hold::FailureCondition::ENDINGS_OF_FAULTS.join("|");
+    [
+        rule(format!("self.type in {when_true:?}"), "True", "False"),
+        rule(format!("self.type in {when_false:?} || self.type.matches('({endings})$')"), "False", "True"),
+    ]
 }
 
 /// A length, which may or may not be zero.
@@ -215,8 +222,24 @@ pub struct Status {
     pub holds: u32,
     /// Each pool that has machines.
     pub pools: Vec<PoolStatus>,
+    /// For each of this policy's failureConditions, how many nodes of these pools match it now.
+    #[serde(default)]
+    pub failure_conditions: Vec<RuleStatus>,
     /// Valid, Paused, Frozen, Overridden and Matched.
     pub conditions: Vec<Condition>,
+}
+
+/// One of the failureConditions.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RuleStatus {
+    /// The condition's type.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The status that means failure.
+    pub status: String,
+    /// How many nodes have that status, for however long.
+    #[schemars(with = "i32")]
+    pub nodes: u32,
 }
 
 /// One pool.

@@ -32,8 +32,8 @@ pub struct RunOptions {
     /// How often the guard is tested
     #[arg(long, value_name = "LENGTH", default_value = "1m")]
     pub self_test_interval: Length,
-    /// How a failed held node is drained where no policy or request says: evict, force or never [default: evict]
-    #[arg(long, value_name = "MODE", value_parser = |text: &str| DrainMode::parse(text).ok_or("expected evict, force or never"))]
+    /// How a failed held node is drained where no policy or request says: auto, evict, force or never [default: auto]
+    #[arg(long, value_name = "MODE", value_parser = |text: &str| DrainMode::parse(text).ok_or("expected auto, evict, force or never"))]
     pub default_drain: Option<DrainMode>,
     #[command(flatten)]
     pub evidence: capture::Options,

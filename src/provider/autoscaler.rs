@@ -7,6 +7,8 @@ use crate::{
 
 /// The annotation that keeps it from choosing a node.
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// Stands beside that annotation where MCM has set it.
+pub const DISABLED_BY_MCM: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm";
 /// The taint on a node that it has chosen. It does not look at the annotation again after that.
 pub const CHOSEN: &str = "ToBeDeletedByClusterAutoscaler";
 

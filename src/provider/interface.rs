@@ -136,6 +136,6 @@ pub trait Provider: Send + Sync {
 
     /// The annotation that keeps a Node from being scaled down, and one that shows that another program looks after it.
     fn keep_mark(&self) -> (&'static str, Option<&'static str>) {
-        (autoscaler::SCALE_DOWN_DISABLED, Some("cluster-autoscaler.kubernetes.io/scale-down-disabled-by-mcm"))
+        (autoscaler::SCALE_DOWN_DISABLED, Some(autoscaler::DISABLED_BY_MCM))
     }
 }

@@ -97,3 +97,10 @@ pub fn update_not_stopped() -> (When, Warning) {
         "The pool is being updated in place, which a hold does not stop: the node may be drained and rebooted";
     (When::HeldInSet, Warning::from_provider("UpdateNotStopped", message))
 }
+
+/// The warning for a failed hold that [brakes](SetFacts::is_braking).
+pub fn repair_halted() -> (When, Warning) {
+    let message = "The machine is not replaced yet. So many machines are unhealthy that the pool manager has halted its \
+                   repairs, and taking this one out of its count could make it destroy the others";
+    (When::DownInSet, Warning::from_provider("RepairHalted", message))
+}

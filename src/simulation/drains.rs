@@ -33,8 +33,9 @@ impl Drains {
                 let progress =
                     if pins { Drain::Waiting { blocked: 0, stuck: 1, pods: Vec::new() } } else { Drain::Done };
                 let pinned = Pinned { count: pins.into(), is_certain: pins, ..Pinned::default() };
-                let progress = if running.task.evicts { progress } else { Drain::Skipped };
-                let report = DrainReport { since: running.task.since, progress, pinned };
+                let evicts = running.task.evicts();
+                let progress = if evicts { progress } else { Drain::Skipped };
+                let report = DrainReport { since: running.task.since, evicts, progress, pinned };
                 index.take_job_report(&machine.as_str().into(), JobReport::Drain(report));
             }
         }

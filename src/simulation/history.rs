@@ -327,7 +327,7 @@ impl History {
     }
 
     /// Ends the faults, and lets everybody act until nobody has anything to do.
-    fn rest(&mut self) {
+    pub fn rest(&mut self) {
         self.server.trace(format_args!("the faults end"));
         self.set_faults(Faults::default());
         if self.controller.is_dead {
@@ -373,7 +373,7 @@ impl History {
     }
 
     /// Waits for every hold to end, takes back every request, and checks that no trace is left.
-    fn wind_up(&mut self) {
+    pub fn wind_up(&mut self) {
         self.rest();
         if self.controller.is_cleanup {
             self.restart(false);

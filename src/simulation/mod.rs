@@ -16,6 +16,7 @@
 //! | `controller`, `watch`, `worker`, `drains` | what runs the real code, and what goes wrong around it |
 //! | `oracle/` | the promises |
 //! | `tally` | whether the histories reach every ending |
+//! | `twins` | outages and resizes, each played with and without us |
 
 mod controller;
 mod dice;
@@ -28,6 +29,7 @@ mod object;
 mod oracle;
 mod server;
 mod tally;
+mod twins;
 mod watch;
 mod worker;
 

@@ -26,6 +26,7 @@ pub const HOLD_TAINT: &str = "node.machine.sapcloud.io/preserved";
 pub const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const PRIORITY: &str = "machinepriority.machine.sapcloud.io";
+pub const TEMPLATE_HASH: &str = "machine-template-hash";
 pub const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const CHOSEN: &str = "ToBeDeletedByClusterAutoscaler";
 pub const DISRUPTED: &str = "karpenter.sh/disrupted";

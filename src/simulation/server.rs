@@ -62,6 +62,7 @@ pub struct Server {
     pub now: Seconds,
     pub world: World,
     pub log: Vec<Change>,
+    pub has_guard: bool,
     tracing: bool,
 }
 
@@ -72,7 +73,7 @@ pub fn version(changes: usize) -> String {
 
 impl Server {
     pub fn new(tracing: bool) -> Self {
-        Self { now: BEGINNING, world: World::default(), log: Vec::new(), tracing }
+        Self { now: BEGINNING, world: World::default(), log: Vec::new(), has_guard: true, tracing }
     }
 
     pub fn trace(&self, line: std::fmt::Arguments) {

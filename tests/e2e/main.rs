@@ -9,6 +9,7 @@ mod evidence;
 mod extension;
 mod faults;
 mod gardener;
+mod harm;
 mod manual;
 mod plugin;
 mod support;

@@ -85,9 +85,11 @@ spec:
                 type: integer
               drain:
                 description: >-
-                  How a failed held node is drained. force also deletes the pods that a node
-                  still has after 5 minutes of not being ready. Default evict.
+                  How a failed held node is drained. auto evicts, and deletes a stuck pod if no
+                  volume could then have two writers. evict deletes none, and force all. Default
+                  auto.
                 enum:
+                - auto
                 - evict
                 - force
                 - never
@@ -153,9 +155,9 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: "this condition is True on every healthy node, so all would count as failed: write status: \"False\""
-                    rule: "!(self.type in [\"Ready\", \"KernelReady\", \"ContainerRuntimeReady\", \"NetworkingReady\", \"StorageReady\", \"AcceleratedHardwareReady\"]) || (has(self.status) ? self.status : 'True') != 'True'"
+                    rule: "!(self.type in [\"EtcdIsVoter\", \"Ready\", \"KernelReady\", \"ContainerRuntimeReady\", \"NetworkingReady\", \"StorageReady\", \"AcceleratedHardwareReady\"]) || (has(self.status) ? self.status : 'True') != 'True'"
                   - message: "this condition is False on every healthy node, so all would count as failed: write status: \"True\""
-                    rule: "!(self.type in [\"MemoryPressure\", \"DiskPressure\", \"PIDPressure\", \"NetworkUnavailable\", \"KernelDeadlock\", \"ReadonlyFilesystem\", \"CorruptDockerOverlay2\", \"FrequentUnregisterNetDevice\", \"FrequentKubeletRestart\", \"FrequentDockerRestart\", \"FrequentContainerdRestart\", \"KubeletUnhealthy\", \"ContainerRuntimeUnhealthy\"]) || (has(self.status) ? self.status : 'True') != 'False'"
+                    rule: "!(self.type in [\"MemoryPressure\", \"DiskPressure\", \"PIDPressure\", \"NetworkUnavailable\", \"KernelDeadlock\", \"ReadonlyFilesystem\", \"CorruptDockerOverlay2\", \"FrequentUnregisterNetDevice\", \"FrequentKubeletRestart\", \"FrequentDockerRestart\", \"FrequentContainerdRestart\", \"KubeletUnhealthy\", \"ContainerRuntimeUnhealthy\", \"XfsShutdown\", \"CperHardwareErrorFatal\", \"ReadOnlyRootFileSystem\", \"ResourceExhausted\", \"ClusterNetworkProblem\", \"HostNetworkProblem\", \"KubeletProblem\", \"ContainerRuntimeProblem\", \"FilesystemCorruptionProblem\"] || self.type.matches('(Problem|Pressure|Unhealthy|Unavailable|Error|Failure|Restart|Scheduled)$')) || (has(self.status) ? self.status : 'True') != 'False'"
                 maxItems: 32
                 type: array
               frozen:
@@ -184,6 +186,42 @@ spec:
                     *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$') && self.matches('[1-9]')
                 - message: "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month"
                   rule: "!self.matches(r'^\\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\\s*$')"
+              nodeMarks:
+                description: >-
+                  Labels and annotations that a Node has for as long as it is held, such as
+                  another repairer's opt-out.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      maxLength: 256
+                      type: string
+                    description: Each annotation with its value, in quotes.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        a key must look like example.com/name, and may not be one of
+                        machine-preserver's own
+                      rule: >-
+                        self.all(k,
+                        k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') &&
+                        !k.startsWith('machine-preserver.io/') && !k.startsWith('node.machine.sapcloud.io/preserve'))
+                  labels:
+                    additionalProperties:
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                    description: Each label with its value, in quotes.
+                    maxProperties: 16
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        a key must look like example.com/name, and may not be one of
+                        machine-preserver's own
+                      rule: >-
+                        self.all(k,
+                        k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') &&
+                        !k.startsWith('machine-preserver.io/') && !k.startsWith('node.machine.sapcloud.io/preserve'))
+                type: object
               paused:
                 description: Start no automatic holds. Running holds and requests go on.
                 type: boolean
@@ -252,6 +290,10 @@ spec:
                 maxTimeout cannot change while the policy is frozen, or in the write that
                 freezes it
               rule: "!has(self.frozen) || !self.frozen || (has(self.maxTimeout) ? has(oldSelf.maxTimeout) && self.maxTimeout == oldSelf.maxTimeout : !has(oldSelf.maxTimeout))"
+            - message: >-
+                nodeMarks cannot change while the policy is frozen, or in the write that
+                freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.nodeMarks) ? has(oldSelf.nodeMarks) && self.nodeMarks == oldSelf.nodeMarks : !has(oldSelf.nodeMarks))"
             - message: paused cannot change while the policy is frozen, or in the write that freezes it
               rule: "!has(self.frozen) || !self.frozen || (has(self.paused) ? has(oldSelf.paused) && self.paused == oldSelf.paused : !has(oldSelf.paused))"
             - message: pools cannot change while the policy is frozen, or in the write that freezes it
@@ -292,6 +334,30 @@ spec:
                   - lastTransitionTime
                   - message
                   - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              failureConditions:
+                default: []
+                description: >-
+                  For each of this policy's failureConditions, how many nodes of these pools
+                  match it now.
+                items:
+                  description: One of the failureConditions.
+                  properties:
+                    nodes:
+                      description: How many nodes have that status, for however long.
+                      format: int32
+                      type: integer
+                    status:
+                      description: The status that means failure.
+                      type: string
+                    type:
+                      description: The condition's type.
+                      type: string
+                  required:
+                  - nodes
                   - status
                   - type
                   type: object

@@ -33,7 +33,7 @@ pub fn selector(component: &str) -> BTreeMap<String, String> {
 
 impl Workload<'_> {
     pub fn deployment(&self) -> Value {
-        let mut command = vec!["run", "--default-drain=force", "--listen=:8080"];
+        let mut command = vec!["run", "--listen=:8080"];
         let (evidence, flags) = (&self.config.evidence, self.config.evidence.flags());
         command.extend(flags.iter().map(String::as_str).chain((!self.config.keep_logs).then_some("--keep-logs=false")));
         let mut spec = self.spec("controller", &command);

@@ -12,8 +12,9 @@
 
 use super::{
     follow_up::FollowUp,
-    given::{Given, annotation},
-    marking::{is_let_go, mark_machine, mark_node, verdict},
+    given::{Given, OrRead, annotation},
+    marking::{from_policy, is_let_go, mark_machine, mark_node, verdict},
+    waiting::armed_for_slot,
 };
 use crate::hold::{
     ConditionEdit, Edits, Found, Health, MarkKey, Marks, Mode, NodeFacts, NodeWatch, OwnersEdit, Preserved, Record,
@@ -21,13 +22,19 @@ use crate::hold::{
 };
 
 /// `for_collector` are marks on the Node under keys of our own, which need no note of how to undo them.
-pub fn next_write(given: &Given, mut record: Record, follow_up: FollowUp, for_collector: Marks) -> Option<Step> {
+pub fn next_write(
+    given: &Given,
+    mut record: Record,
+    follow_up: FollowUp,
+    for_collector: Marks,
+) -> OrRead<Option<Step>> {
     if let FollowUp::Delete(confirmed) = follow_up {
-        return Some(Step::Delete(confirmed));
+        return Ok(Some(Step::Delete(confirmed)));
     }
+    let from_policy = from_policy(given, &record)?;
     let machine_edits = mark_machine(given, &mut record, follow_up);
     let node_edits = given.node.as_ref().map(|node| {
-        let mut edits = mark_node(given, &mut record, node, follow_up);
+        let mut edits = mark_node(given, &mut record, node, follow_up, from_policy);
         edits.extend(missing(&node.found, for_collector));
         edits
     });
@@ -41,10 +48,10 @@ pub fn next_write(given: &Given, mut record: Record, follow_up: FollowUp, for_co
     let node = given.node.as_ref().zip(node_edits).and_then(|(node, edits)| node_step(given, &record, node, edits));
     let peer = peer_step(given, &record);
     if given.is_frozen() && is_only_repair(given, &record, node.as_ref()) {
-        return peer;
+        return Ok(peer);
     }
     // What is written to the Machine must not wait for a Node that cannot be written to.
-    if forgetting { node.or(machine).or(peer) } else { machine.or(peer).or(node) }
+    Ok(if forgetting { node.or(machine).or(peer) } else { machine.or(peer).or(node) })
 }
 
 /// Whether the next write would leave a failed machine to its pool manager, other than by ending its hold.
@@ -57,10 +64,10 @@ pub fn lets_go(given: &Given, record: &Record) -> bool {
 }
 
 /// Since when an armed machine's Node has not been ready, for a guard that cannot see that itself.
-fn unhealthy_since(given: &Given, record: &Record) -> Option<String> {
+fn unhealthy_since(given: &Given, is_armed: bool) -> Option<String> {
     let shown = annotation(&given.machine.found, keys::UNHEALTHY_SINCE);
     let shown = shown.and_then(|text| text.parse().ok()).filter(|since| *since <= given.now);
-    let is_needed = given.machine.hides_readiness && matches!(record.state, State::Armed { .. });
+    let is_needed = given.machine.hides_readiness && is_armed;
     let since = match &given.node {
         None => shown.filter(|_| given.nodes == NodeWatch::NeverListed),
         Some(_) => matches!(given.health, Health::Unhealthy { .. }).then(|| shown.unwrap_or(given.now)),
@@ -86,11 +93,11 @@ fn machine_step(given: &Given, record: &Record, mut edits: Edits) -> Option<Step
     if machine.deleting && says_the_same(stored, kept) {
         return None;
     }
-    let armed = if let State::Armed { length } = record.state { Some(length.to_string()) } else { None };
+    let armed = if let State::Armed { length } = record.state { Some(length) } else { armed_for_slot(given, record) };
     let mut own = shown(kept);
     own.extend([
-        (MarkKey::annotation(keys::ARMED), armed),
-        (MarkKey::annotation(keys::UNHEALTHY_SINCE), unhealthy_since(given, record)),
+        (MarkKey::annotation(keys::ARMED), armed.map(|length| length.to_string())),
+        (MarkKey::annotation(keys::UNHEALTHY_SINCE), unhealthy_since(given, armed.is_some())),
         (MarkKey::annotation(keys::VERDICT), verdict(given, record).map(str::to_owned)),
         (MarkKey::annotation(keys::DETACHED), record.placement.is_outside().then(|| "true".to_owned())),
     ]);
@@ -178,7 +185,7 @@ pub fn show_on_node(node: &NodeFacts, copy: Option<&Record>, mut edits: Edits, s
     if node.copy.record() != copy {
         edits.insert(MarkKey::annotation(keys::RECORD), copy.map(Record::to_json));
     }
-    let wanted = copy.and_then(condition);
+    let wanted = copy.and_then(|record| condition(record, node));
     let ours = node.preserved.as_ref().is_some_and(Preserved::is_ours);
     let condition = match wanted {
         _ if wanted == node.preserved => None,
@@ -190,7 +197,7 @@ pub fn show_on_node(node: &NodeFacts, copy: Option<&Record>, mut edits: Edits, s
     (!edits.is_empty() || condition.is_some()).then_some(Step::Node { edits, condition })
 }
 
-fn condition(record: &Record) -> Option<Preserved> {
+fn condition(record: &Record, node: &NodeFacts) -> Option<Preserved> {
     let Some(hold) = record.hold() else {
         return record.refusal().map(Preserved::refused);
     };
@@ -202,5 +209,6 @@ fn condition(record: &Record) -> Option<Preserved> {
     };
     let fate = if record.placement.is_outside() { ", and then deleted" } else { "" };
     let failed = if hold.condition.is_failed() { "failed, " } else { "" };
-    Some(Preserved::ours(true, reason, &format!("{failed}held until {}{fate}", hold.deadline)))
+    let words = node.words_for_manager.unwrap_or_default();
+    Some(Preserved::ours(true, reason, &format!("{failed}held until {}{fate}{words}", hold.deadline)))
 }

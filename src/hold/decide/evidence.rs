@@ -65,7 +65,7 @@ pub fn plan(given: &Given, record: &Record, drain: Option<DrainTask>) -> Collect
 /// Whether the evidence is as safe as it will get. The jobs bound the wait, by reporting even if they cannot go on.
 pub fn lets_drain(given: &Given, record: &Record, drain: DrainTask) -> bool {
     let evidence = record.hold().and_then(|hold| hold.evidence.as_ref());
-    let Some(evidence) = evidence.filter(|_| given.capturing.is_on && drain.evicts && !given.machine.deleting) else {
+    let Some(evidence) = evidence.filter(|_| given.capturing.is_on && drain.evicts() && !given.machine.deleting) else {
         return true;
     };
     let has_reported = |job| given.job_reports.iter().any(|report| report.is_from(&job));
@@ -90,7 +90,7 @@ fn collector(given: &Given, record: &Record, node: &NodeFacts, drain: Option<Dra
     let keeps_for_hold = record.hold().is_some_and(|hold| hold.evidence.is_some() || is_keeping);
     let must_keep = is_wanted && (keeps_for_hold || (is_unwell && !node.is_joining));
     let wish = match () {
-        () if must_keep && (!node.is_ready() || drain.is_some_and(|task| task.evicts)) => Some(Wish::Follow),
+        () if must_keep && (!node.is_ready() || drain.is_some_and(DrainTask::evicts)) => Some(Wish::Follow),
         () if must_keep => Some(Wish::Keep),
         () => (is_keeping || !is_wanted).then_some(Wish::Clean { was_told_to_keep: is_keeping }),
     };

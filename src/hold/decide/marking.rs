@@ -1,15 +1,22 @@
 //! Which marks a record calls for on the Machine and on the Node.
 
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+
 use super::{
     follow_up::FollowUp,
-    given::Given,
+    given::{Given, OrRead},
     orders::spent_orders,
     workloads::{drain_marks, has_programs_cordon},
 };
-use crate::hold::{
-    Condition, Edits, EndReason, Found, ManagerMarks, MarkKey, Marks, NodeFacts, Placement, Record, State, Status,
-    Undo, When, keys,
-    marks::{missing, overlay},
+use crate::{
+    base::Length,
+    hold::{
+        Condition, Edits, EndReason, Found, Health, Hold, ManagerMarks, MarkKey, Marks, NodeFacts, Placement, Record,
+        State, Status, Undo, When, keys,
+        marks::{missing, overlay},
+    },
 };
 
 /// What only the Machine carries.
@@ -24,6 +31,14 @@ pub fn applies(given: &Given, record: &Record, when: When) -> bool {
         When::ArmedWithoutRules => {
             matches!(record.state, State::Armed { .. }) && given.settings.failure_conditions.value.is_empty()
         }
+        When::AboutToFail => {
+            // The write that arms a machine after its hold also forgets what there was to undo.
+            let is_armed = |record: &Record| matches!(record.state, State::Armed { .. });
+            is_armed(record)
+                && given.stored.is_some_and(is_armed)
+                && matches!(given.health, Health::Unhealthy { fails_at: Some(_) })
+        }
+        When::JustFailed => hold.and_then(just_failed_until).is_some_and(|until| given.now < until),
         When::Held => hold.is_some(),
         When::HeldInSet => hold.is_some() && !is_outside,
         When::HeldOutside => hold.is_some() && is_outside,
@@ -42,6 +57,26 @@ pub fn applies(given: &Given, record: &Record, when: When) -> bool {
             is_outside && matches!(&record.state, State::Ending(it) if it.reason == EndReason::Hibernation)
         }
     }
+}
+
+/// Until when a machine has [just failed](When::JustFailed).
+pub fn just_failed_until(hold: &Hold) -> Option<Timestamp> {
+    if let Condition::Failed { since, .. } = hold.condition { Some(Length::minutes(1).after(since)) } else { None }
+}
+
+/// The marks that a policy has given to the running hold. The cache keeps a Node's label or annotation only once a
+/// stored hold names it, so before one is first set, a live read must show what the Node has there.
+pub fn from_policy(given: &Given, record: &Record) -> OrRead<Marks> {
+    let (Some(hold), Some(node), Some(_)) = (given.stored_hold(), &given.node, record.hold()) else {
+        return Ok(Marks::new());
+    };
+    let mut marks = Marks::new();
+    for (mark, value) in hold.node_marks.iter() {
+        if node.found.contains_key(mark) || record.changed.node.contains_key(mark) || given.has_fresh_node()? {
+            marks.insert(mark.clone(), Some(value.clone()));
+        }
+    }
+    Ok(marks)
 }
 
 fn wanted(given: &Given, record: &Record, marks: &ManagerMarks) -> Marks {
@@ -86,19 +121,33 @@ pub fn mark_machine(given: &Given, record: &mut Record, follow_up: FollowUp) -> 
         let traces = machine.traces_of_failure.iter().map(|mark| (mark.clone(), None));
         removed.extend(missing(&machine.found, traces));
     }
-    let mut found = machine.found.clone();
-    found.retain(|mark, _| !removed.contains_key(mark));
     let wanted = wanted(given, record, &machine.marks);
-    let (edits, undo) = overlay(&found, &wanted, &record.changed.machine);
+    let (edits, undo) = overlay_after(removed, &machine.found, &wanted, &record.changed.machine);
     record.changed.machine = undo;
+    edits
+}
+
+/// [`overlay`], on an object that first loses the `removed` marks for good.
+fn overlay_after(mut removed: Edits, found: &Found, wanted: &Marks, undo: &Undo) -> (Edits, Undo) {
+    let mut found = Cow::Borrowed(found);
+    for mark in removed.keys() {
+        found.to_mut().remove(mark);
+    }
+    let (edits, undo) = overlay(&found, wanted, undo);
     removed.extend(edits);
-    removed
+    (removed, undo)
 }
 
 /// The edits to the Node's marks. The record notes how to undo them.
-pub fn mark_node(given: &Given, record: &mut Record, node: &NodeFacts, follow_up: FollowUp) -> Edits {
-    let mut wanted = wanted(given, record, &node.marks);
-    wanted.extend(drain_marks(given, record, node));
+pub fn mark_node(
+    given: &Given,
+    record: &mut Record,
+    node: &NodeFacts,
+    follow_up: FollowUp,
+    from_policy: Marks,
+) -> Edits {
+    let all = [from_policy, wanted(given, record, &node.marks), drain_marks(given, record, node)];
+    let wanted = all.into_iter().flatten().collect();
     let changed = &mut record.changed;
     if changed.node_uid.as_ref() != Some(&node.uid) {
         changed.node = Undo::default();
@@ -118,7 +167,8 @@ pub fn mark_node(given: &Given, record: &mut Record, node: &NodeFacts, follow_up
     if node.cordon_is_anothers {
         changed.node.retain(|mark, _| !matches!(mark, MarkKey::Taint(key) if key == keys::CORDON));
     }
-    let (mut edits, mut undo) = overlay(&node.found, &wanted, &changed.node);
+    let stranded = node.stranded_marks.iter().map(|mark| (mark.clone(), None));
+    let (mut edits, mut undo) = overlay_after(missing(&node.found, stranded), &node.found, &wanted, &changed.node);
     // A change stays in the record until the Node shows it undone. A taint needs care: it is written one call before
     // the Node's copy of the record, so a stale cache may show neither. Its entry therefore stays until the copy names
     // it. A Machine that is being deleted is exempt, since its record is no longer written and the entry would stay for

@@ -32,7 +32,7 @@ pub fn follow(given: &Given, record: &mut Record, hold: &Hold) -> OrRead<()> {
     let Some(set) = given.own_set(&record.placement) else { return Ok(()) };
     let may_detach = may_detach(given, &record.requests, hold);
     let is_unsafe = given.has_come(set.unsafe_from) && given.nodes != NodeWatch::NeverListed;
-    let must_leave = hold.condition.is_down()
+    let must_leave = (hold.condition.is_down() && !set.is_braking)
         || (is_unsafe && may_detach)
         || (hold.cut(CutReason::Displaced).is_some() && !may_detach)
         || is_wanted_gone(given)?;

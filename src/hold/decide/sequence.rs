@@ -78,8 +78,9 @@ fn apply_rules(given: &Given, failed_read: Option<LiveRead>) -> OrRead<Decision>
         let wake_at = timers::next_wake(given, &record, Some(why));
         return Ok(Decision { remark: remark.map(HoldEvent::Warning), wake_at, ..Decision::default() });
     }
-    // 6. Keep the guard up for an overdue hold, and note what its end would do and what has been kept of it.
+    // 6. Keep the guard up for an overdue hold. Note its marks, what its end would do and what has been kept of it.
     if let State::Held(hold) = &mut record.state {
+        hold.node_marks.include(&given.settings.node_marks.value);
         evidence::follow(given, hold);
         deadline::extend_guard(given, hold, unconfirmed);
         hold.at_risk = !hold.condition.is_down() && given.is_unwanted(&record.placement, hold);
@@ -98,7 +99,7 @@ fn apply_rules(given: &Given, failed_read: Option<LiveRead>) -> OrRead<Decision>
         unheld_failure: cause::unheld_failure(given, &record),
         has_unasked_collector: collecting.is_unasked,
         jobs: collecting.jobs,
-        step: converge::next_write(given, record, follow_up, collecting.marks),
+        step: converge::next_write(given, record, follow_up, collecting.marks)?,
     })
 }
 

@@ -8,11 +8,13 @@ use super::{
     deadline,
     follow_up::FollowUp,
     given::Given,
+    marking,
     placement::{self, RETURN_TIMEOUT},
+    waiting,
 };
 use crate::{
     base::Length,
-    hold::{Condition, CutReason, HIBERNATION_DELAY, Health, Mode, Placement, Record, record::Cut},
+    hold::{Condition, CutReason, HIBERNATION_DELAY, Health, Mode, Placement, Record, State, record::Cut},
 };
 
 /// How soon a live read that has failed is tried again.
@@ -36,7 +38,7 @@ pub fn next_wake(given: &Given, record: &Record, unconfirmed: Option<Unconfirmed
     times.extend(record.requests.both().map(|asked| asked.length.and(asked.until)));
     if let Some(hold) = record.hold() {
         times.extend(set.into_iter().flat_map(|set| [set.wanted_from, set.blocks_from, set.unsafe_from]));
-        times.push(given.vacancy.changes_at);
+        times.extend([given.vacancy.changes_at, marking::just_failed_until(hold)]);
         times.extend([hold.reminder(), given.machine.retires_from, deadline::guard_renewal(given, hold, unconfirmed)]);
         let due =
             |cut: &Cut| if cut.reason == CutReason::Hibernation { HIBERNATION_DELAY.after(cut.at) } else { cut.at };
@@ -56,12 +58,16 @@ pub fn next_wake(given: &Given, record: &Record, unconfirmed: Option<Unconfirmed
 pub fn follows_pool(given: &Given, record: &Record, follow_up: FollowUp) -> bool {
     let Some(hold) = record.hold() else {
         let is_request_refused = record.refusal().is_some() && record.requests.trigger_if_failed().is_some();
+        let may_be_blocked = matches!((&record.state, given.health), (State::Armed { .. }, Health::Unhealthy { .. }));
         return is_request_refused
+            || may_be_blocked
+            || waiting::may_need_slot(given, record)
             || record.placement != Placement::Member
             || matches!(follow_up, FollowUp::CordonRefused(_));
     };
     !hold.trigger.is_manual()
         || hold.condition != Condition::Healthy
+        || !given.health.is_healthy()
         || hold.orders.back.is_some()
         || record.placement != Placement::Member
         || given.machine.set.as_ref().is_some_and(|set| set.unsafe_from.is_some())

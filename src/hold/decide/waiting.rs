@@ -30,7 +30,7 @@ pub fn judge(given: &Given, record: &mut Record) -> OrRead<FollowUp> {
         return start_or_refuse(given, record, trigger);
     } else if matches!(record.state, State::LetGo { .. }) && (is_deleting || !given.health.is_healthy()) {
         // Each failure gets one verdict.
-        return Ok(FollowUp::None);
+        return finish_deletion(given);
     } else if !record.requests.any(Mode::Never) && obstacle(given).is_none() {
         let has_failed = given.health == Health::Failed;
         let holds_failures = settings.auto_preserve_max.value > 0 || given.is_inherited();
@@ -44,6 +44,34 @@ pub fn judge(given: &Given, record: &mut Record) -> OrRead<FollowUp> {
     }
     rest(given, record);
     Ok(FollowUp::None)
+}
+
+/// Deletes a machine that was let go, if its pool manager would have done so but for the guard, and no longer will.
+fn finish_deletion(given: &Given) -> OrRead<FollowUp> {
+    let is_due = given.machine.is_failure_forgotten && !given.machine.deleting && given.lifecycle == Lifecycle::Running;
+    Ok(if is_due {
+        confirm(given, Check::Verdict)?.map_or_else(FollowUp::Waits, FollowUp::Delete)
+    } else {
+        FollowUp::None
+    })
+}
+
+/// Whether the machine is about to fail in a pool with slots, under a pool manager that may delete it before that
+/// without any sign that the guard could see.
+pub fn may_need_slot(given: &Given, record: &Record) -> bool {
+    given.machine.hides_readiness
+        && record.state == State::Idle
+        && given.settings.auto_preserve_max.value > 0
+        && matches!(given.health, Health::Unhealthy { fails_at: Some(_) })
+        && given.node.as_ref().is_some_and(|node| !node.is_joining)
+        && !record.requests.any(Mode::Never)
+}
+
+/// For how long the guard keeps such a machine as if it were armed, while a slot is free for it.
+pub fn armed_for_slot(given: &Given, record: &Record) -> Option<Length> {
+    let time_to_decide = 5 * 60;
+    (may_need_slot(given, record) && admit(given, Trigger::Automatic).is_ok())
+        .then(|| Length::seconds(given.settings.failed_after.value.as_seconds().saturating_add(time_to_decide)))
 }
 
 /// The trigger that the requests give. `when-failed` also saves an unhealthy machine that its set wants to remove.

@@ -29,7 +29,7 @@ pub fn of(given: &Given, record: &Record, drain: Option<DrainTask>, unconfirmed:
     all.extend(orders::has_stray_order(given, hold).then_some(Warning::OrderIgnored { start: hold.start }));
     let relief = match hold.cut(CutReason::Volume) {
         Some(_) => Relief::VmGoes(hold.ends_at()),
-        None if drain.is_some_and(|task| task.force_from.is_some()) => Relief::PodsAreDeleted,
+        None if drain.is_some_and(|task| task.forced_from().is_some()) => Relief::PodsAreDeleted,
         None => Relief::PodsWait,
     };
     all.extend(workloads::pinned(given, hold).map(|pinned| Warning::VolumesPinned { pinned, relief }));

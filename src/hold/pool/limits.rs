@@ -43,6 +43,7 @@ struct Held {
     takes_slot_of: Option<String>,
     /// Whether the write that starts it may yet fail.
     is_reserved: bool,
+    /// Whether it is well again, if only since a moment.
     is_recovered: bool,
     is_deleting: bool,
 }
@@ -66,7 +67,7 @@ impl Claim {
             cuts: hold.cuts.iter().map(|cut| cut.reason).collect(),
             takes_slot_of: hold.takes_slot_of.clone(),
             is_reserved: false,
-            is_recovered: hold.condition == Condition::Recovered && !hold.at_risk,
+            is_recovered: hold.condition != Condition::Healthy && !hold.condition.is_down() && !hold.at_risk,
             is_deleting,
         };
         Self {

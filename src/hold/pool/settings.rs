@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::{Length, Resources},
-    hold::{DrainMode, FailureCondition, NodeCondition},
+    hold::{DrainMode, FailureCondition, NodeCondition, NodeMarks},
 };
 
 /// How many of the values that are written for one count a hold remembers.
@@ -60,6 +60,7 @@ pub struct Values {
     pub expiry_warning: Option<Length>,
     pub failed_after: Option<Length>,
     pub failure_conditions: Option<Vec<FailureCondition>>,
+    pub node_marks: Option<NodeMarks>,
     pub paused: Option<bool>,
     pub frozen: Option<bool>,
 }
@@ -112,6 +113,8 @@ pub struct Settings {
     pub failed_after: Setting<Length>,
     /// Other node conditions that count as a failure.
     pub failure_conditions: Setting<Vec<FailureCondition>>,
+    /// What a held Node carries for other programs: the marks of all sources. The one named is the strongest.
+    pub node_marks: Setting<NodeMarks>,
     /// No new automatic holds.
     pub paused: Setting<bool>,
     /// Running holds are not repaired, drained or ended.
@@ -132,8 +135,7 @@ impl Settings {
     /// When this condition counts as a failure by `failureConditions`, if it stays as it is.
     pub fn fails_at(&self, condition: &NodeCondition) -> Option<Timestamp> {
         let rules = self.failure_conditions.value.iter().filter(|rule| !rule.matches_healthy_nodes());
-        let matching = rules.filter(|rule| *rule.kind == *condition.kind && rule.status == condition.status);
-        matching.map(|rule| rule.lasting.after(condition.since.unwrap_or(Timestamp::UNIX_EPOCH))).min()
+        rules.filter(|rule| rule.matches(condition)).filter_map(|rule| Some(rule.lasting.after(condition.since?))).min()
     }
 
     /// Merges the layers that apply to one pool, given in any order.
@@ -148,6 +150,8 @@ impl Settings {
                 || values.failure_conditions.as_ref().is_some_and(|conditions| !conditions.is_empty())
         });
         let auto_preserve_max = first(layers, |v| v.auto_preserve_max, wants_automatic.into());
+        let mut node_marks = first(layers, |v| v.node_marks.clone(), NodeMarks::default());
+        layers.iter().filter_map(|layer| layer.values.node_marks.as_ref()).for_each(|it| node_marks.value.include(it));
         let budget = layers.iter().flat_map(|layer| layer.values.budget.0.keys());
         let is_policy = |layer: &&Layer| matches!(layer.source.rank, Rank::PoolPolicy | Rank::GeneralPolicy);
         Self {
@@ -162,11 +166,12 @@ impl Settings {
             budget: budget
                 .map(|name| (name.clone(), strictest(layers, |v| v.budget.0.get(name).copied(), 0)))
                 .collect(),
-            drain: first(layers, |v| v.drain, DrainMode::Evict),
+            drain: first(layers, |v| v.drain, DrainMode::Auto),
             recovery_grace: first(layers, |v| v.recovery_grace, Length::minutes(10)),
             expiry_warning: first(layers, |v| v.expiry_warning, Length::hours(2)),
             failed_after: first(layers, |v| v.failed_after, Length::minutes(5)),
             failure_conditions: first(layers, |v| v.failure_conditions.clone(), Vec::new()),
+            node_marks,
             paused: first(layers, |v| v.paused, false),
             frozen: first(layers, |v| v.frozen, false),
             problems: layers.iter().flat_map(|l| l.problems.iter().map(|p| format!("{}: {p}", l.source))).collect(),

@@ -5,7 +5,10 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{base::printable, hold::keys};
+use crate::{
+    base::{is_default, printable},
+    hold::{keys, request::DrainMode},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -14,8 +17,11 @@ pub struct Pinned {
     /// The first few of them and of their pods, as `namespace/name`.
     pub volumes: Vec<String>,
     pub pods: Vec<String>,
-    /// Whether any is known to attach to one node only. A claim that cannot be read is named, and costs no VM.
+    /// Whether only the VM's end frees one of them, and is known to destroy no volume's data.
     pub is_certain: bool,
+    /// Whether the data of any volume, pinned or not, is on the VM itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_local_data: bool,
 }
 
 /// What happens about the volumes that a hold pins.
@@ -39,7 +45,7 @@ impl fmt::Display for Relief {
                 write!(f, "set {}=now and let the pods wait. Or {FORCE_ADVICE}", keys::PRESERVE)
             }
             Self::PodsAreDeleted => {
-                f.write_str("They are deleted once the node has been not ready for five minutes, and the VM stays")
+                f.write_str("They are deleted five minutes after the node's failure began, and the VM stays")
             }
             Self::PodsWait => write!(f, "They wait for as long as the hold runs. {FORCE_ADVICE}"),
         }
@@ -49,7 +55,12 @@ impl fmt::Display for Relief {
 impl fmt::Display for Pinned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (volumes, pods) = (printable(&self.volumes.join(", ")), printable(&self.pods.join(", ")));
-        write!(f, "The held node pins {} volume(s): {volumes}. These pods cannot move: {pods}", self.count)
+        write!(f, "The held node pins {} volume(s): {volumes}. These pods cannot move: {pods}", self.count)?;
+        f.write_str(if self.has_local_data {
+            ". The data of a local volume is on this VM, and goes with it"
+        } else {
+            ""
+        })
     }
 }
 
@@ -73,6 +84,22 @@ pub enum Drain {
 }
 
 impl Drain {
+    /// What becomes of its stuck pods in this mode, and what would free them.
+    pub fn advice(&self, mode: DrainMode) -> Option<String> {
+        matches!(self, Self::Waiting { stuck: 1.., .. }).then(|| match mode {
+            DrainMode::Never | DrainMode::Evict => {
+                format!("A StatefulSet cannot move such a pod. {}=auto deletes those that can move safely", keys::DRAIN)
+            }
+            DrainMode::Auto => format!(
+                "Such a pod is deleted after five minutes, unless it has a volume that is on this VM or that the VM \
+                 could go on writing to. Then only {FORCE_ADVICE}"
+            ),
+            DrainMode::Force => "Such a pod is deleted once the node has been not ready, or its disk read-only, for \
+                                 five minutes"
+                .into(),
+        })
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Pending => "pending",
@@ -96,8 +123,7 @@ impl fmt::Display for Drain {
                 "Cannot evict {blocked} pod(s), because of a disruption budget or a mark that protects them: {pods}"
             )
         } else {
-            write!(f, "{stuck} pod(s) stay Terminating and {blocked} cannot be evicted: {pods}. ")?;
-            write!(f, "A StatefulSet cannot move such a pod. {FORCE_ADVICE}")
+            write!(f, "{stuck} pod(s) stay Terminating and {blocked} cannot be evicted: {pods}")
         }
     }
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::{Length, Resources, is_default},
-    hold::{DrainMode, pool::Admission, request::Requests},
+    hold::{DrainMode, marks::NodeMarks, pool::Admission, request::Requests},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +60,9 @@ pub struct Hold {
     pub boot_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cannot_stop: Option<String>,
+    /// The labels and annotations that its pool's policies have named for its Node. They stay if a policy goes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_marks: NodeMarks,
     /// Why the machine last failed. It stays when the machine recovers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,

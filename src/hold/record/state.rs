@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::{Length, is_default},
-    hold::{EffectiveRequest, Undo, Warning, request::Requests},
+    hold::{EffectiveRequest, Undo, Warning, marks::MarkKey, request::Requests},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +69,11 @@ impl Record {
 
     pub fn hold(&self) -> Option<&Hold> {
         if let State::Held(hold) = &self.state { Some(hold) } else { None }
+    }
+
+    /// Whether a policy has named this mark for the Node, or it has yet to be undone there.
+    pub fn names_on_node(&self, mark: &MarkKey) -> bool {
+        self.changed.node.contains_key(mark) || self.hold().is_some_and(|hold| hold.node_marks.contains_key(mark))
     }
 
     pub fn pinned(&self) -> Option<&Pinned> {

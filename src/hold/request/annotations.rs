@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::drain_mode::DrainMode;
 use crate::{
     base::{Length, parse_deadline, truncated},
     hold::{Trigger, Warning, keys},
@@ -33,32 +34,6 @@ impl Mode {
             "auto-preserved" | "autopreserved" => Some(Self::AutoPreserved),
             _ => None,
         }
-    }
-}
-
-/// How a failed held node is drained, from the gentlest way to the hardest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
-#[serde(rename_all = "lowercase")]
-pub enum DrainMode {
-    Never,
-    /// Evict its pods, as their disruption budgets allow.
-    #[default]
-    Evict,
-    /// Evict, and delete what is left once the node has been not ready for five minutes.
-    Force,
-}
-
-impl DrainMode {
-    /// Matches what [`DrainMode::parse`] reads.
-    pub const PATTERN: &str = r"(?i)^\s*(never|evict|force)\s*$";
-
-    pub fn parse(text: &str) -> Option<Self> {
-        [Self::Never, Self::Evict, Self::Force].into_iter().find(|mode| text.trim().eq_ignore_ascii_case(mode.name()))
-    }
-
-    pub fn name(self) -> &'static str {
-        self.into()
     }
 }
 

@@ -2,13 +2,15 @@
 
 mod annotations;
 mod carrier;
+mod drain_mode;
 mod order;
 mod requests;
 pub mod signature;
 
 pub use self::{
-    annotations::{DrainMode, EffectiveRequest, Mode, Reading, Request},
+    annotations::{EffectiveRequest, Mode, Reading, Request},
     carrier::Carrier,
+    drain_mode::DrainMode,
     order::Order,
     requests::Requests,
     signature::Person,

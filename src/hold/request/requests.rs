@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    annotations::{DrainMode, EffectiveRequest, Mode},
+    annotations::{EffectiveRequest, Mode},
     carrier::Carrier,
+    drain_mode::DrainMode,
 };
 use crate::{base::is_default, hold::Trigger};
 

@@ -191,7 +191,8 @@ fn a_failed_machine_takes_the_slot_of_one_that_has_recovered_and_of_no_other() {
     let is_refused = |case: Case| case.told.contains(&HoldEvent::Refused(Refusal::CountFull));
     let (first, recovering) = (recovered(), Case::automatic().heal().settle());
     let second = failing("second", 1, &[&first]);
-    assert!(second.is_held() && is_refused(failing("next", 1, &[&recovering])));
+    assert!(second.is_held() && failing("next", 1, &[&recovering]).is_held());
+    assert!(is_refused(failing("next", 1, &[&recovering.sicken().settle()])));
     assert!(is_refused(failing("third", 1, &[&first, &second])), "one slot is not taken twice");
 
     let first = first.beside("second", &second).settle();

@@ -1,7 +1,7 @@
 //! When a node is drained, and how.
 
 use super::fixture::{Case, On, START, at};
-use crate::hold::{Drain, DrainMode, DrainTask, keys};
+use crate::hold::{Drain, DrainMode, DrainTask, MarkKey, keys};
 
 fn order(case: &Case) -> Option<DrainTask> {
     case.eviction()
@@ -16,7 +16,16 @@ fn each_failure_of_a_held_machine_taints_and_drains_it() {
     let case = Case::held();
     assert_eq!(order(&case), None);
     let case = case.fail().settle();
-    assert_eq!(order(&case), Some(DrainTask { since: START, force_from: None, unreachable: true, evicts: true }));
+    assert_eq!(
+        order(&case),
+        Some(DrainTask {
+            since: START,
+            mode: DrainMode::Auto,
+            dead_from: Some(at("5m")),
+            read_only_from: None,
+            unreachable: true
+        })
+    );
     let case = reported(case, Drain::Done);
     assert_eq!((order(&case), case.count("Drained")), (None, 1));
     let case = case.recover();
@@ -33,14 +42,32 @@ fn the_drain_waits_for_the_taint_and_stops_when_the_node_is_ready() {
 }
 
 #[test]
-fn force_begins_five_minutes_after_the_node_stopped_being_ready() {
+fn force_begins_five_minutes_after_the_node_stopped_being_ready_or_its_disk_turned_read_only() {
     let case = Case::automatic().annotate(On::Node, keys::DRAIN, "force").after("1m");
     let case = case.report("Ready", Some(false)).after("1m");
+    assert_eq!(order(&case).map(|task| (task.forced_from(), task.unreachable)), Some((Some(at("6m")), false)));
+    let case = case.report("Ready", Some(true));
+    assert_eq!(order(&case).unwrap().forced_from(), None);
+    assert_eq!(order(&case.report("ReadonlyFilesystem", Some(true))).unwrap().forced_from(), Some(at("7m")));
+}
+
+#[test]
+fn a_drained_node_is_cordoned_and_leaves_the_load_balancers_once_it_is_empty() {
+    let marks = [
+        MarkKey::taint(keys::CORDON),
+        MarkKey::label(keys::NOT_COUNTED_AS_UNHEALTHY),
+        MarkKey::label(keys::NOT_LOAD_BALANCED),
+    ];
+    let has = |case: &Case| marks.each_ref().map(|mark| case.node().meta.found.contains_key(mark));
     assert_eq!(
-        order(&case),
-        Some(DrainTask { since: START, force_from: Some(at("6m")), unreachable: false, evicts: true })
+        has(&Case::new().ask("now").annotate(On::Node, keys::DRAIN, "never").fail().settle()),
+        [false, true, false]
     );
-    assert_eq!(order(&case.report("Ready", Some(true))).unwrap().force_from, None);
+    let case = Case::held().fail().settle();
+    assert_eq!(has(&case), [true, true, false]);
+    let case = reported(case, Drain::Done);
+    assert_eq!(has(&case), [true; 3]);
+    assert_eq!(has(&case.recover()), [false; 3]);
 }
 
 #[test]
@@ -48,7 +75,7 @@ fn the_gentler_of_two_drain_modes_wins_and_a_request_wins_over_the_pool() {
     let case = Case::new().policy(|v| v.drain = Some(DrainMode::Never)).ask("now").fail().settle();
     assert_eq!(order(&case), None);
     let case = case.annotate(On::Node, keys::DRAIN, "force").annotate(On::Machine, keys::DRAIN, "evict").settle();
-    assert_eq!(order(&case).unwrap().force_from, None);
+    assert_eq!(order(&case).unwrap().mode, DrainMode::Evict);
 }
 
 #[test]

@@ -361,7 +361,7 @@ impl Case {
 
     /// The drain that evicts pods, if one is due.
     pub fn eviction(&self) -> Option<DrainTask> {
-        self.drain_task().filter(|task| task.evicts)
+        self.drain_task().filter(|task| task.evicts())
     }
 
     pub fn drain_task(&self) -> Option<DrainTask> {
@@ -389,6 +389,7 @@ impl Case {
         let report = since.map(|since| {
             JobReport::Drain(DrainReport {
                 since,
+                evicts: self.drain.is_some(),
                 progress: self.drain.clone().map_or(Drain::Skipped, |(_, progress)| progress),
                 pinned: extra.pinned.clone().map(|(_, pinned)| pinned).unwrap_or_default(),
             })

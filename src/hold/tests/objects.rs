@@ -227,9 +227,10 @@ impl Node {
         match step {
             Step::Machine { edits, .. } => self.meta.edit(edits),
             Step::Node { edits, condition } => {
-                let taint = edits.iter().find(|(mark, _)| matches!(mark, MarkKey::Taint(_)));
-                match (taint, condition) {
-                    (Some((mark, value)), Some(_)) => return self.meta.set(mark.clone(), value.as_deref()),
+                let mut taints = edits.clone();
+                taints.retain(|mark, _| matches!(mark, MarkKey::Taint(_)));
+                match (taints.is_empty(), condition) {
+                    (false, Some(_)) => return self.meta.edit(&taints),
                     (_, Some(ConditionEdit::Set(preserved))) => self.preserved = Some(preserved.clone()),
                     (_, Some(ConditionEdit::Remove)) => self.preserved = None,
                     (_, None) => {}

@@ -31,7 +31,7 @@ fn awaiting_place() -> Case {
 #[test]
 fn a_healthy_node_is_tainted_and_drained_by_order_and_stays_in_its_set() {
     let case = Case::order(Case::held().after("1h"), Order::Drain);
-    assert_eq!(drain(&case), Some(DrainTask { since: at("1h"), force_from: None, unreachable: false, evicts: true }));
+    assert_eq!(drain(&case), Some(DrainTask { since: at("1h"), ..DrainTask::default() }));
     assert!(case.node().is_tainted() && !case.is_detached() && !case.hold().condition.is_failed());
 
     let case = case.with(|c| c.drain = Some((at("1h"), Drain::Done))).after("1m");
@@ -89,7 +89,10 @@ fn a_drain_that_is_ordered_and_taken_back_leaves_the_hold_as_it_was() {
     let before = case.with(|c| c.extra.pinned = Some((c.now, pinned))).settle();
     for orders in [&[Order::Drain][..], &[Order::Force, Order::Drain]] {
         let case = orders.iter().fold(before.clone(), |case, order| Case::order(case, *order));
-        assert_eq!((drain(&case).unwrap().force_from.is_some(), case.hold().deadline), (orders.len() == 2, at("72h")));
+        assert_eq!(
+            (drain(&case).unwrap().forced_from().is_some(), case.hold().deadline),
+            (orders.len() == 2, at("72h"))
+        );
         let case = orders.iter().fold(case, |case, order| case.remove(On::Node, order.key())).settle();
         assert_eq!((drain(&case), case.record()), (None, before.record()));
     }

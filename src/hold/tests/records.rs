@@ -77,7 +77,13 @@ pub fn of_first_release() -> Vec<(&'static str, Case)> {
 pub fn of_second_release() -> Vec<(&'static str, Case)> {
     let repaired = Case::new().ask("when-failed").fail().settle().heal().settle().after("1h");
     let full = repaired.clone().with(|c| (c.extra.vacancy.has_spare, c.extra.vacancy.has_surplus) = (true, true));
-    let pinned = Pinned { count: 1, volumes: vec!["db/data".into()], pods: vec!["db/pg-0".into()], is_certain: true };
+    let pinned = Pinned {
+        count: 1,
+        volumes: vec!["db/data".into()],
+        pods: vec!["db/pg-0".into()],
+        is_certain: true,
+        has_local_data: false,
+    };
     let limit = |case: Case, limit| case.policy(|v| v.max_timeout = Some(length(limit))).settle();
     let until_nine = |case: Case| case.annotate(On::Node, keys::UNTIL, "2030-01-01T09:00:00Z").settle();
     let starting = Case::of(Style::Claims).with(|c| (c.node, c.machine.status) = (None, Status::Starting));

@@ -15,7 +15,7 @@ fn a_pool_that_nothing_configures_holds_on_request_only() {
     let lengths = [s.timeout, s.max_timeout, s.recovery_grace, s.expiry_warning, s.failed_after];
     assert!(lengths.iter().all(|setting| setting.written().is_none()));
     assert_eq!(lengths.map(|setting| setting.value), ["72h", "14d", "10m", "2h", "5m"].map(length));
-    assert_eq!((s.drain.value, s.paused.value, s.frozen.value, s.budget.len()), (DrainMode::Evict, false, false, 0));
+    assert_eq!((s.drain.value, s.paused.value, s.frozen.value, s.budget.len()), (DrainMode::Auto, false, false, 0));
 }
 
 #[test]

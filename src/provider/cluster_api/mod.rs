@@ -9,6 +9,7 @@
 //! `clusterctl move` another may be serving them.
 
 mod drain_rules;
+mod health_check;
 mod objects;
 mod removal;
 
@@ -111,6 +112,7 @@ impl ClusterApi {
             (set.wanted_from, set.is_wish_a_guess) = (Some(pick.from), pick.is_a_guess);
         }
         set.blocks_from = sets::blocks_from(fleet, machine, &set.origin);
+        set.is_braking = health_check::is_braking(fleet, machine);
         Some(set)
     }
 }
@@ -199,8 +201,11 @@ impl Provider for ClusterApi {
         );
         facts.is_spared_from_drain = machine.meta.annotations.has(NO_DRAIN);
         facts.warnings.extend(machine.meta.annotations.has(UPDATE_IN_PROGRESS).then(sets::update_not_stopped));
+        facts.warnings.extend(facts.set.as_ref().is_some_and(|set| set.is_braking).then(sets::repair_halted));
         // The health check is frozen for a detached machine, and the guard does not wait for those we cannot hold.
-        if machine.origin().is_some() || facts.unsupported.is_some() {
+        if (machine.origin().is_some() && !health_check::would_still_fail(fleet, machine))
+            || facts.unsupported.is_some()
+        {
             facts.status = Status::Unwatched;
         }
         facts.marks.during(When::Outside).extend(MEMBERSHIP.map(|key| (MarkKey::label(key), None)));

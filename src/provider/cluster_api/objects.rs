@@ -17,6 +17,8 @@ pub const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io
 pub const HEALTH_CHECK: &str = "HealthCheckSucceeded";
 pub const NODE_HEALTHY: &str = "NodeHealthy";
 pub const MOVE_PENDING: &str = "in-place-updates.internal.cluster.x-k8s.io/pending-acknowledge-move";
+/// Makes a machine fail its health check, whatever its state.
+const REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
 /// A failed machine is deleted within a second, unless another one uses up the deployment's `maxInFlight`.
 const REMEDIATION_DELAY: Length = Length::seconds(30);
 
@@ -39,13 +41,16 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
     struct RawStatus {
         node_ref: Option<NodeRef>,
         conditions: Vec<RawCondition>,
+        /// At v1beta1, some conditions are only here.
+        v1beta2: Option<Box<RawStatus>>,
     }
     #[derive(Deserialize)]
     struct NodeRef {
         name: String,
     }
     let Raw { metadata, spec, status: raw } = serde_json::from_str(text)?;
-    let condition = |kind: &str| raw.conditions.iter().find(|condition| &*condition.kind == kind);
+    let newer = raw.v1beta2.iter().flat_map(|it| &it.conditions);
+    let condition = |kind: &str| raw.conditions.iter().chain(newer.clone()).find(|condition| &*condition.kind == kind);
     let failure = condition(HEALTH_CHECK).filter(|check| check.truth() == Some(false));
     let status = match failure {
         Some(check) => Status::Failed { id: check.last_transition_time.clone().unwrap_or_default() },
@@ -63,12 +68,18 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
         [metadata.annotations.has(DELETE_MACHINE), metadata.annotations.has(UPDATE_IN_PROGRESS), is_unhealthy];
     let removal_rank = (0..).zip(goes_early).find(|(_, applies)| *applies).map_or(HEALTHY_RANK, |(rank, _)| rank);
     let failed_since = failure.and_then(|check| parse_time(check.last_transition_time.as_deref()));
+    let is_false = |kind: &&str| condition(kind).is_some_and(|it| it.truth() == Some(false));
+    let blamed = failure.and_then(|check| check.message.as_deref()).into_iter().flat_map(blamed_conditions);
+    let still_has = |it: Blamed| !it.is_on_node && condition(it.kind).is_some_and(|now| now.status == it.status);
+    let has_standing_fault = metadata.annotations.has(REMEDIATE) || { blamed }.any(still_has);
     Ok(Machine {
         node: raw.node_ref.as_ref().map(|node| node.name.as_str().into()),
         status,
         vm: if spec.provider_id.is_some_and(|id| !id.is_empty()) { Vm::Exists } else { Vm::Never },
         pool: metadata.labels.get(DEPLOYMENT_NAME).map(Into::into),
         gives_up_at: failed_since.map(|since| REMEDIATION_DELAY.after(since)),
+        is_given_up: failure.is_some() && ["OwnerRemediated", "ExternallyRemediated"].iter().any(is_false),
+        has_standing_fault,
         removal_rank,
         is_changing_sets: metadata.annotations.has(MOVE_PENDING),
         complaint: failure.map(|it| {
@@ -76,6 +87,23 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
                 .into()
         }),
         ..Machine::new(metadata)
+    })
+}
+
+/// A condition for which a health check has failed.
+pub struct Blamed<'a> {
+    pub kind: &'a str,
+    pub status: &'a str,
+    pub is_on_node: bool,
+}
+
+/// Reads them from the check's message, which is the only place that names them.
+pub fn blamed_conditions(message: &str) -> impl Iterator<Item = Blamed<'_>> {
+    message.split("Condition ").filter_map(|part| match part.split(' ').collect::<Vec<_>>()[..] {
+        [kind, "on", object, "is", "reporting", "status", status, ..] => {
+            Some(Blamed { kind, status, is_on_node: object.eq_ignore_ascii_case("node") })
+        }
+        _ => None,
     })
 }
 

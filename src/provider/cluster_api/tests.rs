@@ -134,3 +134,28 @@ fn a_failed_health_check_says_what_is_wrong() {
     let machine = super::objects::machine(&Object::new("a").with("status.conditions", check).text()).unwrap();
     assert_eq!(machine.complaint.unwrap().to_string(), "pool manager (NodeStartupTimeout)");
 }
+
+#[test]
+fn a_detached_machine_stays_failed_while_the_reason_of_its_health_check_stands() {
+    let blaming = |message: &str| {
+        let check =
+            json!({"type": HEALTH_CHECK, "status": "False", "message": message, "lastTransitionTime": minute(5)});
+        unchecked("a").with("status.conditions", [check]).detached()
+    };
+    let on_node =
+        "Health check failed:\n  * Condition GpuOk on Node is reporting status False with reason X for more than 1m";
+    let on_machine = "Condition InfrastructureReady on Machine is reporting status False for more than 1m";
+    let node = |kind, status| Object::ready_node("a").condition(kind, status, minute(1));
+    for (machine, node, is_failed) in [
+        (blaming("").annotation("cluster.x-k8s.io/remediate-machine", ""), node("GpuOk", "True"), true),
+        (blaming(on_node), node("GpuOk", "False"), true),
+        (blaming(on_node), node("GpuOk", "True"), false),
+        (blaming(on_node), node("DiskPressure", "True"), false),
+        (blaming(on_machine).condition("InfrastructureReady", "False", minute(1)), node("GpuOk", "True"), true),
+        (blaming(on_machine).condition("InfrastructureReady", "True", minute(6)), node("GpuOk", "True"), false),
+        (blaming("in other words"), node("KernelDeadlock", "True"), true),
+    ] {
+        let status = scene(&shrunk(), std::slice::from_ref(&machine)).node(&node).facts("a").0.status;
+        assert_eq!(status != Status::Unwatched, is_failed, "{} on {}", machine.text(), node.text());
+    }
+}

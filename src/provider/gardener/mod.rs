@@ -1,5 +1,6 @@
 //! Gardener's machine-controller-manager (MCM).
 
+mod failures;
 mod in_place;
 mod objects;
 mod peer;
@@ -15,8 +16,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use self::objects::{GROUP, POOL};
-pub use self::{objects::MACHINES, shoot::shoot_lifecycle};
-use super::{Provider, Related, autoscaler, interface::RemovalPosition, sets};
+use super::{
+    Provider, Related,
+    autoscaler::{self, DISABLED_BY_MCM},
+    interface::RemovalPosition,
+    sets,
+};
 use crate::{
     api::{Api, Owner, Permission, Resource},
     base::Length,
@@ -26,6 +31,7 @@ use crate::{
     model::{Deployment, Fleet, Machine, Node, PoolSize, Set, Taint},
 };
 
+pub use self::{objects::MACHINES, shoot::shoot_lifecycle};
 const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
 const SETS: Resource = Resource::new(GROUP, "v1alpha1", "MachineSet", "machinesets");
 const DEPLOYMENTS: Resource = Resource::new(GROUP, "v1alpha1", "MachineDeployment", "machinedeployments");
@@ -145,6 +151,7 @@ impl Provider for Gardener {
     fn uses(&self, key: &str) -> bool {
         [
             autoscaler::SCALE_DOWN_DISABLED,
+            DISABLED_BY_MCM,
             PRIORITY,
             MACHINE_NAME,
             POOL,
@@ -176,16 +183,20 @@ impl Provider for Gardener {
     ) {
         facts.set = set_facts(fleet, machine);
         facts.cannot_stop = Some("the cloud from taking the VM away, as it does with spot instances");
-        if priority(machine) != CONDEMNED {
-            facts.marks.during(When::Spared).insert(MarkKey::annotation(PRIORITY), Some(HELD_PRIORITY.into()));
+        // Without us, a set would rather remove a machine that does not work than one that does.
+        let is_spared = priority(machine) != CONDEMNED && machine.status == Status::Running;
+        let raised = (MarkKey::annotation(PRIORITY), Some(HELD_PRIORITY.into()));
+        facts.marks.during(When::Spared).extend(is_spared.then_some(raised));
+        if let Some(origin) = fleet.origin_of(machine) {
+            facts.fails_at = failures::blocked_failure(fleet, machine, &origin);
+            failures::keep_siblings_waiting(fleet, machine, &origin, facts);
         }
         // With `name` left on, the machine would still block its siblings.
         let selector = facts.set.as_ref().and_then(|set| fleet.set(&set.origin.set)).map(|set| &set.selector);
         let keys = selector.into_iter().flat_map(|selector| selector.iter().map(|(key, _)| key));
-        facts
-            .marks
-            .during(When::Outside)
-            .extend(keys.chain(["name", "machine-template-hash"]).map(|key| (MarkKey::label(key), None)));
+        facts.marks.during(When::Outside).extend(
+            keys.chain([failures::DEPLOYMENT_LABEL, "machine-template-hash"]).map(|key| (MarkKey::label(key), None)),
+        );
         sets::keep_removed_labels(machine, facts.marks.during(When::Outside));
         self.peer.describe(fleet, machine, node.as_ref().map(|(node, _)| *node), facts);
 
@@ -197,7 +208,13 @@ impl Provider for Gardener {
             facts.marks.during(When::Hibernating).insert(MarkKey::label(FORCE_DELETION), Some("True".into()));
         }
         if let Some((node, node_facts)) = node {
+            failures::remember_failure_to_join(machine, node, facts);
             autoscaler::describe(node, node_facts);
+            // After a rollout, MCM lets the autoscaler back only at the machines that are in a set.
+            if machine.origin().is_some() && facts.peer.is_none() && node.meta.annotations.has(DISABLED_BY_MCM) {
+                node_facts.stranded_marks =
+                    [autoscaler::SCALE_DOWN_DISABLED, DISABLED_BY_MCM].map(MarkKey::annotation).into();
+            }
             // Gardener's autoscaler deletes through MCM, so the guard can still save a machine that has failed.
             node_facts.doomed &= !matches!(machine.status, Status::Failed { .. });
             let is_mcms = node.is("Terminating") || node.meta.labels.has(in_place::SELECTED) || facts.peer.is_some();

@@ -7,7 +7,7 @@ use super::settings;
 use crate::{
     api::{FIELD_MANAGER, Meta, Pairs, Resource},
     base::{Length, parse_time},
-    hold::{Cause, Status, Vm},
+    hold::{Cause, Record, State, Status, Vm},
     model::{Deployment, Machine, Set, Writers},
 };
 
@@ -18,6 +18,8 @@ pub const POOL: &str = "worker.gardener.cloud/pool";
 pub const STAMP: &str = "preserveExpiryTime";
 /// How long MCM lets a machine be `Unknown`, unless the machine says.
 const USUAL_HEALTH_TIMEOUT: Length = Length::minutes(10);
+/// How long it lets one be `Pending`.
+const USUAL_CREATION_TIMEOUT: Length = Length::minutes(20);
 /// The removal rank of the phases that MCM's ranking does not name, such as those of an in-place update.
 pub const UNRANKED: u8 = 0;
 pub const PENDING_RANK: u8 = 4;
@@ -29,6 +31,7 @@ struct MachineSpec {
     provider_id: Option<String>,
     node_template: Template,
     health_timeout: Option<String>,
+    creation_timeout: Option<String>,
     disable_health_timeout: Option<bool>,
 }
 
@@ -90,7 +93,20 @@ pub fn machine(text: &str) -> serde_json::Result<Machine> {
         Cause::of_manager(text_of("errorCode").unwrap_or(&current.phase), text_of("description").unwrap_or_default())
     };
     let is_written_by_us = metadata.controller(Set::KIND).is_some() && text.contains(FIELD_MANAGER);
+    let creation_timeout = spec.creation_timeout.and_then(|text| text.parse().ok()).unwrap_or(USUAL_CREATION_TIMEOUT);
+    let changed_at = parse_time(current.last_update_time.as_deref());
+    // A machine that is called running only after its time to join was up has been `Failed` in between.
+    let is_late = changed_at >= metadata.created.map(|created| creation_timeout.after(created));
+    let shows_failure = |record: &Record| match &record.state {
+        State::Held(hold) => hold.condition.is_failed(),
+        state => matches!(state, State::LetGo { .. }) || matches!(state, State::Ending(ending) if ending.failed),
+    };
+    let has_failed = || match current.phase.as_str() {
+        "Running" => is_late || metadata.record().record().is_some_and(shows_failure),
+        phase => phase == "Failed",
+    };
     Ok(Machine {
+        failed_to_join_by: changed_at.filter(|_| text_of("type") == Some("Create") && has_failed()),
         node: metadata.labels.get("node").filter(|name| !name.is_empty()).map(Into::into),
         status,
         vm: if spec.provider_id.is_some_and(|id| !id.is_empty()) { Vm::Exists } else { Vm::Never },

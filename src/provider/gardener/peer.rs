@@ -21,6 +21,8 @@ pub const CRDS: Resource =
     Resource::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
 /// MCM's copy, on the Machine, of the Node's request.
 pub const LAST_APPLIED: &str = "node.machine.sapcloud.io/last-applied-node-preserve-value";
+/// From 0.63, MCM drains a failed machine that it preserves, unless the condition's message has the quoted sentence.
+pub const NO_DRAIN_BY_MCM: &str = ". Its drain is ours, so this tells MCM: \"Preserved node drained successfully.\"";
 const MCM_DEFAULT_TIMEOUT: Length = Length::hours(96);
 
 pub struct Detector {
@@ -104,6 +106,7 @@ impl Detector {
     /// template. And where MCM preserves machines unasked, it would pick this one, erase that for the Node's `false`,
     /// and so on without end.
     pub fn cover_on_node(&self, fleet: &Fleet, machine: &Machine, node: &Node, facts: &mut NodeFacts) {
+        facts.words_for_manager = (self.is_active() && machine.is_down_in_set()).then_some(NO_DRAIN_BY_MCM);
         let value = node.meta.annotations.get(keys::PRESERVE_SHARED);
         let can_cover = value.is_some()
             && !machine.node_template.has(keys::PRESERVE_SHARED)
@@ -138,7 +141,8 @@ fn has_request(object: &Meta, undo: Option<&Undo>) -> bool {
 /// request stays only during the reconcile, for the reason that [`must_go_first`] gives.
 fn is_shown_to_mcm(fleet: &Fleet, machine: &Machine) -> bool {
     // MCM would drain a Node that does not have this condition yet.
-    let is_marked = |node: &Node| node.preserved.as_ref().is_some_and(|it| it.held);
+    let is_marked =
+        |node: &Node| node.preserved.as_ref().is_some_and(|it| it.held && it.message.ends_with(NO_DRAIN_BY_MCM));
     fleet.cluster.is_being_applied
         && machine.is_down_in_set()
         && matches!(machine.status, Status::Failed { .. })
@@ -161,9 +165,10 @@ fn mcm_picks(fleet: &Fleet, machine: &Machine) -> bool {
 }
 
 /// MCM removes a machine that it preserves last of all, whatever its priority, and so would give up a healthy machine
-/// for a failed hold that counts as a replica. Such a hold's request is covered with `false`, and the guard alone keeps
+/// for a sick hold that counts as a replica. Such a hold's request is covered with `false`, and the guard alone keeps
 /// it. That is done as soon as MCM `will_stamp` it, since MCM can take seconds to clear a stamp again.
 fn must_go_first(machine: &Machine, will_stamp: bool, undo: fn(&Record) -> &Undo) -> bool {
     let is_covered = machine.record.record().is_some_and(|record| undo(record).contains_key(&keep_out().0));
-    machine.is_down_in_set() && (will_stamp || machine.peer_deadline.is_some() || is_covered)
+    let is_unhealthy_in_set = machine.is_held() && machine.set().is_some() && machine.status == Status::Unhealthy;
+    (machine.is_down_in_set() || is_unhealthy_in_set) && (will_stamp || machine.peer_deadline.is_some() || is_covered)
 }

@@ -260,19 +260,21 @@ fn mcm_is_asked_for_a_failed_hold_in_its_set_only_during_a_reconcile_that_keeps_
     if let State::Held(hold) = &mut record.state {
         hold.condition = Condition::Failed { since: minute(1), drain: Drain::Done, healthy_since: None };
     }
+    let told = super::peer::NO_DRAIN_BY_MCM;
     let scene = |replicas, preserved| {
         let stamped = running("b").with("status.currentStatus.preserveExpiryTime", minute(60));
         let mut scene = scene(replicas, &[Object::mcm_machine("a", "Failed").record(&record), stamped]);
-        scene.node(&Object::new("a").condition(keys::CONDITION, preserved, minute(1)));
+        let condition = json!({"type": keys::CONDITION, "status": "True", "message": preserved});
+        scene.node(&Object::new("a").with("status.conditions", [condition]));
         scene
     };
     for (case, scene, is_asked) in [
-        ("reconcile", with_shoot(scene(2, "True"), "Processing", [2, 2]), true),
-        ("no reconcile", with_shoot(scene(2, "True"), "Succeeded", [2, 2]), false),
-        ("MCM would drain", with_shoot(scene(2, "False"), "Processing", [2, 2]), false),
-        ("lower maximum", with_shoot(scene(2, "True"), "Processing", [1, 1]), false),
-        ("surplus", with_shoot(scene(1, "True"), "Processing", [1, 2]), false),
-        ("rollout", with_next_set(with_shoot(scene(2, "True"), "Processing", [2, 2])), false),
+        ("reconcile", with_shoot(scene(2, told), "Processing", [2, 2]), true),
+        ("no reconcile", with_shoot(scene(2, told), "Succeeded", [2, 2]), false),
+        ("MCM would drain", with_shoot(scene(2, "held"), "Processing", [2, 2]), false),
+        ("lower maximum", with_shoot(scene(2, told), "Processing", [1, 1]), false),
+        ("surplus", with_shoot(scene(1, told), "Processing", [1, 2]), false),
+        ("rollout", with_next_set(with_shoot(scene(2, told), "Processing", [2, 2])), false),
     ] {
         let mark = scene
             .facts("a")

@@ -3,7 +3,9 @@
 //! - Karpenter copies a claim's annotations to its Node when that registers. The copy of a request is removed, so that
 //!   a release on the claim ends the hold.
 //! - The guard's refusal of the taint `karpenter.sh/disrupted` only bridges the time until a held Node has its mark. A
-//!   consolidation that has got past that is not fought.
+//!   consolidation that has got past that is not fought, but a repair is.
+//! - Up to 1.14, repair annotates the claim and deletes it. From 1.15 it taints the Node, gives the claim a condition,
+//!   and deletes it once a replacement is there. Both are served, by whichever sign comes.
 //! - A claim whose Node has vanished is let go as `Lost`. If the cloud's controller deletes the Node of a lost VM, that
 //!   shows as `Deleted`. If nothing removes the Node, the hold runs to its end.
 //! - Once Karpenter has found its repair blocked by too many unhealthy nodes, it looks again only after 5 minutes, also
@@ -18,8 +20,8 @@ use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use self::repair::TERMINATION;
-use super::{Provider, Related, autoscaler};
+use self::repair::{DISRUPTION, DO_NOT_REPAIR, TERMINATION};
+use super::{Provider, Related, autoscaler, sets};
 use crate::{
     api::{Clusters, Error, Meta, Permission, RawCondition, Resource},
     base::Length,
@@ -40,7 +42,7 @@ const DISRUPTED: &str = "karpenter.sh/disrupted";
 
 pub struct Karpenter;
 
-/// A pod's `do-not-disrupt` is `true`, or a length from the pod's start.
+/// A pod's `do-not-disrupt` is `true`, or a length from the pod's start. The pods that others rely on go last.
 fn treatment(pod: &Pod) -> Treatment {
     let value = pod.meta.annotations.get(DO_NOT_DISRUPT).unwrap_or_default();
     match value.parse().ok().filter(SignedDuration::is_positive) {
@@ -49,6 +51,9 @@ fn treatment(pod: &Pod) -> Treatment {
             Treatment::WaitUntil(pod.start_time().and_then(|it| it.checked_add(length).ok()).unwrap_or(Timestamp::MAX))
         }
         None if value == "true" => Treatment::WaitUntil(Timestamp::MAX),
+        None if ["system-cluster-critical", "system-node-critical"].contains(&&*pod.priority_class) => {
+            Treatment::Evict { turn: 1 }
+        }
         None => Treatment::USUAL,
     }
 }
@@ -91,10 +96,16 @@ impl Provider for Karpenter {
         let Raw { metadata, spec, status } = serde_json::from_str(text)?;
         let lifetime = spec.expire_after.and_then(|text| text.parse::<Length>().ok());
         let registered = status.conditions.iter().any(|c| &*c.kind == "Registered" && c.truth() == Some(true));
+        let is_repair = |it: &&RawCondition| {
+            (&*it.kind, it.reason.as_deref().unwrap_or_default()) == DISRUPTION && it.truth() == Some(true)
+        };
+        let repaired_since = status.conditions.iter().find(is_repair).and_then(|it| it.last_transition_time.as_deref());
+        let given_up = repaired_since.or(metadata.annotations.get(TERMINATION)).filter(|_| !metadata.is_deleting());
         Ok(Machine {
             node: status.node_name.filter(|name| !name.is_empty()).map(Into::into),
-            status: match metadata.annotations.get(TERMINATION) {
-                Some(time) if !metadata.is_deleting() => Status::Failed { id: time.into() },
+            is_given_up: given_up.is_some(),
+            status: match given_up {
+                Some(time) => Status::Failed { id: time.into() },
                 _ if registered => Status::Unwatched,
                 _ => Status::Starting,
             },
@@ -106,7 +117,7 @@ impl Provider for Karpenter {
     }
 
     fn uses(&self, key: &str) -> bool {
-        [POOL, DO_NOT_DISRUPT, TERMINATION].contains(&key)
+        [POOL, DO_NOT_DISRUPT, DO_NOT_REPAIR, TERMINATION].contains(&key)
     }
 
     fn manages(&self, node: &Node) -> bool {
@@ -129,11 +140,14 @@ impl Provider for Karpenter {
                            Raise the pool's replicas by one to make up for it. A scale-down may wait until the hold ends";
             facts.warnings.push((When::Down, Warning::from_provider("NotReplaced", message)));
         }
+        let is_braking = repair::is_braking(fleet, machine);
+        facts.warnings.extend(is_braking.then(sets::repair_halted));
         // There is no count of replicas: evicted pods get a new node anyway, and a recovered one can always go back.
         facts.set = Some(SetFacts {
             origin: Origin { set: self.pool(fleet, machine).to_string(), deployment: None },
             // Expiry takes a claim that has not been given up yet, which starts the hold of an armed, unhealthy one.
             wanted_from: machine.gives_up_at.filter(|_| !machine.is_held()),
+            is_braking,
             has_room: true,
             would_keep: true,
             has_detached_owners: true,
@@ -146,16 +160,20 @@ impl Provider for Karpenter {
             }
             return;
         };
-        if matches!(machine.status, Status::Failed { .. }) && repair::has_recovered(machine, node) {
+        if repair::has_recovered(machine, node) {
             facts.status = Status::Unwatched;
         }
-        node_facts.marks.during(When::Held).insert(MarkKey::annotation(DO_NOT_DISRUPT), Some("true".into()));
-        // Without the label a node loses its DaemonSets, and its pool's limits miss it.
-        if machine.origin().is_some() && repair::is_blocked(fleet, machine) {
+        facts.faulty_since = repair::faulty_since(machine, node);
+        let veto = |key| (MarkKey::annotation(key), Some("true".into()));
+        node_facts.marks.during(When::Held).extend([DO_NOT_DISRUPT, DO_NOT_REPAIR].map(veto));
+        node_facts.marks.during(When::AboutToFail).extend([veto(DO_NOT_REPAIR)]);
+        // A node that is not ready uses up its pool's disruption budget. But without the label a node loses its
+        // DaemonSets, and its pool's limits miss it, so a ready one keeps it for as long as it can.
+        if !node.is("Ready") || (machine.origin().is_some() && repair::is_blocked(fleet, machine)) {
             node_facts.marks.during(When::Outside).insert(MarkKey::label(POOL), None);
         }
-        node_facts.doomed = node.has_taint(DISRUPTED);
-        autoscaler::blame_program(node_facts, node_facts.doomed);
+        node_facts.doomed = node.has_taint(DISRUPTED) && !machine.is_given_up;
+        autoscaler::blame_program(node_facts, node.has_taint(DISRUPTED));
     }
 
     fn pool_labels(&self) -> Vec<String> {
@@ -171,6 +189,7 @@ impl Provider for Karpenter {
     }
 
     fn guard(&self) -> GuardRules {
+        let (condition, reason) = DISRUPTION;
         GuardRules {
             deletion: Some(DeletionRules {
                 machines: CLAIMS,
@@ -183,7 +202,11 @@ impl Provider for Karpenter {
                 ],
                 only_labelled: None,
                 exempt: None,
-                failed_since: format!("{ANNOTATIONS}[?'{TERMINATION}'].orValue('')"),
+                failed_since: format!(
+                    "dyn(oldObject).?status.?conditions.orValue([])\
+                     .filter(c, c.type == '{condition}' && c.status == 'True' && c.?reason.orValue('') == '{reason}')\
+                     .map(c, string(c.?lastTransitionTime.orValue('')))[?0].orValue({ANNOTATIONS}[?'{TERMINATION}'].orValue(''))"
+                ),
                 unhealthy_since: format!("{ANNOTATIONS}[?'{}'].orValue('')", keys::UNHEALTHY_SINCE),
                 readopts: false,
             }),

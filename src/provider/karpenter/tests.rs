@@ -1,6 +1,8 @@
 //! Karpenter's objects go in, and facts come out.
 
-use super::{DISRUPTED, DO_NOT_DISRUPT, POOL, repair::TERMINATION};
+use serde_json::json;
+
+use super::{DISRUPTED, DO_NOT_DISRUPT, DO_NOT_REPAIR, POOL, repair::TERMINATION};
 use crate::{
     hold::{Cordon, MarkKey, Status, Vm, When},
     installation::Kind,
@@ -66,23 +68,38 @@ fn a_held_node_is_kept_from_disruption() {
     let (machine, node) = scene.facts("a");
     assert_eq!(
         node.marks.clone().during(When::Held).clone(),
-        [(MarkKey::annotation(DO_NOT_DISRUPT), Some("true".into()))].into()
+        [DO_NOT_DISRUPT, DO_NOT_REPAIR].map(|key| (MarkKey::annotation(key), Some("true".into()))).into()
     );
     assert_eq!(machine.traces_of_failure, [MarkKey::annotation(TERMINATION)]);
     assert_eq!(scene.pool("a"), "gpu");
 }
 
 #[test]
-fn a_failed_node_leaves_its_pool_by_a_label_only_while_it_blocks_the_repair_of_another() {
-    let sick = |name| Object::ready_node(name).condition("Ready", "False", minute(1));
-    let marks = |other_claim: Object, other_node: Object| {
-        let mut scene = scene(&claim().detached(), &sick("node"));
+fn a_failed_node_leaves_its_pool_by_a_label_only_while_it_is_not_ready_or_blocks_the_repair_of_another() {
+    let sick = |name| Object::ready_node(name).condition("StorageReady", "False", minute(1));
+    let is_unlabelled = |node: Object, other_claim: Object, other_node: Object| {
+        let mut scene = scene(&claim().detached(), &node);
         scene.machine(&other_claim.with("metadata.name", "b").with("status.nodeName", "other")).node(&other_node);
-        scene.facts("a").1.marks.clone().during(When::Outside).clone()
+        scene.facts("a").1.marks.clone().during(When::Outside).contains_key(&MarkKey::label(POOL))
     };
-    assert_eq!(marks(claim(), sick("other")), [(MarkKey::label(POOL), None)].into());
-    assert!(marks(claim(), Object::ready_node("other")).is_empty());
-    assert!(marks(claim().held(), sick("other")).is_empty());
+    assert!(is_unlabelled(sick("node").condition("Ready", "Unknown", minute(1)), claim(), Object::ready_node("other")));
+    assert!(is_unlabelled(sick("node"), claim(), sick("other")));
+    assert!(!is_unlabelled(sick("node"), claim(), Object::ready_node("other")));
+    assert!(!is_unlabelled(sick("node"), claim().held(), sick("other")));
+}
+
+#[test]
+fn of_the_disruptions_that_a_claim_shows_only_a_repair_is_a_failure_and_is_fought() {
+    let node = Object::ready_node("node").condition("Ready", "False", minute(1)).tainted(DISRUPTED);
+    for (reason, is_failure) in [("Unhealthy", true), ("Underutilized", false)] {
+        let shown =
+            json!({"type": "DisruptionReason", "status": "True", "reason": reason, "lastTransitionTime": minute(4)});
+        let (machine, node) = scene(&claim().with("status.conditions", [shown]), &node).facts("a");
+        assert_eq!(
+            (machine.status == Status::Failed { id: minute(4).to_string() }, node.doomed),
+            (is_failure, !is_failure)
+        );
+    }
 }
 
 #[test]

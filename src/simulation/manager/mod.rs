@@ -33,6 +33,8 @@ pub struct Manager {
     pub slow_starts: usize,
     /// The order in which a Cluster API set removes healthy machines.
     pub deletion_order: &'static str,
+    /// Whether it slows or halts its repairs in an outage, as the real one does.
+    pub has_brake: bool,
     machines_made: usize,
     revision: usize,
     /// When a set was last scaled to zero.
@@ -47,6 +49,7 @@ impl Manager {
             unregistered: BTreeSet::new(),
             slow_starts,
             deletion_order: "Random",
+            has_brake: false,
             machines_made: 0,
             revision: 0,
             emptied_at: 0,
@@ -118,7 +121,7 @@ impl Manager {
     /// Puts on the taint that begins a node's removal, if the guard allows it.
     pub fn try_to_choose(&self, server: &mut Server, node: &Object) {
         let is_protected = node.annotation(self.protection()).is_some();
-        if !is_protected && !node.is_chosen() && !guard::refuses_removal_taint(node, server.now) {
+        if !is_protected && !node.is_chosen() && !(server.has_guard && guard::refuses_removal_taint(node, server.now)) {
             let key = if self.provider == Provider::Karpenter { DISRUPTED } else { CHOSEN };
             let taints = [node.taints(), &[json!({"key": key, "effect": "NoSchedule"})]].concat();
             server.patch(Actor::Manager, Kind::Node, &node.name, &json!({"spec": {"taints": taints}}));
@@ -181,7 +184,7 @@ fn has_had_node(machine: &Object) -> bool {
 /// Hibernation labels every machine `force-deletion`, which the guard lets through.
 fn try_to_delete(server: &mut Server, machine: &Object) {
     let Some(machine) = server.world.get(Kind::Machine, &machine.name).cloned() else { return };
-    if server.world.is_hibernating() || !guard::refuses_deletion(&machine, server.now) {
+    if !server.has_guard || server.world.is_hibernating() || !guard::refuses_deletion(&machine, server.now) {
         server.delete(Actor::Manager, Kind::Machine, &machine.name);
     }
 }

@@ -19,8 +19,12 @@ impl Manager {
     pub(super) fn reconcile_scaler(&mut self, server: &mut Server, dice: &mut Dice) {
         let world = server.world.clone();
         if self.provider == Provider::Karpenter {
+            let counted: Vec<_> =
+                world.all(Kind::Node).filter(|node| node.label(self.pool_label()).is_some()).collect();
+            let is_halted =
+                self.has_brake && counted.iter().filter(|it| !it.is_ready()).count() > counted.len().div_ceil(5);
             for claim in world.staying(Kind::Machine) {
-                repair_or_expire(server, claim);
+                repair_or_expire(server, claim, is_halted);
             }
         } else {
             for node in world.staying(Kind::Node) {
@@ -35,7 +39,7 @@ impl Manager {
         let working: Vec<_> = world.staying(Kind::Node).filter(|node| takes_pods(node)).collect();
         let starting = world.staying(Kind::Machine).filter(|claim| !has_had_node(claim)).count();
         for _ in working.len() + starting..self.size {
-            let lifetime = if self.machines_made < 3 && dice.percent(30) { "1h" } else { "Never" };
+            let lifetime = if self.machines_made < 3 && !self.has_brake && dice.percent(30) { "1h" } else { "Never" };
             let claim = json!({
                 "metadata": {"labels": {self.pool_label(): POOL}},
                 "spec": {"expireAfter": lifetime},
@@ -50,9 +54,10 @@ impl Manager {
     }
 }
 
-fn repair_or_expire(server: &mut Server, claim: &Object) {
+fn repair_or_expire(server: &mut Server, claim: &Object, is_halted: bool) {
     let (node, now) = (server.world.node(&claim.name).cloned(), server.now);
-    let broken = node.as_ref().and_then(|node| node.unready_since()).filter(|since| since + HEALTH_TIMEOUT <= now);
+    let broken =
+        node.as_ref().and_then(|node| node.unready_since()).filter(|since| !is_halted && since + HEALTH_TIMEOUT <= now);
     if broken.is_some() && claim.annotation(TERMINATION).is_none() {
         server.annotate(Actor::Manager, claim, TERMINATION, Some(&stamp(now)));
     }

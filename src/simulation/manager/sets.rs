@@ -9,12 +9,13 @@ use crate::{
     installation::Kind as Provider,
     simulation::{
         dice::Dice,
-        object::{Kind, NAMESPACE, Object, POOL, PRIORITY, Seconds, stamp, time_of},
+        object::{Kind, NAMESPACE, Object, POOL, PRIORITY, Seconds, TEMPLATE_HASH, stamp, time_of},
         server::{Actor, Server},
     },
 };
 
-const TEMPLATE_HASH: &str = "machine-template-hash";
+const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
+const REMEDIATED: &str = "OwnerRemediated";
 /// A set is not scaled to zero and deleted between two calls of one visit. No read could guard against that.
 const SET_LINGERS: Seconds = 20;
 
@@ -84,10 +85,13 @@ impl Manager {
                 check_health(server, machine);
             }
         }
+        if self.provider == Provider::ClusterApi {
+            self.order_remediation(server);
+        }
         self.adopt(server);
         // Cluster API remediates one machine at a time, and MCM lets only one fail.
         let world = server.world.clone();
-        let failed = world.staying(Kind::Machine).filter(|it| it.set().is_some() && it.failure().is_some());
+        let failed = world.staying(Kind::Machine).filter(|it| it.set().is_some() && is_given_up(it));
         if let Some(first) = failed.min_by_key(|machine| machine.failure()) {
             try_to_delete(server, first);
         }
@@ -102,8 +106,10 @@ impl Manager {
         let (phase, since) = machine.phase().unwrap();
         let is_sibling = |other: &Object| other.label(self.deployment_label()).is_some();
         let is_blocked = || {
-            is_sibling(machine)
-                && server.world.staying(Kind::Machine).any(|it| is_sibling(it) && it.failure().is_some())
+            let is_being_replaced = |it: &Object| {
+                if it.is_deleting() || !has_had_node(it) { self.has_brake } else { it.failure().is_some() }
+            };
+            is_sibling(machine) && server.world.all(Kind::Machine).any(|it| is_sibling(it) && is_being_replaced(it))
         };
         let next = match phase {
             _ if server.world.node(&machine.name).is_some_and(|node| node.is_ready()) => "Running",
@@ -114,6 +120,23 @@ impl Manager {
         if next != phase {
             let patch = json!({"status": {"currentStatus": {"phase": next, "lastUpdateTime": stamp(server.now)}}});
             server.patch(Actor::Manager, Kind::Machine, &machine.name, &patch);
+        }
+    }
+
+    /// A health check hands its failed machines to their sets, unless over two fifths of those that it counts are unwell.
+    fn order_remediation(&self, server: &mut Server) {
+        let world = server.world.clone();
+        let checked: Vec<_> =
+            world.staying(Kind::Machine).filter(|it| it.annotation(SKIP_REMEDIATION).is_none()).collect();
+        let unwell = checked.iter().filter(|it| !matches!(it.condition("NodeHealthy"), Some(("True", _)))).count();
+        let is_halted = self.has_brake && unwell * 5 > checked.len() * 2;
+        for machine in checked {
+            if machine.failure().is_none() && machine.condition(REMEDIATED).is_some() {
+                let patch = json!({"status": {"conditions": [{"type": REMEDIATED, "$patch": "delete"}]}});
+                server.patch_conditions(Actor::Manager, Kind::Machine, &machine.name, patch);
+            } else if machine.failure().is_some() && !is_halted {
+                server.report(Actor::Manager, machine, REMEDIATED, "False");
+            }
         }
     }
 
@@ -226,6 +249,10 @@ fn cluster_api_order(machine: &Object, set: &Object) -> (bool, Seconds, Rc<str>)
     (!is_known_to_be_bad(machine), by_age, machine.name.clone())
 }
 
+fn is_given_up(machine: &Object) -> bool {
+    machine.failure().is_some() && (machine.phase().is_some() || machine.condition(REMEDIATED).is_some())
+}
+
 fn is_known_to_be_bad(machine: &Object) -> bool {
     machine.failure().is_some() || matches!(machine.condition("NodeHealthy"), None | Some(("False", _)))
 }
@@ -234,7 +261,7 @@ fn check_health(server: &mut Server, machine: &Object) {
     let node = server.world.node(&machine.name).cloned();
     let ready = node.as_ref().and_then(|node| node.condition("Ready"));
     server.report(Actor::Manager, machine, "NodeHealthy", ready.map_or("False", |(status, _)| status));
-    if machine.annotation("cluster.x-k8s.io/skip-remediation").is_none() {
+    if machine.annotation(SKIP_REMEDIATION).is_none() {
         let has_failed = node.is_none_or(|it| it.unready_since().is_some_and(|t| t + HEALTH_TIMEOUT <= server.now));
         server.report(Actor::Manager, machine, "HealthCheckSucceeded", if has_failed { "False" } else { "True" });
     }

@@ -114,6 +114,8 @@ pub fn check_as_found(world: &World, manager: &Manager, oracle: &Oracle) {
     }
     for node in world.all(Kind::Node) {
         let is_as_found = node.taints().len() == usize::from(node.is_chosen())
+            && node.annotation("karpenter.sh/do-not-repair").is_none()
+            && node.meta("labels").as_object().is_some_and(|labels| labels.len() == 2)
             && node.condition("Preserved").is_none()
             && node.label(manager.pool_label()) == Some(POOL)
             && node.annotation(manager.protection()).is_some() == oracle.is_protected_by_a_person(node);
@@ -127,6 +129,7 @@ pub fn check_as_found(world: &World, manager: &Manager, oracle: &Oracle) {
     for machine in world.all(Kind::Machine) {
         let is_as_found = machine.set() == Some(&manager.current_set())
             && machine.owners().len() == 1
+            && machine.label(manager.deployment_label()).is_some()
             && machine.annotation("cluster.x-k8s.io/skip-remediation").is_none()
             && machine.annotation(PRIORITY) == oracle.pasts[&machine.name].their_priority.as_deref();
         assert!(is_as_found, "promise 3: a Machine is not as it was found: {}", machine.text());

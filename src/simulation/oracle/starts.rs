@@ -1,7 +1,7 @@
 //! What a hold may take when it starts or leaves its set, and when a failed machine may be let go.
 
 use super::{Write, asks, recorded_time, settings::Settings};
-use crate::simulation::object::{EXPIRES_AT, GPU, GUARD_UNTIL, Kind, Object, World};
+use crate::simulation::object::{EXPIRES_AT, GPU, GUARD_UNTIL, Kind, Object, TEMPLATE_HASH, World};
 
 pub(super) fn gpus_of(machine: &Object) -> u64 {
     machine.record()["size"][GPU].as_u64().unwrap_or(0)
@@ -24,7 +24,9 @@ impl Write<'_> {
         // A failed machine may take the slot of one that has recovered, or that is on notice.
         let yields = |other: &Object| {
             let mut versions = self.visit.iter().filter_map(|change| change.world.get(other.kind, &other.name));
-            let has_recovered = |it: &Object| it.record()["condition"]["is"] == "recovered";
+            let has_recovered = |it: &Object| {
+                it.record()["condition"]["is"] == "recovered" || it.record()["condition"]["healthySince"].is_string()
+            };
             *trigger == "automatic"
                 && (self.oracle.pasts[&other.name].has_had_cut || versions.any(|it| has_recovered(it)))
         };
@@ -53,7 +55,7 @@ impl Write<'_> {
         if !self.manager.has_sets() {
             return;
         }
-        let is_selected = self.after.label(self.manager.deployment_label()).is_some();
+        let is_selected = self.after.label(TEMPLATE_HASH).is_some();
         let is_whole = if self.after.is_detached() { !is_selected && self.after.set().is_none() } else { is_selected };
         assert!(is_whole || self.after.is_deleting(), "promise 2: a machine is half detached");
         if self.before.is_detached() && !self.after.is_detached() && !self.after.is_deleting() {

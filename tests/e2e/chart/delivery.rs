@@ -1,24 +1,14 @@
 //! Alerts on their way from a real Prometheus through a real Alertmanager to a receiver.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::Path,
-    process::Command,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeSet, fs, path::Path, process::Command, sync::{Arc, Mutex}};
 
 use axum::{Router, routing::post};
 use regex::{Captures, Regex};
-use sandbox::{Kind, Machine, Object, Process, Program, TIMEOUT, free_port, poll};
+use sandbox::{Machine, Object, Process, Program, TIMEOUT, free_port, poll};
 use serde_json::{Value, json};
 
-use super::{
-    pod::get,
-    prometheus::{Prometheus, chart_rules},
-    tools::{documents, read},
-};
-use crate::support::{FOR, OWNER, Recorded, Site};
+use super::{pod::get, prometheus::{Prometheus, chart_rules}, tools::{documents, read}};
+use crate::{support::{FOR, OWNER, Recorded, Site}, workloads::volumes::{run_database, unfenced_disk}};
 
 /// Text that a template, a shell or a page might take for more.
 const ODD_OWNER: &str = r#"{{ $value }} "Zoë" $(exit 1) <b>\n"#;
@@ -83,20 +73,6 @@ fn hurried(configuration: &Value, keys: &str, seconds: u32) -> Value {
     serde_json::from_str(&lengths.replace_all(&configuration.to_string(), shorter)).unwrap()
 }
 
-/// Runs a pod with a volume that can attach to only one node.
-async fn run_database(site: &Site, machine: &Machine) {
-    let claims = Kind::namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    site.target().create(claims, json!({"metadata": {"name": "data"}, "spec": spec})).await.unwrap();
-    let spec = json!({
-        "nodeName": machine.node,
-        "terminationGracePeriodSeconds": 1,
-        "containers": [{"name": "main", "image": "sandbox.test/pause"}],
-        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
-    });
-    site.target().create(Kind::POD, json!({"metadata": {"name": "db-0"}, "spec": spec})).await.unwrap();
-    site.eventually("the pod runs", async || site.pod("db-0").await.phase() == "Running").await;
-}
 
 /// Pastes an alert's command into a shell that has kubectl and the plugin.
 async fn paste(site: &Site, alert: &Value) {
@@ -119,7 +95,7 @@ async fn a_failed_hold_pages_once_and_reaches_its_owner_with_a_command_that_save
         Prometheus::start(directory.path(), &rules, &[&site.controller], site.namespace(), &[alertmanager.port]);
 
     site.set_policy("all", json!({"autoPreserveMax": 1})).await;
-    run_database(&site, &database).await;
+    run_database(&site, &database, unfenced_disk()).await;
     site.unreachable(&database).await;
     // The first is shorter than its expiryWarning, and the second reaches its reminder in a moment.
     for (machine, owner, length) in [(&owned, "team-gpu", "1h"), (&odd, ODD_OWNER, "2h2s")] {

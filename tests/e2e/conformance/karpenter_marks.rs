@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use crate::support::{FOR, PRESERVE, Site, TAINT};
 
 const NODE_POOL: &str = "karpenter.sh/nodepool";
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const TERMINATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 const ACCELERATOR: &str = "AcceleratedHardwareReady";
 const STORAGE: &str = "StorageReady";
@@ -16,7 +15,7 @@ const STORAGE: &str = "StorageReady";
 /// The keys of the labels and annotations that a request or a hold puts on an object.
 fn traces(object: &Value) -> Vec<&String> {
     let maps = ["labels", "annotations"].into_iter().filter_map(|field| object["metadata"][field].as_object());
-    let is_trace = |key: &&String| key.starts_with("machine-preserver.io/") || *key == DO_NOT_DISRUPT;
+    let is_trace = |key: &&String| key.starts_with("machine-preserver.io/") || key.starts_with("karpenter.sh/do-not-");
     maps.flat_map(|map| map.keys()).filter(is_trace).collect()
 }
 
@@ -32,10 +31,12 @@ async fn hold_before_registration(site: &Site) -> Machine {
 }
 
 #[tokio::test]
-async fn a_failed_node_is_without_its_pool_label_only_while_it_blocks_a_repair() {
+async fn a_failed_node_that_is_ready_is_without_its_pool_label_only_while_it_blocks_a_repair() {
     let site = Site::start(Provider::Karpenter).await;
     let [held, unasked, _] = site.pool("web").await;
-    site.hold_detached(&held).await;
+    site.arm(&held).await;
+    site.fail_condition(&held, STORAGE).await;
+    site.until_detached_and_drained(&held).await;
     let is_labelled = async || site.node(&held).await.label(NODE_POOL) == Some("web");
     site.stays("the held node keeps its label", is_labelled).await;
 
@@ -76,11 +77,14 @@ async fn a_length_that_karpenter_copied_to_the_node_does_not_outlast_a_shorter_o
 
 #[tokio::test]
 async fn a_ready_node_that_was_given_up_recovers_only_when_no_condition_is_bad() {
-    let site = Site::start(Provider::Karpenter).await;
+    let mut site = Site::start(Provider::Karpenter).await;
     let [machine] = site.pool("gpu").await;
     site.set_policy("quick", json!({"pools": ["gpu"], "recoveryGrace": "0s"})).await;
     site.arm(&machine).await;
+    site.controller.kill();
     site.fail_condition(&machine, ACCELERATOR).await;
+    site.until_observed(&machine, Act::DeleteRefused).await;
+    site.controller.restart().await;
     site.until_node(&machine, "is held and tainted", |node| node.is_held() && node.has_taint(TAINT)).await;
     // Transition times are whole seconds, and a healing counts only if it is later than the giving up.
     let given_up = site.machine(&machine).await.annotation(TERMINATION).unwrap().parse::<jiff::Timestamp>().unwrap();

@@ -1,7 +1,7 @@
 //! One test for each promise, run against every provider.
 
 use jiff::Timestamp;
-use sandbox::{Act, Fault, Kind, Object, Provider};
+use sandbox::{Act, Fault, Kind, Object, Options, Provider};
 use serde_json::json;
 
 use crate::support::{RECORD, Recorded, Site, TAINT, TO_BE_DELETED, UNTIL, in_seconds};
@@ -9,13 +9,23 @@ use crate::support::{RECORD, Recorded, Site, TAINT, TO_BE_DELETED, UNTIL, in_sec
 macro_rules! on_every_provider {
     ($($test:ident,)*) => {$(
         mod $test {
-            on_every_provider!($test: gardener Gardener, cluster_api ClusterApi, karpenter Karpenter, nodes Nodes);
+            use sandbox::{Options, Provider, Repair};
+
+            on_every_provider!($test:
+                gardener = Options::new(Provider::Gardener),
+                cluster_api = Options::new(Provider::ClusterApi),
+                karpenter = Options::karpenter(Repair::Legacy),
+                karpenter_with_status_checks = Options::karpenter(Repair::StatusCheck),
+                karpenter_1_15 = Options::karpenter(Repair::Disruption),
+                karpenter_1_15_with_reboots = Options::karpenter(Repair::Reboot),
+                nodes = Options::new(Provider::Nodes)
+            );
         }
     )*};
-    ($test:ident: $($name:ident $provider:ident),*) => {$(
+    ($test:ident: $($name:ident = $options:expr),*) => {$(
         #[tokio::test]
         async fn $name() {
-            super::$test(sandbox::Provider::$provider).await;
+            super::$test($options).await;
         }
     )*};
 }
@@ -30,8 +40,9 @@ on_every_provider! {
     a_node_condition_that_a_policy_names_starts_a_hold,
 }
 
-async fn a_request_made_before_the_failure_never_loses_the_race(provider: Provider) {
-    let mut site = Site::start(provider).await;
+async fn a_request_made_before_the_failure_never_loses_the_race(options: Options) {
+    let provider = options.provider;
+    let mut site = Site::start(options).await;
     let [hasty, held, armed, unseen] = site.singles(["hasty", "held", "armed", "unseen"]).await;
     site.request(&hasty, "when-failed").await;
     site.fail_held(&hasty).await;
@@ -49,7 +60,10 @@ async fn a_request_made_before_the_failure_never_loses_the_race(provider: Provid
         site.fail(machine).await;
     }
     for (machine, attempt) in [&held, &armed, &unseen].into_iter().zip(attempts) {
-        site.until_observed(machine, attempt).await;
+        // From 1.15 Karpenter does not even try, on a node with a veto.
+        if site.node(machine).await.annotation("karpenter.sh/do-not-repair").is_none() {
+            site.until_observed(machine, attempt).await;
+        }
     }
     site.controller.restart().await;
 
@@ -60,8 +74,8 @@ async fn a_request_made_before_the_failure_never_loses_the_race(provider: Provid
     site.stay_held(&all).await;
 }
 
-async fn the_pool_keeps_working_around_its_holds(provider: Provider) {
-    let site = Site::start(provider).await;
+async fn the_pool_keeps_working_around_its_holds(options: Options) {
+    let site = Site::start(options).await;
     let [failed, healthy, _] = site.pool("web").await;
     site.hold(&healthy).await;
     site.hold_failed(&failed).await;
@@ -78,8 +92,8 @@ async fn the_pool_keeps_working_around_its_holds(provider: Provider) {
     site.eventually("nothing is left", async || site.vms().is_empty() && site.machine_objects().await.is_empty()).await;
 }
 
-async fn a_hold_ends_at_its_deadline_and_leaves_no_trace(provider: Provider) {
-    let site = Site::start(provider).await;
+async fn a_hold_ends_at_its_deadline_and_leaves_no_trace(options: Options) {
+    let site = Site::start(options).await;
     let [healthy, failed, longer] = site.singles(["healthy", "failed", "longer"]).await;
     let before = site.surfaces(&healthy).await;
     site.hold(&healthy).await;
@@ -101,8 +115,9 @@ async fn a_hold_ends_at_its_deadline_and_leaves_no_trace(provider: Provider) {
     site.stay_held(&[&longer]).await;
 }
 
-async fn a_machine_that_nobody_asked_about_gets_at_most_a_verdict(provider: Provider) {
-    let mut site = Site::start(provider).await;
+async fn a_machine_that_nobody_asked_about_gets_at_most_a_verdict(options: Options) {
+    let provider = options.provider;
+    let mut site = Site::start(options).await;
     let [failing, _, _] = site.pool("web").await;
     site.controller.restart().await;
     site.rollout("web").await;
@@ -121,8 +136,8 @@ async fn a_machine_that_nobody_asked_about_gets_at_most_a_verdict(provider: Prov
     assert!(site.events(&failing).await.is_empty());
 }
 
-async fn doubt_keeps_the_machine(provider: Provider) {
-    let (mut site, proxy) = Site::behind_proxy(provider).await;
+async fn doubt_keeps_the_machine(options: Options) {
+    let (mut site, proxy) = Site::behind_proxy(options).await;
     let [automatic, damaged, unread] = site.singles(["automatic", "damaged", "unread"]).await;
     site.set_policy("all", json!({"autoPreserveMax": 1})).await;
     site.fail_held(&automatic).await;
@@ -146,8 +161,9 @@ async fn doubt_keeps_the_machine(provider: Provider) {
     site.stay_held(&[&automatic, &damaged]).await;
 }
 
-async fn status_says_held_refused_too_late_or_lost(provider: Provider) {
-    let site = Site::start(provider).await;
+async fn status_says_held_refused_too_late_or_lost(options: Options) {
+    let provider = options.provider;
+    let site = Site::start(options).await;
     let [held, refused, late] = site.pool("web").await;
     site.pause_manager().await;
     site.set_policy("all", json!({"budget": {"machines": 1}})).await;
@@ -182,8 +198,9 @@ async fn status_says_held_refused_too_late_or_lost(provider: Provider) {
     assert_eq!(site.told(&late, "HoldStarted").await, 0);
 }
 
-async fn a_node_condition_that_a_policy_names_starts_a_hold(provider: Provider) {
-    let site = Site::start(provider).await;
+async fn a_node_condition_that_a_policy_names_starts_a_hold(options: Options) {
+    let provider = options.provider;
+    let site = Site::start(options).await;
     let [sick, other, brief] = site.singles(["sick", "other", "brief"]).await;
     let conditions = json!([{"type": "KernelDeadlock"}, {"type": "ReadonlyFilesystem", "for": "1h"}]);
     site.set_policy("all", json!({"failureConditions": conditions})).await;
@@ -209,5 +226,6 @@ async fn a_node_condition_that_a_policy_names_starts_a_hold(provider: Provider) 
         site.until_gone(&sick).await;
     }
     site.stays("there was one hold", async || site.told(&sick, "HoldStarted").await == 1).await;
-    assert!(site.writes_to(&other).is_empty() && site.writes_to(&brief).is_empty());
+    assert!(site.writes_to(&other).is_empty());
+    assert_eq!(site.told(&brief, "HoldStarted").await, 0);
 }

@@ -36,7 +36,7 @@ async fn fail_one(world: &World) -> Machine {
     world.until_replaced(&machine).await;
     let held = world.machine(&machine).await;
     let hours = held.expires_at().expect("a hold").duration_since(Timestamp::now()).as_hours();
-    assert_eq!((hours, held.record().text("/terms/drain")), (47, "force"));
+    assert_eq!((hours, held.record().text("/terms/drain")), (47, "auto"));
     assert!(world.vm_exists(&machine));
     machine
 }

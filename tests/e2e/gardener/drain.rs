@@ -78,7 +78,7 @@ async fn a_drain_evicts_what_can_move_and_leaves_daemon_and_mirror_pods_and_heal
     site.until_event(&failed, "Drained").await;
     assert_eq!(site.pods_on(&failed).await.len(), 2);
     pods_stay(&site, &["daemon", "mirror", "elsewhere"]).await;
-    assert!(!healthy_node.has_taint(TAINT) && !healthy_node.is_cordoned() && !site.node(&failed).await.is_cordoned());
+    assert!(!healthy_node.has_taint(TAINT) && !healthy_node.is_cordoned() && site.node(&failed).await.is_cordoned());
     assert!(site.controller_writes().iter().all(|write| write.resource != "pods"), "it uses only evictions");
 }
 
@@ -108,6 +108,7 @@ async fn a_pod_stuck_on_an_unreachable_node_is_named_and_force_frees_it_but_spar
     site.create_pod(&machine, "database", Workload::StatefulSet).await;
     site.create_pod(&machine, "daemon", Workload::DaemonSet).await;
     run_pod(&site, &machine, json!({"name": "shell"}), json!([{"operator": "Exists"}])).await;
+    site.annotate_node(&machine, &[(DRAIN, "evict")]).await;
     site.arm(&machine).await;
 
     site.unreachable_since(&machine, Duration::from_mins(6)).await;
@@ -198,6 +199,7 @@ async fn force_frees_an_awaited_pod_and_a_skipped_one_that_is_stuck_terminating(
     for (name, value) in [("skipped", "skip"), ("terminating", "skip"), ("awaited", "wait-completed")] {
         run_stateful_pod(&site, &machine, name, drain_label(value)).await;
     }
+    site.annotate_node(&machine, &[(DRAIN, "evict")]).await;
     site.arm(&machine).await;
     site.unreachable_since(&machine, Duration::from_mins(6)).await;
     site.until_told(&machine, "DrainBlocked", "/awaited").await;
@@ -228,6 +230,7 @@ async fn on_karpenter_the_drain_spares_what_its_own_drain_spares() {
     let site = Site::start(Provider::Karpenter).await;
     let [machine] = site.pool("web").await;
     run_pods_marked_for_karpenter(&site, &machine).await;
+    site.annotate_node(&machine, &[(DRAIN, "evict")]).await;
 
     site.hold_failed(&machine).await;
 
@@ -271,4 +274,15 @@ async fn when_the_nodes_of_both_replicas_fail_one_replica_stays() {
     let last = site.eventually("one drain is blocked", blocked).await;
     until_pod_gone(&site, replicas[1 - last]).await;
     pods_stay(&site, &[replicas[last]]).await;
+}
+
+#[tokio::test]
+async fn force_frees_a_ready_node_whose_disk_has_been_read_only_for_five_minutes() {
+    let (site, [machine]) = Site::gardener().await;
+    site.set_policy("all", json!({"drain": "force", "failureConditions": [{"type": "ReadonlyFilesystem"}]})).await;
+    site.create_pod(&machine, "quorum", Workload::StatefulSet).await;
+    protect(&site, "quorum").await;
+    let read_only = json!({"type": "ReadonlyFilesystem", "status": "True", "lastTransitionTime": in_seconds(-30 * 60)});
+    site.target().set_node_condition(&machine.node, read_only).await.unwrap();
+    until_pod_gone(&site, "quorum").await;
 }

@@ -27,6 +27,6 @@ async fn set_phase(world: &World, machine: &Machine, phase: &str, seconds_ago: i
 }
 
 /// Merges this into the Shoot in Gardener's `Cluster`.
-async fn patch_shoot(world: &World, shoot: Value) {
+pub async fn patch_shoot(world: &World, shoot: Value) {
     world.control().patch(Kind::GARDENER_CLUSTER, world.namespace(), json!({"spec": {"shoot": shoot}})).await.unwrap();
 }

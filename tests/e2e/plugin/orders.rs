@@ -53,9 +53,11 @@ async fn a_shoot_owner_drains_a_healthy_node_and_returns_a_repaired_one_at_the_c
     assert!(site.is_kept(replacement).await);
 
     site.pause_manager().await;
-    ann.run(&format!("return {node} --make-room --timeout 3s"))
-        .await
-        .fails_with(&["until that has no machine too many"]);
+    let awaits_place = async || {
+        let said = ann.run(&format!("return {node} --make-room --timeout 1s")).await;
+        said.code == Some(1) && said.err.contains("until that has no machine too many")
+    };
+    site.eventually("the return waits for the set", awaits_place).await;
     ann.run(&format!("release {node}")).await.fails_with(&["may delete the VM", "--yes"]);
     site.resume_manager();
     ann.run(&format!("return {node} --make-room")).await.says(&[&format!("node/{node} returned to service")]);

@@ -38,7 +38,7 @@ async fn a_hold_is_handed_over_extended_released_and_read_after_the_machine_is_g
     let described = world.eventually("the timeline shows the drain", story).await;
     described.says(&[
         "Owner: ann",
-        "Drain: evict: done",
+        "Drain: auto: done",
         "At the end: the VM is deleted",
         "MachineFailed",
         "Case file:",

@@ -3,4 +3,4 @@
 mod cordons;
 mod sick_nodes;
 mod unserved;
-mod volumes;
+pub mod volumes;

@@ -21,3 +21,4 @@ pub const TAINT: &str = "node.machine.sapcloud.io/preserved";
 pub const PREFER_NO_SCHEDULE: &str = "deployment.machine.sapcloud.io/prefer-no-schedule";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const TO_BE_DELETED: &str = "ToBeDeletedByClusterAutoscaler";
+pub const CRITICAL_COMPONENTS: &str = "node.gardener.cloud/critical-components-not-ready";

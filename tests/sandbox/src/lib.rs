@@ -79,6 +79,6 @@ pub use programs::{Program, Programs};
 pub use provider::Provider;
 pub use proxy::{Exchange, Fault, Injection, Proxy};
 pub use recorded::Recorded;
-pub use sim::{Act, Launch, Pool};
+pub use sim::{Act, Launch, Pool, Repair};
 pub use wait::{Outcome, TIMEOUT, poll, until_time};
 pub use world::{CASE_NAMESPACE, Disk, Machine, Options, Witness, Workload, World};

@@ -1,10 +1,14 @@
 //! The job that drains a held node.
 //!
 //! Unlike `kubectl drain`, this evicts pods that have no controller or use `emptyDir` (the node has failed, and its
-//! pool manager would do the same), leaves finished pods as evidence, and never gives up on a disruption budget.
+//! pool manager would do the same), leaves finished pods as evidence, and gives up on a disruption budget only
+//! once the node is dead.
 
+mod entry;
 mod pods;
 mod replicas;
+#[cfg(test)]
+mod tests;
 mod volumes;
 
 use std::{sync::Mutex, time::Duration};
@@ -17,7 +21,10 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use self::pods::{Attempt, Entry, Pods, is_forced};
+use self::{
+    entry::{Answer, Entry, Removal},
+    pods::Pods,
+};
 use super::workplace::Workplace;
 use crate::{
     api::{self, Change, Error, Resource, only_with, pauses},
@@ -71,7 +78,7 @@ pub async fn run(place: Workplace, task: DrainTask) {
         }
         let before = Snapshot::of_pods(Some(task.since), lock(&drain.pods).take_first_list());
         drop(listing);
-        if let Some(record) = machine.record.shared().filter(|_| task.evicts) {
+        if let Some(record) = machine.record.shared().filter(|_| task.evicts()) {
             place.cases.before_drain(&record, &place.node, before).await;
         }
         drain.until_done().await;
@@ -88,16 +95,14 @@ impl Draining {
         self.place.clusters.control.clock().now()
     }
 
-    /// Evicts and reports until the node is empty. A task that does not evict only reports, while pods have volumes.
+    /// Evicts and reports until the node is empty. A task that does not evict only reports.
     async fn until_done(&self) {
-        let (mut next_round, mut pauses, mut was_forced) = (Instant::now(), PAUSES.build(), false);
+        let (mut next_round, mut pauses, evicts) = (Instant::now(), PAUSES.build(), self.task.evicts());
         loop {
-            let (now, evicts) = (self.now(), self.task.evicts);
-            let force = is_forced(self.task, now);
-            if next_round <= Instant::now() || (force && !was_forced) || lock(&self.pods).has_newly_due(now) {
+            let now = self.now();
+            if next_round <= Instant::now() || lock(&self.pods).has_newly_due(now) {
                 let asked_to_wait = self.evict_round(now).await;
                 next_round = Instant::now() + pauses.next().unwrap_or_default().max(asked_to_wait);
-                was_forced = force;
             }
             // The watch brings a round's results one pod at a time. They are reported together.
             while timeout(SETTLING, self.changed.notified()).await.is_ok() && next_round > Instant::now() {}
@@ -106,37 +111,39 @@ impl Draining {
             let claims = lock(&self.pods).unread_claims(now);
             for claim in claims {
                 let _permit = CALLS.acquire().await;
-                let access = volumes::access_of(&self.place.clusters.target, &claim.0, &claim.1).await;
-                lock(&self.pods).note_access(claim, access);
+                let storage = volumes::storage_of(&self.place.clusters.target, &claim.0, &claim.1).await;
+                lock(&self.pods).note_storage(claim, storage);
+            }
+            // A pod that is about to be deleted is not worth a report.
+            if lock(&self.pods).has_newly_due(now) {
+                continue;
             }
             let report = lock(&self.pods).report(now);
-            let is_done = if evicts { report.progress == Drain::Done } else { !lock(&self.pods).has_volumes() };
+            let is_done = if evicts { report.progress == Drain::Done } else { lock(&self.pods).is_empty() };
             self.place.report(JobReport::Drain(report));
             if is_done {
                 return;
             }
-            if !lock(&self.pods).has_newly_due(now) {
-                let changes_at = lock(&self.pods).next_change(now);
-                let until_change = changes_at.and_then(|time| Duration::try_from(now.duration_until(time)).ok());
-                let until_round = evicts.then(|| next_round.saturating_duration_since(Instant::now()));
-                let pause = until_change.into_iter().chain(until_round).min().unwrap_or(Duration::MAX);
-                let _ = timeout(pause, self.changed.notified()).await;
-            }
+            let changes_at = lock(&self.pods).next_change(now);
+            let until_change = changes_at.and_then(|time| Duration::try_from(now.duration_until(time)).ok());
+            let until_round = evicts.then(|| next_round.saturating_duration_since(Instant::now()));
+            let pause = until_change.into_iter().chain(until_round).min().unwrap_or(Duration::MAX);
+            let _ = timeout(pause, self.changed.notified()).await;
         }
     }
 
     /// Asks once for each pod that is due. Returns how long the API server wants us to wait.
     async fn evict_round(&self, now: Timestamp) -> Duration {
-        let due = lock(&self.pods).due(now);
-        let asks = stream::iter(due).map(|pod| async move {
-            let outcome = self.evict(&pod, is_forced(self.task, now)).await;
+        let due: Vec<_> = lock(&self.pods).due(now).map(|(pod, removal)| (pod.clone(), removal)).collect();
+        let asks = stream::iter(due).map(|(pod, removal)| async move {
+            let outcome = self.remove(&pod, removal).await;
             let mut pods = lock(&self.pods);
             match outcome {
-                Ok(attempt) => pods.note(&pod.uid, attempt),
+                Ok(answer) => pods.note(&pod.uid, removal, answer),
                 Err(error) if error.is_not_found() => pods.forget(&pod.uid),
                 Err(error) => {
                     tracing::info!(namespace = pod.namespace, pod = pod.name, %error, "cannot evict a pod yet");
-                    pods.note(&pod.uid, if error.code().is_some() { Attempt::Refused } else { Attempt::Unanswered });
+                    pods.note(&pod.uid, removal, if error.code().is_some() { Answer::Refused } else { Answer::None });
                     return error.retry_after().unwrap_or_default();
                 }
             }
@@ -145,19 +152,19 @@ impl Draining {
         asks.buffer_unordered(MOST_CALLS).collect::<Vec<_>>().await.into_iter().max().unwrap_or_default()
     }
 
-    async fn evict(&self, pod: &Entry, force: bool) -> Result<Attempt, Error> {
+    async fn remove(&self, pod: &Entry, removal: Removal) -> Result<Answer, Error> {
         let _turn = if pod.is_replica { EVICTING_REPLICA.acquire().await.ok() } else { None };
         let (_permit, api) = (CALLS.acquire().await, &self.place.clusters.target);
         if pod.is_replica && replicas::is_last(api, &pod.namespace, &pod.uid).await? {
             tracing::info!(pod = pod.name, "the controller's last replica stays until another is ready");
-            return Ok(Attempt::Refused);
+            return Ok(Answer::Refused);
         }
         let (pods, options) = (Resource::PODS.within(&pod.namespace), only_with(&pod.uid));
-        if force {
+        if removal == Removal::Delete {
             api.delete(&pods, &pod.name, &options.grace_period(0)).await?;
         } else {
             api.evict(&pods, &pod.name, options).await?;
         }
-        Ok(Attempt::Accepted)
+        Ok(Answer::Accepted)
     }
 }

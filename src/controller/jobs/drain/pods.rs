@@ -2,95 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::{replicas, volumes::Access};
+use super::{
+    entry::{Answer, Entry, Removal},
+    replicas,
+};
 use crate::{
     api::Change,
     case,
-    hold::{Drain, DrainReport, DrainTask, Pinned},
-    model::{DrainRules, Pod, Treatment, Volume},
+    hold::{Drain, DrainMode, DrainReport, DrainTask, Pinned},
+    model::{DrainRules, Pod, Storage, Treatment, Volume},
 };
 
-/// A kubelet that works needs a moment after a pod's grace period to remove it.
-const KUBELET_DELAY: SignedDuration = SignedDuration::from_secs(10);
 const NAMED_PODS: usize = 10;
-
-/// The outcome of the latest attempt to move a pod.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Attempt {
-    None,
-    Unanswered,
-    Refused,
-    Accepted,
-}
-
-/// A pod that is still on the node.
-#[derive(Clone)]
-pub(super) struct Entry {
-    pub uid: String,
-    pub namespace: String,
-    pub name: String,
-    pub is_replica: bool,
-    treatment: Treatment,
-    volumes: Vec<Volume>,
-    /// When it should be gone, once it has been evicted.
-    gone_by: Option<Timestamp>,
-    attempt: Attempt,
-}
-
-impl Entry {
-    /// Whether the drain is unfinished while this pod is there.
-    fn must_leave(&self) -> bool {
-        self.treatment != Treatment::Skip || self.gone_by.is_some()
-    }
-
-    fn awaited_until(&self) -> Option<Timestamp> {
-        if let Treatment::WaitUntil(end) = self.treatment { Some(end) } else { None }
-    }
-
-    fn is_awaited(&self, now: Timestamp) -> bool {
-        self.awaited_until().is_some_and(|end| now < end)
-    }
-
-    /// Whether to evict or delete the pod now. `force` also skips the wait for a pod to complete, which on a dead node
-    /// never ends.
-    fn is_due(&self, task: DrainTask, turn: i32, now: Timestamp) -> bool {
-        let is_leaving = self.gone_by.is_some() || self.attempt == Attempt::Accepted;
-        task.evicts
-            && self.must_leave()
-            && (is_forced(task, now) || !(is_leaving || self.is_awaited(now) || self.turn() > turn))
-    }
-
-    fn turn(&self) -> i32 {
-        if let Treatment::Evict { turn } = self.treatment { turn } else { 0 }
-    }
-
-    fn is_stuck(&self, task: DrainTask, now: Timestamp) -> bool {
-        self.stuck_from(task).is_some_and(|from| from <= now)
-    }
-
-    fn is_blocked(&self, now: Timestamp) -> bool {
-        self.must_leave() && self.gone_by.is_none() && (self.attempt == Attempt::Refused || self.is_awaited(now))
-    }
-
-    fn stuck_from(&self, task: DrainTask) -> Option<Timestamp> {
-        let gone_by = self.gone_by?;
-        if task.unreachable { Some(Timestamp::MIN) } else { gone_by.checked_add(KUBELET_DELAY).ok() }
-    }
-}
-
-pub(super) fn is_forced(task: DrainTask, now: Timestamp) -> bool {
-    task.force_from.is_some_and(|from| from <= now)
-}
 
 /// The pods that were on the node when the drain began. One that arrives later tolerates the taint, and evicting it
 /// would only bring it back.
 pub(super) struct Pods {
     task: DrainTask,
     rules: DrainRules,
-    /// By namespace and name of the claim.
-    access: BTreeMap<(String, String), Access>,
+    /// The claims of every pod that has been seen on the node, by namespace and name.
+    claims: BTreeMap<(String, String), Storage>,
     /// Where the controller's own pods are.
     namespace: String,
     /// By UID.
@@ -102,8 +35,8 @@ pub(super) struct Pods {
 
 impl Pods {
     pub fn new(task: DrainTask, namespace: String, rules: DrainRules) -> Self {
-        let (access, left, is_listed, first_list) = Default::default();
-        Self { task, rules, access, namespace, left, is_listed, first_list }
+        let (claims, left, is_listed, first_list) = Default::default();
+        Self { task, rules, claims, namespace, left, is_listed, first_list }
     }
 
     pub fn is_listed(&self) -> bool {
@@ -130,6 +63,11 @@ impl Pods {
     }
 
     fn see(&mut self, pod: Pod) {
+        for volume in &pod.volumes {
+            if let Volume::Claim(name) = volume {
+                self.claims.entry((pod.namespace.clone(), name.clone())).or_insert(Storage::Unknown);
+            }
+        }
         let treatment = pod.treatment(&self.rules, self.task.since);
         if treatment == Treatment::Ignore {
             self.forget(&pod.meta.uid);
@@ -144,7 +82,7 @@ impl Pods {
                 treatment,
                 volumes: pod.volumes,
                 gone_by: pod.meta.deleted,
-                attempt: Attempt::None,
+                attempt: None,
             };
             self.left.insert(entry.uid.clone(), entry);
         }
@@ -155,9 +93,24 @@ impl Pods {
     }
 
     /// The pods to evict or delete now.
-    pub fn due(&self, now: Timestamp) -> Vec<Entry> {
+    pub fn due(&self, now: Timestamp) -> impl Iterator<Item = (&Entry, Removal)> {
         let turn = self.turn(now);
-        self.left.values().filter(|pod| pod.is_due(self.task, turn, now)).cloned().collect()
+        self.left.values().filter(|pod| self.task.evicts() && pod.must_leave()).filter_map(move |pod| {
+            if self.deleted_from(pod).is_some_and(|from| from <= now) {
+                // One that is still there afterwards has a finalizer, which another DELETE would not remove.
+                (pod.attempt != Some((Removal::Delete, Answer::Accepted))).then_some((pod, Removal::Delete))
+            } else {
+                pod.may_be_evicted(turn, now).then_some((pod, Removal::Evict))
+            }
+        })
+    }
+
+    fn deleted_from(&self, pod: &Entry) -> Option<Timestamp> {
+        pod.deleted_from(self.task, self.is_safe_to_delete(pod))
+    }
+
+    fn is_safe_to_delete(&self, pod: &Entry) -> bool {
+        pod.volumes.iter().all(|volume| self.storage(pod, volume) == Storage::CloudDisk)
     }
 
     /// The earliest turn among the pods that have yet to leave. One that is stuck keeps no other waiting.
@@ -166,24 +119,27 @@ impl Pods {
         waited_for.map(Entry::turn).min().unwrap_or_default()
     }
 
-    /// Whether one is due for the first time, as when its wait has just ended.
+    /// Whether something is due for the first time, as when a pod's wait has just ended.
     pub fn has_newly_due(&self, now: Timestamp) -> bool {
-        let turn = self.turn(now);
-        self.left.values().any(|pod| pod.attempt == Attempt::None && pod.is_due(self.task, turn, now))
+        self.due(now).any(|(pod, removal)| pod.attempt.is_none_or(|(tried, _)| tried != removal))
     }
 
-    pub fn note(&mut self, uid: &str, attempt: Attempt) {
-        // A call without an answer does not overwrite the answer to an earlier call.
+    pub fn note(&mut self, uid: &str, removal: Removal, answer: Answer) {
+        // A call without an answer does not overwrite the answer to an earlier one of its kind.
         if let Some(pod) = self.left.get_mut(uid)
-            && (attempt != Attempt::Unanswered || pod.attempt == Attempt::None)
+            && (answer != Answer::None || pod.attempt.is_none_or(|(tried, _)| tried != removal))
         {
-            pod.attempt = attempt;
+            pod.attempt = Some((removal, answer));
         }
     }
 
     pub fn report(&self, now: Timestamp) -> DrainReport {
-        let progress = if self.task.evicts { self.progress(now) } else { Drain::Skipped };
-        DrainReport { since: self.task.since, progress, pinned: self.pinned(now) }
+        let (since, evicts) = (self.task.since, self.task.evicts());
+        let progress = match self.progress(now) {
+            Drain::Pending | Drain::Done if !evicts => Drain::Skipped,
+            progress => progress,
+        };
+        DrainReport { since, evicts, progress, pinned: self.pinned(now) }
     }
 
     fn progress(&self, now: Timestamp) -> Drain {
@@ -192,7 +148,7 @@ impl Pods {
             return Drain::Done;
         }
         let stuck = self.names(|pod| pod.is_stuck(self.task, now));
-        let blocked = self.names(|pod| pod.is_blocked(now));
+        let blocked = self.names(|pod| self.task.evicts() && pod.is_blocked(now));
         let count = |names: &[String]| u32::try_from(names.len()).unwrap_or(u32::MAX);
         match (count(&blocked), count(&stuck)) {
             (0, 0) => Drain::Pending,
@@ -209,48 +165,58 @@ impl Pods {
         self.left.values().filter(move |pod| self.task.unreachable || pod.is_stuck(self.task, now))
     }
 
-    fn access(&self, pod: &Entry, volume: &Volume) -> Access {
+    fn storage(&self, pod: &Entry, volume: &Volume) -> Storage {
         match volume {
-            Volume::Disk(_) => Access::OneNode,
+            Volume::Inline(_, storage) => *storage,
             Volume::Claim(name) => {
-                self.access.get(&(pod.namespace.clone(), name.clone())).copied().unwrap_or(Access::Unknown)
+                self.claims.get(&(pod.namespace.clone(), name.clone())).copied().unwrap_or(Storage::Unknown)
             }
         }
     }
 
-    /// The claims of stranded pods that have yet to be read, by namespace and name.
-    pub fn unread_claims(&self, now: Timestamp) -> BTreeSet<(String, String)> {
-        let all = self.stranded(now).flat_map(|pod| pod.volumes.iter().map(move |volume| (pod, volume)));
-        let unread = all.filter(|(pod, volume)| self.access(pod, volume) == Access::Unknown);
-        unread.map(|(pod, volume)| (pod.namespace.clone(), volume.name().into())).collect()
+    /// The claims that have yet to be read, by namespace and name. They matter only where pods may not leave.
+    pub fn unread_claims(&self, now: Timestamp) -> Vec<(String, String)> {
+        let matter = self.task.dead_from.is_some() || self.stranded(now).next().is_some();
+        self.claims
+            .iter()
+            .filter(|(_, it)| matter && **it == Storage::Unknown)
+            .map(|(claim, _)| claim.clone())
+            .collect()
     }
 
-    pub fn note_access(&mut self, claim: (String, String), access: Access) {
-        self.access.insert(claim, access);
+    pub fn note_storage(&mut self, claim: (String, String), storage: Storage) {
+        self.claims.insert(claim, storage);
     }
 
     fn pinned(&self, now: Timestamp) -> Pinned {
-        let (mut volumes, mut pods, mut is_certain) = (BTreeSet::new(), BTreeSet::new(), false);
-        for pod in self.stranded(now) {
-            for volume in pod.volumes.iter().filter(|volume| self.access(pod, volume) != Access::ManyNodes) {
+        let (mut volumes, mut pods, mut kinds) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+        let will_move =
+            |pod: &Entry| self.task.mode >= DrainMode::Auto && pod.must_leave() && self.is_safe_to_delete(pod);
+        for pod in self.stranded(now).filter(|pod| !will_move(pod)) {
+            for volume in pod.volumes.iter().filter(|volume| self.storage(pod, volume) != Storage::Shared) {
                 volumes.insert(format!("{}/{}", pod.namespace, volume.name()));
                 pods.insert(format!("{}/{}", pod.namespace, pod.name));
-                is_certain |= self.access(pod, volume) == Access::OneNode;
+                kinds.push(self.storage(pod, volume));
             }
         }
+        let has_local_data = self.claims.values().any(|storage| *storage == Storage::Local);
+        let needs_vm_gone = kinds.contains(&Storage::Exclusive)
+            || (self.task.mode < DrainMode::Auto && kinds.contains(&Storage::CloudDisk));
+        // A claim that cannot be read may be a local one.
+        let is_certain = needs_vm_gone && !has_local_data && !kinds.contains(&Storage::Unknown);
         let first = |names: BTreeSet<String>| names.into_iter().take(NAMED_PODS).collect();
         let count = u32::try_from(volumes.len()).unwrap_or(u32::MAX);
-        Pinned { count, volumes: first(volumes), pods: first(pods), is_certain }
+        Pinned { count, volumes: first(volumes), pods: first(pods), is_certain, has_local_data }
     }
 
-    pub fn has_volumes(&self) -> bool {
-        self.left.values().any(|pod| !pod.volumes.is_empty())
+    pub fn is_empty(&self) -> bool {
+        self.left.is_empty()
     }
 
     /// When time alone will change the progress, or what is due.
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
-        let times = self.left.values().flat_map(|pod| [pod.stuck_from(self.task), pod.awaited_until()]);
-        times.flatten().chain(self.task.force_from).filter(|time| *time > now).min()
+        let times = |pod: &Entry| [pod.stuck_from(self.task), pod.awaited_until(), self.deleted_from(pod)];
+        self.left.values().flat_map(times).flatten().filter(|time| *time > now).min()
     }
 
     fn names(&self, test: impl Fn(&Entry) -> bool) -> Vec<String> {

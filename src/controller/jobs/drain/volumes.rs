@@ -1,30 +1,22 @@
-//! Which of a pod's volumes attach to one node at a time, and so stay with a node that the pod cannot leave.
+//! Reads what kind of storage stands behind a claim.
 
 use serde_json::Value;
 
-use crate::api::{Api, Resource};
+use crate::{
+    api::{Api, Resource},
+    model::Storage,
+};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    OneNode,
-    ManyNodes,
-    Unknown,
-}
-
-pub async fn access_of(api: &Api, namespace: &str, claim: &str) -> Access {
-    let text = match api.get(&Resource::CLAIMS.within(namespace), claim).await {
-        Ok(Some(text)) => text,
-        Ok(None) => return Access::Unknown,
-        Err(error) => {
-            tracing::warn!(namespace, claim, %error, "cannot tell whether a held node pins a volume");
-            return Access::Unknown;
-        }
+pub async fn storage_of(api: &Api, namespace: &str, claim: &str) -> Storage {
+    let spec_of = async |resource: &Resource, name: &str| {
+        let read = api.get(resource, name).await.inspect_err(|error| {
+            tracing::warn!(namespace, claim, %error, "cannot tell whether a pod's volume can leave its held node");
+        });
+        Some(serde_json::from_str::<Value>(&read.ok()??).ok()?.get_mut("spec")?.take())
     };
-    let claim: Value = serde_json::from_str(&text).unwrap_or_default();
-    let mut modes = claim["spec"]["accessModes"].as_array().into_iter().flatten();
-    if modes.any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany") {
-        Access::ManyNodes
-    } else {
-        Access::OneNode
-    }
+    let bound = async {
+        let claim = spec_of(&Resource::CLAIMS.within(namespace), claim).await?;
+        spec_of(&Resource::VOLUMES, claim["volumeName"].as_str().filter(|name| !name.is_empty())?).await
+    };
+    bound.await.as_ref().map_or(Storage::Unknown, Storage::of_persistent_volume)
 }

@@ -3,8 +3,10 @@
 use sandbox::Object;
 use serde_json::{Value, json};
 
-use crate::manifests::{AGENT, DATABASE, QUORUM, WEB};
-use crate::site::{Site, node_of};
+use crate::{
+    manifests::{AGENT, CACHE, DATABASE, QUORUM, WEB},
+    site::{Site, node_of},
+};
 
 const BUDGET: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets/quorum";
 const DATA: &str = "written before the failure";
@@ -48,26 +50,36 @@ async fn a_kubelet_dies_under_workloads_and_its_node_returns_to_service_once_rep
 
 #[tokio::test]
 #[ignore = "needs root: run `cargo real-nodes`"]
-async fn a_volume_that_an_automatic_hold_pins_moves_once_the_vm_is_shut_down_and_the_notice_is_withdrawn() {
-    let mut site = Site::start(&[]).await;
+async fn on_a_dead_node_a_pod_without_a_volume_moves_and_one_with_local_data_waits_and_keeps_its_vm() {
+    let mut site = Site::start(&["plugin.users[0].kind=User", "plugin.users[0].name=ann"]).await;
     let node = &site.spare_workers().await[0];
-    site.deploy_on(node, DATABASE, &["database"]).await;
+    site.deploy_on(node, &[CACHE, DATABASE].join("---\n"), &["cache", "database"]).await;
     let database = site.pods("database").await.remove(0);
     site.exec("database-0", &format!("echo -n {DATA} >/data/file"));
     site.change_policy(&json!({"autoPreserveMax": 1, "failedAfter": "1s"}));
     let hours_left = |node: &Value| node.expires_at().map(|end| end.duration_since(jiff::Timestamp::now()).as_hours());
 
+    // Under `never`, only Kubernetes evicts.
+    site.kubectl(&format!("annotate node {node} machine-preserver.io/drain=never"));
     site.worker(node).unwrap().kill_kubelet().unwrap();
+    site.until_told(node, "PodsStuck", "default/cache-0").await;
+    assert!(site.plugin("ann", &format!("describe {node}")).contains("default/cache-0"));
+    site.assert_untouched(&database).await;
 
-    site.until_told(node, "VolumesPinned", "default/data-database-0").await;
-    site.until_node(node, "is on notice", |node| hours_left(node) == Some(0)).await;
+    // With the default mode, on a node that has been dead for six minutes.
+    site.kubectl(&format!("annotate node {node} machine-preserver.io/drain-"));
+    let since = (jiff::Timestamp::now() - jiff::SignedDuration::from_mins(6)).strftime("%FT%TZ").to_string();
+    let patch = json!({"status": {"conditions": [{"type": "Ready", "lastTransitionTime": since}]}});
+    site.kubectl(&format!("patch node {node} --subresource=status --patch={patch}"));
+    site.until_serving("cache", "elsewhere", |pod| node_of(pod) != node).await;
+    site.until_told(node, "VolumesPinned", "local volume is on this VM").await;
+    assert_eq!(hours_left(&site.node(node).await), Some(71));
     assert_is_stuck(&site, &database).await;
 
     // As the cloud's controller does.
     site.kubectl(&format!("taint node {node} node.cloudprovider.kubernetes.io/shutdown:NoSchedule"));
 
     assert_ne!(node_of(&until_replaced_with_its_data(&site, &database).await), node);
-    site.until_node(node, "has its old deadline", |node| hours_left(node) == Some(71)).await;
 }
 
 async fn assert_is_stuck(site: &Site, database: &Value) {

@@ -92,10 +92,11 @@ impl ControlPlane {
     }
 
     /// The control plane with these CRDs that all tests of this process share. It stops when the process ends.
-    pub async fn shared(crds: Crds) -> Result<Arc<Self>> {
+    /// Worlds that must take turns can run side by side in different lanes.
+    pub async fn shared(crds: Crds, lane: usize) -> Result<Arc<Self>> {
         type Slot = Arc<tokio::sync::OnceCell<Arc<ControlPlane>>>;
-        static PLANES: Mutex<BTreeMap<Crds, Slot>> = Mutex::new(BTreeMap::new());
-        let slot = PLANES.lock().unwrap().entry(crds).or_default().clone();
+        static PLANES: Mutex<BTreeMap<(Crds, usize), Slot>> = Mutex::new(BTreeMap::new());
+        let slot = PLANES.lock().unwrap().entry((crds, lane)).or_default().clone();
         let start = async || {
             let plane = Self::start(crds).await?;
             plane.keep_leases_watched().await?;

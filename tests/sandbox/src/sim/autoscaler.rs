@@ -118,11 +118,11 @@ impl Autoscaler {
         remembered.get(&pool.name).or(nodes.first().filter(|_| !pool.has_cloud_template)).cloned()
     }
 
-    /// A copy keeps the cordon and every taint that it has not been told to drop.
+    /// A copy keeps the cordon and every taint, unless it has the flags that the manual recommends.
     fn copy_repels_pods(&self, node: &Value) -> bool {
         let is_dropped = |key| PASSING_TAINTS.contains(&key) || self.scene.options.status_taint == Some(key);
         let repels = |taint| Value::text(taint, "/effect") != "PreferNoSchedule" && !is_dropped(taint.text("/key"));
-        node.is_cordoned() || node.items("/spec/taints").iter().any(repels)
+        (node.is_cordoned() && self.scene.options.status_taint.is_none()) || node.items("/spec/taints").iter().any(repels)
     }
 
     async fn choose(&self, vm: &Vm, node: &Shared) {

@@ -1,7 +1,8 @@
 //! Cluster API's core controllers, for worker machines.
 //!
 //! Modelled, at v1beta2 and v1beta1:
-//! - Health checks, `skip-remediation`, the limit on unhealthy machines, and the backoff after a refused DELETE.
+//! - Health checks, also by `remediate-machine` and one more condition, `skip-remediation`,
+//!   the limit on unhealthy machines, and the backoff after a refused DELETE.
 //! - A set's order of deletion and its `ScalingDown` condition, and rollouts that leave their old sets.
 //! - A ClusterClass's labels, external remediation and in-place updates.
 //! - The apply that undoes 9 of 10 detaches, and the DELETE that comes after a detach.
@@ -34,6 +35,9 @@ const TOPOLOGY_DEPLOYMENT: &str = "topology.cluster.x-k8s.io/deployment-name";
 const UPDATE_IN_PROGRESS: &str = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress";
 const DELETE_MACHINE: &str = "cluster.x-k8s.io/delete-machine";
 const SKIP_REMEDIATION: &str = "cluster.x-k8s.io/skip-remediation";
+const REMEDIATE: &str = "cluster.x-k8s.io/remediate-machine";
+/// A Node condition that every health check here takes as a failure while it is `False`.
+const CHECKED_CONDITION: &str = "DriverLoaded";
 const HEALTHY: &str = "HealthCheckSucceeded";
 const REMEDIATED: &str = "OwnerRemediated";
 const EXTERNALLY_REMEDIATED: &str = "ExternallyRemediated";
@@ -354,13 +358,30 @@ impl ClusterApi {
                     changes.push((REMEDIATED, Some(false)));
                 }
             }
-            let _ =
-                self.fleet.machines.patch_status(machine, json!({"conditions": conditions(machine, &changes)})).await;
+            let mut conditions = conditions(machine, &changes);
+            let check = conditions.iter_mut().find(|condition| condition["type"] == HEALTHY);
+            if let Some((check, message)) = check.zip(self.complaint(machine)) {
+                check["message"] = message.into();
+            }
+            let _ = self.fleet.machines.patch_status(machine, json!({"conditions": conditions})).await;
         }
+    }
+
+    /// Why the machine fails its check, ready or not.
+    fn complaint(&self, machine: &Value) -> Option<String> {
+        if machine.annotation(REMEDIATE).is_some() {
+            return Some(format!("Health check failed: marked for remediation via {REMEDIATE} annotation"));
+        }
+        (self.node_of(machine)?.condition_status(CHECKED_CONDITION) == "False").then(|| {
+            format!("Health check failed:\n  * Condition {CHECKED_CONDITION} on Node is reporting status False with reason X for more than 0s")
+        })
     }
 
     /// `None` until a timeout has passed.
     fn health(&self, machine: &Value) -> Option<bool> {
+        if self.complaint(machine).is_some() {
+            return Some(false);
+        }
         let (node, options) = (self.node_of(machine), &self.scene.options);
         let ready = node.as_ref().is_some_and(|node| node.is_ready());
         let booting = self.scene.cloud.get(machine.name()).is_some_and(|vm| vm.kubelet == Kubelet::Booting);

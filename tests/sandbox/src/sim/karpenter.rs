@@ -1,31 +1,34 @@
 //! Karpenter: provisioning, repair, expiry, consolidation, drift and garbage collection of NodeClaims.
 //!
 //! Modelled:
-//! - Repair, with its termination timestamp and its limit of 20%.
+//! - Repair in each of its [ways](super::Repair), with its limit of 20%.
 //! - Expiry whatever the health, with repair going on beside an expiry that is refused.
-//! - Consolidation and drift, with their taint and `do-not-disrupt`.
+//! - Consolidation and drift, with their taint, `do-not-disrupt` and the default disruption budget.
 //! - A claim whose VM is gone, the copy of a claim's marks to its Node, and static pools.
 //!
-//! Left out: disruption budgets, instance types, draining, the growing pause after a refused repair, and the collection
+//! Left out: instance types, draining, the growing pause after a refused repair, and the collection
 //! of a claim whose Node alone is gone.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::store::{Shared, Store};
-use super::timing::Timers;
-use super::{Actor, Scene, in_parallel};
-use crate::object::now;
-use crate::{Act, Api, ApiResult, Kind, Object, Pool};
+use super::{
+    Actor, Scene, in_parallel,
+    karpenter_repair::is_in_repair,
+    store::{Shared, Store},
+    timing::Timers,
+};
+use crate::{Act, Api, ApiResult, Kind, Object, Pool, object::now};
 
 const FINALIZER: &str = "karpenter.sh/termination";
 const NODE_POOL: &str = "karpenter.sh/nodepool";
-const DISRUPTED: &str = "karpenter.sh/disrupted";
-const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+pub(super) const DISRUPTED: &str = "karpenter.sh/disrupted";
 /// The conditions that a node is repaired for, which are up to the cloud provider.
 const REPAIRED_FOR: [(&str, &str); 4] =
     [("Ready", "False"), ("Ready", "Unknown"), ("AcceleratedHardwareReady", "False"), ("StorageReady", "False")];
@@ -49,11 +52,11 @@ fn claim_spec(pool: &Pool) -> Value {
 }
 
 pub(super) struct Karpenter {
-    scene: Arc<Scene>,
+    pub scene: Arc<Scene>,
     pools: Store,
-    claims: Store,
-    nodes: Store,
-    timers: Timers,
+    pub claims: Store,
+    pub nodes: Store,
+    pub timers: Timers,
     /// The claims whose last DELETE was refused.
     refused: Mutex<HashSet<String>>,
 }
@@ -61,7 +64,8 @@ pub(super) struct Karpenter {
 impl Actor for Karpenter {
     async fn pass(&self) {
         let spare = self.provision().await;
-        in_parallel(self.claims.all().into_iter().map(|claim| self.reconcile(claim, &spare)).collect()).await;
+        let spare = self.disrupt_unhealthy().await.is_ok().then_some(&spare[..]);
+        in_parallel(self.claims.all().into_iter().map(|claim| self.reconcile(claim, spare)).collect()).await;
     }
 }
 
@@ -107,7 +111,8 @@ impl Karpenter {
         claim.text("/status/providerID").is_empty() && self.scene.cloud.get(claim.name()).is_none()
     }
 
-    async fn reconcile(&self, claim: Shared, spare: &[String]) -> ApiResult<()> {
+    /// Without a list of the `spare` machines, none is disrupted.
+    async fn reconcile(&self, claim: Shared, spare: Option<&[String]>) -> ApiResult<()> {
         let node_name = self.scene.node_name(claim.name());
         if claim.is_deleting() {
             self.scene.cloud.destroy(claim.name());
@@ -135,7 +140,10 @@ impl Karpenter {
             None => Ok(()),
             Some(node) if claim.text("/status/nodeName").is_empty() => self.register(&claim, &node).await,
             Some(node) if is_unhealthy(&node) => self.repair(&claim, &node).await,
-            Some(node) => self.disrupt(&claim, &node, spare).await,
+            Some(node) => match spare.filter(|_| !is_in_repair(&claim)) {
+                Some(spare) => self.disrupt(&claim, &node, spare).await,
+                None => Ok(()),
+            },
         }
     }
 
@@ -164,23 +172,40 @@ impl Karpenter {
         claim.time("/metadata/creationTimestamp").is_some_and(|created| created + lifetime <= Timestamp::now())
     }
 
-    /// Ignores `do-not-disrupt`, but stops while over a fifth of the Nodes with the pool's label are unhealthy.
-    async fn repair(&self, claim: &Shared, node: &Value) -> ApiResult<()> {
+    /// The Nodes that have the label of the claim's pool.
+    fn nodes_of_pool(&self, claim: &Value) -> Vec<Shared> {
+        self.nodes.all().into_iter().filter(|node| node.label(NODE_POOL) == claim.label(NODE_POOL)).collect()
+    }
+
+    /// Repair ignores `do-not-disrupt`, but stops while over a fifth of a pool's Nodes are unhealthy.
+    pub(super) fn is_due_for_repair(&self, claim: &Value, node: &Value) -> bool {
         let since = faults(node).filter_map(|fault| fault.time("/lastTransitionTime")).min();
         if since.is_none_or(|since| since + REPAIR_TOLERATION > Timestamp::now()) {
-            return Ok(());
+            return false;
         }
-        let mut siblings = self.nodes.all();
-        siblings.retain(|sibling| sibling.label(NODE_POOL) == claim.label(NODE_POOL));
-        if siblings.iter().filter(|sibling| is_unhealthy(sibling)).count() > siblings.len().div_ceil(5) {
+        let nodes = self.nodes_of_pool(claim);
+        let is_halted = nodes.iter().filter(|node| is_unhealthy(node)).count() > nodes.len().div_ceil(5);
+        if is_halted {
             self.scene.record(claim.name(), Act::RepairBlocked);
-            return Ok(());
         }
-        let deadline = claim.annotation(TERMINATION_TIMESTAMP).map_or_else(now, str::to_owned);
-        let claim =
-            self.claims.patch(claim, json!({"metadata": {"annotations": {TERMINATION_TIMESTAMP: deadline}}})).await?;
-        self.delete(&claim).await;
-        Ok(())
+        !is_halted
+    }
+
+    /// By default a tenth of a pool may be disrupted, and a node that is not ready counts as that.
+    fn has_budget(&self, claim: &Value) -> bool {
+        let nodes = self.nodes_of_pool(claim);
+        let is_limited = self.scene.pool_of(claim.name()).is_some_and(|pool| pool.has_default_budget);
+        !is_limited || nodes.iter().filter(|node| !node.is_ready()).count() < nodes.len().div_ceil(10)
+    }
+
+    pub(super) async fn taint(&self, claim: &Value, node: &Shared) -> ApiResult<()> {
+        let tainted = self.nodes.add_taint(node, DISRUPTED).await;
+        if tainted.as_ref().is_err_and(crate::ApiError::is_refusal) {
+            self.timers.reset(claim.name());
+            self.scene.record(claim.name(), Act::TaintRefused);
+            self.scene.wake.soon();
+        }
+        tainted.map(drop)
     }
 
     /// Consolidation and drift. Once the node is tainted, `do-not-disrupt` comes too late.
@@ -197,13 +222,11 @@ impl Karpenter {
                 self.scene.wake.soon();
                 return Ok(());
             }
-            self.nodes.add_taint(node, DISRUPTED).await.inspect_err(|error| {
-                if error.is_refusal() {
-                    self.timers.reset(claim.name());
-                    self.scene.record(claim.name(), Act::TaintRefused);
-                    self.scene.wake.soon();
-                }
-            })?;
+            if !self.has_budget(claim) {
+                self.scene.record(claim.name(), Act::BudgetUsedUp);
+                return Ok(());
+            }
+            self.taint(claim, node).await?;
             self.scene.lower_demand_if_idle(claim.name());
         }
         self.delete(claim).await;
@@ -211,7 +234,7 @@ impl Karpenter {
     }
 
     /// A refused DELETE is sent again three times a second.
-    async fn delete(&self, claim: &Value) {
+    pub(super) async fn delete(&self, claim: &Value) {
         let was_refused = self.refused.lock().unwrap().contains(claim.uid());
         if was_refused && !self.timers.held_for(claim.uid(), true, RETRY) {
             return;

@@ -11,12 +11,18 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::cloud::{Kubelet, Vm};
-use super::store::Shared;
-use super::{Actor, Scene, in_parallel};
-use crate::object::{now, stamp};
-use crate::plane::credentials::random_letters;
-use crate::{ApiResult, Identity, Object};
+use super::{
+    Actor, Scene,
+    cloud::{Kubelet, Vm},
+    in_parallel,
+    store::Shared,
+};
+use crate::{
+    ApiResult, Identity, Object,
+    keys::CRITICAL_COMPONENTS,
+    object::{now, stamp},
+    plane::credentials::random_letters,
+};
 
 pub(super) struct Kubelets {
     scene: Arc<Scene>,
@@ -28,9 +34,11 @@ impl Kubelets {
     }
 
     async fn register(&self, vm: &Vm) {
+        let taints =
+            vm.pool.lacks_critical_components.then(|| [json!({"key": CRITICAL_COMPONENTS, "effect": "NoSchedule"})]);
         let node = json!({
             "metadata": {"name": vm.node, "labels": vm.labels(&self.scene)},
-            "spec": {"providerID": vm.provider_id()},
+            "spec": {"providerID": vm.provider_id(), "taints": taints},
             "status": {
                 "capacity": vm.pool.capacity,
                 "allocatable": vm.pool.capacity,

@@ -2,6 +2,7 @@
 //!
 //! Modelled:
 //! - Phases and recovery. DELETE comes right after `Failed`, and after a refusal only on the next write.
+//! - The taint for critical components, which counts only while a machine is `Pending`.
 //! - The broken sibling that a failed machine keeps from being replaced.
 //! - Scale-down by priority, phase and age, with ties that fall differently each time.
 //! - Adoption and release, rollouts with their `scale-down-disabled`, and node templates.
@@ -10,21 +11,27 @@
 //! Left out: draining, MachineClasses, the retry after 8 minutes, the safety controller, and the Terminating machine
 //! that 0.61 still counts as a replica.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+};
 
 use serde_json::{Value, json};
 
-use super::cloud::Kubelet;
-use super::mcm_in_place::InPlaceUpdates;
-use super::mcm_preservation::{Preservation, removal_rank};
-use super::sets::{Dialect, Rules};
-use super::store::{Shared, Store, replacement};
-use super::timing::Timers;
-use super::{Actor, Fleet, Scene, in_parallel};
-use crate::object::now;
-use crate::plane::credentials::random_letters;
-use crate::{Act, Api, ApiResult, Kind, Object, Pool, Provider};
+use super::{
+    Actor, Fleet, Scene,
+    cloud::Kubelet,
+    in_parallel,
+    mcm_in_place::InPlaceUpdates,
+    mcm_preservation::{Preservation, removal_rank},
+    sets::{Dialect, Rules},
+    store::{Shared, Store, replacement},
+    timing::Timers,
+};
+use crate::{
+    Act, Api, ApiResult, Kind, Object, Pool, Provider, keys::CRITICAL_COMPONENTS, object::now,
+    plane::credentials::random_letters,
+};
 
 const FINALIZER: &str = "machine.sapcloud.io/machine-controller-manager";
 const NODE_FINALIZER: &str = "node.machine.sapcloud.io/machine-controller";
@@ -231,7 +238,10 @@ impl Mcm {
     async fn follow_node(&self, machine: &Shared, node: Option<&Value>) -> ApiResult<Shared> {
         let mut status = match (machine.phase(), node.is_some_and(Object::is_ready)) {
             ("" | "CrashLoopBackOff", _) => phase_status("Pending", "Create", "Processing"),
-            ("Pending", true) => phase_status("Running", "Create", "Successful"),
+            ("Pending", true) if node.is_some_and(|node| node.has_taint(CRITICAL_COMPONENTS)) => json!({}),
+            ("Pending" | "Failed", true) if machine.text("/status/lastOperation/type") == "Create" => {
+                phase_status("Running", "Create", "Successful")
+            }
             ("Unknown" | "Failed", true) => phase_status("Running", "HealthCheck", "Successful"),
             ("Running", false) => phase_status("Unknown", "HealthCheck", "Processing"),
             _ => json!({}),
@@ -251,7 +261,9 @@ impl Mcm {
         let options = &self.scene.options;
         for machine in self.fleet.machines.all().iter().filter(|machine| !machine.is_deleting()) {
             let joining = self.scene.cloud.get(machine.name()).is_some_and(|vm| vm.kubelet == Kubelet::Booting)
-                || self.node_of(machine).is_some_and(|node| node.is_ready());
+                || self.node_of(machine).is_some_and(|node| {
+                    node.is_ready() && !(machine.phase() == "Pending" && node.has_taint(CRITICAL_COMPONENTS))
+                });
             let (operation, timeout) = match machine.phase() {
                 "Unknown" if !joining => ("HealthCheck", options.health_timeout),
                 "Pending" | "CrashLoopBackOff" if !joining => ("Create", options.creation_timeout),

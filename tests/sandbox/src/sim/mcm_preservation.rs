@@ -23,6 +23,7 @@ use crate::{Api, ApiResult, Object};
 const REQUEST: &str = "node.machine.sapcloud.io/preserve";
 const LAST_NODE_REQUEST: &str = "node.machine.sapcloud.io/last-applied-node-preserve-value";
 const AUTOMATIC: &str = "auto-preserved";
+const DRAINED: &str = "Preserved node drained successfully.";
 const EXPIRY: &str = "/status/currentStatus/preserveExpiryTime";
 const DEFAULT_TIMEOUT: SignedDuration = SignedDuration::from_hours(96);
 
@@ -114,8 +115,11 @@ impl Preservation {
         let expiry = stamp(machine.time(EXPIRY).unwrap_or_else(|| Timestamp::now() + timeout));
         let machine = self.set_expiry(machine, Some(&expiry)).await?;
         let Some(node) = node else { return Ok(machine) };
-        // It does nothing more once the condition is true, so a node that fails later is not drained.
-        if node.condition_status("Preserved") != "True" {
+        // 0.62 does nothing more once the condition is true, so a node that fails later is not drained.
+        let is_drained = node.condition("Preserved").is_some_and(|it| it.text("/message").contains(DRAINED));
+        let must_drain =
+            self.fleet.scene.options.reads_drain_from_condition && machine.phase() == "Failed" && !is_drained;
+        if node.condition_status("Preserved") != "True" || must_drain {
             let node = self.nodes.patch(node, scale_down_patch(node, true)).await?;
             if machine.phase() == "Failed" {
                 self.nodes.patch(&node, json!({"spec": {"unschedulable": true}})).await?;
@@ -125,7 +129,8 @@ impl Preservation {
             }
             let reason = if value == AUTOMATIC { "Preserved by MCM." } else { "Preserved by user." };
             let mut preserved = condition("Preserved", "True", reason, Timestamp::now());
-            preserved["message"] = format!("Until {expiry}").into();
+            preserved["message"] =
+                format!("{}Until {expiry}", if machine.phase() == "Failed" { DRAINED } else { "" }).into();
             self.target.set_node_condition(node.name(), preserved).await?;
         } else if machine.phase() == "Running" {
             self.uncordon(node).await?;

@@ -11,6 +11,7 @@ pub(crate) mod cluster_api;
 pub(crate) mod demand;
 mod deployments;
 pub(crate) mod karpenter;
+mod karpenter_repair;
 pub(crate) mod kubelet;
 pub(crate) mod mcm;
 mod mcm_in_place;
@@ -23,6 +24,7 @@ pub(crate) mod timing;
 
 use std::sync::Arc;
 
+pub use self::karpenter_repair::Repair;
 pub use self::pool::{Launch, Pool};
 pub use self::scene::Act;
 pub(crate) use self::scene::{GUARD_GROUP_LABEL, GUARD_GROUPS, Scene, WITNESS_LABEL, WORLD_LABEL};

@@ -43,6 +43,10 @@ pub struct Pool {
     pub remediates_externally: bool,
     /// Karpenter: `expireAfter` of new claims, in whole seconds.
     pub expire_after: Option<Duration>,
+    /// Karpenter: it has the default disruption budget, in place of none.
+    pub has_default_budget: bool,
+    /// Gardener: its Nodes keep the taint that says that their critical pods do not run.
+    pub lacks_critical_components: bool,
     /// Plain nodes: the cloud can tell the autoscaler what a new node would be like.
     pub has_cloud_template: bool,
 }
@@ -66,6 +70,8 @@ impl Pool {
             from_cluster_class: false,
             remediates_externally: false,
             expire_after: None,
+            has_default_budget: false,
+            lacks_critical_components: false,
             has_cloud_template: true,
         }
     }

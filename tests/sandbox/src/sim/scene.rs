@@ -37,6 +37,10 @@ pub enum Act {
     OwnerMissing,
     /// It is broken, but a sibling or the limit on unhealthy machines keeps the manager from replacing it.
     RepairBlocked,
+    /// Karpenter has rebooted it.
+    Rebooted,
+    /// Karpenter would consolidate it, but nodes that are not ready use up its pool's disruption budget.
+    BudgetUsedUp,
     /// Cluster API's MachineSet took a detached machine back.
     DetachUndone,
     /// An admission policy kept it from doing so.

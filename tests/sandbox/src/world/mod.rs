@@ -56,7 +56,7 @@ impl World {
             options.namespace.clone().unwrap_or_else(|| format!("w{}", STARTED.fetch_add(1, Ordering::Relaxed)));
         let is_shared = !options.dedicated;
         let control_plane = if is_shared {
-            ControlPlane::shared(options.crds).await?
+            ControlPlane::shared(options.crds, options.repair.lane()).await?
         } else {
             ControlPlane::start_as(options.crds, options.bare).await?.into()
         };
@@ -64,7 +64,7 @@ impl World {
             if options.separate_target { ControlPlane::start_target().await?.into() } else { control_plane.clone() };
         let [control, target] = [&control_plane, &target_plane].map(|plane| plane.api().in_namespace(&namespace));
         let turn = if is_shared && options.provider == Provider::Karpenter {
-            Some(teardown::take_turn(&control).await?)
+            Some(teardown::take_turn(&control, options.repair.lane()).await?)
         } else {
             None
         };

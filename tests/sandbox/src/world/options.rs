@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Crds, Provider, World};
+use crate::{Crds, Provider, World, sim::Repair};
 
 /// Set the rarer fields with `Options { crds: Crds::Gardener061, ..Options::new(Provider::Gardener) }`.
 #[derive(Clone, Debug)]
@@ -18,6 +18,10 @@ pub struct Options {
     pub separate_target: bool,
     /// The simulated MCM acts on `node.machine.sapcloud.io/preserve` itself, as 0.62.1 does.
     pub native_preservation: bool,
+    /// That preservation drains a failed node unless its condition says that this is done, as that of 0.63 does.
+    pub reads_drain_from_condition: bool,
+    /// How Karpenter repairs.
+    pub repair: Repair,
     /// The product captures evidence, as it does by default. Without a collector each drain then waits for seconds.
     pub captures: bool,
     /// By default a name that no other world of this process has.
@@ -40,6 +44,10 @@ impl From<Provider> for Options {
 }
 
 impl Options {
+    pub fn karpenter(repair: Repair) -> Self {
+        Self { repair, ..Self::new(Provider::Karpenter) }
+    }
+
     pub fn new(provider: Provider) -> Self {
         let crds = match provider {
             Provider::Gardener => Crds::Gardener,
@@ -54,6 +62,8 @@ impl Options {
             bare: false,
             separate_target: false,
             native_preservation: false,
+            reads_drain_from_condition: false,
+            repair: Repair::Legacy,
             captures: false,
             namespace: None,
             health_timeout: Duration::ZERO,

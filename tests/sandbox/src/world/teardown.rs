@@ -11,9 +11,9 @@ pub(super) type Turn = MutexGuard<'static, ()>;
 
 /// Karpenter's objects are cluster-wide, so its worlds use their shared control plane one after the other. This waits
 /// for the one before to end, and removes what it left.
-pub(super) async fn take_turn(api: &Api) -> ApiResult<Turn> {
-    static TURN: Mutex<()> = Mutex::const_new(());
-    let turn = TURN.lock().await;
+pub(super) async fn take_turn(api: &Api, lane: usize) -> ApiResult<Turn> {
+    static TURNS: [Mutex<()>; 2] = [const { Mutex::const_new(()) }; 2];
+    let turn = TURNS[lane].lock().await;
     for kind in [Kind::NODE_POOL, Kind::NODE_CLAIM] {
         remove_all(api, kind, "").await?;
     }

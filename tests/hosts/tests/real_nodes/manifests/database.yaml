@@ -1,4 +1,4 @@
-# Every host has the same /shared, so this volume can follow its pod, as a network disk does.
+# To the controller this is a local volume. Every host has the same /shared, so a test can still read it elsewhere.
 apiVersion: v1
 kind: PersistentVolume
 metadata: {name: disk}

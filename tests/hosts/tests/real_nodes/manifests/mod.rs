@@ -6,7 +6,9 @@ pub const WEB: &str = include_str!("web.yaml");
 pub const QUORUM: &str = include_str!("quorum.yaml");
 /// A `DaemonSet`.
 pub const AGENT: &str = include_str!("agent.yaml");
-/// A `StatefulSet` with a `ReadWriteOnce` volume.
+/// A `StatefulSet` without a volume.
+pub const CACHE: &str = include_str!("cache.yaml");
+/// A `StatefulSet` with a volume on the host.
 pub const DATABASE: &str = include_str!("database.yaml");
 /// A Deployment that crashes over and over, and leaves a dump.
 pub const CRASHER: &str = include_str!("crasher.yaml");
