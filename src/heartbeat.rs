@@ -1,20 +1,20 @@
-//! The heartbeat: a Lease in the target cluster that the leader renews after each test of the guard. It is how someone
+//! The heartbeat: a Lease in the target cluster that the leader renews every few seconds. It is how someone
 //! who sees only that cluster can tell that a controller runs, and what it found. It also carries the
 //! [`Overview`] of the pools. No hold depends on it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     api::{Api, Error, Meta, Resource, to_json},
     base::Length,
-    installation::Installation,
+    installation::{Installation, NAMESPACE_LABEL},
     policy::Overview,
 };
 
@@ -23,6 +23,7 @@ const CONTROLLER: &str = "machine-preserver.io/controller";
 const FINDINGS: &str = "machine-preserver.io/findings";
 const EVIDENCE: &str = "machine-preserver.io/evidence-problem";
 const OVERVIEW: &str = "machine-preserver.io/overview";
+const IDLE: &str = "machine-preserver.io/idle";
 
 /// For each part of the guard, what is wrong with it.
 pub type Findings = BTreeMap<String, Option<String>>;
@@ -31,7 +32,11 @@ pub type Findings = BTreeMap<String, Option<String>>;
 pub struct Heartbeat {
     /// Its version, provider and namespace, in words.
     pub controller: String,
+    /// The controller's own.
+    pub namespace: String,
     pub has_stopped: bool,
+    /// Whether it was `cleanup` that stopped its work.
+    pub is_idle: bool,
     pub at: Timestamp,
     /// How long that may be believed.
     pub valid_for: Length,
@@ -42,6 +47,9 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
+    pub const RENEWAL: Duration = Duration::from_secs(10);
+    /// Long enough for a standby to take over from a leader that was killed.
+    pub const VALID_FOR: Length = Length::seconds(35);
     /// The one finding that is not about the guard. It is there only while something is wrong.
     pub const OWN_CLOCK: &str = "own-clock";
 
@@ -63,6 +71,8 @@ impl Heartbeat {
         let Lease { metadata, spec } = serde_json::from_str(text).ok()?;
         let (annotations, spec) = metadata.annotations.zip(spec)?;
         Some(Self {
+            namespace: metadata.labels?.remove(NAMESPACE_LABEL)?,
+            is_idle: annotations.get(IDLE).is_some_and(|idle| idle == "true"),
             controller: annotations.get(CONTROLLER)?.clone(),
             has_stopped: spec.holder_identity.is_none(),
             at: spec.renew_time?.0,
@@ -77,6 +87,7 @@ impl Heartbeat {
     fn lease(&self, installation: &Installation) -> Result<Value, Error> {
         let annotations = BTreeMap::from([
             (CONTROLLER.into(), self.controller.clone()),
+            (IDLE.into(), self.is_idle.to_string()),
             (FINDINGS.into(), serde_json::to_string(&self.findings)?),
             (EVIDENCE.into(), self.evidence_problem.clone().unwrap_or_default()),
             (OVERVIEW.into(), self.overview.clone().map(Overview::into_text).unwrap_or_default()),
@@ -98,6 +109,20 @@ impl Heartbeat {
             lease["spec"]["holderIdentity"] = Value::Null;
         }
         Ok(lease)
+    }
+
+    /// Renews the one that [`Self::write`] has stored, without sending all of it again.
+    pub async fn renew(api: &Api, namespace: &str, last: &Meta, now: Timestamp) -> Result<Meta, Error> {
+        let change = json!({"spec": {"renewTime": MicroTime(now)}});
+        Ok(Meta::of(&api.merge(&Resource::LEASES.within(namespace), last, change).await?)?)
+    }
+
+    /// Says in an installation's heartbeat, if it has one, that `cleanup` has made its controller idle.
+    pub async fn mark_idle(api: &Api, namespace: &str, installation: &Installation) -> Result<(), Error> {
+        let leases = Resource::LEASES.within(namespace);
+        let Some(text) = api.get(&leases, &installation.heartbeat_name()).await? else { return Ok(()) };
+        let change = json!({"metadata": {"annotations": {IDLE: "true"}}, "spec": {"holderIdentity": null}});
+        api.merge(&leases, &Meta::of(&text)?, change).await.map(drop)
     }
 
     /// Stores it. `last` is what the previous call returned, which saves a read.

@@ -81,10 +81,7 @@ impl Installation {
     }
 
     fn labels(&self) -> [(&str, &str); 2] {
-        [
-            ("machine-preserver.io/namespace", &self.namespace),
-            ("machine-preserver.io/cluster-name", self.cluster_name.as_deref().unwrap_or_default()),
-        ]
+        [(NAMESPACE_LABEL, &self.namespace), (CLUSTER_LABEL, self.cluster_name.as_deref().unwrap_or_default())]
     }
 
     pub fn heartbeat_name(&self) -> String {
@@ -124,6 +121,9 @@ impl Side {
     }
 }
 
+/// The labels that say whose an object is, where several installations may share a namespace.
+pub const NAMESPACE_LABEL: &str = "machine-preserver.io/namespace";
+pub const CLUSTER_LABEL: &str = "machine-preserver.io/cluster-name";
 /// Where the case files are, unless a flag says otherwise.
 pub const USUAL_CASE_NAMESPACE: &str = "machine-preserver";
 /// Where they are in a Gardener shoot, because Gardener's resource manager reaches no namespace of ours there.

@@ -6,6 +6,8 @@ image:
   tag: ""
   # Such as sha256:... It wins over the tag.
   digest: ""
+# Such as {name: registry}. You put each Secret into the extension's namespace and into the shoots' namespaces.
+imagePullSecrets: []
 
 # How long a hibernation waits for held VMs to be deleted. Keep it below the registration's reconcileTimeout, which is 3m
 # unless it says otherwise.

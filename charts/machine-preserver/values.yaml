@@ -79,10 +79,11 @@ plugin:
   # They hold Machines.
   operators: []
 
-# The hook that ends every hold before an uninstall.
+# `helm uninstall` ends every hold first. Under `helm template` there is no such hook, and a removal waits for the holds.
 cleanup:
+  # False: neither.
   enabled: true
-  # False: the uninstall fails, and the Job's log lists the machines, if ending the holds would destroy any.
+  # For the hook. False: the uninstall fails, and lists the machines, if ending the holds would destroy any.
   destroyMachines: false
   # Keep it below helm's own --timeout, which is 5m.
   timeout: 4m

@@ -3,7 +3,9 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: machine-preserver
-  labels: {app.kubernetes.io/name: machine-preserver}
+  labels: {app.kubernetes.io/name: machine-preserver, machine-preserver.io/namespace: machine-preserver}
+  # Argo CD deletes the last wave first, and waits while that is refused for the sake of running holds.
+  annotations: {argocd.argoproj.io/sync-wave: "1"}
 spec:
   replicas: 2
   selector:

@@ -2,7 +2,7 @@
 #
 # The guard has the provider and the namespace inside its expressions, where kustomize cannot change them. For others,
 # copy this folder to one beside it. There, put what `machine-preserver manifests --rbac` prints for them in
-# manifests.yaml, remove ../crd below, and change the arguments in controller.yaml and the namespace in the patch below.
+# manifests.yaml, remove ../crd below, and change the arguments and labels in controller.yaml and the namespace below.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../crd, manifests.yaml, ../../charts/machine-preserver/base]

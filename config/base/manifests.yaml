@@ -3,9 +3,15 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
   labels:
     app.kubernetes.io/component: clock
-    app.kubernetes.io/name: machine-preserver
+    app.kubernetes.io/name: machine-preserver-keeper
   name: machine-preserver.machine-preserver.clock
 spec:
   failurePolicy: Ignore
@@ -30,9 +36,15 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
   labels:
     app.kubernetes.io/component: clock
-    app.kubernetes.io/name: machine-preserver
+    app.kubernetes.io/name: machine-preserver-keeper
   name: machine-preserver.machine-preserver.clock
 spec:
   paramRef:
@@ -90,7 +102,7 @@ spec:
   - expression: "request.resource.resource == 'events' || !(('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('')) == 'held') && ([string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t)) || [string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/guard-until'].orValue('')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t))))"
     message: "machine-preserver: this node is held until the time in its annotation machine-preserver.io/expires-at"
     reason: Forbidden
-  - expression: "request.resource.resource == 'events' || !((dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/preserve'] : dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'].orValue('')).trim().lowerAscii() in ['now', 'true'] && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('armed') == 'armed')"
+  - expression: "request.resource.resource == 'events' || !((dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/preserve'] : dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'].orValue('')).trim().lowerAscii() in ['now', 'true'] && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('armed') == 'armed') || [dyn(oldObject).metadata.?managedFields.orValue([]).filter(m, m.?fieldsV1[?'f:metadata'][?'f:annotations'][?'f:machine-preserver.io/preserve'].hasValue() || m.?fieldsV1[?'f:metadata'][?'f:annotations'][?'f:node.machine.sapcloud.io/preserve'].hasValue())].all(w, size(w) > 0 && w.all(m, [string(m.?time.orValue(''))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, t + duration('72h') <= timestamp(dyn(params).spec.renewTime)))))"
     message: "machine-preserver: this node has a request to be held now"
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || !dyn(oldObject).?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) != null && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')) != '' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')).matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$') && [string(c.lastTransitionTime)].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t + duration(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue(''))))))"
@@ -152,7 +164,7 @@ spec:
   validations:
   - expression: "!(request.resource.resource == 'events') || false"
     message: "machine-preserver probe answered for: nobody"
-  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && dyn(object).metadata.?labels.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[k] == dyn(object).metadata.?labels.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?labels.orValue({})))"
+  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && ['machine-preserver.io/preserved', 'machine-preserver.io/collector'].all(k, dyn(object).metadata.?labels.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?k]))"
     message: "machine-preserver: a kubelet may not change a request or the state of a hold"
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || !('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))) || (dyn(object).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) == dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) && (dyn(object).?spec.?unschedulable.orValue(false) || !dyn(oldObject).?spec.?unschedulable.orValue(false) || 'machine-preserver.io/program-cordon' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))))"
@@ -200,6 +212,12 @@ spec:
   - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
     message: "machine-preserver: the annotation machine-preserver.io/signed is written by kubectl preserve, and takes no name but your own"
     reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/order-signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/order-signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/order-signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
+    message: "machine-preserver: the annotation machine-preserver.io/order-signed is written by kubectl preserve, and takes no name but your own"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || ['machine-preserver.io/record', 'machine-preserver.io/addendum', 'machine-preserver.io/state', 'machine-preserver.io/expires-at', 'machine-preserver.io/guard-until', 'machine-preserver.io/armed', 'machine-preserver.io/unhealthy-since', 'machine-preserver.io/verdict', 'machine-preserver.io/detached'].all(k, !(k in dyn(object).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?k]) || authorizer.group('').resource('nodes').subresource('status').check('patch').allowed()"
+    message: "machine-preserver: only the controller writes machine-preserver.io/record and what it shows of it. To change a hold, use kubectl preserve"
+    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -213,21 +231,169 @@ spec:
   validationActions:
   - Deny
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
+  labels:
+    app.kubernetes.io/component: keep
+    app.kubernetes.io/name: machine-preserver-keeper
+  name: machine-preserver.machine-preserver.keep
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: "!request.userInfo.username.startsWith('system:serviceaccount:kube-system:') && !request.userInfo.username.startsWith('gardener.cloud:')"
+    name: applies
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        machine-preserver.io/keep: "true"
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - namespaces
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - customresourcedefinitions
+  validations:
+  - expression: "false"
+    message: "machine-preserver: case files, evidence or policies would be deleted with this, so it stays. To delete them too, first remove its label machine-preserver.io/keep"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
+  labels:
+    app.kubernetes.io/component: keep
+    app.kubernetes.io/name: machine-preserver-keeper
+  name: machine-preserver.machine-preserver.keep
+spec:
+  policyName: machine-preserver.machine-preserver.keep
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/component: removal
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.removal
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: "!('meta.helm.sh/release-name' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) || 'helm.sh/hook' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))) && ((request.resource.group == 'apps' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'machine-preserver.io/namespace'].orValue('')) == 'machine-preserver' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'machine-preserver.io/cluster-name'].orValue('')) == '') || (dyn(oldObject).metadata.name in ['machine-preserver.machine-preserver.control', 'machine-preserver.machine-preserver.target', 'machine-preserver.machine-preserver.evidence']) || (request.resource.resource == 'serviceaccounts' && request.namespace == 'machine-preserver' && dyn(oldObject).metadata.name == 'machine-preserver') || (request.resource.resource == 'namespaces' && dyn(oldObject).metadata.name == 'machine-preserver' && !request.userInfo.username.startsWith('system:serviceaccount:')))"
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - deployments
+      - daemonsets
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - serviceaccounts
+      - namespaces
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - roles
+      - rolebindings
+      - clusterroles
+      - clusterrolebindings
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: >-
+      dyn(params).metadata.?annotations[?'machine-preserver.io/has-holds'].orValue('') != 'true'
+    message: "machine-preserver: machines are still held, and without this nothing would end their holds or delete their VMs. `kubectl preserve list` shows them. Release them, or run `machine-preserver cleanup`, and then delete again. To keep the holds instead, apply everything again, since the guard may be gone. To delete this anyway, first run: kubectl delete validatingadmissionpolicybinding machine-preserver.machine-preserver.removal"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/component: removal
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.removal
+spec:
+  paramRef:
+    name: machine-preserver
+    namespace: machine-preserver
+    parameterNotFoundAction: Allow
+  policyName: machine-preserver.machine-preserver.removal
+  validationActions:
+  - Deny
+---
 apiVersion: v1
 kind: Namespace
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/component: case-file
     app.kubernetes.io/name: machine-preserver
+    machine-preserver.io/keep: "true"
     pod-security.kubernetes.io/enforce: privileged
   name: machine-preserver
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/component: evidence
     app.kubernetes.io/name: machine-preserver
+    machine-preserver.io/keep: "true"
   name: evidences.machine-preserver.io
 spec:
   group: machine-preserver.io
@@ -252,9 +418,14 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/component: evidence
     app.kubernetes.io/name: machine-preserver
+    machine-preserver.io/keep: "true"
   name: collectorkeys.machine-preserver.io
 spec:
   group: machine-preserver.io
@@ -853,6 +1024,12 @@ rules:
   - list
   - watch
   - patch
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - preservationpolicies
+  verbs:
+  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -923,6 +1100,7 @@ kind: DaemonSet
 metadata:
   annotations:
     argocd.argoproj.io/ignore-healthcheck: "true"
+    argocd.argoproj.io/sync-wave: "1"
     resources.gardener.cloud/skip-health-check: "true"
   labels:
     app.kubernetes.io/component: collector

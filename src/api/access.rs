@@ -6,11 +6,10 @@ use std::{
 };
 
 use anyhow::{Context as _, anyhow, bail, ensure};
-use kube::config::{
-    AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext,
-};
+use kube::config::{AuthInfo, Cluster, Context, ExecAuthCluster, Kubeconfig};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 
-use super::Error;
+use super::{Error, proxy};
 
 /// Whatever is not set comes from the kubeconfig.
 #[derive(Clone, Default, clap::Args)]
@@ -72,8 +71,38 @@ fn time_limit(text: &str) -> anyhow::Result<Duration> {
     Ok(if length.is_zero() { FOR_EVER } else { length.min(FOR_EVER) })
 }
 
-/// The name of the entries that stand for the flags.
-const CHOSEN: &str = "chosen";
+/// The cluster and the user that are meant.
+struct Chosen {
+    /// Of the context, unless a flag names another cluster.
+    name: Option<String>,
+    namespace: Option<String>,
+    cluster: Cluster,
+    user: AuthInfo,
+}
+
+impl Chosen {
+    /// kube's own conversion would choose the proxy too.
+    fn config(self) -> anyhow::Result<kube::Config> {
+        let Self { namespace, cluster, mut user, .. } = self;
+        let server = cluster.server.as_deref().context("its cluster has no server")?;
+        let mut config = kube::Config::new(server.parse().context("its server is not a URL")?);
+        let whole = ExecAuthCluster::try_from(&cluster).map_err(|error| anyhow!("{}", Error::unreachable(&error)))?;
+        if let Some(pem) = &whole.certificate_authority_data {
+            let all = CertificateDer::pem_slice_iter(pem).map(|certificate| certificate.map(|it| it.to_vec()));
+            config.root_cert = Some(all.collect::<Result<_, _>>().context("its certificate authority is not PEM")?);
+        }
+        if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
+            exec.cluster = Some(whole);
+        }
+        let proxy_url =
+            proxy::choose(&config.cluster_url, cluster.proxy_url.as_deref(), |name| std::env::var(name).ok())?;
+        (config.proxy_url, config.auth_info, config.tls_server_name) = (proxy_url, user, cluster.tls_server_name);
+        config.default_namespace = namespace.filter(|name| !name.is_empty()).unwrap_or("default".into());
+        config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
+        config.disable_compression = cluster.disable_compression.unwrap_or(false);
+        Ok(config)
+    }
+}
 
 impl Access {
     /// The kubeconfig's files. One that was not named by the flag need not exist.
@@ -85,16 +114,17 @@ impl Access {
         }
     }
 
-    pub(super) async fn config(&self) -> anyhow::Result<kube::Config> {
-        let mut config = match (self.configured().await, &self.kubeconfig) {
+    /// Also gives the name of the context, if one has chosen the cluster.
+    pub(super) fn config(&self) -> anyhow::Result<(kube::Config, Option<String>)> {
+        let (mut config, name) = match (self.configured(), &self.kubeconfig) {
             (Ok(config), _) => config,
             (Err(error), Some(path)) => bail!("cannot use the kubeconfig {}: {error:#}", path.display()),
-            (Err(error), None) => self.in_pod().with_context(|| {
+            (Err(error), None) => self.in_pod().map(|config| (config, None)).with_context(|| {
                 format!("found no cluster to talk to ({error:#}). Pass --kubeconfig, set KUBECONFIG, or run in a pod")
             })?,
         };
         self.impersonate(&mut config.auth_info)?;
-        Ok(config)
+        Ok((config, name))
     }
 
     /// A flag that names another cluster or other credentials must not end up with the pod's.
@@ -103,13 +133,14 @@ impl Access {
         kube::Config::incluster().ok().filter(|_| chosen.iter().all(|flag| flag.is_none()))
     }
 
-    async fn configured(&self) -> anyhow::Result<kube::Config> {
+    fn configured(&self) -> anyhow::Result<(kube::Config, Option<String>)> {
         let mut paths = self.paths();
         paths.retain(|path| self.kubeconfig.is_some() || !matches!(path.try_exists(), Ok(false)));
         ensure!(!paths.is_empty() || self.server.is_some(), "there is no kubeconfig");
         let merged = paths.iter().try_fold(Kubeconfig::default(), |all, path| self.merge(all, path))?;
-        let config = kube::Config::from_custom_kubeconfig(self.chosen(merged)?, &KubeConfigOptions::default()).await;
-        config.map_err(|error| anyhow!("{}", Error::unreachable(&error)))
+        let mut chosen = self.chosen(merged)?;
+        let name = chosen.name.take();
+        Ok((chosen.config()?, name))
     }
 
     fn merge(&self, all: Kubeconfig, path: &Path) -> anyhow::Result<Kubeconfig> {
@@ -118,10 +149,10 @@ impl Access {
         merged.map_err(|error| anyhow!("{place}{}", Error::unreachable(&error)))
     }
 
-    /// A kubeconfig with only the cluster and the user that are meant.
-    fn chosen(&self, all: Kubeconfig) -> anyhow::Result<Kubeconfig> {
+    fn chosen(&self, all: Kubeconfig) -> anyhow::Result<Chosen> {
         let Kubeconfig { contexts, clusters, auth_infos, current_context, .. } = all;
-        let context = match self.context.clone().or(current_context).filter(|name| !name.is_empty()) {
+        let context_name = self.context.clone().or(current_context).filter(|name| !name.is_empty());
+        let context = match context_name.clone() {
             Some(name) => {
                 let found = contexts.into_iter().find(|it| it.name == name);
                 found.with_context(|| format!("there is no context {name}"))?.context.unwrap_or_default()
@@ -141,14 +172,8 @@ impl Access {
         }
         let user = self.with_credentials(user.and_then(|it| it.auth_info).unwrap_or_default());
 
-        let context = Context { cluster: CHOSEN.into(), user: Some(CHOSEN.into()), ..context };
-        Ok(Kubeconfig {
-            clusters: vec![NamedCluster { name: CHOSEN.into(), cluster: Some(cluster), ..NamedCluster::default() }],
-            auth_infos: vec![NamedAuthInfo { name: CHOSEN.into(), auth_info: Some(user), ..NamedAuthInfo::default() }],
-            contexts: vec![NamedContext { name: CHOSEN.into(), context: Some(context), ..NamedContext::default() }],
-            current_context: Some(CHOSEN.into()),
-            ..Kubeconfig::default()
-        })
+        let name = context_name.filter(|_| self.cluster.is_none() && self.server.is_none());
+        Ok(Chosen { name, namespace: context.namespace, cluster, user })
     }
 
     fn with_server(&self, mut cluster: Cluster) -> Cluster {
@@ -205,8 +230,8 @@ users: [{name: ann, user: {tokenFile: /ann}}, {name: ben, user: {tokenFile: /ben
 ";
 
     fn chosen(file: &str, access: &Access) -> Result<(Cluster, AuthInfo), String> {
-        let mut one = access.chosen(Kubeconfig::from_yaml(file).unwrap()).map_err(|error| error.to_string())?;
-        Ok((one.clusters.remove(0).cluster.unwrap(), one.auth_infos.remove(0).auth_info.unwrap()))
+        let one = access.chosen(Kubeconfig::from_yaml(file).unwrap()).map_err(|error| error.to_string())?;
+        Ok((one.cluster, one.user))
     }
 
     #[test]

@@ -48,6 +48,11 @@ impl Api {
         &self.credentials.address
     }
 
+    /// Such as "the cluster prod at URL".
+    pub fn name(&self) -> &str {
+        &self.credentials.name
+    }
+
     /// The namespace of the kubeconfig's context, or of the pod.
     pub fn default_namespace(&self) -> &str {
         &self.credentials.namespace

@@ -5,10 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use http::header;
+use jiff::Timestamp;
 
-use super::Access;
+use super::{Access, login::log_in};
 use crate::base::lock;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -24,6 +25,8 @@ const LOOK: Duration = Duration::from_secs(1);
 
 pub(super) struct Credentials {
     pub address: String,
+    /// The cluster as its user knows it.
+    pub name: String,
     pub namespace: String,
     source: Access,
     current: Mutex<Current>,
@@ -35,23 +38,35 @@ struct Current {
     files: Vec<u8>,
     looked_at: Instant,
     is_rejected: bool,
+    expires: Option<Timestamp>,
+}
+
+struct Built {
+    client: kube::Client,
+    /// When what a login program has granted runs out.
+    expires: Option<Timestamp>,
+    address: String,
+    context: Option<String>,
 }
 
 impl Credentials {
     pub async fn load(source: Access) -> anyhow::Result<Self> {
         let files = source.files();
-        let (client, address) = source.client().await?;
+        let Built { client, expires, address, context } = source.client().await?;
+        let name = context
+            .map_or(format!("the cluster at {address}"), |context| format!("the cluster {context} at {address}"));
         let namespace = client.default_namespace().into();
-        let current = Mutex::new(Current { client, files, looked_at: Instant::now(), is_rejected: false });
-        Ok(Self { address, namespace, source, current })
+        let current = Mutex::new(Current { client, files, looked_at: Instant::now(), is_rejected: false, expires });
+        Ok(Self { address, name, namespace, source, current })
     }
 
     /// Around a client that no file describes.
     #[cfg(test)]
     pub fn fixed(client: kube::Client) -> Self {
         let source = Access { kubeconfig: Some("".into()), ..Access::default() };
-        let current = Mutex::new(Current { client, files: vec![], looked_at: Instant::now(), is_rejected: false });
-        Self { address: "in-process".into(), namespace: "default".into(), source, current }
+        let current =
+            Mutex::new(Current { client, files: vec![], looked_at: Instant::now(), is_rejected: false, expires: None });
+        Self { address: "in-process".into(), name: "in-process".into(), namespace: "default".into(), source, current }
     }
 
     /// How long a call may take to be answered.
@@ -68,7 +83,10 @@ impl Credentials {
     pub async fn client(&self) -> kube::Client {
         if self.is_outdated() {
             match Box::pin(self.source.client()).await {
-                Ok((client, _)) => lock(&self.current).client = client,
+                Ok(Built { client, expires, .. }) => {
+                    let mut current = lock(&self.current);
+                    (current.client, current.expires) = (client, expires);
+                }
                 Err(error) => tracing::warn!("{error:#}. The last credentials stay in use"),
             }
         }
@@ -82,7 +100,8 @@ impl Credentials {
             return false;
         }
         let files = self.source.files();
-        let is_outdated = std::mem::take(&mut current.is_rejected) || files != current.files;
+        let is_expiring = current.expires.take_if(|end| Timestamp::now().duration_until(*end).as_secs() < 10).is_some();
+        let is_outdated = std::mem::take(&mut current.is_rejected) || is_expiring || files != current.files;
         (current.files, current.looked_at) = (files, Instant::now());
         is_outdated
     }
@@ -94,9 +113,9 @@ impl Access {
         self.paths().iter().filter(|path| path.is_file()).flat_map(std::fs::read).flatten().collect()
     }
 
-    /// A client, and its server's URL.
-    async fn client(&self) -> anyhow::Result<(kube::Client, String)> {
-        let mut config = self.config().await?;
+    async fn client(&self) -> anyhow::Result<Built> {
+        let (mut config, context) = self.config()?;
+        let expires = log_in(&mut config.auth_info).await?;
         // The callers know which calls are worth repeating, and when.
         config.default_retry = false;
         let time_limit = self.request_timeout.unwrap_or(TIMEOUT);
@@ -105,14 +124,15 @@ impl Access {
         let agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
         let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
-        let client = kube::Client::try_from(config).with_context(|| match plugin {
-            Some(command) => format!(
-                "cannot get credentials for {address} from the kubeconfig's exec plugin {command:?}. The controller's \
-                 image has no other program in it: use a kubeconfig with a token, a tokenFile or a client certificate"
-            ),
-            None => format!("cannot set up a client for {address}"),
-        })?;
-        Ok((client, address))
+        let client = kube::Client::try_from(config).map_err(|error| {
+            // The library calls it an invalid private key, and has no error of its own for it.
+            if format!("{error:?}").contains("UnsupportedCertVersion") {
+                anyhow!("the client certificate is of X.509 version 1, which kubectl accepts and we do not. Issue it again with an extension, such as extendedKeyUsage=clientAuth, or use a token")
+            } else {
+                error.into()
+            }
+        });
+        let client = client.with_context(|| format!("cannot set up a client for {address}"))?;
+        Ok(Built { client, expires, address, context })
     }
 }

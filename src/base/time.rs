@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub const LENGTH_PATTERN: &str = r"(?i)^\s*([0-9]{1,9}([.][0-9]{1,9})? *(ms|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) *){1,8}\s*$";
 /// Matches what [`parse_deadline`] reads, and the few days that a month does not have.
 pub const DEADLINE_PATTERN: &str = r"(?i)^\s*[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])[t ]([01][0-9]|2[0-3]):[0-5][0-9](:([0-5][0-9]|60)([.][0-9]{1,9})?)? ?(z|[+-]([01][0-9]|2[0-3]):?[0-5][0-9])\s*$";
-/// Matches the lengths that could as well be meant as months. They are refused when typed, and minutes when stored.
+/// Matches the lengths that could as well be meant as months. Only in a policy that was stored with one do they mean minutes.
 pub const MONTHS_PATTERN: &str = r"^\s*0*([0-9]|1[0-2])([.][0-9]+)? *M\s*$";
 /// What to tell somebody who has typed one.
 pub const MONTHS_ADVICE: &str = "1M to 12M could mean minutes or months: write 1m for a minute, or 30d for a month";

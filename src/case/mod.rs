@@ -23,7 +23,7 @@ pub use self::{
     gaps::{Gap, Gaps},
     logs::{Bounds, Content, Log},
     note::Note,
-    options::Options,
+    options::{Options, USUAL_LIMIT, USUAL_RETENTION},
     snapshot::{Container, Event, NodeState, Pod, Snapshot, events_about},
     store::{CaseFile, name_of},
     update::file_of,

@@ -9,7 +9,6 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
 use tokio::{
     sync::{oneshot, watch},
     time::{sleep, timeout},
@@ -39,7 +38,7 @@ const PARALLEL: usize = 4;
 /// How long a drain waits for its pods to be stored.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 const PAUSES: ExponentialBuilder = pauses(Duration::from_millis(250), Duration::from_secs(30));
-/// Retention goes by the wall clock and sleep does not, so the two are compared this often.
+/// Retention goes by the API server's clock and sleep does not, so the two are compared this often.
 const LONGEST_SLEEP: Duration = Duration::from_hours(1);
 
 /// The records that show a hold, running or ending, each with its node's name.
@@ -119,7 +118,7 @@ impl Writer {
     /// Files a node's pods before its drain.
     pub async fn before_drain(&self, record: &Arc<Record>, node: &str, pods: Snapshot) {
         let Some(name) = file_of(record).filter(|_| self.is_on()) else { return };
-        let mut update = Update::of(record, Some(node.into()), Timestamp::now());
+        let mut update = Update::of(record, Some(node.into()), self.api.clock().now());
         update.healthy_drains.extend(record.hold().filter(|hold| !hold.condition.is_failed()).and(pods.failure));
         update.snapshots.push(PendingSnapshot::Begun(pods));
         let (sender, stored) = oneshot::channel();
@@ -153,9 +152,10 @@ impl Writer {
             if self.round(&mut catalog).await {
                 pauses = PAUSES.build();
             } else {
-                sleep(pauses.next().unwrap_or_default()).await;
+                // A file that cannot be written must not make a drain go without its pods being filed.
+                let _ = timeout(pauses.next().unwrap_or_default(), changes.wait_for(Backlog::is_urgent)).await;
             }
-            let left = catalog.next_expiry().map(|time| Timestamp::now().duration_until(time));
+            let left = catalog.next_expiry().map(|time| self.api.clock().now().duration_until(time));
             let left = left.map_or(LONGEST_SLEEP, |left| left.try_into().unwrap_or_default()).min(LONGEST_SLEEP);
             let _ = timeout(left, changes.wait_for(|backlog| !backlog.files.is_empty())).await;
             tokio::select! {
@@ -183,7 +183,7 @@ impl Writer {
 
     /// Lists the files, and queues what they have missed: a start, a step, an end, or the labels of today's version.
     async fn catch_up(&self, running: Option<Running>) -> Result<Catalog, Error> {
-        let (now, is_known) = (whole_seconds(Timestamp::now()), running.is_some());
+        let (now, is_known) = (whole_seconds(self.api.clock().now()), running.is_some());
         let by_file = |(record, node): (Arc<Record>, _)| Some((file_of(&record)?, (record, node)));
         let mut running: HashMap<_, _> = running.into_iter().flatten().filter_map(by_file).collect();
         let mut catalog = Catalog::new(self.options.case_retention, self.options.case_limit.into());
@@ -332,7 +332,7 @@ impl Writer {
 
     /// Deletes the files that are due. Returns whether nothing has to be tried again.
     async fn prune(&self, catalog: &mut Catalog, arriving: usize) -> bool {
-        if catalog.due(Timestamp::now(), arriving).is_empty() {
+        if catalog.due(self.api.clock().now(), arriving).is_empty() {
             return true;
         }
         // Files that somebody has deleted by hand have made room already.
@@ -344,7 +344,7 @@ impl Writer {
             return false;
         }
         catalog.keep_only(&uids);
-        let due = catalog.due(Timestamp::now(), arriving);
+        let due = catalog.due(self.api.clock().now(), arriving);
         let deleted = Gap::around(due.iter().filter_map(|(name, _)| catalog.time_of(name)));
         if !self.note_gaps(Gaps { deleted, never_filed: None }).await {
             return false;

@@ -2,13 +2,20 @@
 
 use serde_json::{Map, Value, json};
 
-use super::evidence::EvidenceConfig;
-use crate::base::{printable, truncated};
+use super::{evidence::EvidenceConfig, gardener::Cluster};
+use crate::{
+    base::{Length, printable, truncated},
+    case::{USUAL_LIMIT, USUAL_RETENTION},
+};
 
 const API_VERSION: &str = "machine-preserver.io/v1alpha1";
 const KIND: &str = "PreservationConfig";
 /// Every shoot owner writes into the same seed.
 const MOST_POLICIES: usize = 64;
+/// The `Extension` has it twice, in its spec and in its status.
+const MOST_BYTES: usize = 128 << 10;
+/// Only the `Extension`'s status has this field.
+const CASE_FLAGS: &str = "caseFlags";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -16,11 +23,13 @@ pub struct Config {
     /// As the flag `--keep-logs`.
     pub keep_logs: bool,
     pub evidence: EvidenceConfig,
+    /// The flags by which the shoot's own release of the chart kept case files longer than we would.
+    pub case_flags: Vec<String>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { policies: Vec::new(), keep_logs: true, evidence: EvidenceConfig::default() }
+        Self { policies: Vec::new(), keep_logs: true, evidence: EvidenceConfig::default(), case_flags: Vec::new() }
     }
 }
 
@@ -35,8 +44,68 @@ fn quoted(text: &str) -> String {
 }
 
 impl Config {
-    /// The error names the field.
+    /// Reads what an owner has written. The error names the field.
     pub fn parse(written: &Value) -> Result<Self, String> {
+        let bytes = written.to_string().len();
+        if bytes > MOST_BYTES {
+            return Err(format!(
+                "providerConfig has {} KiB, and may have at most {}",
+                bytes.div_ceil(1024),
+                MOST_BYTES >> 10
+            ));
+        }
+        Self::read_fields(written)
+    }
+
+    /// The last good one, from the `Extension`'s status.
+    pub fn stored(state: &Value) -> Self {
+        let mut state = state.clone();
+        let flags = state.as_object_mut().and_then(|fields| fields.remove(CASE_FLAGS)).unwrap_or_default();
+        Self {
+            case_flags: serde_json::from_value(flags).unwrap_or_default(),
+            ..Self::read_fields(&state).unwrap_or_default()
+        }
+    }
+
+    /// Takes over how long and how many case files the chart's controller keeps, where that is more than by default.
+    pub fn inherit_from(&mut self, deployment: &Value) {
+        let Some(arguments) = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array() else {
+            return;
+        };
+        let keeps_more = |flag: &&str| match flag.split_once('=') {
+            Some(("--case-retention", length)) => length.parse().is_ok_and(|length: Length| length > USUAL_RETENTION),
+            Some(("--case-limit", count)) => count.parse().is_ok_and(|count: u16| count > USUAL_LIMIT),
+            _ => false,
+        };
+        self.case_flags = arguments.iter().filter_map(Value::as_str).filter(keeps_more).map(Into::into).collect();
+    }
+
+    /// What names something that the Shoot does not have, and so has no effect.
+    pub fn unknown_names(&self, cluster: &Cluster) -> Vec<String> {
+        let mut all = Vec::new();
+        for (index, policy) in self.policies.iter().enumerate().filter(|_| !cluster.pools.is_empty()) {
+            let named =
+                policy.spec.get("pools").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+            all.extend(named.filter(|pool| cluster.pools.iter().all(|known| known != pool)).map(|pool| {
+                let why = format!(
+                    "the Shoot has no worker pool {}. Its pools are {}",
+                    quoted(pool),
+                    cluster.pools.join(", ")
+                );
+                format!("providerConfig.policies[{index}], {}: {why}", quoted(&policy.name))
+            }));
+        }
+        let keys = &self.evidence.credentials_resource_name;
+        if !keys.is_empty() && !cluster.secrets.contains_key(keys) {
+            all.push(format!(
+                "providerConfig.evidence.credentialsResourceName: spec.resources has no Secret {}",
+                quoted(keys)
+            ));
+        }
+        all
+    }
+
+    fn read_fields(written: &Value) -> Result<Self, String> {
         for (key, value) in written.as_object().into_iter().flatten() {
             let expected = match key.as_str() {
                 "apiVersion" => API_VERSION,
@@ -72,16 +141,18 @@ impl Config {
             }
             policies.push(NamedSpec { name, spec });
         }
-        Ok(Self { policies, keep_logs, evidence: EvidenceConfig::parse(&written["evidence"])? })
+        Ok(Self { policies, keep_logs, evidence: EvidenceConfig::parse(&written["evidence"])?, case_flags: Vec::new() })
     }
 
-    /// What [`Self::parse`] reads.
+    /// What [`Self::stored`] reads.
     pub fn to_json(&self) -> Value {
         let written = |NamedSpec { name, spec }: &NamedSpec| {
             spec.clone().into_iter().chain([("name".into(), name.as_str().into())]).collect::<Value>()
         };
         let policies: Value = self.policies.iter().map(written).collect();
-        json!({"apiVersion": API_VERSION, "kind": KIND, "keepLogs": self.keep_logs, "evidence": self.evidence, "policies": policies})
+        let mut state = json!({"apiVersion": API_VERSION, "kind": KIND, "keepLogs": self.keep_logs, "evidence": self.evidence, "policies": policies});
+        state[CASE_FLAGS] = json!(self.case_flags);
+        state
     }
 }
 

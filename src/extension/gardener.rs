@@ -9,7 +9,7 @@ use crate::{
     api::{Meta, Resource, Version},
     base::{truncated, whole_seconds},
     hold::Lifecycle,
-    provider::shoot_lifecycle,
+    provider::{is_being_restored, shoot_lifecycle},
 };
 
 const GROUP: &str = "extensions.gardener.cloud";
@@ -136,15 +136,17 @@ pub struct Finding {
     pub is_true: bool,
     pub reason: &'static str,
     pub message: String,
+    /// Gardener's dashboard shows a constraint only if it has one.
+    pub code: Option<&'static str>,
 }
 
 impl Finding {
     pub fn good(kind: &'static str, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { kind, is_true: true, reason, message: message.into() }
+        Self { kind, is_true: true, reason, message: message.into(), code: None }
     }
 
     pub fn bad(kind: &'static str, reason: &'static str, message: impl AsRef<str>) -> Self {
-        Self { kind, is_true: false, reason, message: truncated(message.as_ref(), 2048).into() }
+        Self { kind, is_true: false, reason, message: truncated(message.as_ref(), 2048).into(), code: None }
     }
 
     /// Puts it among the conditions. If it is there already, its times stay.
@@ -157,12 +159,14 @@ impl Finding {
             message: self.message.clone(),
             last_transition_time: now,
             last_update_time: now,
-            codes: None,
+            codes: self.code.map(|code| vec![code.into()]),
         };
         match conditions.iter_mut().find(|stored| stored.kind == self.kind) {
             None => conditions.push(fresh),
             Some(stored) if stored.status != status => *stored = fresh,
-            Some(stored) if stored.reason == fresh.reason && stored.message == fresh.message => {}
+            Some(stored)
+                if (&stored.reason, &stored.message, &stored.codes)
+                    == (&fresh.reason, &fresh.message, &fresh.codes) => {}
             Some(stored) => *stored = Condition { last_transition_time: stored.last_transition_time, ..fresh },
         }
     }
@@ -185,6 +189,10 @@ pub struct Cluster {
     /// Whether its API server is down, and is not being brought up.
     pub is_asleep: bool,
     pub is_force_deleted: bool,
+    /// Whether this seed is the one that it is moving to.
+    pub is_arriving: bool,
+    /// The names of its worker pools.
+    pub pools: Vec<String>,
     /// The Secret with a kubeconfig for the shoot. A rotation of its CA changes the name.
     pub generic_kubeconfig: String,
     /// The Secrets in the Shoot's `spec.resources`: for each entry's name, that of gardenlet's copy in the seed.
@@ -216,12 +224,15 @@ impl Cluster {
         // gardenlet also copies the spec of a Shoot that it is told to ignore.
         let is_acted_on = shoot["metadata"]["generation"] == shoot["status"]["observedGeneration"];
         let is_waking = is_acted_on && shoot["spec"]["hibernation"]["enabled"] != true;
+        let workers = shoot["spec"]["provider"]["workers"].as_array().into_iter().flatten();
         let resources = shoot["spec"]["resources"].as_array().into_iter().flatten();
         let secrets = resources.filter(|it| it["resourceRef"]["kind"] == "Secret").filter_map(|it| {
             Some((it["name"].as_str()?.into(), format!("ref-{}", it["resourceRef"]["name"].as_str()?)))
         });
         Ok(Self {
             secrets: secrets.collect(),
+            is_arriving: is_being_restored(&shoot),
+            pools: workers.filter_map(|worker| Some(worker["name"].as_str()?.into())).collect(),
             shoot: ShootName::deserialize(&shoot["metadata"]).unwrap_or_default(),
             lifecycle: lifecycle_of(&shoot),
             is_asleep: shoot["status"]["hibernated"] == true && !is_waking,

@@ -62,9 +62,15 @@ pub fn extras(problem: Option<String>) -> Finding {
     }
 }
 
-pub fn config(problem: Option<String>) -> Finding {
-    match problem {
-        None => Finding::good(CONFIG, "InForce", "The policies of providerConfig are in force."),
-        Some(problem) => Finding::bad(CONFIG, "Invalid", format!("The extension machine-preserver: {problem}.")),
-    }
+/// `problem` keeps the whole `providerConfig` from counting, and `unknown_names` only themselves.
+pub fn config(problem: Option<String>, unknown_names: &[String]) -> Finding {
+    let (reason, problem) = match problem {
+        Some(problem) => ("Invalid", problem),
+        None if unknown_names.is_empty() => {
+            return Finding::good(CONFIG, "InForce", "The policies of providerConfig are in force.");
+        }
+        None => ("UnknownName", format!("all else is in force, but {}", unknown_names.join("; "))),
+    };
+    let finding = Finding::bad(CONFIG, reason, format!("The extension machine-preserver: {problem}."));
+    Finding { code: Some("ERR_CONFIGURATION_PROBLEM"), ..finding }
 }

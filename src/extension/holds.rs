@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::objects::provider;
 use crate::{
-    api::{Api, Error, Meta, Resource},
+    api::{Api, Error, Meta, Resource, only_with},
     base::printable,
     hold::{State, Stored, keys},
     model::Machine,
@@ -70,6 +70,17 @@ impl Holds {
             0 => format!("the machine {first}"),
             more => format!("the machine {first} and {more} more"),
         })
+    }
+
+    /// No set would ever remove these. MCM deletes their VMs now, or when it next runs.
+    pub async fn delete_detached(&self, api: &Api, namespace: &str) -> Result<(), Error> {
+        for Machine { meta, .. } in self.machines.iter().filter(|it| it.origin().is_some() && !it.meta.is_deleting()) {
+            match api.delete(&MACHINES.within(namespace), &meta.name, &only_with(&meta.uid)).await {
+                Err(error) if error.is_not_found() => {}
+                outcome => drop(outcome?),
+            }
+        }
+        Ok(())
     }
 
     /// Gardener does this to every machine of a hibernating shoot, but only after it has waited for us.

@@ -4,7 +4,7 @@ use anyhow::ensure;
 
 use super::{
     gardener::{CLUSTERS, EXTENSIONS},
-    names::{HEARTBEAT, OWN_NAME, TYPE},
+    names::{CHARTS_CONTROLLER, HEARTBEAT, MANAGER, OWN_NAME, TYPE},
     objects::{self, DEPLOYMENTS, MANAGED_RESOURCES, Objects},
 };
 use crate::{
@@ -27,6 +27,8 @@ pub fn permissions(namespace: &str) -> anyhow::Result<Vec<Permission>> {
         Permission::new(Resource::NAMESPACES, &["get", "list", "watch", "patch"]),
         Permission::new(policy::RESOURCE, &["create", "update", "delete"]),
         Permission::watch(DEPLOYMENTS).named(objects::NAME),
+        Permission::new(DEPLOYMENTS, &["get"]).named(MANAGER),
+        Permission::new(DEPLOYMENTS, &["get"]).named(CHARTS_CONTROLLER),
         Permission::watch(MANAGED_RESOURCES).named(objects::NAME),
     ];
     // A server-side apply names its object even when it creates it, so RBAC can keep us to our own.
@@ -60,5 +62,7 @@ pub fn shared_manifests(options: &install::Options) -> anyhow::Result<String> {
         let home = options.account_namespace.as_ref().unwrap_or(namespace);
         objects.extend(install::account_with(OWN_NAME, home, permissions(namespace)?));
     }
+    objects.extend(guard::removal::keep("machine-preserver.shared-keep"));
+    objects.iter_mut().for_each(guard::removal::protect);
     install::to_yaml(&objects)
 }

@@ -8,3 +8,7 @@ pub const OWN_NAME: &str = "machine-preserver-extension";
 
 /// gardenlet believes our health conditions only while this Lease is renewed.
 pub const HEARTBEAT: &str = "gardener-extension-heartbeat";
+/// The Deployment of a shoot's pool manager.
+pub const MANAGER: &str = "machine-controller-manager";
+/// The Deployment of a shoot's own release of the chart.
+pub const CHARTS_CONTROLLER: &str = "machine-preserver";

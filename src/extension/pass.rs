@@ -12,8 +12,8 @@ use super::{
     gardener::{Cluster, EXTENSIONS, Extension, FINALIZER, Finding, OPERATION, OperationType, Status},
     health,
     holds::{Holds, held_machines},
-    names::TYPE,
-    objects::{Object, Objects},
+    names::{CHARTS_CONTROLLER, TYPE},
+    objects::{DEPLOYMENTS, Object, Objects},
     operation::{self, Due, Progress},
     policies::Policies,
     seed::{Seed, Write},
@@ -99,12 +99,18 @@ impl Pass<'_> {
         // Once we succeed, Gardener stops MCM without waiting for a machine that no set counts.
         let holds = Holds::among(&self.seed.api, MACHINES, self.namespace).await?;
         holds.hurry_detached(&self.seed.api, self.namespace).await?;
-        Ok(match holds.unfinished() {
-            None => Progress::Done("Every hold has ended for the hibernation".into()),
-            Some(left) if age < self.seed.hibernation_wait => {
-                Progress::Waiting(format!("Hibernation waits for {left}"))
-            }
-            Some(left) => Progress::Done(format!("Hibernation has waited in vain for {left}, and goes on")),
+        let Some(left) = holds.unfinished() else {
+            return Ok(Progress::Done("Every hold has ended for the hibernation".into()));
+        };
+        // Gardener starts a stopped MCM only after it has waited for us.
+        Ok(if self.seed.manager_runs(self.namespace).await? == Some(false) {
+            Progress::Done(format!("MCM is stopped, so the hibernation does not wait for {left}"))
+        } else if age < self.seed.hibernation_wait {
+            Progress::Waiting(format!("Hibernation waits for {left}"))
+        } else {
+            Progress::Failing(format!(
+                "MCM has not deleted {left}, and that VM would run until the Shoot wakes. MCM's log says why"
+            ))
         })
     }
 
@@ -128,7 +134,7 @@ impl Pass<'_> {
             seed.label(&namespace, Some("true")).await?;
             findings.push(self.keep_policies(status).await?);
         }
-        let objects = Objects::new(seed, &namespace, &self.cluster, &Config::parse(&status.state).unwrap_or_default())?;
+        let objects = Objects::new(seed, &namespace, &self.cluster, &Config::stored(&status.state))?;
         for object in objects.roles.iter().chain(&objects.secrets) {
             seed.keep(object, write).await?;
         }
@@ -176,13 +182,15 @@ impl Pass<'_> {
     }
 
     async fn keep_policies(&self, status: &mut Status) -> anyhow::Result<Finding> {
+        let mut last_good = Config::stored(&status.state);
+        last_good.inherit_from(&self.seed.read(&DEPLOYMENTS.within(self.namespace), CHARTS_CONTROLLER).await?);
         let follow = async {
             let policies = Policies::read(&self.seed.api, self.namespace).await?;
-            policies.follow(&self.extension.spec.provider_config, &status.state).await
+            policies.follow(&self.extension.spec.provider_config, last_good).await
         };
         let outcome = follow.await.context("cannot write the policies")?;
         status.state = outcome.in_force.to_json();
-        Ok(health::config(outcome.problem))
+        Ok(health::config(outcome.problem, &outcome.in_force.unknown_names(&self.cluster)))
     }
 
     async fn want_constraints(&self, mut findings: Vec<Finding>, write: Write) -> anyhow::Result<()> {

@@ -11,13 +11,20 @@ use super::{
 };
 use crate::{
     api::{Api, Error, Resource, only_with},
-    policy::{self, Policy},
+    policy::{self, POSITION, Policy},
 };
 
 pub struct Policies<'a> {
     api: &'a Api,
     resource: Resource,
     stored: BTreeMap<String, Value>,
+}
+
+/// A policy of the Shoot, with its place in the list and the name of its object.
+struct Wanted<'a> {
+    name: String,
+    position: usize,
+    written: &'a NamedSpec,
 }
 
 pub struct Outcome {
@@ -43,7 +50,7 @@ impl<'a> Policies<'a> {
     }
 
     /// Writes all of `written` or none of it.
-    pub async fn follow(&self, written: &Value, last_good: &Value) -> Result<Outcome, Error> {
+    pub async fn follow(&self, written: &Value, last_good: Config) -> Result<Outcome, Error> {
         let checked = match Config::parse(written) {
             Ok(config) => self.refusal(&config).await?.map_or(Ok(config), Err),
             unreadable => unreadable,
@@ -51,15 +58,19 @@ impl<'a> Policies<'a> {
         match checked {
             Ok(config) => {
                 self.write(&config).await?;
-                Ok(Outcome { problem: self.taken_name(&config), in_force: config })
+                Ok(Outcome { problem: None, in_force: Config { case_flags: last_good.case_flags, ..config } })
             }
             Err(why) => {
-                let in_force = Config::parse(last_good).unwrap_or_default();
                 // Only what is missing, as on a new seed. Whatever is there was good when it was written.
-                for policy in in_force.policies.iter().filter(|policy| !self.stored.contains_key(&policy.name)) {
+                for policy in self.wanted(&last_good).iter().filter(|policy| !self.stored.contains_key(&policy.name)) {
                     self.write_one(self.api, policy).await?;
                 }
-                Ok(Outcome { in_force, problem: Some(format!("{why}. The last good policies stay in force")) })
+                let rest = if last_good.policies.is_empty() {
+                    "None of its policies is in force, so failed machines are not held"
+                } else {
+                    "The last good policies stay in force"
+                };
+                Ok(Outcome { in_force: last_good, problem: Some(format!("{why}. {rest}")) })
             }
         }
     }
@@ -68,60 +79,65 @@ impl<'a> Policies<'a> {
         self.write(&Config::default()).await
     }
 
+    /// The objects for a config. One whose name an operator's policy has gets a longer name, for as long as that lasts.
+    fn wanted<'c>(&self, config: &'c Config) -> Vec<Wanted<'c>> {
+        let is_anothers = |name: &str| self.stored.get(name).is_some_and(|stored| !is_ours(stored));
+        let object = |(position, written): (usize, &'c NamedSpec)| {
+            let mut name = written.name.clone();
+            while is_anothers(&name) || (name != written.name && config.policies.iter().any(|other| other.name == name))
+            {
+                name.push_str(".of-shoot");
+            }
+            Wanted { name, position, written }
+        };
+        config.policies.iter().enumerate().map(object).collect()
+    }
+
     /// The first thing that the API server would refuse, or that the controller could not read.
     async fn refusal(&self, config: &Config) -> Result<Option<String>, Error> {
         let dry_run = self.api.dry_run();
-        for (index, policy) in config.policies.iter().enumerate().filter(|(_, policy)| self.needs_write(policy)) {
+        for policy in self.wanted(config).iter().filter(|policy| self.needs_write(policy)) {
             let why = match self.write_one(&dry_run, policy).await {
                 Ok(text) => Policy::parse(&text)?.layer.problems.into_iter().next(),
-                Err(Error::Refused { code: 400 | 413 | 422, message, .. }) => Some(message),
+                Err(Error::Refused { code: 400 | 413 | 422, message, .. } | Error::Invalid(message)) => Some(message),
                 Err(error) => return Err(error),
             };
             if let Some(why) = why {
-                return Ok(Some(problem(index, policy, &why)));
+                return Ok(Some(problem(policy.position, policy.written, &why)));
             }
         }
         Ok(None)
     }
 
-    fn taken_name(&self, config: &Config) -> Option<String> {
-        let is_taken = |policy: &NamedSpec| self.stored.get(&policy.name).is_some_and(|stored| !is_ours(stored));
-        let (index, policy) = config.policies.iter().enumerate().find(|(_, policy)| is_taken(policy))?;
-        Some(problem(index, policy, "it is left out, since an operator's policy has that name. Choose another"))
-    }
-
-    fn needs_write(&self, policy: &NamedSpec) -> bool {
-        let differs = |stored: &Value| is_ours(stored) && stored["spec"].as_object() != Some(&policy.spec);
-        self.stored.get(&policy.name).is_none_or(differs)
+    fn needs_write(&self, policy: &Wanted) -> bool {
+        self.stored.get(&policy.name).is_none_or(|stored| {
+            stored["spec"].as_object() != Some(&policy.written.spec)
+                || stored["metadata"]["annotations"][POSITION].as_str() != Some(&policy.position.to_string())
+        })
     }
 
     async fn write(&self, config: &Config) -> Result<(), Error> {
-        // Of two policies for one pool the older wins, and within a second the first by name. Writing them by name
-        // gives the same winner however long the writes take.
-        let wanted: BTreeMap<_, _> = config.policies.iter().map(|policy| (&policy.name, policy)).collect();
-        let mut due: Vec<_> = wanted.values().filter(|policy| self.needs_write(policy)).collect();
+        let mut wanted = self.wanted(config);
         // A pool gets its own policy before the one for every pool is lowered, so no hold is cut in between.
-        due.sort_by_key(|policy| policy.spec.get("pools").is_none_or(Value::is_null));
-        for policy in due {
+        wanted.sort_by_key(|policy| !policy.written.spec.contains_key("pools"));
+        for policy in wanted.iter().filter(|policy| self.needs_write(policy)) {
             self.write_one(self.api, policy).await?;
         }
         // Last, so that a pool whose policy is renamed is never without one.
-        for (name, stored) in self.stored.iter().filter(|(name, stored)| is_ours(stored) && !wanted.contains_key(name))
-        {
+        let is_left = |(name, stored): &(&String, &Value)| is_ours(stored) && wanted.iter().all(|it| it.name != **name);
+        for (name, stored) in self.stored.iter().filter(is_left) {
             let uid = stored["metadata"]["uid"].as_str().unwrap_or_default();
             self.api.delete(&self.resource, name, &only_with(uid)).await?;
         }
         Ok(())
     }
 
-    async fn write_one(&self, api: &Api, NamedSpec { name, spec }: &NamedSpec) -> Result<String, Error> {
+    async fn write_one(&self, api: &Api, Wanted { name, position, written }: &Wanted<'_>) -> Result<String, Error> {
         let new = json!({"name": name, "labels": {MANAGED_BY: OWN_NAME}});
-        let metadata = self.stored.get(name).map_or(&new, |stored| &stored["metadata"]);
+        let mut metadata = self.stored.get(name).map_or(new, |stored| stored["metadata"].clone());
+        metadata["annotations"][POSITION] = position.to_string().into();
         let policy = json!({
-            "apiVersion": self.resource.api_version(),
-            "kind": self.resource.kind,
-            "metadata": metadata,
-            "spec": spec,
+            "apiVersion": self.resource.api_version(), "kind": self.resource.kind, "metadata": metadata, "spec": written.spec,
         });
         api.store_strictly(&self.resource, name, &policy).await
     }

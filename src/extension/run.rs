@@ -36,6 +36,9 @@ pub struct Options {
     /// The image of the shoots' controllers
     #[arg(long, value_name = "IMAGE", value_parser = image)]
     image: String,
+    /// A Secret in each shoot's namespace with which to pull it. It can be repeated
+    #[arg(long, value_name = "NAME")]
+    image_pull_secret: Vec<String>,
     /// The seed [default: as kubectl finds it, or the pod's own]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -58,7 +61,16 @@ fn image(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let Options { namespace, image, kubeconfig, garden_kubeconfig, serving, hibernation_wait, runbook_url } = options;
+    let Options {
+        namespace,
+        image,
+        image_pull_secret: pull_secrets,
+        kubeconfig,
+        garden_kubeconfig,
+        serving,
+        hibernation_wait,
+        runbook_url,
+    } = options;
     let (listener, stop) = (telemetry::listen(&serving.listen).await?, stop_signal()?);
     let ungated = Api::from_kubeconfig(kubeconfig.as_deref()).await?;
     check(&ungated, &namespace).await?;
@@ -70,7 +82,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let gate = leadership.clone();
     let api = ungated.gated(move || gate.is_held());
     let hibernation_wait = Duration::from_secs(hibernation_wait.as_seconds().into());
-    let seed = Seed { api: api.clone(), image, runbook_url, hibernation_wait };
+    let seed = Seed { api: api.clone(), image, pull_secrets, runbook_url, hibernation_wait };
     let dispatcher = Arc::new(Dispatcher::new(seed, Garden::new(garden_kubeconfig)));
     let counted = dispatcher.clone();
     let metrics = move || telemetry::extension_metrics(counted.counts());

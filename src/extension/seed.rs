@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::{
     gardener::{CLUSTERS, Cluster},
-    objects::Object,
+    names::MANAGER,
+    objects::{DEPLOYMENTS, Object},
 };
 use crate::{
     api::{Api, Meta, Resource, only_with},
@@ -20,6 +21,7 @@ pub struct Seed {
     /// It writes only while this replica leads.
     pub api: Api,
     pub image: String,
+    pub pull_secrets: Vec<String>,
     pub runbook_url: Option<String>,
     pub hibernation_wait: Duration,
 }
@@ -81,6 +83,12 @@ impl Seed {
             self.api.delete(resource, name, &options).await.with_context(failed)?;
         }
         Ok(true)
+    }
+
+    /// Whether Gardener wants a shoot's pool manager to run. `None` if it has not deployed one.
+    pub async fn manager_runs(&self, namespace: &str) -> anyhow::Result<Option<bool>> {
+        let manager = self.read(&DEPLOYMENTS.within(namespace), MANAGER).await?;
+        Ok((!manager.is_null()).then(|| manager["spec"]["replicas"] != 0))
     }
 
     pub async fn cluster(&self, namespace: &str) -> anyhow::Result<Cluster> {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{api::Meta, hold::Lifecycle, provider::MACHINES};
 
-/// How long a deletion waits for what costs nothing if it is left. gardenlet waits 3 minutes for it.
+/// How long a deletion waits before it says what is in the way. gardenlet waits 3 minutes for it.
 const DELETION_TIMEOUT: Duration = Duration::from_mins(2);
 
 pub struct Teardown<'a> {
@@ -44,14 +44,30 @@ impl Teardown<'_> {
     }
 
     pub async fn delete(&self, constraints: &watch::Sender<Option<Wanted>>) -> anyhow::Result<Progress> {
-        if self.cluster.lifecycle == Lifecycle::Moving && !self.cluster.is_force_deleted {
+        let Cluster { lifecycle, is_arriving, is_force_deleted, is_asleep, .. } = *self.cluster;
+        if lifecycle == Lifecycle::Moving && !is_arriving && !is_force_deleted {
             return self.migrate().await;
         }
         let namespace = self.seed.namespace(self.namespace).await?;
         let objects = Objects::new(self.seed, &namespace, self.cluster, &Config::default())?;
-        let can_reach_shoot = !self.cluster.is_force_deleted && !self.cluster.is_asleep;
-        if can_reach_shoot && let Some(waiting) = self.end_holds(&objects).await? {
-            return Ok(Progress::Waiting(waiting));
+        // The API server of a shoot that hibernates may go at any moment, and its Nodes go anyway.
+        let can_reach_shoot = !is_force_deleted && !is_asleep && lifecycle != Lifecycle::Hibernating;
+        let waiting = match () {
+            () if is_force_deleted => None,
+            () if !can_reach_shoot => self.delete_detached().await?,
+            // Gardener starts MCM once every Machine has arrived.
+            () if is_arriving && self.seed.manager_runs(self.namespace).await? != Some(true) => {
+                Some("the restore has not brought back the machines yet, and some may be held".into())
+            }
+            () => self.end_holds(&objects).await?,
+        };
+        // Giving up would leave marks that nobody removes, or a VM that nobody deletes.
+        match waiting {
+            Some(what) if self.age < DELETION_TIMEOUT => {
+                return Ok(Progress::Waiting(format!("Ending the holds: {what}")));
+            }
+            Some(what) => bail!("machine-preserver cannot be turned off yet: {what}"),
+            None => {}
         }
         let wanted = Some(Wanted { shoot: self.cluster.shoot.clone(), findings: Vec::new() });
         let is_news = constraints.send_if_modified(|old| std::mem::replace(old, wanted.clone()) != wanted);
@@ -64,6 +80,15 @@ impl Teardown<'_> {
         } else {
             Progress::Done("The controller is removed".into())
         })
+    }
+
+    /// Ends the holds without the shoot's API server, and says what it is waiting for.
+    async fn delete_detached(&self) -> anyhow::Result<Option<String>> {
+        let (api, holds) = (&self.seed.api, Holds::among(&self.seed.api, MACHINES, self.namespace).await?);
+        holds.delete_detached(api, self.namespace).await?;
+        holds.hurry_detached(api, self.namespace).await?;
+        let is_worth_waiting = !self.cluster.is_asleep && self.seed.manager_runs(self.namespace).await? != Some(false);
+        Ok(holds.unfinished().filter(|_| is_worth_waiting).map(|left| format!("MCM has not deleted {left}")))
     }
 
     /// Runs `cleanup` as a Job, and says what it is waiting for.
@@ -80,8 +105,10 @@ impl Teardown<'_> {
         let has_controller = !seed.keep(&objects.deployment, Write::Never).await?.is_null();
         let may_have_marks = holds.has_machines && has_controller && !has_succeeded;
         let left = match holds.unfinished() {
-            Some(left) => left,
-            None if may_have_marks && self.age < DELETION_TIMEOUT => "the marks on the nodes".into(),
+            Some(left) => format!("ended the hold of {left}"),
+            None if may_have_marks && self.cluster.lifecycle != Lifecycle::Deleting => {
+                "removed the marks on the nodes".into()
+            }
             None => return Ok(None),
         };
         for object in objects.roles.iter().chain(&objects.secrets).chain([&objects.managed_resource]) {
@@ -93,11 +120,7 @@ impl Teardown<'_> {
             // The next look starts another.
             seed.remove(&objects.cleanup).await?;
         }
-        // Giving up would leave a VM that nobody deletes.
-        if self.age >= DELETION_TIMEOUT {
-            bail!("the Job {} has not ended the hold of {left}. Its log says why", objects.cleanup.name);
-        }
-        Ok(Some(format!("Ending the holds: waiting for {left}")))
+        Ok(Some(format!("the Job {} has not {left}. Its pod's status or log says why", objects.cleanup.name)))
     }
 
     /// Says whether the resource manager may still be at work in the shoot.

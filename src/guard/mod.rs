@@ -11,6 +11,7 @@ pub mod notes;
 pub mod own_objects;
 pub mod policies;
 pub mod probe;
+pub mod removal;
 mod rules;
 pub mod shared;
 pub mod signatures;

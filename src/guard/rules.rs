@@ -7,7 +7,7 @@
 //! | | … of any other failed machine | Its verdict, or 5 minutes after the failure |
 //! | `scale-down` | The taint that begins a node's removal, on a held Node | Its deadline, or `guard-until` |
 //! | | … on a plain node that is armed and not ready | One hold's length after it stopped being ready |
-//! | | … on a Node with an unanswered `now` | The controller answers, since a request has no time of its own |
+//! | | … on a Node with an unanswered `now` | The controller answers, or 72 hours after it was written |
 //!
 //! A garbled time or length protects nothing, or a refusal could last for ever. So a hold shows its time twice.
 
@@ -18,7 +18,7 @@ use super::{
     admission::rule,
     cel::{ANNOTATIONS, DURATION_PATTERN, LABELS, NEW_ANNOTATIONS, NEW_LABELS, NOW, annotation, time_passes},
     manager::by_manager,
-    values::{own_signature, readable_values},
+    values::{own_marks, own_signatures, readable_values},
 };
 use crate::hold::keys::{
     self, ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, PREFIX, PRESERVE, PRESERVE_SHARED, PRESERVED, STATE, VERDICT,
@@ -26,6 +26,9 @@ use crate::hold::keys::{
 
 /// How long a failed machine that nobody asked about waits for a verdict.
 const VERDICT_TIMEOUT: &str = "5m";
+
+/// How long a `now` that no controller answers protects its Node: as long as the usual hold would have.
+const ANSWER_TIMEOUT: &str = "72h";
 
 /// What one policy says, without the frame that all share.
 pub struct Rules {
@@ -96,6 +99,18 @@ pub(super) fn adoption(rules: &DeletionRules) -> Rules {
     }
 }
 
+/// Whether a Node's request is older than [`ANSWER_TIMEOUT`], by the API server's note of who last wrote it, and when.
+fn has_lapsed() -> String {
+    let owns = |key| format!("m.?fieldsV1[?'f:metadata'][?'f:annotations'][?'f:{key}'].hasValue()");
+    let writes = format!(
+        "dyn(oldObject).metadata.?managedFields.orValue([]).filter(m, {} || {})",
+        owns(PRESERVE),
+        owns(PRESERVE_SHARED)
+    );
+    let is_old = time_passes("m.?time.orValue('')", &format!("t + duration('{ANSWER_TIMEOUT}') <= {NOW}"));
+    format!("[{writes}].all(w, size(w) > 0 && w.all(m, {is_old}))")
+}
+
 pub(super) fn scale_down(rules: &GuardRules) -> Rules {
     let tainted =
         |object| format!("dyn({object}).spec.?taints.orValue([]).exists(t, t.key in {:?})", rules.removal_taints);
@@ -116,7 +131,8 @@ pub(super) fn scale_down(rules: &GuardRules) -> Rules {
                 // Only until the controller has answered: a refused or spent request protects nothing.
                 format!(
                     "!({request}.trim().lowerAscii() in ['now', 'true'] \
-                     && {ANNOTATIONS}[?'{STATE}'].orValue('armed') == 'armed')"
+                     && {ANNOTATIONS}[?'{STATE}'].orValue('armed') == 'armed') || {}",
+                    has_lapsed()
                 ),
                 "this node has a request to be held now".into(),
             ),
@@ -138,7 +154,7 @@ pub(super) fn machine_requests(rules: &DeletionRules, by_manager: &str) -> Rules
         matches: rule(rules.machines.group, &[rules.machines.plural], &["CREATE", "UPDATE"]),
         // The pool manager copies annotations from a template. Refusing it would stop the pool.
         applies: format!("!({by_manager}) && {NEW_ANNOTATIONS} != {ANNOTATIONS}"),
-        checks: readable_values(),
+        checks: [readable_values(), vec![own_marks("authorizer.requestResource.check('delete').allowed()")]].concat(),
     }
 }
 
@@ -170,7 +186,12 @@ pub(super) fn node_requests(rules: &GuardRules) -> Rules {
     let cordoned = |object| format!("dyn({object}).?spec.?unschedulable.orValue(false)");
     let mut checks = vec![
         (
-            format!("!({by_node}) || ({} && {})", same(NEW_ANNOTATIONS, ANNOTATIONS), same(NEW_LABELS, LABELS)),
+            // A kubelet brings its pool's labels along, whatever they are called.
+            format!(
+                "!({by_node}) || ({} && ['{PRESERVED}', '{}'].all(k, {NEW_LABELS}[?k] == {LABELS}[?k]))",
+                same(NEW_ANNOTATIONS, ANNOTATIONS),
+                keys::COLLECTOR
+            ),
             "a kubelet may not change a request or the state of a hold".to_owned(),
         ),
         (
@@ -185,7 +206,8 @@ pub(super) fn node_requests(rules: &GuardRules) -> Rules {
         ),
     ];
     checks.extend(readable_values());
-    checks.push(own_signature());
+    checks.extend(own_signatures());
+    checks.push(own_marks("authorizer.group('').resource('nodes').subresource('status').check('patch').allowed()"));
     // Every status update of every kubelet comes by here, so nearly all must leave at once.
     Rules {
         matches: rule("", &["nodes", "nodes/status"], &["CREATE", "UPDATE"]),

@@ -69,15 +69,31 @@ fn new_value(key: &str, test: &str) -> String {
     )
 }
 
-/// CEL that must be true, with the message if it is not. A Node that is only being created has no UID to sign for.
-pub(super) fn own_signature() -> (String, String) {
-    let is_writers = format!(
-        "[{}].all(v, v == '' || (v.matches('^[0-9a-f]{{{DIGITS}}} ') && v.substring({}) == request.userInfo.username))",
-        annotation(NEW_ANNOTATIONS, SIGNED),
-        DIGITS + 1
-    );
+/// CEL that must be true, each with the message if it is not. A Node that is only being created has no UID to sign for.
+pub(super) fn own_signatures() -> [(String, String); 2] {
+    [SIGNED, keys::ORDER_SIGNED].map(|key| {
+        let is_writers = format!(
+            "[{}].all(v, v == '' || (v.matches('^[0-9a-f]{{{DIGITS}}} ') && v.substring({}) == request.userInfo.username))",
+            annotation(NEW_ANNOTATIONS, key),
+            DIGITS + 1
+        );
+        (
+            format!("oldObject == null || {NEW_ANNOTATIONS}[?'{key}'] == {ANNOTATIONS}[?'{key}'] || {is_writers}"),
+            format!("the annotation {key} is written by kubectl preserve, and takes no name but your own"),
+        )
+    })
+}
+
+/// Keeps whoever may only ask for holds from writing the answer. `is_trusted` is CEL that holds for the controller and
+/// for administrators, and for none of the plugin's roles.
+pub(super) fn own_marks(is_trusted: &str) -> (String, String) {
+    use keys::{ADDENDUM, ARMED, DETACHED, EXPIRES_AT, GUARD_UNTIL, RECORD, STATE, UNHEALTHY_SINCE, VERDICT};
+    let own =
+        [RECORD, ADDENDUM, STATE, EXPIRES_AT, GUARD_UNTIL, ARMED, UNHEALTHY_SINCE, VERDICT, DETACHED].join("', '");
+    let is_untouched =
+        format!("['{own}'].all(k, !(k in {NEW_ANNOTATIONS}) || {NEW_ANNOTATIONS}[?k] == {ANNOTATIONS}[?k])");
     (
-        format!("oldObject == null || {NEW_ANNOTATIONS}[?'{SIGNED}'] == {ANNOTATIONS}[?'{SIGNED}'] || {is_writers}"),
-        format!("the annotation {SIGNED} is written by kubectl preserve, and takes no name but your own"),
+        format!("oldObject == null || {is_untouched} || {is_trusted}"),
+        format!("only the controller writes {RECORD} and what it shows of it. To change a hold, use kubectl preserve"),
     )
 }

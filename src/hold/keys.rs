@@ -14,6 +14,8 @@ pub const REASON: &str = "machine-preserver.io/reason";
 pub const OWNER: &str = "machine-preserver.io/owner";
 pub const DRAIN: &str = "machine-preserver.io/drain";
 pub const SIGNED: &str = "machine-preserver.io/signed";
+/// Who gave the orders that stand on an object.
+pub const ORDER_SIGNED: &str = "machine-preserver.io/order-signed";
 pub const REQUEST: [&str; 8] = [PRESERVE, PRESERVE_SHARED, PRESERVE_WHEN_FAILED, FOR, UNTIL, REASON, OWNER, DRAIN];
 
 /// The label on a held Machine and its Node.

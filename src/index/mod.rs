@@ -467,6 +467,11 @@ impl Index {
         (self.circumstances.nodes != NodeWatch::NeverListed).then(|| overview::overview(&self.cache, &mut self.pools))
     }
 
+    /// Whether any machine is held or detached.
+    pub fn has_holds(&self) -> bool {
+        self.pools.have_holds()
+    }
+
     pub fn pool_names(&mut self) -> PoolNames {
         self.pools.names(&self.cache)
     }
@@ -488,6 +493,6 @@ impl Index {
     pub fn status_of(&self, policy: &Policy, names: &PoolNames, matching: &MatchingNodes) -> Value {
         let covered = names.with_machines.iter().filter(|pool| policy.covers(pool));
         let pools: Vec<_> = covered.filter_map(|pool| self.pools.view(pool, &self.cache)).collect();
-        policy::status(policy, &pools, &names.empty, matching, self.now())
+        policy::status(policy, &pools, &names.empty, matching, self.cache.provider().ignored_setting(), self.now())
     }
 }

@@ -9,9 +9,11 @@ use super::{cache::Cache, pools::Pools};
 use crate::{
     hold::{Record, State, Usage},
     model::Machine,
-    policy::{MachineOverview, Overview, stem},
+    policy::{MachineOverview, Overview, stem, without_effect},
     provider::NO_POOL,
 };
+
+const MOST_PROBLEMS: usize = 20;
 
 pub fn overview(cache: &Cache, pools: &mut Pools) -> Overview {
     let provider = cache.provider();
@@ -23,6 +25,13 @@ pub fn overview(cache: &Cache, pools: &mut Pools) -> Overview {
     for name in &names.empty {
         overview.add_pool(name, &cache.settings(name), &Usage::default(), BTreeSet::new());
     }
+    let exists = |name: &str| names.with_machines.iter().chain(&names.empty).any(|pool| **pool == *name);
+    let in_vain = cache.policies().values().flat_map(|policy| {
+        let all = without_effect(policy, exists, provider.ignored_setting());
+        all.into_iter().map(|what| format!("{}: {what}", policy.layer.source))
+    });
+    overview.problems = in_vain.collect::<BTreeSet<_>>().into_iter().take(MOST_PROBLEMS).collect();
+    overview.failure_rule = provider.own_failure_rule().map(Into::into);
     overview.machines.extend(cache.fleet().machines().filter_map(|machine| {
         Some(MachineOverview { record: unseen_record(cache, machine)?.to_json(), name: machine.meta.name.to_string() })
     }));

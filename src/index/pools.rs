@@ -90,6 +90,10 @@ impl Pools {
         }
     }
 
+    pub fn have_holds(&self) -> bool {
+        self.by_name.values().any(|pool| pool.usage.holds() + pool.usage.detached() > 0)
+    }
+
     pub fn forget_settings(&mut self) {
         self.by_name.values_mut().for_each(|pool| drop(pool.settings.take()));
     }

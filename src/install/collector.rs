@@ -23,8 +23,8 @@ pub fn objects(names: &Names, image: &str, kubelet_dir: &str) -> Vec<Value> {
     labels["app.kubernetes.io/name"] = COLLECTOR_NAME.into();
     of_set["namespace"] = namespace.as_str().into();
     // A pod on a dead node is never ready, which is no fault of the installation.
-    of_set["annotations"] =
-        json!({"resources.gardener.cloud/skip-health-check": "true", "argocd.argoproj.io/ignore-healthcheck": "true"});
+    of_set["annotations"] = json!({"resources.gardener.cloud/skip-health-check": "true", "argocd.argoproj.io/ignore-healthcheck": "true",
+        "argocd.argoproj.io/sync-wave": "1"});
     let daemon_set = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": of_set, "spec": {
         "selector": {"matchLabels": labels},
         "revisionHistoryLimit": 1,

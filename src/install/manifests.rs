@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{collector, evidence, options::Options, permissions};
 use crate::{
     api::to_json,
-    guard,
+    guard::{self, removal},
     installation::{Side, metadata},
     provider::Provider,
 };
@@ -21,6 +21,10 @@ pub fn objects(account: &str, options: &Options, provider: &dyn Provider) -> Vec
     let mut objects = Vec::new();
     objects.extend(sides.contains(&Side::Control).then(crate::policy::crd));
     objects.extend(guard::policies::objects(&options.provider, &rules, &sides));
+    objects.extend(removal::keep(&options.provider.cluster_wide_name("keep")));
+    if options.rbac && sides.contains(&Side::Control) {
+        objects.extend(removal::wait_for_holds(&options.provider));
+    }
     let has_nodes = sides.contains(&Side::Target);
     let image = options.image.as_ref().filter(|_| has_nodes && options.evidence.evidence);
     if has_nodes && !options.cases.is_system() {
@@ -37,6 +41,7 @@ pub fn objects(account: &str, options: &Options, provider: &dyn Provider) -> Vec
     objects.extend(
         image.into_iter().flat_map(|it| collector::objects(&options.evidence_names(), it, &options.kubelet_dir)),
     );
+    objects.iter_mut().for_each(removal::protect);
     objects
 }
 

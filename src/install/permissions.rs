@@ -83,6 +83,8 @@ pub fn for_users(case_namespace: &str) -> Vec<Permission> {
         Permission::new(Resource::LEASES.within(case_namespace), &["list"]),
         // They stand in for the timeline of a hold that has no case file.
         Permission::new(Resource::EVENTS.within("default"), &["list"]).optional(),
+        // To name a policy that no controller serves.
+        Permission::new(policy::RESOURCE, &["list"]).optional(),
     ]
 }
 

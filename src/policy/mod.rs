@@ -8,7 +8,7 @@ mod types;
 
 pub use self::{
     overview::{InForce, MachineOverview, Overview, PoolOverview, stem},
-    read::Policy,
-    status::{MatchingNodes, PoolView, status},
+    read::{POSITION, Policy},
+    status::{MatchingNodes, PoolView, status, without_effect},
     types::{RESOURCE, crd},
 };

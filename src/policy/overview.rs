@@ -28,6 +28,10 @@ pub struct Overview {
     pub unlabelled: Option<String>,
     /// The machines that have a record and no Node to show it.
     pub machines: Vec<MachineOverview>,
+    /// What the first few policies say in vain.
+    pub problems: Vec<String>,
+    /// When a node that is not ready counts as failed, if `failedAfter` does not always decide that.
+    pub failure_rule: Option<String>,
     /// How many did not fit.
     pub pools_omitted: usize,
     pub machines_omitted: usize,
@@ -99,7 +103,7 @@ impl Overview {
             holds: usage.holds(),
             settings: rows.collect(),
             used: counts.chain(budget).filter(|(_, amount)| *amount > 0).collect(),
-            problems: settings.problems.iter().take(4).cloned().collect(),
+            problems: settings.problems.iter().take(4).cloned().chain(settings.cut_timeout()).collect(),
             machines,
         });
     }
@@ -164,7 +168,7 @@ mod tests {
         let budget = Resources([("memory".to_owned(), 1000 << 36)].into_iter().collect());
         let values = Values { timeout: Some(Length::hours(12)), budget, ..Values::default() };
         let source = Source { rank: Rank::PoolPolicy, created: None, name: "gpu".into() };
-        Settings::merge(&[Layer { source, values, problems: Vec::new() }])
+        Settings::merge(&[Layer { source, position: None, values, problems: Vec::new() }])
     }
 
     fn read_back(overview: Overview) -> Overview {

@@ -10,6 +10,9 @@ use crate::{
     hold::{FailureCondition, Layer, Rank, Source, Values},
 };
 
+/// The annotation with a policy's place in a Shoot's list.
+pub const POSITION: &str = "machine-preserver.io/position";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
     pub meta: Meta,
@@ -28,6 +31,7 @@ impl Policy {
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         let object: Value = serde_json::from_str(text)?;
         let mut meta = Meta::deserialize(&object["metadata"])?;
+        let position = meta.annotations.get(POSITION).and_then(|text| text.parse().ok());
         meta.annotations.keep(|_| false);
         let (mut readable, mut problems) = (Map::new(), Vec::new());
         for (key, value) in object["spec"].as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
@@ -56,7 +60,7 @@ impl Policy {
             conditions: conditions
                 .map(|it| ["type", "status", "lastTransitionTime"].map(|key| it[key].clone()))
                 .collect(),
-            layer: Layer { source, values, problems },
+            layer: Layer { source, position, values, problems },
             meta,
             pools,
             keys,

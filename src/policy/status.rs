@@ -25,12 +25,14 @@ pub struct PoolView<'a> {
 /// How many nodes of a pool have a condition with some status, for the conditions that any rule names.
 pub type MatchingNodes = HashMap<(Arc<str>, Arc<str>, Option<bool>), u32>;
 
-/// A policy's status. `empty` names the pools that exist and have no machines.
+/// A policy's status. `empty` names the pools that exist and have no machines, and `ignored` a field that the provider
+/// has no use for, with the reason.
 pub fn status(
     policy: &Policy,
     pools: &[PoolView],
     empty: &[Arc<str>],
     matching: &MatchingNodes,
+    ignored: Option<(&str, &str)>,
     now: Timestamp,
 ) -> Value {
     let pools: Vec<&PoolView> = pools.iter().filter(|pool| policy.covers(&pool.name)).collect();
@@ -62,6 +64,14 @@ pub fn status(
             last_transition_time: since.unwrap_or_else(|| whole_seconds(now).to_string()),
         }
     };
+    let mut ineffective =
+        without_effect(policy, |name| pools.iter().map(|it| &it.name).chain(empty).any(|it| **it == *name), ignored);
+    let alone = Settings::merge([&policy.layer]);
+    let of_own_timeout = pools.iter().map(|pool| &*pool.settings).chain(pools.is_empty().then_some(&alone));
+    let of_own_timeout =
+        of_own_timeout.filter(|settings| settings.timeout.source.as_ref() == Some(&policy.layer.source));
+    ineffective.extend(of_own_timeout.filter_map(Settings::cut_timeout));
+    ineffective.dedup();
     let (paused, frozen) = (named(|settings| settings.paused.value), named(|settings| settings.frozen.value));
     let is_valid = policy.layer.problems.is_empty() && pools.iter().all(|pool| pool.settings.problems.is_empty());
     let rule_status = |rule: &FailureCondition| RuleStatus {
@@ -83,9 +93,18 @@ pub fn status(
             condition("Frozen", !frozen.is_empty(), ["NotFrozen", "Frozen"], &frozen),
             condition("Overridden", !overridden.is_empty(), ["InForce", "StrongerSource"], &overridden),
             condition("Matched", is_matched, ["NoMatchingPool", "PoolFound"], &unmatched),
+            condition("Effective", ineffective.is_empty(), ["CutOrIgnored", "AsWritten"], &ineffective),
         ],
     };
     serde_json::to_value(status).unwrap_or_default()
+}
+
+/// What a policy says in vain: the pools that do not exist, and a field that is `ignored`.
+pub fn without_effect(policy: &Policy, exists: impl Fn(&str) -> bool, ignored: Option<(&str, &str)>) -> Vec<String> {
+    let unknown = policy.pools.iter().flatten().filter(|name| !exists(name));
+    let unknown = unknown.map(|name| format!("there is no pool \"{}\"", printable(name)));
+    let ignored = ignored.filter(|(key, _)| policy.keys.iter().any(|set| set == key));
+    unknown.chain(ignored.map(|(key, why)| format!("{key} has no effect, because {why}"))).collect()
 }
 
 /// The keys of this policy that another source decides for this pool.
@@ -178,6 +197,7 @@ mod tests {
             &(0..pools).map(pool).collect::<Vec<_>>(),
             &[],
             &super::MatchingNodes::new(),
+            None,
             Timestamp::from_second(second).unwrap(),
         )
     }
@@ -190,7 +210,7 @@ mod tests {
             let web =
                 PoolView { name: "web".into(), settings: Arc::default(), usage: &Usage::default(), held_seconds: 0.0 };
             let status =
-                status(&policy, &[web], &["asleep".into()], &super::MatchingNodes::new(), Timestamp::UNIX_EPOCH);
+                status(&policy, &[web], &["asleep".into()], &super::MatchingNodes::new(), None, Timestamp::UNIX_EPOCH);
             let condition = status["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Matched").unwrap();
             ["status", "message"].map(|key| condition[key].as_str().unwrap().to_owned())
         };

@@ -36,11 +36,24 @@ pub struct CleanupOptions {
     /// How long to wait for the marks and the detached machines to go
     #[arg(long, value_name = "LENGTH", default_value = "10m")]
     pub timeout: Length,
+    /// gardener: go on during a restore that has brought back every machine and does not finish
+    #[arg(long)]
+    pub restored: bool,
+    /// What to add to the message if it fails
+    #[arg(long, value_name = "TEXT")]
+    pub advice: Option<String>,
 }
 
 /// Cleans up, and returns what to tell the user.
-pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
-    let CleanupOptions { options, yes, dry_run, timeout } = options;
+pub async fn cleanup(mut options: CleanupOptions) -> anyhow::Result<String> {
+    let advice = options.advice.take().map(|advice| format!("\n{advice}")).unwrap_or_default();
+    Box::pin(end_everything(options)).await.map_err(|error| anyhow!("{error:#}{advice}"))
+}
+
+async fn end_everything(options: CleanupOptions) -> anyhow::Result<String> {
+    let CleanupOptions { mut options, yes, dry_run, timeout, restored, .. } = options;
+    options.is_restored = restored;
+    options.cases.keep_all();
     let metrics = Arc::new(Metrics::new(options.provider.provider));
     let mut connection = connect(&options, &metrics).await?;
     connection.target_outage.take().map_or(Ok(()), Err)?;
@@ -48,9 +61,10 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     let mut evidence = capture::Options::default();
     evidence.switches.evidence = false;
     let Replica { mut candidate, leader, outbox } =
-        Replica::start(&options, None, evidence, &connection, metrics, heartbeats, &mut tasks).await;
+        Replica::start(&options, None, evidence, &connection, metrics, heartbeats.clone(), &mut tasks).await;
     let index = leader.watches.index.clone();
-    let plan = describe(&index.lock(), yes || dry_run)?;
+    let cluster = connection.clusters.control.name();
+    let plan = describe(&index.lock(), cluster, yes || dry_run)?;
     if dry_run {
         return Ok(format!("{plan}Nothing was changed."));
     }
@@ -60,7 +74,7 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     let outcome = async {
         // A hold may have started before the running controller stepped down.
         leader.watches.catch_up().await?;
-        let plan = describe(&index.lock(), yes)?;
+        let plan = describe(&index.lock(), cluster, yes)?;
         index.lock().circumstances.cleanup = Some(Cleanup { may_destroy: yes });
         tasks.spawn(leader.lead(WORKERS));
         let finished = async {
@@ -85,6 +99,7 @@ pub async fn cleanup(options: CleanupOptions) -> anyhow::Result<String> {
     outbox.flush().await;
     tasks.shutdown().await;
     if outcome.is_ok() {
+        heartbeats.mark_idle().await;
         candidate.retire().await;
     } else {
         candidate.resign().await;

@@ -25,7 +25,7 @@ pub fn doomed(index: &Index) -> String {
 }
 
 /// What a cleanup would do, as lines of text.
-pub fn describe(index: &Index, may_destroy: bool) -> anyhow::Result<String> {
+pub fn describe(index: &Index, cluster: &str, may_destroy: bool) -> anyhow::Result<String> {
     let doomed = doomed(index);
     ensure!(index.circumstances.nodes != NodeWatch::NeverListed, "the nodes cannot be listed. Nothing was changed");
     if index.fleet().cluster.lifecycle == Lifecycle::Moving {
@@ -43,7 +43,9 @@ pub fn describe(index: &Index, may_destroy: bool) -> anyhow::Result<String> {
         }
     }
     if !doomed.is_empty() && !may_destroy {
-        bail!("cleanup would destroy these machines:\n{doomed}Nothing was changed. To go on, run it again with --yes");
+        bail!(
+            "in {cluster}, cleanup would destroy these machines:\n{doomed}Nothing was changed. Release them with `kubectl preserve release`, or run cleanup with --yes"
+        );
     }
     let holds = machines.iter().filter(|machine| machine.is_held()).count();
     let destroys = if doomed.is_empty() { "no machine.\n".into() } else { format!("these machines:\n{doomed}") };

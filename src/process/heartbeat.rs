@@ -3,11 +3,11 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 
 use super::{Leadership, options::Options};
 use crate::{
-    api::{Clusters, Error, Meta},
+    api::{Api, Clusters, Error, Meta},
     controller::SharedIndex,
     heartbeat::Heartbeat,
     installation::Installation,
@@ -39,7 +39,7 @@ impl Heartbeats {
         self.latest.send_replace(Some(heartbeat));
     }
 
-    /// Renews the heartbeat after each test of the guard and each change to the overview, until the last one is due.
+    /// Keeps the heartbeat fresh and up to date, until the last one is due.
     pub async fn renew(self: Arc<Self>, leadership: Arc<Leadership>, index: Arc<SharedIndex>) -> Infallible {
         let mut stopping = self.is_stopping.subscribe();
         tokio::select! {
@@ -52,26 +52,50 @@ impl Heartbeats {
 
     async fn follow(&self, leadership: &Arc<Leadership>, index: &SharedIndex) -> Infallible {
         let (mut tests, mut last, mut was_told, mut is_due) = (self.latest.subscribe(), None, false, true);
+        let (mut renewal, mut is_stale) = (Instant::now(), true);
         loop {
-            let overview = index.lock().overview();
-            is_due |= self.overview.send_replace(overview.clone()) != overview;
+            if is_stale {
+                let overview = index.lock().overview();
+                is_due |= self.overview.send_replace(overview.clone()) != overview;
+            }
             let heartbeat = tests.borrow().clone();
-            if let Some(heartbeat) = heartbeat.filter(|_| is_due) {
-                let written = self.write(heartbeat, last, leadership).await;
+            if let Some(heartbeat) = heartbeat.filter(|_| is_due || renewal <= Instant::now()) {
+                let written = match last {
+                    Some(last) if !is_due => {
+                        let (target, now) = (self.target(leadership), self.clusters.control.clock().now());
+                        Heartbeat::renew(&target, &self.namespace, &last, now).await
+                    }
+                    last => self.write(heartbeat, last, leadership).await,
+                };
                 if let Some(error) = written.as_ref().err().filter(|_| !was_told) {
                     tracing::warn!(%error, "cannot write the heartbeat, so `kubectl preserve doctor` will not see us");
                 }
-                (was_told, last) = (written.is_err(), written.ok());
+                (was_told, last, renewal) = (written.is_err(), written.ok(), Instant::now() + Heartbeat::RENEWAL);
+            } else if renewal <= Instant::now() {
+                renewal = Instant::now() + Heartbeat::RENEWAL;
             }
-            let pools_changed = async {
-                index.overview_changed().notified().await;
-                tokio::time::sleep(PAUSE).await;
-            };
-            is_due = tokio::select! {
-                _ = tests.changed() => true,
-                () = pools_changed => last.is_none(),
+            (is_due, is_stale) = tokio::select! {
+                _ = tests.changed() => (true, true),
+                () = index.overview_changed().notified() => {
+                    tokio::time::sleep(PAUSE).await;
+                    (last.is_none(), true)
+                }
+                () = tokio::time::sleep_until(renewal) => (false, false),
             };
         }
+    }
+
+    /// Says in the heartbeat that a cleanup has made the controller idle.
+    pub async fn mark_idle(&self) {
+        if let Err(error) = Heartbeat::mark_idle(&self.clusters.target, &self.namespace, &self.installation).await {
+            tracing::warn!(%error, "cannot note in the heartbeat that the controller is idle");
+        }
+    }
+
+    /// It writes only while this replica leads.
+    fn target(&self, leadership: &Arc<Leadership>) -> Api {
+        let leadership = leadership.clone();
+        self.clusters.target.gated(move || leadership.is_held())
     }
 
     /// Says in the heartbeat that this controller has stopped.
@@ -92,13 +116,11 @@ impl Heartbeats {
         last: Option<Meta>,
         leadership: &Arc<Leadership>,
     ) -> Result<Meta, Error> {
-        let leadership = leadership.clone();
-        let target = self.clusters.target.gated(move || leadership.is_held());
         let heartbeat = Heartbeat {
             at: self.clusters.control.clock().now(),
             overview: self.overview.borrow().clone(),
             ..heartbeat
         };
-        heartbeat.write(&target, &self.namespace, &self.installation, last).await
+        heartbeat.write(&self.target(leadership), &self.namespace, &self.installation, last).await
     }
 }

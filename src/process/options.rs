@@ -21,6 +21,9 @@ pub struct Options {
     pub node_selector: Option<String>,
     #[command(flatten)]
     pub cases: case::Options,
+    /// Only `cleanup` has a flag for this.
+    #[arg(skip)]
+    pub is_restored: bool,
 }
 
 impl Options {

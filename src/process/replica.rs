@@ -2,12 +2,14 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use serde_json::json;
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{Candidate, Leadership, connect::Connection, heartbeat::Heartbeats, leader::Leader, options::Options};
 use crate::{
     capture, case,
     controller::{Homes, Jobs, Queue, SharedIndex, Watches},
+    guard::removal::HAS_HOLDS,
     hold::{Capturing, DrainMode},
     index::{Index, Report},
     telemetry::{Events, Metrics},
@@ -67,7 +69,9 @@ impl Replica {
         watches.start(options.node_selector.as_deref(), connection.target_outage.is_none(), tasks).await;
         let has_two_clusters = options.target_kubeconfig.is_some();
         let lease = installation.instance();
-        let candidate = Candidate::new(ungated.control.clone(), leadership.clone(), &installation.namespace, &lease);
+        let index = watches.index.clone();
+        let candidate = Candidate::new(ungated.control.clone(), leadership.clone(), &installation.namespace, &lease)
+            .telling(move || json!({HAS_HOLDS: index.lock().has_holds().to_string()}));
         let leader = Leader { leadership, watches, queue, jobs, homes, cases, heartbeats, has_two_clusters };
         Self { candidate, leader, outbox }
     }

@@ -73,6 +73,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
             metrics: metrics.clone(),
             heartbeats: heartbeats.clone(),
             evidence: (options.evidence_names(), evidence.clone()),
+            unchecked: connection.target_outage.as_ref().map(|_| connection.provider.clone()),
         };
         let replica =
             Replica::start(&options, default_drain, evidence, &connection, metrics, heartbeats, &mut tasks).await;

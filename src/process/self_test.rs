@@ -18,6 +18,7 @@ use crate::{
     heartbeat::{Findings, Heartbeat},
     install,
     installation::{Installation, Side},
+    provider::Provider,
     telemetry::Metrics,
 };
 
@@ -35,14 +36,21 @@ pub struct SelfTest {
     pub metrics: Arc<Metrics>,
     pub heartbeats: Arc<Heartbeats>,
     pub evidence: (capture::Names, capture::Options),
+    /// Is there for as long as our rights in the target cluster have not been found complete.
+    pub unchecked: Option<Arc<dyn Provider>>,
 }
 
 impl SelfTest {
-    pub async fn repeat(self, interval: Duration) -> Infallible {
+    pub async fn repeat(mut self, interval: Duration) -> Infallible {
         let (mut before, mut pauses, started) = (Findings::new(), PAUSES.build(), Instant::now());
         let mut evidence_problem = None;
         loop {
-            let findings = self.examine_guard().await;
+            let mut findings = self.examine_guard().await;
+            if let Some(provider) = &self.unchecked {
+                let checked = install::check_target(&self.installation, &**provider, &self.clusters.target).await;
+                self.unchecked.take_if(|_| checked.is_ok());
+                findings.insert("access".into(), checked.err().map(|error| format!("{error:#}")));
+            }
             let is_sound = findings.values().all(Option::is_none);
             if !is_sound && started.elapsed() < INSTALL_GRACE {
                 tokio::time::sleep(FIRST_RETRY).await;
@@ -56,7 +64,7 @@ impl SelfTest {
                     None => tracing::info!(guard, "the guard is in force"),
                 }
             }
-            let mut heartbeat = self.heartbeat_for(&findings, interval);
+            let mut heartbeat = self.heartbeat_for(&findings);
             if let Some(problem) = self.examine_own_clock() {
                 tracing::warn!("{problem}");
                 heartbeat.findings.insert(Heartbeat::OWN_CLOCK.into(), Some(problem));
@@ -80,14 +88,15 @@ impl SelfTest {
         }
     }
 
-    fn heartbeat_for(&self, findings: &Findings, interval: Duration) -> Heartbeat {
+    fn heartbeat_for(&self, findings: &Findings) -> Heartbeat {
         let (version, provider) = (env!("CARGO_PKG_VERSION"), self.installation.provider.name());
         Heartbeat {
             controller: format!("machine-preserver {version} for {provider} in {}", self.installation.namespace),
             has_stopped: false,
             at: self.clusters.control.clock().now(),
-            // One beat may be missed, and the reader's clock may be a little ahead.
-            valid_for: Length::seconds((2 * interval.as_secs() + 30).try_into().unwrap_or(u32::MAX)),
+            valid_for: Heartbeat::VALID_FOR,
+            namespace: self.installation.namespace.clone(),
+            is_idle: false,
             findings: findings.clone(),
             evidence_problem: None,
             overview: None,
@@ -117,7 +126,8 @@ impl SelfTest {
             };
             if guard.has_clock() && !is_ticking {
                 let why = if problem.is_none() {
-                    "is over a minute behind the time there, so refusals lapse late or never. Restart the API servers"
+                    "is over a minute behind. Holds work, but if the controller goes down, held machines stay protected past \
+                     their deadlines. That ends when the API servers next restart"
                 } else {
                     "cannot be read"
                 };

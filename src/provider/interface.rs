@@ -49,6 +49,19 @@ pub trait Provider: Send + Sync {
         Vec::new()
     }
 
+    /// Takes a restore that has not finished for one that has, since all its machines are there.
+    fn assume_restored(&mut self) {}
+
+    /// A policy's field that has no effect with this pool manager, and why.
+    fn ignored_setting(&self) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
+    /// When a node that is not ready counts as failed, in words, if `failedAfter` does not always decide that.
+    fn own_failure_rule(&self) -> Option<&'static str> {
+        None
+    }
+
     fn read_machine(&self, text: &str) -> serde_json::Result<Machine>;
 
     /// Whether the provider reads or marks this annotation of a Machine, or this label or annotation of a Node.

@@ -14,7 +14,7 @@ mod sets;
 pub mod fixture;
 
 pub use self::{
-    gardener::{FORCE_DELETION, MACHINES, shoot_lifecycle},
+    gardener::{FORCE_DELETION, MACHINES, is_being_restored, shoot_lifecycle},
     interface::{NEWCOMER, NO_POOL, Provider, Related, ZONE_LABEL},
     node_signs::{forgotten_marks, pool_of_node},
     registry::all_providers,

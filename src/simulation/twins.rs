@@ -22,7 +22,7 @@ use super::{
     manager::{HEALTH_TIMEOUT, Manager},
     object::{HOLD_TAINT, Kind, Object, PRESERVE, Seconds},
     oracle::Oracle,
-    server::{Actor, Server},
+    server::{Actor, Change, Server},
 };
 
 const USUAL_HISTORIES: u64 = 60;
@@ -134,7 +134,7 @@ impl Twins {
     }
 
     fn compare(&self) {
-        let changes = || self.with.server.log.iter().map(|change| change.object());
+        let changes = || self.with.server.log.iter().map(Change::object);
         let held: BTreeSet<_> = changes().filter(|it| it.is_held()).map(|it| it.name.clone()).collect();
         let [(sick, well), (sick_without_us, well_without_us)] = [&self.with, &self.without].map(destroyed);
         let is_spared_held = |name: &&Rc<str>| !(held.contains(*name) && self.originals.contains(name));
@@ -160,13 +160,7 @@ impl Twins {
 /// The Nodes that were removed while they were not ready, and those that were removed while they were.
 fn destroyed(history: &History) -> (BTreeSet<Rc<str>>, BTreeSet<Rc<str>>) {
     let removed = || {
-        history
-            .server
-            .log
-            .iter()
-            .filter(|it| it.after.is_none())
-            .map(|it| it.object())
-            .filter(|it| it.kind == Kind::Node)
+        history.server.log.iter().filter(|it| it.after.is_none()).map(Change::object).filter(|it| it.kind == Kind::Node)
     };
     [false, true]
         .map(|is_ready| removed().filter(|it| it.is_ready() == is_ready).map(|it| it.name.clone()).collect())

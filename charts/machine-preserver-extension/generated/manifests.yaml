@@ -3,9 +3,15 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
   labels:
     app.kubernetes.io/component: clock
-    app.kubernetes.io/name: machine-preserver
+    app.kubernetes.io/name: machine-preserver-keeper
   name: machine-preserver.shared-clock
 spec:
   failurePolicy: Ignore
@@ -30,9 +36,15 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
   labels:
     app.kubernetes.io/component: clock
-    app.kubernetes.io/name: machine-preserver
+    app.kubernetes.io/name: machine-preserver-keeper
   name: machine-preserver.shared-clock
 spec:
   paramRef:
@@ -195,6 +207,9 @@ spec:
   - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$')))"
     message: "machine-preserver: the annotation machine-preserver.io/armed is the controller's, and takes a length such as 72h. People set machine-preserver.io/for or machine-preserver.io/until"
     reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || ['machine-preserver.io/record', 'machine-preserver.io/addendum', 'machine-preserver.io/state', 'machine-preserver.io/expires-at', 'machine-preserver.io/guard-until', 'machine-preserver.io/armed', 'machine-preserver.io/unhealthy-since', 'machine-preserver.io/verdict', 'machine-preserver.io/detached'].all(k, !(k in dyn(object).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?k]) || authorizer.requestResource.check('delete').allowed()"
+    message: "machine-preserver: only the controller writes machine-preserver.io/record and what it shows of it. To change a hold, use kubectl preserve"
+    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -276,6 +291,22 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - apps
+  resourceNames:
+  - machine-controller-manager
+  resources:
+  - deployments
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resourceNames:
+  - machine-preserver
+  resources:
+  - deployments
+  verbs:
+  - get
 - apiGroups:
   - resources.gardener.cloud
   resourceNames:
@@ -611,3 +642,65 @@ subjects:
 - kind: ServiceAccount
   name: machine-preserver-extension
   namespace: placeholder-namespace
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
+  labels:
+    app.kubernetes.io/component: keep
+    app.kubernetes.io/name: machine-preserver-keeper
+  name: machine-preserver.shared-keep
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: "!request.userInfo.username.startsWith('system:serviceaccount:kube-system:') && !request.userInfo.username.startsWith('gardener.cloud:')"
+    name: applies
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        machine-preserver.io/keep: "true"
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - namespaces
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - customresourcedefinitions
+  validations:
+  - expression: "false"
+    message: "machine-preserver: case files, evidence or policies would be deleted with this, so it stays. To delete them too, first remove its label machine-preserver.io/keep"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
+  labels:
+    app.kubernetes.io/component: keep
+    app.kubernetes.io/name: machine-preserver-keeper
+  name: machine-preserver.shared-keep
+spec:
+  policyName: machine-preserver.shared-keep
+  validationActions:
+  - Deny

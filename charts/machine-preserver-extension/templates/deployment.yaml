@@ -11,17 +11,27 @@ spec:
     matchLabels: {{- include "machine-preserver-extension.labels" . | nindent 6 }}
   template:
     metadata:
+      # By these the seed's Prometheus finds an extension.
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
+        prometheus.io/name: machine-preserver-extension
       labels:
         {{- include "machine-preserver-extension.labels" . | nindent 8 }}
         networking.gardener.cloud/to-dns: allowed
         networking.gardener.cloud/to-runtime-apiserver: allowed
-        # The garden is in one of these.
+        # The garden is behind one of these. The last two are for a seed that is the garden's own runtime cluster.
         networking.gardener.cloud/to-public-networks: allowed
         networking.gardener.cloud/to-private-networks: allowed
+        networking.resources.gardener.cloud/to-garden-virtual-garden-kube-apiserver-tcp-443: allowed
+        networking.resources.gardener.cloud/to-all-istio-ingresses-istio-ingressgateway-tcp-9443: allowed
     spec:
       serviceAccountName: machine-preserver-extension
       automountServiceAccountToken: true
       enableServiceLinks: false
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
@@ -44,6 +54,9 @@ spec:
         - extension
         - --namespace={{ .Release.Namespace }}
         - --image={{ include "machine-preserver-extension.image" . }}
+        {{- range .Values.imagePullSecrets }}
+        - {{ printf "--image-pull-secret=%s" .name | quote }}
+        {{- end }}
         - --hibernation-wait={{ .Values.hibernationWait }}
         {{- with .Values.runbookURL }}
         - {{ printf "--runbook-url=%s" . | quote }}
@@ -68,6 +81,20 @@ spec:
         {{- with .Values.resources }}
         resources: {{- toYaml . | nindent 10 }}
         {{- end }}
+---
+# Gardener turns these annotations into the network policies that let the seed's Prometheus in.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "machine-preserver-extension.metadata" . | nindent 2 }}
+  annotations:
+    networking.resources.gardener.cloud/from-all-seed-scrape-targets-allowed-ports: '[{"port":8080,"protocol":"TCP"}]'
+    networking.resources.gardener.cloud/namespace-selectors: '[{"matchLabels":{"kubernetes.io/metadata.name":"garden"}}]'
+    networking.resources.gardener.cloud/pod-label-selector-namespace-alias: extensions
+spec:
+  selector: {{- include "machine-preserver-extension.labels" . | nindent 4 }}
+  ports:
+  - {name: metrics, port: 8080}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -3,7 +3,7 @@
   {{- /* As JSON, so that a name such as 123 stays a string. */ -}}
   {{- $object := fromYaml . | toJson | replace "placeholder-namespace" $.Release.Namespace | fromJson -}}
   {{- /* gardenlet uninstalls an extension that no Shoot uses. Operators' policies, and the guard's clock, must outlast that. */ -}}
-  {{- if or (eq $object.kind "CustomResourceDefinition") (eq (get $object.metadata.labels "app.kubernetes.io/component") "clock") -}}
+  {{- if dig "annotations" "kustomize.toolkit.fluxcd.io/prune" "" $object.metadata -}}
     {{- $_ := set $object.metadata "annotations" (dict "resources.gardener.cloud/keep-object" "true" "helm.sh/resource-policy" "keep") -}}
   {{- end }}
 ---

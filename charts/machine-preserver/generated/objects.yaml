@@ -9,9 +9,15 @@ usedBy: [gardener/control, gardener/target, gardener/target-kube-system, cluster
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
   labels:
     app.kubernetes.io/component: clock
-    app.kubernetes.io/name: machine-preserver
+    app.kubernetes.io/name: machine-preserver-keeper
   name: placeholder-prefix.clock
 spec:
   failurePolicy: Ignore
@@ -37,9 +43,15 @@ usedBy: [gardener/control, gardener/target, gardener/target-kube-system, cluster
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
   labels:
     app.kubernetes.io/component: clock
-    app.kubernetes.io/name: machine-preserver
+    app.kubernetes.io/name: machine-preserver-keeper
   name: placeholder-prefix.clock
 spec:
   paramRef:
@@ -206,6 +218,9 @@ spec:
   - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$')))"
     message: "machine-preserver: the annotation machine-preserver.io/armed is the controller's, and takes a length such as 72h. People set machine-preserver.io/for or machine-preserver.io/until"
     reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || ['machine-preserver.io/record', 'machine-preserver.io/addendum', 'machine-preserver.io/state', 'machine-preserver.io/expires-at', 'machine-preserver.io/guard-until', 'machine-preserver.io/armed', 'machine-preserver.io/unhealthy-since', 'machine-preserver.io/verdict', 'machine-preserver.io/detached'].all(k, !(k in dyn(object).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?k]) || authorizer.requestResource.check('delete').allowed()"
+    message: "machine-preserver: only the controller writes machine-preserver.io/record and what it shows of it. To change a hold, use kubectl preserve"
+    reason: Forbidden
 ---
 usedBy: [gardener/control, cluster-api/control, karpenter/control]
 apiVersion: admissionregistration.k8s.io/v1
@@ -217,6 +232,148 @@ metadata:
   name: placeholder-prefix.machine-requests
 spec:
   policyName: placeholder-prefix.machine-requests
+  validationActions:
+  - Deny
+---
+usedBy: [gardener/control, gardener/target, gardener/target-kube-system, cluster-api/control, cluster-api/target, cluster-api/target-kube-system, karpenter/control, karpenter/target, karpenter/target-kube-system, nodes/control, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
+  labels:
+    app.kubernetes.io/component: keep
+    app.kubernetes.io/name: machine-preserver-keeper
+  name: placeholder-prefix.keep
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: "!request.userInfo.username.startsWith('system:serviceaccount:kube-system:') && !request.userInfo.username.startsWith('gardener.cloud:')"
+    name: applies
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        machine-preserver.io/keep: "true"
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - namespaces
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - customresourcedefinitions
+  validations:
+  - expression: "false"
+    message: "machine-preserver: case files, evidence or policies would be deleted with this, so it stays. To delete them too, first remove its label machine-preserver.io/keep"
+    reason: Forbidden
+---
+usedBy: [gardener/control, gardener/target, gardener/target-kube-system, cluster-api/control, cluster-api/target, cluster-api/target-kube-system, karpenter/control, karpenter/target, karpenter/target-kube-system, nodes/control, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
+  labels:
+    app.kubernetes.io/component: keep
+    app.kubernetes.io/name: machine-preserver-keeper
+  name: placeholder-prefix.keep
+spec:
+  policyName: placeholder-prefix.keep
+  validationActions:
+  - Deny
+---
+usedBy: [gardener/control, karpenter/control, nodes/control]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/component: removal
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.removal
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: "!('meta.helm.sh/release-name' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) || 'helm.sh/hook' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))) && ((request.resource.group == 'apps' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'machine-preserver.io/namespace'].orValue('')) == 'placeholder-namespace' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'machine-preserver.io/cluster-name'].orValue('')) == '') || (dyn(oldObject).metadata.name in ['placeholder-prefix.control', 'placeholder-prefix.target', 'placeholder-prefix.evidence']) || (request.resource.resource == 'serviceaccounts' && request.namespace == 'placeholder-namespace' && dyn(oldObject).metadata.name == 'machine-preserver') || (request.resource.resource == 'namespaces' && dyn(oldObject).metadata.name == 'placeholder-namespace' && !request.userInfo.username.startsWith('system:serviceaccount:')))"
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - deployments
+      - daemonsets
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - serviceaccounts
+      - namespaces
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - roles
+      - rolebindings
+      - clusterroles
+      - clusterrolebindings
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: >-
+      dyn(params).metadata.?annotations[?'machine-preserver.io/has-holds'].orValue('') != 'true'
+    message: "machine-preserver: machines are still held, and without this nothing would end their holds or delete their VMs. `kubectl preserve list` shows them. Release them, or run `machine-preserver cleanup`, and then delete again. To keep the holds instead, apply everything again, since the guard may be gone. To delete this anyway, first run: kubectl delete validatingadmissionpolicybinding placeholder-prefix.removal"
+    reason: Forbidden
+---
+usedBy: [gardener/control, karpenter/control, nodes/control]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/component: removal
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.removal
+spec:
+  paramRef:
+    name: machine-preserver
+    namespace: placeholder-namespace
+    parameterNotFoundAction: Allow
+  policyName: placeholder-prefix.removal
   validationActions:
   - Deny
 ---
@@ -488,7 +645,7 @@ spec:
   - expression: "request.resource.resource == 'events' || !(('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('')) == 'held') && ([string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t)) || [string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/guard-until'].orValue('')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t))))"
     message: "machine-preserver: this node is held until the time in its annotation machine-preserver.io/expires-at"
     reason: Forbidden
-  - expression: "request.resource.resource == 'events' || !((dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/preserve'] : dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'].orValue('')).trim().lowerAscii() in ['now', 'true'] && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('armed') == 'armed')"
+  - expression: "request.resource.resource == 'events' || !((dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/preserve'] : dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'].orValue('')).trim().lowerAscii() in ['now', 'true'] && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('armed') == 'armed') || [dyn(oldObject).metadata.?managedFields.orValue([]).filter(m, m.?fieldsV1[?'f:metadata'][?'f:annotations'][?'f:machine-preserver.io/preserve'].hasValue() || m.?fieldsV1[?'f:metadata'][?'f:annotations'][?'f:node.machine.sapcloud.io/preserve'].hasValue())].all(w, size(w) > 0 && w.all(m, [string(m.?time.orValue(''))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, t + duration('72h') <= timestamp(dyn(params).spec.renewTime)))))"
     message: "machine-preserver: this node has a request to be held now"
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || !dyn(oldObject).?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) != null && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')) != '' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')).matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$') && [string(c.lastTransitionTime)].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t + duration(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue(''))))))"
@@ -552,7 +709,7 @@ spec:
   validations:
   - expression: "!(request.resource.resource == 'events') || false"
     message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
-  - expression: "request.resource.resource == 'events' || !(('system:nodes' in request.userInfo.groups || 'gardener.cloud:node-agents' in request.userInfo.groups || request.userInfo.username == 'system:serviceaccount:kube-system:gardener-node-agent')) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && dyn(object).metadata.?labels.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[k] == dyn(object).metadata.?labels.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?labels.orValue({})))"
+  - expression: "request.resource.resource == 'events' || !(('system:nodes' in request.userInfo.groups || 'gardener.cloud:node-agents' in request.userInfo.groups || request.userInfo.username == 'system:serviceaccount:kube-system:gardener-node-agent')) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && ['machine-preserver.io/preserved', 'machine-preserver.io/collector'].all(k, dyn(object).metadata.?labels.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?k]))"
     message: "machine-preserver: a kubelet may not change a request or the state of a hold"
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || !(('system:nodes' in request.userInfo.groups || 'gardener.cloud:node-agents' in request.userInfo.groups || request.userInfo.username == 'system:serviceaccount:kube-system:gardener-node-agent')) || !('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))) || (dyn(object).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) == dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) && (dyn(object).?spec.?unschedulable.orValue(false) || !dyn(oldObject).?spec.?unschedulable.orValue(false) || 'machine-preserver.io/program-cordon' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))))"
@@ -600,6 +757,12 @@ spec:
   - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
     message: "machine-preserver: the annotation machine-preserver.io/signed is written by kubectl preserve, and takes no name but your own"
     reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/order-signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/order-signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/order-signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
+    message: "machine-preserver: the annotation machine-preserver.io/order-signed is written by kubectl preserve, and takes no name but your own"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || ['machine-preserver.io/record', 'machine-preserver.io/addendum', 'machine-preserver.io/state', 'machine-preserver.io/expires-at', 'machine-preserver.io/guard-until', 'machine-preserver.io/armed', 'machine-preserver.io/unhealthy-since', 'machine-preserver.io/verdict', 'machine-preserver.io/detached'].all(k, !(k in dyn(object).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?k]) || authorizer.group('').resource('nodes').subresource('status').check('patch').allowed()"
+    message: "machine-preserver: only the controller writes machine-preserver.io/record and what it shows of it. To change a hold, use kubectl preserve"
+    reason: Forbidden
 ---
 usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
 apiVersion: admissionregistration.k8s.io/v1
@@ -618,9 +781,14 @@ usedBy: [gardener/target, cluster-api/target, karpenter/target, nodes/target]
 apiVersion: v1
 kind: Namespace
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/component: case-file
     app.kubernetes.io/name: machine-preserver
+    machine-preserver.io/keep: "true"
     pod-security.kubernetes.io/enforce: privileged
   name: placeholder-cases
 ---
@@ -628,9 +796,14 @@ usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, clust
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/component: evidence
     app.kubernetes.io/name: machine-preserver
+    machine-preserver.io/keep: "true"
   name: evidences.machine-preserver.io
 spec:
   group: machine-preserver.io
@@ -656,9 +829,14 @@ usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, clust
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/component: evidence
     app.kubernetes.io/name: machine-preserver
+    machine-preserver.io/keep: "true"
   name: collectorkeys.machine-preserver.io
 spec:
   group: machine-preserver.io
@@ -910,9 +1088,15 @@ usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, clust
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
   labels:
     app.kubernetes.io/component: step-keeper
-    app.kubernetes.io/name: machine-preserver
+    app.kubernetes.io/name: machine-preserver-keeper
   name: placeholder-prefix.step-keeper
 spec:
   failurePolicy: Ignore
@@ -938,9 +1122,15 @@ usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, clust
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  finalizers:
+  - machine-preserver.io/needed-by-the-next-install
   labels:
     app.kubernetes.io/component: step-keeper
-    app.kubernetes.io/name: machine-preserver
+    app.kubernetes.io/name: machine-preserver-keeper
   name: placeholder-prefix.step-keeper
 spec:
   paramRef:
@@ -1431,6 +1621,12 @@ rules:
   - list
   - watch
   - patch
+- apiGroups:
+  - machine-preserver.io
+  resources:
+  - preservationpolicies
+  verbs:
+  - list
 ---
 usedBy: [gardener/target, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1505,6 +1701,7 @@ kind: DaemonSet
 metadata:
   annotations:
     argocd.argoproj.io/ignore-healthcheck: "true"
+    argocd.argoproj.io/sync-wave: "1"
     resources.gardener.cloud/skip-health-check: "true"
   labels:
     app.kubernetes.io/component: collector
@@ -1991,6 +2188,9 @@ spec:
   - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$')))"
     message: "machine-preserver: the annotation machine-preserver.io/armed is the controller's, and takes a length such as 72h. People set machine-preserver.io/for or machine-preserver.io/until"
     reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || ['machine-preserver.io/record', 'machine-preserver.io/addendum', 'machine-preserver.io/state', 'machine-preserver.io/expires-at', 'machine-preserver.io/guard-until', 'machine-preserver.io/armed', 'machine-preserver.io/unhealthy-since', 'machine-preserver.io/verdict', 'machine-preserver.io/detached'].all(k, !(k in dyn(object).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?k]) || authorizer.requestResource.check('delete').allowed()"
+    message: "machine-preserver: only the controller writes machine-preserver.io/record and what it shows of it. To change a hold, use kubectl preserve"
+    reason: Forbidden
 ---
 usedBy: [cluster-api/control]
 apiVersion: admissionregistration.k8s.io/v1
@@ -2051,6 +2251,84 @@ metadata:
   name: placeholder-prefix.adoption
 spec:
   policyName: placeholder-prefix.adoption
+  validationActions:
+  - Deny
+---
+usedBy: [cluster-api/control]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/component: removal
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.removal
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: "!('meta.helm.sh/release-name' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) || 'helm.sh/hook' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))) && ((request.resource.group == 'apps' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'machine-preserver.io/namespace'].orValue('')) == 'placeholder-namespace' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?'machine-preserver.io/cluster-name'].orValue('')) == 'placeholder-cluster') || (dyn(oldObject).metadata.name in ['placeholder-prefix.control', 'placeholder-prefix.target', 'placeholder-prefix.evidence']) || (request.resource.resource == 'serviceaccounts' && request.namespace == 'placeholder-namespace' && dyn(oldObject).metadata.name == 'machine-preserver') || (request.resource.resource == 'namespaces' && dyn(oldObject).metadata.name == 'placeholder-namespace' && !request.userInfo.username.startsWith('system:serviceaccount:')))"
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - deployments
+      - daemonsets
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - serviceaccounts
+      - namespaces
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - roles
+      - rolebindings
+      - clusterroles
+      - clusterrolebindings
+  paramKind:
+    apiVersion: coordination.k8s.io/v1
+    kind: Lease
+  validations:
+  - expression: >-
+      dyn(params).metadata.?annotations[?'machine-preserver.io/has-holds'].orValue('') != 'true'
+    message: "machine-preserver: machines are still held, and without this nothing would end their holds or delete their VMs. `kubectl preserve list` shows them. Release them, or run `machine-preserver cleanup`, and then delete again. To keep the holds instead, apply everything again, since the guard may be gone. To delete this anyway, first run: kubectl delete validatingadmissionpolicybinding placeholder-prefix.removal"
+    reason: Forbidden
+---
+usedBy: [cluster-api/control]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/component: removal
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.removal
+spec:
+  paramRef:
+    name: machine-preserver-placeholder-cluster
+    namespace: placeholder-namespace
+    parameterNotFoundAction: Allow
+  policyName: placeholder-prefix.removal
   validationActions:
   - Deny
 ---
@@ -2216,7 +2494,7 @@ spec:
   validations:
   - expression: "!(request.resource.resource == 'events') || false"
     message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
-  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && dyn(object).metadata.?labels.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[k] == dyn(object).metadata.?labels.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?labels.orValue({})))"
+  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && ['machine-preserver.io/preserved', 'machine-preserver.io/collector'].all(k, dyn(object).metadata.?labels.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?k]))"
     message: "machine-preserver: a kubelet may not change a request or the state of a hold"
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || !('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))) || (dyn(object).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) == dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) && (dyn(object).?spec.?unschedulable.orValue(false) || !dyn(oldObject).?spec.?unschedulable.orValue(false) || 'machine-preserver.io/program-cordon' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))))"
@@ -2263,6 +2541,12 @@ spec:
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
     message: "machine-preserver: the annotation machine-preserver.io/signed is written by kubectl preserve, and takes no name but your own"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/order-signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/order-signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/order-signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
+    message: "machine-preserver: the annotation machine-preserver.io/order-signed is written by kubectl preserve, and takes no name but your own"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || ['machine-preserver.io/record', 'machine-preserver.io/addendum', 'machine-preserver.io/state', 'machine-preserver.io/expires-at', 'machine-preserver.io/guard-until', 'machine-preserver.io/armed', 'machine-preserver.io/unhealthy-since', 'machine-preserver.io/verdict', 'machine-preserver.io/detached'].all(k, !(k in dyn(object).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?k]) || authorizer.group('').resource('nodes').subresource('status').check('patch').allowed()"
+    message: "machine-preserver: only the controller writes machine-preserver.io/record and what it shows of it. To change a hold, use kubectl preserve"
     reason: Forbidden
 ---
 usedBy: [cluster-api/target, cluster-api/target-kube-system]
@@ -2397,6 +2681,7 @@ kind: DaemonSet
 metadata:
   annotations:
     argocd.argoproj.io/ignore-healthcheck: "true"
+    argocd.argoproj.io/sync-wave: "1"
     resources.gardener.cloud/skip-health-check: "true"
   labels:
     app.kubernetes.io/component: collector
@@ -2665,6 +2950,9 @@ spec:
   - expression: "request.resource.resource == 'events' || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/armed'].orValue(''))].all(v, size(bytes(v)) <= 1024 && (v.trim() == '' || v.matches(r'^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$')))"
     message: "machine-preserver: the annotation machine-preserver.io/armed is the controller's, and takes a length such as 72h. People set machine-preserver.io/for or machine-preserver.io/until"
     reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || ['machine-preserver.io/record', 'machine-preserver.io/addendum', 'machine-preserver.io/state', 'machine-preserver.io/expires-at', 'machine-preserver.io/guard-until', 'machine-preserver.io/armed', 'machine-preserver.io/unhealthy-since', 'machine-preserver.io/verdict', 'machine-preserver.io/detached'].all(k, !(k in dyn(object).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?k]) || authorizer.requestResource.check('delete').allowed()"
+    message: "machine-preserver: only the controller writes machine-preserver.io/record and what it shows of it. To change a hold, use kubectl preserve"
+    reason: Forbidden
 ---
 usedBy: [karpenter/control]
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2861,7 +3149,7 @@ spec:
   - expression: "request.resource.resource == 'events' || !(('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('')) == 'held') && ([string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t)) || [string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/guard-until'].orValue('')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t))))"
     message: "machine-preserver: this node is held until the time in its annotation machine-preserver.io/expires-at"
     reason: Forbidden
-  - expression: "request.resource.resource == 'events' || !((dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/preserve'] : dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'].orValue('')).trim().lowerAscii() in ['now', 'true'] && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('armed') == 'armed')"
+  - expression: "request.resource.resource == 'events' || !((dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/preserve'] : dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'].orValue('')).trim().lowerAscii() in ['now', 'true'] && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('armed') == 'armed') || [dyn(oldObject).metadata.?managedFields.orValue([]).filter(m, m.?fieldsV1[?'f:metadata'][?'f:annotations'][?'f:machine-preserver.io/preserve'].hasValue() || m.?fieldsV1[?'f:metadata'][?'f:annotations'][?'f:node.machine.sapcloud.io/preserve'].hasValue())].all(w, size(w) > 0 && w.all(m, [string(m.?time.orValue(''))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, t + duration('72h') <= timestamp(dyn(params).spec.renewTime)))))"
     message: "machine-preserver: this node has a request to be held now"
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || !dyn(oldObject).?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) != null && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')) != '' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')).matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$') && [string(c.lastTransitionTime)].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t + duration(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue(''))))))"
@@ -2906,7 +3194,7 @@ spec:
   validations:
   - expression: "!(request.resource.resource == 'events') || false"
     message: "machine-preserver probe answered for: system:serviceaccount:placeholder-home:placeholder-manager"
-  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && dyn(object).metadata.?labels.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[k] == dyn(object).metadata.?labels.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?labels.orValue({})))"
+  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && ['machine-preserver.io/preserved', 'machine-preserver.io/collector'].all(k, dyn(object).metadata.?labels.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?k]))"
     message: "machine-preserver: a kubelet may not change a request or the state of a hold"
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || !('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))) || (dyn(object).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) == dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) && (dyn(object).?spec.?unschedulable.orValue(false) || !dyn(oldObject).?spec.?unschedulable.orValue(false) || 'machine-preserver.io/program-cordon' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))))"
@@ -2953,6 +3241,12 @@ spec:
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
     message: "machine-preserver: the annotation machine-preserver.io/signed is written by kubectl preserve, and takes no name but your own"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/order-signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/order-signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/order-signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
+    message: "machine-preserver: the annotation machine-preserver.io/order-signed is written by kubectl preserve, and takes no name but your own"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || ['machine-preserver.io/record', 'machine-preserver.io/addendum', 'machine-preserver.io/state', 'machine-preserver.io/expires-at', 'machine-preserver.io/guard-until', 'machine-preserver.io/armed', 'machine-preserver.io/unhealthy-since', 'machine-preserver.io/verdict', 'machine-preserver.io/detached'].all(k, !(k in dyn(object).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?k]) || authorizer.group('').resource('nodes').subresource('status').check('patch').allowed()"
+    message: "machine-preserver: only the controller writes machine-preserver.io/record and what it shows of it. To change a hold, use kubectl preserve"
     reason: Forbidden
 ---
 usedBy: [nodes/target, nodes/target-kube-system]
@@ -3001,7 +3295,7 @@ spec:
   - expression: "request.resource.resource == 'events' || !(('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) || string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('')) == 'held') && ([string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t)) || [string(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/guard-until'].orValue('')))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t))))"
     message: "machine-preserver: this node is held until the time in its annotation machine-preserver.io/expires-at"
     reason: Forbidden
-  - expression: "request.resource.resource == 'events' || !((dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/preserve'] : dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'].orValue('')).trim().lowerAscii() in ['now', 'true'] && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('armed') == 'armed')"
+  - expression: "request.resource.resource == 'events' || !((dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/preserve'].orValue('').trim() != '' ? dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))['machine-preserver.io/preserve'] : dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'node.machine.sapcloud.io/preserve'].orValue('')).trim().lowerAscii() in ['now', 'true'] && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/state'].orValue('armed') == 'armed') || [dyn(oldObject).metadata.?managedFields.orValue([]).filter(m, m.?fieldsV1[?'f:metadata'][?'f:annotations'][?'f:machine-preserver.io/preserve'].hasValue() || m.?fieldsV1[?'f:metadata'][?'f:annotations'][?'f:node.machine.sapcloud.io/preserve'].hasValue())].all(w, size(w) > 0 && w.all(m, [string(m.?time.orValue(''))].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, t + duration('72h') <= timestamp(dyn(params).spec.renewTime)))))"
     message: "machine-preserver: this node has a request to be held now"
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || !dyn(oldObject).?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status != 'True' && c.?lastTransitionTime.orValue(null) != null && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')) != '' && string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue('')).matches('^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,9}s)?$') && [string(c.lastTransitionTime)].exists(s, s != '' && s.matches('^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') && [timestamp(s)].exists(t, timestamp(dyn(params).spec.renewTime) < t + duration(string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/armed'].orValue(''))))))"
@@ -3046,7 +3340,7 @@ spec:
   validations:
   - expression: "!(request.resource.resource == 'events') || false"
     message: "machine-preserver probe answered for: nobody"
-  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && dyn(object).metadata.?labels.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[k] == dyn(object).metadata.?labels.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?labels.orValue({})))"
+  - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || (dyn(object).metadata.?annotations.orValue({}).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || (k in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[k] == dyn(object).metadata.?annotations.orValue({})[k])) && dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({})).all(k, !(k.startsWith('machine-preserver.io/') || k.startsWith('node.machine.sapcloud.io/preserve')) || k in dyn(object).metadata.?annotations.orValue({})) && ['machine-preserver.io/preserved', 'machine-preserver.io/collector'].all(k, dyn(object).metadata.?labels.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))[?k]))"
     message: "machine-preserver: a kubelet may not change a request or the state of a hold"
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || !('system:nodes' in request.userInfo.groups) || !('machine-preserver.io/preserved' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?labels.orValue({}))) || (dyn(object).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) == dyn(oldObject).?status.?conditions.orValue([]).filter(c, c.type == 'Preserved').map(c, c.status) && (dyn(object).?spec.?unschedulable.orValue(false) || !dyn(oldObject).?spec.?unschedulable.orValue(false) || 'machine-preserver.io/program-cordon' in dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))))"
@@ -3093,4 +3387,10 @@ spec:
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
     message: "machine-preserver: the annotation machine-preserver.io/signed is written by kubectl preserve, and takes no name but your own"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/order-signed'] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/order-signed'] || [string(dyn(object).metadata.?annotations.orValue({})[?'machine-preserver.io/order-signed'].orValue(''))].all(v, v == '' || (v.matches('^[0-9a-f]{32} ') && v.substring(33) == request.userInfo.username))"
+    message: "machine-preserver: the annotation machine-preserver.io/order-signed is written by kubectl preserve, and takes no name but your own"
+    reason: Forbidden
+  - expression: "request.resource.resource == 'events' || oldObject == null || ['machine-preserver.io/record', 'machine-preserver.io/addendum', 'machine-preserver.io/state', 'machine-preserver.io/expires-at', 'machine-preserver.io/guard-until', 'machine-preserver.io/armed', 'machine-preserver.io/unhealthy-since', 'machine-preserver.io/verdict', 'machine-preserver.io/detached'].all(k, !(k in dyn(object).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?k]) || authorizer.group('').resource('nodes').subresource('status').check('patch').allowed()"
+    message: "machine-preserver: only the controller writes machine-preserver.io/record and what it shows of it. To change a hold, use kubectl preserve"
     reason: Forbidden

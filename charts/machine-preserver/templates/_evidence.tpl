@@ -42,7 +42,7 @@ creates it if it is missing or has changed, and one that removes it after an uni
 {{- define "machine-preserver.daemonSet" -}}
 {{- $set := .object -}}
 {{- $hooks := list dict -}}
-{{- if lookup "v1" "Namespace" "" "kube-system" -}}
+{{- if include "machine-preserver.hasHooks" . -}}
   {{- $digest := toJson $set | sha256sum -}}
   {{- $_ := set $set.metadata.annotations "machine-preserver.io/digest" $digest -}}
   {{- $stored := lookup $set.apiVersion $set.kind $set.metadata.namespace $set.metadata.name -}}

@@ -20,6 +20,7 @@ the sides (control, target) and the namespace of the service account.
   "keep-logs" (ternary (list "") list (and $evidence.enabled $evidence.keepLogs))
   "step" $evidence.steps
   "step-keeper" $evidence.steps
+  "removal" (ternary (list "") list $.Values.cleanup.enabled)
 -}}
 {{- range .sides -}}
   {{- $side := ternary "target-kube-system" . (and (eq . "target") (eq $cases "kube-system")) -}}
@@ -91,11 +92,13 @@ the sides (control, target) and the namespace of the service account.
 {{- toJson $objects -}}
 {{- end -}}
 
-{{/*
-Not empty for an object that must outlast the release: the namespace of the case files, the CRDs of the evidence, and
-the policies without which an API server's view of a policy's parameters, such as the guard's clock, freezes.
-*/}}
+{{/* Not empty for an object that must outlast the release. src/guard/removal.rs says which, and why. */}}
 {{- define "machine-preserver.outlasts" -}}
-{{- $component := get .metadata.labels "app.kubernetes.io/component" -}}
-{{- if or (has .kind (list "Namespace" "CustomResourceDefinition")) (has $component (list "clock" "step-keeper")) }}true{{ end -}}
+{{- $isKept := dig "annotations" "kustomize.toolkit.fluxcd.io/prune" "" .metadata -}}
+{{- if and $isKept (ne (get .metadata.labels "app.kubernetes.io/component") "removal") }}true{{ end -}}
+{{- end -}}
+
+{{/* Not empty where helm itself installs, and so runs hooks when they are due. Under `helm template` nothing does. */}}
+{{- define "machine-preserver.hasHooks" -}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}true{{ end -}}
 {{- end -}}

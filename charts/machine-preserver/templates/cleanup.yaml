@@ -1,4 +1,4 @@
-{{- if .Values.cleanup.enabled -}}
+{{- if and .Values.cleanup.enabled (include "machine-preserver.hasHooks" .) -}}
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -7,6 +7,7 @@ metadata:
     helm.sh/hook: pre-delete
     # A failed Job stays, for its log.
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-output-log-policy: hook-failed
 spec:
   # A refusal would only be repeated.
   backoffLimit: 0
@@ -30,4 +31,8 @@ spec:
         {{- if .Values.cleanup.destroyMachines }}
         - --yes
         {{- end }}
+        - >-
+          --advice=Then run `helm uninstall` again. `helm get notes {{ .Release.Name }} --namespace {{ .Release.Namespace }}`
+          shows how to run cleanup. To keep the release after all, run:
+          helm rollback {{ .Release.Name }} {{ .Release.Revision }} --namespace {{ .Release.Namespace }}
 {{- end }}

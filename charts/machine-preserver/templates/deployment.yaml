@@ -2,7 +2,11 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "machine-preserver.metadata" (dict "context" .) | nindent 2 }}
+  {{- $labels := dict "machine-preserver.io/namespace" .Release.Namespace "machine-preserver.io/cluster-name" .Values.clusterName }}
+  {{- include "machine-preserver.metadata" (dict "context" . "labels" $labels) | nindent 2 }}
+  annotations:
+    # Argo CD deletes the last wave first, and waits while that is refused for the sake of running holds.
+    argocd.argoproj.io/sync-wave: "1"
 spec:
   replicas: {{ int .Values.replicas }}
   {{- omit $base "template" | toYaml | nindent 2 }}

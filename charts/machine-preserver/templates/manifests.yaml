@@ -1,12 +1,17 @@
 {{- /* The guard, the permissions and the collector in this cluster. */ -}}
 {{- include "machine-preserver.check" . -}}
+{{- $hasHooks := include "machine-preserver.hasHooks" . -}}
 {{- $isSplit := or .Values.gardener.enabled (not (empty .Values.target.kubeconfigSecret)) -}}
 {{- $sides := ternary (list "control") (list "control" "target") $isSplit -}}
 {{- range include "machine-preserver.manifests" (dict "context" . "sides" $sides "account" .Release.Namespace) | fromJson -}}
   {{- $isOurs := true -}}
   {{- /* The releases for the Clusters of one namespace share the service account. */ -}}
   {{- if or (include "machine-preserver.outlasts" .) (and (eq .kind "ServiceAccount") $.Values.clusterName) -}}
-    {{- $_ := set .metadata "annotations" (dict "helm.sh/resource-policy" "keep") -}}
+    {{- $keep := dict
+      "helm.sh/resource-policy" "keep"
+      "kustomize.toolkit.fluxcd.io/prune" "disabled"
+      "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" -}}
+    {{- $_ := set .metadata "annotations" (merge $keep (.metadata.annotations | default dict)) -}}
     {{- /* A reinstall adopts it. One that another release or a person made serves as it is. */ -}}
     {{- with lookup .apiVersion .kind (get .metadata "namespace") .metadata.name -}}
       {{- $owner := .metadata.annotations | default dict -}}
@@ -17,7 +22,7 @@
   {{- end -}}
   {{- if eq .kind "DaemonSet" -}}
     {{- include "machine-preserver.daemonSet" (dict "object" .) -}}
-  {{- else if and $isOurs (not (and (eq .kind "Namespace") (eq .metadata.name $.Release.Namespace))) }}
+  {{- else if and $isOurs (not (and $hasHooks (eq .kind "Namespace") (eq .metadata.name $.Release.Namespace))) }}
 ---
 {{ toYaml . }}
   {{- end -}}

@@ -33,7 +33,7 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(seed: &Seed, namespace: &Meta, cluster: &Cluster, config: &Config) -> anyhow::Result<Self> {
-        let workload = Workload { namespace, image: &seed.image, cluster, config };
+        let workload = Workload { namespace, image: &seed.image, pull_secrets: &seed.pull_secrets, cluster, config };
         Self::with(&workload, seed.runbook_url.as_deref())
     }
 
@@ -58,8 +58,13 @@ impl Objects {
     /// Each kind that is written, with its name if that is the same for every shoot.
     pub fn kinds_and_names() -> anyhow::Result<Vec<(Resource, Option<String>)>> {
         let any = Meta { name: "any".into(), ..Meta::default() };
-        let workload =
-            Workload { namespace: &any, image: "", cluster: &Cluster::parse("{}")?, config: &Config::default() };
+        let workload = Workload {
+            namespace: &any,
+            image: "",
+            pull_secrets: &[],
+            cluster: &Cluster::parse("{}")?,
+            config: &Config::default(),
+        };
         let Self { roles, secrets, managed_resource, deployment, extras, cleanup } = Self::with(&workload, None)?;
         let all = roles.into_iter().chain(secrets).chain([managed_resource, deployment, cleanup]).chain(extras);
         let general = |Object { mut resource, name, .. }| {

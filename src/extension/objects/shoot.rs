@@ -52,9 +52,7 @@ pub fn objects(namespace: &str, image: &str, config: &Config) -> anyhow::Result<
         if object["kind"] == "DaemonSet" {
             object["metadata"]["name"] = format!("{COLLECTOR_NAME}-gardener").into();
         }
-        // Without a keeper, the API server's view of a policy's parameters freezes. A CRD would take the evidence with it.
-        let component = object["metadata"]["labels"]["app.kubernetes.io/component"].as_str();
-        if matches!(component, Some("clock" | "step-keeper")) || object["kind"] == "CustomResourceDefinition" {
+        if crate::guard::removal::outlasts(object) {
             object["metadata"]["annotations"]["resources.gardener.cloud/keep-object"] = "true".into();
         }
     }

@@ -22,6 +22,7 @@ pub static ON_GARDENER: LazyLock<Value> =
 pub struct Workload<'a> {
     pub namespace: &'a Meta,
     pub image: &'a str,
+    pub pull_secrets: &'a [String],
     pub cluster: &'a Cluster,
     pub config: &'a Config,
 }
@@ -35,7 +36,13 @@ impl Workload<'_> {
     pub fn deployment(&self) -> Value {
         let mut command = vec!["run", "--listen=:8080"];
         let (evidence, flags) = (&self.config.evidence, self.config.evidence.flags());
-        command.extend(flags.iter().map(String::as_str).chain((!self.config.keep_logs).then_some("--keep-logs=false")));
+        command.extend(
+            flags
+                .iter()
+                .chain(&self.config.case_flags)
+                .map(String::as_str)
+                .chain((!self.config.keep_logs).then_some("--keep-logs=false")),
+        );
         let mut spec = self.spec("controller", &command);
         if let Some(secret) = self.cluster.secrets.get(&evidence.credentials_resource_name) {
             spec["template"]["spec"]["containers"][0]["env"] = evidence.environment(secret).into();
@@ -48,7 +55,7 @@ impl Workload<'_> {
     }
 
     pub fn cleanup(&self) -> Value {
-        let mut template = self.spec("cleanup", &["cleanup", "--yes"])["template"].take();
+        let mut template = self.spec("cleanup", &["cleanup", "--yes", "--restored"])["template"].take();
         // Restarting in place leaves a log to read.
         template["spec"]["restartPolicy"] = "OnFailure".into();
         if let Some(container) = template["spec"]["containers"][0].as_object_mut() {
@@ -67,6 +74,7 @@ impl Workload<'_> {
 
         let pod = &mut spec["template"]["spec"];
         pod["serviceAccountName"] = NAME.into();
+        pod["imagePullSecrets"] = self.pull_secrets.iter().map(|name| json!({"name": name})).collect();
         pod["priorityClassName"] = ON_GARDENER["priorityClassName"].clone();
         let file = |secret: &str, key| json!({"secret": {"name": secret, "items": [{"key": key, "path": key}]}});
         let token = format!("{NAME}{}", shoot::ACCESS);
@@ -85,8 +93,8 @@ impl Workload<'_> {
         container["image"] = self.image.into();
         container["imagePullPolicy"] = "IfNotPresent".into();
         container["args"] = [command, &place].concat().into();
-        // What a controller takes for a small shoot, by the benchmark. The autoscaler raises it for a large one.
-        container["resources"] = json!({"requests": {"cpu": "5m", "memory": "16Mi"}});
+        // The peak of a small shoot whose machines all fail, by the benchmark. The autoscaler raises it for a large one.
+        container["resources"] = json!({"requests": {"cpu": "5m", "memory": "32Mi"}});
         container["volumeMounts"] = json!([{"name": "shoot", "mountPath": mount_path, "readOnly": true}]);
         spec
     }

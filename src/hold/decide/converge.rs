@@ -47,7 +47,8 @@ pub fn next_write(
     let machine = machine_step(given, &record, machine_edits);
     let node = given.node.as_ref().zip(node_edits).and_then(|(node, edits)| node_step(given, &record, node, edits));
     let peer = peer_step(given, &record);
-    if given.is_frozen() && is_only_repair(given, &record, node.as_ref()) {
+    if given.is_frozen() && is_only_repair(given, &record, node.as_ref()) && !machine.as_ref().is_some_and(cannot_wait)
+    {
         return Ok(peer);
     }
     // What is written to the Machine must not wait for a Node that cannot be written to.
@@ -85,6 +86,13 @@ fn is_only_repair(given: &Given, record: &Record, node_step: Option<&Step>) -> b
         && is_current(&given.machine.record)
         && given.node.as_ref().is_none_or(|node| is_current(&node.copy))
         && !has_news
+}
+
+/// Whether a repair is due even in a freeze. A move leaves behind a detached machine with outdated owners, and does not
+/// finish while the pool manager takes a held machine for an ordinary failed one.
+fn cannot_wait(step: &Step) -> bool {
+    matches!(step, Step::Machine { edits, owners, .. }
+        if owners.is_some() || edits.contains_key(&MarkKey::annotation(keys::PRESERVE_SHARED)))
 }
 
 fn machine_step(given: &Given, record: &Record, mut edits: Edits) -> Option<Step> {

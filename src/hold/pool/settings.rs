@@ -68,6 +68,8 @@ pub struct Values {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layer {
     pub source: Source,
+    /// Its place in a list of policies. Of two layers of one rank the earlier wins, and one that is in no list beats both.
+    pub position: Option<u32>,
     pub values: Values,
     /// The values that could not be read, each with why.
     pub problems: Vec<String>,
@@ -138,10 +140,18 @@ impl Settings {
         rules.filter(|rule| rule.matches(condition)).filter_map(|rule| Some(rule.lasting.after(condition.since?))).min()
     }
 
+    /// Says that a written `timeout` is longer than any hold may be, if it is.
+    pub fn cut_timeout(&self) -> Option<String> {
+        let (Setting { value: timeout, source }, limit) = (&self.timeout, self.max_timeout.value);
+        let limiter = self.max_timeout.source.as_ref().map_or("the default".into(), Source::to_string);
+        let source = source.as_ref().filter(|_| *timeout > limit)?;
+        Some(format!("the timeout of {timeout} ({source}) is cut to the maxTimeout of {limit} ({limiter})"))
+    }
+
     /// Merges the layers that apply to one pool, given in any order.
     pub fn merge<'a>(layers: impl IntoIterator<Item = &'a Layer>) -> Self {
         let mut layers: Vec<&Layer> = layers.into_iter().collect();
-        layers.sort_by_key(|layer| &layer.source);
+        layers.sort_by_key(|layer| (layer.source.rank, layer.position, &layer.source));
         let layers = layers.as_slice();
 
         // The pool manager's own timeout is about requests. Anywhere else, a timeout is a wish for automatic holds.

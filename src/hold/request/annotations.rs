@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::drain_mode::DrainMode;
 use crate::{
-    base::{Length, parse_deadline, truncated},
+    base::{Length, looks_like_months, parse_deadline, truncated},
     hold::{Trigger, Warning, keys},
 };
 
@@ -102,7 +102,9 @@ impl Request {
         Self {
             mode,
             own_key: get(keys::PRESERVE).is_some(),
-            length: Reading::of(keys::FOR, get(keys::FOR), |text| text.parse().ok().filter(|l| *l > Length::ZERO)),
+            length: Reading::of(keys::FOR, get(keys::FOR), |text| {
+                text.parse().ok().filter(|l| *l > Length::ZERO && !looks_like_months(text))
+            }),
             until: Reading::of(keys::UNTIL, get(keys::UNTIL), parse_deadline),
             drain: Reading::of(keys::DRAIN, get(keys::DRAIN), DrainMode::parse),
             reason: text(keys::REASON),

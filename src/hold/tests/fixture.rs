@@ -31,7 +31,12 @@ pub fn budget(name: &str, amount: u64) -> Resources {
 pub fn layer(rank: Rank, write: impl FnOnce(&mut Values)) -> Layer {
     let mut values = Values::default();
     write(&mut values);
-    Layer { source: Source { rank, created: None, name: "policy".into() }, values, problems: Vec::new() }
+    Layer {
+        source: Source { rank, created: None, name: "policy".into() },
+        position: None,
+        values,
+        problems: Vec::new(),
+    }
 }
 
 /// One of a machine's two objects.

@@ -12,12 +12,13 @@ use std::{convert::Infallible, hash::BuildHasher, sync::Arc, time::Duration};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-pub use self::leadership::Leadership;
 use self::view::{Step, View};
 use crate::api::{Api, Error, Resource, named, pauses, to_json};
 
+pub use self::leadership::Leadership;
 /// How long after sending a renewal a leader may still write. It is well short of the Lease's duration.
 const MAY_WRITE_FOR: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
@@ -31,6 +32,8 @@ pub struct Candidate {
     leases: Resource,
     name: String,
     view: View,
+    /// Gives the Lease's annotations, for each write.
+    annotations: Box<dyn Fn() -> Value + Send + Sync>,
 }
 
 impl Candidate {
@@ -38,7 +41,12 @@ impl Candidate {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| env!("CARGO_PKG_NAME").into());
         let identity = format!("{host}_{:016x}", std::hash::RandomState::new().hash_one(std::process::id()));
         let (leases, name) = (Resource::LEASES.within(namespace), name.into());
-        Self { api, leadership, leases, name, view: View::new(identity) }
+        Self { api, leadership, leases, name, view: View::new(identity), annotations: Box::new(|| json!({})) }
+    }
+
+    /// Has each write of the Lease carry these annotations.
+    pub fn telling(self, annotations: impl Fn() -> Value + Send + Sync + 'static) -> Self {
+        Self { annotations: Box::new(annotations), ..self }
     }
 
     /// Campaigns if there is an election, and otherwise leads unopposed.
@@ -128,7 +136,8 @@ impl Candidate {
     }
 
     async fn write(&mut self, spec: LeaseSpec) -> Result<(), Error> {
-        let lease = to_json(&Lease { metadata: named(&self.name), spec: Some(spec) });
+        let mut lease = to_json(&Lease { metadata: named(&self.name), spec: Some(spec) });
+        lease["metadata"]["annotations"] = (self.annotations)();
         let reply = self.api.store(&self.leases, self.view.metadata(), lease).await?;
         self.view.see(Some(serde_json::from_str(&reply)?), Instant::now());
         Ok(())

@@ -111,8 +111,9 @@ impl Election {
             let mut server = server.lock().unwrap();
             (server.cut_off != Some(name)).then(|| server.respond(call))
         });
+        let annotations = Box::new(serde_json::Value::default);
         let (leases, view) = (Resource::LEASES.within("ns"), View::new(name.into()));
-        (Candidate { api, leadership: leadership.clone(), leases, name: "lease".into(), view }, leadership)
+        (Candidate { api, leadership: leadership.clone(), leases, name: "lease".into(), view, annotations }, leadership)
     }
 
     /// Starts a candidate, and gives it a second.

@@ -160,6 +160,10 @@ impl Provider for ClusterApi {
         ]
     }
 
+    fn own_failure_rule(&self) -> Option<&'static str> {
+        Some("its MachineHealthCheck fails, or without one after the pool's failedAfter")
+    }
+
     fn read_machine(&self, text: &str) -> serde_json::Result<Machine> {
         objects::machine(text)
     }

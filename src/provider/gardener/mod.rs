@@ -28,10 +28,13 @@ use crate::{
     guard::{DeletionRules, GuardRules},
     hold::{Layer, Lifecycle, MachineFacts, MarkKey, NodeFacts, OwnersEdit, SetFacts, Status, When, keys},
     installation::{Installation, Side},
-    model::{Deployment, Fleet, Machine, Node, PoolSize, Set, Taint},
+    model::{ClusterState, Deployment, Fleet, Machine, Node, PoolSize, Set, Taint},
 };
 
-pub use self::{objects::MACHINES, shoot::shoot_lifecycle};
+pub use self::{
+    objects::MACHINES,
+    shoot::{is_being_restored, shoot_lifecycle},
+};
 const API_VERSION: &str = "machine.sapcloud.io/v1alpha1";
 const SETS: Resource = Resource::new(GROUP, "v1alpha1", "MachineSet", "machinesets");
 const DEPLOYMENTS: Resource = Resource::new(GROUP, "v1alpha1", "MachineDeployment", "machinedeployments");
@@ -54,6 +57,7 @@ const UNREGISTERED_TIMEOUT: Length = Length::minutes(15);
 pub struct Gardener {
     namespace: String,
     peer: peer::Detector,
+    read_cluster: fn(&Value) -> ClusterState,
     /// MCM also runs without Gardener, and then there is no `Cluster`.
     has_clusters: bool,
 }
@@ -63,6 +67,7 @@ impl Gardener {
         Self {
             namespace: options.namespace.clone(),
             peer: peer::Detector::new(options.mcm_preservation),
+            read_cluster: shoot::state,
             has_clusters: true,
         }
     }
@@ -140,8 +145,20 @@ impl Provider for Gardener {
             (SETS.within(&self.namespace), Related::Sets),
             (DEPLOYMENTS.within(&self.namespace), Related::Deployments(objects::deployment)),
         ];
-        all.extend(self.has_clusters.then_some((cluster, Related::Cluster(shoot::state))));
+        all.extend(self.has_clusters.then_some((cluster, Related::Cluster(self.read_cluster))));
         all
+    }
+
+    fn assume_restored(&mut self) {
+        self.read_cluster = shoot::state_once_restored;
+    }
+
+    fn ignored_setting(&self) -> Option<(&'static str, &'static str)> {
+        Some(("failedAfter", "MCM decides when a machine has failed, by the pool's machineHealthTimeout"))
+    }
+
+    fn own_failure_rule(&self) -> Option<&'static str> {
+        Some("MCM gives it up, which by default takes 10 minutes")
     }
 
     fn read_machine(&self, text: &str) -> serde_json::Result<Machine> {

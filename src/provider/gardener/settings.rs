@@ -34,15 +34,13 @@ pub fn layers(fleet: &Fleet, pool: &str) -> Vec<Layer> {
         let mut problems = Vec::new();
         let timeouts: Vec<Length> = read(fleet, pool, timeout, "a length such as 72h", &mut problems);
         let counts: Vec<u32> = read(fleet, pool, count, "a whole number, 0 or more", &mut problems);
-        let doubtful = written(fleet, pool, timeout).filter(|text| looks_like_months(text));
-        problems.extend(doubtful.map(|text| format!("{timeout}={} is read as minutes. {MONTHS_ADVICE}", text.trim())));
         problems.dedup();
         let values = Values {
             timeout: timeouts.into_iter().max().filter(|length| *length > Length::ZERO),
             auto_preserve_max: counts.into_iter().reduce(combine),
             ..Values::default()
         };
-        Layer { source: Source { rank, created: None, name: pool.into() }, values, problems }
+        Layer { source: Source { rank, created: None, name: pool.into() }, position: None, values, problems }
     })
     .collect()
 }
@@ -55,9 +53,10 @@ fn written<'a>(fleet: &'a Fleet, pool: &'a str, key: &'a str) -> impl Iterator<I
 fn read<T: FromStr>(fleet: &Fleet, pool: &str, key: &str, expected: &str, problems: &mut Vec<String>) -> Vec<T> {
     written(fleet, pool, key)
         .filter_map(|text| {
-            let value = text.trim().parse().ok();
+            let value = text.trim().parse().ok().filter(|_| !looks_like_months(text));
             if value.is_none() {
-                problems.push(format!("cannot read {key}=\"{}\": expected {expected}", printable(truncated(text, 64))));
+                let why = if looks_like_months(text) { MONTHS_ADVICE.into() } else { format!("expected {expected}") };
+                problems.push(format!("cannot read {key}=\"{}\": {why}", printable(truncated(text, 64))));
             }
             value
         })

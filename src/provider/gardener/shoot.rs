@@ -23,11 +23,25 @@ pub fn shoot_lifecycle(cluster: &Value) -> Lifecycle {
         Lifecycle::Deleting
     } else if spec["hibernation"]["enabled"] == true && (is_acted_on || status["hibernated"] == true) {
         Lifecycle::Hibernating
-    } else if operation["type"] == "Restore" && operation["state"] != "Succeeded" {
+    } else if is_being_restored(shoot) {
         Lifecycle::Moving
     } else {
         Lifecycle::Running
     }
+}
+
+pub fn is_being_restored(shoot: &Value) -> bool {
+    let operation = &shoot["status"]["lastOperation"];
+    operation["type"] == "Restore" && operation["state"] != "Succeeded"
+}
+
+/// As [`state`], for somebody who knows that a restore has brought back every machine.
+pub fn state_once_restored(cluster: &Value) -> ClusterState {
+    let mut state = state(cluster);
+    if state.lifecycle == Lifecycle::Moving && is_being_restored(&cluster["spec"]["shoot"]) {
+        state.lifecycle = Lifecycle::Running;
+    }
+    state
 }
 
 pub fn state(cluster: &Value) -> ClusterState {

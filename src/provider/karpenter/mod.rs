@@ -71,6 +71,10 @@ impl Provider for Karpenter {
         Some(CLAIMS)
     }
 
+    fn ignored_setting(&self) -> Option<(&'static str, &'static str)> {
+        Some(("maxReplacements", "nodes are added here for pods that wait, whatever is held"))
+    }
+
     fn read_machine(&self, text: &str) -> serde_json::Result<Machine> {
         #[derive(Deserialize)]
         struct Raw {

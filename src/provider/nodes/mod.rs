@@ -59,6 +59,10 @@ impl Provider for Nodes {
         None
     }
 
+    fn ignored_setting(&self) -> Option<(&'static str, &'static str)> {
+        Some(("maxReplacements", "nodes are added here for pods that wait, whatever is held"))
+    }
+
     fn read_machine(&self, text: &str) -> serde_json::Result<Machine> {
         Node::parse(text).map(|node| Machine::of_node(&node))
     }

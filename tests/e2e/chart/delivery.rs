@@ -1,14 +1,27 @@
 //! Alerts on their way from a real Prometheus through a real Alertmanager to a receiver.
 
-use std::{collections::BTreeSet, fs, path::Path, process::Command, sync::{Arc, Mutex}};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::Path,
+    process::Command,
+    sync::{Arc, Mutex},
+};
 
 use axum::{Router, routing::post};
 use regex::{Captures, Regex};
 use sandbox::{Machine, Object, Process, Program, TIMEOUT, free_port, poll};
 use serde_json::{Value, json};
 
-use super::{pod::get, prometheus::{Prometheus, chart_rules}, tools::{documents, read}};
-use crate::{support::{FOR, OWNER, Recorded, Site}, workloads::volumes::{run_database, unfenced_disk}};
+use super::{
+    pod::get,
+    prometheus::{Prometheus, chart_rules},
+    tools::{documents, read},
+};
+use crate::{
+    support::{FOR, OWNER, Recorded, Site},
+    workloads::volumes::{run_database, unfenced_disk},
+};
 
 /// Text that a template, a shell or a page might take for more.
 const ODD_OWNER: &str = r#"{{ $value }} "Zoë" $(exit 1) <b>\n"#;
@@ -72,7 +85,6 @@ fn hurried(configuration: &Value, keys: &str, seconds: u32) -> Value {
     let shorter = |found: &Captures| format!(r#""{}":"{}s""#, &found[1], found[2].parse::<u32>().unwrap() * seconds);
     serde_json::from_str(&lengths.replace_all(&configuration.to_string(), shorter)).unwrap()
 }
-
 
 /// Pastes an alert's command into a shell that has kubectl and the plugin.
 async fn paste(site: &Site, alert: &Value) {

@@ -22,7 +22,7 @@ async fn the_cause_survives_the_drain_and_outlives_the_machine(provider: Provide
     let calls = proxy.log();
     let first = |test: &dyn Fn(&Exchange) -> bool| calls.iter().position(test).unwrap();
     let removes_pod = |call: &Exchange| call.concerns("eviction") || (call.method == "DELETE" && call.concerns("pods"));
-assert!(first(&|call| call.concerns("tails")) < first(&removes_pod));
+    assert!(first(&|call| call.concerns("tails")) < first(&removes_pod));
     site.until_told(machine, "EvidenceKept", "/var/log/machine-preserver").await;
     let files = ann.collect(&machine.node, &[]).await;
     files.assert_has("node-disk/pods/*/main/0.log", &[LAST_WORDS]);

@@ -93,7 +93,7 @@ async fn in_an_outage_a_hold_does_not_lift_the_limit_on_repairs() {
     site.arm(&held).await;
     site.pause_manager().await;
     site.fail(&bystander).await;
-site.fail(&second).await;
+    site.fail(&second).await;
     site.fail(&held).await;
     site.until_warned(&held, "RepairHalted").await;
     site.until_node(&held, "is tainted", |node| node.has_taint(TAINT)).await;
@@ -101,7 +101,7 @@ site.fail(&second).await;
     site.until_observed(&bystander, Act::RepairBlocked).await;
     site.stays("the other node is spared", async || site.is_kept(&bystander).await).await;
     site.recover(&bystander).await;
-site.recover(&second).await;
+    site.recover(&second).await;
     site.until_detached_and_drained(&held).await;
 }
 

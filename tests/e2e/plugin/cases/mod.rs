@@ -81,7 +81,9 @@ async fn one_file_follows_a_hold_through_a_restart_and_a_failure() {
     let writes = proxy.log();
     let first = |test: &dyn Fn(&Exchange) -> bool| writes.iter().position(test).unwrap();
     let stored = first(&|write| is_about_cases(write) && write.body.to_string().contains(r#"\"late\""#));
-    assert!(stored < first(&|write| write.concerns("eviction") || (write.method == "DELETE" && write.concerns("pods"))));
+    assert!(
+        stored < first(&|write| write.concerns("eviction") || (write.method == "DELETE" && write.concerns("pods")))
+    );
 
     world.unannotate_node(&machine, &[support::PRESERVE]).await;
     let ended = until_step(&world, &machine, "HoldEnded").await;

@@ -122,7 +122,8 @@ impl Autoscaler {
     fn copy_repels_pods(&self, node: &Value) -> bool {
         let is_dropped = |key| PASSING_TAINTS.contains(&key) || self.scene.options.status_taint == Some(key);
         let repels = |taint| Value::text(taint, "/effect") != "PreferNoSchedule" && !is_dropped(taint.text("/key"));
-        (node.is_cordoned() && self.scene.options.status_taint.is_none()) || node.items("/spec/taints").iter().any(repels)
+        (node.is_cordoned() && self.scene.options.status_taint.is_none())
+            || node.items("/spec/taints").iter().any(repels)
     }
 
     async fn choose(&self, vm: &Vm, node: &Shared) {

@@ -70,13 +70,16 @@ impl World {
         }
     }
 
-    /// Leaves out what the control plane has already (the CRD, a policy that keeps the guard's clock going) and the
-    /// plugin's unbound roles. Keeps the guard off most other worlds' Nodes: every policy that matches a write costs
-    /// the API server a conversion of the object.
+    /// Leaves out what the control plane has already (the CRD), the policies beside the guard, and the plugin's
+    /// unbound roles. Keeps the guard off most other worlds' Nodes: every policy that matches a write costs the API
+    /// server a conversion of the object.
     async fn fit_to_shared_plane(&self, objects: &mut Vec<Value>) {
         let has_crd = self.control().list(Kind::PRESERVATION_POLICY, "").await.is_ok();
         objects.retain(|object| {
-            let is_optional = matches!(object.label("app.kubernetes.io/component"), Some("clock" | "plugin"));
+            let is_optional = matches!(
+                object.label("app.kubernetes.io/component"),
+                Some("clock" | "keep" | "removal" | "deletion-warning" | "plugin")
+            );
             !(is_optional || (has_crd && object.name().starts_with(Kind::PRESERVATION_POLICY.plural)))
         });
 
