@@ -27,10 +27,10 @@ TIMES_LEFT = (
 )
 
 
-def counted(title: str, description: str, label: str, metric: str) -> Table:
+def counted(title: str, description: str, label: str, metric: str, width: int, things: str = "holds") -> Table:
     rows = q.history(f"round({q.increases(f'pool, {label}', metric)})")
-    columns = [Column("pool"), Column(label), Column("Value", "holds", 70, "none")]
-    return Table(title, description, (7, 7), [Query(rows)], columns, ["-holds"])
+    columns = [Column("pool"), Column(label), Column("Value", things, 90, "none")]
+    return Table(title, description, (width, 7), [Query(rows)], columns, [f"-{things}"])
 
 
 def quantile(fraction: float, by: str, histogram: str) -> str:
@@ -85,19 +85,22 @@ FIRST_SCREEN: list[Panel] = [
     Table(
         "Holds",
         "The fate is what the end of the hold does to the VM. The time left is red under 2 hours and orange under a "
-        "day. `kubectl preserve describe NODE` tells more. While a controller is down, the recording rules supply "
-        "its last known holds.",
+        'day. "Cut by" says why a deadline was brought forward. Evidence is "-" for a machine that has neither '
+        "failed nor been drained. `kubectl preserve describe NODE` tells more. While a controller is down, the "
+        "recording rules supply its last known holds, without their evidence and cuts.",
         (24, 17),
         [Query(q.TIME_LEFT), Query(q.FATE)],
         [
-            Column("Value #A", "time left", 170, "dtdurations", 1, TIMES_LEFT),
-            Column("Value #B", "fate", 200, "none", levels=FATES),
-            Column("node"),
-            Column("owner", width=150),
-            Column("cause", width=270),
-            Column("pool", width=110),
-            Column("trigger", width=95),
-            Column("cluster", width=150),
+            Column("Value #A", "time left", 165, "dtdurations", 1, TIMES_LEFT),
+            Column("cut", "cut by", 130),
+            Column("Value #B", "fate", 195, "none", levels=FATES),
+            Column("evidence", width=120),
+            Column("node", width=330),
+            Column("owner", width=110),
+            Column("cause"),
+            Column("pool", width=90),
+            Column("trigger", width=90),
+            Column("cluster", width=110),
         ],
         ["-fate", "time left"],
     ),
@@ -155,16 +158,25 @@ POOLS: list[Panel] = [
 
 _lost = q.of_pools("holds_ended_total", 'reason="Lost"')
 HISTORY: list[Panel] = [
+    counted(
+        "Failures that were not held",
+        "Machines that failed in the time range and got no hold, and why they got none. `kubectl preserve history` "
+        "gives the cause of each failure.",
+        "reason",
+        "failures_not_held_total",
+        12,
+        "failures",
+    ),
+    counted("Refused", "Holds that did not start in the time range, and why.", "reason", "holds_refused_total", 12),
     Stat(
         "Lost",
         "Held machines that vanished in the time range, most often taken by the cloud.",
-        (3, 7),
+        (4, 7),
         [Query(q.or_unknown(f"round(sum(increase({_lost}[$__range])))"))],
         ANY_IS_BAD,
     ),
-    counted("Refused", "Holds that did not start in the time range, and why.", "reason", "holds_refused_total"),
-    counted("Ended", "Holds that ended in the time range, and why.", "reason", "holds_ended_total"),
-    counted("Started", "Holds that started in the time range, and why.", "trigger", "holds_started_total"),
+    counted("Ended", "Holds that ended in the time range, and why.", "reason", "holds_ended_total", 10),
+    counted("Started", "Holds that started in the time range, and why.", "trigger", "holds_started_total", 10),
 ]
 
 COST: list[Panel] = [

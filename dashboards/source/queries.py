@@ -119,9 +119,12 @@ DESTROYED_WITHIN_A_DAY = total(
 )
 
 
-def _with_label(label: str, holds: str) -> str:
-    info = f"topk by ({HOLD}) (1, {of_pools(f'hold_{label}_info')})"
-    return f"{holds} * on ({HOLD}) group_left ({label}) ({info} or on ({HOLD}) group by ({HOLD}) ({_deadlines}))"
+def _with_labels(holds: str, *labels: str) -> str:
+    """Each label comes from a metric of its own, which a hold may lack."""
+    for label in labels:
+        info = f"topk by ({HOLD}) (1, {of_pools(f'hold_{label}_info')})"
+        holds += f" * on ({HOLD}) group_left ({label}) ({info} or on ({HOLD}) group by ({HOLD}) ({_deadlines}))"
+    return holds
 
 
 def _or_notice(rows: str, no_leader: str, nothing_held: str) -> str:
@@ -141,14 +144,21 @@ def _named(holds: str) -> str:
     return f'label_replace({joined}, "node", "$1", "node", "/?([^/]*).*")'
 
 
-_live = _with_label("cause", _with_label("owner", once("pool, machine, node, trigger", _deadlines)))
-_remembered = "{} + on ({}) group_right () 0 * {}".format(
-    last_known("hold_expiry_timestamp_seconds"), HOLD, last_known("hold_destroys_vm")
+_live = _with_labels(once("pool, machine, node, trigger", _deadlines), "owner", "cause", "evidence", "cut")
+# The recording rules keep neither of these labels, and "-" would say that there is nothing to tell.
+_remembered = labelled(
+    "{} + on ({}) group_right () 0 * {}".format(
+        last_known("hold_expiry_timestamp_seconds"), HOLD, last_known("hold_destroys_vm")
+    ),
+    evidence="unknown",
+    cut="unknown",
 )
 TIME_LEFT = labelled(
     _or_notice(_named(f"({_live} or on ({HOLD}) {_remembered}) - time()"), UNKNOWN_NUMBER, NO_NUMBER),
     owner="-",
     cause="-",
+    evidence="-",
+    cut="-",
     pool="-",
     trigger="-",
 )
