@@ -50,8 +50,10 @@ impl Heartbeat {
     pub const RENEWAL: Duration = Duration::from_secs(10);
     /// Long enough for a standby to take over from a leader that was killed.
     pub const VALID_FOR: Length = Length::seconds(35);
-    /// The one finding that is not about the guard. It is there only while something is wrong.
+    /// The finding about the controller's own clock. It is there only while something is wrong.
     pub const OWN_CLOCK: &str = "own-clock";
+    /// The finding about the controller's rights in a target cluster that refused it at its start.
+    pub const ACCESS: &str = "access";
 
     /// Whether the controller is running, as far as can be told.
     pub fn is_alive(&self, now: Timestamp) -> bool {

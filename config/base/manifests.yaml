@@ -234,6 +234,50 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  labels:
+    app.kubernetes.io/component: deletion-warning
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.held-node
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: "true"
+    name: applies
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        machine-preserver.io/preserved: "true"
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - nodes
+  validations:
+  - expression: "false"
+    message: "machine-preserver: this is held for debugging. Deleting it ends the hold, and can destroy the VM with all that is on it"
+    messageExpression: "'machine-preserver: this is held for debugging' + (string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'].orValue('')).matches(r'^[\\pL\\pN@:._ -]{1,63}$') ? ' by ' + string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'].orValue('')) : '') + (string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')).matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ? ' until ' + string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')) : '') + '. Deleting it ends the hold, and can destroy the VM with all that is on it'"
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: deletion-warning
+    app.kubernetes.io/name: machine-preserver
+  name: machine-preserver.machine-preserver.held-node
+spec:
+  policyName: machine-preserver.machine-preserver.held-node
+  validationActions:
+  - Warn
+  - Audit
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   annotations:
     argocd.argoproj.io/compare-options: IgnoreExtraneous
     argocd.argoproj.io/sync-options: Prune=false,Delete=false

@@ -11,9 +11,11 @@ route:
     repeat_interval: 72h
     routes:
     - {matchers: [severity="critical"], receiver: on-call, group_wait: 30s, repeat_interval: 4h}
-    - {matchers: [severity="info"], receiver: chat}
-    # One route for each value that people give to --owner.
+    - {matchers: [alertname="MachinePreserverVMAboutToBeDestroyed"], receiver: chat, continue: true}
+    # One route for each owner that a policy names, or that people give to --owner.
     - {matchers: [owner="team-gpu"], receiver: team-gpu}
+    - {matchers: [severity="info"], receiver: chat}
+    - {receiver: on-call}
 
 # What it trips later is no news.
 inhibit_rules:

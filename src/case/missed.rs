@@ -54,13 +54,15 @@ fn last<'a>(case: &'a Case, reasons: &[&str]) -> Option<&'a Entry> {
 
 fn other_steps(case: &Case, record: &Record, hold: &Hold, has_new_failure: bool) -> Vec<HoldEvent> {
     let is_last = |reason: &str, opposite: &str| last(case, &[reason, opposite]).is_some_and(|it| it.reason == reason);
-    let owner = record.requests.owner().map(str::to_owned);
+    let owner = record.owner().map(str::to_owned);
     let has_new_owner = owner.is_some() && case.holder().is_some_and(|holder| holder.owner != owner);
+    let (trigger, reason) =
+        (Some(hold.trigger).filter(|it| it.name() != case.trigger), record.requests.reason().map(str::to_owned));
     let (is_outside, was_outside) = (record.placement.is_outside(), is_last("Detached", "HandedBack"));
     let is_drained = hold.condition.drain() == Some(&Drain::Done);
     let has_recovered = hold.condition == Condition::Recovered;
     let steps = [
-        (has_new_owner || case.trigger != hold.trigger.name(), HoldEvent::TakenOver { trigger: hold.trigger, owner }),
+        (has_new_owner || trigger.is_some(), HoldEvent::TakenOver { trigger, owner, reason }),
         (case.deadline != hold.deadline, HoldEvent::Moved { from: case.deadline, to: hold.deadline }),
         (is_outside && !was_outside, HoldEvent::Detached),
         (!is_outside && was_outside, HoldEvent::HandedBack),

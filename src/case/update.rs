@@ -74,7 +74,7 @@ impl Update {
         if record.hold().is_none() {
             return Self::default();
         }
-        let (owner, reason) = (record.requests.owner().map(Into::into), record.requests.reason().map(Into::into));
+        let (owner, reason) = (record.owner().map(Into::into), record.requests.reason().map(Into::into));
         let holders = vec![Holder { since: whole_seconds(at), owner, reason }];
         Self { record: Some(record.clone()), node, holders, ..Self::default() }
     }

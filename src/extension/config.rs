@@ -171,7 +171,7 @@ mod tests {
         let written = json!({"keepLogs": false, "evidence": {"store": "s3://logs", "credentialsResourceName": "keys", "steps": null}, "policies": [{"name": "gpu", "pools": ["a"], "timeout": "48h", "drain": null}]});
         let config = Config::parse(&written).unwrap();
         assert_eq!(Value::from(config.policies[0].spec.clone()), json!({"pools": ["a"], "timeout": "48h"}));
-        assert_eq!(Config::parse(&config.to_json()), Ok(config));
+        assert_eq!(Config::stored(&config.to_json()), config);
         for empty in [json!(null), json!({}), json!({"kind": KIND, "policies": null})] {
             assert_eq!(Config::parse(&empty), Ok(Config::default()));
         }

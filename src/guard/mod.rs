@@ -6,6 +6,7 @@
 mod admission;
 pub mod cel;
 pub mod collectors;
+mod deletion_warning;
 mod manager;
 pub mod notes;
 pub mod own_objects;

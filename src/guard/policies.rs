@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{
     GuardRules,
     admission::{clock, event_rule, keeper, labelled, refusing, with_binding},
-    cel, manager,
+    cel, deletion_warning, manager,
     probe::{self, PROBE_ANSWER},
     rules::{self, Rules},
 };
@@ -153,8 +153,16 @@ pub fn clock_keeper(name: &str) -> [Value; 2] {
 
 pub fn objects(installation: &Installation, rules: &GuardRules, sides: &[Side]) -> Vec<Value> {
     let here = Guard::all(rules).into_iter().filter(|guard| sides.contains(&guard.side()));
+    let warning = |name, resource: &Resource| {
+        let namespaces = resource.namespace.as_ref().map(|name| labelled("kubernetes.io/metadata.name", name));
+        deletion_warning::objects(&installation.cluster_wide_name(name), resource, namespaces)
+    };
+    let machines = rules.deletion.as_ref().filter(|_| sides.contains(&Side::Control));
+    let of_machines = machines.map(|rules| warning("held-machine", &rules.machines));
+    let of_nodes = sides.contains(&Side::Target).then(|| warning("held-node", &Resource::NODES));
     clock_keeper(&installation.cluster_wide_name("clock"))
         .into_iter()
         .chain(here.filter_map(|guard| guard.objects(installation, rules)).flatten())
+        .chain(of_machines.into_iter().chain(of_nodes).flatten())
         .collect()
 }

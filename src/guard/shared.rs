@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     DeletionRules, Guard,
     admission::labelled,
+    deletion_warning,
     policies::{Scope, Subject, clock_keeper},
     probe::event,
     rules::{self, Rules},
@@ -54,5 +55,6 @@ pub fn objects(deletion: &DeletionRules) -> Vec<Value> {
         };
         guard.frame(policy, scope)
     });
-    clock_keeper(&name("clock")).into_iter().chain(framed).collect()
+    let warning = deletion_warning::objects(&name("held-machine"), &deletion.machines, Some(labelled(GUARDED, "true")));
+    clock_keeper(&name("clock")).into_iter().chain(framed).chain(warning).collect()
 }

@@ -8,8 +8,8 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::{
-    Drain, EndReason, Fate, Hold, Obstacle, Outcome, Record, Refusal, Return, State, Trigger, Verdict, Warning,
-    record::Orders,
+    Drain, DrainMode, EndReason, Fate, Hold, Obstacle, Outcome, Record, Refusal, Return, State, Trigger, Verdict,
+    Warning, record::Orders,
 };
 use crate::base::{Length, printable};
 
@@ -31,9 +31,16 @@ pub enum HoldEvent {
         to: Timestamp,
     },
     TakenOver {
-        trigger: Trigger,
+        /// What the hold rests on, if that is what has changed.
+        trigger: Option<Trigger>,
         owner: Option<String>,
+        reason: Option<String>,
     },
+    DrainChanged {
+        from: DrainMode,
+        to: DrainMode,
+    },
+    ReasonChanged(Option<String>),
     Failed,
     Recovered,
     Rebooted,
@@ -44,7 +51,9 @@ pub enum HoldEvent {
     DrainOrdered,
     DrainWithdrawn,
     Evidence(Outcome),
-    ReturnOrdered,
+    ReturnOrdered {
+        makes_room: bool,
+    },
     ReturnRefused(Obstacle),
     Ended(EndReason),
     Warning(Warning),
@@ -61,6 +70,7 @@ impl HoldEvent {
             Self::Moved { from, to } if to > from => "HoldExtended",
             Self::Moved { .. } => "HoldShortened",
             Self::TakenOver { .. } => "HoldTakenOver",
+            Self::DrainChanged { .. } | Self::ReasonChanged(_) => "HoldChanged",
             Self::Failed => "MachineFailed",
             Self::Recovered => "MachineRecovered",
             Self::Rebooted => "NodeRebooted",
@@ -111,34 +121,57 @@ impl HoldEvent {
 impl fmt::Display for HoldEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let quoted = |f: &mut fmt::Formatter<'_>, name: &str, text: &Option<String>| {
-            text.iter().try_for_each(|text| write!(f, ", {name} \"{}\"", printable(text)))
+            text.iter().try_for_each(|text| write!(f, ". {name}: \"{}\"", printable(text)))
         };
         match self {
             Self::Armed { length } => write!(f, "The machine will be held for {length} if it fails"),
             Self::Started { trigger, deadline, owner, reason, cannot_stop } => {
-                write!(f, "Held until {deadline}, trigger {}", trigger.name())?;
-                quoted(f, "owner", owner)?;
-                quoted(f, "reason", reason)?;
-                cannot_stop.iter().try_for_each(|what| write!(f, ". A hold cannot stop {}", printable(what)))
+                let why = match trigger {
+Trigger::Now => "somebody asked for that",
+Trigger::WhenFailed => "it has failed and had a when-failed request",
+Trigger::Automatic => "it has failed and its pool holds failed machines automatically",
+Trigger::Cordon => "somebody cordoned it",
+};
+write!(f, "Held until {deadline}, because {why}")?;
+quoted(f, "Owner", owner)?;
+quoted(f, "Reason", reason)?;
+cannot_stop.iter().try_for_each(|what| write!(f, ". A hold cannot stop {}", printable(what)))
             }
-            Self::Refused(refusal) => write!(f, "Not held ({}): {refusal}", refusal.name()),
+            Self::Refused(refusal) => {
+write!(f, "Not held ({}): {refusal}", refusal.name())?;
+refusal.advice().iter().try_for_each(|advice| write!(f, ". {advice}"))
+}
             Self::Moved { from, to } => write!(f, "The deadline moved from {from} to {to}"),
-            Self::TakenOver { trigger, owner } => {
-                write!(f, "The hold now has trigger {}", trigger.name())?;
-                quoted(f, "owner", owner)
-            }
-            Self::Failed => f.write_str("The held machine has failed"),
+            Self::TakenOver { trigger, owner, reason } => {
+f.write_str(match trigger {
+None if owner.is_none() => "The hold no longer has an owner",
+None => "The hold was handed over",
+Some(Trigger::Now) => "Somebody has asked for the machine, so it stays held even if it is healthy",
+Some(Trigger::WhenFailed) => "The hold now rests on a when-failed request, so it ends if the machine recovers",
+Some(Trigger::Automatic) => "Nobody asks for the machine any more. It stays held while it is failed",
+Some(Trigger::Cordon) => "Nobody asks for the machine any more. It stays held while it is cordoned",
+})?;
+quoted(f, "Owner", owner)?;
+quoted(f, "Reason", reason)
+}
+Self::DrainChanged { from, to } => write!(f, "The drain mode changed from {} to {}", from.name(), to.name()),
+Self::ReasonChanged(None) => f.write_str("The hold's reason was removed"),
+Self::ReasonChanged(Some(reason)) => write!(f, "The hold's reason is now \"{}\"", printable(reason)),
+Self::Failed => f.write_str("The held machine has failed"),
             Self::Recovered => f.write_str("The held machine has recovered"),
             Self::Rebooted => f.write_str("The held node has rebooted, so what was in its memory is gone"),
             Self::Detached => f.write_str(
-                "The machine has left its set, so that the pool can go on. It will be deleted when the hold ends",
+                "The machine no longer counts towards its pool, which can now replace it. Its VM is deleted when the hold ends",
             ),
-            Self::HandedBack => f.write_str("The machine is back in its set"),
+            Self::HandedBack => f.write_str("The machine counts towards its pool again"),
             Self::Drain(progress) => progress.fmt(f),
-            Self::DrainOrdered => f.write_str("The node is tainted and drained, as somebody has ordered"),
-            Self::DrainWithdrawn => f.write_str("The order to drain the node no longer counts"),
+            Self::DrainOrdered => f.write_str("Somebody has ordered a drain, so the node takes no new pods and its pods are evicted"),
+            Self::DrainWithdrawn => f.write_str("The order to drain the node was taken back"),
             Self::Evidence(outcome) => outcome.fmt(f),
-            Self::ReturnOrdered => f.write_str("The machine returns to service, as somebody has ordered"),
+            Self::ReturnOrdered { makes_room } => {
+let cost = if *makes_room { ". To make room, the pool manager may delete another machine" } else { "" };
+write!(f, "Somebody has ordered the machine back into service{cost}")
+}
             Self::ReturnRefused(obstacle) => {
                 write!(f, "The machine stays held and cannot return to service: {obstacle}")
             }
@@ -192,17 +225,26 @@ pub fn events_between(old: Option<&Record>, new: Option<&Record>) -> Vec<HoldEve
 }
 
 fn hold_events(before: Option<(&Record, &Hold)>, record: &Record, hold: &Hold, told: &mut Vec<HoldEvent>) {
-    let owner = record.requests.owner().map(str::to_owned);
+    let [owner, reason] = [record.owner(), record.requests.reason()].map(|text| text.map(str::to_owned));
     let Some((old, was)) = before else {
-        let reason = record.requests.reason().map(str::to_owned);
         let Hold { trigger, deadline, .. } = *hold;
         told.push(HoldEvent::Started { trigger, deadline, owner, reason, cannot_stop: hold.cannot_stop.clone() });
         told.extend(hold.condition.is_failed().then_some(HoldEvent::Failed));
         told.extend(evidence_events(None, hold));
         return;
     };
-    if was.trigger != hold.trigger || (owner.is_some() && old.requests.owner() != owner.as_deref()) {
-        told.push(HoldEvent::TakenOver { trigger: hold.trigger, owner });
+    if was.trigger != hold.trigger || old.owner() != record.owner() {
+        told.push(HoldEvent::TakenOver { trigger: Some(hold.trigger).filter(|it| *it != was.trigger), owner, reason });
+    } else if old.requests.reason() != record.requests.reason() {
+        told.push(HoldEvent::ReasonChanged(reason));
+    }
+    // An order that comes or goes has an Event of its own.
+    let (from, to) = (was.drain_mode(&old.requests), hold.drain_mode(&record.requests));
+    if from != to
+        && (was.orders.drain.is_some() == hold.orders.drain.is_some()
+            || old.requests.drain() != record.requests.drain())
+    {
+        told.push(HoldEvent::DrainChanged { from, to });
     }
     if was.deadline != hold.deadline {
         told.push(HoldEvent::Moved { from: was.deadline, to: hold.deadline });
@@ -236,7 +278,9 @@ fn order_events(was: &Orders, is: &Orders, told: &mut Vec<HoldEvent>) {
         [Some(_), None] => Some(HoldEvent::DrainWithdrawn),
         [was, is] => drain_event(was, is),
     });
-    told.extend((is.is_returning() && !was.is_returning()).then_some(HoldEvent::ReturnOrdered));
+    if is.is_returning() && (!was.is_returning() || (is.makes_room && !was.makes_room)) {
+        told.push(HoldEvent::ReturnOrdered { makes_room: is.makes_room });
+    }
     if let Some(Return::Refused(obstacle)) = is.back.filter(|_| is.back != was.back) {
         told.push(HoldEvent::ReturnRefused(obstacle));
     }

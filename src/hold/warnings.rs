@@ -108,9 +108,15 @@ impl fmt::Display for Warning {
                 write!(f, "Cannot read {key}=\"{value}\": expected {accepted}. ")?;
                 write!(f, "It leaves a running hold as it is, and otherwise counts as {meaning}")
             }
-            Self::DeadlineIgnored { until } => write!(f, "The deadline {until} is ignored: the hold started after it"),
+            Self::DeadlineIgnored { until } => write!(
+                f,
+                "The deadline {until} is ignored, because it is before the start of the hold. Set {UNTIL} to a later time"
+            ),
             Self::Cut { limit } => {
-                write!(f, "The hold is cut to the pool's limit of {limit} from its start (maxTimeout)")
+                write!(
+                    f,
+                    "The hold is cut to the pool's limit of {limit} from its start. For more, raise the policy's maxTimeout"
+                )
             }
             Self::ReplacementsLimited { limit } => write!(
                 f,
@@ -118,15 +124,20 @@ impl fmt::Display for Warning {
                  while those are in use, the hold ends early, with 15 minutes' notice"
             ),
             Self::NotReplaced => f.write_str(
-                "The machine is not replaced, because the pool's maxReplacements are in use. It counts as a replica, \
-                 and if the pool needs its place, its hold ends with 15 minutes' notice",
+                "The machine is not replaced, because the pool's maxReplacements are in use. If the pool needs its \
+                 place, the hold ends with 15 minutes' notice. Raise maxReplacements, or release a replaced machine",
             ),
-            Self::PoolEmpty => f.write_str("The pool has no healthy machine while this one is held"),
-            Self::ExpiresSoon { deadline } => write!(f, "The hold ends at {deadline}. Change {UNTIL} to extend it"),
+            Self::PoolEmpty => f.write_str(
+                "The pool has no healthy machine while this one is held. Scale the pool up, or release this machine",
+            ),
+            Self::ExpiresSoon { deadline } => write!(
+                f,
+                "The hold ends at {deadline}. To keep the machine, run `kubectl preserve extend` or set {UNTIL}"
+            ),
             Self::SharedWithManager => write!(
                 f,
                 "The pool manager acts on this hold too: it drains a failed node whatever the drain mode, \
-                 and may lift a cordon. It does not see requests under {PRESERVE}"
+                 and may lift a cordon. To avoid that, ask with {PRESERVE} instead"
             ),
             Self::NoticeGiven { reason, deadline } => {
                 let [what, cure] = reason.explanation();
@@ -135,9 +146,11 @@ impl fmt::Display for Warning {
             Self::EndingWaits { read } => {
                 write!(f, "The hold is due to end, but {read}. The machine stays until that changes")
             }
-            Self::VerdictWaits { read } => write!(f, "The failed machine is not let go yet, because {read}"),
+            Self::VerdictWaits { read } => {
+                write!(f, "The failed machine is kept from its pool manager for now, because {read}")
+            }
             Self::LengthIgnored { length, until } => {
-                write!(f, "{FOR}={length} is ignored: {UNTIL}={until} counts for as long as it stands")
+                write!(f, "{FOR}={length} is ignored, because {UNTIL}={until} wins. Change or remove that one")
             }
             Self::WillBeRefused { resource } => write!(
                 f,
@@ -158,7 +171,11 @@ impl fmt::Display for Warning {
                 write!(f, "The API server refuses a write to the {object} that the hold needs: {}", printable(answer))
             }
             Self::OrderIgnored { start } => {
-                write!(f, "An order counts only if its value is the start of the hold, {start}")
+                write!(
+                    f,
+                    "An annotation that orders a drain or a return is ignored, because its value is not the start of this \
+                 hold, {start}. `kubectl preserve drain` and `return` write the right one"
+                )
             }
             Self::EvidenceLeft { why } => write!(
                 f,

@@ -3,7 +3,7 @@
 use crate::{
     api::Meta,
     base::truncated,
-    hold::{Carrier, EffectiveRequest, EndReason, HoldEvent, Mode, Person, Record, Trigger, request::signature},
+    hold::{Carrier, EffectiveRequest, EndReason, HoldEvent, Mode, Order, Person, Record, Trigger, request::signature},
 };
 
 const MAX_NAME: usize = 256;
@@ -29,7 +29,20 @@ impl Witness<'_> {
                 let carrier = carriers.find(|carrier| has_asked(after.requests.on(*carrier)))?;
                 Some(self.author(carrier, after.requests.on(carrier), after.requests.on(carrier).owner.as_deref()))
             }
-            HoldEvent::Moved { .. } | HoldEvent::TakenOver { .. } => {
+            HoldEvent::DrainOrdered => self.drain_orderer(self.after?),
+            HoldEvent::DrainWithdrawn => self.drain_orderer(self.before?),
+            HoldEvent::DrainChanged { .. } if self.before?.requests.drain() == self.after?.requests.drain() => {
+                self.drain_orderer(self.after?)
+            }
+            HoldEvent::ReturnOrdered { .. } => {
+                let has_order = |object: &Meta| object.annotations.has(Order::Return.key());
+                let carrier = carriers.find(|carrier| self.object(*carrier).is_some_and(has_order));
+                Some(carrier.and_then(|carrier| self.order_signer(carrier)).unwrap_or(Person::Unknown))
+            }
+            HoldEvent::Moved { .. }
+            | HoldEvent::TakenOver { .. }
+            | HoldEvent::DrainChanged { .. }
+            | HoldEvent::ReasonChanged(_) => {
                 let (before, after) = self.before.zip(self.after)?;
                 let carrier = carriers.find(|carrier| before.requests.on(*carrier) != after.requests.on(*carrier))?;
                 let (was, is) = (before.requests.on(carrier), after.requests.on(carrier));
@@ -66,10 +79,28 @@ impl Witness<'_> {
 
     fn signer(&self, carrier: Carrier) -> Option<Person> {
         let object = self.object(carrier)?;
-        let name = signature::signer(object.signed_as(carrier), |key| object.annotations.get(key))?;
-        let name = truncated(name, MAX_NAME).into();
-        Some(if carrier == Carrier::Node { Person::Vouched(name) } else { Person::Typed(name) })
+        signature::signer(object.signed_as(carrier), |key| object.annotations.get(key))
+            .map(|name| person(carrier, name))
     }
+
+    fn order_signer(&self, carrier: Carrier) -> Option<Person> {
+        let object = self.object(carrier)?;
+        signature::order_signer(object.signed_as(carrier), |key| object.annotations.get(key))
+            .map(|name| person(carrier, name))
+    }
+
+    /// Who last changed the orders on the object that has this record's order to drain.
+    fn drain_orderer(&self, record: &Record) -> Option<Person> {
+        let carrier =
+            if record.hold()?.orders.drain.as_ref()?.is_on_machine { Carrier::Machine } else { Carrier::Node };
+        Some(self.order_signer(carrier).unwrap_or(Person::Unknown))
+    }
+}
+
+/// The guard checks signatures only on Nodes.
+fn person(carrier: Carrier, name: &str) -> Person {
+    let name = truncated(name, MAX_NAME).into();
+    if carrier == Carrier::Node { Person::Vouched(name) } else { Person::Typed(name) }
 }
 
 /// Whether nothing is left of a request but, perhaps, `false`.

@@ -1,6 +1,6 @@
 //! Finds the namespace of the case files and the heartbeat, for a user who names none.
 
-use super::scope::Scope;
+use super::{scope::Scope, session::Session};
 use crate::{
     api::Error,
     heartbeat::Heartbeat,
@@ -24,4 +24,12 @@ pub async fn find(scope: &Scope, named: Option<&str>) -> anyhow::Result<String> 
 /// Where version 0.1 kept the case files of an installation that now has them in `namespace`.
 pub fn former(namespace: &str) -> Option<&'static str> {
     (namespace == SYSTEM_NAMESPACE).then_some(USUAL_CASE_NAMESPACE)
+}
+
+impl Session {
+    /// For the rare case in which a command that has skipped the search needs the namespace after all.
+    pub async fn found_case_namespace(&self) -> String {
+        let named = Some(&*self.case_namespace).filter(|_| !self.is_case_namespace_a_guess);
+        find(&self.scope, named).await.unwrap_or_else(|_| self.case_namespace.clone())
+    }
 }

@@ -1,6 +1,6 @@
 //! What `hold`, `extend` and `release` share: write a request, wait for the controller, and tell the outcome.
 
-use std::{collections::BTreeMap, convert::Infallible, future::pending, time::Duration};
+use std::{convert::Infallible, future::pending, time::Duration};
 
 use anyhow::{anyhow, bail};
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -9,7 +9,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
+    action::{Action, Answer, Edit, Written},
     clock,
+    consent::Consent,
     followed::Followed,
     scope::PARALLEL,
     seen::Seen,
@@ -19,7 +21,7 @@ use super::{
 use crate::{
     api::pauses,
     base::Length,
-    hold::{Record, Stored, keys},
+    hold::{Record, Stored},
 };
 
 /// One for each attempt at a write, while others keep changing the object.
@@ -37,81 +39,15 @@ pub enum DryRun {
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct WriteFlags {
+    /// Do not ask before destroying a VM, or before taking something from another person's hold
+    #[arg(long, short)]
+    pub yes: bool,
     /// How long to wait for the controller
     #[arg(long, value_name = "LENGTH", default_value = "30s", value_parser = clock::length)]
     pub timeout: Length,
     /// Only say what would be written. Unless it is `client`, the server checks the write
     #[arg(long, value_name = "HOW", default_value = "none", hide_default_value = true, num_args = 0..=1, require_equals = true, default_missing_value = "server")]
     pub dry_run: DryRun,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Edit {
-    /// The annotations to set, or with `None` to remove.
-    pub annotations: BTreeMap<&'static str, Option<String>>,
-    pub cordon: Option<bool>,
-    pub notes: Vec<String>,
-}
-
-impl Edit {
-    /// Removes every annotation of a request.
-    pub fn withdrawal() -> Self {
-        Self { annotations: keys::REQUEST.into_iter().map(|key| (key, None)).collect(), ..Self::default() }
-    }
-
-    pub fn set(&mut self, key: &'static str, value: &(impl ToString + ?Sized)) {
-        self.annotations.insert(key, Some(value.to_string()));
-    }
-
-    /// Without what the object shows already.
-    pub fn against(mut self, seen: &Seen) -> Self {
-        self.annotations.retain(|key, value| seen.meta.annotations.get(key) != value.as_deref());
-        self.cordon.take_if(|cordon| *cordon == seen.is_cordoned);
-        self
-    }
-
-    fn is_empty(&self) -> bool {
-        self.annotations.is_empty() && self.cordon.is_none()
-    }
-
-    /// As the arguments of `kubectl annotate` would say it.
-    fn words(&self) -> String {
-        let annotations = self.annotations.iter().map(|(key, value)| match value {
-            Some(value) if value.contains(' ') => format!("{key}='{value}'"),
-            Some(value) => format!("{key}={value}"),
-            None => format!("{key}-"),
-        });
-        annotations.chain(self.cordon.map(|_| "and a cordon".into())).collect::<Vec<_>>().join(" ")
-    }
-}
-
-pub struct Written {
-    pub before: Seen,
-    pub edit: Edit,
-    pub after: Seen,
-}
-
-/// The outcome for one object, when it is what the user asked for.
-pub struct Answer {
-    /// Such as `held`.
-    pub word: &'static str,
-    pub rest: String,
-    pub notes: Vec<String>,
-}
-
-impl Answer {
-    pub fn new(word: &'static str, rest: &str) -> Self {
-        Self { word, rest: rest.into(), notes: Vec::new() }
-    }
-}
-
-/// One of the commands that change something.
-pub trait Action {
-    /// What to write. It is asked again if the object changes before the write.
-    fn plan(&self, seen: &Seen) -> anyhow::Result<Edit>;
-
-    /// Waits for what comes of it.
-    async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<Answer>;
 }
 
 pub enum Waited {
@@ -123,8 +59,11 @@ pub enum Waited {
 
 impl Session {
     /// Writes to all objects first, so that a slow answer about one leaves no other unprotected.
-    pub async fn carry_out(&self, action: &impl Action, objects: Vec<Seen>, flags: &WriteFlags) {
-        let writes = stream::iter(objects).map(|seen| self.write(seen, flags.dry_run, |seen| action.plan(seen)));
+    pub async fn carry_out(&self, action: &impl Action, objects: Vec<Seen>, flags: &WriteFlags) -> anyhow::Result<()> {
+        let is_unasked = flags.yes || flags.dry_run != DryRun::None;
+        let consent = if is_unasked { Consent::TO_ALL } else { self.ask(action, &objects).await? };
+        let plan = |seen: &Seen| consent.check(action, seen).and_then(|()| action.plan(seen));
+        let writes = stream::iter(objects).map(|seen| self.write(seen, flags.dry_run, plan));
         let written: Vec<_> = writes.buffered(PARALLEL).collect().await;
         let deadline = Instant::now() + Duration::from_secs(flags.timeout.as_seconds().into());
         let shared_watch = self.share_watch(&written);
@@ -136,13 +75,18 @@ impl Session {
                 _ => Answer::new("would get", &format!(" {} (dry run)", written.edit.words())),
             };
             answer.notes.splice(..0, written.edit.notes);
+            answer.shortfalls.extend(written.edit.shortfalls);
             anyhow::Ok((written.before, answer))
         });
         let tell = outcomes.buffered(PARALLEL).for_each(async |outcome| match outcome {
-            Ok((seen, Answer { word, rest, notes })) => {
-                self.terminal.toned(Tone::Good, &format!("{seen} {word}"), &rest);
+            Ok((seen, Answer { word, rest, notes, shortfalls })) => {
+                let tone = if shortfalls.is_empty() { Tone::Good } else { Tone::Doubtful };
+                self.terminal.toned(tone, &format!("{seen} {word}"), &rest);
                 for note in notes {
                     self.terminal.line(&format!("  {note}."));
+                }
+                for shortfall in shortfalls {
+                    self.terminal.fail(&anyhow!("{seen}: {shortfall}"));
                 }
             }
             Err(error) => self.terminal.fail(&error),
@@ -157,6 +101,7 @@ impl Session {
             () = progress_note => {}
             never = shared_watch => match never {},
         }
+        Ok(())
     }
 
     /// Follows the changed objects with one watch, if they are more than are waited for at once. For fewer, a watch on

@@ -81,17 +81,21 @@ impl Session {
         Ok(all)
     }
 
-    /// An object that the user has named. A Machine without a Node can be looked at from the cluster with the Nodes.
     async fn find(&self, name: &str) -> anyhow::Result<Seen> {
+        match self.look_for(name).await? {
+            Some(seen) => Ok(seen),
+            None => Err(self.scope.not_found(name).await),
+        }
+    }
+
+    /// An object that the user has named. A Machine without a Node can be looked at from the cluster with the Nodes.
+    pub async fn look_for(&self, name: &str) -> anyhow::Result<Option<Seen>> {
         if let Some(seen) = self.scope.get(name).await? {
-            return Ok(seen);
+            return Ok(Some(seen));
         }
         let controllers = self.controllers_if_readable().await.unwrap_or_default();
-        let Some(machine) = controllers.machines().into_iter().find(|machine| *machine.meta.name == *name) else {
-            return Err(self.scope.not_found(name).await);
-        };
-        controllers.warn_of_silence("Machines without a Node are");
-        Ok(machine)
+        let machine = controllers.machines().into_iter().find(|machine| *machine.meta.name == *name);
+        Ok(machine.inspect(|_| controllers.warn_of_silence("Machines without a Node are")))
     }
 
     async fn of_pool(&self, mut all: Vec<Seen>, pool: &str) -> anyhow::Result<Vec<Seen>> {

@@ -37,7 +37,7 @@ pub async fn answer(mut words: Vec<String>) -> String {
         {
             return FILES.into();
         }
-        Some(flag) if flag.get_id() == "drain" => ["evict", "force", "never"].map(Into::into).into(),
+        Some(flag) if flag.get_id() == "drain" => ["auto", "evict", "force", "never"].map(Into::into).into(),
         Some(flag) if flag.get_id() == "pool" => from_cluster("policy", &words).await,
         Some(flag) => flag.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
         None if partial.starts_with('-') => {

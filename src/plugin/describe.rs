@@ -43,8 +43,9 @@ struct Described<'a> {
 }
 
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
+    let (present, gone) = present_and_gone(session, &options.choice).await?;
     let mut found = Vec::new();
-    for seen in session.choose(&options.choice).await? {
+    for seen in present {
         found.push((look_up(session, &seen).await, seen));
     }
     let Some(format) = options.output.format else {
@@ -52,18 +53,44 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
             session.terminal.raw(if place > 0 { "\n" } else { "" });
             print(session, seen, file.as_ref()).await;
         }
+        for (name, file) in &gone {
+            session.terminal.line(&format!("{name} is gone. This is its last case file."));
+            session.terminal.raw(&story::whole(&session.clock, file));
+        }
         return Ok(());
     };
     let items = found.iter().map(|(file, seen)| Described {
         item: Item::of(seen).unwrap_or_else(|| Item::plain(seen)),
         case_file: file.iter().flatten().map(story::Data::of).next(),
     });
+    let items = items.chain(gone.iter().map(|(name, file)| Described {
+        item: Item { kind: session.scope.carrier.name(), name: name.clone(), state: "gone", ..Item::default() },
+        case_file: Some(story::Data::of(file)),
+    }));
     let items: Vec<_> = items.collect();
     if options.choice.is_single() {
         items.iter().try_for_each(|item| session.terminal.data(format, item))
     } else {
         session.terminal.data(format, &Items { items })
     }
+}
+
+/// The chosen objects, and the last case file for each name that no object has any more.
+async fn present_and_gone(session: &Session, choice: &Choice) -> anyhow::Result<(Vec<Seen>, Vec<(String, CaseFile)>)> {
+    let (names, mut present, mut gone) = (session.names(&choice.names), Vec::new(), Vec::new());
+    if names.is_empty() {
+        return Ok((session.choose(choice).await?, gone));
+    }
+    for name in names {
+        if let Some(seen) = session.look_for(name).await? {
+            present.push(seen);
+        } else if let Ok(file) = session.current_case_file(name, None).await {
+            gone.push((name.into(), file));
+        } else {
+            session.terminal.fail(&session.scope.not_found(name).await);
+        }
+    }
+    Ok((present, gone))
 }
 
 async fn look_up(session: &Session, seen: &Seen) -> Lookup {
@@ -76,11 +103,12 @@ async fn look_up(session: &Session, seen: &Seen) -> Lookup {
 
 async fn print(session: &Session, seen: &Seen, file: Option<&Result<CaseFile, String>>) {
     let mut fields = vec![("Name:", seen.to_string()), ("State:", state(session, seen))];
+    fields.extend(session.coming_failure(seen).await.map(|when| ("Not ready:", when)));
     if let Some(record) = seen.record() {
         fields.extend(record.hold().and_then(|hold| hold.cause.as_ref()).map(|cause| ("Cause:", cause.to_string())));
         fields.push(("Pool:", record.pool.clone()));
         fields.push(("Machine:", format!("{}/{}", record.namespace, record.machine)));
-        fields.extend(record.requests.owner().map(|owner| ("Owner:", owner.into())));
+        fields.extend(record.owner().map(|owner| ("Owner:", owner.into())));
         fields.extend(record.requests.reason().map(|reason| ("Reason:", reason.into())));
         for carrier in [Carrier::Node, Carrier::Machine] {
             fields.extend(request_line(session, carrier, record.requests.on(carrier)).map(|text| ("Request:", text)));
@@ -122,14 +150,19 @@ fn state(session: &Session, seen: &Seen) -> String {
         State::Armed { length } => format!("armed: held for {} if it fails", brief(*length)),
         State::Refused { reason } | State::LetGo { verdict: Verdict::Refused(reason) } => refused(*reason),
         State::Ending(ending) => format!("ending: {}", ending.reason),
-        State::LetGo { verdict: Verdict::Ended(reason) } => format!("let go after its hold: {reason}"),
-        State::LetGo { verdict: Verdict::NotAsked } => "let go: it failed, and nothing asked to hold it".into(),
+        State::LetGo { verdict: Verdict::Ended(reason) } => {
+            format!("left to its pool manager, since its hold has ended: {reason}")
+        }
+        State::LetGo { verdict: Verdict::NotAsked } => {
+            "left to its pool manager: it has failed, and nothing asked to hold it".into()
+        }
         State::Idle => "not held".into(),
     }
 }
 
 fn refused(reason: Refusal) -> String {
-    format!("refused ({}): {reason}", reason.name())
+    let advice = reason.advice().map(|advice| format!(". {advice}")).unwrap_or_default();
+    format!("refused ({}): {reason}{advice}", reason.name())
 }
 
 fn request_line(session: &Session, carrier: Carrier, request: &EffectiveRequest) -> Option<String> {
@@ -148,6 +181,7 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
         Condition::Failed { healthy_since: Some(since), .. } => {
             format!("recovering: counts as recovered at {}", clock.show(hold.terms.recovery_grace.after(*since)))
         }
+        _ if seen.not_ready_since.is_some() => "not ready".into(),
         other => other.name().into(),
     };
     let place =

@@ -6,7 +6,8 @@ use anyhow::{Context, bail, ensure};
 use tokio::time::Instant;
 
 use super::{
-    change::{Action, Answer, Edit, Waited, WriteFlags, Written},
+    action::{Action, Answer, Edit, Written},
+    change::{Waited, WriteFlags},
     choice::Choice,
     seen::Seen,
     session::Session,
@@ -46,11 +47,10 @@ pub struct Options {
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let objects = session.choose_held(&options.choice).await?;
     if options.cancel {
-        session.carry_out(&Cancelling { session }, objects, &options.flags).await;
+        session.carry_out(&Cancelling { session }, objects, &options.flags).await
     } else {
-        session.carry_out(&Draining { session, is_forced: options.force }, objects, &options.flags).await;
+        session.carry_out(&Draining { session, is_forced: options.force }, objects, &options.flags).await
     }
-    Ok(())
 }
 
 fn progress(seen: &Seen) -> Option<Drain> {
@@ -90,6 +90,13 @@ impl Action for Draining<'_> {
             edit.notes.push(format!("Its drain mode changes from {mode} to {wanted}, for as long as the order stands"));
         }
         Ok(edit)
+    }
+
+    fn takes(&self, seen: &Seen) -> Option<String> {
+        let ordered = seen.hold()?.orders.drain.as_ref();
+        ordered
+            .is_none_or(|order| self.is_forced && !order.is_forced)
+            .then(|| "evict its pods, which ends their processes".into())
     }
 
     async fn follow(&self, Written { after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {

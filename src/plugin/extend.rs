@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    change::{Action, Answer, Edit, WriteFlags, Written},
+    action::{Action, Answer, Edit, Written},
+    change::WriteFlags,
     choice::Choice,
     clock,
     seen::Seen,
@@ -40,8 +41,7 @@ pub struct Options {
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let until = options.until.as_ref().map(|text| session.clock.deadline(text, clock::now())).transpose()?;
     let extending = Extending { session, by: options.by.unwrap_or_default(), until };
-    session.carry_out(&extending, session.choose_held(&options.choice).await?, &options.flags).await;
-    Ok(())
+    session.carry_out(&extending, session.choose_held(&options.choice).await?, &options.flags).await
 }
 
 struct Extending<'a> {
@@ -78,9 +78,11 @@ impl Action for Extending<'_> {
         if hold.ends_at() <= was && Some(hold.ends_at()) < until {
             let why = status::warnings(&seen).collect::<Vec<_>>().join(". ");
             let why =
-                if why.is_empty() { "Its own request waits for a failure. `hold --until` replaces it" } else { &why };
-            bail!("{seen} is held no longer than before, until {}. {why}", clock.countdown(hold.deadline));
+                if why.is_empty() { "Its request only waits for a failure. Use `hold --until` instead" } else { &why };
+            bail!("{seen} was not extended, and its hold still ends at {}. {why}", clock.countdown(hold.deadline));
         }
-        Ok(status::held(clock, &seen, record, hold))
+        let mut answer = status::held(clock, &written.before, &seen, record, hold);
+        answer.shortfalls.extend(until.and_then(|until| status::cut_short(clock, hold, until)));
+        Ok(answer)
     }
 }

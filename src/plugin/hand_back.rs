@@ -4,7 +4,8 @@ use anyhow::{Context, bail, ensure};
 use tokio::time::Instant;
 
 use super::{
-    change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written},
+    action::{Action, Answer, Edit, Written},
+    change::{DryRun, Waited, WriteFlags},
     choice::Choice,
     release::{Releasing, cordon_note},
     seen::Seen,
@@ -36,8 +37,7 @@ pub struct Options {
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let returning = Returning { session, may_make_room: options.make_room };
     let objects = session.choose_held(&options.choice).await?;
-    session.carry_out(&returning, objects, &options.flags).await;
-    Ok(())
+    session.carry_out(&returning, objects, &options.flags).await
 }
 
 fn progress(seen: &Seen) -> Option<Return> {
@@ -56,6 +56,10 @@ impl Action for Returning<'_> {
         edit.set(Order::Return.key(), &hold.start);
         edit.annotations.insert(Order::MakeRoom.key(), self.may_make_room.then(|| hold.start.to_string()));
         Ok(edit)
+    }
+
+    fn takes(&self, _: &Seen) -> Option<String> {
+        Some("put it back into service, and end that hold".into())
     }
 
     async fn follow(&self, Written { before, after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {
@@ -79,7 +83,7 @@ impl Action for Returning<'_> {
         };
         let origin = before.record().and_then(|record| record.placement.origin());
         let rest = origin.map_or(" to service".into(), |origin| format!(" to service in {}", origin.set));
-        Ok(Answer { word: "returned", rest, notes })
+        Ok(Answer { notes, ..Answer::new("returned", &rest) })
     }
 }
 
@@ -100,9 +104,17 @@ impl Returning<'_> {
 
     /// Returns the notes for the user.
     async fn release(&self, seen: Seen, deadline: Instant) -> anyhow::Result<Vec<String>> {
-        let (releasing, context) = (Releasing::harmless(self.session), format!("{seen} is back in service"));
+        let (releasing, context) =
+            (Releasing { session: self.session, is_dry_run: false }, format!("{seen} is back in service"));
         let released = async {
-            let written = self.session.write(seen, DryRun::None, |seen| releasing.plan(seen)).await?;
+            let plan = |seen: &Seen| {
+                ensure!(
+                    !releasing.destroys(seen),
+                    "it stays held, because it has just changed and a release would destroy its VM"
+                );
+                releasing.plan(seen)
+            };
+            let written = self.session.write(seen, DryRun::None, plan).await?;
             releasing.follow(&written, deadline).await
         };
         Ok(released.await.context(context)?.notes)

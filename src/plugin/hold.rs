@@ -9,9 +9,11 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    change::{Action, Answer, DryRun, Edit, WriteFlags, Written},
+    action::{Action, Answer, Edit, Written},
+    change::{DryRun, WriteFlags},
     choice::Choice,
     clock::{self, Clock},
+    consent::Claim,
     seen::Seen,
     session::Session,
     status,
@@ -23,6 +25,7 @@ use crate::{
     hold::{
         Carrier, DrainMode, EffectiveRequest, Hold, Mode, Order, Refusal, Request, State, Warning, keys, record::term,
     },
+    provider::is_spot,
 };
 
 const EXAMPLES: &str = "\
@@ -102,7 +105,11 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let asked_at = CLOCK_TOLERANCE.before(session.scope.api.clock().now());
     let holding = Holding { session, new_request, asked_at };
     let count = objects.len();
-    session.carry_out(&holding, objects, &options.flags).await;
+    // No question may keep the other nodes waiting.
+    let (claimed, free): (Vec<_>, _) =
+        objects.into_iter().partition(|seen| Claim::on(seen).is_some() && holding.takes(seen).is_some());
+    session.carry_out(&holding, free, &options.flags).await?;
+    session.carry_out(&holding, claimed, &options.flags).await?;
     if count > 1 {
         print_to_stderr(&format!(
             "This may cost up to {count} extra VMs: a held machine is replaced if it fails, or if its pool is rolled out."
@@ -121,6 +128,38 @@ struct NewRequest<'a> {
 impl NewRequest<'_> {
     fn is_mine(&self, owner: Option<&str>) -> bool {
         owner.is_some() && [&self.caller, &self.options.owner].iter().any(|name| name.as_deref() == owner)
+    }
+
+    fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        self.until.or(self.options.length.map(|length| length.after(now)))
+    }
+
+    fn shortens(&self, request: &EffectiveRequest) -> bool {
+        let (length, until) = (self.options.length, self.until);
+        request.is_request()
+            && ((length.is_some() && length < request.length) || (until.is_some() && until < request.until))
+    }
+
+    /// What this takes from the hold or the request that is there.
+    fn takes(&self, seen: &Seen, now: Timestamp) -> Vec<String> {
+        let (request, hold, mut taken) = (seen.effective(), seen.hold(), Vec::new());
+        if self.options.when_failed && hold.is_some_and(|hold| !term::has_failed(hold)) {
+            return taken;
+        }
+        if let Some(hold) = hold {
+            let earlier = self.deadline(now).filter(|wanted| *wanted < hold.own_end());
+            taken.extend(earlier.map(|it| {
+                format!("move its deadline from {} to {}", self.clock.show(hold.own_end()), self.clock.show(it))
+            }));
+        } else if self.shortens(&request) {
+            taken.push("shorten its term".into());
+        }
+        let mode = request.drain.or(seen.record().zip(hold).map(|(record, hold)| hold.drain_mode(&record.requests)));
+        let harder = self.options.drain.filter(|wanted| *wanted > mode.unwrap_or_default());
+        taken.extend(harder.map(|wanted| format!("change its drain mode to {}", wanted.name())));
+        let heir = self.options.owner.as_ref().filter(|owner| request.owner.as_ref().is_some_and(|it| it != *owner));
+        taken.extend(heir.map(|owner| format!("hand it over to {owner}")));
+        taken
     }
 
     fn edit(&self, seen: &Seen, now: Timestamp) -> Edit {
@@ -147,7 +186,7 @@ impl NewRequest<'_> {
         if let Some(hold) = hold {
             self.move_deadline(seen, hold, now, &mut edit);
         } else {
-            self.set_term(&request, mode, &mut edit);
+            self.set_term(seen, &request, mode, &mut edit);
         }
         self.set_owner_and_reason(seen, &request, &mut edit);
         edit
@@ -155,20 +194,23 @@ impl NewRequest<'_> {
 
     /// `for` counts from the start of a hold, and the user counts from now. So a running hold gets `until`.
     fn move_deadline(&self, seen: &Seen, hold: &Hold, now: Timestamp, edit: &mut Edit) {
-        let is_mine = self.is_mine(seen.record().and_then(|record| record.requests.owner()));
-        let wanted = self.until.or(self.options.length.map(|length| length.after(now)));
+        // The user is asked before a hold that somebody claims is shortened. Without a claim there is no question.
+        let (wanted, may_shorten) = (self.deadline(now), self.options.flags.yes || Claim::on(seen).is_some());
         let request = seen.effective();
         let other = seen.record().and_then(|record| term::supporting_request(record, seen.carrier.other()));
         if other.is_some() && !request.is_request() && term::named_by(&request, None, hold).is_none() {
             // The deadline rests on the other object's request, which no request on this one can shorten.
             return edit.annotations.extend(wanted.map(|wanted| (keys::UNTIL, Some(wanted.to_string()))));
         }
-        if let Some(wanted) = wanted.filter(|wanted| is_mine || *wanted >= hold.own_end()) {
+        if let Some(wanted) = wanted.filter(|wanted| may_shorten || *wanted >= hold.own_end()) {
             edit.set(keys::UNTIL, &wanted);
             return;
         }
         if let Some(wanted) = wanted {
-            edit.notes.push(format!("The hold is not yours, so it was not shortened to {}", self.clock.show(wanted)));
+            edit.notes.push(format!(
+                "It was held for longer already. To shorten that to {}, add --yes",
+                self.clock.show(wanted)
+            ));
         }
         // The running deadline may rest on a request that is gone. Write it out, or the new request would shorten the
         // hold.
@@ -177,15 +219,13 @@ impl NewRequest<'_> {
         }
     }
 
-    fn set_term(&self, request: &EffectiveRequest, mode: Mode, edit: &mut Edit) {
+    fn set_term(&self, seen: &Seen, request: &EffectiveRequest, mode: Mode, edit: &mut Edit) {
         let (length, until) = (self.options.length, self.until);
-        let is_theirs = request.is_request() && !self.is_mine(request.owner.as_deref());
+
         if mode == Mode::Now && request.mode == Some(Mode::WhenFailed) {
             edit.notes.push("This replaces a when-failed request, which does not come back after the hold".into());
-        } else if is_theirs
-            && ((length.is_some() && length < request.length) || (until.is_some() && until < request.until))
-        {
-            return edit.notes.push("The request is not yours, so its longer term stays".into());
+        } else if self.shortens(request) && !self.options.flags.yes && Claim::on(seen).is_none() {
+            return edit.notes.push("The request had a longer term already. To shorten that, add --yes".into());
         }
         if length.is_some() || until.is_some() {
             edit.annotations.insert(keys::FOR, length.map(|length| length.to_string()));
@@ -201,7 +241,9 @@ impl NewRequest<'_> {
         {
             let reason = request.reason.as_ref().map(|reason| format!(" (\"{reason}\")")).unwrap_or_default();
             edit.notes.push(format!("It belongs to {owner}{reason} and stays so. --owner hands it over"));
-            return edit.notes.extend(options.reason.as_ref().map(|_| "Your reason was not written".into()));
+            let unwritten = "your reason was not written, because the hold is not yours. Use `kubectl preserve note`";
+            let is_new = options.reason.is_some() && options.reason != request.reason;
+            return edit.shortfalls.extend(is_new.then(|| unwritten.into()));
         }
         for (key, value) in
             [(keys::OWNER, options.owner.as_ref().or(self.caller.as_ref())), (keys::REASON, options.reason.as_ref())]
@@ -233,6 +275,10 @@ impl Action for Holding<'_> {
         Ok(self.new_request.edit(seen, clock::now()))
     }
 
+    fn takes(&self, seen: &Seen) -> Option<String> {
+        Some(self.new_request.takes(seen, clock::now()).join(", and ")).filter(|taken| !taken.is_empty())
+    }
+
     async fn follow(&self, written: &Written, deadline: Instant) -> anyhow::Result<Answer> {
         let (session, mine) = (self.session, &written.after);
         let is_answered = |seen: &Seen| {
@@ -254,13 +300,18 @@ impl Action for Holding<'_> {
         match seen.record().map(|record| (record, &record.state, record.refusal())) {
             None if seen.has_no_machine() => self.take_back(written, seen.clone(), Refusal::NoMachine).await,
             Some((record, State::Held(hold), _)) if seen.answer().is_some() => {
-                let mut answer = status::held(&session.clock, &seen, record, hold);
-                answer.notes.extend(hold.cannot_stop.iter().map(|what| format!("A hold cannot stop {what}")));
-                answer.notes.extend(written.edit.cordon.map(|_| "It is cordoned, and stays so after the hold".into()));
-                Ok(answer)
+                let mut answer = status::held(&session.clock, &written.before, &seen, record, hold);
+                answer
+                    .notes
+                    .splice(..0, written.edit.cordon.map(|_| "It is cordoned, and stays so after the hold".into()));
+                let named = term::named_by(&seen.effective(), None, hold)
+                    .filter(|_| self.new_request.deadline(hold.start).is_some());
+                answer.shortfalls.extend(named.and_then(|wanted| status::cut_short(&session.clock, hold, wanted)));
+                Ok(self.completed(answer, written, &seen).await)
             }
             Some((record, State::Armed { length }, _)) if seen.answer().is_some() => {
-                Ok(status::armed(&session.clock, &seen, record, *length))
+                let answer = status::armed(&session.clock, &written.before, &seen, record, *length);
+                Ok(self.completed(answer, written, &seen).await)
             }
             Some((_, _, Some(refusal))) => self.take_back(written, seen.clone(), refusal).await,
             _ => bail!(
@@ -272,6 +323,25 @@ impl Action for Holding<'_> {
 }
 
 impl Holding<'_> {
+    /// Adds what a hold and an armed request have in common.
+    async fn completed(&self, mut answer: Answer, written: &Written, seen: &Seen) -> Answer {
+        answer.notes.extend(self.session.coming_failure(seen).await);
+        if is_spot(&seen.meta.labels) && !written.before.is_held_or_requested() {
+            answer.notes.push("It is a spot instance, and no hold can stop the cloud from taking it back".into());
+        }
+        let in_force = seen.record().and_then(|record| record.requests.drain());
+        if let Some((wanted, mode)) =
+            self.new_request.options.drain.zip(in_force).filter(|(wanted, mode)| mode < wanted)
+        {
+            answer.shortfalls.push(format!(
+                "its drain mode is {} and not {}, because the gentler of two requests counts",
+                mode.name(),
+                wanted.name()
+            ));
+        }
+        answer
+    }
+
     /// Waits for the answer that only an Event can give: the controller cannot write to the object.
     async fn refused_write(&self, seen: &Seen) -> String {
         let mut pauses = EVENT_PAUSES.build();
@@ -288,13 +358,14 @@ impl Holding<'_> {
     /// A refused request would be granted whenever the refusal lifts, long after the user was told no.
     async fn take_back(&self, written: &Written, seen: Seen, refusal: Refusal) -> anyhow::Result<Answer> {
         let other_manager = seen.warnings().find(|it| it.name() == "OtherManager");
-        let why = other_manager.map_or_else(|| refusal.to_string(), Warning::to_string);
+        let advice = refusal.advice().map(|advice| format!(". {advice}")).unwrap_or_default();
+        let why = other_manager.map_or_else(|| format!("{refusal}{advice}"), Warning::to_string);
         let refused = format!("{seen} is not held ({}): {why}", refusal.name());
         let undo = |now: &Seen| {
             ensure!(now.effective() == written.after.effective() && now.hold().is_none(), "it has changed since");
             let before = |key| (key, written.before.meta.annotations.get(key).map(str::to_owned));
             let annotations = written.edit.annotations.keys().copied().map(before).collect();
-            Ok(Edit { annotations, cordon: written.edit.cordon.map(|_| false), notes: Vec::new() })
+            Ok(Edit { annotations, cordon: written.edit.cordon.map(|_| false), ..Edit::default() })
         };
         match self.session.write(seen, DryRun::None, undo).await {
             Ok(undone) if undone.after.effective().is_request() => bail!("{refused}. An earlier request stays on it"),

@@ -1,6 +1,7 @@
 //! `kubectl preserve`. It writes requests and reads records, as anybody could with `kubectl annotate`, and waits for
 //! the controller's answer. It decides nothing about a hold itself.
 
+mod action;
 mod case_files;
 mod case_namespace;
 mod change;
@@ -10,6 +11,7 @@ mod cluster;
 mod collect;
 mod commands;
 mod complete;
+mod consent;
 mod controllers;
 mod dates;
 mod dead_kubelet;
@@ -80,9 +82,11 @@ async fn run(cli: &Cli, arguments: &ArgMatches, carrier: Carrier, terminal: Rc<T
         Command::Hold(_) | Command::Extend(_) | Command::Drain(_) | Command::Return(_) | Command::Release(_)
     );
     let is_searched = !is_request || arguments.contains_id("pool") || scope.carrier != carrier;
-    let named = cluster.case_namespace.as_deref().or((!is_searched).then_some(USUAL_CASE_NAMESPACE));
+    let is_case_namespace_a_guess = !is_searched && cluster.case_namespace.is_none();
+    let named = cluster.case_namespace.as_deref().or(is_case_namespace_a_guess.then_some(USUAL_CASE_NAMESPACE));
     let session = &Session {
         case_namespace: case_namespace::find(&scope, named).await?,
+        is_case_namespace_a_guess,
         scope,
         carrier,
         usual_carrier: cluster.usual_carrier(),

@@ -3,6 +3,8 @@
 use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::Value;
+use std::collections::BTreeSet;
 
 use super::{
     names::suggestion,
@@ -13,7 +15,7 @@ use super::{
 use crate::{
     heartbeat::Heartbeat,
     hold::Carrier,
-    policy::{InForce, Overview, PoolOverview},
+    policy::{InForce, Overview, PoolOverview, RESOURCE},
 };
 
 const EXAMPLES: &str = "\
@@ -96,6 +98,10 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     }
     controllers.warn_of_silence("The settings and slots are");
 
+    let in_vain = controllers.overviews().into_iter().flat_map(|overview| overview.problems.iter().cloned());
+    for problem in in_vain.chain(session.unserved_policies(&controllers.all).await) {
+        print_to_stderr(&format!("Warning: {problem}"));
+    }
     let terminal = &session.terminal;
     match (options.output.format, &*items) {
         (Some(format @ (Format::Json | Format::Yaml)), [item]) if wanted.is_some() => terminal.data(format, item)?,
@@ -118,5 +124,26 @@ fn print_table(session: &Session, items: &[Item], output: &Output) {
         for problem in item.problems {
             print_to_stderr(&format!("Warning for the pool {}: {problem}", item.name));
         }
+    }
+}
+
+impl Session {
+    /// Says of each policy that none of these controllers reads that it has no effect.
+    pub async fn unserved_policies(&self, controllers: &[Heartbeat]) -> Vec<String> {
+        let served: BTreeSet<&str> = controllers.iter().map(|heartbeat| heartbeat.namespace.as_str()).collect();
+        let places = served.iter().copied().collect::<Vec<_>>().join(" or ");
+        let mut found = Vec::new();
+        let examine = |text: &str| {
+            let policy: Value = serde_json::from_str(text).unwrap_or_default();
+            let [namespace, name] =
+                ["namespace", "name"].map(|key| policy["metadata"][key].as_str().unwrap_or_default());
+            // One with a status has a controller whose nodes are in another cluster.
+            if !served.contains(namespace) && policy["status"].is_null() {
+                found.push(format!("the policy {namespace}/{name} has no effect, because policies are read only in the namespace {places}. Move it there"));
+            }
+        };
+        // Not everybody may list them, and a Gardener shoot has none.
+        let _ = self.scope.api.list(&RESOURCE, examine).await;
+        found
     }
 }

@@ -1,18 +1,16 @@
 //! `kubectl preserve release`.
 
-use std::collections::HashSet;
-
 use anyhow::{bail, ensure};
 use tokio::time::Instant;
 
 use super::{
-    change::{Action, Answer, DryRun, Edit, Waited, WriteFlags, Written},
+    action::{Action, Answer, Edit, Written},
+    change::{DryRun, Waited, WriteFlags},
     choice::Choice,
     clock,
     seen::Seen,
     session::Session,
-    status,
-    terminal::{confirm, print_to_stderr},
+    terminal::print_to_stderr,
 };
 use crate::hold::{Carrier, EffectiveRequest, Fate, Mode, Request, State, Warning, keys, record::term};
 
@@ -31,9 +29,6 @@ Examples:
 pub struct Options {
     #[command(flatten)]
     choice: Choice,
-    /// Do not ask before a release that destroys a VM
-    #[arg(long, short)]
-    yes: bool,
     #[command(flatten)]
     flags: WriteFlags,
 }
@@ -41,45 +36,18 @@ pub struct Options {
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     let mut objects = session.choose(&options.choice).await?;
     if options.choice.is_wholesale() {
-        objects.retain(is_held_or_requested);
+        objects.retain(Seen::is_held_or_requested);
         if objects.is_empty() {
             print_to_stderr("None of them is held or asked about.");
         }
     }
-    let is_dry_run = options.flags.dry_run != DryRun::None;
-    let may_destroy = options.yes || is_dry_run;
-    let to_destroy: Vec<&Seen> =
-        objects.iter().filter(|seen| seen.carrier == session.scope.carrier && destroys(seen)).collect();
-    if !to_destroy.is_empty() && !may_destroy {
-        for seen in &to_destroy {
-            let owned = seen.record().map(status::owned).unwrap_or_default();
-            print_to_stderr(&format!("{seen}{owned}: after a release {}.", seen.fate));
-        }
-        if to_destroy.iter().any(|seen| seen.fate == Fate::DeletedUnlessNeeded) {
-            print_to_stderr("To keep a healthy one in service instead, use: kubectl preserve return");
-        }
-        match confirm(&format!("Destroy {} VM(s), with all that is on them?", to_destroy.len())) {
-            Some(true) => {}
-            Some(false) => bail!("nothing was released"),
-            None => bail!("nothing was released: there is no terminal to ask on. To go on, add --yes"),
-        }
-    }
-    let confirmed = to_destroy.iter().map(|seen| seen.meta.uid.clone()).collect();
-    session.carry_out(&Releasing { session, may_destroy, is_dry_run, confirmed }, objects, &options.flags).await;
-    Ok(())
-}
-
-fn is_held_or_requested(seen: &Seen) -> bool {
-    seen.hold().is_some() || seen.effective().is_request()
+    let releasing = Releasing { session, is_dry_run: options.flags.dry_run != DryRun::None };
+    session.carry_out(&releasing, objects, &options.flags).await
 }
 
 /// The request on the machine's other object, if it keeps the hold going whatever is done to this one.
 fn lasting_other_request(seen: &Seen) -> Option<&EffectiveRequest> {
     term::lasting_request(seen.record()?, seen.carrier.other(), clock::now())
-}
-
-fn destroys(seen: &Seen) -> bool {
-    is_held_or_requested(seen) && lasting_other_request(seen).is_none() && seen.fate.destroys_vm()
 }
 
 /// What the object would ask for without our key.
@@ -95,31 +63,34 @@ fn needs_opt_out(seen: &Seen) -> bool {
 }
 
 pub struct Releasing<'a> {
-    session: &'a Session,
-    may_destroy: bool,
-    is_dry_run: bool,
-    /// The UIDs for which the user has said yes.
-    confirmed: HashSet<String>,
+    pub session: &'a Session,
+    pub is_dry_run: bool,
 }
 
 impl Action for Releasing<'_> {
     fn plan(&self, seen: &Seen) -> anyhow::Result<Edit> {
-        if !is_held_or_requested(seen) {
+        if !seen.is_held_or_requested() {
             return Ok(Edit::default());
         }
         let mut edit = Edit::withdrawal();
         if needs_opt_out(seen) {
             edit.set(keys::PRESERVE, "false");
         }
-        if destroys(seen) {
-            let is_allowed = self.may_destroy || self.confirmed.contains(&seen.meta.uid);
-            ensure!(is_allowed, "{seen} was not released: it has just changed, and a release would now destroy its VM");
-            edit.notes.extend(self.is_dry_run.then(|| format!("After a release {}", seen.fate)));
-        }
+        edit.notes.extend((self.is_dry_run && self.destroys(seen)).then(|| format!("After a release {}", seen.fate)));
         if self.is_dry_run && lasting_other_request(seen).is_some() {
             edit.notes.push(format!("The request on its {} would keep it held", seen.carrier.other().name()));
         }
         Ok(edit)
+    }
+
+    fn takes(&self, seen: &Seen) -> Option<String> {
+        // The request on the other object stays, and with it whatever is written there.
+        let has_effect = seen.effective().is_request() || lasting_other_request(seen).is_none();
+        has_effect.then(|| if seen.hold().is_some() { "end that hold" } else { "take that request back" }.into())
+    }
+
+    fn destroys(&self, seen: &Seen) -> bool {
+        seen.is_held_or_requested() && lasting_other_request(seen).is_none() && seen.fate.destroys_vm()
     }
 
     async fn follow(&self, Written { before, after, .. }: &Written, deadline: Instant) -> anyhow::Result<Answer> {
@@ -148,7 +119,7 @@ impl Action for Releasing<'_> {
             bail!("{seen} is still held: {}", self.why_held(&seen));
         }
         if before.hold().is_none() {
-            answer.word = if is_held_or_requested(before) { "is no longer asked for" } else { "is not held" };
+            answer.word = if before.is_held_or_requested() { "is no longer asked for" } else { "is not held" };
         } else if !before.fate.destroys_vm() || !seen.meta.is_deleting() && !is_let_go(&seen) {
             answer.notes.extend(cordon_note(&seen));
         } else {
@@ -179,12 +150,7 @@ fn opt_out_note(seen: &Seen) -> Option<String> {
         .then(|| format!("{}=false stays on it, and rules out automatic holds until you remove it", keys::PRESERVE))
 }
 
-impl<'a> Releasing<'a> {
-    /// A release that is refused if it would destroy the VM.
-    pub fn harmless(session: &'a Session) -> Self {
-        Self { session, may_destroy: false, is_dry_run: false, confirmed: HashSet::new() }
-    }
-
+impl Releasing<'_> {
     fn why_held(&self, seen: &Seen) -> String {
         let Some((theirs, hold)) = lasting_other_request(seen).zip(seen.hold()) else {
             if seen.effective().is_request() {

@@ -126,11 +126,9 @@ impl Scope {
     /// The error for a name that nothing has.
     pub async fn not_found(&self, name: &str) -> anyhow::Error {
         let all = self.list(None).await.unwrap_or_default();
-        let mut hint = suggestion(name, all.iter().map(|seen| &*seen.meta.name));
-        if hint.is_empty() {
-            hint = format!(" If it was held and is gone, try: kubectl preserve history {name}");
-        }
-        anyhow!("there is no {} {name}{}.{hint}", self.carrier.name(), self.place())
+        let hint = suggestion(name, all.iter().map(|seen| &*seen.meta.name));
+        let (kind, place) = (self.carrier.name(), self.place());
+        anyhow!("there is no {kind} {name}{place}.{hint} For one that is gone, try: kubectl preserve history {name}")
     }
 
     /// " in the namespace …", if the objects have one.

@@ -2,9 +2,10 @@
 
 use crate::{
     api::Meta,
-    hold::{Carrier, EffectiveRequest, Fate, Hold, Record, Stored, Warning, keys},
+    hold::{Carrier, EffectiveRequest, Fate, Hold, Record, State, Stored, Warning, keys},
     model::{Machine, Node},
 };
+use jiff::Timestamp;
 
 #[derive(Clone, Debug)]
 pub struct Seen {
@@ -14,6 +15,8 @@ pub struct Seen {
     pub is_cordoned: bool,
     /// Whether its kubelet has stopped reporting.
     pub is_silent: bool,
+    /// Since when its Node has not been ready.
+    pub not_ready_since: Option<Timestamp>,
     /// What the end of its hold would do to it.
     pub fate: Fate,
     /// The pool that a Machine itself names.
@@ -29,6 +32,7 @@ impl Seen {
         Self {
             carrier,
             is_cordoned,
+            not_ready_since: node.filter(|node| !node.is("Ready")).and_then(|node| node.condition("Ready")?.since),
             is_silent: node.is_some_and(Node::is_silent),
             fate,
             stored,
@@ -44,6 +48,20 @@ impl Seen {
 
     pub fn hold(&self) -> Option<&Hold> {
         self.record()?.hold()
+    }
+
+    pub fn is_held_or_requested(&self) -> bool {
+        self.hold().is_some() || self.effective().is_request()
+    }
+
+    /// Since when it has not been ready, if that does not count as a failure yet.
+    pub fn failing_since(&self) -> Option<Timestamp> {
+        let is_judged = self.record().is_some_and(|record| match &record.state {
+            State::Held(hold) => hold.condition.is_failed(),
+            State::Ending(_) | State::LetGo { .. } => true,
+            _ => false,
+        });
+        self.not_ready_since.filter(|_| !is_judged)
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &Warning> {

@@ -11,6 +11,7 @@ pub struct Session {
     pub carrier: Carrier,
     pub usual_carrier: Carrier,
     pub case_namespace: String,
+    pub is_case_namespace_a_guess: bool,
     pub clock: Clock,
     pub terminal: Rc<Terminal>,
     /// The objects that the command has changed, if they are so many that they share a watch.

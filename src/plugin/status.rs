@@ -1,18 +1,21 @@
 //! What a record means, in words.
 
 use super::{
-    change::Answer,
+    action::Answer,
     clock::{Clock, brief},
     seen::Seen,
+    session::Session,
 };
 use crate::{
     base::Length,
+    heartbeat::Heartbeat,
     hold::{Hold, Record, Warning},
 };
+use jiff::Timestamp;
 
 /// ", owner NAME", if there is one.
 pub fn owned(record: &Record) -> String {
-    record.requests.owner().map(|owner| format!(", owner {owner}")).unwrap_or_default()
+    record.owner().map(|owner| format!(", owner {owner}")).unwrap_or_default()
 }
 
 /// The warnings of a record, without the reminder that the time left gives anyway.
@@ -20,21 +23,66 @@ pub fn warnings(seen: &Seen) -> impl Iterator<Item = String> {
     seen.warnings().filter(|warning| !matches!(warning, Warning::ExpiresSoon { .. })).map(Warning::to_string)
 }
 
-pub fn held(clock: &Clock, seen: &Seen, record: &Record, hold: &Hold) -> Answer {
-    let mut notes: Vec<String> = warnings(seen).collect();
-    let fate = seen.fate_at_deadline();
-    notes.extend(fate.destroys_vm().then(|| format!("At the end {fate}")));
-    Answer { word: "held", rest: format!(" until {}{}", clock.countdown(hold.deadline), owned(record)), notes }
+/// A warning that the object had before the command would only bury what has changed, unless it is about the deadline.
+fn news(before: &Seen, seen: &Seen) -> Vec<String> {
+    let is_news = |warning: &&Warning| match warning {
+        Warning::ExpiresSoon { .. } => false,
+        Warning::Cut { .. } | Warning::NoticeGiven { .. } => true,
+        _ => before.warnings().all(|known| known != *warning),
+    };
+    seen.warnings().filter(is_news).map(Warning::to_string).collect()
 }
 
-pub fn armed(clock: &Clock, seen: &Seen, record: &Record, length: Length) -> Answer {
-    let (request, mut notes): (_, Vec<String>) = (record.requests.on(seen.carrier), warnings(seen).collect());
-    if request.length.is_some_and(|wanted| wanted > length) {
-        notes.push(Warning::Cut { limit: length }.to_string());
+pub fn held(clock: &Clock, before: &Seen, seen: &Seen, record: &Record, hold: &Hold) -> Answer {
+    let mut notes = Vec::new();
+    if let Some((old, was)) = before.record().zip(before.hold()) {
+        notes.extend((was.deadline != hold.deadline).then(|| format!("Its deadline was {}", clock.show(was.deadline))));
+        let (from, to) = (was.drain_mode(&old.requests), hold.drain_mode(&record.requests));
+        notes.extend((from != to).then(|| format!("Its drain mode changed from {} to {}", from.name(), to.name())));
     }
+    let fate = seen.fate_at_deadline();
+    notes.extend(fate.destroys_vm().then(|| format!("At the end {fate}")));
+    notes.extend(news(before, seen));
+    Answer { notes, ..Answer::new("held", &format!(" until {}{}", clock.countdown(hold.deadline), owned(record))) }
+}
+
+/// Says that a hold ends before the time that the user has named, if it does.
+pub fn cut_short(clock: &Clock, hold: &Hold, wanted: Timestamp) -> Option<String> {
+    let [given, asked] = [hold.deadline, wanted].map(|time| clock.show(time));
+    (hold.deadline < wanted).then(|| format!("it is held only until {given}, and not until {asked} as you asked"))
+}
+
+pub fn armed(clock: &Clock, before: &Seen, seen: &Seen, record: &Record, length: Length) -> Answer {
+    let request = record.requests.on(seen.carrier);
     let term = match request.until {
         Some(until) => format!("until {}, or for {} if it fails after that", clock.show(until), brief(length)),
         None => format!("for {}", brief(length)),
     };
-    Answer { word: "armed", rest: format!(": if it fails, it is held {term}{}", owned(record)), notes }
+    let mut answer = Answer::new("armed", &format!(": if it fails, it is held {term}{}", owned(record)));
+    answer.notes = news(before, seen);
+    if let Some(wanted) = request.length.filter(|wanted| *wanted > length) {
+        answer.notes.push(Warning::Cut { limit: length }.to_string());
+        answer.shortfalls.push(format!(
+            "it would be held for only {}, and not for {} as you asked",
+            brief(length),
+            brief(wanted)
+        ));
+    }
+    answer
+}
+
+impl Session {
+    /// When a node that is not ready will count as failed.
+    pub async fn coming_failure(&self, seen: &Seen) -> Option<String> {
+        let (since, pool) = (seen.failing_since()?, &seen.record()?.pool);
+        let heartbeats = Heartbeat::all(&self.scope.api, &self.found_case_namespace().await).await.unwrap_or_default();
+        let when = heartbeats.iter().filter_map(|heartbeat| heartbeat.overview.as_ref()).find_map(|overview| {
+            let settings = overview.settings_of(overview.pools.iter().find(|it| it.name == *pool)?);
+            let after: Length = settings.iter().find(|it| it.key == "failedAfter")?.value.parse().ok()?;
+            let at = || format!("at {} (failedAfter)", self.clock.exact(after.after(since)));
+            Some(overview.failure_rule.as_ref().map_or_else(at, |rule| format!("when {rule}")))
+        });
+        let when = when.unwrap_or_else(|| "if that lasts".into());
+        Some(format!("It has not been ready since {}, and counts as failed {when}", self.clock.exact(since)))
+    }
 }

@@ -95,6 +95,7 @@ fn values(spec: Spec) -> Values {
         failed_after: spec.failed_after.map(|span| span.0),
         failure_conditions: spec.failure_conditions.map(|all| all.into_iter().map(failure_condition).collect()),
         node_marks: spec.node_marks.map(Into::into),
+        owner: spec.owner.map(|owner| owner.trim().to_owned()).filter(|owner| !owner.is_empty()),
         paused: spec.paused,
         frozen: spec.frozen,
     }

@@ -162,6 +162,7 @@ pub(super) fn in_force(settings: &Settings) -> Vec<(String, String, Option<&Sour
         row("nodeMarks", &settings.node_marks, |all| {
             all.iter().map(|(mark, value)| format!("{mark}={value}")).collect::<Vec<_>>().join(", ")
         }),
+        row("owner", &settings.owner, |owner| owner.clone().unwrap_or_default()),
         row("paused", &settings.paused, ToString::to_string),
         row("frozen", &settings.frozen, ToString::to_string),
     ];

@@ -82,6 +82,9 @@ pub struct Spec {
     pub failure_conditions: Option<Vec<FailureCondition>>,
     /// Labels and annotations that a Node has for as long as it is held, such as another repairer's opt-out.
     pub node_marks: Option<NodeMarks>,
+    /// The owner of the holds that a failure or a cordon starts, for alert routes and for history. A request's own owner wins.
+    #[schemars(length(min = 1, max = 253))]
+    pub owner: Option<String>,
     /// Start no automatic holds. Running holds and requests go on.
     pub paused: Option<bool>,
     /// Do not repair, drain or end running holds, except for a teardown. No other field can change while this is true.
@@ -225,7 +228,7 @@ pub struct Status {
     /// For each of this policy's failureConditions, how many nodes of these pools match it now.
     #[serde(default)]
     pub failure_conditions: Vec<RuleStatus>,
-    /// Valid, Paused, Frozen, Overridden and Matched.
+    /// Valid, Paused, Frozen, Overridden, Matched and Effective.
     pub conditions: Vec<Condition>,
 }
 

@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 
 use crate::{
     base::printable,
-    hold::{Lifecycle, NodeWatch, State, Status, Stored, keys},
+    hold::{Hold, Lifecycle, NodeWatch, State, Status, Stored, keys},
     index::Index,
     model::Machine,
 };
@@ -17,9 +17,15 @@ pub fn doomed(index: &Index) -> String {
         let record = machine.record.record().filter(|_| !machine.meta.is_deleting())?;
         let is_kept = machine.is_asked_for() || record.placement.is_outside();
         let fate = Some(machine.fate(index.fleet().node_of(machine))).filter(|fate| is_kept && fate.destroys_vm())?;
-        let owner = record.requests.owner().map(|owner| format!(", held by \"{}\"", printable(owner)));
+        let owner = record.owner().map(|owner| format!(", held by \"{}\"", printable(owner)));
         let pool = printable(&index.cache().pool_of(machine));
-        Some(format!("  {} (pool {pool}{}): {fate}\n", machine.meta.name, owner.unwrap_or_default()))
+        let details: String = record
+            .hold()
+            .into_iter()
+            .flat_map(Hold::at_stake)
+            .flat_map(|it| ["    ".into(), it, "\n".into()])
+            .collect();
+        Some(format!("  {} (pool {pool}{}): {fate}\n{details}", machine.meta.name, owner.unwrap_or_default()))
     };
     index.fleet().machines().filter_map(line).collect::<BTreeSet<_>>().into_iter().collect()
 }

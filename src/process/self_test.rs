@@ -49,7 +49,7 @@ impl SelfTest {
             if let Some(provider) = &self.unchecked {
                 let checked = install::check_target(&self.installation, &**provider, &self.clusters.target).await;
                 self.unchecked.take_if(|_| checked.is_ok());
-                findings.insert("access".into(), checked.err().map(|error| format!("{error:#}")));
+                findings.insert(Heartbeat::ACCESS.into(), checked.err().map(|error| format!("{error:#}")));
             }
             let is_sound = findings.values().all(Option::is_none);
             if !is_sound && started.elapsed() < INSTALL_GRACE {

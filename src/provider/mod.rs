@@ -16,6 +16,6 @@ pub mod fixture;
 pub use self::{
     gardener::{FORCE_DELETION, MACHINES, is_being_restored, shoot_lifecycle},
     interface::{NEWCOMER, NO_POOL, Provider, Related, ZONE_LABEL},
-    node_signs::{forgotten_marks, pool_of_node},
+    node_signs::{forgotten_marks, is_spot, pool_of_node},
     registry::all_providers,
 };

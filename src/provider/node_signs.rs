@@ -32,3 +32,17 @@ pub fn forgotten_marks(annotations: &Pairs, stored: &Stored) -> BTreeSet<&'stati
     };
     all_providers("").map(|provider| provider.keep_mark()).filter(is_forgotten).map(|(key, _)| key).collect()
 }
+
+/// Whether a Node's labels say that the cloud may take its VM back at any time.
+pub fn is_spot(labels: &Pairs) -> bool {
+    const KINDS: [&str; 4] = [
+        "karpenter.sh/capacity-type",
+        "eks.amazonaws.com/capacityType",
+        "kubernetes.azure.com/scalesetpriority",
+        "node.kubernetes.io/lifecycle",
+    ];
+    const FLAGS: [&str; 3] =
+        ["cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible", "cluster.x-k8s.io/interruptible"];
+    KINDS.iter().any(|key| labels.get(key).is_some_and(|kind| kind.eq_ignore_ascii_case("spot")))
+        || FLAGS.iter().any(|key| labels.get(key).is_some_and(|flag| flag != "false"))
+}

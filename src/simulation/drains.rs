@@ -30,8 +30,11 @@ impl Drains {
         for (machine, running) in self.0.iter_mut().filter(|(_, running)| running.reported != Some(false)) {
             let pins = world.node(machine).is_some_and(|node| node.pins_volume());
             if running.reported.replace(pins) != Some(pins) {
-                let progress =
-                    if pins { Drain::Waiting { blocked: 0, stuck: 1, pods: Vec::new() } } else { Drain::Done };
+                let progress = if pins {
+                    Drain::Waiting { blocked: 0, stuck: 1, pods: Vec::new(), refusal: None }
+                } else {
+                    Drain::Done
+                };
                 let pinned = Pinned { count: pins.into(), is_certain: pins, ..Pinned::default() };
                 let evicts = running.task.evicts();
                 let progress = if evicts { progress } else { Drain::Skipped };

@@ -22,6 +22,8 @@ use crate::{
     installation::{Kind, Side},
 };
 
+/// Why a failure starts no hold if none is refused either.
+const NOT_ASKED: &str = "NotAsked";
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -36,6 +38,7 @@ pub struct Metrics {
     started: PoolCounter,
     ended: PoolCounter,
     refused: PoolCounter,
+    not_held: PoolCounter,
     guard: Gauges<1>,
     watches: Gauges<2>,
     reconciles: Gauges<1>,
@@ -56,13 +59,15 @@ impl Metrics {
     pub fn new(provider: Kind) -> Self {
         let triggers = Trigger::ALL.iter().map(|trigger| trigger.name()).collect();
         let endings = EndReason::ALL.iter().map(|reason| reason.name()).collect();
-        let refusals = Refusal::ALL.iter().map(|reason| reason.name()).collect();
+        let refusals: Vec<_> = Refusal::ALL.iter().map(|reason| reason.name()).collect();
+        let misses = [&refusals[..], &[NOT_ASKED]].concat();
         let (guard, watches, reconciles, calls, events_dropped, build): (_, _, _, _, _, Gauges<2>) = Default::default();
         let mut new = Self {
             registry: new_registry(),
             started: PoolCounter::new("holds_started_total", "Holds that started", "trigger", triggers),
             ended: PoolCounter::new("holds_ended_total", "Holds that ended", "reason", endings),
             refused: PoolCounter::new("holds_refused_total", "Holds that were refused", "reason", refusals),
+            not_held: PoolCounter::new("failures_not_held_total", "Failures that started no hold", "reason", misses),
             reconcile_seconds: Histogram::new(SECONDS),
             call_seconds: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             guard,
@@ -89,8 +94,11 @@ impl Metrics {
         new
     }
 
-    /// Counts the starts, endings and refusals in a report.
+    /// Counts the starts, endings, refusals and unheld failures in a report.
     pub fn count(&self, report: &Report) {
+        if let Some(failure) = &report.unheld {
+            self.not_held.increase(&report.pool, failure.refusal.map_or(NOT_ASKED, Refusal::name));
+        }
         for line in &report.lines {
             let (counter, label) = match &line.event {
                 HoldEvent::Started { trigger, .. } => (&self.started, trigger.name()),
@@ -131,7 +139,7 @@ impl Metrics {
 
     pub fn render(&self, scrape: Scrape) -> String {
         let mut registry = new_registry();
-        for counter in [&self.started, &self.ended, &self.refused] {
+        for counter in [&self.started, &self.ended, &self.refused, &self.not_held] {
             counter.scrape(scrape.pools.iter().map(|pool| pool.name.clone()), &mut registry);
         }
         registry.register_collector(Box::new(scrape));

@@ -146,8 +146,14 @@ fn write_holds(to: &mut DescriptorEncoder, holds: &[HoldSample]) -> fmt::Result 
     info("hold_cause_info", "Why a held machine failed.", |s| {
         Some(vec![("cause", label_value(&s.hold()?.cause.as_ref()?.brief()).into())])
     })?;
+    info("hold_evidence_info", "The best place that a held machine's evidence has reached.", |s| {
+        Some(vec![("evidence", <&str>::from(s.hold()?.evidence.as_ref()?.saved()).into())])
+    })?;
+    info("hold_cut_info", "Why a hold's deadline was brought forward.", |s| {
+        Some(vec![("cut", s.hold()?.cut_by()?.label().into())])
+    })?;
     info("hold_owner_info", "Who holds a machine.", |s| {
-        Some(vec![("owner", label_value(s.record.as_ref()?.requests.owner()?).into())])
+        Some(vec![("owner", label_value(s.record.as_ref()?.owner()?).into())])
     })
 }
 

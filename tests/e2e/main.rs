@@ -10,7 +10,6 @@ mod extension;
 mod faults;
 mod gardener;
 mod harm;
-mod manual;
 mod plugin;
 mod support;
 mod workloads;

@@ -62,7 +62,9 @@ groups:
     for: 5m
     labels: {severity: critical, visibility: all, service: machine-preserver, type: seed}
     annotations:
-      summary: The guard's part {{ $labels.guard }} fails its self-test, so a held machine may be deleted.
+      summary: >-
+        Held machines may be unprotected, because the check "{{ $labels.guard }}" of our admission policies fails.
+        `kubectl preserve doctor` names the cause and the cure.
       runbook_url: docs/runbooks.md#machinepreserverguardnotinforce
 
   - alert: MachinePreserverNoLeader
@@ -75,7 +77,8 @@ groups:
     for: 3m
     labels: {severity: critical, visibility: all, service: machine-preserver, type: seed}
     annotations:
-      summary: No replica of machine-preserver leads, so no hold starts or ends.
+      summary: >-
+        machine-preserver is not running, so no hold starts or ends. Look at its pods and their logs.
       runbook_url: docs/runbooks.md#machinepreservernoleader
 
   - alert: MachinePreserverWatchDown
@@ -84,7 +87,9 @@ groups:
     for: 10m
     labels: {severity: warning, visibility: operator, service: machine-preserver, type: seed}
     annotations:
-      summary: Changes to {{ $labels.resource }} in the {{ $labels.api }} cluster do not reach machine-preserver.
+      summary: >-
+        machine-preserver cannot watch {{ $labels.resource }} in the {{ $labels.api }} cluster, so it may miss
+        requests and failures. Its log has the API server's answer.
       runbook_url: docs/runbooks.md#machinepreserverwatchdown
 
   # The gauge is 0 while the clocks agree to within 5 s.
@@ -94,18 +99,21 @@ groups:
     for: 10m
     labels: {severity: warning, visibility: operator, service: machine-preserver, type: seed}
     annotations:
-      summary: A replica's clock is {{ $value | humanizeDuration }} off the API server's, so holds may end late.
+      summary: >-
+        The clock of a machine-preserver pod is {{ $value | humanizeDuration }} off the API server's, so holds may
+        end late. Check the time service on its node.
       runbook_url: docs/runbooks.md#machinepreserverclockskew
 
-  # It fires until the hold ends or a person asks for the machine.
+  # One alert for each failure that starts a hold. It fires until the hold ends, or somebody runs `hold` on it.
   - alert: MachinePreserverMachineHeld
     expr: |
-      hold:machine_preserver_hold_destroys_vm:last_known{job=~"machine-preserver.*", trigger="automatic"}
+      hold:machine_preserver_hold_destroys_vm:last_known{job=~"machine-preserver.*", trigger=~"automatic|when-failed"}
     labels: {severity: info, visibility: owner, service: machine-preserver, type: seed}
     annotations:
       summary: >-
         {{ or $labels.node $labels.machine }} has failed and is held for debugging.
         {{- with $labels.cause }} Cause: {{ . }}.{{ end }}
+        {{- with $labels.owner }} Owner: {{ . }}.{{ end }}
       command: >-
         kubectl preserve describe
         {{ or $labels.node (printf "%s --machine --namespace %s" $labels.machine $labels.namespace) }}
@@ -145,7 +153,9 @@ groups:
         pool:machine_preserver_pool_frozen:last_known{job=~"machine-preserver.*"} == 1
     labels: {severity: info, visibility: owner, service: machine-preserver, type: seed}
     annotations:
-      summary: The hold on {{ $labels.machine }} ends in {{ $value | humanizeDuration }}.
+      summary: >-
+        The hold on {{ or $labels.node $labels.machine }} ends in {{ $value | humanizeDuration }}.
+        `kubectl preserve extend` makes it last longer.
       runbook_url: docs/runbooks.md#machinepreserverholdexpiringsoon
 
   - alert: MachinePreserverHoldOverdue
@@ -156,7 +166,9 @@ groups:
     for: 5m
     labels: {severity: warning, visibility: all, service: machine-preserver, type: seed}
     annotations:
-      summary: The hold on {{ $labels.machine }} should have ended {{ $value | humanizeDuration }} ago.
+      summary: >-
+        The hold on {{ or $labels.node $labels.machine }} should have ended {{ $value | humanizeDuration }} ago.
+        `kubectl preserve doctor` says what it waits for.
       runbook_url: docs/runbooks.md#machinepreserverholdoverdue
 
   - alert: MachinePreserverHoldNotEnding
@@ -165,7 +177,9 @@ groups:
     for: 1h
     labels: {severity: warning, visibility: all, service: machine-preserver, type: seed}
     annotations:
-      summary: A hold in the pool {{ $labels.pool }} is over, but its marks or its machine are still there.
+      summary: >-
+        A hold in the pool {{ $labels.pool }} ended over an hour ago, but its machine is not yet deleted or cleaned
+        up. `kubectl preserve list` shows it as ending, and `describe` says what it waits for.
       runbook_url: docs/runbooks.md#machinepreserverholdnotending
 
   # A new leader can count a loss before its first scrape, and increase() does not see a counter's first value.
@@ -182,7 +196,9 @@ groups:
       )
     labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
     annotations:
-      summary: A held machine of the pool {{ $labels.pool }} vanished in the last hour.
+      summary: >-
+        A held machine of the pool {{ $labels.pool }} vanished in the last hour, most likely taken by the cloud.
+        `kubectl preserve history` shows what was saved of it.
       runbook_url: docs/runbooks.md#machinepreserverholdlost
 
   - alert: MachinePreserverCountFull
@@ -197,7 +213,9 @@ groups:
     for: 15m
     labels: {severity: info, visibility: owner, service: machine-preserver, type: seed}
     annotations:
-      summary: The pool {{ $labels.pool }} has no {{ $labels.slot }} slot left.
+      summary: >-
+        The pool {{ $labels.pool }} has used up its {{ $labels.slot }} slots, so the next machine gets none.
+        Release a hold, or raise the limit that `kubectl preserve policy` shows.
       runbook_url: docs/runbooks.md#machinepreservercountfull
 
   # Without a written maxReplacements nothing stops a person's holds from costing a VM each.
@@ -212,7 +230,9 @@ groups:
     for: 15m
     labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
     annotations:
-      summary: The pool {{ $labels.pool }} pays for {{ $value }} held VMs on top of its size.
+      summary: >-
+        The pool {{ $labels.pool }} pays for {{ $value }} held VMs on top of its size.
+        Release those that nobody needs.
       runbook_url: docs/runbooks.md#machinepreservermanyreplacements
 
   - alert: MachinePreserverPodsStuck
@@ -221,7 +241,9 @@ groups:
     for: 10m
     labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
     annotations:
-      summary: '{{ $value }} evicted pod(s) stay Terminating on the held node {{ $labels.node }}.'
+      summary: >-
+        {{ $value }} evicted pod(s) stay Terminating on the held node {{ $labels.node }}, and may not start elsewhere.
+        `kubectl preserve describe {{ $labels.node }}` names them, and what frees them.
       runbook_url: docs/runbooks.md#machinepreserverpodsstuck
 
   # It waits only briefly, because an automatic hold gives way to its volumes after 15 minutes.
@@ -233,7 +255,9 @@ groups:
     for: 1m
     labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
     annotations:
-      summary: The held node {{ $labels.node }} keeps {{ $value }} volume(s) from moving.
+      summary: >-
+        The held node {{ $labels.node }} keeps {{ $value }} volume(s) from moving, so their pods are down.
+        `kubectl preserve describe {{ $labels.node }}` names them, and what frees them.
       runbook_url: docs/runbooks.md#machinepreservervolumespinned
 
   # The controller keeps trying, but the VM goes at its deadline whether or not that works.
@@ -245,7 +269,9 @@ groups:
     for: 10m
     labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
     annotations:
-      summary: The evidence of the held node {{ $labels.node }} has not reached the {{ $labels.home }}.
+      summary: >-
+        The logs of the held node {{ $labels.node }} are not saved in the {{ $labels.home }}, and may be lost with its
+        VM. `kubectl preserve describe {{ $labels.node }}` says why.
       runbook_url: docs/runbooks.md#machinepreserverevidencenotstored
 
   - alert: MachinePreserverPoolFrozen
@@ -254,5 +280,7 @@ groups:
     for: 1d
     labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed}
     annotations:
-      summary: The pool {{ $labels.pool }} has been frozen for a day, and none of its holds ends.
+      summary: >-
+        The pool {{ $labels.pool }} has been frozen for a day, so none of its holds ends.
+        If that is no longer meant, remove `frozen` from its policy.
       runbook_url: docs/runbooks.md#machinepreserverpoolfrozen

@@ -227,6 +227,13 @@ spec:
                         k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') &&
                         !k.startsWith('machine-preserver.io/') && !k.startsWith('node.machine.sapcloud.io/preserve'))
                 type: object
+              owner:
+                description: >-
+                  The owner of the holds that a failure or a cordon starts, for alert routes and
+                  for history. A request's own owner wins.
+                maxLength: 253
+                minLength: 1
+                type: string
               paused:
                 description: Start no automatic holds. Running holds and requests go on.
                 type: boolean
@@ -299,6 +306,8 @@ spec:
                 nodeMarks cannot change while the policy is frozen, or in the write that
                 freezes it
               rule: "!has(self.frozen) || !self.frozen || (has(self.nodeMarks) ? has(oldSelf.nodeMarks) && self.nodeMarks == oldSelf.nodeMarks : !has(oldSelf.nodeMarks))"
+            - message: owner cannot change while the policy is frozen, or in the write that freezes it
+              rule: "!has(self.frozen) || !self.frozen || (has(self.owner) ? has(oldSelf.owner) && self.owner == oldSelf.owner : !has(oldSelf.owner))"
             - message: paused cannot change while the policy is frozen, or in the write that freezes it
               rule: "!has(self.frozen) || !self.frozen || (has(self.paused) ? has(oldSelf.paused) && self.paused == oldSelf.paused : !has(oldSelf.paused))"
             - message: pools cannot change while the policy is frozen, or in the write that freezes it
@@ -316,7 +325,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Valid, Paused, Frozen, Overridden and Matched.
+                description: Valid, Paused, Frozen, Overridden, Matched and Effective.
                 items:
                   description: A condition of the policy.
                   properties:

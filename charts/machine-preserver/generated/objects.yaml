@@ -235,6 +235,55 @@ spec:
   validationActions:
   - Deny
 ---
+usedBy: [gardener/control]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: deletion-warning
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.held-machine
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: "true"
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: placeholder-namespace
+    objectSelector:
+      matchLabels:
+        machine-preserver.io/preserved: "true"
+    resourceRules:
+    - apiGroups:
+      - machine.sapcloud.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - machines
+  validations:
+  - expression: "false"
+    message: "machine-preserver: this is held for debugging. Deleting it ends the hold, and can destroy the VM with all that is on it"
+    messageExpression: "'machine-preserver: this is held for debugging' + (string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'].orValue('')).matches(r'^[\\pL\\pN@:._ -]{1,63}$') ? ' by ' + string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'].orValue('')) : '') + (string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')).matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ? ' until ' + string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')) : '') + '. Deleting it ends the hold, and can destroy the VM with all that is on it'"
+    reason: Forbidden
+---
+usedBy: [gardener/control, cluster-api/control, karpenter/control]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: deletion-warning
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.held-machine
+spec:
+  policyName: placeholder-prefix.held-machine
+  validationActions:
+  - Warn
+  - Audit
+---
 usedBy: [gardener/control, gardener/target, gardener/target-kube-system, cluster-api/control, cluster-api/target, cluster-api/target-kube-system, karpenter/control, karpenter/target, karpenter/target-kube-system, nodes/control, nodes/target, nodes/target-kube-system]
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -776,6 +825,52 @@ spec:
   policyName: placeholder-prefix.node-requests
   validationActions:
   - Deny
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: deletion-warning
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.held-node
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: "true"
+    name: applies
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        machine-preserver.io/preserved: "true"
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - nodes
+  validations:
+  - expression: "false"
+    message: "machine-preserver: this is held for debugging. Deleting it ends the hold, and can destroy the VM with all that is on it"
+    messageExpression: "'machine-preserver: this is held for debugging' + (string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'].orValue('')).matches(r'^[\\pL\\pN@:._ -]{1,63}$') ? ' by ' + string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'].orValue('')) : '') + (string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')).matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ? ' until ' + string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')) : '') + '. Deleting it ends the hold, and can destroy the VM with all that is on it'"
+    reason: Forbidden
+---
+usedBy: [gardener/target, gardener/target-kube-system, cluster-api/target, cluster-api/target-kube-system, karpenter/target, karpenter/target-kube-system, nodes/target, nodes/target-kube-system]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: deletion-warning
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.held-node
+spec:
+  policyName: placeholder-prefix.held-node
+  validationActions:
+  - Warn
+  - Audit
 ---
 usedBy: [gardener/target, cluster-api/target, karpenter/target, nodes/target]
 apiVersion: v1
@@ -2258,6 +2353,41 @@ usedBy: [cluster-api/control]
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  labels:
+    app.kubernetes.io/component: deletion-warning
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.held-machine
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: "true"
+    name: applies
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: placeholder-namespace
+    objectSelector:
+      matchLabels:
+        machine-preserver.io/preserved: "true"
+    resourceRules:
+    - apiGroups:
+      - cluster.x-k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - machines
+  validations:
+  - expression: "false"
+    message: "machine-preserver: this is held for debugging. Deleting it ends the hold, and can destroy the VM with all that is on it"
+    messageExpression: "'machine-preserver: this is held for debugging' + (string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'].orValue('')).matches(r'^[\\pL\\pN@:._ -]{1,63}$') ? ' by ' + string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'].orValue('')) : '') + (string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')).matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ? ' until ' + string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')) : '') + '. Deleting it ends the hold, and can destroy the VM with all that is on it'"
+    reason: Forbidden
+---
+usedBy: [cluster-api/control]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   annotations:
     argocd.argoproj.io/compare-options: IgnoreExtraneous
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
@@ -2952,6 +3082,38 @@ spec:
     reason: Forbidden
   - expression: "request.resource.resource == 'events' || oldObject == null || ['machine-preserver.io/record', 'machine-preserver.io/addendum', 'machine-preserver.io/state', 'machine-preserver.io/expires-at', 'machine-preserver.io/guard-until', 'machine-preserver.io/armed', 'machine-preserver.io/unhealthy-since', 'machine-preserver.io/verdict', 'machine-preserver.io/detached'].all(k, !(k in dyn(object).metadata.?annotations.orValue({})) || dyn(object).metadata.?annotations.orValue({})[?k] == dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?k]) || authorizer.requestResource.check('delete').allowed()"
     message: "machine-preserver: only the controller writes machine-preserver.io/record and what it shows of it. To change a hold, use kubectl preserve"
+    reason: Forbidden
+---
+usedBy: [karpenter/control]
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: deletion-warning
+    app.kubernetes.io/name: machine-preserver
+  name: placeholder-prefix.held-machine
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: "true"
+    name: applies
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        machine-preserver.io/preserved: "true"
+    resourceRules:
+    - apiGroups:
+      - karpenter.sh
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - nodeclaims
+  validations:
+  - expression: "false"
+    message: "machine-preserver: this is held for debugging. Deleting it ends the hold, and can destroy the VM with all that is on it"
+    messageExpression: "'machine-preserver: this is held for debugging' + (string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'].orValue('')).matches(r'^[\\pL\\pN@:._ -]{1,63}$') ? ' by ' + string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/owner'].orValue('')) : '') + (string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')).matches(r'^((19|2[01])[0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|((19|2[01])(0[48]|[2468][048]|[13579][26])|2000)-02-29)T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ? ' until ' + string(dyn(oldObject == null ? {} : dyn(oldObject).metadata.?annotations.orValue({}))[?'machine-preserver.io/expires-at'].orValue('')) : '') + '. Deleting it ends the hold, and can destroy the VM with all that is on it'"
     reason: Forbidden
 ---
 usedBy: [karpenter/control]

@@ -152,9 +152,11 @@ fn remove_spent_signature(record: &Record, object: &str, found: &Found, edits: &
     let edited = |key: &str| edits.get(&MarkKey::annotation(key)).map_or(annotation(found, key), Option::as_deref);
     let is_of_use = signature::signer(object, edited).is_some()
         && (record.hold().is_some() || Request::read(edited).effective().is_request());
-    if !is_of_use {
-        edits.extend(missing(found, [(MarkKey::annotation(keys::SIGNED), None)]));
-    }
+    let is_of_use_for_orders = record.hold().is_some() && signature::order_signer(object, edited).is_some();
+    let spent = [(keys::SIGNED, is_of_use), (keys::ORDER_SIGNED, is_of_use_for_orders)]
+        .into_iter()
+        .filter(|(_, is_of_use)| !is_of_use);
+    edits.extend(missing(found, spent.map(|(key, _)| (MarkKey::annotation(key), None))));
 }
 
 /// Keeps the pool manager's own deadline equal to ours, and ends its hold on a machine that we let go.

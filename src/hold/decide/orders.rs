@@ -30,7 +30,9 @@ pub fn follow(given: &Given, requests: &Requests, placement: &mut Placement, hol
         let overrides =
             before.as_ref().filter(|it| it.is_forced == is_forced).map_or(requests.drain(), |it| it.overrides);
         let (since, progress) = before.map_or((given.now, Drain::Pending), |it| (it.since, it.progress));
-        hold.orders.drain = Some(OrderedDrain { since, progress, is_frozen: given.is_frozen(), is_forced, overrides });
+        let is_on_machine = given.node.iter().all(|node| annotation(&node.found, Order::Drain.key()).is_none());
+        hold.orders.drain =
+            Some(OrderedDrain { since, progress, is_frozen: given.is_frozen(), is_forced, is_on_machine, overrides });
     }
     let evicts = workloads::evicts(given, requests, hold);
     if let Some(drain) = hold.orders.drain.as_mut().filter(|_| !hold.condition.is_down()) {

@@ -156,6 +156,7 @@ pub fn start(given: &Given, record: &mut Record, trigger: Trigger, takes_slot_of
         takes_slot_of,
         size: size(given),
         cannot_stop: given.machine.cannot_stop.map(str::to_owned),
+        pool_owner: settings.owner.value.clone().filter(|_| trigger != Trigger::Now),
         clock_lag: if lag >= CLOCK_TOLERANCE { lag } else { Length::ZERO },
         ..Hold::default()
     };

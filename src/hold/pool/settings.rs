@@ -61,6 +61,7 @@ pub struct Values {
     pub failed_after: Option<Length>,
     pub failure_conditions: Option<Vec<FailureCondition>>,
     pub node_marks: Option<NodeMarks>,
+    pub owner: Option<String>,
     pub paused: Option<bool>,
     pub frozen: Option<bool>,
 }
@@ -117,6 +118,8 @@ pub struct Settings {
     pub failure_conditions: Setting<Vec<FailureCondition>>,
     /// What a held Node carries for other programs: the marks of all sources. The one named is the strongest.
     pub node_marks: Setting<NodeMarks>,
+    /// Whose a hold is that a failure or a cordon has started, unless a request names somebody.
+    pub owner: Setting<Option<String>>,
     /// No new automatic holds.
     pub paused: Setting<bool>,
     /// Running holds are not repaired, drained or ended.
@@ -182,6 +185,7 @@ impl Settings {
             failed_after: first(layers, |v| v.failed_after, Length::minutes(5)),
             failure_conditions: first(layers, |v| v.failure_conditions.clone(), Vec::new()),
             node_marks,
+            owner: first(layers, |v| v.owner.clone().map(Some), None),
             paused: first(layers, |v| v.paused, false),
             frozen: first(layers, |v| v.frozen, false),
             problems: layers.iter().flat_map(|l| l.problems.iter().map(|p| format!("{}: {p}", l.source))).collect(),

@@ -68,6 +68,22 @@ impl CutReason {
         }
     }
 
+    /// In a word or two, for a metric's label.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::TermEdited => "term edited",
+            Self::RequestWeakened => "request weakened",
+            Self::Thaw => "pool thawed",
+            Self::MaxTimeout => "maxTimeout",
+            Self::Count => "count lowered",
+            Self::Budget => "budget",
+            Self::SlotTaken => "slot taken",
+            Self::Displaced => "displaced",
+            Self::Volume => "pinned volume",
+            Self::Hibernation => "hibernation",
+        }
+    }
+
     /// The notice that it gives before a VM is destroyed.
     pub fn notice(self, expiry_warning: Length) -> Length {
         if matches!(self, Self::Displaced | Self::Volume) { SHORT_NOTICE } else { expiry_warning.max(DEBOUNCE) }

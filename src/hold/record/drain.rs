@@ -79,6 +79,9 @@ pub enum Drain {
         stuck: u32,
         /// The first few of them, the stuck ones first, as `namespace/name`.
         pods: Vec<String>,
+        /// What the API server answered to the first eviction that it refused.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        refusal: Option<String>,
     },
     Done,
 }
@@ -113,17 +116,21 @@ impl Drain {
 
 impl fmt::Display for Drain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Waiting { blocked, stuck, pods } = self else {
+        let Self::Waiting { blocked, stuck, pods, refusal } = self else {
             return f.write_str(if *self == Self::Done { "The node is drained" } else { self.name() });
         };
         let pods = printable(&pods.join(", "));
-        if *stuck == 0 {
-            write!(
+        match (blocked, stuck) {
+            (_, 0) if refusal.is_none() => {
+                write!(f, "Cannot evict {blocked} pod(s) yet, because a mark or a drain rule protects them: {pods}")
+            }
+            (_, 0) => write!(f, "Cannot evict {blocked} pod(s) yet: {pods}"),
+            (0, _) => write!(
                 f,
-                "Cannot evict {blocked} pod(s), because of a disruption budget or a mark that protects them: {pods}"
-            )
-        } else {
-            write!(f, "{stuck} pod(s) stay Terminating and {blocked} cannot be evicted: {pods}")
-        }
+                "{stuck} pod(s) stay Terminating, because the node does not confirm that they have stopped: {pods}"
+            ),
+            _ => write!(f, "{stuck} pod(s) stay Terminating and {blocked} cannot be evicted: {pods}"),
+        }?;
+        refusal.iter().try_for_each(|text| write!(f, ". The API server answers: \"{}\"", printable(text)))
     }
 }

@@ -54,6 +54,36 @@ pub struct StoredArchive {
     pub sha256: String,
 }
 
+/// The best place that a hold's evidence has reached. Its name is a label's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum Saved {
+    #[strum(serialize = "in the store")]
+    InStore,
+    #[strum(serialize = "in the cluster")]
+    InCluster,
+    #[strum(serialize = "being saved")]
+    UnderWay,
+    #[strum(serialize = "only on the node")]
+    OnNode,
+    #[strum(serialize = "not saved")]
+    Nowhere,
+}
+
+impl Saved {
+    /// What the VM's end would mean for it.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::InStore => "the whole archive is in the store, and outlives the VM",
+            Self::InCluster => {
+                "the ends of the logs are saved in the cluster. Whole logs and emptyDir files go with the VM"
+            }
+            Self::UnderWay => "it is still being saved, and what is not saved by then goes with the VM",
+            Self::OnNode => "it is only on the node, and goes with the VM",
+            Self::Nowhere => "no logs or files have been saved",
+        }
+    }
+}
+
 impl Evidence {
     pub fn begun(since: Timestamp) -> Self {
         Self { since, ..Self::default() }
@@ -65,6 +95,20 @@ impl Evidence {
 
     pub fn has(&self, part: &Part) -> bool {
         self.of(part).is_some_and(|outcome| outcome.has_succeeded)
+    }
+
+    pub fn saved(&self) -> Saved {
+        if self.has(&Part::Store) {
+            Saved::InStore
+        } else if self.has(&Part::Cluster) {
+            Saved::InCluster
+        } else if !self.is_complete && self.outcomes.iter().all(|outcome| outcome.has_succeeded) {
+            Saved::UnderWay
+        } else if self.has(&Part::Node) {
+            Saved::OnNode
+        } else {
+            Saved::Nowhere
+        }
     }
 
     /// A failure whose message differs from the last only in its numbers, such as a port, is no news.

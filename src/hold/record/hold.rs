@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    Saved,
     cause::Cause,
     cut::{Cut, CutReason},
     drain::Drain,
@@ -63,6 +64,9 @@ pub struct Hold {
     /// The labels and annotations that its pool's policies have named for its Node. They stay if a policy goes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub node_marks: NodeMarks,
+    /// The owner that its pool's policy named, unless it began with a request to hold it now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool_owner: Option<String>,
     /// Why the machine last failed. It stays when the machine recovers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
@@ -128,6 +132,19 @@ impl Hold {
 
     pub fn cut(&self, reason: CutReason) -> Option<Cut> {
         self.cuts.iter().copied().find(|cut| cut.reason == reason)
+    }
+
+    /// Why the deadline that is shown is earlier than the one that was asked for, or stands in for it.
+    pub fn cut_by(&self) -> Option<CutReason> {
+        let cut = self.cuts.iter().find(|cut| cut.at == self.deadline).map(|cut| cut.reason);
+        cut.or((self.latest() < self.asked_for()).then_some(CutReason::MaxTimeout))
+    }
+
+    /// What somebody should know before the VM is destroyed: why it failed, and what is saved of it.
+    pub fn at_stake(&self) -> Vec<String> {
+        let saved = self.evidence.as_ref().map_or(Saved::Nowhere, |evidence| evidence.saved());
+        let cause = self.cause.as_ref().map_or("it has not failed".into(), Cause::to_string);
+        vec![format!("Cause: {cause}"), format!("Evidence: {}", saved.meaning())]
     }
 
     /// When to warn of the deadline. A hold that is shorter than the warning period needs no reminder.

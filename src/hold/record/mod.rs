@@ -23,7 +23,7 @@ pub use self::{
     cause::Cause,
     cut::{Cut, CutReason, DEBOUNCE, HIBERNATION_DELAY},
     drain::{Drain, Pinned, Relief},
-    evidence::{Evidence, Outcome, Part, StoredArchive},
+    evidence::{Evidence, Outcome, Part, Saved, StoredArchive},
     hold::{Condition, Hold, Terms},
     orders::{Obstacle, OrderedDrain, Orders, Return},
     placement::{Origin, Placement},

@@ -30,6 +30,9 @@ pub struct OrderedDrain {
     pub is_frozen: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_forced: bool,
+    /// Whether the order stands on the Machine and not on the Node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_on_machine: bool,
     /// The drain mode that the requests named when the order came.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overrides: Option<DrainMode>,

@@ -101,6 +101,22 @@ reasons! {
     }
 }
 
+impl Refusal {
+    /// What can be done about it, if anything.
+    pub fn advice(self) -> Option<&'static str> {
+        match self {
+            Self::CountFull | Self::CordonCountFull => {
+                Some("Raise that limit or release a hold. `kubectl preserve hold` needs no free slot")
+            }
+            Self::OverBudget => {
+                Some("Release a hold or raise the budget. `kubectl preserve policy` shows what is used")
+            }
+            Self::Paused => Some("Remove `paused` from its policy. `kubectl preserve hold` works meanwhile"),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Verdict {

@@ -71,6 +71,11 @@ impl Record {
         if let State::Held(hold) = &self.state { Some(hold) } else { None }
     }
 
+    /// Whose hold it is: a request's owner, or else the pool's.
+    pub fn owner(&self) -> Option<&str> {
+        self.requests.owner().or_else(|| self.hold()?.pool_owner.as_deref())
+    }
+
     /// Whether a policy has named this mark for the Node, or it has yet to be undone there.
     pub fn names_on_node(&self, mark: &MarkKey) -> bool {
         self.changed.node.contains_key(mark) || self.hold().is_some_and(|hold| hold.node_marks.contains_key(mark))

@@ -1,4 +1,4 @@
-//! Who wrote a request.
+//! Who wrote a request, or gave an order.
 //!
 //! Kubernetes does not record which user changed an annotation. So the plugin signs each request that it writes, in an
 //! annotation with a digest of that request and the user's name, and on a Node the guard refuses any name but the
@@ -9,6 +9,7 @@ use std::fmt::Write;
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
+use super::Order;
 use crate::hold::keys;
 
 /// The hexadecimal digits of the digest. A space and the name follow.
@@ -16,18 +17,29 @@ pub const DIGITS: usize = 32;
 
 /// The signature of a request. `object` is a Node's UID or a Machine's name, so that a copy elsewhere is void.
 pub fn sign<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>, user: &str) -> String {
-    format!("{} {user}", digest(object, annotation))
+    format!("{} {user}", digest(object, &keys::REQUEST, annotation))
 }
 
 /// Who has signed the request that an object has now.
 pub fn signer<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
     let (signed, user) = annotation(keys::SIGNED)?.split_once(' ')?;
-    (signed == digest(object, annotation)).then_some(user)
+    (signed == digest(object, &keys::REQUEST, annotation)).then_some(user)
 }
 
-fn digest<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>) -> String {
+/// Orders have a signature of their own, so that giving one does not make a person the author of the request.
+pub fn sign_orders<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>, user: &str) -> String {
+    format!("{} {user}", digest(object, &Order::ALL.map(Order::key), annotation))
+}
+
+/// Who has signed the orders that an object has now, or that it has none.
+pub fn order_signer<'a>(object: &str, annotation: impl Fn(&str) -> Option<&'a str>) -> Option<&'a str> {
+    let (signed, user) = annotation(keys::ORDER_SIGNED)?.split_once(' ')?;
+    (signed == digest(object, &Order::ALL.map(Order::key), annotation)).then_some(user)
+}
+
+fn digest<'a>(object: &str, keys: &[&str], annotation: impl Fn(&str) -> Option<&'a str>) -> String {
     let mut hash = Context::new(&SHA256);
-    for part in keys::REQUEST.map(|key| annotation(key).unwrap_or_default()).into_iter().chain([object]) {
+    for part in keys.iter().map(|key| annotation(key).unwrap_or_default()).chain([object]) {
         hash.update(format!("{}:{part}", part.len()).as_bytes());
     }
     hash.finish().as_ref().iter().take(DIGITS / 2).fold(String::new(), |mut digits, byte| {

@@ -92,7 +92,7 @@ fn never_evicts_nothing_and_a_reboot_is_still_recorded() {
 #[test]
 fn pods_that_do_not_leave_are_named_once() {
     for (blocked, stuck, event) in [(1, 0, "DrainBlocked"), (0, 1, "PodsStuck")] {
-        let waiting = Drain::Waiting { blocked, stuck, pods: vec!["db/postgres-0".into()] };
+        let waiting = Drain::Waiting { blocked, stuck, pods: vec!["db/postgres-0".into()], refusal: None };
         let case = reported(Case::automatic().afresh(), waiting).with(|c| c.drain = None).lasting("99h").settle();
         assert_eq!(case.events(), [event, "HoldExtended"]);
         assert!(matches!(case.hold().condition.drain(), Some(Drain::Waiting { .. })));

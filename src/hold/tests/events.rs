@@ -1,7 +1,7 @@
 //! What is told when a record changes.
 
-use super::fixture::{Case, On, START, at, length};
-use crate::hold::{Drain, EndReason, HoldEvent, Refusal, Step, Trigger, Verdict, Warning, events_between, keys};
+use super::fixture::{Case, On, START};
+use crate::hold::{Drain, EndReason, HoldEvent, Refusal, Step, Trigger, Verdict, events_between, keys};
 
 #[test]
 fn a_whole_life_is_told_once_and_in_order() {
@@ -23,7 +23,7 @@ fn a_whole_life_is_told_once_and_in_order() {
 
 #[test]
 fn an_unchanged_record_tells_nothing() {
-    let waiting = Drain::Waiting { blocked: 1, stuck: 0, pods: vec![] };
+    let waiting = Drain::Waiting { blocked: 1, stuck: 0, pods: vec![], refusal: None };
     let refused = Case::new().with(|c| c.machine.unsupported = Some(Refusal::ControlPlane));
     for case in [
         Case::automatic().with(|c| c.drain = Some((START, waiting))),
@@ -56,14 +56,14 @@ fn a_start_names_the_owner_the_reason_and_what_it_cannot_stop() {
     let Some(Step::Machine { record, .. }) = step else { panic!("no write") };
     assert_eq!(
         events_between(None, record.as_deref())[0].to_string(),
-        r#"Held until 2030-01-04T00:00:00Z, trigger now, owner "ann", reason "a\nb". A hold cannot stop spot loss"#
+        r#"Held until 2030-01-04T00:00:00Z, because somebody asked for that. Owner: "ann". Reason: "a\nb". A hold cannot stop spot loss"#
     );
 }
 
 #[test]
-fn a_new_owner_is_told_and_a_removed_one_is_not() {
+fn a_new_owner_is_told_and_so_is_a_removed_one() {
     let case = Case::held().afresh().annotate(On::Node, keys::OWNER, "bob").settle();
-    assert_eq!(case.remove(On::Node, keys::OWNER).settle().events(), ["HoldTakenOver"]);
+    assert_eq!(case.remove(On::Node, keys::OWNER).settle().events(), ["HoldTakenOver"; 2]);
 }
 
 #[test]
@@ -75,19 +75,15 @@ fn only_what_needs_a_person_is_a_warning() {
 }
 
 #[test]
-fn each_event_says_what_happened() {
-    let waiting = |stuck| HoldEvent::Drain(Drain::Waiting { blocked: 2, stuck, pods: vec!["a/b".into()] });
-    for (event, words) in [
-        (HoldEvent::Armed { length: length("1h") }, "held for 1h if it fails"),
-        (HoldEvent::Refused(Refusal::CountFull), "Not held (CountFull): the pool's automatic holds"),
-        (HoldEvent::Moved { from: START, to: at("1h") }, "to 2030-01-01T01:00:00Z"),
-        (HoldEvent::TakenOver { trigger: Trigger::WhenFailed, owner: None }, "trigger when-failed"),
-        (waiting(0), "Cannot evict 2 pod(s)"),
-        (waiting(1), "1 pod(s) stay Terminating"),
-        (HoldEvent::Ended(EndReason::Expired), "(Expired): its deadline came"),
-        (HoldEvent::Warning(Warning::Cut { limit: length("1h") }), "limit of 1h"),
+fn every_change_of_a_holds_terms_is_told() {
+    for (key, value, told) in [
+        (keys::DRAIN, "never", "HoldChanged"),
+        (keys::REASON, "disk hangs", "HoldChanged"),
+        (keys::OWNER, "ann", "HoldTakenOver"),
+        (keys::FOR, "5d", "HoldExtended"),
     ] {
-        assert!(event.to_string().contains(words), "{event}");
+        let case = Case::held().annotate(On::Node, key, value).settle();
+        assert_eq!(case.events().last().map(ToString::to_string).as_deref(), Some(told), "{key}");
     }
 }
 
@@ -110,7 +106,7 @@ fn conditions_and_drains_have_one_word_each() {
     let failed = Case::held().fail().settle();
     let cases = [Case::held(), failed.clone(), failed.clone().heal().settle(), failed.recover()];
     assert_eq!(cases.map(|case| case.hold().condition.name()), ["healthy", "failed", "recovering", "recovered"]);
-    let waiting = |stuck| Drain::Waiting { blocked: 1, stuck, pods: vec![] };
+    let waiting = |stuck| Drain::Waiting { blocked: 1, stuck, pods: vec![], refusal: None };
     let drains = [Drain::Pending, Drain::Skipped, waiting(0), waiting(1), Drain::Done];
     assert_eq!(drains.map(|drain| drain.name()), ["pending", "skipped", "blocked", "stuck", "done"]);
 }

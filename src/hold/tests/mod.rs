@@ -12,6 +12,7 @@ mod fixture;
 mod frozen;
 mod limits;
 mod marks;
+mod messages;
 mod migration;
 mod notice_period;
 mod objects;

@@ -43,7 +43,10 @@ pub fn of_first_release() -> Vec<(&'static str, Case)> {
         .lasting("30d");
     let shared = Case::of(Style::SharedKey).annotate(On::Node, keys::PRESERVE_SHARED, "now").settle();
     let edited = Some(Peer { deadline: at("100h"), stamp: PeerStamp::Edited, is_ours: false });
-    let stuck = Some((START, Drain::Waiting { blocked: 1, stuck: 1, pods: vec!["db/pg-0".into(), "web/a".into()] }));
+    let stuck = Some((
+        START,
+        Drain::Waiting { blocked: 1, stuck: 1, pods: vec!["db/pg-0".into(), "web/a".into()], refusal: None },
+    ));
     let unreplaced = Case::held().without_replacements().with(|c| c.pool_is_empty = true).fail().settle();
     let checked = Case::of(Style::HealthChecked).ask("now").fail().settle();
     let returning = checked.with_room().report("Ready", Some(true)).settle().after("10m");

@@ -33,13 +33,16 @@ pub struct Item {
     pub reason: Option<String>,
     pub refusal: Option<&'static str>,
     pub warnings: Vec<String>,
+    /// Whether it is not ready, and has not failed yet.
+    #[serde(skip)]
+    pub is_failing: bool,
 }
 
 impl Item {
     /// An object that is neither held nor asked about.
     pub fn plain(seen: &Seen) -> Self {
         let (kind, namespace, name) = (seen.carrier.name(), seen.namespace.clone(), seen.meta.name.to_string());
-        Self { kind, namespace, name, state: "none", ..Self::default() }
+        Self { kind, namespace, name, state: "none", is_failing: seen.failing_since().is_some(), ..Self::default() }
     }
 
     /// `None` for an object that is neither held nor asked about.
@@ -77,7 +80,7 @@ impl Item {
             drain: hold.and_then(|hold| hold.ordered_drain().or(hold.condition.drain())).map(Drain::name),
             start: hold.map(|hold| hold.start),
             deadline: hold.map(|hold| hold.deadline),
-            owner: record.requests.owner().map(Into::into),
+            owner: record.owner().map(Into::into),
             reason: record.requests.reason().map(Into::into),
             refusal: record.refusal().map(Refusal::name),
             warnings: status::warnings(seen).collect(),
@@ -89,6 +92,7 @@ impl Item {
     /// The state, with what matters most about it.
     pub fn summary(&self) -> String {
         let detail = self.refusal.or(self.condition.filter(|condition| *condition != "healthy"));
+        let detail = detail.or(self.is_failing.then_some("not-ready"));
         [self.state].into_iter().chain(detail).collect::<Vec<_>>().join(",")
     }
 }

@@ -31,6 +31,9 @@ pub struct Options {
     /// Only the nodes of this pool
     #[arg(long, value_parser = scope::pool)]
     pool: Option<String>,
+    /// Only this owner's holds and requests
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
     #[command(flatten)]
     pub output: Output,
     /// Then print each change
@@ -56,7 +59,8 @@ impl Wanted<'_> {
             _ => return None,
         };
         let pool = controllers.pool_of(seen).map(str::to_owned);
-        (self.options.pool.is_none() || self.options.pool == pool).then_some(Item { pool, ..item })
+        let fits = |wanted: &Option<String>, value: &Option<String>| wanted.is_none() || wanted == value;
+        (fits(&self.options.pool, &pool) && fits(&self.options.owner, &item.owner)).then_some(Item { pool, ..item })
     }
 
     /// The machines without a Node. No selector matches one, and a Node may have come since the controller spoke.

@@ -97,11 +97,12 @@ impl Provider for Nodes {
             facts.warnings.push((When::Recorded, Warning::from_provider("OtherManager", &message)));
             facts.unsupported = Some(Refusal::NoMachine);
         }
-        facts.cannot_stop = Some(if HAS_MACHINE.iter().any(|key| meta.labels.has(key) || meta.annotations.has(key)) {
-            "Cluster API or MCM from replacing this node, since --provider nodes holds off only the autoscaler"
-        } else {
-            "cloud-side repair, upgrades or rebalancing, or the loss of a spot instance"
-        });
+        if HAS_MACHINE.iter().any(|key| meta.labels.has(key) || meta.annotations.has(key)) {
+            let message = "Cluster API or MCM can still replace this node, since --provider nodes holds off only the \
+                           autoscaler. Install the controller with the provider cluster-api or gardener";
+            facts.warnings.push((When::Recorded, Warning::from_provider("MachineNotGuarded", message)));
+        }
+        facts.cannot_stop = Some("cloud-side repair, upgrades or rebalancing, or the loss of a spot instance");
         facts.is_spared_from_drain = CONTROL_PLANE.iter().any(|key| meta.labels.has(key));
         facts.is_node = true;
         if let Some((node, node_facts)) = node {

@@ -121,7 +121,8 @@ impl Manager {
     /// Puts on the taint that begins a node's removal, if the guard allows it.
     pub fn try_to_choose(&self, server: &mut Server, node: &Object) {
         let is_protected = node.annotation(self.protection()).is_some();
-        if !is_protected && !node.is_chosen() && !(server.has_guard && guard::refuses_removal_taint(node, server.now)) {
+        let is_refused = server.has_guard && guard::refuses_removal_taint(node, server.now);
+        if !is_protected && !node.is_chosen() && !is_refused {
             let key = if self.provider == Provider::Karpenter { DISRUPTED } else { CHOSEN };
             let taints = [node.taints(), &[json!({"key": key, "effect": "NoSchedule"})]].concat();
             server.patch(Actor::Manager, Kind::Node, &node.name, &json!({"spec": {"taints": taints}}));

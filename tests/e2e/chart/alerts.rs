@@ -42,3 +42,15 @@ fn a_releases_rules_read_only_its_own_series() {
         );
     }
 }
+
+#[test]
+fn the_alerts_say_what_was_reviewed() {
+    let rules = documents(&read("config/prometheus/alerts.yaml")).remove(0);
+    let alerts = rules.items("/groups/0/rules").iter().filter(|rule| rule.get("alert").is_some());
+    let texts = alerts.map(|rule| {
+        ["/alert", "/annotations/summary", "/annotations/description"].map(|field| rule.text(field)).join("\n")
+    });
+    insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
+    insta::assert_snapshot!("alerts", texts.map(|text| text.trim_end().to_owned()).collect::<Vec<_>>().join("\n\n"));
+    });
+}

@@ -12,6 +12,7 @@ use super::{
     pod::{DEPLOYMENT, Pod, uninstall},
     tools::{CHART, PRESERVE, documents, files, helm, only, outcome, path, run, shoot_objects},
 };
+use crate::support::{User, finish};
 
 /// `helm install` or `helm upgrade`. Gives the Deployment as the API server has it.
 async fn deploy(world: &World, verb: &str, release: &str, values: &[&str]) -> Value {
@@ -94,7 +95,8 @@ async fn helm_installs_upgrades_uninstalls_and_reinstalls() {
     assert!(report.contains("ends 1 hold"), "{report}");
     new.terminate(&world).await;
     assert_eq!(marks(&world).await, [""; 0]);
-    assert_eq!(policies(&world).await, vec![format!("machine-preserver.{}.clock", world.namespace()); 2]);
+    let kept = ["clock", "keep", "clock", "keep"].map(|part| format!("machine-preserver.{}.{part}", world.namespace()));
+    assert_eq!(policies(&world).await, kept);
     let files = "labelSelector=app.kubernetes.io/component=case-file";
     let cases = world.control().in_namespace("machine-preserver").list(Kind::CONFIG_MAP, files).await.unwrap();
     assert_eq!(cases.len(), 2, "the case files outlast the release");
@@ -156,7 +158,7 @@ async fn releases_for_two_clusters_share_a_namespace_and_may_be_renamed() {
     assert!(world.control().get(Kind::SERVICE_ACCOUNT, "machine-preserver").await.unwrap().is_some());
     assert_eq!(install("renamed", "east").await.name(), first.name());
     run(&mut helm(&world, &["uninstall", "renamed", "b", "--no-hooks"]));
-    assert!(policies(&world).await.iter().all(|name| name.rsplit('.').next() == Some("clock")));
+    assert!(policies(&world).await.iter().all(|name| matches!(name.rsplit('.').next(), Some("clock" | "keep"))));
 }
 
 #[tokio::test]
@@ -210,7 +212,8 @@ async fn the_gardener_preset_holds_a_machine_across_seed_and_shoot() {
     let applied = world.target().apply_yaml(&shoot_objects(&objects)).await.unwrap();
     let kept = applied.iter().filter(|object| object.annotation("resources.gardener.cloud/keep-object").is_some());
     let kept: Vec<_> = kept.map(|object| object.text("/kind")).collect();
-    assert_eq!(kept, [Kind::CRD.name, Kind::CRD.name, Kind::ADMISSION_POLICY.name, Kind::ADMISSION_BINDING.name]);
+    let count = |kind: Kind| kept.iter().filter(|it| **it == kind.name).count();
+    assert_eq!([Kind::CRD, Kind::ADMISSION_POLICY, Kind::ADMISSION_BINDING].map(count), [2; 3]);
     let reached = |object: &Value| matches!(object.text("/metadata/namespace"), "" | "kube-system");
     assert!(applied.iter().all(reached), "it reaches no other namespace: {applied:#?}");
     let _pod = Pod::lead(&world, &deployment).await;
@@ -222,7 +225,7 @@ async fn the_gardener_preset_holds_a_machine_across_seed_and_shoot() {
 }
 
 #[tokio::test]
-async fn the_kustomize_base_holds_a_node_under_the_example_policies() {
+async fn the_kustomize_base_holds_a_node_under_the_example_policies_and_its_removal_loses_nothing() {
     let options = Options { namespace: Some("machine-preserver".into()), ..Options::new(Provider::Nodes) };
     let world = options.dedicated().start().await;
     let machine = world.create_pool(Pool::new("web", 1)).await.remove(0);
@@ -244,4 +247,20 @@ async fn the_kustomize_base_holds_a_node_under_the_example_policies() {
     world.fail(&machine).await;
     let deadline = world.eventually("the node is held unasked", async || world.node(&machine).await.expires_at()).await;
     assert!((23..=24).contains(&deadline.duration_since(Timestamp::now()).as_hours()), "{deadline}");
+
+    let admin = User::admin(&world, "admin");
+    let delete = async |flag| {
+        finish(admin.kubectl().args(["delete", flag, "--ignore-not-found", "-k"]).arg(path("config/base"))).await
+    };
+    let waits = async || delete("--dry-run=server").await.err.contains("machines are still held");
+    world.eventually("a removal would wait", waits).await;
+    delete("--wait=false")
+        .await
+        .fails_with(&["machines are still held", "case files, evidence or policies would be deleted"]);
+    admin.run(&format!("release {} --yes", machine.node)).await.says(&["released"]);
+    let is_removed = async || !delete("--wait=false").await.err.contains("machines are still held");
+    world.eventually("the removal goes through", is_removed).await;
+    assert!(world.control().list(DEPLOYMENT, "").await.unwrap().is_empty());
+    assert!(!world.control().get(Kind::NAMESPACE, "machine-preserver").await.unwrap().unwrap().is_deleting());
+    admin.run("history").await.says(&[&machine.node]);
 }

@@ -76,14 +76,14 @@ pub fn assert_has_the_base_pod(workload: &Value) {
     assert_includes(&workload["spec"]["template"]["spec"], &base, workload.name());
 }
 
-/// `Pod::start` checks the extension's Deployment and Job in the same way.
+/// `Pod::start` checks the Jobs, and the extension's Deployment, in the same way.
 #[test]
 fn the_chart_and_kustomize_have_the_same_pod() {
     let kustomize = documents(&run(Command::new(Program::Kustomize.path()).arg("build").arg(path("config/base"))));
     let chart = render("pools", &[]);
     let preset = render("shoot--a--b", &["gardener.enabled=true", "gardener.genericKubeconfigSecret=generic"]);
     let deployments = [&kustomize, &chart, &preset].map(|objects| only(objects, "Deployment"));
-    for workload in deployments.into_iter().chain([only(&chart, "Job"), only(&preset, "Job")]) {
+    for workload in deployments {
         assert_has_the_base_pod(workload);
         let resources = &workload["spec"]["template"]["spec"]["containers"][0]["resources"];
         assert_eq!(resources, &base_pod()["containers"][0]["resources"]);
@@ -175,7 +175,7 @@ fn no_role_names_secrets_or_a_wildcard() {
     }
 }
 
-/// `src/install/guard/cel.rs` says how they can crash an API server.
+/// `src/guard/cel.rs` says how they can crash an API server.
 #[test]
 fn no_policy_of_the_guard_has_variables() {
     for provider in Provider::ALL {

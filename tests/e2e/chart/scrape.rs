@@ -86,7 +86,7 @@ fn expectations(title: &str, held: &(Machine, Machine), replicas: f64) -> Vec<Ve
         ],
         "Held machines by pool" => by_pool(1.0, 1.0),
         "Slots" => return vec![slots(1.0, 1.0, 0.0), slots(1.0, 4.0, 3.0)],
-        "Refused" => vec![is("pool=web, reason=CountFull", 1.0)],
+        "Refused" | "Failures that were not held" => vec![is("pool=web, reason=CountFull", 1.0)],
         "Ended" => vec![is("pool=calm, reason=Released", 1.0), is("pool=web, reason=Lost", 1.0)],
         "Started" => [("gpu", "now"), ("calm", "now"), ("web", "now"), ("web", "automatic")]
             .map(|(pool, trigger)| is(&format!("pool={pool}, trigger={trigger}"), 1.0))
@@ -139,7 +139,9 @@ async fn check_dashboard_without_holds(prometheus: &Prometheus) {
     for title in ["VMs to be destroyed within a day", "Held machines", "Stuck pods"] {
         check_panel(prometheus, title, ALL, &[vec![is("", 0.0)]]).await;
     }
-    for title in ["Drains and replacements", "Refused", "Ended", "Started", "Machine-hours"] {
+    for title in
+        ["Drains and replacements", "Failures that were not held", "Refused", "Ended", "Started", "Machine-hours"]
+    {
         check_panel(prometheus, title, ALL, &[vec![is("pool=none", 0.0)]]).await;
     }
 }

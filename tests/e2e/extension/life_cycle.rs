@@ -25,12 +25,12 @@ const EXTRAS: [Kind; 3] = [
 const OTHERS: &str = "HibernationPossible";
 const HOLDS: &str = "HeldMachinesAbsent";
 
-fn policies() -> Value {
+pub fn policies() -> Value {
     json!([{"name": "web", "pools": ["web"], "timeout": "48h"}])
 }
 
 /// Fails a member of the pool, and waits until the Shoot's policy has it held and replaced.
-async fn fail_one(world: &World) -> Machine {
+pub async fn fail_one(world: &World) -> Machine {
     let machine = world.until_settled("web").await.remove(0);
     world.fail(&machine).await;
     world.until_replaced(&machine).await;

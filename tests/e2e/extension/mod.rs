@@ -5,3 +5,4 @@ mod chart;
 mod life_cycle;
 mod seed;
 mod shoots;
+mod turning_off;

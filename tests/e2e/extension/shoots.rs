@@ -80,7 +80,8 @@ async fn an_operators_policy_is_left_alone(shoot: &Shoot<'_>) {
     let theirs = json!({"metadata": {"name": "limits"}, "spec": {"maxTimeout": "3d"}});
     let theirs = shoot.api.create(Kind::PRESERVATION_POLICY, theirs).await.unwrap();
     let extension = shoot.reconcile(&json!([{"name": "limits", "maxTimeout": "30d"}, {"name": "web"}])).await;
-    assert!(extension.condition(VALID).unwrap().text("/message").contains("an operator's policy has that name"));
+    assert_eq!(extension.condition_status(VALID), "True");
+    assert_eq!(shoot.get(Kind::PRESERVATION_POLICY, "limits.of-shoot").await.text("/spec/maxTimeout"), "30d");
     assert!(!shoot.get(Kind::PRESERVATION_POLICY, "web").await.is_null());
     shoot.reconcile(&json!([])).await;
     assert_eq!(shoot.get(Kind::PRESERVATION_POLICY, "limits").await, theirs);

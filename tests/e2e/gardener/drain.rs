@@ -91,7 +91,7 @@ async fn a_disruption_budget_delays_its_own_pod_and_nothing_else() {
     protect(&site, "quorum").await;
 
     site.hold_failed(&blocked).await;
-    site.until_told(&blocked, "DrainBlocked", "/quorum").await;
+    site.until_told(&blocked, "DrainBlocked", "/quorum. The API server answers: \"Cannot evict pod as it would").await;
     until_pod_gone(&site, "neighbour").await;
     site.hold_failed(&other).await;
     until_pod_gone(&site, "other").await;

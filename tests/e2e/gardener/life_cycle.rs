@@ -110,14 +110,18 @@ async fn a_pool_removed_while_the_controller_is_down_takes_its_detached_machines
 
 #[tokio::test]
 async fn a_migration_that_strips_status_and_owners_keeps_its_holds() {
-    let (mut site, [failed, healthy]) = Site::gardener().await;
+    let (mut site, [failed, healthy, in_set]) = Site::gardener().await;
+    site.set_policy("all", json!({"maxReplacements": 1})).await;
     site.hold(&healthy).await;
     site.hold_failed(&failed).await;
     site.until_replaced(&failed).await;
+    site.hold_failed(&in_set).await;
+    site.until_warned(&in_set, "NotReplaced").await;
     site.until_quiet(&failed).await;
+    site.until_quiet(&in_set).await;
     let class = |machine: &serde_json::Value| machine.text("/spec/class/name").to_owned();
     site.patch_machine(&failed, json!({"spec": {"class": {"name": "of-an-earlier-rollout"}}})).await;
-    let before = [site.machine(&failed).await, site.machine(&healthy).await];
+    let before = [site.machine(&failed).await, site.machine(&healthy).await, site.machine(&in_set).await];
     assert_eq!(before[0].owners()[0]["kind"], "MachineSet", "Gardener saves only such machines");
     let operation = async |site: &Site, kind: &str, state: &str| {
         patch_shoot(site, json!({"status": {"lastOperation": {"type": kind, "state": state}}})).await;
@@ -142,16 +146,16 @@ async fn a_migration_that_strips_status_and_owners_keeps_its_holds() {
             .unwrap();
     }
     site.resume_manager();
-    site.until_settled("web").await;
+    site.until_machine(&in_set, "is adopted", |it| !it.owners().is_empty()).await;
     operation(&site, "Restore", "Succeeded").await;
 
-    for (machine, saved) in [&failed, &healthy].into_iter().zip(&before) {
+    for (machine, saved) in [&failed, &healthy, &in_set].into_iter().zip(&before) {
         let restored = site.until_machine(machine, "has its owners again", |it| it.owners() == saved.owners()).await;
         assert_eq!(restored.expires_at(), saved.expires_at());
         assert_eq!(class(&restored), class(&before[1]), "Gardener restores only the current class");
     }
-    site.stay_held(&[&failed, &healthy]).await;
-    for machine in [&failed, &healthy] {
+    site.stay_held(&[&failed, &healthy, &in_set]).await;
+    for machine in [&failed, &healthy, &in_set] {
         assert_eq!(site.told(machine, "HoldLost").await + site.told(machine, "HoldEnded").await, 0);
     }
     site.release(&failed).await;

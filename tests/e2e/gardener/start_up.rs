@@ -172,3 +172,23 @@ async fn a_hold_runs_its_course_across_separate_control_and_target_clusters() {
     assert!(site.control().get(Kind::NODE, &healthy.node).await.unwrap().is_none());
     assert!(site.target().list(Kind::PRESERVATION_POLICY, "").await.is_err());
 }
+
+#[tokio::test]
+async fn a_target_cluster_that_refuses_the_controller_does_not_stop_it() {
+    let world = Options::new(Provider::Gardener).separate_target().start().await;
+    world.install(CONTROLLER).await;
+    let [machine] = world.pool("web").await;
+    let (log, mut command) = (world.scratch_path("controller.log"), std::process::Command::new(CONTROLLER));
+    let target = world.target_plane().kubeconfig_as(&Identity::user("stranger"), "default");
+    command
+        .args(["run", "--listen=127.0.0.1:0"])
+        .args(world.product_arguments())
+        .arg("--target-kubeconfig")
+        .arg(target);
+    let _process = sandbox::Process::spawn(command.env("KUBECONFIG", world.kubeconfig()), &log).unwrap();
+
+    world.annotate_machine(&machine, &[(PRESERVE, "now")]).await;
+    world.until_machine(&machine, "is held", sandbox::Object::is_held).await;
+    let is_told = async || std::fs::read_to_string(&log).unwrap().contains("not allowed to");
+    world.eventually("the log names the missing rights", is_told).await;
+}

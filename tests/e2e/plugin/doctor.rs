@@ -1,9 +1,10 @@
 //! What the plugin says when the installation is not in order.
 
 use sandbox::{Identity, Kind, Object, Options, Pool, Provider};
+use serde_json::json;
 
-use crate::CONTROLLER;
 use crate::support::{self, User, traces};
+use crate::{CONTROLLER, support::Site};
 
 const MARK: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
@@ -32,6 +33,16 @@ async fn doctor_finds_a_missing_controller_guard_or_permission_and_forgotten_mar
         .says(&[&format!("annotate node {} {MARK}-", forgotten.node)]);
     assert!(!said.out.contains(&held.node), "{said:?}");
     assert_eq!(world.node(held).await.annotation(support::DRAIN), None);
+
+    let policy = json!({"metadata": {"name": "astray"}, "spec": {}});
+    world.control().in_namespace("default").create(Kind::PRESERVATION_POLICY, policy).await.unwrap();
+    world.set_policy("typo", json!({"pools": ["wbe"], "timeout": "30d"})).await;
+    world.patch_node(forgotten, json!({"metadata": {"labels": {support::PRESERVE: "now"}}})).await;
+    let knows_policy = async || Some(ann.run("doctor").await).filter(|said| said.out.contains("wbe"));
+    world.eventually("doctor names the pool", knows_policy).await.says(&["default/astray has no effect", "as a label"]);
+    let said = ann.run("policy").await;
+    said.check(0, &said.err, &["default/astray has no effect", "wbe"]);
+
     ann.run(&format!("release {}", held.node)).await.says(&["released"]);
     assert_eq!(traces(&world, held).await, [""; 0]);
 
@@ -45,6 +56,12 @@ async fn doctor_finds_a_missing_controller_guard_or_permission_and_forgotten_mar
     let binding = format!("machine-preserver.{}.scale-down", world.namespace());
     world.target().delete(Kind::ADMISSION_BINDING, &binding).await.unwrap();
     until_fault(&["the guard (scale-down) is not in force"]).await;
+    world.hold(held).await;
     assert!(controller.terminate().await.success());
-    until_fault(&["stopped"]).await;
+    until_fault(&["stopped", &format!("FAIL node/{} is held by a controller", held.node), "machine-preserver cleanup"])
+        .await;
+    let site = Site::on(world, &[]).await;
+    site.cleanup(&[]).await.unwrap();
+    let is_idle = async || Some(ann.run("doctor").await).filter(|said| said.out.contains("is idle after a cleanup"));
+    assert_eq!(site.eventually("doctor sees the cleanup", is_idle).await.code, Some(1));
 }

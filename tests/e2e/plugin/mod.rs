@@ -6,6 +6,8 @@ mod doctor;
 mod habits;
 mod krew;
 mod orders;
+mod people;
 mod platforms;
 mod pools;
+mod rights;
 mod weekend;

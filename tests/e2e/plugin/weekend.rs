@@ -29,7 +29,7 @@ async fn a_hold_is_handed_over_extended_released_and_read_after_the_machine_is_g
     let held = ann.run(&format!("hold {node} --for 3d --reason 'Xid 79 on GPU 3'")).await;
     let friday = deadline().await;
     let local = (friday + 2.hours()).strftime("%a %Y-%m-%d %H:%M XYZ");
-    held.says(&[&format!("node/{node} held until {local} (3d left), owner ann"), "A hold cannot stop"]);
+    held.says(&[&format!("node/{node} held until {local} (3d left), owner ann")]);
 
     // Saturday: the node dies, and the next shift finds it.
     world.fail(&machine).await;
@@ -44,8 +44,12 @@ async fn a_hold_is_handed_over_extended_released_and_read_after_the_machine_is_g
         "Case file:",
     ]);
     ben.run("list").await.says(&[&format!("{node} gpu held,failed now 3d ann Xid 79 on GPU 3")]);
-    ben.run(&format!("hold {node} --for 1h")).await.says(&["owner ann", "not shortened", "belongs to ann"]);
-    ben.run(&format!("hold {node} --owner ben")).await.says(&["owner ben", "Handed over from ann"]);
+    ben.run(&format!("hold {node} --for 1h")).await.fails_with(&["belongs to ann", "move its deadline", "--yes"]);
+    ann.run(&format!("hold {node} --owner ben")).await.says(&["owner ben", "Handed over from ann"]);
+    ann.run(&format!("drain {node}")).await.fails_with(&["belongs to ben"]);
+    let mut delete = User::admin(&world, "admin").kubectl();
+    let said = finish(delete.args(["delete", "node", node, "--dry-run=server"])).await;
+    said.check(0, &said.err, &["Warning", &format!("held for debugging by ben until {friday}")]);
     assert_eq!(deadline().await, friday);
 
     // Sunday.
@@ -65,7 +69,9 @@ async fn a_hold_is_handed_over_extended_released_and_read_after_the_machine_is_g
     ben.run(&format!("release {node} --yes")).await.says(&["released"]);
     world.until_gone(&machine).await;
 
-    ann.run(&format!("describe {node}")).await.fails_with(&["there is no node"]);
+    let is_gone =
+        async || ann.run(&format!("describe {node}")).await.out.contains("is gone. This is its last case file");
+    world.eventually("describe tells the story", is_gone).await;
     let closed = async || Some(ann.run(&format!("history {node}")).await).filter(|said| said.out.contains("HoldEnded"));
     world.eventually("the case file is closed", closed).await.says(&[
         "it was released",

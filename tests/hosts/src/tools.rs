@@ -51,11 +51,36 @@ impl Tools {
     /// Installs or upgrades the release with the image built here, and waits until it is ready. All other values are
     /// the chart's defaults, or these, as `--set` takes them.
     pub fn install_chart(&self, values: &[&str]) -> Result<()> {
+        self.install_chart_in(NAMESPACE, values)
+    }
+
+    pub fn install_chart_in(&self, namespace: &str, values: &[&str]) -> Result<()> {
+        output(self.chart("upgrade --install --create-namespace --wait", values).args(["--namespace", namespace]))
+            .map(drop)
+    }
+
+    /// What `helm template` prints for the same release.
+    pub fn render_chart(&self, values: &[&str]) -> Result<String> {
+        output(&mut self.chart("template --include-crds --kube-version=1.30.0", values))
+    }
+
+    fn chart(&self, verb: &str, values: &[&str]) -> Command {
         let (repository, tag) = (images::PRODUCT_REPOSITORY, images::TAG);
-        let mut helm = self.helm(&format!("upgrade --install --create-namespace --wait {RELEASE}"));
+        let mut helm = self.helm(&format!("{verb} {RELEASE}"));
         helm.arg(source("../../charts/machine-preserver"));
         helm.arg(format!("--set=provider=nodes,poolLabel={POOL_LABEL},image.repository={repository},image.tag={tag}"));
-        output(helm.args(values.iter().map(|value| format!("--set={value}")))).map(drop)
+        helm.args(values.iter().map(|value| format!("--set={value}")));
+        helm
+    }
+
+    /// A shell that stops at the first failure, with kubectl and the product's programs on its PATH.
+    pub fn shell(&self, script: &str) -> Result<Command> {
+        let (programs, usual) =
+            ([crate::plugin()?, self.kubectl.clone()], std::env::var_os("PATH").unwrap_or_default());
+        let folders = programs.iter().filter_map(|program| program.parent().map(Path::to_owned));
+        let mut shell = self.command(Path::new("bash"), "-eo pipefail -c");
+        shell.arg(script).env("PATH", std::env::join_paths(folders.chain(std::env::split_paths(&usual)))?);
+        Ok(shell)
     }
 
     /// Renders the Gardener extension's chart and applies it, as gardenlet does, and waits until it is ready.

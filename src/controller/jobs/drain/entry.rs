@@ -40,6 +40,8 @@ pub(super) struct Entry {
     pub gone_by: Option<Timestamp>,
     /// The latest attempt to move it.
     pub attempt: Option<(Removal, Answer)>,
+    /// The first refusal only, so that one which counts its attempts does not raise an Event for each.
+    pub refusal: Option<String>,
 }
 
 impl Entry {

@@ -144,6 +144,9 @@ impl Draining {
                 Err(error) => {
                     tracing::info!(namespace = pod.namespace, pod = pod.name, %error, "cannot evict a pod yet");
                     pods.note(&pod.uid, removal, if error.code().is_some() { Answer::Refused } else { Answer::None });
+                    if let Error::Refused { message, .. } = &error {
+                        pods.note_refusal(&pod.uid, message);
+                    }
                     return error.retry_after().unwrap_or_default();
                 }
             }

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     api::Change,
+    base::truncated,
     case,
     hold::{Drain, DrainMode, DrainReport, DrainTask, Pinned},
     model::{DrainRules, Pod, Storage, Treatment, Volume},
@@ -83,6 +84,7 @@ impl Pods {
                 volumes: pod.volumes,
                 gone_by: pod.meta.deleted,
                 attempt: None,
+                refusal: None,
             };
             self.left.insert(entry.uid.clone(), entry);
         }
@@ -133,6 +135,12 @@ impl Pods {
         }
     }
 
+    pub fn note_refusal(&mut self, uid: &str, message: &str) {
+        if let Some(pod) = self.left.get_mut(uid) {
+            pod.refusal.get_or_insert_with(|| truncated(message, 512).into());
+        }
+    }
+
     pub fn report(&self, now: Timestamp) -> DrainReport {
         let (since, evicts) = (self.task.since, self.task.evicts());
         let progress = match self.progress(now) {
@@ -156,6 +164,11 @@ impl Pods {
                 blocked: b,
                 stuck: s,
                 pods: stuck.into_iter().chain(blocked).take(NAMED_PODS).collect(),
+                refusal: self
+                    .left
+                    .values()
+                    .filter(|pod| b > 0 && pod.is_blocked(now))
+                    .find_map(|pod| pod.refusal.clone()),
             },
         }
     }

@@ -95,7 +95,10 @@ fn never_moves_nothing_and_names_the_pods_that_kubernetes_has_evicted() {
     let [running, evicted] = [None, Some(minute(6))].map(|gone_by| drain(on_dead_node(Never), gone_by, &[&[]]));
     assert_eq!(running.due(minute(9)).count() + evicted.due(minute(9)).count(), 0);
     assert_eq!(running.report(minute(9)).progress, Drain::Skipped);
-    assert_eq!(evicted.report(minute(9)).progress, Drain::Waiting { blocked: 0, stuck: 1, pods: vec!["db/0".into()] });
+    assert_eq!(
+        evicted.report(minute(9)).progress,
+        Drain::Waiting { blocked: 0, stuck: 1, pods: vec!["db/0".into()], refusal: None }
+    );
 }
 
 #[test]

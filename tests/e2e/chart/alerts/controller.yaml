@@ -14,7 +14,9 @@ tests:
     - exp_labels: {severity: critical, visibility: all, service: machine-preserver, type: seed,
         job: machine-preserver, guard: clock}
       exp_annotations:
-        summary: The guard's part clock fails its self-test, so a held machine may be deleted.
+        summary: >-
+          Held machines may be unprotected, because the check "clock" of our admission policies fails.
+          `kubectl preserve doctor` names the cause and the cure.
         runbook_url: docs/runbooks.md#machinepreserverguardnotinforce
 
 - name: there is no leader where replicas idle, crash or are gone, but not after a hand-over
@@ -71,10 +73,14 @@ tests:
     - exp_labels: {severity: warning, visibility: operator, service: machine-preserver, type: seed,
         job: machine-preserver, namespace: ahead}
       exp_annotations:
-        summary: A replica's clock is 2h 0m 0s off the API server's, so holds may end late.
+        summary: >-
+          The clock of a machine-preserver pod is 2h 0m 0s off the API server's, so holds may end late.
+          Check the time service on its node.
         runbook_url: docs/runbooks.md#machinepreserverclockskew
     - exp_labels: {severity: warning, visibility: operator, service: machine-preserver, type: seed,
         job: machine-preserver, namespace: behind}
       exp_annotations:
-        summary: A replica's clock is 30s off the API server's, so holds may end late.
+        summary: >-
+          The clock of a machine-preserver pod is 30s off the API server's, so holds may end late.
+          Check the time service on its node.
         runbook_url: docs/runbooks.md#machinepreserverclockskew

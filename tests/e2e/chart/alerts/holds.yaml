@@ -25,7 +25,8 @@ tests:
     - exp_labels: {severity: info, visibility: owner, service: machine-preserver, type: seed,
         job: machine-preserver, machine: soon}
       exp_annotations:
-        summary: The hold on soon ends in 10m 0s.
+        summary: >-
+          The hold on soon ends in 10m 0s. `kubectl preserve extend` makes it last longer.
         runbook_url: docs/runbooks.md#machinepreserverholdexpiringsoon
   - {eval_time: 31m, alertname: MachinePreserverHoldExpiringSoon, exp_alerts: []}
 
@@ -60,7 +61,9 @@ tests:
     - exp_labels: {severity: info, visibility: owner, service: machine-preserver, type: seed,
         job: machine-preserver, pool: web, slot: automatic}
       exp_annotations:
-        summary: The pool web has no automatic slot left.
+        summary: >-
+          The pool web has used up its automatic slots, so the next machine gets none.
+          Release a hold, or raise the limit that `kubectl preserve policy` shows.
         runbook_url: docs/runbooks.md#machinepreservercountfull
 
 - name: a pool with more detached machines than maxReplacements alerts, and an unwritten limit is never full
@@ -83,7 +86,8 @@ tests:
     - exp_labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed,
         job: machine-preserver, pool: web}
       exp_annotations:
-        summary: The pool web pays for 5 held VMs on top of its size.
+        summary: >-
+          The pool web pays for 5 held VMs on top of its size. Release those that nobody needs.
         runbook_url: docs/runbooks.md#machinepreservermanyreplacements
 
 - name: pods that stay stuck alert, and those that leave do not
@@ -98,7 +102,9 @@ tests:
     - exp_labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed,
         job: machine-preserver, node: stuck}
       exp_annotations:
-        summary: 2 evicted pod(s) stay Terminating on the held node stuck.
+        summary: >-
+          2 evicted pod(s) stay Terminating on the held node stuck, and may not start elsewhere.
+          `kubectl preserve describe stuck` names them, and what frees them.
         runbook_url: docs/runbooks.md#machinepreserverpodsstuck
 
 - name: a pinned volume alerts well within the notice that it causes
@@ -113,7 +119,9 @@ tests:
     - exp_labels: {severity: warning, visibility: owner, service: machine-preserver, type: seed,
         job: machine-preserver, node: pinning}
       exp_annotations:
-        summary: The held node pinning keeps 1 volume(s) from moving.
+        summary: >-
+          The held node pinning keeps 1 volume(s) from moving, so their pods are down.
+          `kubectl preserve describe pinning` names them, and what frees them.
         runbook_url: docs/runbooks.md#machinepreservervolumespinned
 
 - name: an ending that takes an hour alerts

@@ -27,7 +27,8 @@ tests:
     - exp_labels: {severity: warning, visibility: all, service: machine-preserver, type: seed,
         job: machine-preserver, pool: web, machine: due}
       exp_annotations:
-        summary: The hold on due should have ended 1h 0m 0s ago.
+        summary: >-
+          The hold on due should have ended 1h 0m 0s ago. `kubectl preserve doctor` says what it waits for.
         runbook_url: docs/runbooks.md#machinepreserverholdoverdue
   - {eval_time: 3h2m, alertname: MachinePreserverHoldOverdue, exp_alerts: []}
 

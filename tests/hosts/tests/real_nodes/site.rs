@@ -20,11 +20,16 @@ pub struct Site {
 impl Site {
     /// Three workers, and a release with these values that leads.
     pub async fn start(values: &[&str]) -> Self {
-        let site = Self { cluster: Cluster::start(3).await.unwrap() };
+        let site = Self::bare().await;
         site.tools.install_chart(values).unwrap();
         site.write_policy();
         site.leader().await;
         site
+    }
+
+    /// Three workers, and nothing of ours.
+    pub async fn bare() -> Self {
+        Self { cluster: Cluster::start(3).await.unwrap() }
     }
 
     pub fn kubectl(&self, arguments: &str) -> String {
@@ -32,7 +37,7 @@ impl Site {
     }
 
     /// Writes the pool's policy. It holds no node unasked.
-    fn write_policy(&self) {
+    pub fn write_policy(&self) {
         let policy = json!({
             "apiVersion": "machine-preserver.io/v1alpha1",
             "kind": "PreservationPolicy",

@@ -14,7 +14,6 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::fleet::for_each;
-use super::load::Setup;
 use super::table::Line;
 use crate::gardenlet::{self, TYPE};
 use crate::{Api, Identity, Kind, Metrics, Object, Process, World, free_port, poll};
@@ -23,8 +22,9 @@ const HOME: &str = "extension";
 /// On each side.
 const ROUNDS: u32 = 16;
 const WRITES: u32 = 400;
-/// Of the shoot whose controller is measured.
-const MACHINES: u32 = 20;
+/// Of the shoot whose controller is measured. They all fail at once, with so many pods each.
+pub(super) const MACHINES: u32 = 20;
+pub(super) const PODS: u32 = 30;
 /// Longer than the pause between two heartbeats.
 const IDLE: Duration = Duration::from_secs(40);
 const LIMIT: Duration = Duration::from_mins(15);
@@ -36,16 +36,11 @@ fn namespace(number: u32) -> String {
     format!("shoot--bench--{number}")
 }
 
-pub(super) async fn measure(setup: &mut Setup<'_>, binary: &Path, shoots: u32) -> Result<Vec<Line>> {
-    setup.fleet.grow_to(MACHINES).await?;
-    let controller = setup.start_controller().await?;
-    controller.until_quiet().await?;
-    let used = controller.controller().peak_kibibytes()?;
-    drop(controller);
-
-    let (world, api) = (&setup.world, setup.world.control());
+/// `used` is that one controller's peak memory, in KiB.
+pub(super) async fn measure(world: &World, binary: &Path, shoots: u32, used: u32) -> Result<Vec<Line>> {
+    let api = world.control();
     for object in world.installed.get().into_iter().flatten().filter(|object| is_guard(object)) {
-        api.delete_object(object).await?;
+        remove(api, object).await?;
     }
     api.apply_yaml(&gardenlet::crds(&[Kind::EXTENSION, Kind::MANAGED_RESOURCE])?).await?;
     api.apply(Kind::NAMESPACE, json!({"metadata": {"name": HOME}})).await?;
@@ -66,6 +61,14 @@ pub(super) async fn measure(setup: &mut Setup<'_>, binary: &Path, shoots: u32) -
 
 fn is_guard(object: &Value) -> bool {
     object.text("/kind").starts_with(Kind::ADMISSION_POLICY.name)
+}
+
+/// Also removes a policy that has a finalizer, so that it outlasts an uninstall.
+async fn remove(api: &Api, object: &Value) -> crate::ApiResult<()> {
+    let kind =
+        if object["kind"] == Kind::ADMISSION_POLICY.name { Kind::ADMISSION_POLICY } else { Kind::ADMISSION_BINDING };
+    api.patch(kind, object.name(), json!({"metadata": {"finalizers": null}})).await?;
+    api.delete(kind, object.name()).await.map(drop)
 }
 
 async fn create_shoot(api: &Api, number: u32) -> crate::ApiResult {
@@ -170,11 +173,7 @@ async fn compare(world: &World, guard: &[Value], shoots: u32) -> Result<[Line; 3
     // With, without, without, with, and so on.
     for (round, is_wanted) in (0..2 * ROUNDS).map(|round| (round, matches!(round % 4, 0 | 3))) {
         for object in guard.iter().filter(|_| is_wanted != is_installed) {
-            if is_wanted {
-                api.apply_yaml(&object.to_string()).await.map(drop)
-            } else {
-                api.delete_object(object).await.map(drop)
-            }?;
+            if is_wanted { api.apply_yaml(&object.to_string()).await.map(drop) } else { remove(api, object).await }?;
         }
         is_installed = is_wanted;
         world.control_plane().restart_api_server().await?;

@@ -203,8 +203,9 @@ impl Line {
     pub fn requests(shoots: u32, [extension, controllers]: [u32; 2], machines: u32, used: u32) -> Self {
         let (all, each, used) =
             (f64::from(extension + controllers) / 1024.0, controllers / shoots, f64::from(used) / 1024.0);
-        let figure =
-            format!("{all:.1} GiB; {each} MiB for each controller, which uses {used:.1} MiB for {machines} machines");
+        let figure = format!(
+            "{all:.1} GiB; {each} MiB for each controller, which uses {used:.1} MiB when {machines} machines fail"
+        );
         let line = Self::new(Row::Seed, "Memory requested for all our pods", shoots, figure);
         line.goal("at most 8 GiB, and no less than is used", all <= 8.0 && used <= f64::from(each))
     }

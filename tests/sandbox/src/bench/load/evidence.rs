@@ -83,13 +83,20 @@ pub(super) async fn collector(setup: &mut Setup<'_>) -> Result<Line> {
     Ok(Line::collector(process.peak_kibibytes()?))
 }
 
-/// The proxy answers for every collector, with as many logs as one sends, which do not compress.
 pub(super) async fn mass_failure(setup: &mut Setup<'_>, nodes: u32) -> Result<Vec<Line>> {
+    let peak = outage(setup, nodes, PODS).await?;
+    let bytes = setup.world.essences().await.iter().map(|object| object.to_string().len()).sum::<usize>();
+    Ok(vec![Line::mass_failure(nodes, PODS, peak), Line::evidence_size(nodes, u32::try_from(bytes / 1024)?)])
+}
+
+/// Fails so many armed nodes at once, and returns the controller's peak memory in KiB. The proxy answers for every
+/// collector, with as many logs as one sends, which do not compress.
+pub(super) async fn outage(setup: &mut Setup<'_>, nodes: u32, pods_each: u32) -> Result<u32> {
     let (machines, world) = (setup.fleet.add(nodes).await?, &setup.world);
     let container =
         |number| json!({"name": format!("container-{number}"), "image": "registry.sandbox.test/shop/web:1.2.3"});
     let containers: Value = (0..10).map(container).collect();
-    let pods = machines.iter().flat_map(|node| (0..PODS).map(move |number| (node, number)));
+    let pods = machines.iter().flat_map(|node| (0..pods_each).map(move |number| (node, number)));
     let create = |(node, number)| {
         let spec = json!({"nodeName": node, "containers": containers});
         world.target().create(Kind::POD, json!({"metadata": {"name": format!("{node}-{number}")}, "spec": spec}))
@@ -119,13 +126,9 @@ pub(super) async fn mass_failure(setup: &mut Setup<'_>, nodes: u32) -> Result<Ve
     until_recorded(world, machines.len(), "isComplete").await?;
     let has_evicted = async || {
         tokio::time::sleep(Duration::from_secs(2)).await;
-        subject.controller().metrics().await.count("api_requests_total", &[("verb", "POST")]) >= u64::from(nodes * PODS)
+        subject.controller().metrics().await.count("api_requests_total", &[("verb", "POST")])
+            >= u64::from(nodes * pods_each)
     };
     poll(LIMIT, has_evicted).await.context("the drains did not finish")?;
-    let essences = world.essences().await;
-    let bytes = essences.iter().map(|object| object.to_string().len()).sum::<usize>();
-    Ok(vec![
-        Line::mass_failure(nodes, PODS, subject.controller().peak_kibibytes()?),
-        Line::evidence_size(nodes, u32::try_from(bytes / 1024)?),
-    ])
+    subject.controller().peak_kibibytes()
 }

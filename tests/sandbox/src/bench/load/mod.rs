@@ -18,6 +18,8 @@ use super::subject::Subject;
 use super::table::Line;
 use crate::{ControllerSetup, Options, Provider, World};
 
+use super::seed;
+
 /// The rows that need the computer for themselves.
 pub(super) const TIMED: [Row; 9] = [
     Row::Overtake,
@@ -74,7 +76,10 @@ pub(super) async fn measure(row: Row, binary: &Path, plugin: &Path, percent: u32
         Row::Collector => vec![evidence::collector(setup).await?],
         Row::MassFailure => evidence::mass_failure(setup, scaled(160)).await?,
         Row::History => history::one_node(setup, plugin, scaled(1000)).await?,
-        Row::Seed => super::seed::measure(setup, binary, scaled(250)).await?,
+        Row::Seed => {
+            let used = evidence::outage(&mut Setup::start(binary, true).await?, seed::MACHINES, seed::PODS).await?;
+            seed::measure(&setup.world, binary, scaled(250), used).await?
+        }
         _ => unreachable!("{row:?} is measured on the growing fleet"),
     })
 }

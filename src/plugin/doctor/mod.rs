@@ -1,12 +1,16 @@
 //! `kubectl preserve doctor`: checks from the target cluster alone, and reports the rest as unknown.
 
+mod nodes;
+
 use anyhow::ensure;
 use futures::future::try_join_all;
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
+use self::nodes::Finding;
 use super::{
-    clock::{self, brief},
+    clock::brief,
     hold::caller,
     seen::Seen,
     session::Session,
@@ -16,15 +20,9 @@ use crate::{
     api::{Error, Meta, Resource, Version},
     base::Length,
     heartbeat::Heartbeat,
-    hold::{Carrier, Stored, Warning, keys},
+    hold::{Carrier, Stored, keys},
     install::{denied, for_users},
-    provider::forgotten_marks,
 };
-
-/// The controller needs a moment to end a hold, and this computer's clock may be ahead.
-const OVERDUE_AFTER: Length = Length::minutes(2);
-
-type Finding = (Tone, String);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,16 +48,22 @@ fn word(tone: Tone) -> &'static str {
 pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     ensure!(session.scope.carrier == Carrier::Node, "doctor looks at the cluster with the nodes. Leave out --machine");
     let mut findings = permissions(session).await?;
-    findings.extend(controllers(session).await);
+    let heartbeats = Heartbeat::all(&session.scope.api, &session.case_namespace).await;
+    // A heartbeat is dated by the API server's clock.
+    let now = session.scope.api.clock().now();
+    let alive: Option<Vec<_>> =
+        heartbeats.as_ref().ok().map(|all| all.iter().filter(|it| it.is_alive(now)).cloned().collect());
+    findings.extend(match &heartbeats {
+        Ok(all) => controllers(all, &session.case_namespace, now),
+        Err(error) => vec![(Tone::Doubtful, format!("whether a controller runs is unknown: {error}"))],
+    });
+    if let Some(alive) = alive.as_ref().filter(|alive| !alive.is_empty()) {
+        findings.extend(session.unserved_policies(alive).await.into_iter().map(|what| (Tone::Doubtful, what)));
+    }
     match session.scope.list(None).await {
         Ok(nodes) => {
             findings.push(probe(session, &nodes).await);
-            findings.extend(nodes.iter().filter_map(overdue));
-            findings.extend(nodes.iter().flat_map(missing_evidence));
-            let strays: Vec<_> = nodes.iter().flat_map(stray_marks).collect();
-            let all_clean = (Tone::Good, format!("none of the {} node(s) has a forgotten mark", nodes.len()));
-            findings.extend(strays.is_empty().then_some(all_clean));
-            findings.extend(strays);
+            findings.extend(nodes::findings(&nodes, alive.as_deref()));
         }
         Err(_) => findings.push((Tone::Doubtful, "the nodes cannot be listed, so their marks are unknown".into())),
     }
@@ -94,43 +98,59 @@ async fn permissions(session: &Session) -> anyhow::Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// Whether a controller runs, and what it found when it last tested the guard.
-async fn controllers(session: &Session) -> Vec<Finding> {
-    let namespace = &session.case_namespace;
-    let heartbeats = match Heartbeat::all(&session.scope.api, namespace).await {
-        Ok(heartbeats) if heartbeats.is_empty() => {
-            let hint = "It is not installed, may not write there, or has another --case-namespace";
-            return vec![(Tone::Bad, format!("no controller has a heartbeat in the namespace {namespace}. {hint}"))];
-        }
-        Ok(heartbeats) => heartbeats,
-        Err(error) => return vec![(Tone::Doubtful, format!("whether a controller runs is unknown: {error}"))],
-    };
-    // A heartbeat is dated by the API server's clock.
-    let now = session.scope.api.clock().now();
+/// Whether a controller runs, and what it has found.
+fn controllers(heartbeats: &[Heartbeat], namespace: &str, now: Timestamp) -> Vec<Finding> {
+    if heartbeats.is_empty() {
+        let hint = "It is not installed, may not write there, or has another --case-namespace";
+        return vec![(Tone::Bad, format!("no controller has a heartbeat in the namespace {namespace}. {hint}"))];
+    }
     let silence = if heartbeats.iter().any(|heartbeat| heartbeat.is_alive(now)) { Tone::Doubtful } else { Tone::Bad };
     let mut findings = Vec::new();
-    for heartbeat in &heartbeats {
+    for heartbeat in heartbeats {
         let (who, ago) = (&heartbeat.controller, brief(Length::between(heartbeat.at, now)));
-        if heartbeat.has_stopped {
-            findings.push((silence, format!("{who} stopped {ago} ago")));
+        if heartbeat.is_idle {
+            findings.push((
+                silence,
+                format!("{who} is idle after a cleanup, and holds nothing. To use it again, restart its pods"),
+            ));
+        } else if heartbeat.has_stopped {
+            findings.push((silence, format!("{who} stopped {ago} ago, so no hold starts or ends")));
         } else if !heartbeat.is_alive(now) {
-            findings.push((silence, format!("{who} has been silent for {ago}")));
+            findings.push((
+                silence,
+                format!("{who} has been silent for {ago}, so no hold starts or ends. Look at its pods"),
+            ));
         } else {
             findings.push((Tone::Good, format!("{who} is running: its last heartbeat was {ago} ago")));
-            let problems = heartbeat.findings.iter().filter_map(|(guard, problem)| Some((guard, problem.as_ref()?)));
-            findings.extend(problems.map(|(guard, problem)| match guard.as_str() {
-                Heartbeat::OWN_CLOCK => (Tone::Bad, problem.clone()),
-                _ => (Tone::Bad, format!("the guard ({guard}) is not in force: {problem}")),
-            }));
-            if heartbeat.findings.values().all(Option::is_none) {
-                let parts = heartbeat.findings.keys().cloned().collect::<Vec<_>>().join(", ");
-                findings.push((Tone::Good, format!("its test found the guard in force: {parts}")));
-            }
-            let problem = heartbeat.evidence_problem.as_ref();
-            findings
-                .extend(problem.map(|why| (Tone::Doubtful, format!("holds work, but evidence may be lost: {why}"))));
+            findings.extend(reported(heartbeat));
         }
     }
+    findings
+}
+
+/// What a running controller says of the guard, the evidence and the policies.
+fn reported(heartbeat: &Heartbeat) -> Vec<Finding> {
+    let problems = heartbeat.findings.iter().filter_map(|(guard, problem)| Some((guard, problem.as_ref()?)));
+    let mut findings: Vec<_> = problems
+        .map(|(guard, problem)| match guard.as_str() {
+            Heartbeat::OWN_CLOCK | Heartbeat::ACCESS => (Tone::Bad, problem.clone()),
+            _ => (Tone::Bad, format!("the guard ({guard}) is not in force: {problem}")),
+        })
+        .collect();
+    if findings.is_empty() {
+        let parts = heartbeat.findings.keys().cloned().collect::<Vec<_>>().join(", ");
+        findings.push((Tone::Good, format!("its test found the guard in force: {parts}")));
+    }
+    let mut doubts = Vec::from_iter(
+        heartbeat.evidence_problem.as_ref().map(|why| format!("holds work, but evidence may be lost: {why}")),
+    );
+    if let Some(overview) = &heartbeat.overview {
+        doubts.extend(overview.problems.iter().cloned());
+        for pool in &overview.pools {
+            doubts.extend(pool.problems.iter().map(|problem| format!("the pool {}: {problem}", pool.name)));
+        }
+    }
+    findings.extend(doubts.into_iter().map(|doubt| (Tone::Doubtful, doubt)));
     findings
 }
 
@@ -151,28 +171,4 @@ async fn probe(session: &Session, nodes: &[Seen]) -> Finding {
         Err(error) => unknown(&error.to_string()),
         Ok(_) => (Tone::Bad, "the guard on nodes is not in force: an unreadable request got through (dry run)".into()),
     }
-}
-
-fn overdue(node: &Seen) -> Option<Finding> {
-    let (now, hold) = (clock::now(), node.hold()?);
-    let late = brief(Length::between(hold.deadline, now));
-    (OVERDUE_AFTER.after(hold.deadline) < now).then(|| {
-        let waits_for =
-            node.warnings().find_map(|it| if let Warning::EndingWaits { read } = it { Some(read) } else { None });
-        let otherwise = if hold.was_frozen { "its pool is frozen" } else { "no controller has ended it" };
-        let why = waits_for.map_or(otherwise.into(), ToString::to_string);
-        (Tone::Doubtful, format!("the hold on {node} is overdue by {late}: {why}"))
-    })
-}
-
-fn stray_marks(node: &Seen) -> impl Iterator<Item = Finding> {
-    forgotten_marks(&node.meta.annotations, &node.stored).into_iter().map(move |key| {
-        let cure = format!("kubectl annotate node {} {key}-", node.meta.name);
-        (Tone::Doubtful, format!("{node} has a mark that no hold owns or will remove. If nobody needs it: {cure}"))
-    })
-}
-
-fn missing_evidence(node: &Seen) -> impl Iterator<Item = Finding> {
-    let outcomes = node.hold().and_then(|hold| hold.evidence.as_ref()).into_iter().flat_map(|it| &it.outcomes);
-    outcomes.filter(|outcome| !outcome.has_succeeded).map(move |outcome| (Tone::Doubtful, format!("{node}: {outcome}")))
 }
