@@ -114,7 +114,7 @@ impl Action for Draining<'_> {
         };
         let goes_on = "The controller goes on, and `kubectl preserve describe` shows how far it is";
         match progress(&seen) {
-            Some(Drain::Done) => Ok(Answer { notes: status::warnings(&seen).collect(), ..Answer::new("drained", "") }),
+            Some(Drain::Done) => Ok(Answer { notes: status::news(after, &seen), ..Answer::new("drained", "") }),
             None => bail!("{seen} is not drained: its hold has ended, or somebody took the order back"),
             Some(Drain::Skipped) => bail!("{seen} is not drained: it has no Node, or a request says drain=never"),
             _ if is_frozen(&seen) => {

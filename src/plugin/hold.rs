@@ -118,6 +118,13 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Whether the deadline comes from the other object's request, which no request on this one can shorten.
+fn rests_on_other_object(seen: &Seen, hold: &Hold) -> bool {
+    let other = seen.record().and_then(|record| term::supporting_request(record, seen.carrier.other()));
+    let request = seen.effective();
+    other.is_some() && !request.is_request() && term::named_by(&request, None, hold).is_none()
+}
+
 struct NewRequest<'a> {
     options: &'a Options,
     until: Option<Timestamp>,
@@ -126,8 +133,9 @@ struct NewRequest<'a> {
 }
 
 impl NewRequest<'_> {
-    fn is_mine(&self, owner: Option<&str>) -> bool {
-        owner.is_some() && [&self.caller, &self.options.owner].iter().any(|name| name.as_deref() == owner)
+    /// Whether a request has another owner, who stays.
+    fn is_anothers(&self, request: &EffectiveRequest) -> bool {
+        request.owner.is_some() && request.owner != self.caller && self.options.owner.is_none()
     }
 
     fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
@@ -147,7 +155,8 @@ impl NewRequest<'_> {
             return taken;
         }
         if let Some(hold) = hold {
-            let earlier = self.deadline(now).filter(|wanted| *wanted < hold.own_end());
+            let earlier =
+                self.deadline(now).filter(|wanted| *wanted < hold.own_end() && !rests_on_other_object(seen, hold));
             taken.extend(earlier.map(|it| {
                 format!("move its deadline from {} to {}", self.clock.show(hold.own_end()), self.clock.show(it))
             }));
@@ -197,9 +206,7 @@ impl NewRequest<'_> {
         // The user is asked before a hold that somebody claims is shortened. Without a claim there is no question.
         let (wanted, may_shorten) = (self.deadline(now), self.options.flags.yes || Claim::on(seen).is_some());
         let request = seen.effective();
-        let other = seen.record().and_then(|record| term::supporting_request(record, seen.carrier.other()));
-        if other.is_some() && !request.is_request() && term::named_by(&request, None, hold).is_none() {
-            // The deadline rests on the other object's request, which no request on this one can shorten.
+        if rests_on_other_object(seen, hold) {
             return edit.annotations.extend(wanted.map(|wanted| (keys::UNTIL, Some(wanted.to_string()))));
         }
         if let Some(wanted) = wanted.filter(|wanted| may_shorten || *wanted >= hold.own_end()) {
@@ -236,11 +243,7 @@ impl NewRequest<'_> {
     /// Somebody else's owner and reason stay, unless the hold is handed over.
     fn set_owner_and_reason(&self, seen: &Seen, request: &EffectiveRequest, edit: &mut Edit) {
         let options = self.options;
-        if let (Some(owner), None) =
-            (request.owner.as_deref().filter(|owner| !self.is_mine(Some(owner))), &options.owner)
-        {
-            let reason = request.reason.as_ref().map(|reason| format!(" (\"{reason}\")")).unwrap_or_default();
-            edit.notes.push(format!("It belongs to {owner}{reason} and stays so. --owner hands it over"));
+        if self.is_anothers(request) {
             let unwritten = "your reason was not written, because the hold is not yours. Use `kubectl preserve note`";
             let is_new = options.reason.is_some() && options.reason != request.reason;
             return edit.shortfalls.extend(is_new.then(|| unwritten.into()));
@@ -325,6 +328,11 @@ impl Action for Holding<'_> {
 impl Holding<'_> {
     /// Adds what a hold and an armed request have in common.
     async fn completed(&self, mut answer: Answer, written: &Written, seen: &Seen) -> Answer {
+        let request = seen.effective();
+        if let Some(owner) = request.owner.as_ref().filter(|_| self.new_request.is_anothers(&request)) {
+            let reason = request.reason.as_ref().map(|reason| format!(" (\"{reason}\")")).unwrap_or_default();
+            answer.notes.push(format!("It belongs to {owner}{reason} and stays so. --owner hands it over"));
+        }
         answer.notes.extend(self.session.coming_failure(seen).await);
         if is_spot(&seen.meta.labels) && !written.before.is_held_or_requested() {
             answer.notes.push("It is a spot instance, and no hold can stop the cloud from taking it back".into());

@@ -23,11 +23,11 @@ pub fn warnings(seen: &Seen) -> impl Iterator<Item = String> {
     seen.warnings().filter(|warning| !matches!(warning, Warning::ExpiresSoon { .. })).map(Warning::to_string)
 }
 
-/// A warning that the object had before the command would only bury what has changed, unless it is about the deadline.
-fn news(before: &Seen, seen: &Seen) -> Vec<String> {
+/// A warning that the object had before the command would only bury what has changed, unless it gives notice.
+pub fn news(before: &Seen, seen: &Seen) -> Vec<String> {
     let is_news = |warning: &&Warning| match warning {
         Warning::ExpiresSoon { .. } => false,
-        Warning::Cut { .. } | Warning::NoticeGiven { .. } => true,
+        Warning::NoticeGiven { .. } => true,
         _ => before.warnings().all(|known| known != *warning),
     };
     seen.warnings().filter(is_news).map(Warning::to_string).collect()
@@ -49,7 +49,8 @@ pub fn held(clock: &Clock, before: &Seen, seen: &Seen, record: &Record, hold: &H
 /// Says that a hold ends before the time that the user has named, if it does.
 pub fn cut_short(clock: &Clock, hold: &Hold, wanted: Timestamp) -> Option<String> {
     let [given, asked] = [hold.deadline, wanted].map(|time| clock.show(time));
-    (hold.deadline < wanted).then(|| format!("it is held only until {given}, and not until {asked} as you asked"))
+    let why = hold.cut_by().map(|cut| format!(" (cut by: {})", cut.label())).unwrap_or_default();
+    (hold.deadline < wanted).then(|| format!("it is held only until {given}, and not until {asked} as you asked{why}"))
 }
 
 pub fn armed(clock: &Clock, before: &Seen, seen: &Seen, record: &Record, length: Length) -> Answer {

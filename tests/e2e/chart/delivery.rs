@@ -98,7 +98,7 @@ async fn paste(site: &Site, alert: &Value) {
 
 #[tokio::test]
 async fn a_failed_hold_pages_once_and_reaches_its_owner_with_a_command_that_saves_the_vm() {
-    let (site, [database, owned, odd, armed]) = Site::gardener().await;
+    let (site, [database, owned, odd]) = Site::gardener().await;
     let directory = tempfile::tempdir().unwrap();
     let example = documents(&read("config/prometheus/alertmanager.yaml")).remove(0);
     let alertmanager = Alertmanager::start(directory.path(), hurried(&example, "group_wait|group_interval", 2)).await;
@@ -115,31 +115,30 @@ async fn a_failed_hold_pages_once_and_reaches_its_owner_with_a_command_that_save
         site.hold_failed(machine).await;
     }
 
-    site.annotate_node(&armed, &[(OWNER, "team-gpu")]).await;
-    site.arm(&armed).await;
-    site.fail_held(&armed).await;
     let later = BTreeSet::from(["PodsStuck", "CountFull", "HoldExpiringSoon"]);
     let are_held_back = async || names(&alertmanager.firing("active=false").await) == later;
     site.eventually("the later alerts have fired, and are inhibited", are_held_back).await;
-    let receivers = [(&database, "on-call"), (&owned, "team-gpu"), (&odd, "on-call"), (&armed, "team-gpu")];
+    let receivers = [(&database, "on-call"), (&owned, "team-gpu"), (&odd, "on-call")];
     let in_chat = |machine| alertmanager.about(machine, "chat").concat();
     let have_come = async || {
         receivers.iter().all(|(machine, to)| !alertmanager.about(machine, to).is_empty())
-            && [&database, &owned, &odd].map(|it| in_chat(it).len()) == [2, 1, 1]
+            && [&database, &owned, &odd].map(|it| in_chat(it).len()) == [2, 1, 2]
     };
     site.eventually("the messages have come", have_come).await;
 
-    let [page, to_owner, to_odd, of_failure] = receivers.map(|(machine, to)| alertmanager.about(machine, to).remove(0));
-    assert_eq!(["on-call", "team-gpu"].map(|to| alertmanager.sent_to(to).len()), [2, 2], "one for each hold");
+    let [page, to_owner, to_odd] = receivers.map(|(machine, to)| alertmanager.about(machine, to).remove(0));
+    assert_eq!(["on-call", "team-gpu"].map(|to| alertmanager.sent_to(to).len()), [2, 1], "one for each hold");
     assert_eq!(names(&page), ["VMAboutToBeDestroyed", "VolumesPinned"].into());
-    assert_eq!([names(&to_owner), names(&to_odd)], [(); 2].map(|()| ["VMAboutToBeDestroyed"].into()));
-    assert_eq!(names(&of_failure), ["MachineHeld"].into());
-    assert_eq!(names(&in_chat(&database)), ["MachineHeld", "VMAboutToBeDestroyed"].into());
+    assert_eq!([names(&to_odd), names(&in_chat(&owned))], [(); 2].map(|()| ["VMAboutToBeDestroyed"].into()));
+    assert_eq!(
+        [names(&to_owner), names(&in_chat(&database))],
+        [(); 2].map(|()| ["MachineHeld", "VMAboutToBeDestroyed"].into())
+    );
     assert_eq!(to_owner[0].text("/labels/node"), owned.node);
     assert_eq!(to_odd[0].text("/labels/owner"), ODD_OWNER);
     assert!(to_odd[0].text("/annotations/summary").contains(ODD_OWNER), "{to_odd:?}");
 
-    for alert in [page, to_owner, to_odd, of_failure].concat() {
+    for alert in [page, to_owner, to_odd].concat() {
         if alert["labels"]["alertname"] != "MachinePreserverVolumesPinned" {
             paste(&site, &alert).await;
         }

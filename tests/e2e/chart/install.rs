@@ -201,6 +201,10 @@ async fn the_gardener_preset_holds_a_machine_across_seed_and_shoot() {
     let sources = &deployment["spec"]["template"]["spec"]["volumes"][0]["projected"]["sources"];
     assert_eq!(sources.text("/0/secret/name"), "generic-1234");
     let objects = documents(&run(&mut helm(&world, &["get", "manifest", "preset"])));
+    let hooks = documents(&run(&mut helm(&world, &["get", "hooks", "preset"])));
+    let [hook, replica] = [only(&hooks, "Job"), &deployment].map(|workload| &workload["spec"]["template"]);
+    assert_eq!(hook.label("networking.resources.gardener.cloud/to-kube-apiserver-tcp-443"), Some("allowed"));
+    assert_ne!(hook["metadata"]["labels"], replica["metadata"]["labels"], "the Service would select it");
     let scaler = &only(&objects, "VerticalPodAutoscaler")["spec"];
     assert_eq!(scaler.text("/targetRef/name"), deployment.name());
     assert_eq!(scaler.text("/resourcePolicy/containerPolicies/0/controlledValues"), "RequestsOnly");

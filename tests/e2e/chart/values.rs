@@ -47,20 +47,18 @@ fn wrong_values_are_refused_by_name() {
 }
 
 #[test]
-fn the_hook_gets_the_controllers_flags_but_is_not_one_of_its_replicas() {
+fn the_controller_gets_its_flags_and_a_rendered_chart_has_no_hook() {
     let digest = format!("sha256:{}", "a".repeat(64));
     let image = format!("image.repository=images.test/preserver,image.digest={digest}");
     let objects = render("pools", &[&image, "mcmPreservation=false,nodeLabelSelector=a in (b),caseFiles.limit=7"]);
-    for kind in ["Deployment", "Job"] {
-        let container = &only(&objects, kind)["spec"]["template"]["spec"]["containers"][0];
-        assert_eq!(container["image"], format!("images.test/preserver@{digest}"));
-        for flag in ["--mcm-preservation=off", "--node-selector=a in (b)", "--case-limit=7"] {
-            assert!(container.items("/args").contains(&flag.into()), "{flag} in {container}");
-        }
+    let pod = &only(&objects, "Deployment")["spec"]["template"];
+    let container = &pod["spec"]["containers"][0];
+    assert_eq!(container["image"], format!("images.test/preserver@{digest}"));
+    for flag in ["--mcm-preservation=off", "--node-selector=a in (b)", "--case-limit=7"] {
+        assert!(container.items("/args").contains(&flag.into()), "{flag} in {container}");
     }
-    let labels = |kind| &only(&objects, kind)["spec"]["template"]["metadata"]["labels"];
-    assert_eq!(&only(&objects, "Service")["spec"]["selector"], labels("Deployment"));
-    assert_ne!(labels("Job"), labels("Deployment"));
+    assert_eq!(only(&objects, "Service")["spec"]["selector"], pod["metadata"]["labels"]);
+    assert!(objects.iter().all(|object| object.annotation("helm.sh/hook").is_none()));
 }
 
 #[test]
@@ -74,10 +72,8 @@ fn the_gardener_preset_labels_what_gardener_looks_for() {
     ] {
         assert_eq!(only(&objects, kind).label(key), Some(value), "{kind}");
     }
-    for kind in ["Deployment", "Job"] {
-        let pod = &only(&objects, kind)["spec"]["template"];
-        assert_eq!(pod.label("networking.resources.gardener.cloud/to-kube-apiserver-tcp-443"), Some("allowed"));
-    }
+    let pod = &only(&objects, "Deployment")["spec"]["template"];
+    assert_eq!(pod.label("networking.resources.gardener.cloud/to-kube-apiserver-tcp-443"), Some("allowed"));
     assert_eq!(only(&objects, "ServiceMonitor").text("/spec/endpoints/0/relabelings/0/replacement"), "shoot--a--b");
     assert_eq!(
         only(&objects, "ConfigMap")["data"]["machine-preserver.json"],

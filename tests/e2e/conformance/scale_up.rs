@@ -60,11 +60,10 @@ async fn a_restarted_autoscaler_replaces_a_held_node_from_a_sibling_or_the_cloud
     tokio::join!(check(Pool::new("gpu", 1)), check(Pool { size: 2, ..lone_node_without_template() }));
 }
 
-/// A known limit. The copy keeps the cordon, so to have our taint dropped does not help.
+/// A known limit, unless the autoscaler has the flags that the manual recommends.
 #[tokio::test]
 async fn a_restarted_autoscaler_with_only_a_held_ready_node_to_copy_adds_none_until_the_hold_ends() {
-    let options = Options { status_taint: Some(TAINT), ..Options::new(Provider::Nodes) };
-    let (site, machine) = site_with(options, lone_node_without_template()).await;
+    let (site, machine) = site_with(Options::new(Provider::Nodes), lone_node_without_template()).await;
     site.pause_manager().await;
     hold_ready_node(&site, &machine).await;
 

@@ -16,17 +16,20 @@ fn shared(flags: &str) -> Result<String, String> {
 fn the_chart_renders_what_manifests_prints_and_keeps_the_crd_and_the_clock() {
     let (mut chart, mut kept) = (render(&[]).unwrap(), Vec::new());
     assert_eq!(only(&chart, "Deployment")["spec"]["replicas"], 2);
-    chart.retain(|object| !["Deployment", "PodDisruptionBudget"].contains(&object.text("/kind")));
+    chart.retain(|object| !["Deployment", "PodDisruptionBudget", "Service"].contains(&object.text("/kind")));
     for object in &mut chart {
         kept.extend(object.annotation("resources.gardener.cloud/keep-object").map(|_| object.name().to_owned()));
         object["metadata"].as_object_mut().unwrap().remove("annotations");
     }
     // Helm prints the CRD's minimum and maximum without their `.0`.
-    let source = documents(&shared("--provider gardener --rbac").unwrap().replace(".0\n", "\n"));
+    let mut source = documents(&shared("--provider gardener --rbac").unwrap().replace(".0\n", "\n"));
+    for object in &mut source {
+        object["metadata"].as_object_mut().unwrap().remove("annotations");
+    }
     assert!(chart.len() == source.len() && source.iter().all(|object| chart.contains(object)));
     kept.sort();
-    let clock = "machine-preserver.shared-clock";
-    assert_eq!(kept, [clock, clock, "preservationpolicies.machine-preserver.io"]);
+    let [clock, keep] = ["machine-preserver.shared-clock", "machine-preserver.shared-keep"];
+    assert_eq!(kept, [clock, clock, keep, keep, "preservationpolicies.machine-preserver.io"]);
     let rules = source.iter().flat_map(|object| object.items("/rules")).map(Value::to_string).collect::<String>();
     assert!(["*", "escalate", "\"bind\"", "impersonate"].iter().all(|word| !rules.contains(word)), "{rules}");
 }

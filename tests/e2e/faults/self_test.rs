@@ -57,7 +57,7 @@ async fn a_stopped_or_missing_clock_is_reported_until_it_ticks_again() {
     });
     site.control().in_namespace("kube-system").create(Kind::LEASE, lease).await.unwrap();
     use_clock(&site, &name).await;
-    until_broken(&site, &["clock"], "behind the time there").await;
+    until_broken(&site, &["clock"], "over a minute behind").await;
 
     use_clock(&site, "nobody").await;
     until_broken(&site, &["deletion", "clock", "subject"], "no API server identity Lease").await;

@@ -185,7 +185,8 @@ async fn a_target_cluster_that_refuses_the_controller_does_not_stop_it() {
         .args(world.product_arguments())
         .arg("--target-kubeconfig")
         .arg(target);
-    let _process = sandbox::Process::spawn(command.env("KUBECONFIG", world.kubeconfig()), &log).unwrap();
+    let _process =
+        sandbox::Process::spawn(command.env("KUBECONFIG", world.control_plane().kubeconfig("default")), &log).unwrap();
 
     world.annotate_machine(&machine, &[(PRESERVE, "now")]).await;
     world.until_machine(&machine, "is held", sandbox::Object::is_held).await;

@@ -18,8 +18,9 @@ async fn hold_says_when_it_is_cut_or_refused_and_takes_a_refused_request_back() 
 
     ann.run(&format!("hold {first} --for 9d --dry-run")).await.says(&["machine-preserver.io/for=216h", "(dry run)"]);
     assert_eq!(traces(&site, &machines[0]).await, [""; 0]);
-    ann.run(&format!("hold {first} --for 9d")).await.says(&["(2d left)", "cut to the pool's limit"]);
-    ann.run(&format!("extend {first} --by 1h")).await.fails_with(&["no longer than before", "maxTimeout"]);
+    let cut = ann.run(&format!("hold {first} --for 9d")).await.fails_with(&["held only until", "cut by: maxTimeout"]);
+    cut.check(1, &cut.out, &["(2d left)", "cut to the pool's limit"]);
+    ann.run(&format!("extend {first} --by 1h")).await.fails_with(&["was not extended", "maxTimeout"]);
     ann.run(&format!("hold {first} --when-failed")).await.says(&["held already"]);
     ann.run(&format!("hold {first} --for 1h")).await.says(&["(1h left)"]);
     ann.run(&format!("extend {first} --until '2001-01-01 09:00'")).await.fails_with(&["in the past"]);
@@ -131,7 +132,7 @@ async fn release_deals_with_every_spelling_and_says_what_keeps_a_hold() {
 
     site.set_policy("all", json!({})).await;
     site.set_policy("all", json!({"frozen": true})).await;
-    ann.run(&format!("release --machine {}", machine.name)).await.fails_with(&["still held", "frozen"]);
+    ann.run(&format!("release --yes --machine {}", machine.name)).await.fails_with(&["still held", "frozen"]);
     site.set_policy("all", json!({"frozen": false})).await;
     site.eventually("nothing is left", async || traces(&site, machine).await.is_empty()).await;
 }

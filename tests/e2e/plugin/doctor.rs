@@ -60,7 +60,7 @@ async fn doctor_finds_a_missing_controller_guard_or_permission_and_forgotten_mar
     assert!(controller.terminate().await.success());
     until_fault(&["stopped", &format!("FAIL node/{} is held by a controller", held.node), "machine-preserver cleanup"])
         .await;
-    let site = Site::on(world, &[]).await;
+    let site = Site { controller, world };
     site.cleanup(&[]).await.unwrap();
     let is_idle = async || Some(ann.run("doctor").await).filter(|said| said.out.contains("is idle after a cleanup"));
     assert_eq!(site.eventually("doctor sees the cleanup", is_idle).await.code, Some(1));

@@ -24,11 +24,11 @@ async fn a_user_cannot_write_the_record_and_a_request_that_nobody_answers_lapses
     site.controller.kill();
     site.request(ignored, "now").await;
     assert!(!site.autoscaler_may_taint(ignored).await);
-    let mut writers = site.node(ignored).await["metadata"]["managedFields"].take();
-    for writer in writers.as_array_mut().unwrap().iter_mut().filter(|it| it.to_string().contains(PRESERVE)) {
-        writer["time"] = json!(in_seconds(-73 * 3600));
-    }
-    site.patch_node(ignored, json!({"metadata": {"managedFields": writers}})).await;
+    let three_days_ago = json!({
+    "manager": "kubectl-annotate", "operation": "Update", "apiVersion": "v1", "time": in_seconds(-73 * 3600), "fieldsType": "FieldsV1",
+    "fieldsV1": {"f:metadata": {"f:annotations": {format!("f:{PRESERVE}"): {}}}},
+    });
+    site.patch_node(ignored, json!({"metadata": {"managedFields": [three_days_ago]}})).await;
     assert!(site.autoscaler_may_taint(ignored).await);
 }
 
