@@ -36,6 +36,7 @@ fn delete(site: &Site, objects: &[Value]) -> Result<(), String> {
 #[ignore = "needs root: run `cargo real-nodes`"]
 async fn a_rendered_chart_is_applied_changed_pruned_and_applied_again_with_nothing_lost() {
     let site = &Site::bare().await;
+    site.kubectl(&format!("create namespace {NAMESPACE}"));
     site.tools.apply(&site.tools.render_chart(&[]).unwrap()).unwrap();
     site.write_policy();
     until_doctor_is_content(site).await;
