@@ -25,8 +25,10 @@ pub fn objects(name: &str, resource: &Resource, namespaces: Option<LabelSelector
         let value = annotation(ANNOTATIONS, key);
         format!("({value}.matches(r'{pattern}') ? ' {words} ' + {value} : '')")
     };
-    let (start, end) =
-        ("this is held for debugging", ". Deleting it ends the hold, and can destroy the VM with all that is on it");
+    let (start, end) = (
+        "this is held for debugging",
+        ". This is only a warning: the deletion goes ahead, ends the hold, and can destroy the VM with all that is on it",
+    );
     let (owner, until) = (quoted("by", OWNER, r"^[\pL\pN@:._ -]{1,63}$"), quoted("until", EXPIRES_AT, TIME_PATTERN));
     let mut spec = refusing(constraints, "true".into(), [("false".into(), format!("{start}{end}"))]);
     spec.failure_policy = Some("Ignore".into());

@@ -12,8 +12,8 @@ pub enum Fate {
     DeletedUnlessNeeded,
     /// It is in its set, and its pool manager is free to act on whatever is wrong with it.
     #[strum(
-        to_string = "the node is unhealthy or due for removal, so its pool manager or the autoscaler may delete the VM \
-                         at once"
+        to_string = "the protection goes, and since the node is unhealthy or due for removal, its pool manager or the \
+                     autoscaler may delete the VM at once"
     )]
     LetGo,
     /// It is detached and not healthy.

@@ -72,7 +72,10 @@ impl Session {
             let mut answer = match flags.dry_run {
                 DryRun::None => action.follow(&written, deadline).await?,
                 _ if written.edit.is_empty() => Answer::new("unchanged", " (dry run)"),
-                _ => Answer::new("would get", &format!(" {} (dry run)", written.edit.words())),
+                _ => Answer::new(
+                    "would get",
+                    &format!(" these changes to its annotations: {} (dry run)", written.edit.words()),
+                ),
             };
             answer.notes.splice(..0, written.edit.notes);
             answer.shortfalls.extend(written.edit.shortfalls);

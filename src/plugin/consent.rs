@@ -10,6 +10,7 @@ use super::{
     clock,
     seen::Seen,
     session::Session,
+    status,
     terminal::{confirm, print_to_stderr},
 };
 use crate::{
@@ -93,7 +94,7 @@ impl Session {
         for seen in objects.iter().filter(|seen| seen.carrier == self.scope.carrier) {
             let stake = Stake::of(action, seen);
             if let Some((claim, taken)) = stake.claim.as_ref().zip(action.takes(seen))
-                && (stake.destroys_vm || !self.is_mine(seen, claim).await)
+                && !self.is_mine(seen, claim).await
             {
                 lines.push(format!("{seen} {}. This would {taken}.", claim.words()));
             }
@@ -114,7 +115,7 @@ impl Session {
             };
             match confirm(&question) {
                 Some(true) => {}
-                Some(false) => bail!("nothing of this was done"),
+                Some(false) => bail!("cancelled, so nothing of this was done"),
                 None => bail!("nothing of this was done, because there is no terminal to ask on. To go on, add --yes"),
             }
         }
@@ -149,10 +150,18 @@ impl Session {
 /// What goes with the VM, and how to keep it.
 fn loss(seen: &Seen) -> Vec<String> {
     let mut details = seen.hold().map(Hold::at_stake).unwrap_or_default();
-    details.push(format!("To save what you can first: kubectl preserve collect {}", seen.meta.name));
+    let name = &seen.meta.name;
+    details.push(if seen.is_silent {
+        format!("Its kubelet is dead. `kubectl preserve describe {name}` says how to copy files off the VM")
+    } else {
+        format!("To save what you can first: kubectl preserve collect {name}")
+    });
     if seen.fate == Fate::DeletedUnlessNeeded {
-        details.push(format!("To keep it in service instead: kubectl preserve return {}", seen.meta.name));
+        details.push(format!("To keep it in service instead: kubectl preserve return {name}"));
     }
-    let first = format!("{seen}: after a release {}.", seen.fate);
+    let (owned, reason) =
+        (seen.record().map(status::owned).unwrap_or_default(), seen.record().and_then(|it| it.requests.reason()));
+    details.splice(..0, reason.map(|reason| format!("Reason: {reason}")));
+    let first = format!("{seen}{owned}: after a release {}.", seen.fate);
     [first].into_iter().chain(details.iter().map(|detail| format!("  {detail}"))).collect()
 }

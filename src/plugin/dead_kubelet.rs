@@ -30,8 +30,13 @@ pub async fn advice(session: &Session, seen: &Seen) -> Vec<(&'static str, String
         ),
     };
     vec![
-        ("Kubelet:", "silent, so it serves no log and starts no pod, not even for kubectl debug".into()),
+        (
+            "Kubelet:",
+            "silent, so it serves no log and starts no pod, not even for kubectl debug. Deleted pods may still run"
+                .into(),
+        ),
         ("Reach it:", printable(&ways.into_iter().flatten().collect::<Vec<_>>().join(", or "))),
+        ("Why it died:", "on the VM, read `dmesg | tail -50` and `journalctl -u kubelet -u containerd -e`".into()),
         ("Files:", files),
         ("A restart:", format!("starting the kubelet, or rebooting, {restart}")),
     ]

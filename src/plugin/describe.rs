@@ -104,6 +104,7 @@ async fn look_up(session: &Session, seen: &Seen) -> Lookup {
 async fn print(session: &Session, seen: &Seen, file: Option<&Result<CaseFile, String>>) {
     let mut fields = vec![("Name:", seen.to_string()), ("State:", state(session, seen))];
     fields.extend(session.coming_failure(seen).await.map(|when| ("Not ready:", when)));
+    fields.extend(status::uncounted_faults(seen).map(|faults| ("Faults:", faults)));
     if let Some(record) = seen.record() {
         fields.extend(record.hold().and_then(|hold| hold.cause.as_ref()).map(|cause| ("Cause:", cause.to_string())));
         fields.push(("Pool:", record.pool.clone()));
@@ -125,6 +126,12 @@ async fn print(session: &Session, seen: &Seen, file: Option<&Result<CaseFile, St
         Ok(CaseFile { meta, case: Err(why), .. }) => ("Case file:", format!("{} ({why})", meta.name)),
         Err(why) => ("Case file:", why.clone()),
     }));
+    if seen.hold().is_none() {
+        fields.push((
+            "Earlier holds:",
+            format!("`kubectl preserve history {}` has them, with their notes", seen.meta.name),
+        ));
+    }
     session.terminal.table(0, &fields.iter().map(|(label, text)| row([label, text])).collect::<Vec<_>>());
     session.terminal.raw(&match file {
         Some(Ok(file)) if file.case.is_ok() => story::timeline(&session.clock, file),
@@ -170,7 +177,7 @@ fn request_line(session: &Session, carrier: Carrier, request: &EffectiveRequest)
     let until = request.until.map(|until| format!("until {}", session.clock.show(until)));
     let term = until.or(request.length.map(|length| format!("for {}", brief(length))));
     let parts: Vec<String> =
-        [mode, term, request.owner.as_ref().map(|owner| format!("by {owner}"))].into_iter().flatten().collect();
+        [mode, term, request.owner.as_ref().map(|owner| format!("owner {owner}"))].into_iter().flatten().collect();
     (!parts.is_empty()).then(|| format!("on the {}: {}", carrier.name(), parts.join(", ")))
 }
 
@@ -182,6 +189,7 @@ fn running(session: &Session, seen: &Seen, record: &Record, hold: &Hold) -> Fiel
             format!("recovering: counts as recovered at {}", clock.show(hold.terms.recovery_grace.after(*since)))
         }
         _ if seen.not_ready_since.is_some() => "not ready".into(),
+        _ if !seen.faults.is_empty() => "ready, with faults".into(),
         other => other.name().into(),
     };
     let place =

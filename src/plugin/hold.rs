@@ -334,6 +334,7 @@ impl Holding<'_> {
             answer.notes.push(format!("It belongs to {owner}{reason} and stays so. --owner hands it over"));
         }
         answer.notes.extend(self.session.coming_failure(seen).await);
+        answer.notes.extend(status::uncounted_faults(seen));
         if is_spot(&seen.meta.labels) && !written.before.is_held_or_requested() {
             answer.notes.push("It is a spot instance, and no hold can stop the cloud from taking it back".into());
         }

@@ -10,6 +10,7 @@ use super::{
     clock,
     seen::Seen,
     session::Session,
+    status,
     terminal::print_to_stderr,
 };
 use crate::hold::{Carrier, EffectiveRequest, Fate, Mode, Request, State, Warning, keys, record::term};
@@ -122,6 +123,7 @@ impl Action for Releasing<'_> {
             answer.word = if before.is_held_or_requested() { "is no longer asked for" } else { "is not held" };
         } else if !before.fate.destroys_vm() || !seen.meta.is_deleting() && !is_let_go(&seen) {
             answer.notes.extend(cordon_note(&seen));
+            answer.notes.extend(status::uncounted_faults(&seen));
         } else {
             answer.rest = format!(": {}", if before.fate == Fate::LetGo { Fate::LetGo } else { Fate::Deleted });
         }

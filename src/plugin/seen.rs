@@ -2,7 +2,7 @@
 
 use crate::{
     api::Meta,
-    hold::{Carrier, EffectiveRequest, Fate, Hold, Record, State, Stored, Warning, keys},
+    hold::{Carrier, Cause, EffectiveRequest, Fate, Hold, Record, State, Stored, Warning, keys},
     model::{Machine, Node},
 };
 use jiff::Timestamp;
@@ -17,6 +17,8 @@ pub struct Seen {
     pub is_silent: bool,
     /// Since when its Node has not been ready.
     pub not_ready_since: Option<Timestamp>,
+    /// The well-known conditions, other than `Ready`, that say that something is wrong with its Node.
+    pub faults: Vec<Cause>,
     /// What the end of its hold would do to it.
     pub fate: Fate,
     /// The pool that a Machine itself names.
@@ -33,6 +35,7 @@ impl Seen {
             carrier,
             is_cordoned,
             not_ready_since: node.filter(|node| !node.is("Ready")).and_then(|node| node.condition("Ready")?.since),
+            faults: node.map(faults).unwrap_or_default(),
             is_silent: node.is_some_and(Node::is_silent),
             fate,
             stored,
@@ -86,6 +89,13 @@ impl Seen {
     pub fn answer(&self) -> Option<&Record> {
         self.record().filter(|record| *record.requests.on(self.carrier) == self.effective())
     }
+}
+
+fn faults(node: &Node) -> Vec<Cause> {
+    let is_fault = |kind: &str| {
+        kind != "Ready" && node.condition(kind).is_some_and(|it| it.status.is_some() && it.is_known_fault())
+    };
+    node.symptoms.iter().filter(|symptom| symptom.condition.as_deref().is_some_and(is_fault)).cloned().collect()
 }
 
 /// As kubectl names objects: `node/NAME`.

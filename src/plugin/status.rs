@@ -9,7 +9,7 @@ use super::{
 use crate::{
     base::Length,
     heartbeat::Heartbeat,
-    hold::{Hold, Record, Warning},
+    hold::{Cause, DrainMode, Hold, Record, Warning},
 };
 use jiff::Timestamp;
 
@@ -44,6 +44,16 @@ pub fn held(clock: &Clock, before: &Seen, seen: &Seen, record: &Record, hold: &H
     notes.extend(fate.destroys_vm().then(|| format!("At the end {fate}")));
     notes.extend(news(before, seen));
     Answer { notes, ..Answer::new("held", &format!(" until {}{}", clock.countdown(hold.deadline), owned(record))) }
+}
+
+/// What is wrong with a node that is in service all the same.
+pub fn uncounted_faults(seen: &Seen) -> Option<String> {
+    let is_in_service = seen.not_ready_since.is_none() && seen.hold().is_none_or(|hold| !hold.condition.is_failed());
+    let faults = seen.faults.iter().map(Cause::brief).collect::<Vec<_>>().join(", ");
+    (is_in_service && !faults.is_empty()).then(|| {
+        let advice = if seen.is_cordoned { "" } else { ". To keep new pods off it, cordon it" };
+        format!("It reports {faults}, but does not count as failed, so it keeps its pods{advice}")
+    })
 }
 
 /// Says that a hold ends before the time that the user has named, if it does.
@@ -84,6 +94,12 @@ impl Session {
             Some(overview.failure_rule.as_ref().map_or_else(at, |rule| format!("when {rule}")))
         });
         let when = when.unwrap_or_else(|| "if that lasts".into());
-        Some(format!("It has not been ready since {}, and counts as failed {when}", self.clock.exact(since)))
+        let mode = seen.record().zip(seen.hold()).map(|(record, hold)| hold.drain_mode(&record.requests));
+        let drain = if mode > Some(DrainMode::Never) {
+            ". It is then drained, unless you hold it with --drain never"
+        } else {
+            ""
+        };
+        Some(format!("It has not been ready since {}, and counts as failed {when}{drain}", self.clock.exact(since)))
     }
 }

@@ -118,7 +118,7 @@ fn section(indent: usize, title: &str, rows: &[Vec<String>]) -> String {
 
 fn snapshot(clock: &Clock, snapshot: &Snapshot, case: &Case) -> String {
     let is_failed = snapshot.failure.is_some_and(|time| !case.healthy_drains.contains(&time));
-    let title = format!("The {} node at {}:\n", if is_failed { "failed" } else { "healthy" }, clock.exact(snapshot.at));
+    let title = format!("The {} at {}:\n", if is_failed { "failed node" } else { "node" }, clock.exact(snapshot.at));
     let mut facts: Vec<_> = snapshot.missing.iter().map(|what| row(["Missing:", what])).collect();
     let node = snapshot.node.clone().unwrap_or_default();
     let lists = [

@@ -18,6 +18,9 @@ pub struct Evidence {
     pub outcomes: Vec<Outcome>,
     #[serde(skip_serializing_if = "is_default")]
     pub archive: Option<StoredArchive>,
+    /// Whether what is in the cluster includes any log.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_logs: bool,
     /// Whether nothing is left to try, apart from the steps.
     #[serde(skip_serializing_if = "is_default")]
     pub is_complete: bool,
@@ -100,7 +103,7 @@ impl Evidence {
     pub fn saved(&self) -> Saved {
         if self.has(&Part::Store) {
             Saved::InStore
-        } else if self.has(&Part::Cluster) {
+        } else if self.has(&Part::Cluster) && self.has_logs {
             Saved::InCluster
         } else if !self.is_complete && self.outcomes.iter().all(|outcome| outcome.has_succeeded) {
             Saved::UnderWay
@@ -135,6 +138,7 @@ impl Evidence {
             reported.outcomes.iter().cloned().for_each(|outcome| self.set(outcome));
             self.archive = reported.archive.clone().or(self.archive.take());
             self.is_complete |= reported.is_complete;
+            self.has_logs |= reported.has_logs;
             self.has_run_steps |= reported.has_run_steps;
         }
     }

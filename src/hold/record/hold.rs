@@ -143,7 +143,7 @@ impl Hold {
     /// What somebody should know before the VM is destroyed: why it failed, and what is saved of it.
     pub fn at_stake(&self) -> Vec<String> {
         let saved = self.evidence.as_ref().map_or(Saved::Nowhere, |evidence| evidence.saved());
-        let cause = self.cause.as_ref().map_or("it has not failed".into(), Cause::to_string);
+        let cause = self.cause.as_ref().map_or("none, since it does not count as failed".into(), Cause::to_string);
         vec![format!("Cause: {cause}"), format!("Evidence: {}", saved.meaning())]
     }
 

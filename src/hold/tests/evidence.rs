@@ -1,7 +1,9 @@
 //! Which nodes get a collector, what it is told, and what a drain waits for.
 
 use super::fixture::{Case, Change, START, at};
-use crate::hold::{Capturing, Evidence, Job, JobReport, Lifecycle, Order, Part, StoredArchive, Wish, keys};
+use crate::hold::{
+    Capturing, Evidence, Job, JobReport, Lifecycle, Order, Part, StoredArchive, Wish, keys, record::Saved,
+};
 
 fn capturing() -> Case {
     Case::new().with(|case| case.extra.capturing = Capturing { is_on: true, label: "ours".into(), has_steps: true })
@@ -94,4 +96,15 @@ fn the_collector_stays_until_it_has_removed_what_it_kept() {
     let case = with_slot(capturing()).sicken().settle().heal().settle();
     let case = reported(case, JobReport::Instructed(clean, Some("no answer".into())));
     assert_eq!((has_collector(&case), case.count("EvidenceLeft")), (false, 1));
+}
+
+#[test]
+fn evidence_counts_as_saved_in_the_cluster_only_with_a_log() {
+    let mut evidence = Evidence::default();
+    assert_eq!(evidence.saved(), Saved::UnderWay);
+    evidence.note(Part::Node, Err("the kubelet is silent".into()));
+    evidence.note(Part::Cluster, Ok("the pods' specs".into()));
+    assert_eq!(evidence.saved(), Saved::Nowhere);
+    evidence.has_logs = true;
+    assert_eq!(evidence.saved(), Saved::InCluster);
 }

@@ -38,7 +38,7 @@ The archive holds no Secret, and no value from a pod's environment, arguments or
 Logs and volumes are as their programs wrote them, so read them before you pass them on.";
 
 /// How many of the missing parts are printed.
-const MOST_SHOWN: usize = 8;
+const MOST_SHOWN: usize = 3;
 const NEXT_STEPS: &str = "next-steps.txt";
 
 #[derive(clap::Args)]
@@ -82,9 +82,14 @@ pub async fn run(session: &Session, options: &Options) -> anyhow::Result<()> {
         .filter(|(path, _)| *path == NEXT_STEPS)
         .flat_map(|(_, text)| text.lines())
         .for_each(print_to_stderr);
-    let count = archive.files().count() + spools.iter().map(|spool| spool.paths.len()).sum::<usize>();
+    let spooled = spools.iter().flat_map(|spool| &spool.paths).map(String::as_str);
+    let paths: Vec<_> = archive.files().map(|(path, _)| path).chain(spooled).collect();
+    let first =
+        ["story.txt", "kernel.log"].iter().filter_map(|name| paths.iter().copied().find(|path| path.ends_with(name)));
+    let (count, first) = (paths.len(), first.collect::<Vec<_>>().join(" and "));
+    let hint = if first.is_empty() { first } else { format!(". Start with {first}") };
     let rest = if missing.is_empty() { String::new() } else { format!(". missing.txt lists {} more", missing.len()) };
-    let summary = format!("wrote {destination}, with {count} files{rest}");
+    let summary = format!("wrote {destination}, with {count} files{rest}{hint}");
     if matches!(destination, Destination::File(_)) {
         session.terminal.line(&summary);
     } else {

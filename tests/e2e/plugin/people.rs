@@ -85,7 +85,8 @@ async fn nobody_undoes_anothers_hold_unasked_and_the_timeline_names_who_did_what
 async fn whoever_made_a_hold_for_a_team_may_release_it() {
     let (site, [machine]) = &Site::gardener().await;
     let (ann, ben, node) = (User::admin(site, "ann"), User::admin(site, "ben"), &machine.node);
-    ann.run(&format!("hold {node} --owner team-a")).await.says(&["owner team-a"]);
+    site.set_condition(machine, "ReadonlyFilesystem", "True").await;
+    ann.run(&format!("hold {node} --owner team-a")).await.says(&["owner team-a", "It reports ReadonlyFilesystem=True"]);
     ben.run(&format!("release {node}")).await.fails_with(&["belongs to team-a"]);
     ann.run(&format!("release {node}")).await.says(&["released"]);
 }

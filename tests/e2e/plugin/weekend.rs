@@ -79,7 +79,7 @@ async fn a_hold_is_handed_over_extended_released_and_read_after_the_machine_is_g
         "Owner: ben, from",
         "HoldTakenOver",
         "HoldExtended",
-        "The healthy node at",
+        "The node at",
         "The failed node at",
         "/trainer Running",
         "providerID:",

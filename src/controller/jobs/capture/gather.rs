@@ -71,11 +71,13 @@ impl Gatherer<'_> {
         Essence::pack(&self.case_file, self.since, "node", collector.tails(&tails).await?).await
     }
 
-    pub async fn logs(&self) -> Result<Essence, Error> {
+    /// Also says whether the kubelet has served any.
+    pub async fn logs(&self) -> Result<(Essence, bool), Error> {
         let (_turn, mut pods, mut archive) = (TAILS.acquire().await, Vec::new(), Archive::default());
         let on_node = Resource::pods_on(&self.place.node);
         self.api().list_as(&on_node, Paging::Of(32), |text| pods.extend(Pod::read(text))).await?;
         archive.add_logs(logs::fetch(self.api(), &pods, BOUNDS, |_, _| {}).await, "kept.log");
-        Essence::pack(&self.case_file, self.since, "logs", archive).await
+        let has_any = archive.files().next().is_some();
+        Ok((Essence::pack(&self.case_file, self.since, "logs", archive).await?, has_any))
     }
 }

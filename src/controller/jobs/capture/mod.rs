@@ -46,6 +46,8 @@ struct Parts {
     pods: Progress,
     /// The ends of the containers' logs as the kubelet serves them, which stand in for the collector's.
     logs: Progress,
+    /// Whether it has served any.
+    has_served_logs: bool,
     /// The collector's ends of the host's and the containers' logs.
     node: Progress,
     /// The containers whose logs get room first.
@@ -144,16 +146,25 @@ impl Capture<'_> {
         }
         let keeps_logs = self.place.homes.options.switches.keep_logs;
         if keeps_logs && matches!((&parts.node, &parts.logs), (Progress::Wanted, Progress::Wanted)) {
-            let gathered = self.gatherer.logs().await.map(|logs| parts.logs = Progress::Gathered(logs));
+            let gathered = self
+                .gatherer
+                .logs()
+                .await
+                .map(|(logs, has_any)| (parts.logs, parts.has_served_logs) = (Progress::Gathered(logs), has_any));
             outcome = outcome.and(gathered);
         }
         let outcome = outcome.and(self.store(&mut parts.node).await).and(self.store(&mut parts.logs).await);
 
-        let what = match (matches!(parts.node, Progress::Stored), keeps_logs) {
-            (true, true) => "the ends of the host's and the containers' logs, and the pods' specs and Events",
-            (true, false) => "the ends of the host's logs, and the pods' specs and Events",
-            (false, true) => "the pods' specs and Events, and the ends of those logs that the kubelet served",
-            (false, false) => "the pods' specs and Events",
+        let has_node_logs = matches!(parts.node, Progress::Stored);
+        let has_served_logs = parts.has_served_logs && matches!(parts.logs, Progress::Stored);
+        lock(&self.evidence).has_logs |= has_node_logs || has_served_logs;
+        let what = match () {
+            () if has_node_logs && keeps_logs => {
+                "the ends of the host's and the containers' logs, and the pods' specs and Events"
+            }
+            () if has_node_logs => "the ends of the host's logs, and the pods' specs and Events",
+            () if has_served_logs => "the pods' specs and Events, and the ends of those logs that the kubelet served",
+            () => "the pods' specs and Events, but no log",
         };
         // What is kept stays kept, and a new leader does not know all that the last one has stored.
         if !lock(&self.evidence).has(&Part::Cluster) || matches!(parts.node, Progress::Stored) {
