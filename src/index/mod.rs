@@ -343,8 +343,12 @@ impl Index {
         let Some((pool, claim)) = self.fleet().machine(name).map(|it| (self.cache.pool_of(it), it.claim())) else {
             return;
         };
-        // With a new version, a write that was under way has either landed or never will.
-        self.claim(name, &pool, claim);
+        // With a new version, a write that was under way has either landed or never will. But a hold whose first write
+        // has lost a race keeps its slot until the next decision, or a later failure could take it meanwhile.
+        let is_starting = claim == Claim::default() && old.is_some_and(|old| old.claim() == claim);
+        if !(is_starting && self.waking.is_leading) {
+            self.claim(name, &pool, claim);
+        }
         let fleet = self.cache.fleet();
         let Some(machine) = fleet.machine(name).filter(|_| differs && self.waking.is_leading) else { return };
         self.reports.extend(Report::of_change(&self.cache, old, machine, self.now()));

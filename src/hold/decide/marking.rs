@@ -8,6 +8,7 @@ use super::{
     follow_up::FollowUp,
     given::{Given, OrRead},
     orders::spent_orders,
+    placement::may_detach,
     workloads::{drain_marks, has_programs_cordon},
 };
 use crate::{
@@ -46,6 +47,11 @@ pub fn applies(given: &Given, record: &Record, when: When) -> bool {
         // A machine that has just returned must not be the one that its set sheds to make room for the next.
         When::Spared => {
             !is_outside && given.has_just_returned && given.usage.is_making_room() && given.teardown().is_none()
+        }
+        When::FirstToLeave => {
+            let is_sick_member =
+                !is_outside && matches!(given.health, Health::Unhealthy { .. }) && given.node.is_some();
+            hold.is_some_and(|hold| is_sick_member && may_detach(given, &record.requests, hold))
         }
         When::Failed => hold.is_some_and(|hold| hold.condition.is_failed()),
         When::Down => is_down,

@@ -316,7 +316,7 @@ fn a_control_cluster_with_neither_the_cluster_nor_a_machine_leaves_the_nodes_to_
 }
 
 #[test]
-fn a_reservation_calls_for_a_read_until_its_machine_has_a_new_version() {
+fn a_reservation_outlasts_a_conflict_and_calls_for_a_read_until_its_write_has_landed() {
     let asked = running("a").annotation(keys::PRESERVE, "now");
     let mut rig = Rig::leader(&[asked.clone(), running("b").held()]);
     rig.see("machinedeployments", &deployment());
@@ -325,7 +325,10 @@ fn a_reservation_calls_for_a_read_until_its_machine_has_a_new_version() {
     assert_eq!(rig.counts("pool"), (2, 0));
     assert!(rig.0.has_reservation("a"));
     assert!(!rig.0.has_reservation("b"));
-    assert!(!rig.see(MACHINES, &asked.held().version(11)).0.has_reservation("a"));
+    assert!(
+        rig.see(MACHINES, &asked.clone().annotation(keys::REASON, "a rival write").version(11)).0.has_reservation("a")
+    );
+    assert!(!rig.see(MACHINES, &asked.held().version(12)).0.has_reservation("a"));
 }
 
 #[test]

@@ -170,7 +170,7 @@ impl Provider for ClusterApi {
 
     fn uses(&self, key: &str) -> bool {
         [autoscaler::SCALE_DOWN_DISABLED, SKIP_REMEDIATION, MACHINE_OF_NODE, CLUSTER_NAME].contains(&key)
-            || [UPDATE_IN_PROGRESS, NO_DRAIN].contains(&key)
+            || [UPDATE_IN_PROGRESS, NO_DRAIN, objects::DELETE_MACHINE].contains(&key)
     }
 
     fn manages(&self, node: &Node) -> bool {
@@ -213,6 +213,8 @@ impl Provider for ClusterApi {
             facts.status = Status::Unwatched;
         }
         facts.marks.during(When::Outside).extend(MEMBERSHIP.map(|key| (MarkKey::label(key), None)));
+        // A set takes a Node that is unreachable for a healthy one, until its health check has failed.
+        facts.marks.during(When::FirstToLeave).insert(MarkKey::annotation(objects::DELETE_MACHINE), Some("yes".into()));
         facts.marks.during(When::Detached).insert(MarkKey::annotation(SKIP_REMEDIATION), Some(String::new()));
         if let Some(set) = machine.set().and_then(|set| fleet.set(set)) {
             facts.template = set.template.as_annotations();

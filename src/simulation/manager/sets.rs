@@ -237,16 +237,17 @@ fn mcm_order(machine: &Object) -> (u32, u8, Option<String>) {
     (priority, phase, machine.meta("creationTimestamp").as_str().map(str::to_owned))
 }
 
-/// One that is known to be bad goes first, by name. The set's own order, by age, is only among the others.
-fn cluster_api_order(machine: &Object, set: &Object) -> (bool, Seconds, Rc<str>) {
+/// A marked one goes first, and then one that is known to be bad, by name. The set's own order, by age, is only among the others.
+fn cluster_api_order(machine: &Object, set: &Object) -> (bool, bool, Seconds, Rc<str>) {
+    let is_marked = machine.annotation("cluster.x-k8s.io/delete-machine").is_some();
     let created = time_of(machine.meta("creationTimestamp").as_str().unwrap());
     let by_age = match set.json["spec"]["deletion"]["order"].as_str() {
-        _ if is_known_to_be_bad(machine) => 0,
+        _ if is_marked || is_known_to_be_bad(machine) => 0,
         Some("Oldest") => created,
         Some("Newest") => -created,
         _ => 0,
     };
-    (!is_known_to_be_bad(machine), by_age, machine.name.clone())
+    (!is_marked, !is_marked && !is_known_to_be_bad(machine), by_age, machine.name.clone())
 }
 
 fn is_given_up(machine: &Object) -> bool {

@@ -57,3 +57,26 @@ async fn a_ready_machine_that_fails_its_health_check_is_drained_and_stays_failed
         site.until_event(machine, "MachineRecovered").await;
     }
 }
+
+#[tokio::test]
+async fn a_scale_down_takes_a_held_node_that_is_unreachable_and_no_healthy_one() {
+    const FIRST_TO_GO: &str = "cluster.x-k8s.io/delete-machine";
+    let site = Site::start(Provider::ClusterApi).await;
+    let mut machines = site.create_pool(Pool::new("web", 3)).await;
+    machines.sort_by_key(|machine| machine.name.clone());
+    let held = machines.pop().unwrap();
+    site.hold(&held).await;
+
+    site.pause_manager().await;
+    site.set_condition(&held, "Ready", "Unknown").await;
+    site.until_machine(&held, "is its set's first choice", |it| it.annotation(FIRST_TO_GO).is_some()).await;
+    site.set_condition(&held, "Ready", "True").await;
+    site.until_machine(&held, "is no longer", |it| it.annotation(FIRST_TO_GO).is_none()).await;
+    site.set_condition(&held, "Ready", "Unknown").await;
+    site.until_machine(&held, "is so again", |it| it.annotation(FIRST_TO_GO).is_some()).await;
+    site.scale("web", 2).await;
+    site.resume_manager();
+
+    site.until_machine(&held, "is detached", |it| it.is_detached() && it.annotation(FIRST_TO_GO).is_none()).await;
+    site.stays("the others stay", async || site.is_kept(&machines[0]).await && site.is_kept(&machines[1]).await).await;
+}

@@ -285,8 +285,10 @@ impl Mcm {
 
     fn is_blocked(&self, machine: &Value) -> bool {
         let Some(name) = machine.label("name") else { return false };
-        let blocks =
-            |sibling: &Shared| sibling.label("name") == Some(name) && !matches!(sibling.phase(), "Running" | "Unknown");
+        let blocks = |sibling: &Shared| {
+            let is_preserved = !sibling["status"]["currentStatus"]["preserveExpiryTime"].is_null();
+            sibling.label("name") == Some(name) && !matches!(sibling.phase(), "Running" | "Unknown") && !is_preserved
+        };
         self.fleet.machines.all().iter().any(blocks)
     }
 
