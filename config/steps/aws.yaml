@@ -2,7 +2,13 @@
 # CronJob deletes the snapshots that have expired. Apply this in the namespace of the case files, and add `aws` to
 # evidence.steps. See docs/investigating.md.
 #
-# It needs ec2:GetConsoleOutput, DescribeInstances, DescribeSnapshots, CreateSnapshot, CreateTags and DeleteSnapshot,
+# The pod of any step gets these annotations, each after step.machine-preserver.io/, and empty where unknown:
+#   node, machine, provider-id, zone    the failed machine
+#   case, capture                       the case file's name, and the failure's time
+#   deadline                            the hold's, at that moment
+#   upload                              a folder in the store, to which the step needs its own access
+#
+# This one needs ec2:GetConsoleOutput, DescribeInstances, DescribeSnapshots, CreateSnapshot, CreateTags and DeleteSnapshot,
 # and s3:PutObject if the store is in S3. Give them to the service account, or put keys into the Secret named below.
 apiVersion: v1
 kind: ServiceAccount

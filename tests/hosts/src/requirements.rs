@@ -13,7 +13,7 @@ pub const PATH: &str = "/opt/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/b
 /// Fails with the cause and the cure.
 pub fn check() -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "test hosts need Linux");
-    ensure!(output(Command::new("id").arg("-u"))?.trim() == "0", "test hosts need root: see docs/real-nodes.md");
+    ensure!(output(Command::new("id").arg("-u"))?.trim() == "0", "test hosts need root: see tests/README.md");
 
     let missing = output(Command::new(crate::source("scripts/missing-packages.sh")).env("PATH", PATH))?;
     ensure!(missing.is_empty(), "programs are missing. On Debian or Ubuntu: apt-get install {}", missing.trim());
