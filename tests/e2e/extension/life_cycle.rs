@@ -217,7 +217,9 @@ async fn a_shoot_moves_from_its_own_release_to_the_extension_and_is_never_unguar
         for object in
             in_shoot.iter().filter(|object| object.annotation("resources.gardener.cloud/keep-object").is_none())
         {
-            world.target().delete_object(object).await.unwrap();
+            // Seed and shoot share an API server here, which enforces the release's removal policy a moment longer.
+            let is_deleted = async || world.target().delete_object(object).await.is_ok();
+            world.eventually("the resource manager deletes the object", is_deleted).await;
         }
         let pods = (extension, new.until_leading(world).await);
         world.stays("the hold stands", async || world.node(healthy).await.is_held()).await;
