@@ -82,8 +82,11 @@ impl Api {
     }
 
     pub(super) async fn call(&self, request: Request<Vec<u8>>) -> Result<String, Error> {
-        let response = self.open(request, self.credentials.time_limit()).await?;
-        String::from_utf8(read(self.credentials.time_limit(), response, usize::MAX).await?)
+        self.call_for_at_most(request, usize::MAX).await
+    }
+
+    pub(super) async fn call_for_at_most(&self, request: Request<Vec<u8>>, bytes: usize) -> Result<String, Error> {
+        String::from_utf8(self.fetch(request, self.credentials.time_limit(), bytes).await?)
             .map_err(|error| Error::Malformed(error.to_string()))
     }
 

@@ -85,6 +85,11 @@ impl Resource {
         Self::PODS.with_fields(&format!("spec.nodeName={node}"))
     }
 
+    /// Whether this is [`Self::pods_on`] a node, in all namespaces.
+    pub(super) fn is_pods_on_a_node(&self) -> bool {
+        self.namespace.is_none() && self.fields.as_ref().is_some_and(|fields| fields.starts_with("spec.nodeName="))
+    }
+
     pub fn named(self, name: &str) -> Self {
         self.with_fields(&format!("metadata.name={name}"))
     }

@@ -139,6 +139,22 @@ async fn a_list_follows_its_pages_with_the_same_selector() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_nodes_pods_come_from_the_servers_index_unless_they_are_too_many_for_one_answer() {
+    let piled_up = json!({"metadata": {"name": "huge"}, "spec": "x".repeat(9 << 20)});
+    let (api, calls) =
+        script([page(9, &[object("a", 1)], ""), page(9, &[piled_up], ""), page(9, &[object("b", 2)], "")]);
+    let mut names = Vec::new();
+    for _ in 0..2 {
+        api.list(&Resource::pods_on("n"), |text| names.push(Meta::of(text).unwrap().name.to_string())).await.unwrap();
+    }
+    assert_eq!(names, ["a", "b"]);
+    let asked =
+        calls.all().into_iter().map(|call| call.uri.replace("/api/v1/pods?&fieldSelector=spec.nodeName%3Dn", ""));
+    let indexed = "&resourceVersion=0&resourceVersionMatch=NotOlderThan";
+    assert_eq!(asked.collect::<Vec<_>>(), [indexed, indexed, "&limit=100"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_answer_without_a_version_is_not_an_empty_list() {
     let (api, _) = script([response(200, &json!({"metadata": {}, "items": []}))]);
     assert!(matches!(api.list(&Resource::NODES, |_| {}).await, Err(Error::Malformed(_))));

@@ -9,6 +9,8 @@ use super::{Api, Error, FIELD_MANAGER, Meta, Resource, Version};
 
 /// Nodes are large, and a page is held in memory whole.
 const PAGE: u32 = 100;
+/// Enough for the pods that a kubelet can run, but not for thousands of finished ones.
+const MOST_UNPAGED_BYTES: usize = 8 * 1024 * 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Paging {
@@ -85,9 +87,9 @@ impl Api {
         paging: Paging,
         mut each: impl FnMut(&str),
     ) -> Result<Version, Error> {
-        let mut next = None;
+        let (mut whole, mut next) = (self.whole_from_index(resource).await?, None);
         loop {
-            let text = self.page(resource, paging, next).await?;
+            let text = if let Some(text) = whole.take() { text } else { self.page(resource, paging, next).await? };
             let page: Page = serde_json::from_str(&text)?;
             page.items.into_iter().flatten().for_each(|item| each(item.get()));
             next = page.metadata.r#continue.filter(|token| !token.is_empty());
@@ -97,8 +99,24 @@ impl Api {
         }
     }
 
+    /// The API server's cache has an index of pods by node, but gives no pages. For a list in pages the server reads
+    /// every pod of the cluster, and when many nodes fail at once it runs out of memory over that. Like a kubelet's,
+    /// this list may be a moment old. It is `None` for any other collection, and if it is too large to hold.
+    async fn whole_from_index(&self, resource: &Resource) -> Result<Option<String>, Error> {
+        if !resource.is_pods_on_a_node() {
+            return Ok(None);
+        }
+        let (label_selector, field_selector) = (resource.labels.clone(), resource.fields.clone());
+        let params = ListParams { label_selector, field_selector, ..ListParams::default().match_any() };
+        match self.call_for_at_most(resource.requests().list(&params)?, MOST_UNPAGED_BYTES).await {
+            Err(Error::Malformed(_)) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
     /// The version that a list of this collection would have now.
     pub(super) async fn latest_version(&self, resource: &Resource) -> Result<Version, Error> {
+        let resource = if resource.is_pods_on_a_node() { &Resource::PODS } else { resource };
         Ok(serde_json::from_str::<Page>(&self.page(resource, Paging::Of(1), None).await?)?.metadata.resource_version)
     }
 
