@@ -82,12 +82,12 @@ impl Api {
     }
 
     pub(super) async fn call(&self, request: Request<Vec<u8>>) -> Result<String, Error> {
-        self.call_for_at_most(request, usize::MAX).await
+        let response = self.open(request, self.credentials.time_limit()).await?;
+        text(read(self.credentials.time_limit(), response, usize::MAX).await?)
     }
 
     pub(super) async fn call_for_at_most(&self, request: Request<Vec<u8>>, bytes: usize) -> Result<String, Error> {
-        String::from_utf8(self.fetch(request, self.credentials.time_limit(), bytes).await?)
-            .map_err(|error| Error::Malformed(error.to_string()))
+        text(self.fetch(request, self.credentials.time_limit(), bytes).await?)
     }
 
     /// Sends any request, and returns when the answer begins. The caller reads its body, and bounds that.
@@ -99,8 +99,15 @@ impl Api {
         self.send_within(method.as_str(), request, time_limit).await
     }
 
-    /// The answer of somebody behind the API server, such as a pod, which may have at most so many bytes.
-    pub async fn fetch(&self, request: Request<Vec<u8>>, time_limit: Duration, most: usize) -> Result<Vec<u8>, Error> {
+    /// An answer that may be large, such as a pod's, and may have at most so many bytes.
+    pub async fn fetch(
+        &self,
+        mut request: Request<Vec<u8>>,
+        time_limit: Duration,
+        most: usize,
+    ) -> Result<Vec<u8>, Error> {
+        // A connection's buffer grows with the answer and never shrinks, and a watch that reused it would keep it.
+        request.headers_mut().insert(header::CONNECTION, header::HeaderValue::from_static("close"));
         read(time_limit, self.open(request, time_limit).await?, most).await
     }
 
@@ -150,6 +157,10 @@ impl From<kube::Client> for Api {
     fn from(client: kube::Client) -> Self {
         Self::signed_with(Credentials::fixed(client))
     }
+}
+
+fn text(bytes: Vec<u8>) -> Result<String, Error> {
+    String::from_utf8(bytes).map_err(|error| Error::Malformed(error.to_string()))
 }
 
 async fn read(time_limit: Duration, response: Response<Body>, most: usize) -> Result<Vec<u8>, Error> {

@@ -59,7 +59,8 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T>
 
 impl Essence {
     pub async fn pack(case_file: &str, since: Timestamp, part: &str, archive: Archive) -> Result<Self, Error> {
-        let packed = off_thread(move || archive.pack(LARGEST, since)).await?;
+        let mut packed = off_thread(move || archive.pack(LARGEST, since)).await?;
+        packed.shrink_to_fit();
         Ok(Self { case_file: case_file.into(), since, part: part.into(), packed })
     }
 }

@@ -20,10 +20,8 @@ use crate::{
     controller::jobs::workplace::Workplace,
 };
 
-/// These only wait for the API server.
+/// The nodes whose pods are being read.
 static PODS: Semaphore = Semaphore::const_new(4);
-/// These can wait for a sick node.
-static TAILS: Semaphore = Semaphore::const_new(8);
 const MOST_FAILING: usize = 100;
 const BOUNDS: Bounds = Bounds {
     lines: 2000,
@@ -66,14 +64,14 @@ impl Gatherer<'_> {
     }
 
     pub async fn node(&self, collector: &Collector, failing: &[String]) -> Result<Essence, Error> {
-        let (_turn, with_containers) = (TAILS.acquire().await, self.place.homes.options.switches.keep_logs);
+        let with_containers = self.place.homes.options.switches.keep_logs;
         let tails = Tails { capture: capture_name(self.since), with_containers, failing: failing.into() };
         Essence::pack(&self.case_file, self.since, "node", collector.tails(&tails).await?).await
     }
 
     /// Also says whether the kubelet has served any.
     pub async fn logs(&self) -> Result<(Essence, bool), Error> {
-        let (_turn, mut pods, mut archive) = (TAILS.acquire().await, Vec::new(), Archive::default());
+        let (mut pods, mut archive) = (Vec::new(), Archive::default());
         let on_node = Resource::pods_on(&self.place.node);
         self.api().list_as(&on_node, Paging::Of(32), |text| pods.extend(Pod::read(text))).await?;
         archive.add_logs(logs::fetch(self.api(), &pods, BOUNDS, |_, _| {}).await, "kept.log");

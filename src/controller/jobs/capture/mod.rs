@@ -10,7 +10,7 @@ use std::{sync::Mutex, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
-use tokio::time::sleep;
+use tokio::{sync::Semaphore, time::sleep};
 
 use self::gather::Gatherer;
 use super::{
@@ -31,6 +31,9 @@ use crate::{
 /// How long a drain waits for the first attempt.
 const LONGEST_WAIT: Duration = Duration::from_mins(1);
 const PAUSES: ExponentialBuilder = pauses(Duration::from_secs(1), Duration::from_mins(2));
+
+/// The nodes whose logs are being fetched or wait to be stored. A turn can wait for a sick node.
+static TAILS: Semaphore = Semaphore::const_new(8);
 
 /// One object of the essence.
 #[derive(Default)]
@@ -138,6 +141,7 @@ impl Capture<'_> {
         };
         let (collector, mut outcome) = tokio::join!(self.keep_on_node(!is_silent), pods);
 
+        let turn = TAILS.acquire().await;
         if let (Some(collector), Progress::Wanted) = (&collector, &parts.node) {
             match self.gatherer.node(collector, &parts.failing).await {
                 Ok(node) => parts.node = Progress::Gathered(node),
@@ -154,6 +158,7 @@ impl Capture<'_> {
             outcome = outcome.and(gathered);
         }
         let outcome = outcome.and(self.store(&mut parts.node).await).and(self.store(&mut parts.logs).await);
+        drop(turn);
 
         let has_node_logs = matches!(parts.node, Progress::Stored);
         let has_served_logs = parts.has_served_logs && matches!(parts.logs, Progress::Stored);

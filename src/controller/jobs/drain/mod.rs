@@ -134,8 +134,9 @@ impl Draining {
 
     /// Asks once for each pod that is due. Returns how long the API server wants us to wait.
     async fn evict_round(&self, now: Timestamp) -> Duration {
-        let due: Vec<_> = lock(&self.pods).due(now).map(|(pod, removal)| (pod.clone(), removal)).collect();
-        let asks = stream::iter(due).map(|(pod, removal)| async move {
+        let due: Vec<_> = lock(&self.pods).due(now).map(|(pod, removal)| (pod.uid.clone(), removal)).collect();
+        let asks = stream::iter(due).map(|(uid, removal)| async move {
+            let Some(pod) = lock(&self.pods).get(&uid).cloned() else { return Duration::ZERO };
             let outcome = self.remove(&pod, removal).await;
             let mut pods = lock(&self.pods);
             match outcome {

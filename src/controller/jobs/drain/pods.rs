@@ -90,6 +90,10 @@ impl Pods {
         }
     }
 
+    pub fn get(&self, uid: &str) -> Option<&Entry> {
+        self.left.get(uid)
+    }
+
     pub fn forget(&mut self, uid: &str) {
         self.left.remove(uid);
     }
