@@ -3,9 +3,13 @@
 //!
 //! These differences are meant:
 //! - A held machine goes later, or not at all. It may be deleted although it has recovered.
-//! - A set that shrinks takes another working machine in place of a held one that works.
+//! - A set that shrinks takes another machine in place of one that is held or armed. That is a working one only if the
+//!   spared one works too, or a sick one has recovered meanwhile.
+//! - A set that shrinks takes a sick held machine before a working one, and may then go on to repair the others.
 //! - A held machine may be replaced although its manager would have waited. That replacement is one machine more, so
 //!   one more may go when the pool shrinks or the held one comes back.
+//! - Once it is replaced, Cluster API and Karpenter no longer count it as unhealthy. So if more machines fall sick
+//!   after that, they may go on with repairs that they would have halted. Only refusing those could prevent it.
 //!
 //! The other histories cannot be played twice: most of what happens in them is about holds and the controller's faults.
 
@@ -24,6 +28,7 @@ use super::{
     oracle::Oracle,
     server::{Actor, Change, Server},
 };
+use crate::installation::Kind as Provider;
 
 const USUAL_HISTORIES: u64 = 60;
 
@@ -34,6 +39,9 @@ struct Twins {
     /// The machines that both began with. Later ones need not have the same names.
     originals: Vec<Rc<str>>,
     replaced_early: BTreeSet<Rc<str>>,
+    /// The machines that were sick when an outage grew while a sick held one was out of its manager's count.
+    sick_later: BTreeSet<Rc<str>>,
+    shrinks: usize,
 }
 
 impl Twins {
@@ -55,7 +63,15 @@ impl Twins {
             history
         });
         let originals = with.server.world.all(Kind::Node).map(|node| node.name.clone()).collect();
-        Self { dice, with, without, originals, replaced_early: BTreeSet::new() }
+        Self {
+            dice,
+            with,
+            without,
+            originals,
+            replaced_early: BTreeSet::new(),
+            sick_later: BTreeSet::new(),
+            shrinks: 0,
+        }
     }
 
     fn both(&mut self, change: impl Fn(&mut History)) {
@@ -75,6 +91,16 @@ impl Twins {
         names.sort_by_cached_key(|_| self.dice.below(100));
         for name in names.iter().take(count) {
             self.both(|history| event(history, &history.server.world.node(name).unwrap().clone()));
+        }
+    }
+
+    fn note_who_fell_sick(&mut self) {
+        let Server { world, now, .. } = &self.with.server;
+        let is_uncounted = |it: &Object| it.is_detached() && world.node(&it.name).is_some_and(|node| !node.is_ready());
+        let has_grown = world.all(Kind::Node).any(|node| node.unready_since() == Some(*now));
+        let counts_sick = self.with.manager.provider != Provider::Gardener;
+        if counts_sick && has_grown && world.all(Kind::Machine).any(|it| is_uncounted(it)) {
+            self.sick_later.extend(world.all(Kind::Node).filter(|it| !it.is_ready()).map(|it| it.name.clone()));
         }
     }
 
@@ -115,8 +141,12 @@ impl Twins {
                     self.befall(3, report("Unknown"));
                 }
                 5 => self.befall(2, report("True")),
-                _ => self.both(|history| history.resize_to(history.manager.size.max(2) - 1)),
+                _ => {
+                    self.shrinks += usize::from(self.with.manager.size > 1);
+                    self.both(|history| history.resize_to(history.manager.size.max(2) - 1));
+                }
             }
+            self.note_who_fell_sick();
             self.pass(0);
             for _ in 0..self.dice.below(4) {
                 self.pass(40);
@@ -134,16 +164,23 @@ impl Twins {
     }
 
     fn compare(&self) {
-        let changes = || self.with.server.log.iter().map(Change::object);
-        let held: BTreeSet<_> = changes().filter(|it| it.is_held()).map(|it| it.name.clone()).collect();
+        let ever = |is_so: &dyn Fn(&Object) -> bool| -> BTreeSet<_> {
+            self.with.server.log.iter().map(Change::object).filter(|it| is_so(it)).map(|it| it.name.clone()).collect()
+        };
+        let (held, failed) = (ever(&Object::is_held), ever(&|it| it.has_taint(HOLD_TAINT)));
         let [(sick, well), (sick_without_us, well_without_us)] = [&self.with, &self.without].map(destroyed);
-        let is_spared_held = |name: &&Rc<str>| !(held.contains(*name) && self.originals.contains(name));
+        let is_spared = |name: &&Rc<str>| held.contains(*name) && self.originals.contains(name);
+        let spared_sick = sick_without_us.iter().filter(is_spared).count();
+        let spared_well = well_without_us.len().saturating_sub(well.difference(&held).count());
         assert!(
-            sick.difference(&held).count() <= sick_without_us.iter().filter(is_spared_held).count(),
+            sick.difference(&held).filter(|name| !self.sick_later.contains(*name)).count()
+                <= sick_without_us.len() - spared_sick + self.shrinks.min(spared_sick + spared_well),
             "of the sick machines {sick:?} are destroyed, and without us only {sick_without_us:?}"
         );
+        let recovered = sick_without_us.difference(&sick).filter(|name| !failed.contains(*name)).count();
         assert!(
-            well.difference(&held).count() <= well_without_us.len() + self.replaced_early.len(),
+            well.difference(&held).count()
+                <= well_without_us.len() + self.replaced_early.len() + self.shrinks.min(recovered),
             "of the working machines {well:?} are destroyed, and without us only {well_without_us:?}"
         );
         let working = |history: &History| {
