@@ -18,6 +18,8 @@ pub enum Paging {
     /// So many objects at a time, where each may be very large.
     Of(u32),
     OnlyMetadata,
+    /// All at once from the API server's cache, which may be a moment old. If they are too large for that, so many at a time.
+    CachedOrOf(u32),
 }
 
 /// What a merge patch changes.
@@ -87,7 +89,7 @@ impl Api {
         paging: Paging,
         mut each: impl FnMut(&str),
     ) -> Result<Version, Error> {
-        let (mut whole, mut next) = (self.whole_from_index(resource).await?, None);
+        let (mut whole, mut next) = (self.whole_from_cache(resource, paging).await?, None);
         loop {
             let text = if let Some(text) = whole.take() { text } else { self.page(resource, paging, next).await? };
             let page: Page = serde_json::from_str(&text)?;
@@ -99,11 +101,11 @@ impl Api {
         }
     }
 
-    /// The API server's cache has an index of pods by node, but gives no pages. For a list in pages the server reads
-    /// every pod of the cluster, and when many nodes fail at once it runs out of memory over that. Like a kubelet's,
-    /// this list may be a moment old. It is `None` for any other collection, and if it is too large to hold.
-    async fn whole_from_index(&self, resource: &Resource) -> Result<Option<String>, Error> {
-        if !resource.is_pods_on_a_node() {
+    /// For a list in pages the API server reads every object, whatever the selector. When many nodes fail at once, it
+    /// runs out of memory over their pods. Its cache has an index of pods by node, but gives no pages. This is `None` if
+    /// the list must be fresh, or is too large to hold.
+    async fn whole_from_cache(&self, resource: &Resource, paging: Paging) -> Result<Option<String>, Error> {
+        if !resource.is_pods_on_a_node() && !matches!(paging, Paging::CachedOrOf(_)) {
             return Ok(None);
         }
         let (label_selector, field_selector) = (resource.labels.clone(), resource.fields.clone());
@@ -122,7 +124,7 @@ impl Api {
 
     async fn page(&self, resource: &Resource, paging: Paging, continue_token: Option<String>) -> Result<String, Error> {
         let (label_selector, field_selector) = (resource.labels.clone(), resource.fields.clone());
-        let limit = if let Paging::Of(limit) = paging { limit } else { PAGE };
+        let limit = if let Paging::Of(limit) | Paging::CachedOrOf(limit) = paging { limit } else { PAGE };
         let params =
             ListParams { label_selector, field_selector, continue_token, ..ListParams::default().limit(limit) };
         let requests = resource.requests();

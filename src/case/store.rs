@@ -1,5 +1,7 @@
 //! A case file as a `ConfigMap`.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
@@ -20,7 +22,7 @@ const SUPPLEMENT_FIELDS: [&str; 5] = ["size", "causes", "people", "healthyDrains
 const MACHINE_LABEL: &str = "machine-preserver.io/machine";
 const NODE_LABEL: &str = "machine-preserver.io/node";
 /// With its notes a file can have 640 KiB.
-const PAGING: Paging = Paging::Of(16);
+const PAGE: u32 = 16;
 
 /// The name of a hold's case file. Every replica and every version must arrive at the same name.
 pub fn name_of(namespace: &str, machine: &str, start: Timestamp) -> String {
@@ -79,19 +81,23 @@ impl CaseFile {
         mut each: impl FnMut(Self),
     ) -> Result<(), Error> {
         let files = files_of(namespace, installation);
-        api.list_as(&files, PAGING, |text| Self::parse(text).into_iter().for_each(&mut each)).await.map(drop)
+        api.list_as(&files, Paging::Of(PAGE), |text| Self::parse(text).into_iter().for_each(&mut each)).await.map(drop)
     }
 
     /// Hands to `each` the files that may have this name, or be of a machine or a node with it. It reads no other file
-    /// that has labels, and may hand one on twice.
+    /// that has labels.
     pub async fn search(api: &Api, namespace: &str, name: &str, mut each: impl FnMut(Self)) -> Result<(), Error> {
         let (value, files) = (label_for(name), || files_of(namespace, None));
         let selectors =
             [format!("{MACHINE_LABEL}={value}"), format!("{NODE_LABEL}={value}"), format!("!{MACHINE_LABEL}")];
+        let mut found = BTreeSet::new();
         for files in selectors.map(|selector| files().with_labels(&selector)).into_iter().chain([files().named(name)]) {
-            let take =
-                |text: &str| text.contains(name).then(|| Self::parse(text)).into_iter().flatten().for_each(&mut each);
-            api.list_as(&files, PAGING, take).await?;
+            let take = |text: &str| found.extend(Meta::of(text).ok().filter(|_| text.contains(name)).map(|it| it.name));
+            api.list_as(&files, Paging::CachedOrOf(PAGE), take).await?;
+        }
+        // The cache may lack a note that was added a moment ago.
+        for file in found {
+            Self::get(api, namespace, &file).await?.into_iter().for_each(&mut each);
         }
         Ok(())
     }

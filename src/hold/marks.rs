@@ -88,7 +88,7 @@ pub enum When {
     HeldOutside,
     /// It is in its set, which must remove other machines first: it is held and working, or has just returned.
     Spared,
-    /// It is held and unhealthy, and may be detached, so its set should pick it before a machine that works.
+    /// It is held and unhealthy, so its set should pick it before a machine that works.
     FirstToLeave,
     /// It is held, has failed, and has not been healthy for long enough since.
     Failed,

@@ -76,6 +76,14 @@ fn the_promises_hold_in_every_history() {
     }
 }
 
+/// In these a mark of Cluster API's once went on and off without end, while the cache lacked a policy's last edit.
+#[test]
+fn the_controller_comes_to_rest_while_its_policies_are_stale() {
+    for seed in [158_578, 181_897] {
+        History::play(seed, false);
+    }
+}
+
 #[test]
 fn a_seed_gives_the_same_history_each_time() {
     let changes = |seed| -> Vec<String> {

@@ -8,7 +8,6 @@ use super::{
     follow_up::FollowUp,
     given::{Given, OrRead},
     orders::spent_orders,
-    placement::may_detach,
     workloads::{drain_marks, has_programs_cordon},
 };
 use crate::{
@@ -49,9 +48,7 @@ pub fn applies(given: &Given, record: &Record, when: When) -> bool {
             !is_outside && given.has_just_returned && given.usage.is_making_room() && given.teardown().is_none()
         }
         When::FirstToLeave => {
-            let is_sick_member =
-                !is_outside && matches!(given.health, Health::Unhealthy { .. }) && given.node.is_some();
-            hold.is_some_and(|hold| is_sick_member && may_detach(given, &record.requests, hold))
+            hold.is_some() && !is_outside && matches!(given.health, Health::Unhealthy { .. }) && given.node.is_some()
         }
         When::Failed => hold.is_some_and(|hold| hold.condition.is_failed()),
         When::Down => is_down,

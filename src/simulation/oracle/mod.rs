@@ -162,7 +162,9 @@ impl Oracle {
         past.has_had_node |= object.kind == Kind::Node;
         past.has_had_return_order |= object.annotation(RETURN).is_some();
         past.has_pinned_volume |= object.pins_volume();
-        if object.kind == Kind::Node && !object.is_cordoned() {
+        // The controller cannot notice an uncordon that is undone before its own next write.
+        let is_noticed = matches!(change.actor, Actor::Controller(_)) || change.before.is_none();
+        if object.kind == Kind::Node && !object.is_cordoned() && is_noticed {
             self.cordoned.remove(&object.name);
         }
         let Some(before) = &change.before else { return };

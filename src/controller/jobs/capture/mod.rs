@@ -33,7 +33,7 @@ const LONGEST_WAIT: Duration = Duration::from_mins(1);
 const PAUSES: ExponentialBuilder = pauses(Duration::from_secs(1), Duration::from_mins(2));
 
 /// The nodes whose logs are being fetched or wait to be stored. A turn can wait for a sick node.
-static TAILS: Semaphore = Semaphore::const_new(8);
+static TAILS: Semaphore = Semaphore::const_new(4);
 
 /// One object of the essence.
 #[derive(Default)]
