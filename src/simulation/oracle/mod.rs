@@ -71,6 +71,8 @@ pub struct Oracle {
     protected: BTreeSet<String>,
     /// The Nodes whose present cordon is the controller's.
     cordoned: BTreeSet<Rc<str>>,
+    /// Those that it takes for such. It cannot notice an uncordon that is undone before its own next write.
+    believed_cordoned: BTreeSet<Rc<str>>,
 }
 
 /// One write of the controller's to the object that carries a machine's record.
@@ -162,10 +164,11 @@ impl Oracle {
         past.has_had_node |= object.kind == Kind::Node;
         past.has_had_return_order |= object.annotation(RETURN).is_some();
         past.has_pinned_volume |= object.pins_volume();
-        // The controller cannot notice an uncordon that is undone before its own next write.
-        let is_noticed = matches!(change.actor, Actor::Controller(_)) || change.before.is_none();
-        if object.kind == Kind::Node && !object.is_cordoned() && is_noticed {
+        if object.kind == Kind::Node && !object.is_cordoned() {
             self.cordoned.remove(&object.name);
+            if matches!(change.actor, Actor::Controller(_)) || change.before.is_none() {
+                self.believed_cordoned.remove(&object.name);
+            }
         }
         let Some(before) = &change.before else { return };
         if before.is_cordoned() && !object.is_cordoned() {
@@ -203,8 +206,11 @@ impl Oracle {
             (false, true) => {
                 assert!(after.has_taint(HOLD_TAINT), "promise 8: a node that has not failed is cordoned");
                 self.cordoned.insert(after.name.clone());
+                self.believed_cordoned.insert(after.name.clone());
             }
-            (true, false) => assert!(self.cordoned.remove(&after.name), "promise 3: somebody else's cordon is lifted"),
+            (true, false) => {
+                assert!(self.believed_cordoned.remove(&after.name), "promise 3: somebody else's cordon is lifted");
+            }
             _ => {}
         }
         assert_eq!(before.is_chosen(), after.is_chosen(), "promise 3: somebody else's taint is lost");
