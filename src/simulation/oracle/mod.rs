@@ -209,6 +209,7 @@ impl Oracle {
                 self.believed_cordoned.insert(after.name.clone());
             }
             (true, false) => {
+                self.cordoned.remove(&after.name);
                 assert!(self.believed_cordoned.remove(&after.name), "promise 3: somebody else's cordon is lifted");
             }
             _ => {}
